@@ -1,0 +1,73 @@
+"""All that a Channel Router plugin imports. The hooks are specified in `channel_sdk.hookspecs`."""
+
+from channel_sdk._errors import (
+    AttachmentRefused,
+    AttachmentsUnsupported,
+    ChannelRouterError,
+    FatalError,
+    HoldLost,
+    PermanentError,
+    TemporaryError,
+    UsageError,
+)
+from channel_sdk._host import Host, Storage
+from channel_sdk._manifests import AgentManifest, ChannelManifest, LayerManifest, ReplyLimits, StoreManifest
+from channel_sdk._markup import LengthUnit, Markup, Piece
+from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttachment, InboundMessage, Json
+from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Verb
+from channel_sdk._pacing import Backoff, Pacer
+from channel_sdk._secret import Secret
+from channel_sdk._split import split_message, text_length
+from channel_sdk._store import Changes, Holdings, Job
+from channel_sdk._turn import Turn
+from channel_sdk._verdicts import Allow, Role, Stop, Verdict
+from channel_sdk._webhooks import WebhookRequest, WebhookResponse
+from channel_sdk.hookspecs import hookimpl
+
+__all__ = [
+    "Action",
+    "AgentManifest",
+    "Allow",
+    "Attachment",
+    "AttachmentRefused",
+    "AttachmentsUnsupported",
+    "Audit",
+    "Backoff",
+    "Changes",
+    "ChannelManifest",
+    "ChannelMessage",
+    "ChannelPolicy",
+    "ChannelRouterError",
+    "ChatCommand",
+    "Emit",
+    "FatalError",
+    "HoldLost",
+    "Holdings",
+    "Host",
+    "InboundAttachment",
+    "InboundMessage",
+    "Job",
+    "Json",
+    "LayerManifest",
+    "LengthUnit",
+    "Markup",
+    "Pacer",
+    "PermanentError",
+    "Piece",
+    "ReplyLimits",
+    "Role",
+    "Secret",
+    "Stop",
+    "Storage",
+    "StoreManifest",
+    "TemporaryError",
+    "Turn",
+    "UsageError",
+    "Verb",
+    "Verdict",
+    "WebhookRequest",
+    "WebhookResponse",
+    "hookimpl",
+    "split_message",
+    "text_length",
+]

@@ -1,0 +1,66 @@
+"""What the router lends a plugin instance."""
+
+import logging
+from datetime import datetime
+from typing import Protocol
+
+from channel_sdk._messages import Json
+
+
+class Storage(Protocol):
+    """An instance's own key-value space. It lasts as long as the store, and all nodes share it.
+
+    A key has at most 1,000 characters and a value at most 1 MB as JSON; more raises `ValueError`.
+    Any call raises `TemporaryError` while the store is failing.
+    """
+
+    async def get(self, key: str) -> Json:
+        """Return the value, or None."""
+
+    async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
+        """Store the value, durably. With `ttl` it is gone after that many seconds."""
+
+    async def delete(self, key: str) -> None:
+        """Remove the key, if it is there."""
+
+    async def items(self, prefix: str = "") -> dict[str, Json]:
+        """Return every entry whose key starts with `prefix`."""
+
+
+class Host(Protocol):
+    """Offered to `create`. Use `storage` from `start` onwards."""
+
+    @property
+    def id(self) -> str:
+        """The name of the instance's table in the configuration."""
+
+    @property
+    def logger(self) -> "logging.LoggerAdapter[logging.Logger]":
+        """A logger that redacts secrets, in tracebacks too."""
+
+    @property
+    def storage(self) -> Storage: ...
+
+    def now(self) -> datetime:
+        """The router's clock, which tests and `replay` control."""
+
+    def redact(self, text: str) -> str:
+        """Return `text` with every configured secret, of any plugin, replaced."""
+
+    def redactable_tail(self, text: str) -> int:
+        """Return how many characters at the end of `text` could still grow into a configured secret."""
+
+    def add_secret(self, secret: str) -> None:
+        """Have a token that was obtained while running redacted too."""
+
+    def forget_sender(self, channel_id: str, sender_id: str) -> None:
+        """Take one sender's messages out of that channel's buffers."""
+
+    async def forget_message(self, chat_id: str, message_id: str) -> None:
+        """For a channel: take a message that its sender withdrew out of the buffers."""
+
+    def allows(self, sender_id: str) -> bool:
+        """For a channel: whether its `allow_from` lets this sender pass, as an invitation needs to know."""
+
+    async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
+        """For a channel: the platform took a send, which returned `message_id`, and now says it failed."""

@@ -1,0 +1,57 @@
+"""What a plugin declares about itself."""
+
+from typing import get_args
+
+import attrs
+from attrs.validators import gt, in_, optional
+
+from channel_sdk._markup import LengthUnit, Markup
+
+
+@attrs.frozen
+class Manifest:
+    #: The version of the contract that the plugin was written for.
+    api_version: int
+    #: An attrs class for its settings. With none, `config` is None and any setting is an error.
+    config_type: type | None = None
+
+
+@attrs.frozen
+class ChannelManifest(Manifest):
+    """Describes a channel type."""
+
+    #: The most text that one send takes, in `length_unit`, after rendering.
+    max_message_length: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    length_unit: LengthUnit = attrs.field(default="codepoints", validator=in_(get_args(LengthUnit)))
+    #: The platform's dialect. With none, text reaches `send_message` as the agent wrote it.
+    markup: Markup | None = None
+    #: The most sends for one reply. A longer reply goes as a file, or ends with a note that it was cut.
+    max_pieces: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    #: The largest file that `send_attachment` takes.
+    max_attachment_bytes: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    #: Seconds between two calls of `send_typing`, and between two calls of `edit_message`, in one chat.
+    typing_interval: float = 4.0
+    edit_interval: float = 1.5
+
+
+@attrs.frozen
+class LayerManifest(Manifest):
+    """Describes a security layer. Its hooks say which stages it can serve."""
+
+
+@attrs.frozen
+class AgentManifest(Manifest):
+    """Describes an agent."""
+
+
+@attrs.frozen
+class StoreManifest(Manifest):
+    """Describes a store."""
+
+
+@attrs.frozen
+class ReplyLimits:
+    """A running channel's own figures for one reply. Each wins over the manifest's, unless it is None."""
+
+    max_message_length: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    max_pieces: int | None = attrs.field(default=None, validator=optional(gt(0)))

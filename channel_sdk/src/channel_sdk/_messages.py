@@ -1,0 +1,83 @@
+"""Messages and files, as adapters, layers and agents see them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import attrs
+
+#: Anything that `json.dumps` takes.
+Json: TypeAlias = Any
+
+
+@attrs.frozen
+class Attachment:
+    """A file's bytes. `caption` is plain text that goes with it."""
+
+    filename: str
+    media_type: str
+    data: bytes = attrs.field(repr=lambda data: f"<{len(data)} bytes>")
+    caption: str | None = None
+
+
+@attrs.frozen
+class InboundAttachment:
+    """A file that came with a message and is still on the platform.
+
+    `size` is in bytes, and only the sender's claim. `ref` is whatever JSON value the adapter needs to
+    fetch the bytes later, perhaps after a restart. It is stored, so it holds no token.
+    """
+
+    filename: str
+    media_type: str
+    size: int | None = None
+    ref: Json = attrs.field(default=None, repr=False)
+
+
+@attrs.frozen
+class InboundMessage:
+    """What an adapter hands to `emit`."""
+
+    #: Where a reply goes. Stable, and unique within the channel.
+    chat_id: str
+    #: The platform's stable id of the sender, as it is written in `allow_from`. Never a display name.
+    sender_id: str
+    #: Readable text, with the platform's mention markup turned into names.
+    content: str
+    #: Unique in its chat. A message without one is never taken for a duplicate.
+    id: str | None = None
+    sender_name: str | None = None
+    chat_name: str | None = None
+    thread_id: str | None = None
+    #: From the platform's clock, never from the sender's claim, and with a time zone.
+    timestamp: datetime | None = None
+    is_group: bool = False
+    is_from_me: bool = False
+    is_bot: bool = False
+    #: A native mention of the bot, or a reply to it.
+    mentions_bot: bool = False
+    #: How that mention reads in `content` ("@ada_bot", "Ada:"), so that commands and confirmations can be
+    #: told from it.
+    mention_text: str | None = None
+    attachments: tuple[InboundAttachment, ...] = ()
+    #: Stored with the message, handed back in `reply_to`, and never in the prompt. Usual keys:
+    #: `workspace_id` and `sender_groups`.
+    metadata: Mapping[str, Json] = attrs.field(factory=dict, repr=False, hash=False)
+
+
+@attrs.frozen(kw_only=True)
+class ChannelMessage(InboundMessage):
+    """An accepted message. Only the router sets the three fields that it adds."""
+
+    channel_id: str
+    channel_type: str
+    received_at: datetime
+
+    @property
+    def time(self) -> datetime:
+        """The clock for prompts and rate limits, so that a backlog is not taken for a flood."""
+        return self.timestamp or self.received_at
+
+
+#: Hands a message to the router, and returns once it is stored. Acknowledge it only then.
+Emit: TypeAlias = Callable[[InboundMessage], Awaitable[None]]

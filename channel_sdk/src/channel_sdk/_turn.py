@@ -1,0 +1,68 @@
+"""One request to an agent."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment
+from channel_sdk._verdicts import Role
+
+
+class Turn(Protocol):
+    """What `respond` is given. Its methods work until `respond` returns."""
+
+    @property
+    def id(self) -> str:
+        """The same when a turn runs again after a crash."""
+
+    @property
+    def prompt(self) -> str:
+        """A DM's text, or a group's messages as XML."""
+
+    @property
+    def message(self) -> ChannelMessage:
+        """The message that triggered the turn."""
+
+    @property
+    def context(self) -> Sequence[ChannelMessage]:
+        """The buffered messages before it, oldest first."""
+
+    @property
+    def session_id(self) -> str:
+        """One for each channel, chat and thread. It survives a restart, and `/new` changes it."""
+
+    @property
+    def role(self) -> Role:
+        """The role of the sender of `message`."""
+
+    async def confirm(self, question: str) -> bool:
+        """Ask in the chat, and wait with the agent's time-out paused. Anything but a proper yes is False.
+
+        A yes marks the turn for a side effect before this returns.
+        """
+
+    async def mark_side_effect(self) -> None:
+        """From here on, never run this turn again."""
+
+    async def stream(self, text: str) -> None:
+        """Add `text` to the reply so far, which a channel that can edit shows as it grows.
+
+        What `respond` returns is the final text. If it returns None, all that was streamed is.
+        """
+
+    async def send_attachment(self, attachment: Attachment) -> None:
+        """Queue a file, after any text streamed so far and before the rest.
+
+        Raises `AttachmentsUnsupported` or `AttachmentRefused`.
+        """
+
+    async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
+        """Fetch a file of `message` or `context` through its adapter.
+
+        Raises `AttachmentsUnsupported`, or `AttachmentRefused` if it is too large or cannot be had.
+        """
+
+    async def read_text(self, attachment: InboundAttachment) -> str:
+        """Fetch a UTF-8 file and pass its text through the `sanitizer` and `prompt_guardian` stages.
+
+        Raises as `read_attachment` does, and `AttachmentRefused` if a layer stops the text.
+        """

@@ -1,0 +1,49 @@
+"""What a security layer answers."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TypeAlias
+
+import attrs
+
+from channel_sdk._messages import ChannelMessage
+
+
+class Role(StrEnum):
+    """What a sender may do on one channel, lowest first. Each member equals its text."""
+
+    BLOCKED = "blocked"
+    USER = "user"
+    ADMIN = "admin"
+
+    @property
+    def rank(self) -> int:
+        return ("blocked", "user", "admin").index(self)
+
+
+@attrs.frozen
+class Allow:
+    """Let it pass. Setting a field from a stage that may not counts as the layer's failure."""
+
+    #: `sanitizer` and `output_filter`: the text to use instead.
+    content: str | None = None
+    #: Any stage: recorded with the outcome. They must not quote the message.
+    warnings: Sequence[str] = ()
+    #: `user_permissions`: the sender's role.
+    role: Role | str | None = None
+    #: `sanitizer`: the names to use instead.
+    sender_name: str | None = None
+    chat_name: str | None = None
+    #: `prompt_guardian`: messages of `context` to take out of the buffer.
+    drop_context: Sequence[ChannelMessage] = ()
+
+
+@attrs.frozen
+class Stop:
+    """Go no further. `reason` is recorded, so it must not quote the message; `reply` is for the chat."""
+
+    reason: str
+    reply: str | None = None
+
+
+Verdict: TypeAlias = Allow | Stop

@@ -1,0 +1,100 @@
+"""Hooks of a security layer: one for each stage, and two that go with a stage.
+
+A stage's hook returns `Allow` or `Stop`. If it raises, times out or returns anything else, the message
+is stopped; after `TemporaryError` it is asked again. One object serves all chats concurrently.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol
+
+from channel_sdk._messages import ChannelMessage
+from channel_sdk._verdicts import Role, Verdict
+from channel_sdk.hookspecs import hookspec
+from channel_sdk.hookspecs.instance import InstanceHooks
+
+
+class LayerHooks(InstanceHooks, Protocol):
+    @hookspec
+    async def check_rate(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+        """Stage `rate_limiter`. A `Stop` is always silent.
+
+        :param message: The message as it arrived. Count time by `message.time`.
+        :param role: The sender's role so far: `user` until `user_permissions` has spoken.
+        :param will_trigger: Whether the message, as it now reads, would start a turn.
+        """
+
+    @hookspec
+    async def sanitize(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+        """Stage `sanitizer`. `Allow` may give new `content`, `sender_name` and `chat_name`.
+
+        :param message: The message, as earlier layers left it.
+        :param role: The sender's role so far.
+        :param will_trigger: Whether the message, as it now reads, would start a turn.
+        """
+
+    @hookspec
+    async def review(
+        self, message: ChannelMessage, context: Sequence[ChannelMessage], role: Role, will_trigger: bool
+    ) -> Verdict:
+        """Stage `prompt_guardian`. `Stop.reply` is the deflection. `Allow` may give `drop_context`.
+
+        :param message: The sanitized message.
+        :param context: The buffered messages of its chat or thread, oldest first.
+        :param role: The sender's role so far.
+        :param will_trigger: Whether the message would start a turn.
+        """
+
+    @hookspec
+    async def check_permission(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+        """Stage `user_permissions`. `Allow` may give a `role`; of several, the lowest wins.
+
+        :param message: The sanitized message.
+        :param role: The sender's role so far.
+        :param will_trigger: Whether the message would start a turn, and so whether a `Stop.reply` is sent.
+        """
+
+    @hookspec
+    async def process_reply(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+        """Stage `permission_gate`. `Stop` means that the gate took the message; its reply is always sent.
+
+        :param message: The message, with any mention of the bot removed.
+        :param role: The sender's role.
+        :param will_trigger: Whether the message would otherwise start a turn.
+        """
+
+    @hookspec
+    async def ask_confirmation(
+        self, question: str, message: ChannelMessage, role: Role, post: Callable[[str], Awaitable[bool]]
+    ) -> bool:
+        """Put a turn's question to the chat, and wait for the answer that `process_reply` will see.
+
+        The layer's `timeout` does not apply, so keep one of your own. Anything but True means no.
+
+        :param question: What the agent asks, unchecked.
+        :param message: The message that triggered the turn.
+        :param role: Its sender's role.
+        :param post: Queues plain text for that chat. It sends nothing and returns False if any part of the
+            text would be hidden, changed or cut on the way.
+        """
+
+    @hookspec
+    async def filter_response(self, text: str, channel_id: str, chat_id: str, is_group: bool) -> Verdict:
+        """Stage `output_filter`. `Allow` may give new `content`. After a `Stop`, the text is not sent.
+
+        :param text: A whole reply, caption, file name or notice, without internal tags and not yet split.
+        :param channel_id: The channel that it leaves by.
+        :param chat_id: The chat that it is for.
+        :param is_group: Whether that is a group. True if the router cannot tell.
+        """
+
+    @hookspec
+    async def filter_partial(self, text: str, channel_id: str, chat_id: str, is_group: bool) -> Verdict:
+        """Judge a reply that is still growing. A channel streams only if all its output filters have this.
+
+        Give as `content` what is safe to show however the text goes on. A `Stop` ends the streaming.
+
+        :param text: The whole reply so far.
+        :param channel_id: The channel that it leaves by.
+        :param chat_id: The chat that it is for.
+        :param is_group: Whether that is a group.
+        """

@@ -1,0 +1,43 @@
+"""Finding, checking and configuring plugins: shared by the router and the test kit, so that they agree.
+
+A plugin has no need of this package.
+"""
+
+from channel_sdk.hosting._binding import Hooks, PluginError, bind_instance
+from channel_sdk.hosting._config import Mistake, expand_variables, structure_config
+from channel_sdk.hosting._converter import nearest_name
+from channel_sdk.hosting._discovery import (
+    KINDS,
+    Kind,
+    Plugin,
+    inspect_plugin,
+    installed_plugins,
+    load_plugin,
+    read_manifest,
+)
+from channel_sdk.hosting._redaction import RedactingLogger, Redactor, find_secrets
+from channel_sdk.hosting._rules import ROUTER_KEYS, STAGE_HOOKS, message_fault, verdict_fault
+
+__all__ = [
+    "KINDS",
+    "ROUTER_KEYS",
+    "STAGE_HOOKS",
+    "Hooks",
+    "Kind",
+    "Mistake",
+    "Plugin",
+    "PluginError",
+    "RedactingLogger",
+    "Redactor",
+    "bind_instance",
+    "expand_variables",
+    "find_secrets",
+    "inspect_plugin",
+    "installed_plugins",
+    "load_plugin",
+    "message_fault",
+    "nearest_name",
+    "read_manifest",
+    "structure_config",
+    "verdict_fault",
+]

@@ -1,0 +1,127 @@
+"""The one module that touches pluggy's manager.
+
+Pluggy declares and validates, but it does not await, so each hook is resolved here once and then called
+directly. Every plugin gets a manager of its own, so that a call cannot reach another instance.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+import pluggy
+
+from channel_sdk._errors import ChannelRouterError
+from channel_sdk.hookspecs.agent import AgentHooks
+from channel_sdk.hookspecs.channel import ChannelHooks
+from channel_sdk.hookspecs.instance import InstanceHooks
+from channel_sdk.hookspecs.layer import LayerHooks
+from channel_sdk.hookspecs.module import ModuleHooks
+from channel_sdk.hookspecs.store import StoreHooks
+from channel_sdk.hosting._converter import nearest_name
+from channel_sdk.hosting._rules import STAGE_HOOKS
+
+_SPECS = {"channel": ChannelHooks, "layer": LayerHooks, "agent": AgentHooks, "store": StoreHooks}
+_ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
+
+
+class PluginError(ChannelRouterError):
+    """A plugin is missing, cannot be imported, or breaks the contract."""
+
+
+@attrs.frozen
+class Hooks:
+    """The hooks that one module or object has."""
+
+    _bound: Mapping[str, tuple[Callable[..., Any], tuple[str, ...]]]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._bound
+
+    def call(self, name: str, offered: Mapping[str, object]) -> Any:
+        """Call a hook with those of the `offered` arguments that it takes. Await an async hook's result."""
+        function, parameters = self._bound[name]
+        return function(*[offered[parameter] for parameter in parameters])
+
+
+def bind_module(module: object) -> Hooks:
+    return _bind(module, (ModuleHooks,), required=[("manifest",), ("create",)])
+
+
+def bind_instance(kind: str, instance: object) -> Hooks:
+    """Resolve the hooks of a plugin's object, or raise `PluginError` with every line to change.
+
+    An object that is handed to the router directly has no module, so it may carry the module's hooks too.
+    """
+    required: dict[str, list[tuple[str, ...]]] = {
+        "channel": [("send_message",), ("run", "handle_webhook")],
+        "layer": [tuple(STAGE_HOOKS.values())],
+        "agent": [("respond",)],
+        "store": [(name,) for name in _specified(StoreHooks) if name not in _specified(InstanceHooks)],
+    }
+    return _bind(instance, (_SPECS[kind], ModuleHooks), required[kind])
+
+
+def _specified(specs: type) -> dict[str, Callable[..., object]]:
+    return {name: getattr(specs, name) for name in dir(specs) if not name.startswith("_")}
+
+
+def _bind(plugin: object, specs: tuple[type, ...], required: list[tuple[str, ...]]) -> Hooks:
+    manager = pluggy.PluginManager("channel_sdk")
+    for group in specs:
+        manager.add_hookspecs(group)
+    known = {name: spec for group in specs for name, spec in _specified(group).items()}
+    reserved = _specified(specs[0])
+    faults: list[str] = []
+    present: set[str] = set()
+    for attribute in dir(plugin):
+        if (options := manager.parse_hookimpl_opts(plugin, attribute)) is not None:
+            function = getattr(plugin, attribute)
+            name = options.get("specname") or attribute
+            faults += [f"{_line(function)}: {fault}" for fault in _faults(name, function, options, known)]
+            if name in present:
+                faults.append(f"{_line(function)}: {name} is implemented twice")
+            present.add(name)
+        elif attribute in reserved and inspect.isroutine(inspect.getattr_static(plugin, attribute, None)):
+            where = _line(getattr(plugin, attribute))
+            faults.append(f"{where}: {attribute} is named like a hook: add @hookimpl, or rename it")
+            present.add(attribute)
+    for choices in required:
+        if present.isdisjoint(choices):
+            faults.append(f"{_line(plugin)}: add the hook {' or '.join(choices)}, marked with @hookimpl")
+    if faults:
+        raise PluginError("\n".join(faults))
+    manager.register(plugin)
+    found = {name: getattr(manager.hook, name).get_hookimpls()[0].function for name in present}
+    return Hooks({name: (hook, tuple(inspect.signature(hook).parameters)) for name, hook in found.items()})
+
+
+def _faults(
+    name: str,
+    function: Callable[..., object],
+    options: Mapping[str, object],
+    known: Mapping[str, Callable[..., object]],
+) -> Iterator[str]:
+    if name not in known:
+        yield f"{name} is not a hook of this kind of plugin{nearest_name(name, known)}"
+        return
+    for option in _ORDERING_OPTIONS:
+        if options.get(option):
+            yield f"remove {option} from {name}: the configuration orders plugins"
+    is_async = inspect.iscoroutinefunction(known[name])
+    if inspect.iscoroutinefunction(function) != is_async or inspect.isasyncgenfunction(function):
+        yield f"{name} must be written `{'async def' if is_async else 'def'} {name}`, and return its result"
+    offered = list(inspect.signature(known[name]).parameters)[1:]
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.POSITIONAL_ONLY):
+            yield f"{name} cannot have the {parameter.kind.description} parameter {parameter.name}"
+        elif parameter.name not in offered:
+            yield f"{name} has no parameter {parameter.name}; it offers {', '.join(offered) or 'none'}"
+
+
+def _line(subject: object) -> str:
+    if callable(subject) and (code := getattr(inspect.unwrap(subject), "__code__", None)):
+        return f"{code.co_filename}:{code.co_firstlineno}"
+    if inspect.ismodule(subject):
+        return subject.__file__ or subject.__name__
+    return f"{type(subject).__module__}.{type(subject).__qualname__}"

@@ -1,0 +1,100 @@
+"""Turning a table of settings into a config class, strictly, with every mistake named.
+
+No message quotes a setting's value, except one that should have been a fixed word: it may be a secret.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import cattrs
+
+from channel_sdk.hosting._converter import (
+    AlreadyReported,
+    FromEnvironment,
+    Unset,
+    field_names,
+    nearest_name,
+    strict_converter,
+)
+
+T = TypeVar("T")
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+
+
+@attrs.frozen
+class Mistake:
+    """What is wrong with one key, such as `channels.team.port`."""
+
+    key: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.text}" if self.key else self.text
+
+
+def expand_variables(value: Any, environment: Mapping[str, str], key: str, mistakes: list[Mistake]) -> Any:
+    """Replace `${NAME}` in every text of a parsed table. `$${NAME}` stands for itself, less one `$`."""
+    if isinstance(value, Mapping):
+        return {k: expand_variables(v, environment, _join(key, k), mistakes) for k, v in value.items()}
+    if isinstance(value, list):
+        return [expand_variables(v, environment, f"{key}[{i}]", mistakes) for i, v in enumerate(value)]
+    if not isinstance(value, str) or not (uses := _VARIABLE.findall(value)):
+        return value
+    if unset := [name for escape, name in uses if not escape and name not in environment]:
+        mistakes += [Mistake(key, f"the environment variable {name} is not set") for name in unset]
+        return Unset(value)
+    return FromEnvironment(_VARIABLE.sub(lambda use: use[0][1:] if use[1] else environment[use[2]], value))
+
+
+def structure_config(
+    config_type: type[T] | None,
+    table: object,
+    mistakes: list[Mistake],
+    key: str = "",
+    folder: Path = Path(),
+) -> T | None:
+    """Build `config_type` from `table`, or add to `mistakes` and return None.
+
+    A relative `Path` starts at `folder`. A `Secret` is text, or `{ file = "PATH" }`.
+    """
+    if config_type is None:
+        names = table if isinstance(table, Mapping) else ()
+        mistakes += [Mistake(_join(key, name), "unknown key; this plugin has no settings") for name in names]
+        return None
+    try:
+        return strict_converter(folder).structure(table, config_type)
+    except Exception as error:
+        mistakes += _explain(error, key)
+        return None
+
+
+def _explain(error: BaseException, key: str) -> Iterator[Mistake]:
+    if isinstance(error, cattrs.ClassValidationError):
+        by_field, others = error.group_exceptions()
+        for cause, field in by_field:
+            if isinstance(cause, KeyError) and cause.args == (field.name,):
+                yield Mistake(_join(key, field.name), "is required")
+            else:
+                yield from _explain(cause, _join(key, field.name))
+        for cause in others:
+            yield from _explain(cause, key)
+    elif isinstance(error, cattrs.IterableValidationError):
+        for cause, item in error.group_exceptions()[0]:
+            place = f"{key}[{item.index}]" if isinstance(item.index, int) else _join(key, item.index)
+            yield from _explain(cause, place)
+    elif isinstance(error, cattrs.ForbiddenExtraKeysError):
+        for name in sorted(error.extra_fields):
+            yield Mistake(_join(key, name), f"unknown key{nearest_name(name, field_names(error.cl) or ())}")
+    elif isinstance(error, OSError):
+        yield Mistake(key, f"cannot read {error.filename}: {error.strerror}")
+    elif not isinstance(error, AlreadyReported):
+        # attrs' validators put the field and the value after their sentence.
+        yield Mistake(key, str(error.args[0] if len(error.args) in (3, 4) else error))
+
+
+def _join(key: str, name: object) -> str:
+    return f"{key}.{name}" if key else str(name)

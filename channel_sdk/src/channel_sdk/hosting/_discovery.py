@@ -1,0 +1,94 @@
+"""Finding plugins through their entry points. Only the one asked for is imported."""
+
+from collections.abc import Sequence
+from importlib.metadata import EntryPoint, entry_points
+from typing import Literal, TypeAlias
+
+import attrs
+
+from channel_sdk._manifests import AgentManifest, ChannelManifest, LayerManifest, Manifest, StoreManifest
+from channel_sdk.hosting._binding import Hooks, PluginError, bind_module
+from channel_sdk.hosting._converter import field_names, nearest_name
+from channel_sdk.hosting._rules import ROUTER_KEYS
+
+Kind: TypeAlias = Literal["channel", "layer", "agent", "store"]
+KINDS: tuple[Kind, ...] = ("channel", "layer", "agent", "store")
+API_VERSIONS = (1,)
+
+_MANIFESTS: dict[Kind, type[Manifest]] = {
+    "channel": ChannelManifest,
+    "layer": LayerManifest,
+    "agent": AgentManifest,
+    "store": StoreManifest,
+}
+
+
+@attrs.frozen
+class Plugin:
+    """A plugin's module, checked against the contract."""
+
+    kind: Kind
+    name: str
+    manifest: Manifest
+    hooks: Hooks
+
+
+def installed_plugins(kind: Kind) -> Sequence[EntryPoint]:
+    return sorted(entry_points(group=f"channel_sdk.{kind}s"), key=lambda entry: entry.name)
+
+
+def load_plugin(kind: Kind, name: str, installed: Sequence[EntryPoint] | None = None) -> Plugin:
+    """Import an installed plugin and check it, or raise `PluginError`."""
+    installed = installed_plugins(kind) if installed is None else installed
+    entries = [entry for entry in installed if entry.name == name]
+    if not entries:
+        hint = nearest_name(name, [entry.name for entry in installed])
+        raise PluginError(f"no {kind} named {name!r} is installed{hint}")
+    if len(entries) > 1:
+        owners = " and ".join(sorted(entry.dist.name if entry.dist else entry.value for entry in entries))
+        raise PluginError(f"{owners} both provide the {kind} {name!r}: uninstall one")
+    try:
+        module = entries[0].load()
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise PluginError(
+            f"the {kind} {name!r} cannot be imported: {type(error).__name__}: {error}"
+        ) from error
+    return inspect_plugin(kind, name, module)
+
+
+def inspect_plugin(kind: Kind, name: str, module: object) -> Plugin:
+    """Check a module, or any object with a module's hooks, or raise `PluginError`."""
+    try:
+        hooks = bind_module(module)
+        return Plugin(kind, name, read_manifest(kind, hooks), hooks)
+    except PluginError as error:
+        raise PluginError(f"the {kind} {name!r} breaks the contract: {error}") from error.__cause__
+
+
+def read_manifest(kind: Kind, hooks: Hooks) -> Manifest:
+    """Call and check the `manifest` hook. An object without one gets the plainest manifest of its kind."""
+    expected = _MANIFESTS[kind]
+    try:
+        manifest = hooks.call("manifest", {}) if "manifest" in hooks else expected(API_VERSIONS[-1])
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise PluginError(f"manifest raised {type(error).__name__}: {error}") from error
+    if not isinstance(manifest, expected):
+        raise PluginError(f"manifest must return a {expected.__name__}, not {type(manifest).__name__}")
+    if manifest.api_version not in API_VERSIONS:
+        raise PluginError(
+            f"manifest has api_version {manifest.api_version!r}, and this channel-sdk has only "
+            f"{', '.join(map(str, API_VERSIONS))}: upgrade channel-sdk, or change the manifest"
+        )
+    if manifest.config_type is not None:
+        if (fields := field_names(manifest.config_type)) is None:
+            raise PluginError("the manifest's config_type must be an attrs class or a dataclass")
+        if taken := [field for field in fields if field in ROUTER_KEYS[kind]]:
+            raise PluginError(
+                f"rename {' and '.join(taken)} in {manifest.config_type.__qualname__}: "
+                f"{', '.join(ROUTER_KEYS[kind])} are the router's keys"
+            )
+    return manifest

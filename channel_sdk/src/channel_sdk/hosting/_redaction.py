@@ -1,0 +1,98 @@
+"""Keeping configured secrets out of text."""
+
+import dataclasses
+import logging
+import re
+import traceback
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import attrs
+
+from channel_sdk._secret import Secret
+
+REDACTED = "[redacted]"
+#: A shorter "secret", such as a placeholder key for a local server, would be found in ordinary words.
+SHORTEST_SECRET = 4
+#: Tokens obtained while running that are remembered. Older ones have long expired.
+MAX_RUNTIME_SECRETS = 500
+
+
+def find_secrets(config: object) -> Iterator[str]:
+    """Yield the text of every `Secret` in a config object."""
+    if isinstance(config, Secret):
+        yield config.reveal()
+        return
+    parts: Iterable[object] = ()
+    if attrs.has(config_type := type(config)):
+        parts = [getattr(config, field.name, None) for field in attrs.fields(config_type)]
+    elif dataclasses.is_dataclass(config):
+        parts = [getattr(config, field.name, None) for field in dataclasses.fields(config)]
+    elif isinstance(config, Mapping):
+        parts = config.values()
+    elif isinstance(config, list | tuple | set | frozenset):
+        parts = config
+    for part in parts:
+        yield from find_secrets(part)
+
+
+class Redactor:
+    """Knows secrets, as written and as they appear in a URL or a repr."""
+
+    def __init__(self) -> None:
+        self._configured: set[str] = set()
+        self._obtained: deque[str] = deque(maxlen=MAX_RUNTIME_SECRETS)
+        self._spellings: list[str] = []
+        self._pattern: re.Pattern[str] | None = None
+
+    def add(self, secret: str, *, configured: bool = True) -> None:
+        if len(secret) < SHORTEST_SECRET or secret in self._configured or secret in self._obtained:
+            return
+        (self._configured.add if configured else self._obtained.append)(secret)
+        spellings = {
+            spelling
+            for known in (*self._configured, *self._obtained)
+            for spelling in (known, quote(known, safe="", errors="replace"), repr(known)[1:-1])
+        }
+        # Longest first, so that a secret which starts with another is hidden whole.
+        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._pattern = None
+
+    def redact(self, text: str) -> str:
+        if not self._spellings:
+            return text
+        self._pattern = self._pattern or re.compile("|".join(map(re.escape, self._spellings)))
+        return self._pattern.sub(REDACTED, text)
+
+    def redactable_tail(self, text: str) -> int:
+        """Return the length of the longest end of `text` that starts a secret without finishing it."""
+        longest = 0
+        for secret in self._spellings:
+            start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
+            while start >= 0 and not secret.startswith(text[start:]):
+                start = text.find(secret[0], start + 1)
+            if start >= 0:
+                longest = max(longest, len(text) - start)
+        return longest
+
+
+class RedactingLogger(logging.LoggerAdapter):  # type: ignore[type-arg]
+    """Redacts before a record exists, so it holds whatever handlers the program has."""
+
+    def __init__(self, name: str, redactor: Redactor) -> None:
+        super().__init__(logging.getLogger(name))
+        self._redactor = redactor
+
+    def log(self, level: int, msg: object, *args: object, **options: Any) -> None:
+        if not self.isEnabledFor(level):
+            return
+        text = logging.LogRecord("", level, "", 0, msg, args, None).getMessage()
+        if failure := options.pop("exc_info", None):
+            error = failure[1] if isinstance(failure, tuple) else failure
+            is_given = isinstance(error, BaseException)
+            trace = "".join(traceback.format_exception(error)) if is_given else traceback.format_exc()
+            text += "\n" + trace.rstrip()
+        options["stacklevel"] = options.get("stacklevel", 1) + 1
+        self.logger.log(level, "%s", self._redactor.redact(text), **options)

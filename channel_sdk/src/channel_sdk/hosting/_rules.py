@@ -1,0 +1,90 @@
+"""The parts of the contract that a signature cannot express."""
+
+import json
+from datetime import datetime
+from types import MappingProxyType
+
+from channel_sdk._messages import ChannelMessage, InboundAttachment, InboundMessage
+from channel_sdk._verdicts import Allow, Role, Stop
+
+#: The stages in their order, each with its hook.
+STAGE_HOOKS = MappingProxyType(
+    {
+        "rate_limiter": "check_rate",
+        "sanitizer": "sanitize",
+        "prompt_guardian": "review",
+        "user_permissions": "check_permission",
+        "permission_gate": "process_reply",
+        "output_filter": "filter_response",
+    }
+)
+
+#: Keys of a plugin's table that are the router's. Any that it gains later go under `router`.
+ROUTER_KEYS = MappingProxyType(
+    {
+        "channel": ("use", "agent", "trigger", "security", "reply", "router"),
+        "layer": ("use", "enforce", "timeout", "router"),
+        "agent": ("use", "timeout", "max_concurrent", "router"),
+        "store": ("use", "router"),
+    }
+)
+
+_TEXT_SETTERS = {
+    "content": ("sanitizer", "output_filter"),
+    "sender_name": ("sanitizer",),
+    "chat_name": ("sanitizer",),
+}
+_OPTIONAL_TEXTS = ("id", "sender_name", "chat_name", "thread_id", "mention_text")
+_FLAGS = ("is_group", "is_from_me", "is_bot", "mentions_bot")
+
+
+def verdict_fault(stage: str, verdict: object) -> str | None:
+    """Say why a layer of `stage` may not answer with `verdict`, or return None if it may."""
+    if isinstance(verdict, Stop):
+        is_text = isinstance(verdict.reason, str) and isinstance(verdict.reply, str | None)
+        return None if is_text else "returned a Stop whose reason or reply is not text"
+    if not isinstance(verdict, Allow):
+        return f"returned {type(verdict).__name__} instead of Allow or Stop"
+    for field, stages in _TEXT_SETTERS.items():
+        if (value := getattr(verdict, field)) is not None:
+            if stage not in stages:
+                return f"set {field}, which only {' and '.join(stages)} may"
+            if not isinstance(value, str):
+                return f"set {field} to {type(value).__name__} instead of text"
+    if verdict.role is not None and stage != "user_permissions":
+        return "set role, which only user_permissions may"
+    if verdict.role is not None and verdict.role not in list(Role):
+        return f"gave a role other than {', '.join(Role)}"
+    if verdict.drop_context and stage != "prompt_guardian":
+        return "set drop_context, which only prompt_guardian may"
+    if not _is_list_of(verdict.warnings, str) or not _is_list_of(verdict.drop_context, ChannelMessage):
+        return "gave warnings that are not a list of texts, or drop_context that is not a list of messages"
+    return None
+
+
+def message_fault(message: object) -> str | None:
+    """Say why a channel may not emit `message`, or return None if it may."""
+    if not isinstance(message, InboundMessage):
+        return f"expected an InboundMessage, not {type(message).__name__}"
+    for field in ("chat_id", "sender_id", "content", *_OPTIONAL_TEXTS):
+        value = getattr(message, field)
+        if not isinstance(value, str) and not (value is None and field in _OPTIONAL_TEXTS):
+            return f"{field} must be text, not {type(value).__name__}"
+    for field in _FLAGS:
+        if not isinstance(getattr(message, field), bool):
+            return f"{field} must be True or False"
+    time = message.timestamp
+    if time is not None and not (isinstance(time, datetime) and time.tzinfo and 1 < time.year < 9999):
+        return "timestamp must be a datetime with a time zone"
+    if message.attachments and not _is_list_of(message.attachments, InboundAttachment):
+        return "attachments must be a tuple of InboundAttachment"
+    if message.metadata or message.attachments:
+        try:
+            json.dumps([dict(message.metadata), [(file.size, file.ref) for file in message.attachments]])
+        except (TypeError, ValueError) as error:
+            return f"metadata and each attachment's ref must be JSON values: {error}"
+    return None
+
+
+def _is_list_of(values: object, kind: type) -> bool:
+    return isinstance(values, tuple | list) and (not values or all(isinstance(v, kind) for v in values))
