@@ -1,0 +1,21 @@
+"""The conformance kit: subclass one suite, name the plugin, and pytest holds it to the contract."""
+
+from channel_sdk.testing._driver import FEATURES, Driver, Place, Said, Seen, Speaker, WebhookDriver
+from channel_sdk.testing._fakes import FakeHost, FakeTurn, make_message
+from channel_sdk.testing._suite import BrokenPromise
+from channel_sdk.testing._waiting import eventually
+
+__all__ = [
+    "FEATURES",
+    "BrokenPromise",
+    "Driver",
+    "FakeHost",
+    "FakeTurn",
+    "Place",
+    "Said",
+    "Seen",
+    "Speaker",
+    "WebhookDriver",
+    "eventually",
+    "make_message",
+]

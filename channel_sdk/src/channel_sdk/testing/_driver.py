@@ -1,0 +1,147 @@
+"""The platform's side of a channel test: what people do there, and what they see."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, TypeAlias
+
+import anyio
+import attrs
+
+from channel_sdk import Attachment, WebhookRequest, WebhookResponse
+from channel_sdk.testing._waiting import PATIENCE, POLL_INTERVAL
+
+#: A thread is in a group, or in a DM if the platform has no groups.
+Place: TypeAlias = Literal["dm", "group", "thread"]
+#: A person, some other bot, or the account that the channel itself uses.
+Speaker: TypeAlias = Literal["user", "bot", "self"]
+
+#: What a driver may name in `lacks`.
+FEATURES = MappingProxyType(
+    {
+        "dms": "one-to-one chats",
+        "groups": "group chats",
+        "threads": "threads",
+        "mentions": "a way to mention the bot",
+        "idle_talk": "group messages reach the bot without a mention",
+        "bots": "other bots' messages reach the bot, marked as such",
+        "own_messages": "the bot's own messages come back to it",
+        "line_breaks": "a reader can be shown more than one line",
+        "mass_mentions": "text that could ping everyone: `mass_mention`",
+        "throttling": "a send can be refused as too fast: `throttle`",
+        "missing_chats": "a send to a chat that does not exist is refused: `missing_chat_id`",
+        "credentials": "wrong credentials are refused: `wrong_credentials`",
+        "acks": "a message that was not acknowledged, or lies past the cursor, comes again after a restart",
+        "links": "a connection that can drop: `drop_link`",
+        "webhooks": "with these settings, messages come by webhook: `WebhookDriver`",
+        "signed_bodies": "a webhook's signature covers its body",
+        "batches": "one webhook can hold several messages: `say_batch`",
+    }
+)
+
+
+@attrs.frozen
+class Said:
+    """The ids that the channel must give a message. `id` is None if the driver cannot know it."""
+
+    chat_id: str
+    sender_id: str
+    id: str | None = None
+    thread_id: str | None = None
+
+
+@attrs.frozen
+class Seen:
+    """One message from the bot, as a reader sees it: markup and escapes are read, and edits applied."""
+
+    text: str = ""
+    thread_id: str | None = None
+    files: Sequence[Attachment] = ()
+    #: Whom the text notified, in any spelling. The person being answered does not count.
+    pings: Sequence[str] = ()
+
+
+class Driver(ABC):
+    """Plays the people on a platform, real or fake. It never touches the plugin, which may be in another process.
+
+    Supply each optional member, or name its feature in `lacks`.
+    """
+
+    #: Keys of `FEATURES` that the platform or this driver cannot offer, each with the reason.
+    lacks: Mapping[str, str] = MappingProxyType({})
+    #: Settings that replace some of `settings`, and that the platform refuses.
+    wrong_credentials: Mapping[str, Any] | None = None
+    #: A well-formed id of a chat that does not exist.
+    missing_chat_id: str | None = None
+    #: Text that would ping everyone, if it were sent as it stands.
+    mass_mention: str = "@everyone @here @channel @all @room <!channel>"
+    #: Loggers of the platform's side, which may see secrets.
+    own_loggers: Sequence[str] = ("aiohttp.access", "aiohttp.server")
+
+    @property
+    @abstractmethod
+    def settings(self) -> Mapping[str, Any]:
+        """The channel's table of the configuration, in plain TOML values."""
+
+    @abstractmethod
+    async def wait_until_listening(self) -> None:
+        """Return once something said would reach the bot. Called again after a dropped link or a restart."""
+
+    @abstractmethod
+    async def say(
+        self,
+        text: str,
+        *,
+        place: Place = "dm",
+        speaker: Speaker = "user",
+        mention: bool = False,
+        file: Attachment | None = None,
+    ) -> Said:
+        """Post a message, without waiting for the bot to take it. `mention` adds a native mention of the bot."""
+
+    @abstractmethod
+    async def seen(self, chat_id: str) -> Sequence[Seen]:
+        """Return what the bot has posted in the chat so far, oldest first."""
+
+    async def throttle(self, seconds: float) -> float | None:
+        """Refuse the next send as too fast. Return the wait that the refusal names, if it names one."""
+        raise NotImplementedError("throttle")
+
+    async def drop_link(self) -> None:
+        """Cut the bot's connections without warning, and return once it no longer counts as listening."""
+        raise NotImplementedError("drop_link")
+
+    async def wait_for(
+        self, chat_id: str, condition: Callable[[Sequence[Seen]], object] = bool, patience: float = PATIENCE
+    ) -> Sequence[Seen]:
+        """Return what is `seen` in the chat once it meets `condition`: by default, once there is anything."""
+        deadline = anyio.current_time() + patience
+        while not condition(seen := await self.seen(chat_id)):
+            if anyio.current_time() > deadline:
+                raise AssertionError(f"after {patience:g} s the chat {chat_id!r} shows {seen!r:.600}")
+            await anyio.sleep(POLL_INTERVAL)
+        return seen
+
+
+class WebhookDriver(Driver):
+    """For a platform that calls the bot: `say` builds a signed request, and awaits `deliver` with it."""
+
+    #: Set by whoever runs the channel. It takes a request to the plugin's hook, or to the router's listener.
+    deliver: Callable[[WebhookRequest], Awaitable[WebhookResponse]]
+    #: The header that proves who sent a request, in lower case.
+    signature_header: str
+
+    async def wait_until_listening(self) -> None:
+        """Whoever sets `deliver` knows when the listener is up."""
+
+    @abstractmethod
+    def sign_wrongly(self, request: WebhookRequest) -> WebhookRequest:
+        """Return the request with a well-formed signature that was made with another key."""
+
+    def redelivery(self, request: WebhookRequest) -> WebhookRequest:
+        """Return the request as the platform would send it a second time."""
+        return request
+
+    async def say_batch(self, texts: Sequence[str]) -> Sequence[Said]:
+        """Deliver several DMs in one request."""
+        raise NotImplementedError("say_batch")

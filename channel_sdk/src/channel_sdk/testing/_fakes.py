@@ -1,0 +1,202 @@
+"""Strict stand-ins for what the router hands a plugin."""
+
+import json
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import attrs
+from anyio.lowlevel import checkpoint
+
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    AttachmentsUnsupported,
+    ChannelMessage,
+    InboundAttachment,
+    Json,
+    Role,
+    TemporaryError,
+)
+from channel_sdk.hosting import RedactingLogger, Redactor
+
+#: The limits that `Storage` states.
+MAX_KEY_CHARACTERS = 1_000
+MAX_VALUE_BYTES = 1_000_000
+
+
+def make_message(content: str = "hello", **fields: Any) -> ChannelMessage:
+    """Return a DM with a fresh id that arrived just now. Any field of `ChannelMessage` can be given."""
+    defaults = {
+        "id": uuid.uuid4().hex,
+        "chat_id": "chat",
+        "sender_id": "sender",
+        "channel_id": "channel",
+        "channel_type": "fake",
+        "received_at": datetime.now(UTC),
+    }
+    return ChannelMessage(content=content, **(defaults | fields))
+
+
+@attrs.define
+class FakeStorage:
+    """A `Storage` in memory. Values go through JSON, as they do in a store."""
+
+    _now: Callable[[], datetime]
+    #: While true, every call raises `TemporaryError`.
+    failing: bool = False
+    _entries: dict[str, tuple[str, datetime | None]] = attrs.field(factory=dict, init=False, repr=False)
+
+    async def get(self, key: str) -> Json:
+        await self._reach(key)
+        return self._read(key) if self._holds(key) else None
+
+    async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
+        await self._reach(key)
+        text = json.dumps(value)
+        if len(text) > MAX_VALUE_BYTES:
+            raise ValueError(f"a stored value has at most {MAX_VALUE_BYTES:,} bytes as JSON")
+        self._entries[key] = (text, None if ttl is None else self._now() + timedelta(seconds=ttl))
+
+    async def delete(self, key: str) -> None:
+        await self._reach(key)
+        self._entries.pop(key, None)
+
+    async def items(self, prefix: str = "") -> dict[str, Json]:
+        await self._reach(prefix)
+        return {key: self._read(key) for key in self._entries if key.startswith(prefix) and self._holds(key)}
+
+    async def _reach(self, key: str) -> None:
+        if not isinstance(key, str) or len(key) > MAX_KEY_CHARACTERS:
+            raise ValueError(f"a key is text of at most {MAX_KEY_CHARACTERS:,} characters")
+        # A real store lets other tasks run, which is where races show.
+        await checkpoint()
+        if self.failing:
+            raise TemporaryError("the store is failing")
+
+    def _holds(self, key: str) -> bool:
+        if key not in self._entries:
+            return False
+        expiry = self._entries[key][1]
+        return expiry is None or self._now() < expiry
+
+    def _read(self, key: str) -> Json:
+        return json.loads(self._entries[key][0])
+
+
+class FakeHost:
+    """A `Host` that records what it is told. Its clock stands at `time` until that is set or advanced."""
+
+    def __init__(
+        self,
+        id: str = "test",
+        *,
+        time: datetime | None = None,
+        secrets: Sequence[str] = (),
+        allow_from: Sequence[str] = (),
+    ) -> None:
+        self.id = id
+        self.time = time or datetime.now(UTC)
+        self.allow_from = allow_from
+        self.storage = FakeStorage(self.now)
+        #: The arguments of each call of `forget_sender`, `forget_message`, `report_failure` and `add_secret`.
+        self.forgotten_senders: list[tuple[str, str]] = []
+        self.forgotten_messages: list[tuple[str, str]] = []
+        self.reported_failures: list[tuple[str, str, str]] = []
+        self.secrets: list[str] = []
+        self._redactor = Redactor()
+        self.logger = RedactingLogger(f"channel_sdk.testing.{id}", self._redactor)
+        for secret in secrets:
+            self.add_secret(secret)
+
+    def now(self) -> datetime:
+        return self.time
+
+    def advance(self, seconds: float) -> None:
+        self.time += timedelta(seconds=seconds)
+
+    def redact(self, text: str) -> str:
+        return self._redactor.redact(text)
+
+    def redactable_tail(self, text: str) -> int:
+        return self._redactor.redactable_tail(text)
+
+    def add_secret(self, secret: str) -> None:
+        self.secrets.append(secret)
+        self._redactor.add(secret)
+
+    def forget_sender(self, channel_id: str, sender_id: str) -> None:
+        self.forgotten_senders.append((channel_id, sender_id))
+
+    async def forget_message(self, chat_id: str, message_id: str) -> None:
+        self.forgotten_messages.append((chat_id, message_id))
+
+    def allows(self, sender_id: str) -> bool:
+        return not self.allow_from or "*" in self.allow_from or sender_id in self.allow_from
+
+    async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
+        self.reported_failures.append((chat_id, message_id, reason))
+
+
+@attrs.define(slots=False)
+class FakeTurn:
+    """A `Turn` that records what the agent does. `message` defaults to a DM that holds the prompt."""
+
+    prompt: str = "hello"
+    message: ChannelMessage = attrs.Factory(lambda self: make_message(self.prompt), takes_self=True)
+    context: Sequence[ChannelMessage] = ()
+    id: str = attrs.Factory(lambda: uuid.uuid4().hex)
+    session_id: str = "session"
+    role: Role = Role.USER
+    #: The answer to every `confirm`.
+    approves: bool = False
+    #: The bytes of the messages' files, by file name.
+    files: Mapping[str, bytes] = attrs.Factory(dict)
+    #: False plays a channel that cannot carry files.
+    carries_files: bool = True
+    questions: list[str] = attrs.field(factory=list, init=False)
+    streamed: list[str] = attrs.field(factory=list, init=False)
+    sent_attachments: list[Attachment] = attrs.field(factory=list, init=False)
+    has_side_effect: bool = attrs.field(default=False, init=False)
+
+    async def confirm(self, question: str) -> bool:
+        self.questions.append(_text(question))
+        await checkpoint()
+        self.has_side_effect |= self.approves
+        return self.approves
+
+    async def mark_side_effect(self) -> None:
+        await checkpoint()
+        self.has_side_effect = True
+
+    async def stream(self, text: str) -> None:
+        self.streamed.append(_text(text))
+        await checkpoint()
+
+    async def send_attachment(self, attachment: Attachment) -> None:
+        await self._reach_channel()
+        self.sent_attachments.append(attachment)
+
+    async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
+        await self._reach_channel()
+        if attachment.filename not in self.files:
+            raise AttachmentRefused("the file cannot be had")
+        return Attachment(attachment.filename, attachment.media_type, self.files[attachment.filename])
+
+    async def read_text(self, attachment: InboundAttachment) -> str:
+        try:
+            return (await self.read_attachment(attachment)).data.decode()
+        except UnicodeDecodeError:
+            raise AttachmentRefused("the file is not UTF-8 text") from None
+
+    async def _reach_channel(self) -> None:
+        await checkpoint()
+        if not self.carries_files:
+            raise AttachmentsUnsupported(f"the channel {self.message.channel_id!r} cannot carry files")
+
+
+def _text(value: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"a turn takes text, not {type(value).__name__}")
+    return value
