@@ -1,0 +1,1 @@
+"""The embedded stores. Each is a plugin like any other, found through its entry point."""

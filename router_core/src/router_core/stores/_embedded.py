@@ -1,0 +1,32 @@
+"""The rules that both embedded stores follow."""
+
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+from channel_sdk import HoldLost
+
+#: Seconds for which a `once` key is kept: WhatsApp retries for seven days.
+ONCE_WINDOW = 8 * 24 * 3600
+
+
+@attrs.define
+class SoleHolds:
+    """The holds of a store that serves one router, which gets every channel that it asks for."""
+
+    _epochs: dict[str, int] = attrs.Factory(dict)
+    _latest: int = 0
+
+    def hold(self, channel_ids: Sequence[str]) -> Mapping[str, int]:
+        for channel_id in channel_ids:
+            if channel_id not in self._epochs:
+                self._latest += 1
+                self._epochs[channel_id] = self._latest
+        return {channel_id: self._epochs[channel_id] for channel_id in channel_ids}
+
+    def release(self, channel_id: str) -> None:
+        self._epochs.pop(channel_id, None)
+
+    def check(self, channel_id: str, epoch: int | None) -> None:
+        if epoch is not None and epoch != self._epochs.get(channel_id):
+            raise HoldLost(f"this router no longer holds the channel {channel_id}")

@@ -1,0 +1,132 @@
+"""The store's queries. They block, so only the worker's thread runs them."""
+
+import errno
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from channel_sdk import FatalError, Job, Json, TemporaryError
+from router_core.stores._embedded import ONCE_WINDOW
+from router_core.stores.sqlite._format import BUSY_TIMEOUT, lock_for_serving, open_store, transaction
+from router_core.stores.sqlite._writes import TRIGGERS, Write, apply_writes
+
+#: Rows of each table that one step of pruning deletes, so that commits get their turn in between.
+PRUNE_STEP = 500
+
+_PASSING_CAUSES = {
+    sqlite3.SQLITE_BUSY: "is locked by another program",
+    sqlite3.SQLITE_FULL: "cannot grow, because the disk is full",
+    sqlite3.SQLITE_READONLY: "or its folder is read-only",
+    sqlite3.SQLITE_IOERR: "cannot be read or written; the disk may be full or failing",
+    sqlite3.SQLITE_CANTOPEN: "or a file beside it cannot be opened",
+    sqlite3.SQLITE_PROTOCOL: "is locked by another program",
+}
+_LASTING_CAUSES = {
+    sqlite3.SQLITE_CORRUPT: "is damaged; restore a backup",
+    sqlite3.SQLITE_NOTADB: "is damaged, or is not a database; restore a backup, or choose another `path`",
+}
+
+
+class Database:
+    _connection: sqlite3.Connection
+
+    def __init__(self, path: Path, max_records: int) -> None:
+        self._path = path
+        self._max_records = max_records
+        self._is_serving = False
+        self._opened = ExitStack()
+
+    def open(self) -> None:
+        # Two names for one file must share one lock.
+        self._path = self._path.resolve()
+        self._connection = open_store(self._path)
+        self._opened.callback(self._connection.close)
+        self._connection.executescript(TRIGGERS)
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def explain(self, error: Exception) -> Exception:
+        """Turn a failure of the file into the contract's error for it."""
+        store = f"the store {self._path}"
+        if isinstance(error, OSError):
+            kind = TemporaryError if error.errno in (errno.ENOSPC, errno.EDQUOT) else FatalError
+            return kind(f"{store} cannot be opened: {error.strerror}")
+        if not isinstance(error, sqlite3.Error | json.JSONDecodeError):
+            return error
+        # The low byte is the primary result code.
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _PASSING_CAUSES:
+            return TemporaryError(f"{store} {_PASSING_CAUSES[code]} ({error})")
+        return FatalError(f"{store} {_LASTING_CAUSES.get(code, 'cannot be used')} ({error})")
+
+    def serve(self) -> set[str]:
+        """Be the one router on this file, and return the channels that have posted jobs."""
+        if not self._is_serving:
+            self._opened.callback(lock_for_serving(self._path).close)
+            self._is_serving = True
+        return {
+            name for (name,) in self._connection.execute("SELECT DISTINCT channel FROM jobs WHERE posted")
+        }
+
+    def write(self, writes: Sequence[Write]) -> None:
+        with transaction(self._connection):
+            apply_writes(self._connection, writes)
+
+    def take_jobs(self, channel_id: str, posted_only: bool) -> Sequence[Job]:
+        with transaction(self._connection):
+            jobs = self._select_jobs("data", channel_id, "posted" if posted_only else "TRUE")
+            self._connection.execute("UPDATE jobs SET posted = 0 WHERE channel = ? AND posted", [channel_id])
+        return jobs
+
+    def read_jobs(self, channel_id: str) -> Sequence[Job]:
+        return self._select_jobs("NULL", channel_id, "TRUE")
+
+    def _select_jobs(self, data: str, channel_id: str, condition: str) -> Sequence[Job]:
+        rows = self._connection.execute(
+            f"SELECT id, kind, body, {data} FROM jobs WHERE channel = ? AND {condition} ORDER BY position",
+            [channel_id],
+        )
+        return [Job(job_id, kind, json.loads(body), data) for job_id, kind, body, data in rows]
+
+    def read_records(self) -> Sequence[Mapping[str, Json]]:
+        rows = self._connection.execute("SELECT entry FROM records ORDER BY position")
+        return [json.loads(entry) for (entry,) in rows]
+
+    def read_values(self, space: str, first: str, last: str, now: float) -> Mapping[str, str]:
+        rows = self._connection.execute(
+            "SELECT key, value FROM plugin_values "
+            "WHERE space = ? AND key BETWEEN ? AND ? AND (expires_at IS NULL OR expires_at > ?)",
+            [space, first, last, now],
+        )
+        return dict(rows)
+
+    def prune_some(self, now: float) -> bool:
+        """Delete some of what is out of date, and say whether there may be more."""
+        outdated = [
+            ("seen", "key", "seen_at < ?", now - ONCE_WINDOW),
+            ("records", "position", "position <= (SELECT max(position) FROM records) - ?", self._max_records),
+            ("plugin_values", "rowid", "expires_at <= ?", now),
+        ]
+        with transaction(self._connection):
+            deleted = [
+                self._connection.execute(
+                    f"DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} WHERE {condition} LIMIT ?)",
+                    [bound, PRUNE_STEP],
+                ).rowcount
+                for table, key, condition, bound in outdated
+            ]
+        return PRUNE_STEP in deleted
+
+    def empty_log(self) -> None:
+        """Truncate the write-ahead log, whose old pages still hold deleted text.
+
+        Waiting for a reader, such as a backup, would hold up commits, so then it is left for the next time.
+        """
+        self._connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        finally:
+            self._connection.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT * 1000:.0f}")

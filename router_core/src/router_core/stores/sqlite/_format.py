@@ -1,0 +1,132 @@
+"""The file: its format, its migrations, and who may open it."""
+
+import errno
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from channel_sdk import FatalError
+
+#: Marks a file as a store: "ChRt".
+APPLICATION_ID = 0x43685274
+#: Seconds to wait for another process's write. A verb's takes milliseconds.
+BUSY_TIMEOUT = 2.0
+
+#: Item N takes a file from format N to N + 1. Never change one that has been released.
+MIGRATIONS = (
+    (
+        f"PRAGMA application_id = {APPLICATION_ID}",
+        """CREATE TABLE jobs (
+            position INTEGER PRIMARY KEY, channel TEXT NOT NULL, id TEXT NOT NULL, posted INTEGER NOT NULL,
+            kind TEXT NOT NULL, body TEXT NOT NULL, data BLOB, UNIQUE (channel, id))""",
+        "CREATE INDEX jobs_posted ON jobs (channel) WHERE posted",
+        "CREATE TABLE seen (key BLOB PRIMARY KEY, seen_at INTEGER NOT NULL) WITHOUT ROWID",
+        "CREATE INDEX seen_by_age ON seen (seen_at)",
+        "CREATE TABLE records (position INTEGER PRIMARY KEY, entry TEXT NOT NULL)",
+        """CREATE TABLE plugin_values (
+            space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, expires_at REAL,
+            PRIMARY KEY (space, key))""",
+        "CREATE INDEX plugin_values_by_expiry ON plugin_values (expires_at) WHERE expires_at IS NOT NULL",
+    ),
+)
+
+
+def open_store(path: Path) -> sqlite3.Connection:
+    """Open or create a store of the newest format. A file that is refused is left as it was."""
+    _create_private(path)
+    if not os.access(path, os.R_OK | os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only, or another user's")
+    # Closing a connection that can write would fold a leftover log into the file.
+    mode = "ro" if Path(f"{path}-wal").exists() else "rw"
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", BUSY_TIMEOUT, uri=True)) as probe:
+        found = _read_format(probe, path)
+    for file in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        # A restored backup may be open to others. SQLite gives new side files the store's own mode.
+        with suppress(FileNotFoundError):
+            if file.stat().st_mode & 0o077:
+                file.chmod(0o600)
+    connection = sqlite3.connect(path, BUSY_TIMEOUT, isolation_level=None)
+    try:
+        _use_write_ahead_log(connection)
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"
+        )
+        if found < len(MIGRATIONS):
+            _migrate(connection, path)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def lock_for_serving(path: Path) -> sqlite3.Connection:
+    """Keep other routers away until the result is closed, or this process dies.
+
+    The lock is SQLite's own, on an empty file beside the store, so it works wherever SQLite does.
+    """
+    lock_path = Path(f"{path}.lock")
+    _create_private(lock_path)
+    lock = sqlite3.connect(lock_path, timeout=0, isolation_level=None)
+    try:
+        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        lock.close()
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        raise FatalError(
+            f"another router is running on the store {path}: stop it, or give this one its own `path`"
+        ) from None
+    return lock
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def _create_private(path: Path) -> None:
+    # Never opens a file that exists: closing it would drop every lock that this process has on it.
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+
+
+def _read_format(connection: sqlite3.Connection, path: Path) -> int:
+    application, version, objects = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (application or version or objects):
+        raise FatalError(f"{path} is another program's database, not a store: choose another `path`")
+    if version > len(MIGRATIONS):
+        raise FatalError(
+            f"the store {path} has format {version}, from a newer Channel Router, and this one reads up to "
+            f"{len(MIGRATIONS)}: upgrade, or restore a backup"
+        )
+    return int(version)
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    # When two processes make this switch together, SQLite refuses one without waiting.
+    deadline = time.monotonic() + BUSY_TIMEOUT
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    with transaction(connection):
+        # Read again under the lock: another process may have got here first.
+        for migration in MIGRATIONS[_read_format(connection, path) :]:
+            for statement in migration:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

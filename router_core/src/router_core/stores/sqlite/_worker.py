@@ -1,0 +1,116 @@
+"""Group commit: one thread owns the database, and takes all that waits as one round.
+
+A request is queued before its caller first suspends, so cancelling the caller changes nothing.
+"""
+
+import copy
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+import anyio
+import anyio.from_thread
+import anyio.lowlevel
+import attrs
+
+from channel_sdk import FatalError, TemporaryError
+from router_core.stores.sqlite._database import Database
+from router_core.stores.sqlite._writes import Write
+
+T = TypeVar("T")
+
+#: Requests that may wait for a disk that has stalled. A busy router has a few thousand.
+MAX_WAITING = 100_000
+
+
+@attrs.define
+class _Call(Generic[T]):
+    function: Callable[[], T]
+    result: T = attrs.field(init=False)
+    error: Exception | None = None
+
+    def run(self, database: Database) -> None:
+        try:
+            self.result = self.function()
+        except Exception as error:
+            self.error = database.explain(error)
+
+    def outcome(self) -> T:
+        if self.error is not None:
+            # A copy, or one traceback would grow with every caller in the round.
+            raise copy.copy(self.error)
+        return self.result
+
+
+@attrs.define
+class _Round:
+    """One transaction for the writes, and then the calls, which so see every earlier write."""
+
+    writes: list[Write] = attrs.Factory(list)
+    transaction: _Call[None] = attrs.field(init=False)
+    calls: list[_Call[Any]] = attrs.Factory(list)
+    done: anyio.Event = attrs.Factory(anyio.Event)
+
+
+class Worker:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._rounds: SimpleQueue[_Round | None] = SimpleQueue()
+        self._gathering: _Round | None = None
+        self._lock = threading.Lock()
+        self._is_running = False
+
+    def start(self) -> None:
+        token = anyio.lowlevel.current_token()
+        threading.Thread(target=self._work, args=[token], name="sqlite store", daemon=True).start()
+        self._is_running = True
+
+    async def stop(self) -> None:
+        """Finish what was asked for, and close the database."""
+        if self._is_running:
+            self._is_running = False
+            last = _Round(calls=[_Call(self._database.close)])
+            self._rounds.put(last)
+            self._rounds.put(None)
+            await last.done.wait()
+
+    async def write(self, write: Write) -> bool:
+        with self._lock:
+            round_ = self._next_round()
+            round_.writes.append(write)
+        await round_.done.wait()
+        round_.transaction.outcome()
+        return not write.is_duplicate
+
+    async def call(self, function: Callable[[], T]) -> T:
+        call = _Call(function)
+        with self._lock:
+            round_ = self._next_round()
+            round_.calls.append(call)
+        await round_.done.wait()
+        return call.outcome()
+
+    def _next_round(self) -> _Round:
+        if not self._is_running:
+            raise FatalError("the store is closed")
+        if self._gathering is None:
+            self._gathering = _Round()
+            self._rounds.put(self._gathering)
+        elif len(self._gathering.writes) + len(self._gathering.calls) >= MAX_WAITING:
+            raise TemporaryError(f"{MAX_WAITING:,} requests are waiting for the store's disk")
+        return self._gathering
+
+    def _work(self, token: anyio.lowlevel.EventLoopToken) -> None:
+        while (round_ := self._rounds.get()) is not None:
+            with self._lock:
+                self._gathering = None
+            if round_.writes:
+                round_.transaction = _Call(partial(self._database.write, round_.writes))
+                round_.transaction.run(self._database)
+            for call in round_.calls:
+                call.run(self._database)
+            with suppress(anyio.RunFinishedError):
+                anyio.from_thread.run_sync(round_.done.set, token=token)
