@@ -1,0 +1,77 @@
+"""Keeps configured secrets and well-known key formats out of replies."""
+
+import re
+from collections.abc import Callable
+
+import anyio.to_thread
+import attrs
+
+from channel_router_redact._formats import KEY, key_tail
+from channel_router_redact._readings import open_escape_tail, readings
+from channel_sdk import Allow, Host, LayerManifest, Stop, Verdict, hookimpl
+
+REDACTED = "[redacted]"
+#: A text of more characters may take milliseconds, and is searched off the event loop.
+MAX_INLINE_LENGTH = 4_000
+#: Times that the end of a growing reply is cut back before streaming is given up, to keep the time linear.
+MAX_CUTS = 64
+
+#: A secret that shows only after rendering takes with it the smallest of these that holds all of it.
+_UNITS = (re.compile(r"[!-~]+"), re.compile(r"\S+"), re.compile(r".+"), re.compile(r".+", re.DOTALL))
+
+
+@hookimpl
+def manifest() -> LayerManifest:
+    return LayerManifest(api_version=1)
+
+
+@hookimpl
+def create(host: Host) -> "Redactor":
+    return Redactor(host)
+
+
+@attrs.define
+class Redactor:
+    _host: Host
+
+    @hookimpl
+    async def filter_response(self, text: str) -> Verdict:
+        return await _judge(self._whole, text)
+
+    @hookimpl
+    async def filter_partial(self, text: str) -> Verdict:
+        return await _judge(self._partial, text)
+
+    def _whole(self, text: str) -> Verdict:
+        safe = self._redact(text)
+        return Allow() if safe == text else Allow(content=safe, warnings=["redacted a secret"])
+
+    def _partial(self, text: str) -> Verdict:
+        # One cut is not enough: it may land inside another secret, or inside one that escapes have stretched.
+        for _ in range(MAX_CUTS):
+            tail = open_escape_tail(text) or max(
+                max(self._host.redactable_tail(reading), key_tail(reading)) for reading in readings(text)
+            )
+            if not tail:
+                return Allow(content=self._redact(text))
+            text = text[:-tail]
+        return Stop("too much of the reply's end could be part of a secret")
+
+    def _redact(self, text: str) -> str:
+        if not self._shows_secret(text):
+            return text
+        text = KEY.sub(REDACTED, self._host.redact(text))
+        for unit in _UNITS:
+            if not self._shows_secret(text):
+                break
+            text = unit.sub(lambda found: REDACTED if self._shows_secret(found[0]) else found[0], text)
+        return text
+
+    def _shows_secret(self, text: str) -> bool:
+        return any(self._host.redact(reading) != reading or KEY.search(reading) for reading in readings(text))
+
+
+async def _judge(judge: Callable[[str], Verdict], text: str) -> Verdict:
+    if len(text) <= MAX_INLINE_LENGTH:
+        return judge(text)
+    return await anyio.to_thread.run_sync(judge, text, abandon_on_cancel=True)

@@ -1,0 +1,105 @@
+"""Gives each sender a role, from the configuration or the store, and lets strangers ask to be paired."""
+
+from collections.abc import Mapping, Sequence
+
+import anyio
+
+from channel_router_roles._config import Config
+from channel_router_roles._directory import Directory, storage_key
+from channel_router_roles._managing import CHAT_COMMANDS, USERS, Manager
+from channel_router_roles._pairing import Pairing
+from channel_sdk import (
+    Allow,
+    Audit,
+    ChannelMessage,
+    ChannelPolicy,
+    ChatCommand,
+    Host,
+    Json,
+    LayerManifest,
+    Role,
+    Stop,
+    Verb,
+    Verdict,
+    hookimpl,
+)
+
+BLOCKED_NOTICE = "You have been blocked"
+#: Seconds before a blocked sender is told again, so that they cannot make the bot flood a chat.
+NOTICE_SECONDS = 3600
+
+
+@hookimpl
+def manifest() -> LayerManifest:
+    return LayerManifest(api_version=1, config_type=Config)
+
+
+@hookimpl
+def create(config: Config, host: Host) -> "Roles":
+    return Roles(config, host)
+
+
+@hookimpl
+def describe_verbs() -> Sequence[Verb]:
+    return (USERS,)
+
+
+@hookimpl
+def describe_chat_commands() -> Sequence[ChatCommand]:
+    return CHAT_COMMANDS
+
+
+@hookimpl
+def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
+    if not channel.allow_from or "*" in channel.allow_from:
+        return Audit(keeps_strangers_out=config.pairing)
+    if config.pairing:
+        error = "pairing stands in place of allow_from: remove allow_from, and list its senders in `users`"
+        return Audit(errors=[error])
+    return Audit(
+        warnings=[
+            f"{sender_id!r} has the role {role} but is not in allow_from, and so is never heard"
+            for (channel_id, sender_id), role in config.roles()
+            if channel_id == channel.id and role != Role.BLOCKED and sender_id not in channel.allow_from
+        ]
+    )
+
+
+class Roles:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._host = host
+        self._directory = Directory(host, dict(config.roles()), None if config.pairing else Role.USER)
+        self._pairing = Pairing(host)
+        self._manager = Manager(host, self._directory, self._pairing)
+        # Limits on notices are read and then written, and one sender may be in several chats at once.
+        self._notifying = anyio.Lock()
+
+    @hookimpl
+    async def check_permission(self, message: ChannelMessage, will_trigger: bool) -> Verdict:
+        role = await self._directory.role_of((message.channel_id, message.sender_id))
+        may_reply = will_trigger and not message.is_bot and not message.is_from_me
+        if role is None:
+            if message.is_group or not may_reply:
+                return Stop("not paired")
+            async with self._notifying:
+                return await self._pairing.greet(message)
+        if role == Role.BLOCKED:
+            tell = may_reply and await self._spend_notice(message)
+            return Stop("the sender is blocked", reply=BLOCKED_NOTICE if tell else None)
+        return Allow(role=role)
+
+    @hookimpl
+    async def run_verb(self, action: str, arguments: Mapping[str, str]) -> str | Sequence[Mapping[str, Json]]:
+        return await self._manager.run_action(action, arguments)
+
+    @hookimpl
+    async def run_chat_command(self, name: str, arguments: str, message: ChannelMessage) -> str:
+        return await self._manager.run_command(name, arguments, message)
+
+    async def _spend_notice(self, message: ChannelMessage) -> bool:
+        key = storage_key("told", message.channel_id, message.sender_id)
+        async with self._notifying:
+            if await self._host.storage.get(key):
+                return False
+            await self._host.storage.set(key, True, ttl=NOTICE_SECONDS)
+            return True

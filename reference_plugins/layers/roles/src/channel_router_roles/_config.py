@@ -1,0 +1,34 @@
+"""The layer's settings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from channel_sdk import Role
+
+#: A channel's id and a sender's id.
+Sender: TypeAlias = tuple[str, str]
+
+
+@attrs.frozen
+class Config:
+    #: Sender ids, by channel id.
+    admins: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+    users: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+    blocked: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+    pairing: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        seen: dict[Sender, Role] = {}
+        for (channel, sender_id), role in self.roles():
+            if sender_id == "*":
+                raise ValueError(f"'*' on {channel!r} would match nobody: list each sender's id")
+            if (other := seen.setdefault((channel, sender_id), role)) != role:
+                raise ValueError(f"{sender_id!r} on {channel!r} is both {other} and {role}: keep one")
+
+    def roles(self) -> Iterator[tuple[Sender, Role]]:
+        for role, table in ((Role.ADMIN, self.admins), (Role.USER, self.users), (Role.BLOCKED, self.blocked)):
+            for channel, sender_ids in table.items():
+                for sender_id in sender_ids:
+                    yield (channel, sender_id), role

@@ -1,0 +1,83 @@
+"""Who has which role: the configuration's word, else the store's, from a cache that other processes expire."""
+
+import hashlib
+import json
+import math
+import secrets
+from collections.abc import Mapping
+
+import anyio
+import attrs
+
+from channel_router_roles._config import Sender
+from channel_sdk import Host, Role, UsageError
+
+#: Seconds for which the cache is trusted: half of the second within which a change must hold.
+CACHE_SECONDS = 0.5
+#: Stored roles, all of which are held in memory and read again after a change.
+MAX_STORED_ROLES = 100_000
+
+
+def storage_key(kind: str, *ids: str) -> str:
+    """Digests keep a key short, and keep ids apart whatever they contain."""
+    digests = (hashlib.sha256(json.dumps(part).encode()).hexdigest()[:32] for part in ids)
+    return ":".join((kind, *digests))
+
+
+@attrs.define
+class Directory:
+    _host: Host
+    configured: Mapping[Sender, Role]
+    #: The role of a sender who has none.
+    _default: Role | None
+    _stored: Mapping[Sender, Role] = attrs.field(factory=dict, init=False, repr=False)
+    _version: str | None = attrs.field(default=None, init=False)
+    _checked_at: float = attrs.field(default=-math.inf, init=False)
+    _refreshing: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
+
+    async def role_of(self, sender: Sender) -> Role | None:
+        if self._is_stale():
+            async with self._refreshing:
+                if self._is_stale():
+                    await self._refresh()
+        return self._cached_role(sender)
+
+    async def everyone(self) -> dict[Sender, Role]:
+        async with self._refreshing:
+            await self._refresh()
+        return {**self._stored, **self.configured}
+
+    async def store(self, sender: Sender, role: Role | None) -> None:
+        """Store a role, or with None remove it."""
+        (channel, sender_id), storage = sender, self._host.storage
+        if fixed := self.configured.get(sender):
+            raise UsageError(f"The configuration makes {sender_id} {fixed} on {channel}. Change it there.")
+        if role is None:
+            await storage.delete(storage_key("role", *sender))
+        elif sender not in await self.everyone() and len(self._stored) >= MAX_STORED_ROLES:
+            raise UsageError(f"{MAX_STORED_ROLES:,} roles are stored, which is the limit. Remove some first.")
+        else:
+            await storage.set(storage_key("role", *sender), [channel, sender_id, role.value])
+        # Written last and read first, so that no cache pairs a new version with old roles. It is random,
+        # since two writers would arrive at the same count.
+        await storage.set("version", secrets.token_hex(8))
+        await self.everyone()
+
+    def _cached_role(self, sender: Sender) -> Role | None:
+        return self.configured.get(sender) or self._stored.get(sender) or self._default
+
+    def _is_stale(self) -> bool:
+        return not 0 <= self._host.now().timestamp() - self._checked_at < CACHE_SECONDS
+
+    async def _refresh(self) -> None:
+        started = self._host.now().timestamp()
+        version = await self._host.storage.get("version") or ""
+        if version != self._version:
+            entries = (await self._host.storage.items("role:")).values()
+            stored = {(channel, sender_id): Role(role) for channel, sender_id, role in entries}
+            changed = stored.items() ^ self._stored.items()
+            self._stored, self._version = stored, version
+            for sender in {sender for sender, _ in changed}:
+                if self._cached_role(sender) in (Role.BLOCKED, None):
+                    self._host.forget_sender(*sender)
+        self._checked_at = started

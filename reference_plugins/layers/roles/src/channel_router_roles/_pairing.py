@@ -1,0 +1,69 @@
+"""Strangers' requests to be let in. A code names a request: knowing it grants nothing."""
+
+import secrets
+
+import attrs
+
+from channel_router_roles._config import Sender
+from channel_router_roles._directory import storage_key
+from channel_sdk import ChannelMessage, Host, Stop, UsageError
+
+#: Seconds for which a code can be approved.
+CODE_SECONDS = 3600
+#: Times that a stranger is told one code. Further messages get no answer until it expires.
+MAX_ATTEMPTS = 3
+#: Requests that may wait on one channel: more than an operator reads through in a code's lifetime.
+MAX_REQUESTS = 100
+#: Characters of a stranger's name that are kept for the operator to see.
+MAX_NAME_LENGTH = 64
+
+_ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # without 0, O, 1 and I
+
+
+@attrs.frozen
+class Request:
+    channel: str
+    sender_id: str
+    name: str
+    code: str
+    expires_at: float
+    attempts: int = 0
+
+
+@attrs.define
+class Pairing:
+    _host: Host
+
+    async def greet(self, message: ChannelMessage) -> Stop:
+        """Turn a stranger away, with a code if the limits allow."""
+        key = storage_key("request", message.channel_id, message.sender_id)
+        now = self._host.now().timestamp()
+        if stored := await self._host.storage.get(key):
+            request = Request(**stored)
+        elif len(await self.waiting(message.channel_id)) >= MAX_REQUESTS:
+            return Stop(f"not paired, and {MAX_REQUESTS} requests are already waiting")
+        else:
+            name = "".join(filter(str.isprintable, (message.sender_name or "")[:MAX_NAME_LENGTH]))
+            code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
+            request = Request(message.channel_id, message.sender_id, name, code, now + CODE_SECONDS)
+        if request.attempts >= MAX_ATTEMPTS or request.expires_at <= now:
+            return Stop("not paired, and has been told the code")
+        request = attrs.evolve(request, attempts=request.attempts + 1)
+        await self._host.storage.set(key, attrs.asdict(request), ttl=request.expires_at - now)
+        notice = f"I do not know you yet. Ask my operator to approve your pairing code: {request.code}"
+        return Stop("not paired, and was given a code", reply=notice)
+
+    async def waiting(self, channel: str | None) -> list[Request]:
+        """Return the requests of one channel, or of all, oldest first."""
+        prefix = storage_key("request", channel) if channel else "request:"
+        requests = (Request(**stored) for stored in (await self._host.storage.items(prefix)).values())
+        return sorted(requests, key=lambda request: request.expires_at)
+
+    async def find(self, code: str, channel: str | None) -> Sender:
+        for request in await self.waiting(channel):
+            if request.code == code.upper():
+                return request.channel, request.sender_id
+        raise UsageError("No waiting request has that code. It may have expired.")
+
+    async def close(self, sender: Sender) -> None:
+        await self._host.storage.delete(storage_key("request", *sender))
