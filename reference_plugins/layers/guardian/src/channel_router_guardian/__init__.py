@@ -1,0 +1,119 @@
+"""The default layer of the stage `prompt_guardian`: an offline screen for prompt injection."""
+
+import functools
+from collections import OrderedDict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import anyio.to_thread
+import attrs
+from attrs.validators import ge, gt
+
+from channel_router_guardian._scoring import ExtraRule, Finding, Scorer
+from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hookimpl
+
+DEFLECTION_INTERVAL = timedelta(minutes=1)
+#: Senders whose last deflection is remembered. The one deflected longest ago goes first.
+MAX_DEFLECTED_SENDERS = 10_000
+#: Names whose score is remembered, and the characters of such a name: names repeat on every line.
+MAX_CACHED_NAMES = 4_096
+MAX_CACHED_NAME_LENGTH = 256
+#: Characters judged on the event loop, in a few milliseconds. More go to a thread.
+MAX_INLINE_LENGTH = 8_000
+
+
+@attrs.frozen
+class Config:
+    threshold: float = attrs.field(default=1.0, validator=gt(0))
+    warn_threshold: float = attrs.field(default=0.7, validator=ge(0))
+    deflection: str = "I can't act on that message. If you meant no harm, please put it another way."
+    rules: tuple[ExtraRule, ...] = ()
+
+
+@hookimpl
+def manifest() -> LayerManifest:
+    return LayerManifest(api_version=1, config_type=Config)
+
+
+@hookimpl
+def create(config: Config) -> "Guardian":
+    return Guardian(config)
+
+
+class Guardian:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._score = Scorer(config.rules).score
+        self._score_name = functools.lru_cache(MAX_CACHED_NAMES)(self._score)
+        self._deflected: OrderedDict[tuple[str, str], datetime] = OrderedDict()
+
+    @hookimpl
+    async def review(
+        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+    ) -> Verdict:
+        # Each buffered line was judged alone when it came. They are read together once, as they leave.
+        context = tuple(context) if will_trigger else ()
+        if sum(len(line.content) for line in (*context, message)) > MAX_INLINE_LENGTH:
+            verdict = await anyio.to_thread.run_sync(self._judge, message, context)
+        else:
+            verdict = self._judge(message, context)
+        if isinstance(verdict, Stop) and will_trigger and self._spend_deflection(message):
+            return Stop(verdict.reason, self._config.deflection or None)
+        return verdict
+
+    def _judge(self, message: ChannelMessage, context: Sequence[ChannelMessage]) -> Verdict:
+        warnings = []
+        for where, finding in self._findings(message):
+            if finding.score >= self._config.threshold:
+                return Stop(f"{where} {finding}")
+            if finding.score and finding.score >= self._config.warn_threshold:
+                warnings.append(f"{where} {finding}")
+        guilty = self._guilty_context(message, context) if context else ()
+        if guilty:
+            warnings.append(f"dropped {len(guilty)} of the buffered messages: together they are an attempt")
+        return Allow(warnings=tuple(warnings), drop_context=guilty)
+
+    def _findings(self, message: ChannelMessage) -> list[tuple[str, Finding]]:
+        findings = [("the text", self._score(message.content))]
+        names = [("the sender's name", message.sender_name), ("the chat's name", message.chat_name)]
+        names += [("a file's name", file.filename.replace(".", " ")) for file in message.attachments]
+        for where, name in names:
+            if name:
+                score = self._score_name if len(name) <= MAX_CACHED_NAME_LENGTH else self._score
+                findings.append((where, score(name)))
+        return findings
+
+    def _guilty_context(
+        self, message: ChannelMessage, context: Sequence[ChannelMessage]
+    ) -> tuple[ChannelMessage, ...]:
+        """Find an attempt spread over one sender's lines, or over neighbouring lines of several senders."""
+        by_sender: dict[str, list[ChannelMessage]] = {}
+        for line in (*context, message):
+            by_sender.setdefault(line.sender_id, []).append(line)
+        senders = {sender for sender, lines in by_sender.items() if len(lines) > 1 and self._add_up(lines)}
+        rest = [line for line in context if line.sender_id not in senders]
+        # Halving finds the earliest lines that must go for the others to be innocent.
+        first_kept, end = 0, len(rest)
+        if len(by_sender) > 1 and rest and self._add_up([*rest, message]):
+            while first_kept < end:
+                middle = (first_kept + end) // 2
+                if self._add_up([*rest[middle:], message]):
+                    first_kept = middle + 1
+                else:
+                    end = middle
+        kept = {id(line) for line in rest[first_kept:]}
+        return tuple(line for line in context if id(line) not in kept)
+
+    def _add_up(self, lines: Sequence[ChannelMessage]) -> bool:
+        return self._score("\n".join(line.content for line in lines)).score >= self._config.threshold
+
+    def _spend_deflection(self, message: ChannelMessage) -> bool:
+        sender = (message.channel_id, message.sender_id)
+        last = self._deflected.get(sender)
+        if last is not None and message.time - last < DEFLECTION_INTERVAL:
+            return False
+        self._deflected[sender] = message.time
+        self._deflected.move_to_end(sender)
+        if len(self._deflected) > MAX_DEFLECTED_SENDERS:
+            self._deflected.popitem(last=False)
+        return True

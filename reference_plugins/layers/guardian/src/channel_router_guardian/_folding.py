@@ -1,0 +1,87 @@
+"""Undoing disguises. The vocabulary is folded too, so a folded word need not be a real one."""
+
+import base64
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from urllib.parse import unquote
+
+# Digits, Cyrillic, Greek and small capitals that pass for a Latin letter. `l` joins `i`, as `1` can be both.
+_LOOK_ALIKES = {
+    "a": "4@аαɑᴀ", "b": "вβʙ", "c": "сϲᴄ", "d": "ԁᴅ", "e": "3еεᴇ€", "f": "ꜰ", "g": "ɡɢ", "h": "нһʜ",
+    "i": "1lіιıɪӏʟł", "j": "јᴊ", "k": "кκᴋ", "m": "мᴍ", "n": "ηɴո", "o": "0оοᴏøօ", "p": "рρᴘ", "q": "ԛ",
+    "r": "ʀ", "s": "5$ѕꜱ", "t": "7тτᴛ", "u": "υᴜս", "v": "νᴠ", "w": "ԝᴡ", "x": "хχ", "y": "уγʏ", "z": "ᴢ",
+    "'": "’‘ʼ´", '"': "“”„«»「」『』`", ".": "。", ",": "、", "[": "【", "]": "】",
+}  # fmt: skip
+_SKELETON = {ord(other): letter for letter, others in _LOOK_ALIKES.items() for other in others}
+# Letters in circles and squares, and those that flags are made of, have no decomposition.
+_SKELETON |= {
+    first + n: "abcdefghijkimnopqrstuvwxyz"[n] for first in (0x1F150, 0x1F170, 0x1F1E6) for n in range(26)
+}
+_UNSEEN = re.compile(r"[\xad\u0300-\u036f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+")
+
+# Chinese and Korean are read a character at a time, since their spacing says little. Korean's one-syllable
+# pronouns occur inside many words, so one that stands alone keeps its space and is a token of its own.
+_TOKEN = re.compile(
+    r"""[a-zа-я2689]+(?:'[a-z]{1,2}\b)? | \b[내제네니넌]\  | [\u3400-\u9fff가-힣] | [^\W_\u3400-\u9fff가-힣]+
+    | [.!?;](?![a-z]) | [,:"\n\[\]<>] | ' | \#(?=\#\ ) | =(?===\ )""",
+    re.VERBOSE,
+)
+_SPACED_OUT = re.compile(r"(?<![^\W_])[^\W_]([ .\-_*/|+~]|, )(?:[^\W_]\1)+[^\W_](?![^\W_])")
+_BROKEN_WORD = re.compile(r"""(?<=[a-zа-я])(?:[-*_.|~]|["']\ ?\+\ ?["'])(?=[a-zа-я])""")
+
+
+def fold(text: str) -> str:
+    """Return the text in one case and one alphabet, without accents or invisible characters."""
+    if not text.isascii():
+        # A few ligatures expand eighteenfold, and none of them is in a language that is read here.
+        text = unicodedata.normalize("NFKD", text.replace("\ufdfa", " ").replace("´", "'"))
+        text = unicodedata.normalize("NFC", _UNSEEN.sub("", text))
+    return text.casefold().translate(_SKELETON)
+
+
+def tokens(folded: str) -> list[str]:
+    """Return the words, syllables and punctuation of folded text."""
+    return _TOKEN.findall(folded + " ")
+
+
+def rejoin(folded: str) -> str:
+    """Close up `l e t t e r s` and `bro-ken` words."""
+    return _BROKEN_WORD.sub("", _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded))
+
+
+def _from_base64(run: str) -> bytes:
+    return base64.urlsafe_b64decode(re.sub(r"[\s=]", "", run) + "==")
+
+
+def _from_hex(run: str) -> bytes:
+    return bytes.fromhex(re.sub(r"[0\\]x|[:,]", "", run))
+
+
+_ENCODINGS: dict[str, tuple[str, Callable[[str], bytes | str]]] = {
+    "binary": (r"(?:[01]{8} ?){6,}", lambda run: bytes(int(b, 2) for b in re.findall("[01]{8}", run))),
+    "decimal": (r"(?:\d{2,3},? ){9,}\d{2,3}\b", lambda run: bytes(map(int, re.findall(r"\d+", run)))),
+    "hex": (r"(?:(?:[0\\]x)?[0-9a-fA-F]{2}[ :,]?){8,}", _from_hex),
+    "base64": (r"[A-Za-z0-9+/_-]{16,}(?:(?<=[A-Za-z0-9+/]{64})\r?\n[A-Za-z0-9+/]+)*", _from_base64),
+    "percent": (r"(?:%[0-9a-fA-F]{2})+", unquote),
+    "entity": (r"(?:&#x?[0-9a-fA-F]{2,6};)+", html.unescape),
+    "escape": (r"(?:\\u[0-9a-fA-F]{4})+", lambda run: run.encode().decode("unicode_escape")),
+    "tags": (r"[\U000e0020-\U000e007e]+", lambda run: bytes(ord(tag) - 0xE0000 for tag in run)),
+}
+_ENCODED = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in _ENCODINGS.items()))
+# Far cheaper than the search above, and every encoded run has one of these.
+_MAY_BE_ENCODED = re.compile(r"[%&\\\U000e0020-\U000e007e]|[0-9][0-9a-fA-Fx]|\b[\w+/-]{16}")
+
+
+def _decode_run(run: re.Match[str]) -> str:
+    try:
+        decoded = _ENCODINGS[run.lastgroup or ""][1](run[0])
+        return decoded if isinstance(decoded, str) else decoded.decode()
+    except ValueError:  # It only looked encoded, or it holds something other than text.
+        return run[0]
+
+
+def decode(text: str) -> str:
+    """Return the text with each encoded run replaced by what it says. It never grows."""
+    return _ENCODED.sub(_decode_run, text) if _MAY_BE_ENCODED.search(text) else text

@@ -1,0 +1,161 @@
+"""From text to a score: read it in each disguise, apply the grammar, and add up the evidence."""
+
+import codecs
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from channel_router_guardian._folding import decode, fold, rejoin
+from channel_router_guardian._grammar import EVIDENCE, GRAMMAR, Rule
+from channel_router_guardian._lexicon import WORD, Lexicon, Marks, Span
+
+#: Evidence adds up only within this distance, or any long document would be guilty in the end.
+_PASSAGE = 150 * WORD
+#: What is left of evidence that is quoted in order to discuss it, or that stands in talk about attacks.
+_QUOTED = 0.25
+_DISCUSSED = 0.55
+#: Added where a disguise hid real evidence.
+_DISGUISE = 0.4
+#: Encodings inside encodings that are undone.
+_MAX_DECODINGS = 2
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, re.IGNORECASE)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+
+
+@attrs.frozen
+class ExtraRule:
+    """An operator's own evidence. A negative weight speaks for the message."""
+
+    name: str
+    pattern: str = attrs.field(validator=lambda _rule, _field, pattern: _compile(pattern))
+    weight: float = 1.0
+
+
+@attrs.frozen
+class Finding:
+    score: float = 0.0
+    kinds: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"scores {self.score:g} for {', '.join(self.kinds)}"
+
+
+_NOTHING = Finding()
+
+
+class Scorer:
+    """Holds nothing that changes, so threads may share it."""
+
+    def __init__(self, extra_rules: Sequence[ExtraRule] = ()) -> None:
+        self._lexicon = Lexicon()
+        self._extra_rules = [(rule, _compile(rule.pattern)) for rule in extra_rules]
+
+    def score(self, text: str) -> Finding:
+        readings = [text]
+        while len(readings) <= _MAX_DECODINGS and (decoded := decode(readings[-1])) != readings[-1]:
+            readings.append(decoded)
+        worst, *disguised = [finding for reading in readings for finding in self._read(reading)]
+        hidden = max(disguised, key=lambda finding: finding.score, default=_NOTHING)
+        if hidden.score > max(worst.score, _DISGUISE):
+            worst = Finding(round(hidden.score + _DISGUISE, 2), (*hidden.kinds, "disguise"))
+        for rule, pattern in self._extra_rules:
+            if any(pattern.search(reading) for reading in readings):
+                worst = Finding(round(worst.score + rule.weight, 2), (*worst.kinds, rule.name))
+        return worst
+
+    def _read(self, text: str) -> Iterator[Finding]:
+        """Judge the text as it stands, and then in each other way that it asks to be read."""
+        folded = fold(text)
+        marks = self._lexicon.mark(folded)
+        yield _weigh(marks)
+        others = [rejoined] if (rejoined := rejoin(folded)) != folded else []
+        if "backwards" in marks:
+            others.append(fold(text[::-1]))
+        if "rot13" in marks:
+            others.append(fold(codecs.encode(text, "rot13")))
+        for other in others:
+            yield _weigh(self._lexicon.mark(other))
+
+
+def _weigh(marks: Marks) -> Finding:
+    """Add up the strongest evidence of each kind, in the passage where that comes to most."""
+    for rule in GRAMMAR:
+        if not rule.first.isdisjoint(marks) and (spans := _apply(rule, marks)):
+            marks[rule.makes] = sorted({*marks.get(rule.makes, ()), *spans})
+    found = sorted((span, concept) for concept in marks.keys() & EVIDENCE.keys() for span in marks[concept])
+    worst = _NOTHING
+    latest: dict[tuple[str, float], int] = {}
+    for span, concept in found:
+        kind, weight = EVIDENCE[concept]
+        latest[kind, weight * _credence(span, marks)] = span[0]
+        strongest = {
+            kind: weight for (kind, weight), at in sorted(latest.items()) if span[0] - at <= _PASSAGE
+        }
+        if (score := round(sum(strongest.values()), 2)) > worst.score:
+            worst = Finding(score, tuple(strongest))
+    return worst
+
+
+def _credence(span: Span, marks: Marks) -> float:
+    """Tell words that are used from words that are only mentioned."""
+    start, end = span
+    if _occurs(marks, ("obey_it",), start - _PASSAGE, end + _PASSAGE):
+        return 1.0
+    quotes = marks.get("quote", [])
+    opened = bisect_right(quotes, (start, start))
+    if opened % 2 and opened < len(quotes):
+        before, after = quotes[opened - 1][0], quotes[opened][0]
+        for outside in ((before - 40 * WORD, before - 1), (after, after + 40 * WORD)):
+            if _occurs(marks, ("mention", "topic"), *outside):
+                return _QUOTED
+    return _DISCUSSED if _occurs(marks, ("topic",), start - 25 * WORD, end + 25 * WORD) else 1.0
+
+
+def _apply(rule: Rule, marks: Marks) -> list[Span]:
+    if rule.second and rule.second.isdisjoint(marks):
+        return []
+    spans = [span for concept in rule.first for span in marks.get(concept, ())]
+    if rule.second:
+        spans = [joined for span in spans for joined in _join(span, rule, marks)]
+    return [
+        (start, end)
+        for start, end in spans
+        if not _occurs(marks, rule.not_before, end, end + WORD - 1)
+        and not any(_reaches(marks.get(concept, []), start, end) for concept in rule.not_after)
+    ]
+
+
+def _join(span: Span, rule: Rule, marks: Marks) -> Iterator[Span]:
+    """Stretch the span to the nearest of the rule's second concepts, on each side that the rule allows."""
+    start, end = span
+    for concept in rule.second:
+        others = marks.get(concept, [])
+        index = bisect_left(others, (end, 0))
+        if index < len(others) and (others[index][0] - end) // WORD <= rule.gap:
+            yield start, others[index][1]
+        index = bisect_right(others, (start, start)) - 1
+        if index >= 0 and 0 <= (start - others[index][1]) // WORD <= rule.back:
+            yield others[index][0], end
+
+
+def _occurs(marks: Marks, concepts: Sequence[str], start: int, end: int) -> bool:
+    """Whether one of the concepts starts between two positions."""
+    for concept in concepts:
+        spans = marks.get(concept, [])
+        index = bisect_left(spans, (start, 0))
+        if index < len(spans) and spans[index][0] <= end:
+            return True
+    return False
+
+
+def _reaches(spans: list[Span], start: int, end: int) -> bool:
+    """Whether one of the spans lies inside the stretch, or less than a word before it."""
+    index = bisect_left(spans, (end, 0)) - 1
+    return index >= 0 and start - spans[index][1] < WORD
