@@ -1,5 +1,8 @@
 """The conformance kit: subclass one suite, name the plugin, and pytest holds it to the contract."""
 
+from channel_sdk.testing._answering import AgentConformance, LayerConformance
+from channel_sdk.testing._bench import Bench
+from channel_sdk.testing._channel import ChannelConformance
 from channel_sdk.testing._driver import FEATURES, Driver, Place, Said, Seen, Speaker, WebhookDriver
 from channel_sdk.testing._fakes import FakeHost, FakeTurn, make_message
 from channel_sdk.testing._suite import BrokenPromise
@@ -7,10 +10,14 @@ from channel_sdk.testing._waiting import eventually
 
 __all__ = [
     "FEATURES",
+    "AgentConformance",
+    "Bench",
     "BrokenPromise",
+    "ChannelConformance",
     "Driver",
     "FakeHost",
     "FakeTurn",
+    "LayerConformance",
     "Place",
     "Said",
     "Seen",

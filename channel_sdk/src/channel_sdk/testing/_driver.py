@@ -62,7 +62,7 @@ class Seen:
 
 
 class Driver(ABC):
-    """Plays the people on a platform, real or fake. It never touches the plugin, which may be in another process.
+    """Plays the people on a platform, real or fake. It never touches the plugin, which may run elsewhere.
 
     Supply each optional member, or name its feature in `lacks`.
     """
@@ -75,6 +75,8 @@ class Driver(ABC):
     missing_chat_id: str | None = None
     #: Text that would ping everyone, if it were sent as it stands.
     mass_mention: str = "@everyone @here @channel @all @room <!channel>"
+    #: A file that the platform carries both ways.
+    sample_file: Attachment = Attachment("sample.pdf", "application/pdf", b"%PDF\r\n" + bytes(range(256)) * 8)
     #: Loggers of the platform's side, which may see secrets.
     own_loggers: Sequence[str] = ("aiohttp.access", "aiohttp.server")
 
@@ -97,7 +99,7 @@ class Driver(ABC):
         mention: bool = False,
         file: Attachment | None = None,
     ) -> Said:
-        """Post a message, without waiting for the bot to take it. `mention` adds a native mention of the bot."""
+        """Post a message, without waiting for the bot to take it. `mention` adds a native mention of it."""
 
     @abstractmethod
     async def seen(self, chat_id: str) -> Sequence[Seen]:

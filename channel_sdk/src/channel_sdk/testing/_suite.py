@@ -2,9 +2,9 @@
 
 import functools
 import inspect
-import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, ClassVar, ParamSpec
 
 import anyio
@@ -23,9 +23,13 @@ from channel_sdk.hosting import (
     structure_config,
 )
 from channel_sdk.testing._fakes import FakeHost
-from channel_sdk.testing._waiting import PATIENCE
+from channel_sdk.testing._waiting import PATIENCE, expect, within
+from channel_sdk.testing._watching import as_plugin, watch_resources
 
 P = ParamSpec("P")
+
+#: Seconds after which pytest ends a check whose plugin has stalled the event loop itself.
+CHECK_TIMEOUT = 300
 
 
 class BrokenPromise(AssertionError):
@@ -58,47 +62,6 @@ def sole_cause(error: BaseException) -> BaseException:
     return error
 
 
-def expect(condition: object, otherwise: str) -> None:
-    """An `assert` that needs no rewriting by pytest, and that `python -O` keeps."""
-    __tracebackhide__ = True
-    if not condition:
-        raise AssertionError(otherwise)
-
-
-@contextmanager
-def within(seconds: float, what: str) -> Iterator[None]:
-    with anyio.move_on_after(seconds) as scope:
-        yield
-    expect(not scope.cancelled_caught, f"gave up waiting for {what} after {seconds:g} s")
-
-
-@contextmanager
-def captured_logs(ignored: Sequence[str] = ()) -> Iterator[list[str]]:
-    """Collect what any logger writes, down to DEBUG and with tracebacks."""
-    lines: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if not any(f"{record.name}.".startswith(f"{name}.") for name in ignored):
-                lines.append(f"{record.name}: {self.format(record)}")
-
-    root, collector = logging.getLogger(), Collector()
-    level = root.level
-    root.setLevel(logging.DEBUG)
-    root.addHandler(collector)
-    try:
-        yield lines
-    finally:
-        root.removeHandler(collector)
-        root.setLevel(level)
-
-
-def expect_no_secret(host: FakeHost, places: Mapping[str, Sequence[str]]) -> None:
-    for place, texts in places.items():
-        for text in texts:
-            expect(host.redact(text) == text, f"a secret stands in {place}: {host.redact(text):.600}")
-
-
 @attrs.frozen
 class Instance:
     """What a plugin's `create` returned, called as the router calls it."""
@@ -110,7 +73,15 @@ class Instance:
 
     async def call(self, hook: str, **offered: Any) -> Any:
         """Await a hook with those of the `offered` arguments that it takes."""
-        return await self.hooks.call(hook, offered)
+        with as_plugin():
+            return await self.hooks.call(hook, offered)
+
+    def expect_no_secret(self, places: Mapping[str, Sequence[object]]) -> None:
+        """Look for secrets in each named place, and in the reprs of the object and its config."""
+        for place, values in {**places, "a repr": [self.object, self.config]}.items():
+            for text in (show(value) for value in values for show in (str, repr)):
+                hidden = self.host.redact(text)
+                expect(hidden == text, f"a secret stands in {place}: {hidden:.600}")
 
     @asynccontextmanager
     async def started(self, patience: float = PATIENCE) -> AsyncIterator[None]:
@@ -126,10 +97,10 @@ class Instance:
                     await self.call("stop")
 
 
-class Conformance:
+class Conformance(ABC):
     """The base of each suite. Async tests that a subclass adds run on asyncio, with no marker."""
 
-    pytestmark: ClassVar[Any] = [pytest.mark.anyio]
+    pytestmark: ClassVar[Any] = [pytest.mark.anyio, pytest.mark.timeout(CHECK_TIMEOUT)]
     kind: ClassVar[Kind]
     #: The name of the plugin's entry point. A module also works, but leaves discovery unchecked.
     plugin: ClassVar[Any]
@@ -139,6 +110,10 @@ class Conformance:
     @pytest.fixture
     def anyio_backend(self) -> str:
         return "asyncio"
+
+    @abstractmethod
+    def open_settings(self) -> AbstractAsyncContextManager[Mapping[str, Any]]:
+        """Give the plugin's settings, with whatever they point to running meanwhile."""
 
     def load(self) -> Plugin:
         if isinstance(self.plugin, str):
@@ -153,7 +128,8 @@ class Conformance:
         expect(not mistakes, f"the test's settings are wrong: {'; '.join(map(str, mistakes))}")
         for secret in find_secrets(config):
             host.add_secret(secret)
-        created = plugin.hooks.call("create", {"config": config, "host": host})
+        with as_plugin():
+            created = plugin.hooks.call("create", {"config": config, "host": host})
         return Instance(created, bind_instance(self.kind, created), config, host)
 
     @check
@@ -166,3 +142,14 @@ class Conformance:
         if not isinstance(self.plugin, str):
             pytest.skip("`plugin` is not the name of an entry point")
         self.load()
+
+    @check
+    async def test_create_opens_nothing(self) -> None:
+        """`create` returns an object with the right hooks, and does no I/O.
+
+        Change each line that is named, and move connections and tasks to `start`.
+        """
+        async with self.open_settings() as settings:
+            with watch_resources() as resources:
+                self.create(settings)
+                expect(not resources.still_open(), f"`create` opened {resources.still_open()}")

@@ -1,0 +1,208 @@
+"""A channel between a driver and a stand-in for the router."""
+
+import json
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+import attrs
+
+from channel_sdk import (
+    ChannelManifest,
+    ChannelMessage,
+    FatalError,
+    InboundMessage,
+    PermanentError,
+    Piece,
+    TemporaryError,
+    WebhookRequest,
+    WebhookResponse,
+    split_message,
+)
+from channel_sdk.hosting import message_fault
+from channel_sdk.testing._driver import Driver, Place, Said, Seen, WebhookDriver
+from channel_sdk.testing._fakes import FakeHost, make_message
+from channel_sdk.testing._suite import Instance, sole_cause
+from channel_sdk.testing._waiting import Background, eventually, expect, unique_word, within
+
+#: The router's limit for a channel that declares none and is not in its table.
+FALLBACK_LENGTH = 2_000
+
+
+class RunFailed(AssertionError):
+    """`run` raised something after which the router would create the channel afresh."""
+
+
+class Bench:
+    """Runs a channel as the router does. Its host, and so its storage, outlasts each `serving`."""
+
+    instance: Instance
+
+    def __init__(
+        self,
+        driver: Driver,
+        manifest: ChannelManifest,
+        create: Callable[[Mapping[str, Any], FakeHost], Instance],
+        patience: float,
+    ) -> None:
+        self.driver = driver
+        self.manifest = manifest
+        self.patience = patience
+        self.host = FakeHost()
+        #: Every message that was emitted, as the store would hand it back.
+        self.emitted: list[ChannelMessage] = []
+        #: Awaited in `emit`, after the message is listed. It plays a store that is slow or failing.
+        self.store: Callable[[], Awaitable[object]] = anyio.lowlevel.checkpoint
+        self._create = create
+        self._faults: list[str] = []
+        if isinstance(driver, WebhookDriver):
+            driver.deliver = self.deliver
+
+    @asynccontextmanager
+    async def serving(self, *, wait: bool = True, **settings: Any) -> AsyncIterator[None]:
+        """Create, start and run the channel afresh; then cancel and stop it. `wait` is until it listens."""
+        self.instance = self._create({**self.driver.settings, **settings}, self.host)
+        async with self.instance.started(self.patience):
+            run = Background(self._run)
+            try:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(run.finish)
+                    if wait:
+                        await self.wait_until_listening()
+                    yield
+                    tasks.cancel_scope.cancel()
+            except BaseExceptionGroup as group:
+                cause = sole_cause(group)
+                raise cause from cause.__cause__
+            finally:
+                await run.cancel(self.patience, "`run`")
+
+    async def _run(self) -> None:
+        try:
+            if "run" in self.instance.hooks:
+                await self.instance.call("run", emit=self._emit)
+        except Exception as error:
+            cause = sole_cause(error)
+            if isinstance(cause, FatalError):
+                raise
+            raise RunFailed(f"`run` raised {type(cause).__name__}: {cause}") from error
+
+    async def _emit(self, message: InboundMessage) -> None:
+        if fault := message_fault(message):
+            self._faults.append(fault)
+            raise ValueError(fault)
+        fields = {field.name: getattr(message, field.name) for field in attrs.fields(InboundMessage)}
+        fields["metadata"] = _through_json(dict(message.metadata))
+        fields["attachments"] = tuple(attrs.evolve(f, ref=_through_json(f.ref)) for f in message.attachments)
+        self.emitted.append(make_message(**fields, channel_id=self.host.id))
+        await self.store()
+
+    async def wait_until_listening(self) -> None:
+        with within(self.patience, "the channel to listen"):
+            await self.driver.wait_until_listening()
+
+    async def deliver(self, request: WebhookRequest) -> WebhookResponse:
+        response = await self.call("handle_webhook", request=request, emit=self._emit)
+        if not isinstance(response, WebhookResponse):
+            raise AssertionError(f"`handle_webhook` returned {type(response).__name__}")
+        return response
+
+    async def call(self, hook: str, **offered: Any) -> Any:
+        with within(self.patience, f"`{hook}` to return"):
+            return await self.instance.call(hook, **offered)
+
+    def place(self, preferred: Place = "dm") -> Place:
+        """Return a kind of chat that the platform has."""
+        if "groups" in self.driver.lacks:
+            return "dm"
+        return "group" if "dms" in self.driver.lacks else preferred
+
+    async def say(self, text: str, place: Place | None = None, **options: Any) -> Said:
+        """Speak so that the bot hears it: with a mention, where it hears nothing else."""
+        place = place or self.place()
+        needs_mention = place != "dm" and "idle_talk" in self.driver.lacks
+        return await self.driver.say(text, place=place, **{"mention": needs_mention, **options})
+
+    def holding(self, word: str) -> list[ChannelMessage]:
+        expect(not self._faults, f"`emit` refused a message: {'; '.join(self._faults)}")
+        return [message for message in self.emitted if word in message.content]
+
+    async def arrival(self, word: str) -> ChannelMessage:
+        return (await eventually(lambda: self.holding(word), "the message to be emitted", self.patience))[0]
+
+    async def hear(self, place: Place | None = None, **options: Any) -> ChannelMessage:
+        """Say something new, and return the message that the channel makes of it."""
+        await self.say(word := unique_word(), place, **options)
+        return await self.arrival(word)
+
+    async def limit(self, message: ChannelMessage) -> int:
+        if "reply_limits" in self.instance.hooks:
+            limits = await self.call("reply_limits", **self.address(message))
+            if limits and limits.max_message_length:
+                return int(limits.max_message_length)
+        return self.manifest.max_message_length or FALLBACK_LENGTH
+
+    async def render(self, message: ChannelMessage, markdown: str) -> list[Piece]:
+        limit, unit = await self.limit(message), self.manifest.length_unit
+        if self.manifest.markup:
+            return self.manifest.markup.render(markdown, limit, unit)
+        return [Piece(text) for text in split_message(markdown, limit, unit)]
+
+    def address(self, message: ChannelMessage) -> dict[str, Any]:
+        """Return what every sending hook is offered for an answer to `message`."""
+        return {
+            "chat_id": message.chat_id,
+            "thread_id": message.thread_id,
+            "reply_to": attrs.evolve(message, content="", attachments=()),
+            "idempotency_key": str(uuid.uuid4()),
+        }
+
+    async def send(self, hook: str, message: ChannelMessage, **offered: Any) -> Any:
+        """Call a sending hook, and again for as long as it names a time to come back."""
+        offered = self.address(message) | offered
+        with within(self.patience, f"`{hook}` to succeed"):
+            while True:
+                try:
+                    return await self.instance.call(hook, **offered)
+                except TemporaryError as error:
+                    if error.retry_after is None:
+                        raise
+                    await anyio.sleep(error.retry_after)
+
+    async def reply(self, message: ChannelMessage, *texts: str) -> None:
+        """Render and split Markdown texts, and send all their pieces as one answer to `message`."""
+        pieces = [piece for text in texts for piece in await self.render(message, text)]
+        if "send_messages" in self.instance.hooks:
+            await self.send("send_messages", message, texts=[piece.text for piece in pieces])
+            return
+        for piece in pieces:
+            sent = await self.send("send_message", message, **attrs.asdict(piece))
+            expect(isinstance(sent, str | None), f"`send_message` returned {type(sent).__name__}, not text")
+
+    async def send_astray(self) -> PermanentError | None:
+        """Send to the driver's missing chat, and return the refusal."""
+        nowhere = make_message(chat_id=self.driver.missing_chat_id)
+        try:
+            await self.send("send_message", nowhere, reply_to=None, text="hello", plain_text="hello")
+        except PermanentError as error:
+            return error
+        return None
+
+    async def shown(self, message: ChannelMessage, word: str) -> Sequence[Seen]:
+        """Return what the bot has posted in the chat of `message`, once `word` is there."""
+        return await self.driver.wait_for(
+            message.chat_id, lambda seen: any(word in each.text for each in seen), self.patience
+        )
+
+    async def converse(self) -> ChannelMessage:
+        """Hear a message, answer it, and see the answer arrive."""
+        message = await self.hear()
+        await self.reply(message, word := unique_word())
+        await self.shown(message, word)
+        return message
+
+
+def _through_json(value: object) -> Any:
+    return json.loads(json.dumps(value))

@@ -1,0 +1,103 @@
+"""The suite for a channel, with the checks of its life from `start` to `stop`."""
+
+from channel_sdk import FatalError
+from channel_sdk.testing._bench import Bench, RunFailed
+from channel_sdk.testing._receiving import ReceivingChecks
+from channel_sdk.testing._sending import SendingChecks
+from channel_sdk.testing._suite import check
+from channel_sdk.testing._waiting import expect, unique_word
+from channel_sdk.testing._watching import watch_logs, watch_resources
+from channel_sdk.testing._webhooks import WebhookChecks
+
+
+class ChannelConformance(WebhookChecks, SendingChecks, ReceivingChecks):
+    """Subclass this, set `plugin` to the entry point's name, and `open_driver = staticmethod(open_driver)`."""
+
+    @check
+    async def test_wrong_credentials_are_fatal(self) -> None:
+        """With wrong credentials `start` raises `FatalError`, so `check --connect` finds them.
+
+        Log in in `start`, and turn the platform's refusal into a `FatalError` that says what to change.
+        """
+        async with self.bench("credentials") as bench:
+            expect(await self._log_in_wrongly(bench), "`start` returned")
+
+    async def _log_in_wrongly(self, bench: Bench) -> FatalError | None:
+        settings = {**bench.driver.settings, **(bench.driver.wrong_credentials or {})}
+        try:
+            async with self.create(settings, bench.host).started(self.patience):
+                return None
+        except FatalError as error:
+            return error
+
+    @check
+    async def test_reply_is_sent_straight_after_a_restart(self) -> None:
+        """A reply that was queued before a restart can be sent as soon as `start` returns.
+
+        Set up sending in `start`, not in `run`, and keep addresses in `metadata` or `host.storage`.
+        """
+        async with self.bench() as bench:
+            async with bench.serving():
+                message = await bench.hear()
+            async with bench.serving(wait=False):
+                await bench.reply(message, word := unique_word())
+                await bench.shown(message, word)
+
+    @check
+    async def test_dropped_link_is_noticed(self) -> None:
+        """After a dropped link, messages arrive again.
+
+        Reconnect, or raise `TemporaryError` from `run`. If it returns, the router takes it to be finished.
+        """
+        async with self.bench("links") as bench:
+            try:
+                async with bench.serving():
+                    await bench.hear()
+                    await bench.driver.drop_link()
+                    await bench.wait_until_listening()
+                    await bench.hear()
+            except RunFailed:
+                async with bench.serving():
+                    await bench.hear()
+
+    @check
+    async def test_run_ends_when_cancelled(self) -> None:
+        """`run` ends promptly when it is cancelled.
+
+        Catch `Exception`, never `BaseException`, and put a time-out on anything that is shielded.
+        """
+        async with self.running(hook="run") as bench:
+            await bench.hear()
+
+    @check
+    async def test_stop_leaves_nothing_open(self) -> None:
+        """After `stop`, no task or socket of the channel is left.
+
+        Close clients and cancel tasks in `stop`. An `await` in a cancelled `run` needs a shield to finish.
+        """
+        async with self.bench() as bench:
+            with watch_resources() as resources:
+                async with bench.serving():
+                    await bench.converse()
+                await resources.expect_closed(self.patience)
+
+    @check
+    async def test_no_secret_is_shown(self) -> None:
+        """No secret reaches a log, a repr, an error or a stored message.
+
+        Keep tokens as `Secret`s, log through `host.logger`, filter a library's own logger, and quote no URL.
+        """
+        async with self.bench() as bench:
+            errors: list[Exception | None] = []
+            with watch_logs(bench.driver.own_loggers) as logs:
+                async with bench.serving():
+                    await bench.converse()
+                    if "fetch_attachment" in bench.instance.hooks:
+                        await bench.say(unique_word(), file=bench.driver.sample_file)
+                        await bench.hear()
+                    if bench.driver.missing_chat_id:
+                        errors.append(await bench.send_astray())
+                if bench.driver.wrong_credentials:
+                    errors.append(await self._log_in_wrongly(bench))
+            stored = [(m, m.metadata, [file.ref for file in m.attachments]) for m in bench.emitted]
+            bench.instance.expect_no_secret({"a log": logs, "an error": errors, "a message": stored})

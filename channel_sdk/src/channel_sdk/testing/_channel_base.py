@@ -1,0 +1,75 @@
+"""What the checks of a channel share: the driver, and reading what the plugin and the platform can do."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, cast
+
+import pytest
+
+from channel_sdk import ChannelManifest, ChannelMessage
+from channel_sdk.testing._bench import Bench
+from channel_sdk.testing._driver import FEATURES, Driver, Said, WebhookDriver
+from channel_sdk.testing._suite import Conformance
+from channel_sdk.testing._waiting import expect
+
+#: The member that a driver must supply unless it lacks the feature.
+_MEMBERS = {
+    "throttling": "throttle",
+    "missing_chats": "missing_chat_id",
+    "credentials": "wrong_credentials",
+    "links": "drop_link",
+    "batches": "say_batch",
+}
+
+
+class ChannelChecks(Conformance):
+    kind = "channel"
+
+    @abstractmethod
+    def open_driver(self) -> AbstractAsyncContextManager[Driver]:
+        """Give a driver whose chats are empty. Each check opens its own."""
+
+    @asynccontextmanager
+    async def open_settings(self) -> AsyncIterator[Mapping[str, Any]]:
+        async with self.open_driver() as driver:
+            yield driver.settings
+
+    @asynccontextmanager
+    async def bench(self, *features: str, hook: str | None = None) -> AsyncIterator[Bench]:
+        """Set up the platform, or skip the test if that lacks a feature or the plugin lacks the hook."""
+        async with self.open_driver() as driver:
+            unknown = sorted(set(driver.lacks) - set(FEATURES))
+            expect(not unknown, f"the driver's `lacks` has {unknown}; choose from {', '.join(FEATURES)}")
+            if hook and hook not in self.create(driver.settings).hooks:
+                pytest.skip(f"the plugin has no `{hook}`")
+            for feature in features:
+                _require(driver, feature)
+            yield Bench(driver, cast(ChannelManifest, self.load().manifest), self.create, self.patience)
+
+    @asynccontextmanager
+    async def running(self, *features: str, hook: str | None = None) -> AsyncIterator[Bench]:
+        """As `bench`, with the channel listening."""
+        async with self.bench(*features, hook=hook) as bench, bench.serving():
+            yield bench
+
+
+def _require(driver: Driver, feature: str) -> None:
+    if feature in driver.lacks:
+        pytest.skip(f"no {feature}: {driver.lacks[feature]}")
+    by_webhook = isinstance(driver, WebhookDriver)
+    if by_webhook and feature in ("acks", "links"):
+        pytest.skip(f"no {feature}: messages come by webhook")
+    otherwise = f", or `lacks = {{{feature!r}: REASON}}`"
+    expect(by_webhook or feature != "webhooks", f"the driver needs to be a `WebhookDriver`{otherwise}")
+    if name := _MEMBERS.get(feature):
+        member = getattr(driver, name)
+        is_supplied = getattr(member, "__func__", member) is not getattr(WebhookDriver, name)
+        expect(is_supplied, f"the driver needs `{name}`{otherwise}")
+
+
+def expect_fields(message: ChannelMessage, said: Said, **fields: object) -> None:
+    """Compare a message with the ids that the driver gave, and with `fields`."""
+    ids = {"chat_id": said.chat_id, "sender_id": said.sender_id, "thread_id": said.thread_id}
+    for name, expected in (ids | ({"id": said.id} if said.id else {}) | fields).items():
+        expect(getattr(message, name) == expected, f"{name} is {getattr(message, name)!r}, not {expected!r}")
