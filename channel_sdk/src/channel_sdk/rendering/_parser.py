@@ -1,0 +1,104 @@
+"""markdown-it, set up for chat and held to a budget."""
+
+import re
+from functools import cache
+from urllib.parse import quote
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from channel_sdk.rendering._spans import URL, trim_url
+
+#: Block tokens in one reply, and inline steps. A megabyte of ordinary Markdown needs about half of each.
+MAX_BLOCK_TOKENS = 100_000
+MAX_INLINE_STEPS = 200_000
+#: Characters in one paragraph. Some of markdown-it's inline rules are quadratic in this.
+MAX_PARAGRAPH = 100_000
+#: Levels of blocks (a list takes two). markdown-it drops all that lies deeper than 20.
+MAX_DEPTH = 16
+
+_NOT_IN_URLS = re.compile(r"""[\s<>"`|\\\x00-\x1f\x7f]""")
+#: The stars of 2*3*4 and 2**8, and the underscores of __init__.py and obj.__dict__.
+_NOT_EMPHASIS = re.compile(
+    r"(?<=[A-Za-z0-9])\*(?=[A-Za-z0-9])|(?<=\w)\*\*(?=\d)|__[a-z]+__(?=\(|\.\w)|(?<=\w\.)__[a-z]+__", re.ASCII
+)
+
+
+class TooComplex(Exception):
+    """The text has more blocks than are worth laying out."""
+
+
+def parse(markdown: str) -> list[Token]:
+    return _parser().parse(markdown, {"steps": 0})
+
+
+class _ChatMarkdown(MarkdownIt):
+    """Leaves addresses as they were written. The layout decides which of them become links."""
+
+    def validateLink(self, url: str) -> bool:
+        return True
+
+    def normalizeLink(self, url: str) -> str:
+        return _NOT_IN_URLS.sub(lambda match: quote(match[0]), url)
+
+    def normalizeLinkText(self, link: str) -> str:
+        return link
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = _ChatMarkdown("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    # A definition would swallow a line such as "[Note]: important", and each use would repeat its address.
+    parser.disable("reference")
+    parser.block.ruler.before("table", "budget", _block_budget)
+    parser.inline.ruler.before("text", "budget", _inline_budget)
+    parser.inline.ruler.after("text", "bare_url", _bare_url)
+    parser.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
+    # The rules are compiled on first use, which must not happen in two threads at once.
+    parser.parse("*ready*", {"steps": 0})
+    return parser
+
+
+def _block_budget(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    if len(state.tokens) > MAX_BLOCK_TOKENS:
+        raise TooComplex
+    return state.level >= MAX_DEPTH and paragraph(state, start, end, silent)
+
+
+def _inline_budget(state: StateInline, silent: bool) -> bool:
+    """Take the rest of a paragraph as text once the budget is spent."""
+    # Looking ahead for the end of a link's label costs several times as much as a plain step.
+    state.env["steps"] += 4 if silent else 1
+    if state.env["steps"] <= MAX_INLINE_STEPS and len(state.src) <= MAX_PARAGRAPH:
+        return False
+    if not silent:
+        state.pending += state.src[state.pos : state.posMax]
+    state.pos = state.posMax
+    return True
+
+
+def _bare_url(state: StateInline, silent: bool) -> bool:
+    """Take an address whole, so that nothing in it is read as markup. The text rule stops at its colon."""
+    if silent or not state.src.startswith("://", state.pos):
+        return False
+    scheme = 5 if state.pending[-5:].lower() == "https" else 4
+    match = URL.match(state.src, state.pos - scheme, state.posMax)
+    if not match or not state.pending.endswith(match[0][:scheme]):
+        return False
+    recent = state.delimiters[-8:]
+    unclosed = [m for m in "*_~" if sum(d.open - d.close for d in recent if d.marker == ord(m)) > 0]
+    url = trim_url(match[0].partition("**")[0] if "*" in unclosed else match[0], "".join(unclosed))
+    state.pending = state.pending[:-scheme]
+    state.push("url", "", 0).content = url
+    state.pos = match.start() + len(url)
+    return True
+
+
+def _not_emphasis(state: StateInline, silent: bool) -> bool:
+    if silent or not (match := _NOT_EMPHASIS.match(state.src, state.pos, state.posMax)):
+        return False
+    state.pending += match[0]
+    state.pos = match.end()
+    return True
