@@ -1,0 +1,217 @@
+"""A strict fake of the Bot API."""
+
+import asyncio
+import itertools
+import json
+import time
+from contextlib import suppress
+from email.utils import formatdate
+
+from aiohttp import web
+from telegram_rules import check_call, check_result, read_html
+
+from channel_sdk import Attachment
+from channel_sdk.testing.server import FakeServer
+
+TOKEN = "700100:fake-Token_of_the_test_bot"
+BOT = {"id": 700100, "is_bot": True, "first_name": "Clawia", "username": "clawia_bot"}
+USER = {"id": 4200, "is_bot": False, "first_name": "Test", "last_name": "User"}
+DM = {"id": USER["id"], "type": "private", "first_name": "Test"}
+GROUP = {"id": -5100, "type": "group", "title": "Ops"}
+FORUM = {"id": -1005200, "type": "supergroup", "title": "Forum", "is_forum": True}
+TOPIC = 7
+MAX_DOWNLOAD_BYTES = 20 * 2**20
+
+
+class Refusal(Exception):
+    def __init__(self, status, description, **parameters):
+        self.body = {"ok": False, "error_code": status, "description": description}
+        if parameters:
+            self.body["parameters"] = parameters
+
+
+class FakeTelegram(FakeServer):
+    def __init__(self):
+        self.chats = {chat["id"]: chat for chat in (DM, GROUP, FORUM)}
+        #: Updates that no poll has acknowledged.
+        self.updates = []
+        self.update_ids = itertools.count(9000)
+        #: The bot's messages, each with its `parameters`, `pings` and `file`.
+        self.sent = []
+        self.calls = []
+        #: For each method, what its next calls are refused with.
+        self.refusals = {}
+        self.migrations = {}
+        self.webhook_url = ""
+        self.privacy_mode = False
+        #: Answer every call with a redirect, as a proxy that wants HTTPS does.
+        self.redirects = False
+        #: Hold polls for ever, as a dead link does.
+        self.is_silent = False
+        self.is_polled = False
+        self._files = {}
+        self._message_ids = itertools.count(100)
+        self._news = asyncio.Event()
+        self._latest_poll = None
+
+    def routes(self):
+        return [
+            web.post("/bot{token}/{method}", self._call),
+            web.get("/file/bot{token}/files/{id}", self._file),
+        ]
+
+    def post(self, chat=DM, sender=USER, **fields):
+        """Queue a message for the bot, and return it."""
+        message = self._message(chat, sender, fields)
+        check_result("sendMessage", message)
+        self.push(message=message)
+        return message
+
+    def push(self, **update):
+        self.updates.append({"update_id": next(self.update_ids), **update})
+        self._wake_polls()
+
+    def store(self, data):
+        file_id = f"file{len(self._files)}"
+        self._files[file_id] = data
+        return {"file_id": file_id, "file_unique_id": f"u{file_id}", "file_size": len(data)}
+
+    def migrate(self, old, new):
+        self.post(old, migrate_to_chat_id=new["id"])
+        self.post(new, migrate_from_chat_id=old["id"])
+        self.migrations[old["id"]] = new["id"]
+
+    def _wake_polls(self):
+        self._news.set()
+        self._news = asyncio.Event()
+
+    def _message(self, chat, sender, fields):
+        return {
+            "message_id": next(self._message_ids),
+            "date": int(time.time()),
+            "chat": chat,
+            "from": sender,
+        } | fields
+
+    async def _call(self, request):
+        if self.redirects:
+            raise web.HTTPMovedPermanently(request.url)
+        method = request.match_info["method"]
+        parameters = await self._parameters(request)
+        try:
+            if request.match_info["token"] != TOKEN:
+                raise Refusal(401, "Unauthorized")
+            check_call(method, {k: v.data if isinstance(v, Attachment) else v for k, v in parameters.items()})
+            self.calls.append((method, parameters))
+            if self.refusals.get(method):
+                raise self.refusals[method].pop(0)
+            result = await getattr(self, f"on_{method}")(**parameters)
+        except Refusal as refusal:
+            return web.json_response(refusal.body, status=refusal.body["error_code"])
+        return web.json_response({"ok": True, "result": result}, headers={"Date": formatdate(usegmt=True)})
+
+    async def _parameters(self, request):
+        if request.content_type == "application/json":
+            return await request.json()
+        parameters = {}
+        for name, value in (await request.post()).items():
+            if isinstance(value, web.FileField):
+                with value.file as file:
+                    parameters[name] = Attachment(value.filename, value.content_type, file.read())
+            elif name in ("text", "parse_mode", "action", "file_id"):
+                parameters[name] = value
+            else:
+                parameters[name] = json.loads(value)
+        return parameters
+
+    async def _file(self, request):
+        if request.match_info["token"] != TOKEN:
+            raise web.HTTPNotFound
+        return web.Response(body=self._files[request.match_info["id"]])
+
+    async def on_getMe(self):
+        return BOT | {"can_read_all_group_messages": not self.privacy_mode}
+
+    async def on_getWebhookInfo(self):
+        return {
+            "url": self.webhook_url,
+            "has_custom_certificate": False,
+            "pending_update_count": len(self.updates),
+        }
+
+    async def on_getUpdates(self, offset=0, limit=100, timeout=0, allowed_updates=None):
+        if self.webhook_url:
+            raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
+        self._latest_poll = this_poll = object()
+        self._wake_polls()
+        self.is_polled = True
+        self.updates = [update for update in self.updates if update["update_id"] >= offset]
+        if self.is_silent:
+            await asyncio.Future()
+        if not self.updates:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), min(timeout, 50))
+        if self._latest_poll is not this_poll:
+            raise Refusal(409, "Conflict: terminated by other getUpdates request")
+        return self.updates[:limit]
+
+    async def on_getFile(self, file_id):
+        if len(self._files[file_id]) > MAX_DOWNLOAD_BYTES:
+            raise Refusal(400, "Bad Request: file is too big")
+        return {"file_id": file_id, "file_unique_id": f"u{file_id}", "file_path": f"files/{file_id}"}
+
+    async def on_sendChatAction(self, chat_id, action, message_thread_id=None):
+        self._chat(chat_id, message_thread_id)
+        return True
+
+    async def on_sendMessage(self, **parameters):
+        text, pings = self._read_text(parameters)
+        return self._accept(parameters, {"text": text}, pings=pings)
+
+    async def on_sendDocument(self, document, **parameters):
+        if not document.data:
+            raise Refusal(400, "Bad Request: file must be non-empty")
+        file = self.store(document.data) | {"file_name": document.filename, "mime_type": document.media_type}
+        return self._accept(parameters, {"document": file}, file=document)
+
+    async def on_editMessageText(self, chat_id, message_id, **parameters):
+        chat = self._chat(chat_id, None)
+        text, pings = self._read_text(parameters)
+        for sent in self.sent:
+            if (sent["chat"], sent["message_id"]) == (chat, message_id):
+                if sent["parameters"]["text"] == parameters["text"]:
+                    raise Refusal(400, "Bad Request: message is not modified")
+                sent.update(text=text, pings=pings, parameters=parameters)
+                return {name: sent[name] for name in ("message_id", "date", "chat", "from", "text")}
+        raise Refusal(400, "Bad Request: message to edit not found")
+
+    def _chat(self, chat_id, topic):
+        if new_id := self.migrations.get(chat_id):
+            raise Refusal(
+                400, "Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=new_id
+            )
+        if chat_id not in self.chats:
+            raise Refusal(400, "Bad Request: chat not found")
+        if topic is not None and (chat_id, topic) != (FORUM["id"], TOPIC):
+            raise Refusal(400, "Bad Request: message thread not found")
+        return self.chats[chat_id]
+
+    def _read_text(self, parameters):
+        assert parameters["parse_mode"] == "HTML", "the fake reads only HTML"
+        try:
+            text, pings = read_html(parameters["text"])
+        except ValueError as error:
+            raise Refusal(400, f"Bad Request: can't parse entities: {error}") from None
+        if not text.strip():
+            raise Refusal(400, "Bad Request: message text is empty")
+        if len(text) > 4096 or len(parameters["text"].encode()) > 32_768:
+            raise Refusal(400, "Bad Request: message is too long")
+        return text, pings
+
+    def _accept(self, parameters, content, pings=(), file=None):
+        topic = parameters.get("message_thread_id")
+        if topic:
+            content |= {"message_thread_id": topic, "is_topic_message": True}
+        message = self._message(self._chat(parameters["chat_id"], topic), BOT, content)
+        self.sent.append(message | {"parameters": parameters, "pings": pings, "file": file})
+        return message

@@ -1,0 +1,83 @@
+"""The people on the fake Telegram."""
+
+import math
+from contextlib import asynccontextmanager
+from types import MappingProxyType
+
+from fake_telegram import BOT, DM, FORUM, GROUP, TOKEN, TOPIC, USER, FakeTelegram, Refusal
+
+from channel_sdk import text_length
+from channel_sdk.testing import Driver, Said, Seen, eventually
+
+OTHER_BOT = {"id": 700200, "is_bot": True, "first_name": "CI", "username": "ci_bot"}
+
+
+def entity(kind, text, words, **fields):
+    """Mark the first `words` in `text`."""
+    offset = text_length(text[: text.index(words)], "utf16")
+    return {"type": kind, "offset": offset, "length": text_length(words, "utf16"), **fields}
+
+
+class TelegramDriver(Driver):
+    lacks = MappingProxyType({"webhooks": "the adapter polls"})
+    wrong_credentials = MappingProxyType({"token": "700100:revoked-Token_of_the_test_bot"})
+    missing_chat_id = "-100999"
+
+    def __init__(self, fake):
+        self.fake = fake
+
+    @property
+    def settings(self):
+        return {"token": TOKEN, "api_url": self.fake.url}
+
+    async def wait_until_listening(self):
+        await eventually(lambda: self.fake.is_polled, "a poll")
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        chat = {"dm": DM, "group": GROUP, "thread": FORUM}[place]
+        sender = {"user": USER, "bot": OTHER_BOT, "self": BOT}[speaker]
+        fields = {"message_thread_id": TOPIC, "is_topic_message": True} if place == "thread" else {}
+        if mention:
+            text = f"@{BOT['username']} {text}"
+            fields["caption_entities" if file else "entities"] = [
+                entity("mention", text, f"@{BOT['username']}")
+            ]
+        if file:
+            fields["document"] = self.fake.store(file.data) | {
+                "file_name": file.filename,
+                "mime_type": file.media_type,
+            }
+        if text:
+            fields["caption" if file else "text"] = text
+        message = self.fake.post(chat, sender, **fields)
+        thread_id = str(TOPIC) if place == "thread" else None
+        return Said(str(chat["id"]), str(sender["id"]), str(message["message_id"]), thread_id)
+
+    async def seen(self, chat_id):
+        return [
+            Seen(
+                text=sent.get("text", ""),
+                thread_id=str(sent["message_thread_id"]) if "message_thread_id" in sent else None,
+                files=[sent["file"]] if sent["file"] else (),
+                pings=sent["pings"],
+            )
+            for sent in self.fake.sent
+            if str(sent["chat"]["id"]) == chat_id
+        ]
+
+    async def throttle(self, seconds):
+        wait = math.ceil(seconds)
+        self.fake.refusals["sendMessage"] = [
+            Refusal(429, f"Too Many Requests: retry after {wait}", retry_after=wait)
+        ]
+        return wait
+
+    async def drop_link(self):
+        await self.fake.drop_links()
+        self.fake.is_polled = False
+
+
+@asynccontextmanager
+async def open_driver():
+    async with FakeTelegram() as fake:
+        yield TelegramDriver(fake)
