@@ -1,0 +1,85 @@
+"""The channel's hooks."""
+
+from channel_router_mattermost._api import Api, checked_id
+from channel_router_mattermost._config import Config
+from channel_router_mattermost._cursor import Cursor
+from channel_router_mattermost._inbound import Bot
+from channel_router_mattermost._receiver import Receiver
+from channel_sdk import Attachment, Emit, FatalError, Host, InboundAttachment, Json, PermanentError, hookimpl
+
+
+class Mattermost:
+    _api: Api
+    _bot: Bot
+    _newest_post_at: int
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+
+    @hookimpl
+    async def start(self) -> None:
+        self._api = Api(self._config)
+        try:
+            me = await self._api.call("GET", "/users/me")
+            channels = await self._api.channels()
+        except PermanentError as error:
+            raise FatalError(
+                f"{error}: check that `url` is the site's address, without a team's name"
+            ) from None
+        self._bot = Bot(me["id"], me["username"])
+        self._newest_post_at = max((channel["last_post_at"] for channel in channels), default=0)
+        if not channels:
+            self._host.logger.warning(
+                "@%s is in no channel yet: add it to a team and a channel", me["username"]
+            )
+
+    @hookimpl
+    async def stop(self) -> None:
+        if hasattr(self, "_api"):
+            await self._api.close()
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        first_cursor = Cursor(history_end=self._newest_post_at)
+        await Receiver(self._api, self._bot, self._host, emit, first_cursor).run()
+
+    @hookimpl
+    async def send_message(self, chat_id: str, text: str, thread_id: str | None, idempotency_key: str) -> str:
+        return str((await self._post(chat_id, thread_id, idempotency_key, message=text))["id"])
+
+    @hookimpl
+    async def send_attachment(
+        self, chat_id: str, attachment: Attachment, thread_id: str | None, idempotency_key: str
+    ) -> str:
+        files = {"files": (attachment.filename, attachment.data, attachment.media_type)}
+        upload = await self._api.call("POST", "/files", data={"channel_id": checked_id(chat_id)}, files=files)
+        file_ids = [upload["file_infos"][0]["id"]]
+        post = await self._post(chat_id, thread_id, idempotency_key, message="", file_ids=file_ids)
+        if not post.get("file_ids"):
+            raise PermanentError("Mattermost made the post without its file: the server's log says why")
+        return str(post["id"])
+
+    @hookimpl
+    async def edit_message(self, message_id: str, text: str) -> None:
+        # With no `props` given, the post keeps `unsafe_links`.
+        await self._api.call("PUT", f"/posts/{checked_id(message_id)}/patch", json={"message": text})
+
+    @hookimpl
+    async def send_typing(self, chat_id: str, thread_id: str | None) -> None:
+        where = {"channel_id": checked_id(chat_id), "parent_id": thread_id or ""}
+        await self._api.call("POST", f"/users/{self._bot.id}/typing", json=where)
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        return await self._api.download(attachment.ref, max_bytes)
+
+    async def _post(self, chat_id: str, thread_id: str | None, idempotency_key: str, **content: Json) -> Json:
+        post = {
+            "channel_id": checked_id(chat_id),
+            "root_id": thread_id or "",
+            "pending_post_id": idempotency_key,
+            # Keeps the server from fetching the agent's links for previews.
+            "props": {"unsafe_links": "true"},
+        }
+        return await self._api.call("POST", "/posts", json=post | content)

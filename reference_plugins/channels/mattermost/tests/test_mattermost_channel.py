@@ -1,0 +1,262 @@
+"""The conformance kit, and what is particular to Mattermost, against the fake."""
+
+import json
+import logging
+
+import anyio
+import pytest
+from fake_mattermost import BOT, DM, GROUP, OTHER_BOT, SIDE, TEAM, TOKEN, USER
+from mattermost_driver import open_driver
+
+from channel_router_mattermost import Config
+from channel_sdk import Attachment, FatalError, PermanentError, Secret, TemporaryError
+from channel_sdk.testing import ChannelConformance, eventually
+
+RECEIVER = "channel_router_mattermost._receiver"
+
+
+def contents(bench):
+    return [message.content for message in bench.emitted]
+
+
+class TestMattermost(ChannelConformance):
+    plugin = "mattermost"
+    open_driver = staticmethod(open_driver)
+
+    async def test_a_dropped_socket_is_resumed_without_a_catch_up(self):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            await fake.post("before")
+            await bench.arrival("before")
+            connections = list(fake.connections)
+            await bench.driver.drop_link()
+            fake.requests.clear()
+            await fake.post("meanwhile")
+            await bench.arrival("meanwhile")
+            assert (list(fake.connections), fake.requests) == (connections, ["/users/me"])
+            assert contents(bench) == ["before", "meanwhile"]
+
+    @pytest.mark.parametrize("count", [3, 250], ids=["server restarted", "gap too long"])
+    async def test_posts_are_caught_up_on_in_order_where_resuming_fails(self, count):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            first = await bench.hear()
+            await bench.driver.drop_link()
+            if count == 3:
+                fake.connections.clear()
+            texts = [f"missed {number}." for number in range(count)]
+            for number, text in enumerate(texts):
+                await fake.post(text, SIDE if number % 10 == 1 else GROUP)
+            last = await bench.arrival(texts[-1])
+            assert contents(bench) == [first.content, *texts]
+            assert (last.sender_name, last.chat_name, last.is_group) == ("test.user", "Ops", True)
+
+    async def test_history_is_skipped_but_what_came_during_an_outage_is_not(self):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            history = await fake.post("history")
+            async with bench.serving():
+                pass
+            await fake.post("@clawia outage", root_id=history["id"])
+            async with bench.serving():
+                assert (await bench.arrival("outage")).mentions_bot
+            assert contents(bench) == ["@clawia outage"]
+
+    async def test_a_catch_up_finds_a_post_that_was_published_late_and_repeats_none(self):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            bench.host.advance(3600)
+            async with bench.serving():
+                old = await fake.post("old")
+                await fake.post("newer", create_at=old["create_at"] + 60_000)
+                await fake.publish("post_deleted", {"post": json.dumps(old)})
+                await eventually(lambda: bench.host.forgotten_messages, "the cursor to be stored")
+            bench.emitted.clear()
+            await fake.post("published late", create_at=old["create_at"] + 59_000)
+            await fake.post("newest", create_at=old["create_at"] + 61_000)
+            async with bench.serving():
+                await bench.arrival("newest")
+            assert contents(bench) == ["published late", "newest"]
+
+    async def test_a_post_that_is_dated_ahead_hides_no_gap(self):
+        async with self.bench() as bench:
+            async with bench.serving():
+                await bench.driver.fake.post("ahead", create_at=4_000_000_000_000)
+                await bench.hear()
+            await bench.driver.fake.post("missed")
+            async with bench.serving():
+                assert await bench.arrival("missed")
+
+    async def test_what_was_said_before_the_bot_joined_is_history(self):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            async with bench.serving():
+                pass
+            await fake.post("before", SIDE)
+            await fake.post("added", SIDE, type="system_add_to_channel", props={"addedUserId": BOT})
+            await fake.post("after", SIDE)
+            async with bench.serving():
+                await bench.arrival("after")
+            assert contents(bench) == ["after"]
+
+    async def test_a_catch_up_has_a_limit_and_says_so(self, monkeypatch, caplog):
+        monkeypatch.setattr(f"{RECEIVER}.PAGE_POSTS", 1)
+        async with self.bench() as bench:
+            async with bench.serving():
+                pass
+            for letter in "abcdefg":
+                await bench.driver.fake.post(letter)
+            async with bench.serving():
+                await bench.arrival("g")
+            assert contents(bench) == list("cdefg")
+            assert "last 5 posts only" in caplog.text
+
+    async def test_a_gap_in_the_sequence_is_filled(self):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            await bench.hear()
+            [connection] = fake.connections.values()
+            link, connection.link = connection.link, None
+            await fake.post("lost")
+            connection.link = link
+            await fake.post("next")
+            await bench.arrival("next")
+            assert contents(bench)[1:] == ["lost", "next"]
+
+    async def test_a_silent_socket_is_replaced(self, monkeypatch):
+        monkeypatch.setattr("channel_router_mattermost._api.PING_SECONDS", 0.1)
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            fake.answers_pings = False
+            async with bench.serving():
+                [silent] = fake.links
+                fake.answers_pings = True
+                await eventually(lambda: set(fake.links) - {silent}, "a new socket")
+                await bench.hear()
+
+    async def test_a_token_that_is_revoked_while_running_stops_the_channel(self, monkeypatch):
+        async def be_revoked(bench):
+            async with bench.serving():
+                bench.driver.fake.token = "another"
+                await anyio.sleep(self.patience)
+
+        monkeypatch.setattr(f"{RECEIVER}.IDLE_SECONDS", 0.05)
+        async with self.bench() as bench:
+            with pytest.raises(FatalError, match="`token`"):
+                await be_revoked(bench)
+
+    async def test_a_socket_that_keeps_failing_is_reported(self, monkeypatch):
+        monkeypatch.setattr(f"{RECEIVER}.MAX_FAILED_LINKS", 2)
+        async with self.bench() as bench:
+            bench.driver.fake.refuses_sockets = True
+            channel = self.create(bench.driver.settings)
+            async with channel.started():
+                with pytest.raises(TemporaryError, match=r"WebSocket keeps failing.*502"):
+                    await channel.call("run", emit=None)
+
+    async def test_a_bot_in_no_channel_starts_with_a_warning(self, caplog):
+        async with self.bench() as bench:
+            bench.driver.fake.channels.clear()
+            async with self.create(bench.driver.settings, bench.host).started():
+                assert "in no channel yet" in caplog.text
+                assert not await bench.host.storage.items()
+
+    async def test_the_handshake_is_logged_without_the_token(self, caplog):
+        caplog.set_level(logging.DEBUG)
+        async with self.running():
+            assert "Authorization: Bearer" in caplog.text
+        assert TOKEN not in repr([vars(record) for record in caplog.records])
+
+    async def test_only_the_bots_whole_name_is_a_mention(self):
+        expected = {
+            "@Clawia, go": "@Clawia",
+            "ask _@clawia_.": "@clawia",
+            "@clawia你好": "@clawia",
+            "@clawia_ci and @clawia": "@clawia",
+            "@clawia_ci @clawia.two @clawia-2 me@clawia": None,
+            "`@clawia`\n```\n@clawia\n```": None,
+            "@channel": None,
+        }
+        async with self.running() as bench:
+            for text in expected:
+                await bench.driver.fake.post(text)
+            await bench.arrival("@channel")
+            assert {message.content: message.mention_text for message in bench.emitted} == expected
+            assert all(message.mentions_bot == bool(message.mention_text) for message in bench.emitted)
+
+    @pytest.mark.parametrize("starter", [BOT, USER, OTHER_BOT])
+    async def test_a_reply_to_the_bots_post_is_a_mention(self, starter):
+        async with self.running() as bench:
+            root = await bench.driver.fake.post("root", user_id=starter)
+            await bench.driver.fake.post("reply", root_id=root["id"])
+            assert (await bench.arrival("reply")).mentions_bot == (starter == BOT)
+
+    async def test_a_webhook_does_not_pass_for_its_owner(self):
+        async with self.running() as bench:
+            await bench.driver.fake.post("deploy", props={"from_webhook": "true"})
+            message = await bench.arrival("deploy")
+            assert (message.sender_id, message.is_bot) == (f"webhook:{USER}", True)
+            assert message.metadata == {"workspace_id": TEAM}
+
+    async def test_a_group_message_is_no_dm(self):
+        async with self.running() as bench:
+            bench.driver.fake.channels[DM]["type"] = "G"
+            assert (await bench.hear("dm")).is_group
+
+    async def test_edits_notices_and_nonsense_are_passed_over(self, caplog):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            notice = await fake.post("@clawia joined", type="system_join_channel")
+            await fake.publish("post_edited", {"post": json.dumps(notice | {"type": ""})})
+            await fake.publish("posted", {"post": "{", "channel_type": "O"})
+            await fake.links[0].send_str("not JSON")
+            await fake.links[0].send_json({"status": "OK", "seq_reply": 1})
+            heard = await bench.hear()
+            await eventually(lambda: caplog.text.count("skipped an unreadable") == 2, "two warnings")
+            assert contents(bench) == [heard.content]
+
+    async def test_a_deleted_post_leaves_the_buffers(self):
+        async with self.running() as bench:
+            post = await bench.driver.fake.post("oops")
+            await bench.driver.fake.publish("post_deleted", {"post": json.dumps(post)})
+            assert await eventually(lambda: bench.host.forgotten_messages, "it") == [(GROUP, post["id"])]
+
+    async def test_a_repeated_send_posts_once_and_never_gets_previews(self):
+        async with self.running() as bench:
+            message = await bench.hear()
+            address = bench.address(message)
+            [message_id] = {await bench.call("send_message", **address, text="hi") for _ in range(2)}
+            await bench.send("edit_message", message, message_id=message_id, text="https://example.org")
+            [post] = bench.driver.fake.sent
+            assert post["props"]["unsafe_links"] == "true"
+
+    async def test_files_and_typing_go_to_the_thread(self):
+        async with self.running() as bench:
+            message, file = await bench.hear("thread"), Attachment("한 글.txt", "text/plain", b"out")
+            await bench.send("send_typing", message)
+            await bench.send("send_attachment", message, attachment=file)
+            [seen] = await bench.driver.seen(GROUP)
+            assert (seen.thread_id, seen.files) == (message.thread_id, [file])
+            assert bench.driver.fake.typing == [(GROUP, message.thread_id)]
+
+    async def test_refusals_say_what_to_change(self):
+        async with self.running() as bench:
+            fake, message = bench.driver.fake, await bench.hear()
+            assert "add the bot" in str(await bench.send_astray())
+            fake.max_message_length, fake.attaches_files = 4000, False
+            with pytest.raises(PermanentError, match=r"reply\.max_message_length"):
+                await bench.reply(message, "a" * 4001)
+            with pytest.raises(PermanentError, match="without its file"):
+                await bench.send("send_attachment", message, attachment=bench.driver.sample_file)
+            with pytest.raises(PermanentError, match="not a Mattermost id"):
+                await bench.send("edit_message", message, message_id="../users/me", text="hi")
+
+
+@pytest.mark.parametrize(
+    ("url", "token", "setting"),
+    [("chat.example.org", TOKEN, "url"), ("https://example.org", f"{TOKEN}\n", "token")],
+)
+def test_a_malformed_setting_is_named(url, token, setting):
+    with pytest.raises(ValueError, match=f"^{setting} must") as refusal:
+        Config(url, Secret(token))
+    assert TOKEN not in repr(refusal.value)
