@@ -1,6 +1,7 @@
 """Requests to the endpoint. Only this module imports `openai`, which is slow to import."""
 
 import json
+import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -24,11 +25,11 @@ class Endpoint:
         self._config, self._host = config, host
         # Whatever is left unsaid here, the library takes from the environment and sends to any host.
         key = config.api_key.reveal() if config.api_key else "none"
-        headers: Json = {
-            "Authorization": f"Bearer {key}",
-            "OpenAI-Organization": openai.omit,
-            "OpenAI-Project": openai.omit,
-        }
+        ambient = [
+            line.partition(":")[0].strip() for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").split("\n")
+        ]
+        headers: Json = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], openai.omit)
+        headers["Authorization"] = f"Bearer {key}"
         self._client = openai.AsyncOpenAI(
             base_url=config.base_url,
             api_key=key,

@@ -51,7 +51,9 @@ class Bucket:
 @attrs.define
 class RateLimiter:
     _config: Config
-    _buckets: OrderedDict[tuple[str, ...], Bucket] = attrs.field(factory=OrderedDict, init=False, repr=False)
+    _buckets: OrderedDict[tuple[str, str, str], Bucket] = attrs.field(
+        factory=OrderedDict, init=False, repr=False
+    )
 
     @hookimpl
     async def check_rate(self, message: ChannelMessage) -> Verdict:
@@ -62,7 +64,7 @@ class RateLimiter:
         limits.append(("channel", "", config.channel_burst, config.channel_per_minute))
 
         # A refused message spends nothing and adds no bucket, so it can neither drain nor evict another's.
-        paying: dict[tuple[str, ...], Bucket] = {}
+        paying: dict[tuple[str, str, str], Bucket] = {}
         for scope, name, burst, per_minute in limits:
             key = (message.channel_id, scope, name)
             if bucket := self._buckets.get(key):

@@ -34,6 +34,8 @@ _LABELLED_KEYS = (
     r"discord(?:app)?\.com/api/webhooks/\d++/\K[\w-]{60,}+",
     r"(?:aws_secret_access_key|AWS_SECRET_ACCESS_KEY)[\"' :=]{1,8}\K[A-Za-z0-9/+]{40,}+",
 )
+#: A key may go on past an escape or a style mark, and its start alone may look complete.
+_REST = r"(?:(?:\\[-_]|&#?\w{1,32};|(?u:\p{Default_Ignorable_Code_Point})|[*`~]++(?=[\w-]))[\w-]*+){0,256}+"
 _LABEL = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY = (
     rf"(?<!-)-{{5,}}+BEGIN {_LABEL}"
@@ -44,8 +46,8 @@ _PRIVATE_KEY = (
 # Underscores before a key are emphasis, and `\n` before it is a line break in quoted text.
 _ANY_KEY = "|".join(
     (
-        rf"(?<=^|[^A-Za-z0-9]|\\n)(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)})",
-        rf"(?<=(?:^|[^\w-]|\\n)_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)})",
+        rf"(?<=^|[^A-Za-z0-9]|\\n)(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)}){_REST}",
+        rf"(?<=(?:^|[^\w-]|\\n)_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)}){_REST}",
         _PRIVATE_KEY,
     )
 )

@@ -1,4 +1,4 @@
-"""Who has which role: the configuration's word, else the store's, from a cache that other processes expire."""
+"""Who has which role: the configuration says, else the store, through a cache that any process can expire."""
 
 import hashlib
 import json

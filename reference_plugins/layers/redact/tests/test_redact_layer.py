@@ -1,0 +1,177 @@
+import asyncio
+import html
+import re
+import string
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from channel_router_redact import create
+from channel_sdk import Allow, Stop
+from channel_sdk.testing import FakeHost, LayerConformance
+
+pytestmark = pytest.mark.anyio
+SECRET = "Zq7_pw-Zq9"
+PHRASE = "Zq one_two Zq three"
+
+
+def filler(length):
+    return ("Zq7" * length)[:length]
+
+
+# Put together here, so that no scanner takes this file for a leak.
+PRIVATE_KEY = "-----BEGIN RSA {0}-----\n{1}\n{1}\nZq==\n-----END RSA {0}-----".format(
+    "PRIVATE KEY", filler(64)
+)
+KEYS = {
+    "configured": SECRET,
+    "passphrase": PHRASE,
+    "openai": f"sk-{filler(48)}",
+    "openai project": f"sk-proj-{filler(30)}_{filler(30)}",
+    "anthropic": f"sk-ant-api03-{filler(40)}-{filler(40)}",
+    "aws": "AKIA" + filler(16).upper(),
+    "github": f"ghp_{filler(36)}",
+    "github fine-grained": f"github_pat_{filler(22)}_{filler(59)}",
+    "gitlab": f"glpat-{filler(20)}",
+    "slack": f"xoxb-1234567890-{filler(24)}",
+    "stripe": f"sk_live_{filler(24)}",
+    "google": f"AIza{filler(35)}",
+    "hugging face": f"hf_{filler(34)}",
+    "telegram": f"123456789:AA{filler(33)}",
+    "discord": f"M{filler(25)}.{filler(6)}.{filler(38)}",
+    "jwt": f"eyJ{filler(17)}.eyJ{filler(40)}.{filler(43)}",
+    "private key": PRIVATE_KEY,
+}
+each_key = pytest.mark.parametrize("key", KEYS.values(), ids=KEYS)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+class TestConformance(LayerConformance):
+    plugin = "redact"
+    samples = (f"Use {KEYS['github']} now", PRIVATE_KEY)
+
+
+def layer():
+    return create(FakeHost(secrets=[SECRET, PHRASE]))
+
+
+async def whole(text):
+    return (await layer().filter_response(text)).content or text
+
+
+async def partials(text):
+    redact = layer()
+    return [(await redact.filter_partial(text[:end])).content for end in range(len(text) + 1)]
+
+
+def rendered(markdown):
+    return html.unescape(re.sub("<.*?>", "", MarkdownIt().render(markdown)))
+
+
+@each_key
+@pytest.mark.parametrize("frame", ["Use {} now", "`{}`", "**{}**.", '{{"key":"{}"}}', "密钥是{}。", "_{}"])
+async def test_a_secret_is_replaced_and_the_rest_stays(key, frame):
+    assert await whole(frame.format(key)) == frame.format("[redacted]")
+
+
+@each_key
+async def test_a_stream_shows_only_what_the_whole_reply_will(key):
+    shown = await partials(f"Use {key} now.")
+    assert all("Use [redacted] now.".startswith(text) for text in shown)
+    assert shown[-1] == "Use [redacted] now."
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        r"Zq7\_pw\-Zq9",
+        "&#90;q7&lowbar;pw-Z&#x71;9",
+        "Zq7_**pw**-Zq9",
+        "Zq7_`pw`-Zq9",
+        "[Zq7_pw](https://example.org)-Zq9",
+        "Zq7_p\u200bw-Zq9",
+        rf"ghp\_{filler(36)}",
+        rf"sk-proj-{filler(30)}\_{filler(30)}",
+        f"sk-{filler(24)}&#90;{filler(23)}",
+        f"sk-{filler(24)}\u200b{filler(24)}",
+    ],
+)
+async def test_a_secret_that_rendering_would_reveal_is_replaced(written):
+    assert await whole(rf"a\_b &lt; {written} end") == r"a\_b &lt; [redacted] end"
+    assert not any("Zq" in rendered(text) for text in await partials(f"Use {written} now."))
+
+
+async def test_an_escaped_secret_of_several_words_takes_its_line():
+    assert await whole("First\nUse Zq one\\_two Zq three\nLast") == "First\n[redacted]\nLast"
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.data(), st.sampled_from([SECRET, PHRASE, KEYS["github"], KEYS["slack"]]))
+def test_no_mix_of_escapes_gets_through(data, key):
+    def spellings(c):
+        return [c, f"&#{ord(c)};", f"&#x{ord(c):x};", f"\\{c}" if c in string.punctuation else c]
+
+    written = "".join(data.draw(st.sampled_from(spellings(character))) for character in key)
+    assert key in rendered(written)
+    text = f"Use {written} now."
+    for shown in {asyncio.run(whole(text)), *asyncio.run(partials(text))}:
+        assert "Zq" not in rendered(shown)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        (f"```\n{PRIVATE_KEY[:80]}\n```\nDone", "```\n[redacted]```\nDone"),
+        (PRIVATE_KEY.replace("\n", "\\n") + '", "id": 1', '[redacted]", "id": 1'),
+        ("> " + PRIVATE_KEY.replace("\n", "\n> ") + "\n\nDone", "> [redacted]\n\nDone"),
+        (PRIVATE_KEY.replace("\n", "\nProc-Type: 4,ENCRYPTED\n\n", 1), "[redacted]"),
+        (f"aws_secret_access_key = {filler(40)}", "aws_secret_access_key = [redacted]"),
+        (
+            f"https://hooks.slack.com/services/T01/B02/{filler(24)}",
+            "https://hooks.slack.com/services/[redacted]",
+        ),
+    ],
+    ids=["cut short", "in JSON", "quoted", "encrypted", "labelled", "webhook"],
+)
+async def test_keys_in_their_usual_surroundings(text, left):
+    assert await whole(text) == left
+    assert not any("Zq" in shown for shown in await partials(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "commit 3f786850e387550fdab836ed7e6dc881de23001b, id 123e4567-e89b-12d3-a456-426614174000",
+        "https://example.org/build_log?a=1&amp;b=sk-learn-is-a-library-for-machine-learning",
+        "task-0123456789abcdef0123456789abcdef and disk_live_0123456789abcdef01",
+        "Keys start with `sk-`, `ghp_` or `-----BEGIN PRIVATE KEY-----`, and go on for long.",
+        f"-----BEGIN PUBLIC KEY-----\n{'Ab3' * 20}\n-----END PUBLIC KEY-----",
+        r"2 \* 3 &lt; 7, 한국어 👨‍👩‍👧",
+    ],
+)
+async def test_ordinary_text_stays(text):
+    assert await layer().filter_response(text) == Allow()
+
+
+@pytest.mark.parametrize("text", ["The first part", "你好，世界", "A list:\n- one\n- two\n"])
+async def test_a_stream_holds_back_nothing_that_is_plainly_harmless(text):
+    assert (await layer().filter_partial(text)).content == text
+
+
+async def test_a_secret_that_starts_another_is_held_until_it_is_clear():
+    redact = create(FakeHost(secrets=["open", "open-door-42"]))
+    assert (await redact.filter_partial("Say open-door")).content == "Say "
+
+
+async def test_an_end_that_never_clears_ends_the_streaming():
+    assert isinstance(await layer().filter_partial("Z" * 500), Stop)
+
+
+async def test_a_long_reply_is_searched_to_its_end():
+    assert await whole("word " * 5000 + SECRET) == "word " * 5000 + "[redacted]"
