@@ -1,0 +1,149 @@
+"""The channel's hooks: following the mailbox, and deciding who may be written to."""
+
+import anyio
+
+from channel_router_email._account import Account
+from channel_router_email._config import Config
+from channel_router_email._imap import Mailbox, open_mailbox
+from channel_router_email._mail import Route, compose, read_file, read_message
+from channel_router_email._screening import ADDRESS, Skipped
+from channel_router_email._smtp import submit
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    Backoff,
+    ChannelMessage,
+    Emit,
+    Host,
+    InboundAttachment,
+    Pacer,
+    PermanentError,
+    hookimpl,
+)
+
+#: Mails to one address in an hour: the last guard against a responder that does not say it is one.
+MAX_MAILS_AN_HOUR = 60
+#: Seconds for which a sender, and each of their threads, is remembered after their last mail.
+ROUTE_SECONDS = 90 * 24 * 3600
+#: The most seconds between two looks at the mailbox. Looking also finds out a link that has gone silent.
+LONGEST_WAIT = 60.0
+
+
+class EmailChannel:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._account = Account(config, host)
+        self._pacer = Pacer(MAX_MAILS_AN_HOUR, 3600)
+        self._cursor_key = f"cursor:{config.imap_host}:{self._account.username}:{config.mailbox}"
+        self._position_at_start = (0, 0)
+
+    @hookimpl
+    async def start(self) -> None:
+        async with open_mailbox(self._account) as mailbox:
+            self._position_at_start = await mailbox.look()
+        await submit(self._account, None)
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        storage = self._host.storage
+        validity, last = await storage.get(self._cursor_key) or self._position_at_start
+        await storage.set(self._cursor_key, [validity, last])
+        # IDLE can miss a mail that lands just as it begins, so waits start short and grow while all is quiet.
+        waits = Backoff(longest=LONGEST_WAIT)
+        async with open_mailbox(self._account) as mailbox:
+            while True:
+                current, newest = await mailbox.look()
+                if current != validity:
+                    self._host.logger.warning("The mailbox was renumbered: all that it holds counts as old")
+                elif newest > last:
+                    for uid in await mailbox.uids(last + 1, newest):
+                        await self._receive(mailbox, validity, uid, emit)
+                        await storage.set(self._cursor_key, [validity, uid])
+                else:
+                    await mailbox.wait(waits.next_delay())
+                    continue
+                validity, last = current, newest
+                await storage.set(self._cursor_key, [validity, last])
+                waits.reset()
+
+    async def _receive(self, mailbox: Mailbox, validity: int, uid: int, emit: Emit) -> None:
+        try:
+            fetched = await mailbox.fetch(validity, uid)
+            try:
+                message = await anyio.to_thread.run_sync(read_message, fetched, self._config)
+            except Skipped:
+                raise
+            except Exception as error:  # The standard parser fails in many ways on broken mail.
+                raise Skipped(f"it cannot be parsed ({type(error).__name__})") from None
+        except Skipped as reason:
+            self._host.logger.warning("Skipped mail %d: %s", uid, reason)
+            return
+        if self._host.allows(message.sender_id):
+            route, storage = message.metadata["route"], self._host.storage
+            await storage.set(_route_key(message.chat_id, None), {"to": route["to"]}, ttl=ROUTE_SECONDS)
+            await storage.set(_route_key(message.chat_id, message.thread_id), route, ttl=ROUTE_SECONDS)
+        await emit(message)
+
+    @hookimpl
+    async def send_message(
+        self,
+        chat_id: str,
+        text: str,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+    ) -> str:
+        return await self._send(await self._route(chat_id, thread_id, reply_to), text, idempotency_key)
+
+    @hookimpl
+    async def send_attachment(
+        self,
+        chat_id: str,
+        attachment: Attachment,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+    ) -> str:
+        return await self._send(await self._route(chat_id, thread_id, reply_to), attachment, idempotency_key)
+
+    async def _route(self, chat_id: str, thread_id: str | None, reply_to: ChannelMessage | None) -> Route:
+        if not ADDRESS.fullmatch(chat_id):
+            raise PermanentError("an email chat id is one bare ASCII address")
+        address = chat_id.lower()
+        if reply_to and reply_to.chat_id == address and "route" in reply_to.metadata:
+            return Route(**reply_to.metadata["route"])
+        for key in (_route_key(address, thread_id), _route_key(address, None)):
+            if route := await self._host.storage.get(key):
+                return Route(**route)
+        # An open channel allows any id, even the empty one. That is no leave to write to the whole world.
+        if self._host.allows(address) and not self._host.allows(""):
+            return Route(chat_id)
+        raise PermanentError(f"{address} has not written to the bot, and is not named in allow_from")
+
+    async def _send(self, route: Route, content: str | Attachment, key: str) -> str:
+        await self._pacer.wait(route.to.lower())
+        now = self._host.now()
+        mail = await anyio.to_thread.run_sync(compose, self._config.address, route, content, key, now)
+        await submit(self._account, mail)
+        return str(mail["Message-ID"])
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        ref = attachment.ref
+        async with open_mailbox(self._account) as mailbox:
+            validity, _ = await mailbox.look()
+            if validity != ref["validity"]:  # The UID may now be that of someone else's mail.
+                raise AttachmentRefused("the mailbox was renumbered since the mail came")
+            try:
+                fetched = await mailbox.fetch(validity, ref["uid"])
+            except Skipped as reason:
+                raise AttachmentRefused(f"the mail cannot be read: {reason}") from None
+        data = await anyio.to_thread.run_sync(read_file, fetched.data, ref["index"])
+        if len(data) > max_bytes:
+            raise AttachmentRefused(f"the file is larger than {max_bytes:,} bytes")
+        return data
+
+
+def _route_key(address: str, thread_id: str | None) -> str:
+    return f"route:{address} {thread_id or '':.300}"

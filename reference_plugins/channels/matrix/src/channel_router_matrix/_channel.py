@@ -1,0 +1,91 @@
+"""The channel's hooks."""
+
+import io
+from contextlib import suppress
+
+from channel_router_matrix._client import Client
+from channel_router_matrix._config import Config
+from channel_router_matrix._events import edit_content, file_content, text_content, thread_relation
+from channel_router_matrix._sync import Receiver
+from channel_sdk import (
+    Attachment,
+    ChannelMessage,
+    ChannelRouterError,
+    Emit,
+    Host,
+    InboundAttachment,
+    hookimpl,
+)
+
+#: Milliseconds that a typing notice lasts: twice the interval at which the router renews it.
+TYPING_MILLISECONDS = 8_000
+
+
+class MatrixChannel:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._client = Client(config)
+        self._receiver = Receiver(self._client, host)
+        self._typing_in: set[str] = set()
+
+    @hookimpl
+    async def start(self) -> None:
+        await self._client.log_in()
+        await self._receiver.load()
+
+    @hookimpl
+    async def stop(self) -> None:
+        await self._client.close()
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        await self._receiver.run(emit)
+
+    @hookimpl
+    async def send_message(
+        self,
+        chat_id: str,
+        text: str,
+        plain_text: str | None,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+    ) -> str:
+        if chat_id in self._typing_in:
+            self._typing_in.remove(chat_id)
+            with suppress(ChannelRouterError):  # The notice also runs out by itself.
+                await self._client.room_typing(chat_id, False)
+        content = text_content(text, plain_text) | thread_relation(thread_id, reply_to)
+        return await self._client.send_content(chat_id, content, idempotency_key)
+
+    @hookimpl
+    async def edit_message(self, chat_id: str, message_id: str, text: str, plain_text: str | None) -> None:
+        await self._client.send_content(chat_id, edit_content(message_id, text_content(text, plain_text)))
+
+    @hookimpl
+    async def send_typing(self, chat_id: str) -> None:
+        await self._client.room_typing(chat_id, True, TYPING_MILLISECONDS)
+        self._typing_in.add(chat_id)
+
+    @hookimpl
+    async def send_attachment(
+        self,
+        chat_id: str,
+        attachment: Attachment,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+    ) -> str:
+        encrypt = await self._client.is_encrypted(chat_id)
+        uploaded, keys = await self._client.upload(
+            io.BytesIO(attachment.data),
+            attachment.media_type,
+            filename=None if encrypt else attachment.filename,  # The homeserver can read this name.
+            encrypt=encrypt,
+            filesize=len(attachment.data),
+        )
+        content = file_content(attachment, uploaded.content_uri, keys) | thread_relation(thread_id, reply_to)
+        return await self._client.send_content(chat_id, content, idempotency_key)
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        return await self._client.download_file(attachment.ref, max_bytes)

@@ -1,0 +1,157 @@
+"""The content of `m.room.message` events, read and written. Senders write it, so no type in it is trusted."""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+import attrs
+
+from channel_sdk import Attachment, InboundAttachment, InboundMessage, Json
+
+#: Bytes of JSON that are left for the content of an event, once it is encrypted and signed.
+MAX_CONTENT_BYTES = 45_000
+#: Characters of an edit that are repeated for the few clients that cannot show edits.
+EDIT_FALLBACK_LENGTH = 100
+
+_FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
+_T = TypeVar("_T", str, list[Any], dict[str, Any])
+
+
+@attrs.frozen
+class Room:
+    """What reading a message needs to know of its room. `names` has the display names by user id."""
+
+    id: str
+    name: str | None
+    is_group: bool
+    own_id: str
+    names: Mapping[str, str | None]
+
+
+def _field(content: Mapping[str, Json], key: str, kind: type[_T]) -> _T:
+    value = content.get(key)
+    return value if isinstance(value, kind) else kind()
+
+
+def replied_to(content: Mapping[str, Json]) -> str | None:
+    """Return the event that this one answers. Every message of a thread names one, as a mere fallback."""
+    relation = _field(content, "m.relates_to", dict)
+    if relation.get("is_falling_back") is True:
+        return None
+    return _field(_field(relation, "m.in_reply_to", dict), "event_id", str) or None
+
+
+def read_message(event: Mapping[str, Json], room: Room) -> InboundMessage | None:
+    """Return the message, or None for an edit and for one with neither text nor a file."""
+    content, sender = event["content"], event["sender"]
+    relation = _field(content, "m.relates_to", dict)
+    if relation.get("rel_type") == "m.replace":
+        return None
+    text = _field(content, "body", str)
+    if "m.in_reply_to" in relation:
+        text = _without_quote(text)
+    attachments: tuple[InboundAttachment, ...] = ()
+    if content.get("msgtype") in _FILE_TYPES:
+        attachments = (_read_file(content),)
+        text = "" if text == attachments[0].filename else text
+    if not text and not attachments:
+        return None
+    mentioned = _mentions(content, text, room.own_id)
+    in_thread = relation.get("rel_type") == "m.thread"
+    # Another homeserver can claim any time.
+    is_local = sender.partition(":")[2] == room.own_id.partition(":")[2]
+    return InboundMessage(
+        id=event["event_id"],
+        chat_id=room.id,
+        chat_name=room.name,
+        thread_id=(_field(relation, "event_id", str) or None) if in_thread else None,
+        sender_id=sender,
+        sender_name=room.names.get(sender),
+        content=text,
+        attachments=attachments,
+        timestamp=datetime.fromtimestamp(event["origin_server_ts"] / 1000, UTC) if is_local else None,
+        is_group=room.is_group,
+        is_from_me=sender == room.own_id,
+        is_bot=content.get("msgtype") == "m.notice",
+        mentions_bot=mentioned,
+        mention_text=_mention_text(text, room) if mentioned else None,
+    )
+
+
+def _without_quote(body: str) -> str:
+    """Older clients open a reply with the parent's text, which would be credited to the wrong sender."""
+    if not body.startswith(("> <@", "> * <@")):
+        return body
+    return "\n".join(itertools.dropwhile(lambda line: line.startswith(">"), body.split("\n"))).lstrip("\n")
+
+
+def _mentions(content: Mapping[str, Json], text: str, user_id: str) -> bool:
+    if "m.mentions" in content:
+        return user_id in _field(_field(content, "m.mentions", dict), "user_ids", list)
+    html = _field(content, "formatted_body", str).rpartition("</mx-reply>")[2]
+    return re.search(rf"{re.escape(user_id)}(?![.:-]?\w)", f"{text} {unquote(html)}") is not None
+
+
+def _mention_text(text: str, room: Room) -> str | None:
+    """In `body`, clients write a mention as the display name or the id, often with a colon after it."""
+    for name in filter(None, (room.own_id, room.names.get(room.own_id))):
+        if found := re.search(rf"(?<!\w)@?{re.escape(name)}(?!\w):?", text):
+            return found[0]
+    return None
+
+
+def _read_file(content: Mapping[str, Json]) -> InboundAttachment:
+    info = _field(content, "info", dict)
+    size = info.get("size")
+    return InboundAttachment(
+        filename=_field(content, "filename", str) or _field(content, "body", str) or "file",
+        media_type=_field(info, "mimetype", str) or "application/octet-stream",
+        size=size if isinstance(size, int) else None,
+        ref=_field(content, "file", dict) or {"url": _field(content, "url", str)},
+    )
+
+
+def text_content(html: str, plain_text: str | None) -> dict[str, Json]:
+    """A notice, which other bots do not answer. An empty `m.mentions` stops every kind of ping."""
+    plain = {"msgtype": "m.notice", "body": plain_text or html, "m.mentions": {}}
+    formatted = {**plain, "format": "org.matrix.custom.html", "formatted_body": html}
+    return formatted if len(json.dumps(formatted)) <= MAX_CONTENT_BYTES else plain
+
+
+def edit_content(event_id: str, new_content: Mapping[str, Json]) -> dict[str, Json]:
+    return {
+        "msgtype": "m.notice",
+        "body": f"* {new_content['body'][:EDIT_FALLBACK_LENGTH]}",
+        "m.mentions": {},
+        "m.new_content": new_content,
+        "m.relates_to": {"rel_type": "m.replace", "event_id": event_id},
+    }
+
+
+def file_content(attachment: Attachment, url: str, keys: Mapping[str, Json] | None) -> dict[str, Json]:
+    msgtype = f"m.{attachment.media_type.partition('/')[0]}"
+    return {
+        "msgtype": msgtype if msgtype in _FILE_TYPES else "m.file",
+        "body": attachment.filename,
+        "filename": attachment.filename,
+        "info": {"mimetype": attachment.media_type, "size": len(attachment.data)},
+        "m.mentions": {},
+        **({"file": {**keys, "url": url}} if keys else {"url": url}),
+    }
+
+
+def thread_relation(thread_id: str | None, reply_to: InboundMessage | None) -> dict[str, Json]:
+    if thread_id is None:
+        return {}
+    return {
+        "m.relates_to": {
+            "rel_type": "m.thread",
+            "event_id": thread_id,
+            "is_falling_back": True,
+            "m.in_reply_to": {"event_id": (reply_to and reply_to.id) or thread_id},
+        }
+    }

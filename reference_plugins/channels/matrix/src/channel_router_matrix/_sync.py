@@ -1,0 +1,172 @@
+"""Receiving: the sync loop, its cursor and gaps, invitations, and keys that come late."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import anyio
+import attrs
+import nio  # type: ignore[import-untyped]
+
+from channel_router_matrix._client import Client
+from channel_router_matrix._events import Room, read_message, replied_to
+from channel_sdk import Backoff, Emit, Host, PermanentError, TemporaryError
+
+#: Milliseconds that the homeserver holds a sync open. nio gives up on a silent link 15 seconds later.
+POLL_MILLISECONDS = 30_000
+#: Events in one page of a room's timeline.
+PAGE_SIZE = 50
+#: Events of one room that are caught up on after an outage. They are held in memory, and the newest win.
+MAX_GAP_EVENTS = 10_000
+#: Seconds for which joining is tried again. Each try can hold up the loop.
+INVITATION_SECONDS = 600
+#: Messages that wait for one room key, and for how many seconds. Clients change the key after 100.
+MAX_LOCKED_EVENTS = 100
+LOCKED_SECONDS = 24 * 3600
+
+_FILTER = {
+    "presence": {"types": []},
+    "account_data": {"types": []},
+    "room": {"timeline": {"limit": PAGE_SIZE}, "ephemeral": {"types": []}, "account_data": {"types": []}},
+}
+
+
+@attrs.define
+class Receiver:
+    _client: Client
+    _host: Host
+    #: None until the first batch ever has been handled. The messages of that one are history.
+    _since: str | None = attrs.field(default=None, init=False)
+    #: Fetched and not yet handled.
+    _batch: nio.SyncResponse | None = attrs.field(default=None, init=False, repr=False)
+
+    @property
+    def _cursor_key(self) -> str:
+        return f"since:{self._client.user_id}"
+
+    async def load(self) -> None:
+        """Learn the rooms' state, which sending needs. The messages that come with it wait for `run`."""
+        self._since = await self._host.storage.get(self._cursor_key)
+        self._batch = await self._client.sync(0, _FILTER, self._since, full_state=True)
+
+    async def run(self, emit: Emit) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                self._batch = self._batch or await self._client.sync(POLL_MILLISECONDS, _FILTER, self._since)
+                await self._handle(self._batch, emit)
+                self._batch = None
+                backoff.reset()
+            except TemporaryError as error:
+                self._host.logger.warning("Sync failed, and will be tried again: %s", error)
+                await anyio.sleep(error.retry_after or backoff.next_delay())
+
+    async def _handle(self, batch: nio.SyncResponse, emit: Emit) -> None:
+        await self._client.tend_keys(batch)
+        for event in batch.to_device_events:
+            if isinstance(event, nio.RoomKeyEvent):
+                await self._unlock(event, emit)
+        if self._since is not None:
+            for room_id, update in batch.rooms.join.items():
+                await self._deliver(room_id, await self._new_events(room_id, update.timeline), emit)
+        for room_id in batch.rooms.leave:
+            self._client.rooms.pop(room_id, None)
+        await self._answer_invitations(list(batch.rooms.invite))
+        if batch.next_batch != self._since:
+            await self._host.storage.set(self._cursor_key, batch.next_batch)
+            self._since = batch.next_batch
+
+    async def _new_events(self, room_id: str, timeline: nio.Timeline) -> list[nio.Event]:
+        """Return all that happened since the cursor, or since the bot joined if that is later."""
+        page, newest_first = timeline.events[::-1], list[nio.Event]()
+        token = timeline.prev_batch if timeline.limited else None
+        while True:
+            for event in page:
+                if self._is_own_join(event):
+                    return newest_first[::-1]
+                newest_first.append(event)
+            if token is None:
+                return newest_first[::-1]
+            try:
+                if len(newest_first) >= MAX_GAP_EVENTS:
+                    raise PermanentError(f"there are more than {MAX_GAP_EVENTS:,}")
+                earlier = await self._client.room_messages(room_id, token, self._since, limit=PAGE_SIZE)
+            except PermanentError as error:
+                self._host.logger.warning("Older missed events of %s are skipped: %s", room_id, error)
+                return newest_first[::-1]
+            page, token = earlier.chunk, (earlier.end if earlier.end != token else None)
+
+    def _is_own_join(self, event: nio.Event) -> bool:
+        return (
+            isinstance(event, nio.RoomMemberEvent)
+            and not event.decrypted  # The homeserver has not checked what is inside an encrypted event.
+            and event.state_key == self._client.user_id
+            and event.membership == "join" != event.prev_membership
+        )
+
+    async def _deliver(self, room_id: str, events: Sequence[nio.Event], emit: Emit) -> None:
+        state = self._client.rooms.get(room_id)
+        if state is None or not events:
+            return
+        names = {user_id: user.display_name for user_id, user in state.users.items()}
+        room = Room(room_id, state.named_room_name(), state.member_count > 2, self._client.user_id, names)
+        for event in events:
+            if isinstance(event, nio.RoomMessage | nio.RoomEncryptedMedia):
+                await self._emit_message(event, room, emit)
+            elif isinstance(event, nio.MegolmEvent):
+                await self._wait_for_key(room_id, event)
+            elif isinstance(event, nio.RedactionEvent) and not event.decrypted:
+                await self._host.forget_message(room_id, event.redacts)
+            elif isinstance(event, nio.BadEvent | nio.UnknownBadEvent | nio.UnknownEncryptedEvent):
+                self._host.logger.warning("Skipped a malformed event in %s", room_id)
+
+    async def _emit_message(self, event: nio.Event, room: Room, emit: Emit) -> None:
+        message = read_message(event.source, room)
+        if message is None:
+            return
+        if not message.mentions_bot and (parent_id := replied_to(event.source["content"])):
+            with suppress(PermanentError):
+                parent = (await self._client.room_get_event(room.id, parent_id)).event
+                message = attrs.evolve(message, mentions_bot=parent.source.get("sender") == room.own_id)
+        await emit(message)
+
+    async def _wait_for_key(self, room_id: str, event: nio.MegolmEvent) -> None:
+        self._host.logger.warning("No key yet for %s from %s in %s", event.event_id, event.sender, room_id)
+        key = _locked_key(room_id, event.session_id)
+        waiting = await self._host.storage.get(key) or []
+        if len(waiting) < MAX_LOCKED_EVENTS and event.event_id not in waiting:
+            await self._host.storage.set(key, [*waiting, event.event_id], ttl=LOCKED_SECONDS)
+
+    async def _unlock(self, room_key: nio.RoomKeyEvent, emit: Emit) -> None:
+        """Between homeservers, a key can arrive after the messages that it opens."""
+        key = _locked_key(room_key.room_id, room_key.session_id)
+        if waiting := await self._host.storage.get(key):
+            for event_id in waiting:
+                with suppress(PermanentError):
+                    found = await self._client.room_get_event(room_key.room_id, event_id)
+                    await self._deliver(room_key.room_id, [found.event], emit)
+            await self._host.storage.delete(key)
+
+    async def _answer_invitations(self, room_ids: Sequence[str]) -> None:
+        storage, logger = self._host.storage, self._host.logger
+        for room_id in room_ids:
+            if room := self._client.invited_rooms.get(room_id):
+                await storage.set(f"invitation:{room_id}", room.inviter, ttl=INVITATION_SECONDS)
+                del self._client.invited_rooms[room_id]
+        for key, inviter in (await storage.items("invitation:")).items():
+            room_id = key.partition(":")[2]
+            try:
+                if inviter and self._host.allows(inviter):
+                    await self._client.join(room_id)
+                    logger.info("Joined %s, invited by %s", room_id, inviter)
+                else:
+                    await self._client.room_leave(room_id)
+                    logger.warning("Declined an invitation to %s: %s is not in allow_from", room_id, inviter)
+            except (TemporaryError, PermanentError) as error:
+                logger.warning("Could not answer the invitation to %s: %s", room_id, error)
+                if isinstance(error, TemporaryError):
+                    continue
+            await storage.delete(key)
+
+
+def _locked_key(room_id: str, session_id: str) -> str:
+    return f"locked:{room_id:.255}:{session_id:.64}"  # The sender chooses the lengths.
