@@ -38,7 +38,7 @@ class Pacer:
     time-out: `wait` raises `TemporaryError` with the time to come back.
     """
 
-    count: int
+    count: int = attrs.field(validator=attrs.validators.gt(0))
     period: float
     max_wait: float = 15.0
     _starts: OrderedDict[Hashable, deque[float]] = attrs.field(factory=OrderedDict, init=False, repr=False)

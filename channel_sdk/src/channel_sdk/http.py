@@ -27,6 +27,9 @@ def network_errors(platform: str) -> Iterator[None]:
     """Turn a request that got no answer into a `TemporaryError`."""
     try:
         yield
+    except httpx2.LocalProtocolError:
+        # Its text quotes the header, which is most often a token with a stray line break.
+        raise TemporaryError(f"{platform} could not be reached (a token or header is malformed)") from None
     except httpx2.RequestError as error:
         cause = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
         raise TemporaryError(f"{platform} could not be reached ({cause})") from None
@@ -35,11 +38,9 @@ def network_errors(platform: str) -> Iterator[None]:
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """Return the seconds that a `Retry-After` header asks for, whether it gives a number or a date."""
     value = headers.get("Retry-After", "")
-    if date := parsedate_tz(value):
-        return max(0.0, mktime_tz(date) - time.time())
     try:
-        seconds = float(value)
-    except ValueError:
+        seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(value)) else float(value)
+    except (ValueError, OverflowError):
         return None
     return max(0.0, seconds) if math.isfinite(seconds) else None
 

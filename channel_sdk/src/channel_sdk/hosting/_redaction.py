@@ -1,13 +1,14 @@
 """Keeping configured secrets out of text."""
 
 import dataclasses
+import json
 import logging
 import re
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import attrs
 
@@ -38,8 +39,20 @@ def find_secrets(config: object) -> Iterator[str]:
         yield from find_secrets(part)
 
 
+def _spell(secret: str) -> tuple[str, ...]:
+    raw = secret.encode(errors="replace")
+    return (
+        secret,
+        quote(raw),
+        quote(raw, safe=""),
+        quote_plus(raw),
+        repr(secret)[1:-1],
+        json.dumps(secret)[1:-1],
+    )
+
+
 class Redactor:
-    """Knows secrets, as written and as they appear in a URL or a repr."""
+    """Knows secrets, as written and as they appear in a URL, a form, a repr or JSON."""
 
     def __init__(self) -> None:
         self._configured: set[str] = set()
@@ -51,11 +64,7 @@ class Redactor:
         if len(secret) < SHORTEST_SECRET or secret in self._configured or secret in self._obtained:
             return
         (self._configured.add if configured else self._obtained.append)(secret)
-        spellings = {
-            spelling
-            for known in (*self._configured, *self._obtained)
-            for spelling in (known, quote(known, safe="", errors="replace"), repr(known)[1:-1])
-        }
+        spellings = {each for known in (*self._configured, *self._obtained) for each in _spell(known)}
         # Longest first, so that a secret which starts with another is hidden whole.
         self._spellings = sorted(spellings, key=len, reverse=True)
         self._pattern = None

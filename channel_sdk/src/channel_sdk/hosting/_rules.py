@@ -1,6 +1,7 @@
 """The parts of the contract that a signature cannot express."""
 
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from types import MappingProxyType
 
@@ -76,8 +77,16 @@ def message_fault(message: object) -> str | None:
     time = message.timestamp
     if time is not None and not (isinstance(time, datetime) and time.tzinfo and 1 < time.year < 9999):
         return "timestamp must be a datetime with a time zone"
-    if message.attachments and not _is_list_of(message.attachments, InboundAttachment):
+    return _extras_fault(message)
+
+
+def _extras_fault(message: InboundMessage) -> str | None:
+    if not _is_list_of(message.attachments, InboundAttachment):
         return "attachments must be a tuple of InboundAttachment"
+    if not all(_is_list_of((file.filename, file.media_type), str) for file in message.attachments):
+        return "an attachment's filename and media_type must be text"
+    if not isinstance(message.metadata, Mapping):
+        return "metadata must be a mapping"
     if message.metadata or message.attachments:
         try:
             json.dumps([dict(message.metadata), [(file.size, file.ref) for file in message.attachments]])
