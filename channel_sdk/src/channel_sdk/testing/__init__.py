@@ -7,6 +7,7 @@ from channel_sdk.testing._driver import FEATURES, Driver, Place, Said, Seen, Spe
 from channel_sdk.testing._fakes import FakeHost, FakeTurn, make_message
 from channel_sdk.testing._suite import BrokenPromise
 from channel_sdk.testing._waiting import eventually
+from channel_sdk.testing.store import StoreConformance
 
 __all__ = [
     "FEATURES",
@@ -22,6 +23,7 @@ __all__ = [
     "Said",
     "Seen",
     "Speaker",
+    "StoreConformance",
     "WebhookDriver",
     "eventually",
     "make_message",

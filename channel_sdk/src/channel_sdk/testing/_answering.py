@@ -116,8 +116,7 @@ class AnsweringChecks(Conformance):
 
     async def _interrupt(self, instance: Instance, message: ChannelMessage, delay: float) -> None:
         call = Background(lambda: self._ask(instance, message))
-        with anyio.move_on_after(delay):
-            await call.finish()
+        await anyio.sleep(delay)
         await call.cancel(self.patience, "the call")
 
     @check

@@ -11,7 +11,7 @@ from channel_sdk.testing._webhooks import WebhookChecks
 
 
 class ChannelConformance(WebhookChecks, SendingChecks, ReceivingChecks):
-    """Subclass this, set `plugin` to the entry point's name, and `open_driver = staticmethod(open_driver)`."""
+    """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`."""
 
     @check
     async def test_wrong_credentials_are_fatal(self) -> None:

@@ -28,7 +28,7 @@ MAX_VALUE_BYTES = 1_000_000
 
 def make_message(content: str = "hello", **fields: Any) -> ChannelMessage:
     """Return a DM with a fresh id that arrived just now. Any field of `ChannelMessage` can be given."""
-    defaults = {
+    defaults: dict[str, Any] = {
         "id": uuid.uuid4().hex,
         "chat_id": "chat",
         "sender_id": "sender",

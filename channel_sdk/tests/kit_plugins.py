@@ -1,0 +1,202 @@
+"""Plugins that keep every promise. Each faulty plugin is one of these with a single change."""
+
+import hashlib
+import hmac
+import json
+from types import SimpleNamespace
+
+import aiohttp
+import anyio
+import attrs
+from kit_platform import MAX_BYTES, PagerWebhookDriver, open_driver
+
+from channel_sdk import (
+    AgentManifest,
+    Allow,
+    AttachmentRefused,
+    ChannelManifest,
+    FatalError,
+    InboundAttachment,
+    InboundMessage,
+    LayerManifest,
+    PermanentError,
+    Secret,
+    Stop,
+    TemporaryError,
+    WebhookResponse,
+    hookimpl,
+)
+from channel_sdk.testing import AgentConformance, ChannelConformance, LayerConformance
+
+
+@attrs.frozen
+class Config:
+    token: Secret
+    url: str = ""
+
+
+class Plugin:
+    def __init__(self, config, host):
+        self.config = config
+        self.host = host
+
+    @classmethod
+    def module(cls):
+        return SimpleNamespace(
+            manifest=hookimpl(lambda: cls.declared), create=hookimpl(lambda config, host: cls(config, host))
+        )
+
+
+class Pager(Plugin):
+    declared = ChannelManifest(1, Config, max_message_length=MAX_BYTES, length_unit="utf8")
+
+    @hookimpl
+    async def start(self):
+        self.http = aiohttp.ClientSession(
+            self.config.url, headers={"Authorization": self.config.token.reveal()}
+        )
+        self.me = await self.request("me")
+
+    @hookimpl
+    async def stop(self):
+        await self.http.close()
+
+    async def request(self, method, **body):
+        async with self.http.post(f"/{method}", json=body) as response:
+            if not response.ok:
+                raise self.error(response)
+            return await response.json()
+
+    def error(self, response):
+        if response.status == 429:
+            return TemporaryError("too fast", float(response.headers["Retry-After"]))
+        return (FatalError if response.status == 401 else PermanentError)(f"HTTP {response.status}")
+
+    def parse(self, event):
+        mentioned = event["text"].startswith("@pager ")
+        return InboundMessage(
+            id=event["id"],
+            chat_id=event["chat"],
+            thread_id=event["thread"],
+            sender_id=event["user"],
+            content=event["text"],
+            is_group=event["chat"] == "room",
+            is_from_me=event["user"] == self.me,
+            is_bot=event["user"] == "robot",
+            mentions_bot=mentioned,
+            mention_text="@pager" if mentioned else None,
+            attachments=(InboundAttachment("file", "x/y", ref=event["id"]),) if event["has_file"] else (),
+        )
+
+    async def post(self, **body):
+        return await self.request("post", **{"pings": False, **body})
+
+    @hookimpl
+    async def send_message(self, chat_id, text, thread_id):
+        return await self.post(chat=chat_id, thread=thread_id, text=text)
+
+    @hookimpl
+    async def edit_message(self, chat_id, message_id, text, thread_id):
+        await self.post(chat=chat_id, thread=thread_id, text=text, id=message_id)
+
+    @hookimpl
+    async def send_attachment(self, chat_id, attachment, thread_id):
+        return await self.post(chat=chat_id, thread=thread_id, file=attachment.data.hex())
+
+    @hookimpl
+    async def send_typing(self, chat_id):
+        await self.request("typing")
+
+    @hookimpl
+    async def fetch_attachment(self, attachment, max_bytes):
+        data = bytes.fromhex(await self.request("download", file=attachment.ref))
+        if len(data) > max_bytes:
+            raise AttachmentRefused("too large")
+        return data
+
+
+class SocketPager(Pager):
+    @hookimpl
+    async def run(self, emit):
+        await self.listen(emit)
+        raise TemporaryError("the link dropped")
+
+    async def listen(self, emit):
+        async with self.http.ws_connect("/events") as link:
+            async for frame in link:
+                await self.take(frame.json(), link, emit)
+
+    async def take(self, event, link, emit):
+        await emit(self.parse(event))
+        await link.send_str(event["id"])
+
+
+class WebhookPager(Pager):
+    @hookimpl
+    async def handle_webhook(self, request, emit):
+        if not self.is_genuine(request.headers.get("x-signature", ""), request.body):
+            return WebhookResponse(401)
+        await self.take(json.loads(request.body), emit)
+        return WebhookResponse()
+
+    def is_genuine(self, signature, body):
+        expected = hmac.new(self.config.token.reveal().encode(), body, hashlib.sha256).hexdigest()
+        return hmac.compare_digest(signature.encode(), expected.encode())
+
+    async def take(self, events, emit):
+        for event in events:
+            await emit(self.parse(event))
+
+
+class Thinker(Plugin):
+    async def think(self, text):
+        await anyio.lowlevel.checkpoint()
+        return text.strip()
+
+
+class Layer(Thinker):
+    declared = LayerManifest(1, Config)
+
+    @hookimpl
+    async def sanitize(self, message):
+        return Allow(content=await self.think(message.content))
+
+    @hookimpl
+    async def review(self, message):
+        return Stop("forbidden word") if "forbidden" in message.content else Allow()
+
+    @hookimpl
+    async def ask_confirmation(self, question, post):
+        await post(question)
+        return False
+
+
+class Agent(Thinker):
+    declared = AgentManifest(1, Config)
+
+    @hookimpl
+    async def respond(self, turn):
+        return await self.think(turn.prompt)
+
+
+class SocketSuite(ChannelConformance):
+    plugin = SocketPager.module()
+    open_driver = staticmethod(open_driver)
+
+
+class WebhookSuite(ChannelConformance):
+    plugin = WebhookPager.module()
+
+    def open_driver(self):
+        return open_driver(PagerWebhookDriver)
+
+
+class LayerSuite(LayerConformance):
+    plugin = Layer.module()
+    settings = {"token": "layer-token-1234"}  # noqa: RUF012
+    samples = ("a forbidden word",)
+
+
+class AgentSuite(AgentConformance):
+    plugin = Agent.module()
+    settings = {"token": "agent-token-1234"}  # noqa: RUF012
