@@ -89,4 +89,5 @@ class SqliteStore:
     async def prune(self, now: float) -> None:
         while await self._worker.call(lambda: self._database.prune_some(now)):
             pass
+        await self._worker.call(self._database.rewrite_jobs)
         await self._worker.call(self._database.empty_log)

@@ -14,6 +14,8 @@ from router_core.stores.sqlite._writes import TRIGGERS, Write, apply_writes
 
 #: Rows of each table that one step of pruning deletes, so that commits get their turn in between.
 PRUNE_STEP = 500
+#: Bytes of waiting jobs up to which they are rewritten. More would hold up commits for too long.
+MAX_REWRITTEN_BYTES = 8_000_000
 
 _PASSING_CAUSES = {
     sqlite3.SQLITE_BUSY: "is locked by another program",
@@ -36,6 +38,7 @@ class Database:
         self._path = path
         self._max_records = max_records
         self._is_serving = False
+        self._rewritten_at: tuple[int, int] | None = None
         self._opened = ExitStack()
 
     def open(self) -> None:
@@ -44,6 +47,7 @@ class Database:
         self._connection = open_store(self._path)
         self._opened.callback(self._connection.close)
         self._connection.executescript(TRIGGERS)
+        self._connection.execute("CREATE TEMP TABLE kept AS SELECT * FROM jobs WHERE FALSE")
 
     def close(self) -> None:
         self._opened.close()
@@ -110,15 +114,32 @@ class Database:
             ("records", "position", "position <= (SELECT max(position) FROM records) - ?", self._max_records),
             ("plugin_values", "rowid", "expires_at <= ?", now),
         ]
+        deleted = []
         with transaction(self._connection):
-            deleted = [
-                self._connection.execute(
-                    f"DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} WHERE {condition} LIMIT ?)",
-                    [bound, PRUNE_STEP],
-                ).rowcount
-                for table, key, condition, bound in outdated
-            ]
+            for table, key, condition, bound in outdated:
+                doomed = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {PRUNE_STEP}"
+                cursor = self._connection.execute(f"DELETE FROM {table} WHERE {key} IN ({doomed})", [bound])
+                deleted.append(cursor.rowcount)
         return PRUNE_STEP in deleted
+
+    def rewrite_jobs(self) -> None:
+        """Move the waiting jobs to clean pages, if anything has been written since the last time.
+
+        `secure_delete` wipes a row where it lies, but not the stale copy that SQLite can leave behind when it
+        balances pages. It does wipe a page that is freed.
+        """
+        execute = self._connection.execute
+        with transaction(self._connection):
+            (others_writes,) = execute("PRAGMA data_version").fetchone()
+            if self._rewritten_at == (self._connection.total_changes, others_writes):
+                return
+            (size,) = execute("SELECT total(length(body)) + total(length(data)) FROM jobs").fetchone()
+            if size <= MAX_REWRITTEN_BYTES:
+                execute("INSERT INTO kept SELECT * FROM jobs")
+                execute("DELETE FROM jobs")
+                execute("INSERT INTO jobs SELECT * FROM kept ORDER BY position")
+                execute("DELETE FROM kept")
+        self._rewritten_at = (self._connection.total_changes, others_writes)
 
     def empty_log(self) -> None:
         """Truncate the write-ahead log, whose old pages still hold deleted text.

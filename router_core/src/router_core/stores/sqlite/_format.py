@@ -37,6 +37,8 @@ MIGRATIONS = (
 def open_store(path: Path) -> sqlite3.Connection:
     """Open or create a store of the newest format. A file that is refused is left as it was."""
     _create_private(path)
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     if not os.access(path, os.R_OK | os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only, or another user's")
     # Closing a connection that can write would fold a leftover log into the file.

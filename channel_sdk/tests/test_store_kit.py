@@ -1,0 +1,186 @@
+"""Each check of the store suite passes a sound store, and catches one with the fault that it is about."""
+
+import itertools
+from collections import defaultdict
+from types import SimpleNamespace
+
+import anyio
+import anyio.lowlevel
+import attrs
+import pytest
+
+from channel_sdk import FatalError, Holdings, HoldLost, StoreManifest, hookimpl
+from channel_sdk.testing import BrokenPromise
+from channel_sdk.testing.store import StoreConformance
+
+pytestmark = pytest.mark.anyio
+
+FAULTS = {
+    "new epoch each time": "test_keeps_an_epoch_while_it_holds",
+    "sorts by id": "test_keeps_jobs_in_order_by_channel",
+    "update drops data": "test_updates_and_removes_jobs",
+    "empty data becomes None": "test_keeps_any_content",
+    "records a duplicate": "test_stores_nothing_twice",
+    "window of a week": "test_remembers_for_eight_days",
+    "overtakes": "test_commits_in_the_order_of_the_calls",
+    "suspends halfway": "test_a_cancelled_commit_is_whole_or_nothing",
+    "no fence": "test_fences_an_old_epoch",
+    "stays posted": "test_hands_posted_jobs_over_once",
+    "keeps the oldest records": "test_bounds_the_record",
+    "prefix ignores case": "test_keeps_values_by_space_and_key",
+    "expires late": "test_lets_values_expire",
+    "forgets keys at stop": "test_survives_a_restart",
+    "locks in start": "test_serves_a_verb_beside_the_router",
+    "no lock": "test_never_gives_a_channel_to_two",
+}
+
+
+@attrs.define
+class Disk:
+    jobs: dict = attrs.Factory(lambda: defaultdict(dict))
+    posted: dict = attrs.Factory(lambda: defaultdict(set))
+    seen: dict = attrs.Factory(dict)
+    records: list = attrs.Factory(list)
+    values: dict = attrs.Factory(dict)
+    owner: object = None
+
+
+class Store:
+    """A sound store, but for its one fault."""
+
+    def __init__(self, disk, fault):
+        self.disk, self.fault = disk, fault
+        self.epochs, self.counter = {}, itertools.count()
+
+    def fence(self, channel_id, epoch):
+        if epoch not in (None, self.epochs.get(channel_id)) and self.fault != "no fence":
+            raise HoldLost(channel_id)
+
+    def lock(self):
+        if self.disk.owner not in (None, self) and self.fault != "no lock":
+            raise FatalError("in use")
+        self.disk.owner = self
+
+    def live(self, space, now):
+        now -= self.fault == "expires late"
+        values = self.disk.values.items()
+        return {k: v for (s, k), (v, end) in values if s == space and v is not None and now < (end or 1e99)}
+
+    @hookimpl
+    async def start(self):
+        if self.fault == "locks in start":
+            self.lock()
+
+    @hookimpl
+    async def stop(self):
+        if self.disk.owner is self:
+            self.disk.owner = None
+        if self.fault == "forgets keys at stop":
+            self.disk.seen.clear()
+
+    @hookimpl
+    async def hold(self, channel_ids):
+        self.lock()
+        for name in channel_ids:
+            if name not in self.epochs or self.fault == "new epoch each time":
+                self.epochs[name] = next(self.counter)
+        return Holdings(dict(self.epochs), {name for name in channel_ids if self.disk.posted[name]})
+
+    @hookimpl
+    async def release(self, channel_id):
+        del self.epochs[channel_id]
+
+    @hookimpl
+    async def commit(self, changes):
+        if self.fault == "overtakes" and next(self.counter) % 2:
+            await anyio.lowlevel.checkpoint()
+        self.fence(changes.channel_id, changes.epoch)
+        if changes.once in self.disk.seen:
+            self.disk.records += changes.records if self.fault == "records a duplicate" else []
+            return False
+        if changes.once:
+            self.disk.seen[changes.once] = changes.now
+        if self.fault == "suspends halfway":
+            await anyio.lowlevel.checkpoint()
+        self.change_jobs(self.disk.jobs[changes.channel_id], changes)
+        self.disk.records += changes.records
+        return True
+
+    def change_jobs(self, jobs, changes):
+        for job in changes.update:
+            if job.id in jobs:
+                data = None if self.fault == "update drops data" else jobs[job.id].data
+                jobs[job.id] = attrs.evolve(job, data=data)
+        for job_id in changes.remove:
+            jobs.pop(job_id, None)
+        for job in changes.add:
+            is_nulled = self.fault == "empty data becomes None" and not job.data
+            jobs[job.id] = attrs.evolve(job, data=None) if is_nulled else job
+            if changes.epoch is None:
+                self.disk.posted[changes.channel_id].add(job.id)
+
+    @hookimpl
+    async def take_jobs(self, channel_id, epoch, posted_only):
+        self.fence(channel_id, epoch)
+        posted = self.disk.posted[channel_id]
+        jobs = [job for job in self.disk.jobs[channel_id].values() if job.id in posted or not posted_only]
+        if self.fault != "stays posted":
+            posted.clear()
+        return sorted(jobs, key=lambda job: job.id) if self.fault == "sorts by id" else jobs
+
+    @hookimpl
+    async def read_jobs(self, channel_id):
+        return [attrs.evolve(job, data=None) for job in self.disk.jobs[channel_id].values()]
+
+    @hookimpl
+    async def read_records(self):
+        return self.disk.records
+
+    @hookimpl
+    async def write_value(self, space, key, value, expires_at):
+        self.disk.values[space, key] = (value, expires_at)
+
+    @hookimpl
+    async def read_value(self, space, key, now):
+        return self.live(space, now).get(key)
+
+    @hookimpl
+    async def read_values(self, space, prefix, now):
+        fold = str.lower if self.fault == "prefix ignores case" else str
+        return {key: value for key, value in self.live(space, now).items() if fold(key).startswith(prefix)}
+
+    @hookimpl
+    async def prune(self, now):
+        disk, window = self.disk, (7 if self.fault == "window of a week" else 8) * 86_400
+        disk.seen = {key: time for key, time in disk.seen.items() if time >= now - window}
+        disk.records = disk.records[:10] if self.fault == "keeps the oldest records" else disk.records[-10:]
+        disk.values = {key: entry for key, entry in disk.values.items() if now < (entry[1] or 1e99)}
+
+
+def suite(fault):
+    disk = Disk()
+
+    class Suite(StoreConformance):
+        max_records = 10
+        plugin = SimpleNamespace(
+            manifest=hookimpl(lambda: StoreManifest(api_version=1)),
+            create=hookimpl(lambda: Store(disk, fault)),
+        )
+
+    return Suite()
+
+
+def test_every_check_has_a_faulty_store():
+    assert set(FAULTS.values()) == {name for name in vars(StoreConformance) if name.startswith("test_")}
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.mark.parametrize(("fault", "check"), FAULTS.items())
+async def test_a_check_tells_its_fault_from_a_sound_store(fault, check):
+    await getattr(suite(None), check)()
+    with pytest.raises(BrokenPromise, match=r"To mend it: \w"):
+        await getattr(suite(fault), check)()

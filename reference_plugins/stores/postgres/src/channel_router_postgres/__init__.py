@@ -1,0 +1,149 @@
+"""The `postgres` store: the journal of several routers, and what shares the channels out among them."""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import anyio
+import attrs
+
+from channel_router_postgres._copy import copy_store
+from channel_router_postgres._leases import Leases
+from channel_router_postgres._link import PATIENT_TIMEOUT, Link, parse_url
+from channel_router_postgres._schema import migrate
+from channel_router_postgres._writer import Writer
+from channel_sdk import Action, Changes, Holdings, Host, Job, Json, Secret, StoreManifest, Verb, hookimpl
+
+#: Seconds for which a `once` key is kept: WhatsApp retries for seven days.
+ONCE_WINDOW = 8 * 24 * 3600
+#: Rows that one statement of pruning deletes, so that none runs for long.
+PRUNE_STEP = 10_000
+
+_LIVE = "(expires_at IS NULL OR expires_at > %s)"
+
+
+@attrs.frozen
+class Config:
+    url: Secret = attrs.field(validator=lambda _config, _field, url: parse_url(url))
+    max_records: int = attrs.field(default=100_000, validator=attrs.validators.ge(0))
+
+
+@hookimpl
+def manifest() -> StoreManifest:
+    return StoreManifest(api_version=1, config_type=Config)
+
+
+@hookimpl
+def describe_verbs() -> Sequence[Verb]:
+    copy = Action("from", "Copy a stopped router's SQLite file, and check the copy", ["sqlite_file"])
+    return [Verb("copy-store", "Fill an empty PostgreSQL store from a SQLite one", [copy])]
+
+
+@hookimpl
+def create(config: Config, host: Host) -> "PostgresStore":
+    if password := parse_url(config.url).get("password"):
+        host.add_secret(password)
+    return PostgresStore(config)
+
+
+class PostgresStore:
+    def __init__(self, config: Config) -> None:
+        self._max_records = config.max_records
+        node = f"channel-router {uuid.uuid4()}"
+        # A connection for each kind of work, so that a renewal never waits behind a long read.
+        self._links = [Link(config.url, node) for _ in range(3)] + [Link(config.url, node, PATIENT_TIMEOUT)]
+        leases, writes, self._quick, self._bulk = self._links
+        self._leases = Leases(leases, node)
+        self._writer = Writer(writes, self._leases)
+
+    @hookimpl
+    async def start(self) -> None:
+        await self._bulk.run(migrate)
+
+    @hookimpl
+    async def stop(self) -> None:
+        with anyio.CancelScope(shield=True):
+            try:
+                await self._writer.flush()
+                await self._leases.leave()
+            finally:
+                for link in self._links:
+                    await link.close()
+
+    @hookimpl
+    async def hold(self, channel_ids: Sequence[str]) -> Holdings:
+        return await self._leases.hold(channel_ids)
+
+    @hookimpl
+    async def release(self, channel_id: str) -> None:
+        await self._writer.flush()
+        await self._leases.release(channel_id)
+
+    @hookimpl
+    async def commit(self, changes: Changes) -> bool:
+        return await self._writer.commit(changes)
+
+    @hookimpl
+    async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
+        self._leases.check(channel_id, epoch)
+        try:
+            await self._writer.flush()
+            [(taken,)] = await self._quick.fetch("SELECT take_posted(%s, %s)", channel_id, epoch)
+            if taken is None:
+                raise self._leases.end_epoch(channel_id, epoch)
+            # A statement of its own, so that the lease is not locked while a long answer is on its way.
+            if posted_only:
+                return await self._select_jobs("data", "channel = %s AND id = ANY(%s)", channel_id, taken)
+            return await self._select_jobs("data", "channel = %s AND NOT posted", channel_id)
+        except BaseException:
+            # Jobs that are no longer posted may not have reached the router, so it must read them all anew.
+            self._leases.end_epoch(channel_id, epoch)
+            raise
+
+    @hookimpl
+    async def read_jobs(self, channel_id: str) -> Sequence[Job]:
+        return await self._select_jobs("NULL", "channel = %s", channel_id)
+
+    async def _select_jobs(self, data: str, condition: str, *subjects: object) -> Sequence[Job]:
+        query = f"SELECT id, kind, body, {data} FROM jobs WHERE {condition} ORDER BY position"
+        rows = await self._bulk.fetch(query, *subjects)
+        return [Job(job_id, kind, json.loads(body), data) for job_id, kind, body, data in rows]
+
+    @hookimpl
+    async def read_records(self) -> Sequence[Mapping[str, Json]]:
+        rows = await self._bulk.fetch("SELECT entry FROM records ORDER BY position")
+        return [json.loads(entry) for (entry,) in rows]
+
+    @hookimpl
+    async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
+        await self._writer.write_value(space, key, value, expires_at)
+
+    @hookimpl
+    async def read_value(self, space: str, key: str, now: float) -> str | None:
+        query = "SELECT value FROM plugin_values WHERE space = %s AND key_hash(key) = key_hash(%s)"
+        rows = await self._quick.fetch(f"{query} AND {_LIVE}", space, key, now)
+        return rows[0][0] if rows else None
+
+    @hookimpl
+    async def read_values(self, space: str, prefix: str, now: float) -> Mapping[str, str]:
+        query = f"SELECT key, value FROM plugin_values WHERE space = %s AND starts_with(key, %s) AND {_LIVE}"
+        return dict(await self._bulk.fetch(query, space, prefix, now))
+
+    @hookimpl
+    async def prune(self, now: float) -> None:
+        last_to_go = "SELECT position FROM records ORDER BY position DESC OFFSET %s LIMIT 1"
+        for table, condition, bound in [
+            ("seen", "seen_at < %s", int(now) - ONCE_WINDOW),
+            ("records", f"position <= ({last_to_go})", self._max_records),
+            ("plugin_values", "expires_at <= %s", now),
+        ]:
+            # SKIP LOCKED, because every node prunes.
+            doomed = f"SELECT ctid FROM {table} WHERE {condition} LIMIT {PRUNE_STEP} FOR UPDATE SKIP LOCKED"
+            delete = f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({doomed})) RETURNING 1"
+            while len(await self._bulk.fetch(delete, bound)) == PRUNE_STEP:
+                pass
+
+    @hookimpl
+    async def run_verb(self, arguments: Mapping[str, str]) -> str:
+        return await copy_store(Path(arguments["sqlite_file"]), self._bulk)
