@@ -42,7 +42,7 @@ class Screen:
         old = self._texts.get(message_id, "")
         if text == old:
             return ""
-        shared = len(os.path.commonprefix([old, text]))
+        shared = len(os.path.commonprefix([old, text]))  # noqa: RUF071 (these are not paths)
         if self._bottom and self._bottom[0] == message_id and shared >= (top := self._bottom[1]):
             start = max(top, old.rfind("\n", 0, shared) + 1)
             rows = sum(_rows(line, size.columns or 80) for line in old[start:].split("\n"))
