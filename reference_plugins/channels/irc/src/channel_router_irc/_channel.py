@@ -1,0 +1,200 @@
+"""The running channel."""
+
+import re
+
+import anyio
+
+from channel_router_irc._config import Config
+from channel_router_irc._lines import NICK, ROOM, Line, as_one_line, split_mask
+from channel_router_irc._link import Link
+from channel_router_irc._login import Login
+from channel_router_irc._network import Network, account_id
+from channel_sdk import (
+    ChannelMessage,
+    Emit,
+    Host,
+    InboundMessage,
+    Pacer,
+    PermanentError,
+    ReplyLimits,
+    TemporaryError,
+    hookimpl,
+    split_message,
+)
+
+#: Messages held while the router takes none. Past this, the link is not read until it does.
+MAX_WAITING_MESSAGES = 10_000
+#: Seconds between rounds of testing the link, and asking again for our nick and for rooms that we are not in.
+UPKEEP_SECONDS = 120.0
+#: Stands before a line such as `!op mara`, which services would obey as the bot's own command.
+COMMAND_GUARD = "\u200b"
+
+_THROTTLES = {"263", "439", "707"}
+_JOIN_ADVICE = {
+    "473": "invite the bot",
+    "475": "set its key in `room_keys`",
+    "477": "log the bot in with `account` and `password`",
+}
+
+
+class IrcChannel:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._logger = host.logger
+        self._network = Network(config.nick, config.rooms)
+        self._login = Login(config)
+        self._pacer = Pacer(config.burst, config.burst * config.line_interval)
+        self._opened: Link | None = None
+        self._join_refusals: dict[str, str] = {}
+        self._arrivals, self._inbox = anyio.create_memory_object_stream[InboundMessage](MAX_WAITING_MESSAGES)
+
+    @property
+    def _link(self) -> Link:
+        if self._opened is None:
+            raise TemporaryError("not connected")
+        return self._opened
+
+    @hookimpl
+    async def start(self) -> None:
+        link = self._opened = await Link.open(self._config)
+        link.write(*self._login.opening())
+        while not self._login.is_done:
+            line = await link.read()
+            await self._handle(line)
+            link.write(*self._login.answer(line))
+        link.listen(self._handle, on_end=self._arrivals.close)
+        nick = self._network.nick
+        if not self._network.is_me(self._config.nick):
+            self._logger.warning("could not get the nick %s, and is %s for now", self._config.nick, nick)
+        if bot_mode := self._network.features["BOT"]:
+            await link.request(Line.of("MODE", nick, f"+{bot_mode}"))
+        await link.request(Line.of("WHOIS", nick))  # for the mask that others see
+        await self._join_rooms()
+
+    @hookimpl
+    async def stop(self) -> None:
+        with self._arrivals, self._inbox:
+            if self._opened:
+                await self._opened.close()
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        upkeep_at = anyio.current_time() + UPKEEP_SECONDS
+        while True:
+            message = None
+            with anyio.CancelScope(deadline=upkeep_at):
+                message = await anext(self._inbox, None)
+                if message is None:
+                    # IRC cannot resume, so the router's restart is the reconnection.
+                    raise TemporaryError(self._link.failure or "the channel has stopped")
+            if message:
+                await emit(message)
+            else:
+                await self._upkeep()
+                upkeep_at = anyio.current_time() + UPKEEP_SECONDS
+
+    @hookimpl
+    async def reply_limits(self, chat_id: str) -> ReplyLimits:
+        target = chat_id
+        if not self._network.room_of(chat_id):
+            longest = self._network.features["NICKLEN"]
+            target = "n" * min(64, int(longest) if longest.isdecimal() else 64)  # the nick may yet change
+        return ReplyLimits(self._budget(target), self._config.max_lines)
+
+    @hookimpl
+    async def send_message(self, chat_id: str, text: str, reply_to: ChannelMessage | None) -> str | None:
+        await self._pacer.wait()
+        target = await self._target(chat_id, reply_to)
+        # One piece, unless our mask has grown since the router split the reply.
+        pieces = split_message(as_one_line(text), self._budget(target), "utf8")
+        if self._network.room_of(target):
+            pieces = [COMMAND_GUARD + piece if re.match(r"\s*!\w", piece) else piece for piece in pieces]
+        answer = await self._link.request(*(Line.of("PRIVMSG", target, piece) for piece in pieces))
+        if refusal := self._refusal(answer, target):
+            error = TemporaryError if refusal.command in _THROTTLES else PermanentError
+            raise error(f"the server refused a message to {target}: {refusal.reason}")
+        echoes = (line for line in answer if line.command == "PRIVMSG" and self._network.is_me(line.source))
+        return next((line.tags.get("msgid") for line in echoes), None)
+
+    @hookimpl
+    async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
+        # A server counts these against our pace, so they give way to everything else.
+        target = chat_id if reply_to.is_group else reply_to.metadata.get("nick")
+        if target and "message-tags" in self._login.capabilities and not self._link.is_busy:
+            await self._link.request(Line("TAGMSG", (target,), tags={"+typing": "active"}))
+
+    async def _handle(self, line: Line) -> None:
+        self._network.observe(line)
+        if message := self._network.message(line):
+            await self._arrivals.send(message)
+        elif line.command == "KICK" and self._network.is_me(line.param(1)):
+            self._logger.warning("was kicked from %s: %r", line.param(0), line.param(2))
+        elif line.is_refusal and self._login.is_done and not self._link.is_busy:
+            # Another server of the network can refuse after ours has accepted.
+            self._logger.warning("the server reports for %r: %r", line.param(1), line.reason)
+        elif not line.command:
+            self._logger.warning("skipped a line that has no command")
+
+    async def _upkeep(self) -> None:
+        has_nick = self._network.is_me(self._config.nick)
+        await self._link.request(*([] if has_nick else [Line.of("NICK", self._config.nick)]))
+        await self._join_rooms()
+
+    async def _join_rooms(self) -> None:
+        """Ask for each room that we are not in. One that refuses does not cost us the others."""
+        for room in self._network.missing_rooms():
+            key = self._config.room_keys.get(room)
+            answer = await self._link.request(Line("JOIN", (room, key.reveal()) if key else (room,)))
+            refusal = self._refusal(answer, room)
+            if refusal is None:
+                self._join_refusals.pop(room, None)
+            elif self._join_refusals.get(room) != refusal.command:
+                self._join_refusals[room] = refusal.command
+                advice = _JOIN_ADVICE.get(refusal.command, "check `rooms`, or ask the room's operators")
+                self._logger.error("cannot join %s: %s; %s", room, refusal.reason, advice)
+
+    def _budget(self, target: str) -> int:
+        return self._network.text_budget(target) - len(COMMAND_GUARD.encode())
+
+    def _refusal(self, answer: list[Line], target: str) -> Line | None:
+        """Find a refusal that names `target`, or the command, or nothing."""
+        fold = self._network.fold
+        subjects = {fold(target), fold(self._network.room_of(target) or target), "privmsg"}
+        for line in answer:
+            if line.is_refusal and (len(line.params) < 3 or subjects & set(map(fold, line.params[:-1]))):
+                return line
+        return None
+
+    async def _target(self, chat_id: str, reply_to: ChannelMessage | None) -> str:
+        """Return where to send. A DM goes to a nick only while the same person holds it."""
+        if ROOM.fullmatch(self._network.room_of(chat_id) or ""):
+            return chat_id
+        if chat_id.startswith("account:"):
+            name = chat_id.removeprefix("account:")
+            identity = account_id(name)
+            asked_as = reply_to.metadata.get("nick") if reply_to else None
+            nicks = [asked_as, self._network.nicks.get(identity), name]
+        else:
+            nick, user, host = split_mask(mask := chat_id.removeprefix("nick:"))
+            if not NICK.fullmatch(nick):
+                raise PermanentError(f"{chat_id!r} is not a room, a nick or an account")
+            if nick == mask:
+                return nick
+            identity, nicks = self._network.guest_chat_id(nick, user, host), [nick]
+        for candidate in dict.fromkeys(nicks):
+            if candidate and NICK.fullmatch(candidate) and identity in await self._identities(candidate):
+                return candidate
+        raise PermanentError(f"{chat_id!r} has left, or no longer holds the nick")
+
+    async def _identities(self, nick: str) -> set[str]:
+        """Return the DM chat ids that the present holder of `nick` has a right to."""
+        identities = set()
+        for line in await self._link.request(Line.of("WHOIS", nick)):
+            match line.command, line.params:
+                case "311", (_, holder, user, host, *_):
+                    identities.add(self._network.guest_chat_id(holder, user, host))
+                case "330", (_, holder, account, _) if self._network.fold(holder) == self._network.fold(nick):
+                    identities.add(account_id(account))
+                case "263", _:
+                    raise TemporaryError(f"the server put off a WHOIS: {line.reason}")
+        return identities

@@ -1,0 +1,79 @@
+"""The channel's settings."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+from attrs.validators import ge, le, min_len, optional
+
+from channel_router_irc._lines import NICK, ROOM
+from channel_sdk import Secret
+
+#: Lines in one reply. At the default pace, this many take about half a minute.
+DEFAULT_MAX_LINES = 20
+
+
+@attrs.frozen
+class Config:
+    host: str = attrs.field(validator=min_len(1))
+    nick: str = attrs.field()
+    port: int | None = attrs.field(default=None, validator=optional([ge(1), le(65535)]))
+    tls: bool = True
+    ca_file: Path | None = attrs.field(default=None)
+    rooms: tuple[str, ...] = attrs.field(default=())
+    room_keys: Mapping[str, Secret] = attrs.field(factory=dict)
+    account: str | None = attrs.field(default=None)
+    password: Secret | None = attrs.field(default=None)
+    server_password: Secret | None = attrs.field(default=None)
+    burst: int = attrs.field(default=4, validator=ge(1))
+    line_interval: float = attrs.field(default=2.0, validator=ge(0))
+    max_lines: int = attrs.field(default=DEFAULT_MAX_LINES, validator=ge(1))
+
+    @nick.validator
+    def _check_nick(self, _: object, nick: str) -> None:
+        if not NICK.fullmatch(nick):
+            raise ValueError(f"{nick!r} cannot be a nick: start with a letter, and use no space or sign")
+
+    @ca_file.validator
+    def _check_ca_file(self, _: object, ca_file: Path | None) -> None:
+        if ca_file and not self.tls:
+            raise ValueError("ca_file needs tls = true")
+
+    @rooms.validator
+    def _check_rooms(self, _: object, rooms: tuple[str, ...]) -> None:
+        for room in rooms:
+            if not ROOM.fullmatch(room):
+                raise ValueError(f'{room!r} cannot be a room: write it like "#ops", with no space or comma')
+
+    @room_keys.validator
+    def _check_room_keys(self, _: object, keys: Mapping[str, Secret]) -> None:
+        for room, key in keys.items():
+            if room not in self.rooms:
+                raise ValueError(f"{room!r} has a key, but is not in rooms")
+            if not re.fullmatch(r"[^\s,\0]+", key.reveal()):
+                raise ValueError(f"the key of {room!r} is empty, or has a space or a comma")
+
+    @account.validator
+    def _check_account(self, _: object, account: str | None) -> None:
+        if account and not self.password:
+            raise ValueError("account needs a password")
+
+    @password.validator
+    @server_password.validator
+    def _check_password(self, field: "attrs.Attribute[Any]", password: Secret | None) -> None:
+        if password is None:
+            return
+        if not re.fullmatch(r"[^\r\n\0]+", password.reveal()):
+            raise ValueError(f"{field.name} is empty, or has a line break")
+        if not self.tls and not _is_loopback(self.host):
+            raise ValueError(f"{field.name} would cross the network unencrypted: set tls = true")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
