@@ -1,0 +1,28 @@
+"""Runs an Agent Client Protocol agent as a subprocess. Its permission requests are asked in the chat."""
+
+from channel_router_acp._config import Config
+from channel_sdk import AgentManifest, Audit, ChannelPolicy, Host, hookimpl
+
+
+@hookimpl
+def manifest() -> AgentManifest:
+    return AgentManifest(api_version=1, config_type=Config)
+
+
+@hookimpl
+def create(config: Config, host: Host) -> object:
+    # The library builds hundreds of models on import, which listing or checking plugins can do without.
+    from channel_router_acp._agent import AcpAgent
+
+    return AcpAgent(config, host)
+
+
+@hookimpl
+def audit_setup(channel: ChannelPolicy) -> Audit | None:
+    if not channel.is_open:
+        return None
+    warning = (
+        f"anyone on channel {channel.id!r} can make this agent act on this machine, and approve what it asks:"
+        " set trigger.allow_from"
+    )
+    return Audit(warnings=[warning])

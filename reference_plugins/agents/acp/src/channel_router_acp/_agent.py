@@ -1,0 +1,86 @@
+"""The agent that the router calls."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+from acp import RequestError
+
+from channel_router_acp._config import Config
+from channel_router_acp._process import AgentProcess
+from channel_router_acp._prompt import prompt_blocks
+from channel_router_acp._sessions import Sessions
+from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
+
+#: Seconds for the agent to start and answer `initialize`: enough for a launcher that first installs it.
+START_SECONDS = 50.0
+
+_AUTH_REQUIRED = -32000
+
+
+class AcpAgent:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._sessions: Sessions | None = None
+        self._starting = anyio.Lock()
+
+    @hookimpl
+    async def start(self) -> None:
+        logging.getLogger("acp.connection").addFilter(self._redirect_log)
+        await self._running()
+
+    @hookimpl
+    async def stop(self) -> None:
+        if self._sessions:
+            await self._sessions.process.close()
+        logging.getLogger("acp.connection").removeFilter(self._redirect_log)
+
+    @hookimpl
+    async def respond(self, turn: Turn) -> None:
+        sessions = await self._running()
+        process = sessions.process
+        async with self._explaining_errors(process), sessions.use(turn.session_id) as session:
+            abilities = process.capabilities.prompt_capabilities
+            blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
+            await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
+            await process.prompt(session, blocks, turn)
+
+    async def _running(self) -> Sessions:
+        async with self._starting:
+            if self._sessions and (self._sessions.is_spent or not self._sessions.process.is_alive):
+                self._host.logger.info("restarting the agent")
+                old, self._sessions = self._sessions, None
+                await old.process.close()
+            self._sessions = self._sessions or Sessions(await self._launch(), self._config, self._host)
+            return self._sessions
+
+    async def _launch(self) -> AgentProcess:
+        process = await AgentProcess.spawn(self._config, self._host)
+        try:
+            async with self._explaining_errors(process):
+                with anyio.move_on_after(START_SECONDS):
+                    await process.initialize()
+                    return process
+            raise ChannelRouterError("the agent does not answer: check that `command` starts it in ACP mode")
+        except BaseException:
+            await process.close()
+            raise
+
+    @asynccontextmanager
+    async def _explaining_errors(self, process: AgentProcess) -> AsyncIterator[None]:
+        try:
+            yield
+        except ConnectionError:
+            raise ChannelRouterError(await process.obituary()) from None
+        except RequestError as error:
+            problem = f"the agent answered with an error: {error} {error.data or ''}".strip()
+            if error.code == _AUTH_REQUIRED:
+                problem += "; put its key in `secret_env`, or log it in and put HOME in `env`"
+            raise ChannelRouterError(self._host.redact(problem)) from None
+
+    def _redirect_log(self, record: logging.LogRecord) -> bool:
+        """Send the library's records, which can quote the agent, through the logger that redacts."""
+        self._host.logger.log(record.levelno, "%s", record.getMessage(), exc_info=record.exc_info)
+        return False

@@ -1,0 +1,156 @@
+"""The agent's process, and our side of the protocol."""
+
+import asyncio
+import os
+import shutil
+import signal
+from contextlib import suppress
+from subprocess import PIPE
+from typing import Any, cast
+
+import acp
+import anyio
+from acp import schema
+
+from channel_router_acp._config import Config
+from channel_router_acp._prompt import Block, Prompt
+from channel_sdk import FatalError, Host, Turn
+
+#: Seconds that the agent has to end a cancelled prompt. Then it is killed, since it may still be acting.
+CANCEL_SECONDS = 5.0
+#: Seconds between SIGTERM and SIGKILL.
+EXIT_SECONDS = 2.0
+#: Characters of the agent's last line on standard error that an error quotes.
+MAX_QUOTED_CHARACTERS = 300
+
+
+class Client:
+    """What the agent may call. It is offered no files and no terminal."""
+
+    def __init__(self, host: Host) -> None:
+        self._logger = host.logger
+        self.prompts: dict[str, Prompt] = {}
+
+    async def session_update(self, session_id: str, update: object, **_: Any) -> None:
+        # Outside a prompt, this is the history that loading a session replays.
+        if prompt := self.prompts.get(session_id):
+            prompt.post(update)
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
+    ) -> schema.RequestPermissionResponse:
+        choices = {option.kind: option.option_id for option in options}
+        is_allowed: bool | None = None
+        if "allow_once" not in choices:
+            # One yes must not stand for later calls, which nobody would see.
+            self._logger.warning("refused a permission request that cannot be granted for one call only")
+            is_allowed = False
+        elif prompt := self.prompts.get(session_id):
+            is_allowed = await prompt.ask(tool_call)
+        choice = None if is_allowed is None else choices.get("allow_once" if is_allowed else "reject_once")
+        if choice is None:
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+        return schema.RequestPermissionResponse(
+            outcome=schema.AllowedOutcome(outcome="selected", option_id=choice)
+        )
+
+
+class AgentProcess:
+    def __init__(self, process: asyncio.subprocess.Process, host: Host) -> None:
+        self._process = process
+        self._host = host
+        self._client = Client(host)
+        self._last_words = ""
+        self._is_ending = False
+        self._is_reaped = False
+        self.connection = acp.connect_to_agent(cast(acp.Client, self._client), process.stdin, process.stdout)
+        self.capabilities = schema.AgentCapabilities()
+        self._logging = asyncio.create_task(self._log_errors())
+
+    @classmethod
+    async def spawn(cls, config: Config, host: Host) -> "AgentProcess":
+        # Not the library's own `spawn_agent_process`, which adds variables of ours to the environment.
+        environment = {**config.env, **{name: value.reveal() for name, value in config.secret_env.items()}}
+        program, *arguments = config.command
+        if os.sep not in program:
+            program = shutil.which(program, path=environment.get("PATH")) or program
+        try:
+            process = await asyncio.create_subprocess_exec(
+                program,
+                *arguments,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                cwd=config.cwd,
+                env=environment,
+                start_new_session=True,  # so that Ctrl-C lets it finish, and `close` reaches its children
+            )
+        except OSError as error:
+            raise FatalError(f"cannot run the agent: {error}; check `command` and `cwd`") from None
+        return cls(process, host)
+
+    @property
+    def is_alive(self) -> bool:
+        output = self._process.stdout
+        return not (self._is_ending or self._process.returncode is not None or (output and output.at_eof()))
+
+    async def initialize(self) -> None:
+        answer = await self.connection.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        if answer.protocol_version != acp.PROTOCOL_VERSION:
+            raise FatalError(f"the agent speaks ACP {answer.protocol_version}, not {acp.PROTOCOL_VERSION}")
+        self.capabilities = answer.agent_capabilities or self.capabilities
+
+    async def prompt(self, session: str, blocks: list[Block], turn: Turn) -> None:
+        response = asyncio.create_task(self.connection.prompt(session_id=session, prompt=[*blocks]))
+        prompt = self._client.prompts[session] = Prompt(turn, response)
+        try:
+            await prompt.relay()
+        finally:
+            del self._client.prompts[session]
+            with anyio.CancelScope(shield=True):
+                await self._wind_up(session, prompt)
+
+    async def obituary(self) -> str:
+        """End a process whose connection has broken, and say what is known of why."""
+        await self.close()
+        return f"the agent ended with status {self._process.returncode}{self._last_words}"
+
+    async def close(self) -> None:
+        """End the process and all that it started."""
+        self._is_ending = True
+        with anyio.CancelScope(shield=True):
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                if not self._is_reaped:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(self._process.pid, number)
+                    with anyio.move_on_after(EXIT_SECONDS):
+                        await self._process.wait()
+            self._is_reaped = True  # Its id may now go to another process.
+            with suppress(OSError):
+                await self.connection.close()
+            await asyncio.wait([self._logging], timeout=EXIT_SECONDS)
+            self._logging.cancel()
+
+    async def _wind_up(self, session: str, prompt: Prompt) -> None:
+        with anyio.move_on_after(CANCEL_SECONDS), suppress(ConnectionError):
+            if not prompt.response.done():
+                await self.connection.cancel(session_id=session)
+            prompt.withdraw_questions()
+            await asyncio.wait([prompt.response])
+        prompt.withdraw_questions()
+        if not prompt.response.done():
+            self._host.logger.warning("ending the agent, which did not stop when its turn did")
+            await self.close()
+        await asyncio.gather(prompt.response, return_exceptions=True)
+
+    async def _log_errors(self) -> None:
+        while self._process.stderr and not self._process.stderr.at_eof():
+            with suppress(ValueError):  # a line past asyncio's limit of 64 KiB, which is dropped
+                if line := (await self._process.stderr.readline()).decode(errors="replace").strip():
+                    line = self._host.redact(line)
+                    self._host.logger.debug("the agent says: %r", line)
+                    self._last_words = f", after {line[:MAX_QUOTED_CHARACTERS]!r}"

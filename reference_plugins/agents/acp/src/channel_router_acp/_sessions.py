@@ -1,0 +1,93 @@
+"""The conversations that one process has open: one for each of the router's `session_id`."""
+
+from collections import Counter, OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+import attrs
+from acp import RequestError, schema
+
+from channel_router_acp._config import Config
+from channel_router_acp._process import AgentProcess
+from channel_sdk import ChannelRouterError, Host
+
+#: Seconds after its last turn for which a conversation can be taken up again: thirty days.
+SESSION_SECONDS = 30 * 24 * 3600
+#: Seconds for the agent to open a conversation, with any tool servers that it starts for one.
+OPEN_SECONDS = 60.0
+
+
+@attrs.define(repr=False)
+class Sessions:
+    process: AgentProcess
+    _config: Config
+    _host: Host
+    #: The agent's id for each of ours, least recently used first.
+    _open: OrderedDict[str, str] = attrs.field(factory=OrderedDict, init=False)
+    _in_use: Counter[str] = attrs.field(factory=Counter, init=False)
+    _unclosed: int = attrs.field(default=0, init=False)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether to replace the process, which is the only way to free sessions that it cannot close."""
+        return self._unclosed >= self._config.max_sessions and not self._in_use
+
+    @asynccontextmanager
+    async def use(self, session_id: str) -> AsyncIterator[str]:
+        """Give the agent's id for a conversation, which stays open meanwhile."""
+        self._in_use[session_id] += 1
+        try:
+            key = f"session:{session_id}"
+            if session_id not in self._open:
+                self._open[session_id] = await self._take_up(await self._host.storage.get(key))
+            self._open.move_to_end(session_id)
+            await self._host.storage.set(key, self._open[session_id], ttl=SESSION_SECONDS)
+            await self._trim()
+            yield self._open[session_id]
+        finally:
+            self._in_use -= Counter([session_id])
+
+    @property
+    def _abilities(self) -> schema.SessionCapabilities:
+        return self.process.capabilities.session_capabilities or schema.SessionCapabilities()
+
+    async def _take_up(self, earlier: str | None) -> str:
+        with anyio.move_on_after(OPEN_SECONDS):
+            return await self._reopen(earlier) or await self._new()
+        await self.process.close()  # or every later turn would wait for it too
+        raise ChannelRouterError(f"the agent did not open a conversation within {OPEN_SECONDS:g} seconds")
+
+    async def _new(self) -> str:
+        return (await self.process.connection.new_session(cwd=str(self._config.cwd.absolute()))).session_id
+
+    async def _reopen(self, session: str | None) -> str | None:
+        connection, cwd = self.process.connection, str(self._config.cwd.absolute())
+        try:
+            if session and self._abilities.resume is not None:
+                await connection.resume_session(cwd=cwd, session_id=session)
+            elif session and self.process.capabilities.load_session:
+                await connection.load_session(cwd=cwd, session_id=session)
+            else:
+                return None
+        except RequestError as error:
+            self._host.logger.warning("starting afresh, as the agent cannot reopen a conversation: %s", error)
+            return None
+        return session
+
+    async def _trim(self) -> None:
+        while len(self._open) > self._config.max_sessions:
+            idle = next((session_id for session_id in self._open if session_id not in self._in_use), None)
+            if idle is None:
+                return
+            if not await self._close(self._open.pop(idle)):
+                self._unclosed += 1
+
+    async def _close(self, session: str) -> bool:
+        if self._abilities.close is None:
+            return False
+        try:
+            await self.process.connection.close_session(session_id=session)
+        except RequestError:
+            return False
+        return True

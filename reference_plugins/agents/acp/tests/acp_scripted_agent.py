@@ -1,0 +1,124 @@
+"""A real ACP agent on the official library. In place of a model, a prompt's first word says what it does.
+
+Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `image`, `locked`.
+"""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import acp
+from acp import schema
+
+ABILITIES = sys.argv[1:]
+
+
+class ScriptedAgent:
+    def __init__(self):
+        self.cancellations = {}
+
+    def on_connect(self, client):
+        self.client = client
+
+    async def initialize(self, protocol_version, **_):
+        abilities = {
+            "loadSession": "load" in ABILITIES,
+            "promptCapabilities": {"image": "image" in ABILITIES},
+            "sessionCapabilities": {name: {} for name in ("resume", "close") if name in ABILITIES},
+        }
+        return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=abilities)
+
+    async def new_session(self, **_):
+        if "locked" in ABILITIES:
+            raise acp.RequestError.auth_required()
+        if Path("stuck").exists():
+            await asyncio.Event().wait()
+        session = uuid.uuid4().hex
+        self.cancellations[session] = asyncio.Event()
+        return schema.NewSessionResponse(session_id=session)
+
+    async def resume_session(self, session_id, **_):
+        if Path("forget").exists():
+            raise acp.RequestError.invalid_params()
+        self.cancellations[session_id] = asyncio.Event()
+        return schema.ResumeSessionResponse()
+
+    async def load_session(self, session_id, **_):
+        await self.resume_session(session_id)
+        await self.say(session_id, "replayed history")
+        return schema.LoadSessionResponse()
+
+    async def close_session(self, session_id, **_):
+        del self.cancellations[session_id]
+
+    async def cancel(self, session_id, **_):
+        self.cancellations[session_id].set()
+
+    async def prompt(self, session_id, prompt, **_):
+        self.cancellations[session_id].clear()  # fails for a session that is not open
+        texts = [getattr(block, "text", None) or f"[{block.mime_type} {block.data}]" for block in prompt]
+        word, _, rest = "\n".join(texts).partition(" ")
+        if action := getattr(self, f"do_{word[:20]}", None):
+            return schema.PromptResponse(stop_reason=await action(session_id, rest) or "end_turn")
+        await self.say(session_id, "\n".join(texts))
+        return schema.PromptResponse(stop_reason="end_turn")
+
+    async def say(self, session, text, kind="agent_message_chunk"):
+        await self.update(session, {"sessionUpdate": kind, "content": {"type": "text", "text": text}})
+
+    async def update(self, session, update):
+        await self.client.session_update(session_id=session, update=update)
+
+    async def do_status(self, session, _):
+        status = {"pid": os.getpid(), "session": session, "open": len(self.cancellations)}
+        await self.say(session, json.dumps(status | {"cwd": str(Path.cwd()), "env": dict(os.environ)}))
+
+    async def do_count(self, session, rest):
+        for number in range(int(rest)):
+            await self.say(session, "a private thought", "agent_thought_chunk")
+            await self.say(session, f"{number} ")
+        return "max_tokens"
+
+    async def do_draw(self, session, _):
+        image = {"type": "image", "mimeType": "image/png", "data": "AAEC"}
+        await self.update(session, {"sessionUpdate": "agent_message_chunk", "content": image})
+
+    async def do_ask(self, session, rest):
+        """Announce a tool call in full, and then ask about it by its id alone, as the protocol allows."""
+        call = json.loads(rest)
+        kinds = call.pop("options", ["allow_always", "allow_once", "reject_always", "reject_once"])
+        await self.say(session, "Let me see.")
+        await self.update(session, {"sessionUpdate": "tool_call", "toolCallId": "1", **call})
+        answer = await self.client.request_permission(
+            session_id=session,
+            tool_call=schema.ToolCallUpdate(tool_call_id="1"),
+            options=[schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kind in kinds],
+        )
+        outcome = getattr(answer.outcome, "option_id", "cancelled")
+        Path("outcome").write_text(outcome)
+        await self.say(session, outcome)
+
+    async def do_wait(self, session, _):
+        await self.say(session, "waiting")
+        await self.cancellations[session].wait()
+        Path("outcome").write_text("told to cancel")
+        return "cancelled"
+
+    async def do_hang(self, session, _):
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
+        await self.say(session, str(child.pid))
+        await asyncio.Event().wait()
+
+    async def do_fail(self, session, _):
+        raise acp.RequestError(-32603, f"the key {os.environ['KEY']} has expired")
+
+    async def do_crash(self, session, _):
+        print(f"cannot use {os.environ['KEY']}", file=sys.stderr, flush=True)
+        os._exit(3)
+
+
+asyncio.run(acp.run_agent(ScriptedAgent(), use_unstable_protocol=True))

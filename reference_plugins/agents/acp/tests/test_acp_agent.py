@@ -1,0 +1,271 @@
+"""The plugin against a real ACP process."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+
+import channel_router_acp
+from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment, Secret
+from channel_sdk.testing import AgentConformance, FakeHost, FakeTurn, eventually, make_message
+
+pytestmark = pytest.mark.anyio
+
+COMMAND = [sys.executable, str(Path(__file__).with_name("acp_scripted_agent.py"))]
+KEY = "key-for-the-agent-only"
+TIDY_UP = {"title": "Tidy up", "kind": "execute", "rawInput": {"command": "rm -r build"}}
+
+
+class TestConformance(AgentConformance):
+    plugin = "acp"
+
+    @asynccontextmanager
+    async def open_settings(self):
+        yield {"command": COMMAND, "cwd": str(Path(__file__).parent), "secret_env": {"KEY": KEY}}
+
+
+@pytest.fixture(scope="module")
+def anyio_backend():
+    return "asyncio"
+
+
+@asynccontextmanager
+async def running(folder, *abilities, command=COMMAND, **settings):
+    config = channel_router_acp.Config(
+        (*command, *abilities), folder, {"COLOUR": "blue"}, {"KEY": Secret(KEY)}, **settings
+    )
+    agent = channel_router_acp.create(config, FakeHost(secrets=[KEY]))
+    try:
+        await agent.start()
+        yield agent
+    finally:
+        await agent.stop()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("workspace")
+
+
+@pytest.fixture(scope="module")
+async def agent(folder):
+    async with running(folder, "image", "load") as agent:
+        yield agent
+
+
+async def reply(agent, turn):
+    turn = FakeTurn(turn) if isinstance(turn, str) else turn
+    assert await agent.respond(turn) is None
+    return "".join(turn.streamed)
+
+
+async def status(agent, session_id="session"):
+    return json.loads(await reply(agent, FakeTurn("status", session_id=session_id)))
+
+
+async def cancel_when(agent, turn, condition):
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(agent.respond, turn)
+        await eventually(condition, "the moment to cancel")
+        tasks.cancel_scope.cancel()
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class UnansweredTurn(FakeTurn):
+    async def confirm(self, question):
+        self.questions.append(question)
+        await anyio.sleep_forever()
+
+
+async def test_agent_gets_only_the_named_environment(agent, folder):
+    found = await status(agent)
+    found["env"].pop("LC_CTYPE", None)  # Python sets this for itself
+    assert (found["env"], found["cwd"]) == ({"COLOUR": "blue", "KEY": KEY}, str(folder.resolve()))
+
+
+async def test_each_session_is_one_conversation(agent):
+    first, second, again = [(await status(agent, name))["session"] for name in "aba"]
+    assert first == again != second
+
+
+async def test_reply_streams_in_order_without_thoughts_and_says_when_it_is_cut(agent):
+    turn = FakeTurn("count 100")
+    await reply(agent, turn)
+    assert turn.streamed == [
+        *(f"{n} " for n in range(100)),
+        "\n\n(The agent stopped at its limit of tokens.)",
+    ]
+
+
+async def test_prompt_is_not_sent_unless_the_side_effect_is_marked(agent, folder):
+    class Unmarkable(FakeTurn):
+        async def mark_side_effect(self):
+            raise OSError("the store is failing")
+
+    (folder / "outcome").unlink(missing_ok=True)
+    with pytest.raises(OSError, match="store"):
+        await agent.respond(Unmarkable(f"ask {json.dumps(TIDY_UP)}"))
+    await status(agent)
+    assert not (folder / "outcome").exists()
+
+
+@pytest.mark.parametrize(("approves", "outcome"), [(True, "allow_once"), (False, "reject_once")])
+async def test_permission_is_asked_in_the_chat_and_holds_once(agent, approves, outcome):
+    turn = FakeTurn(f"ask {json.dumps(TIDY_UP)}", approves=approves)
+    assert await reply(agent, turn) == f"Let me see.\n\n{outcome}"
+    assert turn.questions == ['Allow "Tidy up" (execute)?\nInput: {"command": "rm -r build"}']
+
+
+async def test_standing_permission_is_never_given(agent):
+    turn = FakeTurn(f"ask {json.dumps(TIDY_UP | {'options': ['allow_always']})}", approves=True)
+    assert (await reply(agent, turn)).endswith("cancelled")
+    assert not turn.questions
+
+
+@pytest.mark.parametrize(
+    ("call", "shown"),
+    [
+        ({"rawInput": "ls\n\x1b[1Arm \u202ex"}, r'Input: "ls\n\u001b[1Arm \u202ex"'),
+        (
+            {"content": [{"type": "diff", "path": "/a.py", "oldText": "a\nb", "newText": "a\nc\r"}]},
+            'Change to "/a.py":\n@@ -1,2 +1,2 @@\n a\n-b\n+c\\r',
+        ),
+        ({"content": [{"type": "content", "content": {"type": "text", "text": "ls"}}]}, 'Details: "ls"'),
+        ({"locations": [{"path": "/a"}]}, 'The agent does not say exactly what it would do.\nFiles: ["/a"]'),
+    ],
+)
+async def test_question_hides_nothing(agent, call, shown):
+    turn = FakeTurn("ask " + json.dumps({"title": "Look\naround", **call}))
+    await reply(agent, turn)
+    assert turn.questions == [f'Allow "Look\\naround" (tool)?\n{shown}']
+
+
+async def test_users_text_is_no_command_of_the_agent(agent):
+    assert await reply(agent, "/logout") == "The user wrote: /logout"
+
+
+async def test_files_go_both_ways(agent):
+    kinds = {"a.txt": "text/plain", "b.png": "image/png", "gone.txt": "text/plain"}
+    message = make_message("", attachments=tuple(InboundAttachment(*item) for item in kinds.items()))
+    assert await reply(agent, FakeTurn("", message, files={"a.txt": b"words", "b.png": b"\0\1\2"})) == (
+        "The attached file 'a.txt':\nwords\n[image/png AAEC]\n"
+        "The attached file 'gone.txt' could not be passed on."
+    )
+    await reply(agent, turn := FakeTurn("draw"))
+    assert turn.sent_attachments == [Attachment("image.png", "image/png", b"\0\1\2")]
+    assert await reply(agent, FakeTurn("draw", carries_files=False)) == "(image.png could not be sent here.)"
+
+
+async def test_cancelled_turn_cancels_the_prompt_and_keeps_the_process(agent, folder):
+    before, turn = await status(agent), FakeTurn("wait")
+    await cancel_when(agent, turn, lambda: turn.streamed)
+    assert (folder / "outcome").read_text() == "told to cancel"
+    assert await status(agent) == before
+
+
+async def test_open_question_holds_up_no_other_chat_and_ends_with_its_turn(agent, folder):
+    turn = UnansweredTurn(f"ask {json.dumps(TIDY_UP)}")
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(agent.respond, turn)
+        await eventually(lambda: turn.questions, "the question")
+        assert await reply(agent, FakeTurn("hello", session_id="other")) == "hello"
+        tasks.cancel_scope.cancel()
+    assert (folder / "outcome").read_text() == "cancelled"
+
+
+async def test_agent_that_ignores_a_cancel_is_ended_with_its_children(tmp_path, monkeypatch):
+    monkeypatch.setattr("channel_router_acp._process.CANCEL_SECONDS", 0.05)
+    async with running(tmp_path) as agent:
+        pid, turn = (await status(agent))["pid"], FakeTurn("hang")
+        await cancel_when(agent, turn, lambda: turn.streamed)
+        assert not is_running(pid)
+        await eventually(lambda: not is_running(turn.streamed[0]), "its child to end")
+
+
+async def test_errors_give_the_cause_and_the_conversation_outlives_a_crash(agent):
+    before = await status(agent)
+    for prompt, cause in [("fail", "has expired"), ("crash", "status 3, after 'cannot use")]:
+        with pytest.raises(ChannelRouterError, match=cause) as caught:
+            await reply(agent, prompt)
+        assert KEY not in str(caught.value)
+    after = await status(agent)  # which would not parse with the replayed history in it
+    assert after["pid"] != before["pid"]
+    assert after["session"] == before["session"]
+
+
+async def test_question_ends_when_the_agent_dies(tmp_path):
+    class FatalTurn(UnansweredTurn):
+        async def confirm(self, question):
+            os.kill(pid, signal.SIGKILL)
+            await super().confirm(question)
+
+    async with running(tmp_path) as agent:
+        pid = (await status(agent))["pid"]
+        with pytest.raises(ChannelRouterError, match="status -9"):
+            await agent.respond(FatalTurn(f"ask {json.dumps(TIDY_UP)}"))
+
+
+async def test_idle_sessions_are_closed_past_the_limit_and_resumed(tmp_path):
+    async with running(tmp_path, "close", "resume", max_sessions=2) as agent:
+        first, second, third, again = [await status(agent, name) for name in "abca"]
+        assert (third["open"], again["open"], again["session"]) == (2, 2, first["session"])
+        (tmp_path / "forget").touch()
+        assert (await status(agent, "b"))["session"] != second["session"]
+    assert not is_running(first["pid"])
+
+
+async def test_agent_that_cannot_close_sessions_is_replaced(tmp_path):
+    async with running(tmp_path, max_sessions=1) as agent:
+        assert [(await status(agent, name))["open"] for name in "abc"] == [1, 2, 1]
+
+
+async def test_agent_that_is_stuck_is_replaced(agent, folder, monkeypatch):
+    before = await status(agent)
+    with monkeypatch.context() as patch:
+        patch.setattr("channel_router_acp._sessions.OPEN_SECONDS", 0.05)
+        (folder / "stuck").touch()
+        with pytest.raises(ChannelRouterError, match="did not open"):
+            await status(agent, "new")
+    (folder / "stuck").unlink()
+    assert (await status(agent))["pid"] != before["pid"]
+
+
+async def test_missing_login_says_what_to_set(tmp_path):
+    async with running(tmp_path, "locked") as agent:
+        with pytest.raises(ChannelRouterError, match="secret_env"):
+            await reply(agent, "hello")
+
+
+@pytest.mark.parametrize(
+    ("command", "error", "cause"),
+    [
+        (["no-such-agent"], FatalError, "no-such-agent.*check `command`"),
+        (
+            ["sh", "-c", "echo unknown option >&2; exit 2"],
+            ChannelRouterError,
+            "status 2, after 'unknown option",
+        ),
+    ],
+)
+async def test_wrong_command_fails_at_start(tmp_path, command, error, cause):
+    with pytest.raises(error, match=cause):
+        async with running(tmp_path, command=command):
+            pass
+
+
+def test_audit_warns_only_of_an_open_channel():
+    [warning] = channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=True)).warnings
+    assert "allow_from" in warning
+    assert channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=False)) is None
