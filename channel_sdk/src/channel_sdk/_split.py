@@ -10,7 +10,9 @@ from channel_sdk._measure import check_limit, grapheme_start, reach, text_length
 
 __all__ = ["split_message", "text_length"]
 
-_OPENING = re.compile(r"^([ \t>]*+)((?:[-+*]|\d+[.)]) +)?(`{3,}+(?!.*`)|~{3,}+)[ \t]*(\S*).*\n", re.MULTILINE)
+_OPENING = re.compile(
+    r"^([ \t>]*+)((?:[-+*]|\d+[.)]) +)?(`{3,}+(?!.*`)|~{3,}+)[ \t]*+(\S*+).*\n", re.MULTILINE
+)
 _CLOSING = re.compile(r"^([ \t>]*+)(`{3,}+|~{3,}+)[ \t\r]*$", re.MULTILINE)
 _CLOSING_OR_UNQUOTED = re.compile(rf"{_CLOSING.pattern}|^(?![ \t]*>)", re.MULTILINE)
 _VISIBLE = re.compile(r"\S")

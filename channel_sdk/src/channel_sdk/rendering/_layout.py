@@ -64,7 +64,8 @@ class Layout:
                 self._markers = (self._markers or " " * sum(self._indents)) + marker
                 self._indents.append(len(marker))
             case "list_item_close":
-                if self._markers:
+                if self._markers:  # An empty item, or a reply such as "42."
+                    self._markers = self._markers.rstrip()
                     self._add([])
                 self._indents.pop()
             case "blockquote_open" | "blockquote_close":
@@ -135,8 +136,9 @@ class Layout:
                 yield Span(token.content, "url" if self.can_link(token.content) else "text", styles)
             elif token.tag == "br":
                 yield Span("\n", styles=styles)
-            elif token.content:
-                yield Span(token.content.replace("\r", "\n"), styles=styles)
+            else:  # Text that is past the parser's budget still has its addresses in it.
+                for span in literal_spans(token.content.replace("\r", "\n"), self.can_link):
+                    yield Span(span.text, span.kind, styles)
 
     def _link(self, token: Token, inner: list[Token], styles: tuple[Style, ...]) -> Iterator[Span]:
         url = str(token.attrs.get("href", token.attrs.get("src")))

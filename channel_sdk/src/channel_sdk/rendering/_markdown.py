@@ -8,7 +8,7 @@ from channel_sdk.rendering._spans import Span
 
 _ENTITY = r"&(?=#?\w{1,32};)"
 #: An underscore inside a word means nothing, so snake_case stays as it is.
-_INLINE = re.compile(rf"[\\`*\[\]<~|]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|{_ENTITY}")
+_MARKERS = r"[\\`*\[\]~|]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
 _LINE_START = re.compile(r"^( *+(?:\d{1,9}(?=[.)](?:\s|$)))?+)((?<=\d)[.)]|[-+=#>])", re.MULTILINE)
 _IN_DESTINATION = re.compile(rf"[()]|{_ENTITY}")
 #: More than three columns would begin a code block, in which the escapes would show.
@@ -24,8 +24,12 @@ _LINE_BREAK = re.compile(r"(?<!\n)\n(?!\n)")
 
 
 def triple_fenced(text: str, language: str = "") -> str:
-    """Write a code block where every fence is three backticks, so that the code cannot hold three in a row."""
+    """Write a code block where no fence is longer than three backticks, so three in the code would end it."""
     return f"```{language}\n{_THIRD_BACKTICK.sub(ZERO_WIDTH_SPACE, text)}\n```"
+
+
+def _backslashed(match: re.Match[str]) -> str:
+    return "\\" + match[0]
 
 
 def _backticks(text: str, at_least: int) -> str:
@@ -39,9 +43,10 @@ def _keep_indentation(text: str) -> str:
 class _Markdown(Dialect):
     bullet = "- "
     link_prefixes: tuple[str, ...] = ("http://", "https://", "mailto:")
+    _special = re.compile(f"{_MARKERS}|<|{_ENTITY}")
 
     def escape(self, text: str) -> str:
-        return _LINE_START.sub(r"\1\\\2", _INLINE.sub(r"\\\g<0>", _keep_indentation(text)))
+        return _LINE_START.sub(r"\1\\\2", self._special.sub(_backslashed, _keep_indentation(text)))
 
     def bold(self, inner: str) -> str:
         return self.surround(inner, "**")
@@ -65,7 +70,7 @@ class _Markdown(Dialect):
         return f"{fence}{language}\n{text}\n{fence}"
 
     def link(self, text: str, url: str) -> str:
-        destination = _IN_DESTINATION.sub(r"\\\g<0>", url)
+        destination = _IN_DESTINATION.sub(_backslashed, url)
         return f"[{self.escape(text)}]({destination})"
 
     def url(self, url: str) -> str:
@@ -119,10 +124,10 @@ class TeamsMarkdown(_Markdown):
     """For `textFormat="markdown"`, which has no headings, has lists only on the desktop, and honours HTML."""
 
     bullet = "• "
+    _special = re.compile(_MARKERS)
 
     def escape(self, text: str) -> str:
-        escaped = super().escape(html.escape(text, quote=False).replace("&", "\0"))
-        return _LINE_BREAK.sub("  \n", escaped.replace("\0", "&"))
+        return _LINE_BREAK.sub("  \n", super().escape(html.escape(text, quote=False)))
 
     def heading(self, inner: str, level: int) -> str:
         return self.bold(inner)

@@ -1,18 +1,20 @@
 """markdown-it, set up for chat and held to a budget."""
 
 import re
+from collections import Counter
 from functools import cache
 from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from channel_sdk.rendering._spans import URL, trim_url
 
-#: Block tokens in one reply, and inline steps. A megabyte of ordinary Markdown needs about half of each.
-MAX_BLOCK_TOKENS = 100_000
+#: The parser's steps in one reply. Each is enough for hundreds of pages of Markdown.
+MAX_BLOCK_STEPS = 150_000
 MAX_INLINE_STEPS = 200_000
 #: Characters in one paragraph. Some of markdown-it's inline rules are quadratic in this.
 MAX_PARAGRAPH = 100_000
@@ -31,7 +33,7 @@ class TooComplex(Exception):
 
 
 def parse(markdown: str) -> list[Token]:
-    return _parser().parse(markdown, {"steps": 0})
+    return _parser().parse(markdown, Counter())
 
 
 class _ChatMarkdown(MarkdownIt):
@@ -52,26 +54,33 @@ def _parser() -> MarkdownIt:
     parser = _ChatMarkdown("commonmark", {"html": False}).enable(["table", "strikethrough"])
     # A definition would swallow a line such as "[Note]: important", and each use would repeat its address.
     parser.disable("reference")
-    parser.block.ruler.before("table", "budget", _block_budget)
+    parser.block.ruler.before("table", "budget", _block_budget, {"alt": ["paragraph", "blockquote"]})
+    parser.core.ruler.after("block", "budget", _count_blocks)
     parser.inline.ruler.before("text", "budget", _inline_budget)
     parser.inline.ruler.after("text", "bare_url", _bare_url)
     parser.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
     # The rules are compiled on first use, which must not happen in two threads at once.
-    parser.parse("*ready*", {"steps": 0})
+    parser.parse("*ready*", Counter())
     return parser
 
 
-def _block_budget(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    if len(state.tokens) > MAX_BLOCK_TOKENS:
+def _count_blocks(state: StateBlock | StateCore) -> None:
+    if len(state.tokens) + state.env["block_steps"] > MAX_BLOCK_STEPS:
         raise TooComplex
-    return state.level >= MAX_DEPTH and paragraph(state, start, end, silent)
+
+
+def _block_budget(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Also called, silently, for each line that might end a block: a quote can look at every later line."""
+    state.env["block_steps"] += 1
+    _count_blocks(state)
+    return not silent and state.level >= MAX_DEPTH and paragraph(state, start, end, silent)
 
 
 def _inline_budget(state: StateInline, silent: bool) -> bool:
     """Take the rest of a paragraph as text once the budget is spent."""
     # Looking ahead for the end of a link's label costs several times as much as a plain step.
-    state.env["steps"] += 4 if silent else 1
-    if state.env["steps"] <= MAX_INLINE_STEPS and len(state.src) <= MAX_PARAGRAPH:
+    state.env["inline_steps"] += 4 if silent else 1
+    if state.env["inline_steps"] <= MAX_INLINE_STEPS and len(state.src) <= MAX_PARAGRAPH:
         return False
     if not silent:
         state.pending += state.src[state.pos : state.posMax]

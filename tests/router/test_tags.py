@@ -1,0 +1,96 @@
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from router_core.tags import TagScanner, strip_internal_tags
+
+CASES = [
+    ("  plain  ", "plain"),
+    ("a <internal>x\ny</internal>b", "a b"),
+    ("<internal>all of it</internal>\n", ""),
+    ("<INTERNAL>x</Internal >a", "a"),
+    ('<internal why="a > b"\n n=1>x</internal>a', "a"),
+    (f'<internal why="{"x" * 999}">x</internal>a', "a"),
+    ("<internal>x<internal>y</internal>z</internal>a", "a"),
+    ("<internal>x</think>y</internal>a", "a"),
+    ("<think>x<internal>y</think>z</internal>a", "a"),
+    ("<think>I could use <internal> tags</think>Hi", "Hi"),
+    ("<mm:think>hm</mm:think>Hi", "Hi"),
+    ('a<think/>b<think n="1" />c', "abc"),
+    ("<internal dir=/tmp/>x</internal>a", "a"),
+    # A removal never leaves a new tag behind.
+    ("<inter<internal>x</internal>nal>y</internal>a", "a"),
+    ("a<<<think/>think/>think>x", "a"),
+    ("a</inter<internal>x</internal>nal>b", "ab"),
+    ("1 <<internal>x</internal> 2", "1 < 2"),
+    # An opener that is never closed.
+    ("a<internal>x", "a"),
+    ('a<internal why="cut off', "a"),
+    ("a<internal>x<internal>y</internal>z", "a"),
+    ("it`s <think>x\nand `", "it`s"),
+    ("\\`<think>x`", "\\`"),
+    ("`a` <think>x `b`", "`a`"),
+    ("```\na\n```\n<think>x", "```\na\n```"),
+    ("> ```\n\n<think>x", "> ```"),
+    ("<think>\n```\n</think>a\n<think>x", "a"),
+    ("Use `<think>`. <think>x</think>Done. <think>y", "Use `<think>`. Done."),
+    ("`<internal>x</internal>`", "``"),
+]
+UNCHANGED = [
+    "Put `<think>` first, then stop.",
+    "``a ` <internal> b`` c",
+    "```xml\n<internal>\n```\nafter",
+    "1. x\n   ~~~\n   ```\n   <think>\n   ~~~\nafter",
+    "a < b > c <3 <internals> <think-tank> <internal@example.org> <inter",
+    "End it with </think>.",
+]
+TEXTS = st.lists(
+    st.sampled_from(
+        [
+            *("<internal>", "</internal>", "<think>", "</think>", "<mm:THINK a='b'>", "<think/>", "<think "),
+            *("<", "</", ">", "/>", "inter", "nal>", "think", "a", " ", "\n", "`", "\n```\n", "x" * 250),
+        ]
+    ),
+    max_size=25,
+).map("".join)
+
+
+def streamed(text, size):
+    scanner = TagScanner()
+    return "".join(scanner.feed(text[i : i + size]) for i in range(0, len(text), size)) + scanner.finish()
+
+
+@pytest.mark.parametrize(("text", "shown"), [*CASES, *((text, text) for text in UNCHANGED)])
+def test_whole_texts_and_streams_show_the_same(text, shown):
+    assert strip_internal_tags(text) == shown
+    assert streamed(text, 1).strip() == shown
+
+
+def test_a_stream_gives_text_as_soon_as_it_is_safe():
+    scanner = TagScanner()
+    chunks = ["Hi <", "b> <thi", "nk>hm", "</think> you", " <"]
+    assert [scanner.feed(chunk) for chunk in chunks] == ["Hi ", "<b> ", "", " you", " "]
+    assert scanner.finish() == "<"
+
+
+def test_the_tags_are_a_setting():
+    assert strip_internal_tags("<plan>x</plan><think>a</think>", ["Plan"]) == "<think>a</think>"
+    assert strip_internal_tags("<think>a", []) == "<think>a"
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(TEXTS, st.integers(1, 12))
+def test_chunking_never_changes_what_is_shown(text, size):
+    assert streamed(text, size).strip() == strip_internal_tags(text)
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(TEXTS.map(lambda text: text.replace("`", "")))
+def test_outside_code_no_opener_is_left(text):
+    assert not re.search(r"<(\w+:)?(internal|think)[\s/>]", strip_internal_tags(text), re.IGNORECASE)
+
+
+def test_deep_nesting_needs_no_recursion():
+    assert strip_internal_tags("<think>" * 20_000 + "</think>" * 20_000 + "a") == "a"
