@@ -46,7 +46,6 @@ class IrcChannel:
         self._pacer = Pacer(config.burst, config.burst * config.line_interval)
         self._opened: Link | None = None
         self._join_refusals: dict[str, str] = {}
-        self._arrivals, self._inbox = anyio.create_memory_object_stream[InboundMessage](MAX_WAITING_MESSAGES)
 
     @property
     def _link(self) -> Link:
@@ -56,6 +55,7 @@ class IrcChannel:
 
     @hookimpl
     async def start(self) -> None:
+        self._arrivals, self._inbox = anyio.create_memory_object_stream[InboundMessage](MAX_WAITING_MESSAGES)
         link = self._opened = await Link.open(self._config)
         link.write(*self._login.opening())
         while not self._login.is_done:
