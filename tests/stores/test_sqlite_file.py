@@ -235,13 +235,15 @@ async def test_trouble_that_passes_stores_nothing_meanwhile(path, trouble, cause
         assert await store.read_jobs("team") == [JOB]
 
 
-async def test_deleted_text_leaves_every_file(path):
+@pytest.mark.parametrize("occasion", ["prune", "stop"])
+async def test_deleted_text_leaves_every_file(path, occasion):
     chance = random.Random(1)
 
     def job(number):
         return Job(str(number), "message", {"text": f"<{number}>" * chance.choice([1, 5, 20, 60, 150, 1500])})
 
     async with opened(path) as store:
+        await store.hold(["team"])
         waiting = set()
         # A backlog that grows and shrinks at random makes SQLite move rows between pages.
         for first in range(0, 6_000, 200):
@@ -250,7 +252,7 @@ async def test_deleted_text_leaves_every_file(path):
             await post(store, add=[job(number) for number in added], update=[job(n) for n in changed])
             waiting.difference_update(done := chance.sample(sorted(waiting), 170))
             await post(store, remove=[str(number) for number in done])
-        await store.prune(NOW)
+        await (store.prune(NOW) if occasion == "prune" else store.stop())
         # Another process reads them, because closing a file here would drop the store's locks.
         content = subprocess.check_output(["cat", *path.parent.iterdir()])
     assert {int(number) for number in re.findall(rb"<(\d+)>", content)} == waiting

@@ -81,6 +81,17 @@ async def test_shares_settle_evenly_among_those_that_have_the_channel(start_node
     assert sorted(map(len, serving.values())) == loads
 
 
+async def test_a_release_that_is_cut_short_still_frees_the_channel(start_node):
+    old, new = await start_node(), await start_node()
+    await held(old)
+    assert await held(new) == await held(old, "") == {}
+    with anyio.CancelScope() as scope:
+        scope.cancel()
+        await old.release("a")
+    await held(old, "")
+    assert "a" in await held(new)
+
+
 async def test_a_clean_stop_hands_over_at_once(start_node):
     old, new = await start_node(), await start_node()
     await held(old)

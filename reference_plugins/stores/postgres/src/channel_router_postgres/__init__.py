@@ -77,8 +77,9 @@ class PostgresStore:
 
     @hookimpl
     async def release(self, channel_id: str) -> None:
+        self._leases.release(channel_id)
         await self._writer.flush()
-        await self._leases.release(channel_id)
+        await self._leases.give_up(channel_id)
 
     @hookimpl
     async def commit(self, changes: Changes) -> bool:

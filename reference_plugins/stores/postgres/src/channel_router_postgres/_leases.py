@@ -77,12 +77,15 @@ class Leases:
             held = {name: epoch for name, epoch in held.items() if name in share}
             return Holdings(held, held.keys() & own.posted, max(own.seconds_left, 0.0))
 
-    async def release(self, channel_id: str) -> None:
+    def release(self, channel_id: str) -> None:
+        """Note that the router has stopped the channel. The next `hold` frees it, if `give_up` does not."""
+        self._serving.pop(channel_id, None)
+        self._leaving.discard(channel_id)
+
+    async def give_up(self, channel_id: str) -> None:
         async with self._turn:
-            self._serving.pop(channel_id, None)
-            self._leaving.discard(channel_id)
-            # If this fails, the next `hold` sees to it.
-            await self._link.fetch(_GIVE_UP, [channel_id], self._node)
+            if channel_id not in self._serving:
+                await self._link.fetch(_GIVE_UP, [channel_id], self._node)
 
     async def leave(self) -> None:
         """Hand everything over at once. With the database away, the leases run out by themselves."""

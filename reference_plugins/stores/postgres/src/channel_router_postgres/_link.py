@@ -21,7 +21,11 @@ PATIENT_TIMEOUT = 60.0
 
 # These let TCP notice a cut cable during patient work too. The URL may override them.
 _DEFAULTS = {"keepalives_idle": "2", "keepalives_interval": "1", "tcp_user_timeout": "5000"}
+# Queues are nearly empty and then suddenly long, which misleads the planner: it would cache plans that scan
+# them, and spend 20 ms compiling a query that takes a fraction of one.
 _SESSION = """
+    SET enable_seqscan = off;
+    SET jit = off;
     SET search_path = channel_router;
     SET default_transaction_isolation = 'read committed';
     SET lock_timeout = '2s';

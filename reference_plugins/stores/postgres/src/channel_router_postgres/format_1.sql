@@ -69,9 +69,7 @@ END $$;
 
 -- Applies commits in order, and returns a letter for each: (s)tored, (d)uplicate, or hold (l)ost.
 -- A commit is [channel, epoch, once, time, steps]. For a plugin's value, its space stands in for the channel.
--- Plans are cached, and one made while `jobs` was nearly empty must not scan it once it has a backlog.
-CREATE FUNCTION apply_commits(commits jsonb) RETURNS text LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION apply_commits(commits jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     one jsonb;
     step jsonb;

@@ -4,7 +4,7 @@ import errno
 import json
 import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from channel_sdk import FatalError, Job, Json, TemporaryError
@@ -50,7 +50,11 @@ class Database:
         self._connection.execute("CREATE TEMP TABLE kept AS SELECT * FROM jobs WHERE FALSE")
 
     def close(self) -> None:
-        self._opened.close()
+        with self._opened:
+            if self._is_serving:
+                # Closing empties the log. A failing disk is no reason not to close.
+                with suppress(sqlite3.Error):
+                    self.rewrite_jobs()
 
     def explain(self, error: Exception) -> Exception:
         """Turn a failure of the file into the contract's error for it."""
