@@ -70,13 +70,20 @@ def filled(head: str, body: str, size: int) -> str:
     return (head + body * (size // len(body) + 1))[:size]
 
 
-def best(job: Callable[[str], object], text: str, runs: int = 5) -> float:
-    """Return the least processor time of one call, in seconds."""
+def seconds(job: Callable[[str], object], text: str) -> float:
+    """Return the processor time of one call."""
     timer = timeit.Timer(lambda: job(text), timer=time.process_time)
     calls = 1
-    while timer.timeit(calls) < MIN_SAMPLE:
+    while (elapsed := timer.timeit(calls)) < MIN_SAMPLE:
         calls *= 4
-    return min(timer.repeat(runs, calls)) / calls
+    return elapsed / calls
+
+
+def best_of_five(job: Callable[[str], object], head: str, body: str) -> tuple[float, float]:
+    """Time the two sizes by turns, so that a change in the machine's load falls on both."""
+    small, large = filled(head, body, SMALL), filled(head, body, LARGE)
+    runs = [(seconds(job, small), seconds(job, large)) for _ in range(5)]
+    return min(run[0] for run in runs), min(run[1] for run in runs)
 
 
 def scaling() -> bool:
@@ -84,7 +91,7 @@ def scaling() -> bool:
     passed = True
     for job_name, job in JOBS.items():
         for text_name, parts in TEXTS.items():
-            small, large = (best(job, filled(*parts, size)) for size in (SMALL, LARGE))
+            small, large = best_of_five(job, *parts)
             too_slow = job_name.startswith("split") and text_name == "prose" and large >= MAX_PROSE_SECONDS
             missed = too_slow or large / small > MAX_RATIO
             passed &= not missed
@@ -96,9 +103,7 @@ def scaling() -> bool:
 def worst_cases() -> None:
     print("| Text | Render 1,000,000 characters for Telegram (s) |\n|---|--:|")
     for name, body in HARD_FOR_A_PARSER.items():
-        print(
-            f"| {name} | {best(JOBS['render, Telegram'], filled('', body, LARGE), runs=1):.1f} |", flush=True
-        )
+        print(f"| {name} | {seconds(JOBS['render, Telegram'], filled('', body, LARGE)):.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ DEFAULT_TAGS = ("internal", "think", "thinking", "thought", "reasoning", "scratc
 #: Characters that are held back to see how a tag ends. A longer opener still opens a block.
 _MAX_TAG_LENGTH = 256
 
+#: A tag can end only where a token does.
 _TOKEN = re.compile(r"<[^<>]*>?|[^<>]+>?|>")
 _UNFINISHED_NAME = re.compile(r"</?[\w.:-]*")
 _NAME = re.compile(r"<(/?)([\w.:-]{1,100})(?=[\s/>])")
@@ -35,7 +36,7 @@ class TagScanner:
     """Strips one text that arrives in chunks. What it returns, joined and trimmed, is the result."""
 
     def __init__(self, tags: Iterable[str] = DEFAULT_TAGS) -> None:
-        self._tags = frozenset(tag.casefold() for tag in tags)
+        self._tags = {name: name for name in map(str.casefold, tags)}
         self._shown: list[str] = []
         self._held: list[str] = []
         #: From the last "<" on, while it is not known whether this is a tag.
@@ -48,7 +49,8 @@ class TagScanner:
     def feed(self, chunk: str) -> str:
         """Take the next chunk, and return the text that is now known to be safe."""
         before = len(self._shown)
-        for token in _TOKEN.findall(chunk) if self._candidate or "<" in chunk else [chunk]:
+        plain = not self._candidate and "<" not in chunk
+        for token in [chunk] if plain else (match[0] for match in _TOKEN.finditer(chunk)):
             if token.startswith("<"):
                 self._settle()
             elif not self._candidate:
@@ -63,15 +65,14 @@ class TagScanner:
         """End the text, and return what was held back but turns out to be safe."""
         self._settle()
         shown = "".join(self._shown)
-        offsets = [len(shown)]
-        for part in self._held:
-            offsets.append(offsets[-1] + len(part))
-        text = shown + "".join(self._held)
-        self._held.clear()
-        openers, self._open = self._open, []
+        held, openers, self._held, self._open = self._held, self._open, [], []
+        text = shown + "".join(held)
         code = _code_ranges(text)
-        start = end = 0
-        for position in (offsets[index] for _, index, hides in openers if hides):
+        position = len(shown)
+        start = end = counted = 0
+        for index in (index for _, index, hides in openers if hides):
+            position += sum(map(len, held[counted:index]))
+            counted = index
             while end <= position:
                 start, end = next(code, (len(text), len(text)))
             if position < start:
@@ -84,7 +85,7 @@ class TagScanner:
             written = match[2].casefold()
             for name in (written, written.rpartition(":")[2]):
                 if name in self._tags:
-                    return name, bool(match[1])
+                    return self._tags[name], bool(match[1])  # One string for all its openers.
         return None
 
     def _is_unfinished(self, text: str) -> bool:
