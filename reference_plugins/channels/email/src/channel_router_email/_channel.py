@@ -5,7 +5,7 @@ import anyio
 from channel_router_email._account import Account
 from channel_router_email._config import Config
 from channel_router_email._imap import Mailbox, open_mailbox
-from channel_router_email._mail import Route, compose, read_file, read_message
+from channel_router_email._mail import Fetched, Route, compose, read_file, read_message
 from channel_router_email._screening import ADDRESS, Skipped
 from channel_router_email._smtp import submit
 from channel_sdk import (
@@ -16,6 +16,7 @@ from channel_sdk import (
     Emit,
     Host,
     InboundAttachment,
+    InboundMessage,
     Pacer,
     PermanentError,
     hookimpl,
@@ -70,12 +71,7 @@ class EmailChannel:
     async def _receive(self, mailbox: Mailbox, validity: int, uid: int, emit: Emit) -> None:
         try:
             fetched = await mailbox.fetch(validity, uid)
-            try:
-                message = await anyio.to_thread.run_sync(read_message, fetched, self._config)
-            except Skipped:
-                raise
-            except Exception as error:  # The standard parser fails in many ways on broken mail.
-                raise Skipped(f"it cannot be parsed ({type(error).__name__})") from None
+            message = await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
         except Skipped as reason:
             self._host.logger.warning("Skipped mail %d: %s", uid, reason)
             return
@@ -84,6 +80,14 @@ class EmailChannel:
             await storage.set(_route_key(message.chat_id, None), {"to": route["to"]}, ttl=ROUTE_SECONDS)
             await storage.set(_route_key(message.chat_id, message.thread_id), route, ttl=ROUTE_SECONDS)
         await emit(message)
+
+    def _read(self, fetched: Fetched) -> InboundMessage:
+        try:
+            return read_message(fetched, self._config)
+        except Skipped:
+            raise
+        except Exception as error:  # The standard parser fails in many ways on broken mail.
+            raise Skipped(f"it cannot be parsed ({type(error).__name__})") from None
 
     @hookimpl
     async def send_message(

@@ -24,6 +24,8 @@ MAX_SUBJECT_LENGTH = 300
 MAX_HEADER_BYTES = 102_400
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,250}>")
+# The two composite types may not be in base64, so their bytes would not arrive as they are.
+_MEDIA_TYPE = re.compile(r"(?!multipart/|message/)([a-z]+)/([\w.+-]+)(?:;.*)?", re.ASCII | re.IGNORECASE)
 # Without refolding, which would encode a long id and so break the thread.
 _OUTGOING = email.policy.SMTP.clone(refold_source="none")
 
@@ -48,8 +50,6 @@ class Route:
 
 
 def _parse(data: bytes) -> EmailMessage:
-    if len(data.partition(b"\r\n\r\n")[0]) > MAX_HEADER_BYTES:
-        raise Skipped(f"its headers are longer than {MAX_HEADER_BYTES:,} bytes")
     return email.message_from_bytes(data, policy=email.policy.default)
 
 
@@ -66,8 +66,11 @@ def read_message(fetched: Fetched, config: Config) -> InboundMessage:
 
     The chat is the sender, so a thread id that was copied from someone else opens nothing of theirs.
     """
+    head = fetched.data.partition(b"\r\n\r\n")[0]
+    if len(head) > MAX_HEADER_BYTES:
+        raise Skipped(f"its headers are longer than {MAX_HEADER_BYTES:,} bytes")
+    sender = screen(_parse(head), config.address, config.authserv_id)
     mail = _parse(fetched.data)
-    sender = screen(mail, config.address, config.authserv_id)
     name = f"{fetched.validity}.{fetched.uid}"
     parents = _ids(mail, "References") or _ids(mail, "In-Reply-To")[:1]
     references = parents + (_ids(mail, "Message-ID")[:1] or [f"<{name}@no-message-id.invalid>"])
@@ -138,9 +141,8 @@ def compose(sender: str, route: Route, content: str | Attachment, key: str, now:
     # The standard library would decode an encoded word here, line breaks and all.
     mail["Subject"] = _one_line(title).replace("=?", "= ?")
     if isinstance(content, Attachment):
-        maintype, _, subtype = content.media_type.partition("/")
-        if maintype in ("multipart", "message") or not re.fullmatch(r"[\w.+-]+", subtype, re.ASCII):
-            maintype, subtype = "application", "octet-stream"  # Those two may not be in base64.
+        usable = _MEDIA_TYPE.fullmatch(content.media_type)
+        maintype, subtype = usable.groups() if usable else ("application", "octet-stream")
         filename = _one_line(content.filename).replace("=?", "=_")
         mail.add_attachment(content.data, maintype=maintype, subtype=subtype, filename=filename)
     else:

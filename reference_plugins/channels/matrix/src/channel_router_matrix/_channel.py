@@ -23,7 +23,7 @@ TYPING_MILLISECONDS = 8_000
 
 class MatrixChannel:
     def __init__(self, config: Config, host: Host) -> None:
-        self._client = Client(config)
+        self._client = Client(config, host)
         self._receiver = Receiver(self._client, host)
         self._typing_in: set[str] = set()
 

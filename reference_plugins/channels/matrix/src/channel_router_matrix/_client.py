@@ -1,7 +1,7 @@
 """nio's client, made to raise the contract's errors and to fail closed in encrypted rooms."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
@@ -14,7 +14,7 @@ from nio.crypto import decrypt_attachment  # type: ignore[import-untyped]
 from nio.store import SqliteStore  # type: ignore[import-untyped]
 
 from channel_router_matrix._config import Config
-from channel_sdk import AttachmentRefused, FatalError, Json, PermanentError, TemporaryError
+from channel_sdk import AttachmentRefused, FatalError, Host, Json, PermanentError, TemporaryError
 from channel_sdk.http import retry_after
 
 _MXC = re.compile(r"mxc://([\w\[][\w.:\[\]-]*/[\w-]+)", re.ASCII)
@@ -47,16 +47,29 @@ def _refusal(status: int, headers: Mapping[str, str], body: Mapping[str, Json]) 
     return kind(f"the homeserver refused the request ({cause})")
 
 
+def _garble_proof(decrypt: Callable[..., Any]) -> Callable[..., Any]:
+    """nio lets many errors escape from a garbled message, which would then fail the same sync for ever."""
+
+    def guarded(*args: Any) -> Any:
+        try:
+            return decrypt(*args)
+        except (ValueError, TypeError, LookupError, AttributeError, AssertionError, RecursionError) as error:
+            raise nio.EncryptionError(type(error).__name__) from None
+
+    return guarded
+
+
 class Client(nio.AsyncClient):  # type: ignore[misc]
     """nio returns errors instead of raising them, and overlooks those of the requests it makes itself."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, host: Host) -> None:
         super().__init__(
             config.homeserver.rstrip("/"),
             store_path=str(config.key_folder),
             config=nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, max_limit_exceeded=0),
         )
         self.access_token = config.access_token.reveal()
+        self._host = host
         self._key_folder = config.key_folder
         self._keys_lock = anyio.Lock()
         self._key_delivery_error: Exception | None = None
@@ -80,6 +93,20 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
             raise
         return response
 
+    def _handle_timeline_event(self, event: Any, room_id: str, room: Any, encrypted_rooms: set[str]) -> Any:
+        """Decrypt, but apply no state from inside: nio would, and so let any member add or remove others."""
+        if isinstance(event, nio.MegolmEvent):
+            event.room_id = room_id
+            return self.olm.decrypt_event(event)
+        return super()._handle_timeline_event(event, room_id, room, encrypted_rooms)
+
+    def _handle_decrypt_to_device(self, event: Any) -> Any:
+        try:
+            return _garble_proof(super()._handle_decrypt_to_device)(event)
+        except nio.EncryptionError as error:
+            self._host.logger.warning("Skipped a garbled key message from %s (%s)", event.sender, error)
+            return None
+
     async def log_in(self) -> None:
         """Learn whose the token is, and open that device's keys."""
         try:
@@ -93,6 +120,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         except OSError as error:
             raise FatalError(f"`key_folder` cannot be made: {error}") from None
         self.load_store()
+        self.olm.decrypt_megolm_event = _garble_proof(self.olm.decrypt_megolm_event)
 
         self.users_for_key_query.add(self.user_id)
         devices = (await self.keys_query()).device_keys.get(self.user_id, {})
@@ -152,8 +180,10 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         return str((await self._send(nio.RoomSendResponse, *request, (room_id,))).event_id)
 
     async def _share_room_key(self, room_id: str) -> None:
-        if not self.rooms[room_id].members_synced:
+        room = self.rooms[room_id]
+        if not room.members_synced:
             await self.joined_members(room_id)
+        self.olm.update_tracked_users(room)  # No sync may have shown yet that the room is encrypted.
         if self.should_query_keys:
             await self.keys_query()
         if not self.olm.should_share_group_session(room_id):

@@ -23,12 +23,6 @@ INVITATION_SECONDS = 600
 MAX_LOCKED_EVENTS = 100
 LOCKED_SECONDS = 24 * 3600
 
-_FILTER = {
-    "presence": {"types": []},
-    "account_data": {"types": []},
-    "room": {"timeline": {"limit": PAGE_SIZE}, "ephemeral": {"types": []}, "account_data": {"types": []}},
-}
-
 
 @attrs.define
 class Receiver:
@@ -46,19 +40,25 @@ class Receiver:
     async def load(self) -> None:
         """Learn the rooms' state, which sending needs. The messages that come with it wait for `run`."""
         self._since = await self._host.storage.get(self._cursor_key)
-        self._batch = await self._client.sync(0, _FILTER, self._since, full_state=True)
+        self._batch = await self._sync(0, full_state=True)
 
     async def run(self, emit: Emit) -> None:
         backoff = Backoff()
         while True:
             try:
-                self._batch = self._batch or await self._client.sync(POLL_MILLISECONDS, _FILTER, self._since)
+                self._batch = self._batch or await self._sync(POLL_MILLISECONDS)
                 await self._handle(self._batch, emit)
                 self._batch = None
                 backoff.reset()
             except TemporaryError as error:
                 self._host.logger.warning("Sync failed, and will be tried again: %s", error)
                 await anyio.sleep(error.retry_after or backoff.next_delay())
+
+    async def _sync(self, milliseconds: int, full_state: bool | None = None) -> nio.SyncResponse:
+        nothing = {"not_types": ["*"]}
+        room = {"timeline": {"limit": PAGE_SIZE}, "ephemeral": nothing, "account_data": nothing}
+        wanted = {"room": room, "presence": nothing, "account_data": nothing}
+        return await self._client.sync(milliseconds, wanted, self._since, full_state)
 
     async def _handle(self, batch: nio.SyncResponse, emit: Emit) -> None:
         await self._client.tend_keys(batch)
@@ -107,6 +107,9 @@ class Receiver:
         state = self._client.rooms.get(room_id)
         if state is None or not events:
             return
+        if state.member_count <= 2 and not state.members_synced:
+            with suppress(PermanentError):  # nio misses a member whose join was redacted.
+                await self._client.joined_members(room_id)
         names = {user_id: user.display_name for user_id, user in state.users.items()}
         room = Room(room_id, state.named_room_name(), state.member_count > 2, self._client.user_id, names)
         for event in events:

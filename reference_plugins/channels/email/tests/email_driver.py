@@ -1,0 +1,120 @@
+"""A person who writes to the bot's mailbox, and reads what the bot hands to its SMTP server."""
+
+import email.policy
+import uuid
+from contextlib import asynccontextmanager
+from email.message import EmailMessage
+from types import MappingProxyType
+
+from email_server import NAME, PASSWORD, Relay, dovecot, open_submission
+
+from channel_sdk import Attachment
+from channel_sdk.testing import Driver, Said, Seen, eventually
+
+MARA = "mara@example.org"
+
+
+def new_id():
+    return f"<{uuid.uuid4().hex}@example.org>"
+
+
+def write_mail(text, to="bot@example.test", **headers):
+    """Return a mail as a server that checks DMARC stores it. A header set to None is left out."""
+    defaults = {
+        "Authentication_Results": f"{NAME}; dmarc=pass (p=reject) header.from=example.org",
+        "From": f"Mara <{MARA}>",
+        "To": to,
+        "Message_ID": new_id(),
+    }
+    mail = EmailMessage(email.policy.SMTP.clone(max_line_length=998))
+    for name, value in (defaults | headers).items():
+        if value is not None:
+            mail[name.replace("_", "-")] = value
+    mail.set_content(text, cte="base64")
+    return mail
+
+
+class EmailDriver(Driver):
+    lacks = MappingProxyType(
+        {
+            "groups": "each sender is a chat of their own",
+            "mentions": "mail has none",
+            "mass_mentions": "text names no recipients",
+            "bots": "automatic mail is never passed on",
+        }
+    )
+    wrong_credentials = MappingProxyType({"password": "not-the-password"})
+    missing_chat_id = "nobody@example.net"
+    own_loggers = ("mail.log",)
+
+    def __init__(self, relay, submission):
+        self.relay = relay
+        self.submission = submission
+        self.address = f"bot-{uuid.uuid4().hex}@example.test"
+        self._thread = new_id()
+
+    @property
+    def settings(self):
+        return {
+            "address": self.address,
+            "password": PASSWORD,
+            "authserv_id": NAME,
+            "imap_host": "127.0.0.1",
+            "imap_port": self.relay.port,
+            "smtp_host": "127.0.0.1",
+            "smtp_port": self.submission.port,
+            "ca_file": str(dovecot().ca_file),
+        }
+
+    async def wait_until_listening(self):
+        # The first connection is that of `start`, which notes where old mail ends.
+        await eventually(lambda: self.relay.count > 1 and self.relay.links, "the bot to read its mailbox")
+
+    async def post(self, mail):
+        await dovecot().deliver(MARA, self.address, bytes(mail))
+
+    async def write(self, text, **headers):
+        await self.post(mail := write_mail(text, self.address, **headers))
+        return mail
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        sender = self.address if speaker == "self" else MARA
+        parent = self._thread if place == "thread" else None
+        mail = write_mail(text, self.address, From=sender, In_Reply_To=parent, References=parent)
+        if file:
+            maintype, subtype = file.media_type.split("/")
+            mail.add_attachment(file.data, maintype=maintype, subtype=subtype, filename=file.filename)
+        await self.post(mail)
+        return Said(sender, sender, thread_id=parent or str(mail["Message-ID"]))
+
+    def sent(self, address=MARA):
+        return [
+            email.message_from_bytes(envelope.content, policy=email.policy.default)
+            for envelope in self.submission.accepted
+            if address in map(str.lower, envelope.rcpt_tos)
+        ]
+
+    async def seen(self, chat_id):
+        return [
+            Seen(
+                text=body.get_content().replace("\r\n", "\n").rstrip() if (body := mail.get_body()) else "",
+                thread_id=mail["References"] and mail["References"].split()[0],
+                files=[
+                    Attachment(part.get_filename(), part.get_content_type(), part.get_payload(decode=True))
+                    for part in mail.iter_attachments()
+                ],
+            )
+            for mail in self.sent(chat_id)
+        ]
+
+    async def throttle(self, seconds):
+        self.submission.refuse_next = "451 4.7.0 Too many messages, slow down"
+
+    async def drop_link(self):
+        self.relay.cut()
+
+
+@asynccontextmanager
+async def open_driver():
+    async with Relay(dovecot().imap_port) as relay, open_submission() as submission:
+        yield EmailDriver(relay, submission)

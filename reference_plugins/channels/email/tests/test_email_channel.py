@@ -1,0 +1,246 @@
+"""The channel against Dovecot and aiosmtpd."""
+
+import base64
+import ssl
+import threading
+import uuid
+
+import anyio
+import pytest
+from aiohttp import web
+from email_driver import MARA, open_driver, write_mail
+from email_server import PASSWORD, dovecot, open_submission
+from imapclient import IMAPClient
+
+from channel_sdk import AttachmentRefused, FatalError, PermanentError, TemporaryError
+from channel_sdk.testing import ChannelConformance, eventually
+from channel_sdk.testing.server import FakeServer
+
+
+async def send(bench, chat_id, text="hello", thread_id=None):
+    offered = {"thread_id": thread_id, "reply_to": None, "idempotency_key": str(uuid.uuid4())}
+    return await bench.call("send_message", chat_id=chat_id, text=text, **offered)
+
+
+async def in_mail_client(driver, work):
+    def session():
+        tls = ssl.create_default_context(cafile=dovecot().ca_file)
+        with IMAPClient("127.0.0.1", dovecot().imap_port, ssl_context=tls) as client:
+            client.plain_login(driver.address, PASSWORD)
+            return work(client)
+
+    return await anyio.to_thread.run_sync(session)
+
+
+class FakeTokenServer(FakeServer):
+    """Replaces the refresh token at each use, and gives `first_token` before any that works."""
+
+    def __init__(self, first_token=PASSWORD):
+        self.ssl_context = dovecot().tls
+        self.access_token = first_token
+        self.refresh_token = "first-refresh-token"
+
+    def routes(self):
+        return [web.post("/token", self.token)]
+
+    async def token(self, request):
+        grants = [
+            {"grant_type": "refresh_token", "client_id": "app", "refresh_token": self.refresh_token},
+            {"grant_type": "client_credentials", "client_id": "app", "client_secret": "app-secret"},
+        ]
+        if dict(await request.post()) not in grants:
+            return web.json_response({"error": "invalid_grant"}, status=400)
+        self.refresh_token = uuid.uuid4().hex
+        token, self.access_token = self.access_token, PASSWORD
+        return web.json_response({"access_token": token, "refresh_token": self.refresh_token})
+
+    def settings(self, driver, **oauth):
+        settings = {key: value for key, value in driver.settings.items() if key != "password"}
+        return settings | {"oauth": {"token_url": f"{self.url}/token", "client_id": "app", **oauth}}
+
+
+class TestEmail(ChannelConformance):
+    plugin = "email"
+    open_driver = staticmethod(open_driver)
+
+    async def start(self, settings, host=None):
+        async with self.create(settings, host).started():
+            pass
+
+    async def test_old_mail_is_left_alone_and_missed_mail_is_heard_once(self):
+        async with self.bench() as bench:
+            await bench.say("old")
+            async with bench.serving():
+                await bench.say("first")
+                await bench.arrival("first")
+                await bench.say("passed on or not", speaker="self")
+                await cursor_reaches(bench, 3)
+            await bench.say("missed")
+            await self.start(bench.driver.settings, bench.host)
+            async with bench.serving():
+                await bench.arrival("missed")
+            assert [message.content for message in bench.emitted] == ["first", "missed"]
+
+            def unread(client):
+                client.select_folder("INBOX", readonly=True)
+                return client.search("UNSEEN")
+
+            assert await in_mail_client(bench.driver, unread) == [1, 2, 3, 4]
+
+    async def test_renumbered_mailbox_is_not_answered_and_serves_no_other_file(self):
+        async with self.bench() as bench:
+            driver = bench.driver
+            mail = write_mail("with a file", driver.address)
+            mail.add_attachment("private", filename="a.txt")
+
+            def append(client):
+                client.append("Bot", bytes(mail))
+
+            def renumber(client):
+                client.delete_folder("Bot")
+                client.create_folder("Bot")
+                append(client)
+                append(client)
+
+            await in_mail_client(driver, lambda client: client.create_folder("Bot"))
+            async with bench.serving(mailbox="Bot"):
+                await in_mail_client(driver, append)
+                [file] = (await bench.arrival("with a file")).attachments
+            await in_mail_client(driver, renumber)
+            async with bench.serving(mailbox="Bot"):
+                await cursor_reaches(bench, 2)
+                with pytest.raises(AttachmentRefused, match="renumbered"):
+                    await bench.call("fetch_attachment", attachment=file, max_bytes=100)
+            assert len(bench.emitted) == 1
+
+    async def test_forged_automatic_and_broken_mail_is_skipped_with_a_reason(self, caplog):
+        async with self.running() as bench:
+            await bench.driver.write("forged", Authentication_Results=None)
+            await bench.driver.write("away", Auto_Submitted="auto-replied")
+            broken = bytes(write_mail("broken", bench.driver.address)).replace(b"utf-8", b"unheard-of")
+            await bench.driver.post(broken)
+            assert bench.emitted == [await bench.hear()]
+            for reason in ("nothing proves that it is from mara@", "automatic", "cannot be parsed"):
+                assert reason in caplog.text
+
+    async def test_oversized_mail_is_skipped(self, caplog, monkeypatch):
+        monkeypatch.setattr("channel_router_email._imap.MAX_MAIL_BYTES", 2000)
+        async with self.running() as bench:
+            await bench.say("long " * 500)
+            assert [await bench.hear()] == bench.emitted
+            assert "larger than 2,000 bytes" in caplog.text
+
+    async def test_reply_goes_to_the_sender_alone_and_continues_the_thread(self):
+        async with self.running() as bench:
+            root = f"<{'r' * 120}@example.org>"
+            asked = await bench.driver.write(
+                "question",
+                From="Mara <Mara@Example.org>",
+                Reply_To="other@example.org",
+                Cc="team@example.org",
+                Subject="RE: Re: Größe",
+                References=root,
+            )
+            message = await bench.arrival("question")
+            for _ in range(2):
+                await bench.send("send_message", message, text="answer\n.\nmore", idempotency_key="key")
+            assert [e.rcpt_tos for e in bench.driver.submission.accepted] == [["Mara@Example.org"]] * 2
+            assert root.encode() in bench.driver.submission.accepted[0].content
+            first, retry = bench.driver.sent()
+            assert first["Message-ID"] == retry["Message-ID"] == "<key@example.test>"
+            assert first["Subject"] == "Re: Größe"
+            assert first["In-Reply-To"] == asked["Message-ID"]
+            assert first["References"].split() == [root, asked["Message-ID"]]
+            assert first["Auto-Submitted"] == "auto-replied"
+            assert first.get_content().split() == ["answer", ".", "more"]
+
+    async def test_copied_thread_id_opens_nothing_of_its_owner(self):
+        async with self.running() as bench:
+            original = await bench.driver.write("mine", Subject="Salary")
+            thread = original["Message-ID"]
+            await bench.driver.write("copied", From="jun@example.org", References=thread, Subject="Hi")
+            assert (await bench.arrival("copied")).chat_id == "jun@example.org"
+            await send(bench, MARA, "for Mara", thread)
+            await send(bench, "jun@example.org", "for Jun", thread)
+            [to_mara], [to_jun] = bench.driver.sent(), bench.driver.sent("jun@example.org")
+            assert (to_mara["Subject"], to_mara["In-Reply-To"]) == ("Re: Salary", thread)
+            assert (to_jun["Subject"], to_jun.get_content().strip()) == ("Re: Hi", "for Jun")
+
+    async def test_first_mail_goes_only_to_one_who_wrote_or_is_named(self):
+        async with self.running() as bench:
+            with pytest.raises(PermanentError, match="has not written"):
+                await send(bench, MARA)
+            await bench.hear()
+            await send(bench, MARA, "Disk is full\nat 99%")
+            [mail] = bench.driver.sent()
+            assert (mail["Subject"], mail["References"]) == ("Disk is full", None)
+
+            bench.host.allow_from = ["ops@example.org", "gone@example.net"]
+            await send(bench, "ops@example.org")
+            with pytest.raises(PermanentError, match="550"):
+                await send(bench, "gone@example.net")
+            await bench.driver.write("stranger", From="jun@example.org")
+            await bench.arrival("stranger")
+            for chat_id in ("jun@example.org", f"{MARA}, jun@example.org", f"{MARA}\r\nBcc: jun@example.org"):
+                with pytest.raises(PermanentError):
+                    await send(bench, chat_id)
+            assert len(bench.driver.submission.accepted) == 2
+
+    async def test_mails_to_one_address_are_capped(self, monkeypatch):
+        monkeypatch.setattr("channel_router_email._channel.MAX_MAILS_AN_HOUR", 1)
+        async with self.running() as bench:
+            await bench.converse()
+            with pytest.raises(TemporaryError) as caught:
+                await send(bench, MARA)
+            assert caught.value.retry_after > 3000
+
+    async def test_idle_wakes_the_channel(self, monkeypatch):
+        monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 3600)
+        idling = threading.Event()
+        check = IMAPClient.idle_check
+        monkeypatch.setattr(IMAPClient, "idle_check", lambda *given: idling.set() or check(*given))
+        async with self.running() as bench:
+            await eventually(idling.is_set, "IDLE")
+            assert (await bench.hear()).sender_id == MARA
+
+    async def test_oauth_refreshes_a_refused_token_and_keeps_the_new_refresh_token(self, caplog):
+        caplog.set_level("DEBUG", "imapclient")
+        async with self.bench() as bench, FakeTokenServer() as tokens:
+            settings = tokens.settings(bench.driver, refresh_token="first-refresh-token")
+            await self.start(settings, bench.host)
+            instance = self.create(settings, bench.host)
+            tokens.access_token = "expired-token"
+            with pytest.raises(FatalError, match="scopes"):
+                await instance.call("start")
+            await instance.call("start")
+            assert {PASSWORD, tokens.refresh_token} <= set(bench.host.secrets)
+            assert base64.b64encode(f"user={bench.driver.address}".encode())[:-4].decode() not in caplog.text
+
+    async def test_oauth_as_an_application(self):
+        async with open_driver() as driver, FakeTokenServer() as tokens:
+            await self.start(tokens.settings(driver, client_secret="app-secret"))
+            with pytest.raises(FatalError, match="check `oauth`"):
+                await self.start(tokens.settings(driver, client_secret="wrong-secret"))
+
+    async def test_smtp_is_encrypted_one_way_or_the_other(self):
+        async with open_driver() as driver, open_submission("implicit") as implicit:
+            await self.start(driver.settings | {"smtp_port": implicit.port, "smtp_tls": "implicit"})
+            async with open_submission(None) as plain:
+                with pytest.raises(FatalError, match="STARTTLS"):
+                    await self.start(driver.settings | {"smtp_port": plain.port})
+
+    @pytest.mark.parametrize(
+        ("setting", "value"),
+        [("imap_host", "localhost"), ("smtp_host", "localhost"), ("mailbox", "No"), ("ca_file", __file__)],
+        ids=["imap-certificate", "smtp-certificate", "mailbox", "ca_file"],
+    )
+    async def test_mistake_names_its_setting(self, setting, value):
+        async with open_driver() as driver:
+            with pytest.raises(FatalError, match=f"`{setting}`"):
+                await self.start(driver.settings | {setting: value})
+
+
+async def cursor_reaches(bench, uid):
+    with anyio.fail_after(bench.patience):
+        while [last for _, last in (await bench.host.storage.items("cursor:")).values()] != [uid]:
+            await anyio.sleep(0.01)

@@ -1,0 +1,66 @@
+"""Reading and writing the content of events."""
+
+import json
+
+import pytest
+
+from channel_router_matrix._events import Room, read_message, replied_to, text_content
+
+BOT = "@bot:example.org"
+ROOM = Room("!room", None, True, BOT, {BOT: "Clawia"})
+
+
+def read(sender="@mara:example.org", **content):
+    event = {"event_id": "$1", "sender": sender, "origin_server_ts": 1000}
+    return read_message(event | {"content": {"msgtype": "m.text", **content}}, ROOM)
+
+
+@pytest.mark.parametrize(
+    ("content", "mention_text"),
+    [
+        ({"body": "Clawia: hi", "m.mentions": {"user_ids": [BOT]}}, "Clawia:"),
+        ({"body": f"hi {BOT}.", "m.mentions": {}}, None),
+        ({"body": f"hi {BOT}."}, BOT),
+        ({"body": f"hi {BOT}.uk {BOT}anic"}, None),
+        (
+            {"body": "@Clawia", "formatted_body": '<a href="https://matrix.to/#/%40bot%3Aexample.org">'},
+            "@Clawia",
+        ),
+        ({"body": "Clawia", "formatted_body": f"<mx-reply>{BOT}</mx-reply>Clawia"}, None),
+        ({"body": "Clawia", "m.mentions": {"user_ids": BOT, "room": True}}, None),
+    ],
+)
+def test_mentions(content, mention_text):
+    message = read(**content)
+    assert (message.mentions_bot, message.mention_text) == (mention_text is not None, mention_text)
+
+
+def test_only_the_quote_of_an_older_client_is_removed():
+    reply = {"m.relates_to": {"m.in_reply_to": {"event_id": "$0"}}}
+    assert read(body=f"> <{BOT}> yes A1\n> or no A1\n\nno A1", **reply).content == "no A1"
+    assert read(body="> my own quote\n\nwhy?", **reply).content == "> my own quote\n\nwhy?"
+
+
+def test_fallback_of_a_thread_is_no_reply():
+    relation = {"rel_type": "m.thread", "event_id": "$root", "m.in_reply_to": {"event_id": "$0"}}
+    assert replied_to({"m.relates_to": relation}) == "$0"
+    assert replied_to({"m.relates_to": relation | {"is_falling_back": True}}) is None
+
+
+def test_only_our_own_homeserver_sets_the_time():
+    assert read(body="hi").timestamp.timestamp() == 1
+    assert read("@jun:example.net", body="hi").timestamp is None
+
+
+@pytest.mark.parametrize("value", [None, 5, "text", [], {"event_id": [], "m.in_reply_to": 5, "size": "5"}])
+def test_wrong_types_are_ignored(value):
+    keys = ("m.relates_to", "m.mentions", "formatted_body", "info", "file")
+    message = read(msgtype="m.image", body="a.png", **dict.fromkeys(keys, value))
+    [file] = message.attachments
+    assert (message.content, message.thread_id, file.filename, file.size) == ("", None, "a.png", None)
+
+
+def test_text_that_json_inflates_goes_without_its_html():
+    content = text_content("\x7f\x01" * 3500, "\x7f\x01" * 3500)
+    assert len(content["body"]) == 7000
+    assert len(json.dumps(content)) * 4 / 3 < 60_000
