@@ -22,7 +22,7 @@ class Job:
 
 @attrs.frozen
 class Changes:
-    """One transaction on one channel: all of it is stored, or none."""
+    """One transaction on one channel: all of it is stored, or none. The order is update, remove, add."""
 
     channel_id: str
     #: The router's clock, in Unix seconds.

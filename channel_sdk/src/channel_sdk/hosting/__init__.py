@@ -3,6 +3,7 @@
 A plugin has no need of this package.
 """
 
+from channel_sdk._manifests import Manifest
 from channel_sdk.hosting._binding import Hooks, PluginError, bind_instance
 from channel_sdk.hosting._config import Mistake, expand_variables, structure_config
 from channel_sdk.hosting._converter import nearest_name
@@ -24,6 +25,7 @@ __all__ = [
     "STAGE_HOOKS",
     "Hooks",
     "Kind",
+    "Manifest",
     "Mistake",
     "Plugin",
     "PluginError",

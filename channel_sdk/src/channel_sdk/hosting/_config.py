@@ -1,10 +1,10 @@
 """Turning a table of settings into a config class, strictly, with every mistake named.
 
-No message quotes a setting's value, except one that should have been a fixed word: it may be a secret.
+A value of the wrong type is described and not quoted, since it may be a secret in the wrong place.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +31,8 @@ class Mistake:
 
     key: str
     text: str
+    #: A secret's file cannot be read here, which matters only to whoever needs the secret.
+    is_missing_file: bool = False
 
     def __str__(self) -> str:
         return f"{self.key}: {self.text}" if self.key else self.text
@@ -56,23 +58,31 @@ def structure_config(
     mistakes: list[Mistake],
     key: str = "",
     folder: Path = Path(),
+    other_keys: Sequence[str] = (),
 ) -> T | None:
     """Build `config_type` from `table`, or add to `mistakes` and return None.
 
     A relative `Path` starts at `folder`. A `Secret` is text, or `{ file = "PATH" }`.
+    `other_keys` are valid beside the class's own, and so are offered for a misspelt one.
     """
     if config_type is None:
         names = table if isinstance(table, Mapping) else ()
-        mistakes += [Mistake(_join(key, name), "unknown key; this plugin has no settings") for name in names]
+        mistakes += [
+            Mistake(
+                _join(key, name),
+                f"unknown key, as this plugin has no settings{nearest_name(name, other_keys)}",
+            )
+            for name in names
+        ]
         return None
     try:
         return strict_converter(folder).structure(table, config_type)
     except Exception as error:
-        mistakes += _explain(error, key)
+        mistakes += _explain(error, key, other_keys)
         return None
 
 
-def _explain(error: BaseException, key: str) -> Iterator[Mistake]:
+def _explain(error: BaseException, key: str, other_keys: Sequence[str] = ()) -> Iterator[Mistake]:
     if isinstance(error, cattrs.ClassValidationError):
         by_field, others = error.group_exceptions()
         for cause, field in by_field:
@@ -81,16 +91,19 @@ def _explain(error: BaseException, key: str) -> Iterator[Mistake]:
             else:
                 yield from _explain(cause, _join(key, field.name))
         for cause in others:
-            yield from _explain(cause, key)
+            yield from _explain(cause, key, other_keys)
     elif isinstance(error, cattrs.IterableValidationError):
         for cause, item in error.group_exceptions()[0]:
             place = f"{key}[{item.index}]" if isinstance(item.index, int) else _join(key, item.index)
             yield from _explain(cause, place)
     elif isinstance(error, cattrs.ForbiddenExtraKeysError):
         for name in sorted(error.extra_fields):
-            yield Mistake(_join(key, name), f"unknown key{nearest_name(name, field_names(error.cl) or ())}")
+            yield Mistake(
+                _join(key, name),
+                f"unknown key{nearest_name(name, [*(field_names(error.cl) or ()), *other_keys])}",
+            )
     elif isinstance(error, OSError):
-        yield Mistake(key, f"cannot read {error.filename}: {error.strerror}")
+        yield Mistake(key, f"cannot read {error.filename}: {error.strerror}", is_missing_file=True)
     elif not isinstance(error, AlreadyReported):
         # attrs' validators put the field and the value after their sentence.
         yield Mistake(key, str(error.args[0] if len(error.args) in (3, 4) else error))

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import logging
-import re
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -58,7 +57,6 @@ class Redactor:
         self._configured: set[str] = set()
         self._obtained: deque[str] = deque(maxlen=MAX_RUNTIME_SECRETS)
         self._spellings: list[str] = []
-        self._pattern: re.Pattern[str] | None = None
 
     def add(self, secret: str, *, configured: bool = True) -> None:
         if len(secret) < SHORTEST_SECRET or secret in self._configured or secret in self._obtained:
@@ -67,13 +65,11 @@ class Redactor:
         spellings = {each for known in (*self._configured, *self._obtained) for each in _spell(known)}
         # Longest first, so that a secret which starts with another is hidden whole.
         self._spellings = sorted(spellings, key=len, reverse=True)
-        self._pattern = None
 
     def redact(self, text: str) -> str:
-        if not self._spellings:
-            return text
-        self._pattern = self._pattern or re.compile("|".join(map(re.escape, self._spellings)))
-        return self._pattern.sub(REDACTED, text)
+        for spelling in self._spellings:
+            text = text.replace(spelling, REDACTED)
+        return text
 
     def redactable_tail(self, text: str) -> int:
         """Return the length of the longest end of `text` that starts a secret without finishing it."""

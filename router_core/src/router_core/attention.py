@@ -1,0 +1,61 @@
+"""A turn's claim on its agent: one of its places, and time. Both are given up while a person is asked."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+
+from router_core.policy import Agent
+
+
+class Attention:
+    def __init__(self, agent: Agent) -> None:
+        #: Enter it around the agent's work. It is cancelled when the time is up.
+        self.time_limit = anyio.CancelScope()
+        self._places = agent.places
+        self._seconds_left = agent.options.timeout
+        self._has_place = False
+        self._is_over = False
+        self._pauses = 0
+
+    @property
+    def is_paused(self) -> bool:
+        return self._pauses > 0
+
+    async def claim(self) -> None:
+        await self._places.acquire()
+        # With several questions at once, another may have got a place or paused the turn meanwhile.
+        if self._has_place or self._pauses or self._is_over:
+            self._places.release()
+        else:
+            self._has_place = True
+            self.time_limit.deadline = anyio.current_time() + self._seconds_left
+
+    def end(self) -> None:
+        self._is_over = True
+        self._give_up()
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        self._pauses += 1
+        self._give_up()
+        try:
+            try:
+                yield
+            finally:
+                self._pauses -= 1
+            if not self._pauses:
+                await self.claim()
+        finally:
+            # An agent that gave up on its question goes on without a place, but not without a limit.
+            if not self._pauses and not self._has_place:
+                self.time_limit.deadline = anyio.current_time() + self._seconds_left
+
+    def _give_up(self) -> None:
+        if self.time_limit.deadline != math.inf:
+            self._seconds_left = self.time_limit.deadline - anyio.current_time()
+            self.time_limit.deadline = math.inf
+        if self._has_place:
+            self._has_place = False
+            self._places.release()

@@ -1,0 +1,58 @@
+"""Judging a whole set-up: what is risky, and what cannot work together."""
+
+import attrs
+
+from channel_sdk import Audit, ChannelPolicy
+from channel_sdk.hosting import Mistake, nearest_name
+from router_core.config.setup import ConfigError
+from router_core.instances import Recipe
+from router_core.registry import Registry
+
+
+def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
+    """Return the warnings, or raise `ConfigError` with `mistakes` and any more that are found."""
+    setup, warnings = registry.setup, []
+    mistakes += [
+        Mistake(f"channels.{name}", f"has settings, but was never added{nearest_name(name, setup.channels)}")
+        for name in setup.rules
+        if name not in setup.channels
+    ]
+    for name in setup.channels:
+        warnings += [f"channel {name!r}: {text}" for text in _audit_channel(registry, name, mistakes)]
+    for name, (recipe, options) in setup.layers.items():
+        if name not in registry.layers and recipe.given is None:
+            warnings.append(f"layer {name!r} is configured, but no stage lists it")
+        elif not options.enforce:
+            warnings.append(f"layer {name!r} is on trial (enforce = false), and stops nothing")
+    if mistakes:
+        raise ConfigError(mistakes, setup.source)
+    return warnings
+
+
+def _audit_channel(registry: Registry, channel_id: str, mistakes: list[Mistake]) -> list[str]:
+    recipe, policy = registry.setup.channels[channel_id], registry.policies[channel_id]
+    trigger, warnings = policy.trigger, list[str]()
+    channel = ChannelPolicy(channel_id, recipe.type, trigger.allow_from, trigger.allow_chats, trigger.is_open)
+
+    def consult(plugin: Recipe) -> Audit:
+        found = plugin.ask("audit_setup", {"config": plugin.config, "channel": channel}, mistakes) or Audit()
+        mistakes.extend(Mistake(f"channels.{channel_id}", error) for error in found.errors)
+        warnings.extend(found.warnings)
+        return found
+
+    layers = {
+        layer.name: layer for stage in policy.stages.values() for layer in stage if layer.options.enforce
+    }
+    audits = [consult(layer.instance.recipe) for layer in layers.values()]
+    if any(found.keeps_strangers_out for found in audits):
+        channel = attrs.evolve(channel, is_open=False)
+    consult(recipe)
+    if policy.agent:
+        consult(policy.agent.instance.recipe)
+    else:
+        warnings.append("it has no agent, so every turn will fail")
+    if channel.is_open:
+        warnings.append("it is open to everyone; trigger.allow_from names who may talk to the agent")
+    if skipped := [stage for stage, stage_layers in policy.stages.items() if not stage_layers]:
+        warnings.append(f"these stages have no layer, and are skipped: {', '.join(skipped)}")
+    return warnings

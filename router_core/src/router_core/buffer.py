@@ -1,0 +1,82 @@
+"""The context buffers of one channel: group talk that has not triggered yet."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from channel_sdk import ChannelMessage
+
+MAX_MESSAGES = 50
+#: For each channel. The buffer that was used longest ago goes first.
+MAX_BUFFERS = 10_000
+MAX_CHARACTERS = 20_000_000
+
+_Key: TypeAlias = tuple[str, str | None]
+Context: TypeAlias = tuple[ChannelMessage, ...]
+
+
+class Buffers:
+    """One buffer for each chat and thread. A message stands for the buffer that it belongs to."""
+
+    def __init__(self) -> None:
+        self._buffers: OrderedDict[_Key, Context] = OrderedDict()
+        self._characters = 0
+        self._senders: Counter[str] = Counter()
+
+    def peek(self, message: ChannelMessage) -> Context:
+        return self._buffers.get(_key(message), ())
+
+    def add(self, message: ChannelMessage) -> None:
+        self._count([message], 1)
+        self._keep(_key(message), (*self.peek(message), message))
+
+    def take(self, message: ChannelMessage) -> Context:
+        taken = self._buffers.pop(_key(message), ())
+        self._count(taken, -1)
+        return taken
+
+    def put_back(self, context: Sequence[ChannelMessage]) -> None:
+        """Return a failed turn's context to its place, before whatever has been said since."""
+        if context:
+            self._count(context, 1)
+            self._keep(_key(context[0]), (*context, *self.peek(context[0])))
+
+    def drop(self, messages: Sequence[ChannelMessage]) -> None:
+        for key in {_key(message) for message in messages} & self._buffers.keys():
+            self._filter(key, lambda message: message in messages)
+
+    def forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
+        for key in list(self._buffers):
+            self._filter(key, is_unwanted)
+
+    def has_sender(self, sender_id: str) -> bool:
+        """Spares a search of every buffer for each message of a blocked sender."""
+        return sender_id in self._senders
+
+    def clear(self) -> None:
+        self._buffers.clear()
+        self._senders.clear()
+        self._characters = 0
+
+    def _keep(self, key: _Key, messages: Context) -> None:
+        self._count(messages[:-MAX_MESSAGES], -1)
+        self._buffers[key] = messages[-MAX_MESSAGES:]
+        self._buffers.move_to_end(key)
+        while len(self._buffers) > MAX_BUFFERS or self._characters > MAX_CHARACTERS:
+            self._count(self._buffers.popitem(last=False)[1], -1)
+
+    def _filter(self, key: _Key, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
+        if unwanted := [message for message in self._buffers[key] if is_unwanted(message)]:
+            self._count(unwanted, -1)
+            self._buffers[key] = tuple(message for message in self._buffers[key] if not is_unwanted(message))
+
+    def _count(self, messages: Sequence[ChannelMessage], sign: int) -> None:
+        for message in messages:
+            self._characters += sign * len(message.content)
+            self._senders[message.sender_id] += sign
+            if not self._senders[message.sender_id]:
+                del self._senders[message.sender_id]
+
+
+def _key(message: ChannelMessage) -> _Key:
+    return message.chat_id, message.thread_id

@@ -1,0 +1,87 @@
+"""Chat commands: the router's four, and those of a channel's layers and agent."""
+
+import attrs
+
+from channel_sdk import ChannelMessage, ChatCommand, Role, UsageError
+from channel_sdk.hosting import RedactingLogger
+from router_core import notices
+from router_core.buffer import Buffers
+from router_core.delivery.turns import Turns
+from router_core.policy import BUILT_IN_COMMANDS, Policy
+from router_core.sessions import Sessions
+from router_core.triggers import without_mention
+
+COMMAND_TIMEOUT = 10.0
+
+
+def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str] | None:
+    """Return the command and its arguments. An unknown word is an ordinary message, and so is a bot's."""
+    prefix = policy.options.command_prefix
+    if prefix not in message.content or message.is_bot or message.is_from_me:
+        return None
+    text = without_mention(policy.trigger, message).strip()
+    if not text.startswith(prefix):
+        return None
+    word, *rest = text.split(maxsplit=1)
+    name = word.removeprefix(prefix).lower()
+    command = policy.commands[name][0] if name in policy.commands else BUILT_IN_COMMANDS.get(name)
+    return (command, "".join(rest)) if command else None
+
+
+@attrs.frozen
+class Commands:
+    _sessions: Sessions
+    _buffers: Buffers
+    _turns: Turns
+    _log: RedactingLogger
+
+    async def run(
+        self,
+        command: ChatCommand,
+        arguments: str,
+        policy: Policy,
+        trace: str,
+        message: ChannelMessage,
+        role: Role,
+    ) -> str | None:
+        """Carry the command out, and return the text for the chat."""
+        if role.rank < Role(command.role).rank:
+            return notices.ADMINS_ONLY
+        match command.name:
+            case "new":
+                await self._sessions.renew(message, trace)
+                self._buffers.take(message)
+                return notices.NEW_SESSION
+            case "stop":
+                return self._stop(message, role)
+            case "whoami":
+                return f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
+            case "help":
+                return _help(policy, role)
+        offered = {"name": command.name, "arguments": arguments, "message": message}
+        try:
+            answer = await policy.commands[command.name][1].call("run_chat_command", offered, COMMAND_TIMEOUT)
+        except UsageError as error:
+            return str(error)
+        except Exception:
+            self._log.exception("the chat command %r failed", command.name, extra={"trace": trace})
+            return notices.COMMAND_FAILED
+        return answer if isinstance(answer, str | None) else notices.COMMAND_FAILED
+
+    def _stop(self, message: ChannelMessage, role: Role) -> str:
+        if (turn := self._turns.current(message.chat_id)) is None:
+            return notices.NOTHING_TO_STOP
+        if turn.message.sender_id != message.sender_id and role is not Role.ADMIN:
+            return notices.NOT_YOURS_TO_STOP
+        self._turns.stop(turn)
+        return notices.STOPPED
+
+
+def _help(policy: Policy, role: Role) -> str:
+    commands = [*BUILT_IN_COMMANDS.values(), *(command for command, _ in policy.commands.values())]
+    lines = [
+        f"{policy.options.command_prefix}{command.name} {command.usage}".strip() + f": {command.summary}"
+        for command in commands
+        if role.rank >= Role(command.role).rank
+    ]
+    return "\n".join(["Commands:", *lines])

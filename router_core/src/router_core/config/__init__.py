@@ -1,0 +1,1 @@
+"""The configuration: what it holds (`setup`), and how a file becomes that (`loading`)."""

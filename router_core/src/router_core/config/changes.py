@@ -1,0 +1,105 @@
+"""What the library's setters do to a setup."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from channel_sdk.hosting import ROUTER_KEYS, Kind, Mistake, PluginError
+from router_core.config.loading import Reader, Table
+from router_core.config.setup import ConfigError, Setup
+from router_core.instances import Recipe
+from router_core.options import AgentOptions, LayerOptions
+
+
+def store(given: object) -> Recipe:
+    if not isinstance(given, str | Mapping):
+        return _recipe("store", "store", given, None)
+    reader = Reader()
+    return reader.checked(reader.store({"use": given} if isinstance(given, str) else given))
+
+
+def add_channel(
+    setup: Setup, channel_id: str, plugin: object, config: Table | None, type_name: str | None
+) -> Setup:
+    if channel_id in setup.channels:
+        raise ConfigError([Mistake(f"channels.{channel_id}", "there is a channel with this id already")])
+    recipe = _recipe("channel", channel_id, plugin, config, type_name)
+    return attrs.evolve(setup, channels={**setup.channels, channel_id: recipe})
+
+
+def add_layer(setup: Setup, name: str, plugin: object, config: Table | None, **options: Any) -> Setup:
+    layer = _recipe("layer", name, plugin, config), LayerOptions(**options)
+    return attrs.evolve(setup, layers={**setup.layers, name: layer})
+
+
+def set_agent(
+    setup: Setup, agent: object, config: Table | None, channel_id: str | None, options: Table
+) -> Setup:
+    # One object is one agent, started once and with one set of places, however many channels have it.
+    name = _name_of(agent, setup.agents) or _free_name(
+        agent if isinstance(agent, str) else "agent", setup.agents
+    )
+    entry = _recipe("agent", name, agent, config), AgentOptions(**options)
+    setup = attrs.evolve(setup, agents={**setup.agents, name: entry})
+    if channel_id is not None:
+        return setup.with_rules(channel_id, agent=name)
+    return attrs.evolve(setup, default_agent=name)
+
+
+def set_stage(setup: Setup, stage: str, layers: Sequence[object], channel_id: str | None) -> Setup:
+    names = []
+    for layer in layers:
+        name = layer if isinstance(layer, str) else _name_of(layer, setup.layers)
+        name = name or _free_name(type(layer).__name__, setup.layers)
+        if name not in setup.layers:
+            setup = add_layer(setup, name, layer, None)
+        names.append(name)
+    if channel_id is not None:
+        return setup.with_rules(
+            channel_id, security={**setup.rules_of(channel_id).security, stage: tuple(names)}
+        )
+    return attrs.evolve(setup, security={**setup.security, stage: tuple(names)})
+
+
+def set_max_length(setup: Setup, plugin_type: str, length: int) -> Setup:
+    if isinstance(length, bool) or not isinstance(length, int) or length < 1:
+        raise ConfigError([Mistake(plugin_type, f"a limit is a whole number above zero, not {length!r}")])
+    return attrs.evolve(setup, max_lengths={**setup.max_lengths, plugin_type: length})
+
+
+def check_reloadable(old: Setup, new: Setup) -> None:
+    fixed = ("store", "webhooks", "monitoring")
+    if changed := [name for name in fixed if getattr(old, name) != getattr(new, name)]:
+        raise ConfigError([Mistake(name, "can change only with a restart") for name in changed], new.source)
+
+
+def _recipe(
+    kind: Kind, name: str, plugin: object, config: Table | None, type_name: str | None = None
+) -> Recipe:
+    key = f"{kind}s.{name}"
+    if taken := [setting for setting in config or () if setting in ROUTER_KEYS[kind]]:
+        # Passing over `trigger` in silence would leave the channel open.
+        raise ConfigError(
+            Mistake(f"{key}.{setting}", "is the router's key: use its setter") for setting in taken
+        )
+    if isinstance(plugin, str):
+        reader = Reader()
+        return reader.checked(reader.recipe(kind, name, {**(config or {}), "use": plugin}, use_key=key))
+    if config:
+        raise ConfigError([Mistake(key, "an object takes no settings: pass them to its class")])
+    try:
+        return Recipe.from_object(kind, name, plugin, type_name or type(plugin).__name__.lower())
+    except PluginError as error:
+        raise ConfigError([Mistake(key, str(error))]) from None
+
+
+def _name_of(given: object, known: Mapping[str, tuple[Recipe, object]]) -> str | None:
+    return next(
+        (name for name, (recipe, _) in known.items() if given is not None and recipe.given is given), None
+    )
+
+
+def _free_name(base: str, taken: Mapping[str, object]) -> str:
+    names = (base if n == 1 else f"{base}-{n}" for n in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)

@@ -1,0 +1,240 @@
+"""Reading a configuration file. All its mistakes are found in one pass."""
+
+import os
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, TypeAlias, TypeVar
+
+import attrs
+
+from channel_sdk.hosting import (
+    KINDS,
+    ROUTER_KEYS,
+    STAGE_HOOKS,
+    Kind,
+    Mistake,
+    Plugin,
+    PluginError,
+    expand_variables,
+    installed_plugins,
+    load_plugin,
+    nearest_name,
+    structure_config,
+)
+from router_core.config.setup import ChannelRules, ConfigError, Security, Setup
+from router_core.instances import Recipe
+from router_core.options import (
+    AgentOptions,
+    LayerOptions,
+    MonitoringListener,
+    Options,
+    ReplyConfig,
+    WebhookListener,
+)
+from router_core.triggers import TriggerConfig
+
+T = TypeVar("T")
+Table: TypeAlias = Mapping[str, Any]
+Source: TypeAlias = str | os.PathLike[str] | Table
+
+DEFAULT_LAYERS = MappingProxyType(
+    {
+        "rate_limiter": ("rate-limit",),
+        "sanitizer": ("sanitizer",),
+        "prompt_guardian": ("guardian",),
+        "user_permissions": ("roles",),
+        "permission_gate": ("confirm",),
+        "output_filter": ("redact",),
+    }
+)
+SECTIONS = ("store", "agents", "channels", "security", "layers", "router", "webhooks", "monitoring")
+MAX_FILE_BYTES = 10_000_000
+
+
+def load_setup(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
+    """Check a file or a mapping, or raise `ConfigError`.
+
+    Plugins of a kind that is not in `needs` will not be created, so their variables need not be set.
+    """
+    if isinstance(source, Mapping):
+        return Reader(needs=needs).setup(source, default_store="memory")
+    path = Path(source)
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"larger than {MAX_FILE_BYTES:,} bytes")
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError([Mistake("", f"cannot be read: {error.strerror}")], str(path)) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            [Mistake(f"line {line}", "is not UTF-8: save the file as that")], str(path)
+        ) from None
+    except ValueError as error:
+        raise ConfigError([Mistake("", f"is not valid TOML: {error}")], str(path)) from None
+    return Reader(str(path), path.absolute().parent, needs).setup(document, default_store="sqlite")
+
+
+class Reader:
+    """Goes on after a mistake, with a default in place of what was wrong."""
+
+    def __init__(self, source: str = "", folder: Path = Path(), needs: Collection[Kind] = KINDS) -> None:
+        self._source, self._folder, self._needs = source, folder, needs
+        self._mistakes: list[Mistake] = []
+        self._installed: dict[Kind, Sequence[EntryPoint]] = {}
+        self._plugins: dict[tuple[Kind, str], Plugin] = {}
+
+    def checked(self, value: T | None) -> T:
+        if self._mistakes or value is None:
+            raise ConfigError(self._mistakes, self._source)
+        return value
+
+    def setup(self, document: Table, default_store: str) -> Setup:
+        self._refuse_unknown(document, SECTIONS, "")
+        store = self.store({"use": default_store, **self._table(document, "store")})
+        agent_tables, channel_tables = self._tables(document, "agents"), self._tables(document, "channels")
+        agents = {name: self.agent(name, table) for name, table in agent_tables.items()}
+        if not channel_tables and not self._mistakes:
+            self._mistakes.append(Mistake("channels", "none is configured: add a [channels.NAME] table"))
+        options = self._own(Options, self._table(document, "router"), "router") or Options()
+        channels = {name: self.recipe("channel", name, table) for name, table in channel_tables.items()}
+        rules = {
+            name: self._rules(table, f"channels.{name}", options, list(agents))
+            for name, table in channel_tables.items()
+        }
+        security = self._security(self._table(document, "security"), "security")
+        # A default that every channel overrides need not be installed.
+        unset = [stage for stage in STAGE_HOOKS if any(stage not in r.security for r in rules.values())]
+        listeners = self._table(document, "webhooks"), self._table(document, "monitoring")
+        setup = Setup(
+            store,  # type: ignore[arg-type]  # None only after a mistake, and then nothing is returned
+            self._source,
+            channels={name: recipe for name, recipe in channels.items() if recipe},
+            rules=rules,
+            agents={name: agent for name, agent in agents.items() if agent},
+            default_agent=next(iter(agents)) if len(agents) == 1 else None,
+            security={**{stage: DEFAULT_LAYERS[stage] for stage in unset}, **security},
+            options=options,
+            webhooks=self._own(WebhookListener, listeners[0], "webhooks") or WebhookListener(),
+            monitoring=self._own(MonitoringListener, listeners[1], "monitoring")
+            if "monitoring" in document
+            else None,
+        )
+        setup = self._with_layers(setup, self._tables(document, "layers"))
+        return self.checked(setup)
+
+    def store(self, table: Table) -> Recipe | None:
+        if table.get("use") == "sqlite":
+            table = {"path": "router.db", **table}  # written out, so that it lies beside the file
+        return self.recipe("store", "store", table, key="store")
+
+    def layer(
+        self, name: str, table: Table, listed_at: str | None = None
+    ) -> tuple[Recipe, LayerOptions] | None:
+        recipe = self.recipe("layer", name, {"use": name, **table}, use_key=listed_at)
+        own = {key: table[key] for key in attrs.fields_dict(LayerOptions) if key in table}
+        options = self._own(LayerOptions, own, f"layers.{name}")
+        return (recipe, options) if recipe and options else None
+
+    def agent(self, name: str, table: Table) -> tuple[Recipe, AgentOptions] | None:
+        recipe = self.recipe("agent", name, table)
+        own = {key: table[key] for key in attrs.fields_dict(AgentOptions) if key in table}
+        options = self._own(AgentOptions, own, f"agents.{name}")
+        return (recipe, options) if recipe and options else None
+
+    def recipe(
+        self, kind: Kind, name: str, table: Table, key: str | None = None, use_key: str | None = None
+    ) -> Recipe | None:
+        """Load the plugin that `table` uses, and structure the keys that are the plugin's."""
+        key = key or f"{kind}s.{name}"
+        if kind != "channel":
+            self._refuse_unknown(self._table(table, "router", key), (), f"{key}.router")
+        if (plugin := self._plugin(kind, table, use_key or f"{key}.use")) is None:
+            return None
+        theirs = {name: value for name, value in table.items() if name not in ROUTER_KEYS[kind]}
+        settings = expand_variables(theirs, os.environ, key, self._mistakes if kind in self._needs else [])
+        found: list[Mistake] = []
+        config: Any = structure_config(
+            plugin.manifest.config_type, settings, found, key, self._folder, ROUTER_KEYS[kind]
+        )
+        self._mistakes += [mistake for mistake in found if kind in self._needs or not mistake.is_missing_file]
+        is_usable = config is not None or plugin.manifest.config_type is None or kind not in self._needs
+        return Recipe.from_plugin(name, plugin, config) if is_usable else None
+
+    def _plugin(self, kind: Kind, table: Table, key: str) -> Plugin | None:
+        installed = self._installed.get(kind) or self._installed.setdefault(kind, installed_plugins(kind))
+        if "use" not in table:
+            hint = nearest_name("", [entry.name for entry in installed])
+            self._mistakes.append(Mistake(key, f"is required{hint}"))
+        elif name := self._own(str, table["use"], key):
+            try:
+                if (kind, name) not in self._plugins:
+                    self._plugins[kind, name] = load_plugin(kind, name, installed)
+                return self._plugins[kind, name]
+            except PluginError as error:
+                self._mistakes.append(Mistake(key, str(error)))
+        elif name == "":
+            self._mistakes.append(Mistake(key, "is empty"))
+        return None
+
+    def _rules(self, table: Table, key: str, options: Options, agents: Sequence[str]) -> ChannelRules:
+        agent = self._own(str, table["agent"], f"{key}.agent") if "agent" in table else None
+        if agent is not None and agent not in agents:
+            self._mistakes.append(
+                Mistake(f"{key}.agent", f"no agent is named {agent!r}{nearest_name(agent, agents)}")
+            )
+        elif "agent" not in table and len(agents) > 1:
+            self._mistakes.append(Mistake(f"{key}.agent", f"is required{nearest_name('', agents)}"))
+        elif not agents and "agent" in self._needs:
+            self._mistakes.append(Mistake("agents", "none is configured: add an [agents.NAME] table"))
+        overrides = self._table(table, "router", key)
+        return ChannelRules(
+            agent,
+            self._own(TriggerConfig, table.get("trigger", {}), f"{key}.trigger") or TriggerConfig(),
+            self._security(self._table(table, "security", key), f"{key}.security"),
+            self._own(ReplyConfig, table.get("reply", {}), f"{key}.reply") or ReplyConfig(),
+            self._own(Options, {**attrs.asdict(options), **overrides}, f"{key}.router")
+            if overrides
+            else None,
+        )
+
+    def _security(self, table: Table, key: str) -> Security:
+        self._refuse_unknown(table, STAGE_HOOKS, key)
+        stages = [stage for stage in STAGE_HOOKS if stage in table]
+        return {stage: self._own(tuple[str, ...], table[stage], f"{key}.{stage}") or () for stage in stages}
+
+    def _with_layers(self, setup: Setup, tables: Mapping[str, Table]) -> Setup:
+        layers = {name: self.layer(name, table) for name, table in tables.items()}
+        for key, _, name in setup.listings():
+            if name not in layers:
+                layers[name] = self.layer(name, {}, listed_at=key)
+        return attrs.evolve(setup, layers={name: layer for name, layer in layers.items() if layer})
+
+    def _own(self, config_type: type[T], value: object, key: str) -> T | None:
+        value = expand_variables(value, os.environ, key, self._mistakes)
+        return structure_config(config_type, value, self._mistakes, key, self._folder)
+
+    def _table(self, parent: Table, name: str, key: str = "") -> Table:
+        if isinstance(value := parent.get(name, {}), Mapping):
+            return value
+        key = f"{key}.{name}" if key else name
+        self._mistakes.append(Mistake(key, f"expected a table, such as [{key}]"))
+        return {}
+
+    def _tables(self, document: Table, section: str) -> Mapping[str, Table]:
+        entries = self._table(document, section)
+        for name, value in entries.items():
+            if not isinstance(value, Mapping):
+                self._mistakes.append(
+                    Mistake(f"{section}.{name}", f"belongs in a table such as [{section}.NAME]")
+                )
+        return {name: value for name, value in entries.items() if isinstance(value, Mapping)}
+
+    def _refuse_unknown(self, table: Table, known: Collection[str], key: str) -> None:
+        for name in table:
+            if name not in known:
+                place = f"{key}.{name}" if key else name
+                self._mistakes.append(Mistake(place, f"unknown key{nearest_name(name, known)}"))

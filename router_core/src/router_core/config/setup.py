@@ -1,0 +1,78 @@
+"""A router's whole configuration, checked. A file gives one, and each setter makes a changed copy."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import attrs
+
+from channel_sdk import ChannelRouterError
+from channel_sdk.hosting import Mistake
+from router_core.instances import Recipe
+from router_core.options import (
+    AgentOptions,
+    LayerOptions,
+    MonitoringListener,
+    Options,
+    ReplyConfig,
+    WebhookListener,
+)
+from router_core.triggers import TriggerConfig
+
+#: The names of the layers of each stage that is set.
+Security: TypeAlias = Mapping[str, tuple[str, ...]]
+
+
+class ConfigError(ChannelRouterError, ValueError):
+    """Lists every mistake that was found, one to a line."""
+
+    def __init__(self, mistakes: Iterable[Mistake], source: str = "") -> None:
+        self.mistakes = tuple(dict.fromkeys(mistakes))
+        super().__init__("\n".join(f"{source}: {m}" if source else str(m) for m in self.mistakes))
+
+
+@attrs.frozen
+class ChannelRules:
+    """The router's keys of a channel's table."""
+
+    agent: str | None = None
+    trigger: TriggerConfig = attrs.Factory(TriggerConfig)
+    security: Security = attrs.Factory(dict)
+    reply: ReplyConfig = attrs.Factory(ReplyConfig)
+    #: None: those of the whole router.
+    options: Options | None = None
+
+
+@attrs.frozen
+class Setup:
+    store: Recipe
+    #: The file's name, for errors.
+    source: str = ""
+    channels: Mapping[str, Recipe] = attrs.Factory(dict)
+    rules: Mapping[str, ChannelRules] = attrs.Factory(dict)
+    layers: Mapping[str, tuple[Recipe, LayerOptions]] = attrs.Factory(dict)
+    agents: Mapping[str, tuple[Recipe, AgentOptions]] = attrs.Factory(dict)
+    default_agent: str | None = None
+    security: Security = attrs.Factory(dict)
+    #: By plugin type, from `set_max_length`.
+    max_lengths: Mapping[str, int] = attrs.Factory(dict)
+    options: Options = attrs.Factory(Options)
+    webhooks: WebhookListener = attrs.Factory(WebhookListener)
+    monitoring: MonitoringListener | None = None
+
+    def rules_of(self, channel_id: str) -> ChannelRules:
+        return self.rules.get(channel_id) or ChannelRules()
+
+    def with_rules(self, channel_id: str, **changes: Any) -> "Setup":
+        rules = attrs.evolve(self.rules_of(channel_id), **changes)
+        return attrs.evolve(self, rules={**self.rules, channel_id: rules})
+
+    def recipes(self) -> list[Recipe]:
+        plugins = [recipe for recipe, _ in (*self.layers.values(), *self.agents.values())]
+        return [self.store, *plugins, *self.channels.values()]
+
+    def listings(self) -> Iterator[tuple[str, str, str]]:
+        """Yield the key, the stage and the layer's name for each place where a layer is listed."""
+        tables = {f"channels.{name}.security": rules.security for name, rules in self.rules.items()}
+        for key, security in {"security": self.security, **tables}.items():
+            for stage, names in security.items():
+                yield from ((f"{key}.{stage}", stage, name) for name in names)

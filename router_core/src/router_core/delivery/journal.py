@@ -1,0 +1,136 @@
+"""A channel's writes to the store, and the record of what happened."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+import anyio
+import attrs
+
+from channel_sdk import Backoff, Changes, HoldLost, Job, TemporaryError
+from router_core.events import Decision, Outcome, SendEnded, Step, TurnEnded
+from router_core.instances import describe
+from router_core.services import Services
+from router_core.storage import store_name
+
+T = TypeVar("T")
+
+#: Characters of any one text in the record, which is bounded by its number of entries.
+MAX_RECORDED_CHARACTERS = 500
+_ROUTINE = (Outcome.BUFFERED, Outcome.IGNORED, Outcome.DUPLICATE, Outcome.RATE_LIMITED, Outcome.NOT_ALLOWED)
+
+
+@attrs.frozen
+class Entry:
+    """An event, and what else the record keeps about it."""
+
+    event: Decision | TurnEnded | SendEnded
+    details: dict[str, Any] = attrs.Factory(dict)
+
+
+class Journal:
+    """With no `epoch`, the writer does not hold the channel, and the jobs that it adds are posted."""
+
+    def __init__(
+        self,
+        services: Services,
+        channel_id: str,
+        epoch: int | None = None,
+        hold: anyio.CancelScope | None = None,
+    ) -> None:
+        self._services, self.channel_id, self._epoch, self._hold = services, channel_id, epoch, hold
+        self._stored_id = store_name(channel_id)
+        self.error: str | None = None
+
+    async def commit(
+        self,
+        *entries: Entry,
+        add: Sequence[Job] = (),
+        update: Sequence[Job] = (),
+        remove: Sequence[str] = (),
+        once: bytes | None = None,
+        wait: bool = True,
+    ) -> bool:
+        """Store it all or nothing, then publish the events. Returns False if `once` was seen before.
+
+        While the store fails, this waits; or, without `wait`, raises `TemporaryError`.
+        """
+        now = self._services.now()
+        records = [self._record(entry, now) for entry in entries]
+        changes = Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)
+        is_new: bool = await self.use(lambda: self._call("commit", {"changes": changes}), wait=wait)
+        for entry in entries if is_new else ():
+            self.publish(entry.event)
+        return is_new
+
+    async def take_jobs(self, *, posted_only: bool) -> Sequence[Job]:
+        offered = {"channel_id": self._stored_id, "epoch": self._epoch, "posted_only": posted_only}
+        jobs: Sequence[Job] = await self.use(lambda: self._call("take_jobs", offered))
+        return jobs
+
+    async def read_jobs(self, *, wait: bool = True) -> Sequence[Job]:
+        offered = {"channel_id": self._stored_id}
+        jobs: Sequence[Job] = await self.use(lambda: self._call("read_jobs", offered), wait=wait)
+        return jobs
+
+    async def use(self, operation: Callable[[], Awaitable[T]], *, wait: bool = True) -> T:
+        """Carry out an operation on the store, again and again until it works."""
+        backoff = None
+        while True:
+            try:
+                result = await operation()
+            except Exception as error:
+                if isinstance(error, HoldLost) and self._hold is not None:
+                    self._hold.cancel()
+                self._note_failure(error)
+                if not wait:
+                    raise TemporaryError(f"the store is failing: {self.error}") from None
+                backoff = backoff or Backoff(0.05, 2.0)
+                await anyio.sleep(backoff.next_delay())
+            else:
+                if self.error:
+                    self.error = None
+                    self._services.log.info("channel %r can use the store again", self.channel_id)
+                return result
+
+    def publish(self, event: Decision | TurnEnded | SendEnded) -> None:
+        if isinstance(event, Decision):
+            level, what = logging.DEBUG if event.outcome in _ROUTINE else logging.INFO, f"{event.outcome}"
+        else:
+            level = logging.INFO if event.result in ("sent", "replied", "silent") else logging.WARNING
+            what = f"{'turn' if isinstance(event, TurnEnded) else 'send'} {event.result}"
+        if self._services.log.isEnabledFor(level):
+            reason = f" {event.reason!r}" if event.reason else ""
+            self._services.log.log(
+                level, "%s: %s%s", self.channel_id, what, reason, extra={"trace": event.id}
+            )
+        self._services.events.publish(event)
+
+    def clean(self, text: str) -> str:
+        return self._services.redactor.redact(text)[:MAX_RECORDED_CHARACTERS] if text else text
+
+    def _call(self, hook: str, offered: dict[str, Any]) -> Any:
+        return self._services.store.hooks.call(hook, offered)
+
+    def _note_failure(self, error: Exception) -> None:
+        if (cause := self.clean(describe(error))) != self.error:
+            self.error = cause
+            self._services.log.error("channel %r cannot use the store: %s", self.channel_id, cause)
+
+    def _record(self, entry: Entry, now: float) -> dict[str, Any]:
+        event = entry.event
+        record = {"id": event.id, "at": now, "channel": self.channel_id, "reason": self.clean(event.reason)}
+        if isinstance(event, Decision):
+            message = event.message
+            record |= {"event": "decision", "outcome": event.outcome.value, "layer": event.layer}
+            record |= {"chat": message.chat_id, "sender": message.sender_id, "message": message.id}
+        else:
+            record |= {"event": "turn" if isinstance(event, TurnEnded) else "send", "result": event.result}
+        if not isinstance(event, SendEnded) and (notes := list(filter(_is_notable, event.steps))):
+            record["notes"] = [self.clean(str(step)) for step in notes]
+        return record | entry.details
+
+
+def _is_notable(step: Step) -> bool:
+    is_the_reason = step.enforced and step.result in ("stopped", "failed")
+    return bool(step.detail or step.result != "allowed") and not is_the_reason

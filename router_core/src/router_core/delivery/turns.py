@@ -1,0 +1,72 @@
+"""Each chat's turns, one at a time, kept until each has ended."""
+
+import time
+from collections.abc import Callable
+
+import anyio
+
+from channel_sdk import ChannelMessage
+from router_core import notices
+from router_core.bridge import Ending, run_turn
+from router_core.buffer import Buffers
+from router_core.concurrency import Lanes
+from router_core.delivery.jobs import Address, PendingTurn
+from router_core.delivery.journal import Entry
+from router_core.events import Decision, Outcome, TurnEnded
+from router_core.turn import Desk
+
+#: A turn that was under way in this many crashes may be their cause.
+MAX_TRIES = 4
+
+
+class Turns:
+    def __init__(self, desk: Desk, buffers: Buffers) -> None:
+        self._desk, self._buffers = desk, buffers
+        self.lanes = Lanes(self._run, desk.place.tasks, desk.place.shrunk, desk.place.services.log)
+        self._stops: dict[PendingTurn, anyio.CancelScope] = {}
+        self._with_context: set[PendingTurn] = set()
+
+    def queue(self, stored: PendingTurn) -> None:
+        self.lanes.put(stored.message.chat_id, stored)
+        if stored.context:
+            self._with_context.add(stored)
+
+    def current(self, chat_id: str) -> PendingTurn | None:
+        return next(iter(self.lanes.of(chat_id)), None)
+
+    def stop(self, turn: PendingTurn) -> None:
+        self._stops.setdefault(turn, anyio.CancelScope()).cancel()
+
+    def forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
+        """Context that has left the buffer may still be waiting for the agent, or be put back."""
+        for turn in self._with_context:
+            turn.context = tuple(message for message in turn.context if not is_unwanted(message))
+
+    async def _run(self, turn: PendingTurn) -> None:
+        journal, began = self._desk.place.journal, time.perf_counter()
+        try:
+            ending = await self._end(turn)
+            if ending.result == "failed":
+                self._buffers.put_back(turn.context)
+            seconds = time.perf_counter() - began
+            event = TurnEnded(
+                turn.id, journal.channel_id, ending.result, ending.reason, seconds, ending.steps
+            )
+            entries = [Entry(event, {"sends": len(ending.sends)})]
+            if ending.result == "set_aside":
+                entries.append(Entry(Decision(turn.id, turn.message, Outcome.SET_ASIDE, ending.reason)))
+            await journal.commit(*entries, add=[send.job() for send in ending.sends], remove=[turn.id])
+            self._desk.outbox.queue(ending.sends)
+        finally:
+            self._stops.pop(turn, None)
+            self._with_context.discard(turn)
+
+    async def _end(self, turn: PendingTurn) -> Ending:
+        if not turn.has_side_effect and turn.tries < MAX_TRIES:
+            return await run_turn(self._desk, turn, self._stops.setdefault(turn, anyio.CancelScope()))
+        address = Address.answering(turn.id, turn.message)
+        if turn.has_side_effect:
+            sends = await self._desk.replies.notice(notices.INTERRUPTED, address)
+            return Ending("interrupted", "cut short after it had begun to act", sends)
+        sends = await self._desk.replies.notice(notices.SET_ASIDE, address)
+        return Ending("set_aside", f"cut short {turn.tries} times", sends)

@@ -1,0 +1,32 @@
+"""What the inbox, the turns and the outbox of one held channel share."""
+
+from collections.abc import Callable
+
+import anyio
+import attrs
+from anyio.abc import TaskGroup
+
+from router_core.concurrency import Signal
+from router_core.connection import Connection
+from router_core.delivery.journal import Journal
+from router_core.policy import Policy
+from router_core.services import Services
+
+
+@attrs.frozen
+class Workplace:
+    services: Services
+    connection: Connection
+    #: Gives the policy now in force.
+    policy: Callable[[], Policy]
+    journal: Journal
+    #: Cancelled when the hold ends. Its deadline is the end of the lease.
+    tasks: TaskGroup
+    #: Notified when any queue gets shorter.
+    shrunk: Signal = attrs.Factory(Signal)
+
+    @property
+    def has_ended(self) -> bool:
+        # After a pause of the process, tasks can run before the deadline's timer does.
+        scope = self.tasks.cancel_scope
+        return scope.cancel_called or anyio.current_time() >= scope.deadline

@@ -1,0 +1,122 @@
+"""Deciding one message: through the stages, and then to a command, the buffer or a turn."""
+
+from collections.abc import Callable, Sequence
+
+from channel_sdk import ChannelMessage
+from router_core import notices
+from router_core.budgets import Budgets
+from router_core.buffer import Buffers
+from router_core.commands import Commands, recognise
+from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withdrawal
+from router_core.delivery.journal import Entry
+from router_core.delivery.turns import Turns
+from router_core.events import Decision, Outcome
+from router_core.pipeline import Halt, Passage
+from router_core.policy import Policy
+from router_core.sessions import Sessions
+from router_core.storage import Space
+from router_core.triggers import evaluate
+from router_core.turn import Desk
+
+
+class Dispatcher:
+    def __init__(self, desk: Desk, buffers: Buffers, turns: Turns) -> None:
+        self._desk, self._place, self._buffers, self._turns = desk, desk.place, buffers, turns
+        journal = desk.place.journal
+        space = Space(desk.place.services, f"router/{journal.channel_id}")
+        self._sessions = Sessions(space, journal)
+        self._budgets = Budgets(space, journal)
+        self._commands = Commands(self._sessions, buffers, turns, desk.place.services.log)
+
+    async def decide(self, arrival: Arrival | Withdrawal) -> None:
+        if isinstance(arrival, Withdrawal):
+            self._forget(
+                lambda message: (message.chat_id, message.id) == (arrival.chat_id, arrival.message_id)
+            )
+            await self._place.journal.commit(remove=[arrival.id])
+            return
+        policy = self._place.policy()
+        passage = await self._desk.pipeline.screen(
+            policy, arrival.message, self._buffers.peek(arrival.message)
+        )
+        if passage.dropped_context:
+            self._buffers.drop(passage.dropped_context)
+        if passage.halt and passage.halt.outcome is Outcome.BLOCKED:
+            self.forget_sender(arrival.message.sender_id)
+        if ending := passage.halt or await self._end_without_turn(arrival.id, policy, passage):
+            await self._end(arrival.id, policy, passage, ending)
+        else:
+            await self._start_turn(arrival.id, policy, passage)
+
+    def forget_sender(self, sender_id: str) -> None:
+        if self._buffers.has_sender(sender_id):
+            self._buffers.forget(lambda message: message.sender_id == sender_id)
+        self._turns.forget(lambda message: message.sender_id == sender_id)
+
+    def tell_of_overload(self, arrival: Arrival) -> None:
+        """The inbox turned this message away before any stage saw it."""
+        message = arrival.message
+        if evaluate(self._place.policy().trigger, message)[0] and self._budgets.may_notify(message):
+            self._place.tasks.start_soon(self._send_notice, arrival, notices.OVERLOADED)
+
+    async def _end_without_turn(self, trace: str, policy: Policy, passage: Passage) -> Halt | None:
+        """Step 7, with the chat commands before it and the budgets after it."""
+        message = passage.message
+        if found := recognise(policy, message):
+            answer = await self._commands.run(*found, policy, trace, message, passage.role)
+            return Halt(Outcome.COMMAND, found[0].name, notice=answer)
+        if passage.will_trigger:
+            return await self._budgets.spend(
+                message, len(self._turns.lanes.of(message.chat_id)), policy.options
+            )
+        if message.is_group:
+            self._buffers.add(message)
+        return Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, passage.trigger_reason)
+
+    async def _end(self, trace: str, policy: Policy, passage: Passage, ending: Halt) -> None:
+        sends = await self._notice(trace, passage.message, ending.notice) if ending.notice else ()
+        entry = self._entry(trace, policy, passage, ending.outcome, ending.reason, ending.layer)
+        await self._place.journal.commit(entry, add=[send.job() for send in sends], remove=[trace])
+        self._desk.outbox.queue(sends)
+
+    async def _start_turn(self, trace: str, policy: Policy, passage: Passage) -> None:
+        message = passage.message
+        session_id = await self._sessions.current(message)
+        turn = PendingTurn(trace, message, self._buffers.take(message), passage.role, session_id)
+        entry = self._entry(trace, policy, passage, Outcome.TRIGGERED, passage.trigger_reason)
+        await self._place.journal.commit(entry, update=[turn.job()])
+        self._turns.queue(turn)
+
+    async def _send_notice(self, arrival: Arrival, text: str) -> None:
+        sends = await self._notice(arrival.id, arrival.message, text)
+        await self._place.journal.commit(add=[send.job() for send in sends])
+        self._desk.outbox.queue(sends)
+
+    async def _notice(self, trace: str, message: ChannelMessage, text: str) -> Sequence[Send]:
+        """A notice that cannot be made does not keep its message from an outcome."""
+        try:
+            if self._desk.outbox.has_room(message.chat_id):
+                return await self._desk.replies.notice(text, Address.answering(trace, message))
+            self._place.services.log.warning("a full outbox has no room for a notice", extra={"trace": trace})
+        except Exception:
+            self._place.services.log.exception("a notice could not be rendered", extra={"trace": trace})
+        return ()
+
+    def _entry(
+        self,
+        trace: str,
+        policy: Policy,
+        passage: Passage,
+        outcome: Outcome,
+        reason: str,
+        layer: str | None = None,
+    ) -> Entry:
+        clean = self._place.journal.clean
+        decision = Decision(
+            trace, passage.message, outcome, clean(reason), layer, passage.role, passage.steps
+        )
+        return Entry(decision, {"text": clean(passage.message.content)} if policy.options.record_text else {})
+
+    def _forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
+        self._buffers.forget(is_unwanted)
+        self._turns.forget(is_unwanted)

@@ -1,0 +1,113 @@
+"""What the router tells its subscribers."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import attrs
+
+from channel_sdk import ChannelMessage, Role
+from channel_sdk.hosting import RedactingLogger
+
+E = TypeVar("E")
+TurnResult: TypeAlias = Literal[
+    "replied", "silent", "withheld", "failed", "stopped", "interrupted", "set_aside"
+]
+SendResult: TypeAlias = Literal["sent", "retrying", "failed", "dropped"]
+
+
+class Outcome(StrEnum):
+    """Every accepted message gets exactly one. Each member equals its text."""
+
+    DUPLICATE = "duplicate"
+    NOT_ALLOWED = "not_allowed"
+    RATE_LIMITED = "rate_limited"
+    REJECTED = "rejected"
+    DEFLECTED = "deflected"
+    BLOCKED = "blocked"
+    CONSUMED = "consumed"
+    LAYER_FAILED = "layer_failed"
+    COMMAND = "command"
+    BUFFERED = "buffered"
+    IGNORED = "ignored"
+    TRIGGERED = "triggered"
+    OVERLOADED = "overloaded"
+    LOOP_LIMITED = "loop_limited"
+    SET_ASIDE = "set_aside"
+
+
+@attrs.frozen
+class Step:
+    """One layer's answer. With `enforced` false it was only recorded."""
+
+    stage: str
+    layer: str
+    result: Literal["allowed", "changed", "stopped", "failed"]
+    detail: str = ""
+    enforced: bool = True
+    seconds: float = 0.0
+
+    def __str__(self) -> str:
+        text = f"{self.layer} {self.result}{'' if self.enforced else ' (not enforced)'}"
+        return f"{text}: {self.detail}" if self.detail else text
+
+
+@attrs.frozen
+class Decision:
+    """What became of a message. `id` follows it through the logs, and is its turn's id."""
+
+    id: str
+    #: As the sanitizer left it.
+    message: ChannelMessage
+    outcome: Outcome
+    reason: str
+    #: The layer that stopped it.
+    layer: str | None = None
+    role: Role = Role.USER
+    steps: Sequence[Step] = ()
+
+
+@attrs.frozen
+class TurnEnded:
+    id: str
+    channel_id: str
+    result: TurnResult
+    reason: str = ""
+    seconds: float = 0.0
+    #: The answers of the output filters.
+    steps: Sequence[Step] = ()
+
+
+@attrs.frozen
+class SendEnded:
+    """One try to send. `id` is that of the message being answered, if there is one."""
+
+    id: str
+    channel_id: str
+    result: SendResult
+    reason: str = ""
+    seconds: float = 0.0
+
+
+class Events:
+    def __init__(self, log: RedactingLogger) -> None:
+        self._log = log
+        self._subscribers: dict[type, tuple[Callable[[Any], object], ...]] = {}
+
+    def subscribe(self, kind: type[E], callback: Callable[[E], object]) -> Callable[[], None]:
+        if inspect.iscoroutinefunction(callback):
+            raise TypeError("a subscriber is a plain function, so that it cannot hold up a chat")
+        self._subscribers[kind] = (*self._subscribers.get(kind, ()), callback)
+
+        def unsubscribe() -> None:
+            self._subscribers[kind] = tuple(other for other in self._subscribers[kind] if other != callback)
+
+        return unsubscribe
+
+    def publish(self, event: Decision | TurnEnded | SendEnded) -> None:
+        for callback in self._subscribers.get(type(event), ()):
+            try:
+                callback(event)
+            except Exception:
+                self._log.exception("a subscriber failed")

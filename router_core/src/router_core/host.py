@@ -1,0 +1,55 @@
+"""The `host` that a plugin instance is lent."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from channel_sdk.hosting import RedactingLogger
+from router_core.instances import Recipe
+from router_core.services import Services
+from router_core.storage import Space
+
+if TYPE_CHECKING:
+    from router_core.channel import Channel
+
+
+class RouterHost:
+    def __init__(
+        self, recipe: Recipe, services: Services, channels: Mapping[str, "Channel"], *, may_act: bool = True
+    ) -> None:
+        self.id = recipe.id
+        self.logger = RedactingLogger(f"router_core.{recipe.kind}s.{recipe.id}", services.redactor)
+        self.storage = Space(services, f"{recipe.kind}/{recipe.id}")
+        self._kind, self._services, self._channels = recipe.kind, services, channels
+        # A layer that is only on trial must leave the buffers alone.
+        self._may_act = may_act
+
+    def now(self) -> datetime:
+        return self._services.clock.now()
+
+    def redact(self, text: str) -> str:
+        return self._services.redactor.redact(text)
+
+    def redactable_tail(self, text: str) -> int:
+        return self._services.redactor.redactable_tail(text)
+
+    def add_secret(self, secret: str) -> None:
+        self._services.redactor.add(secret, configured=False)
+
+    def forget_sender(self, channel_id: str, sender_id: str) -> None:
+        if self._may_act and (channel := self._channels.get(channel_id)) and channel.shift:
+            channel.shift.dispatcher.forget_sender(sender_id)
+
+    async def forget_message(self, chat_id: str, message_id: str) -> None:
+        await self._own_channel().withdraw(chat_id, message_id)
+
+    def allows(self, sender_id: str) -> bool:
+        return self._own_channel().policy.trigger.allows(sender_id)
+
+    async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
+        await self._own_channel().report_failure(chat_id, message_id, reason)
+
+    def _own_channel(self) -> "Channel":
+        if self._kind != "channel":
+            raise TypeError(f"only a channel's host has this method, and {self.id!r} is a {self._kind}")
+        return self._channels[self.id]

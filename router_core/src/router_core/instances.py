@@ -1,0 +1,168 @@
+"""Plugin instances: how one is made, and how it is called without its failures spreading."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+import attrs
+
+from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
+from channel_sdk.hosting import (
+    Hooks,
+    Kind,
+    Manifest,
+    Mistake,
+    Plugin,
+    PluginError,
+    RedactingLogger,
+    bind_instance,
+    read_manifest,
+)
+from router_core.concurrency import Signal
+
+#: Seconds.
+STOP_TIMEOUT = 10.0
+
+
+class HookFailed(ChannelRouterError):
+    """A hook timed out, exited or cancelled itself."""
+
+
+@attrs.frozen
+class Recipe:
+    """How to make one configured instance. Two that are equal make the same one."""
+
+    kind: Kind
+    id: str
+    type: str
+    config: Any = attrs.field(repr=False)
+    manifest: Manifest = attrs.field(eq=False)
+    #: The hooks of the plugin's module. An object that was handed over has none, and stands in for it.
+    module: Hooks = attrs.field(eq=False)
+    given: object = attrs.field(default=None, eq=lambda given: id(given))
+
+    @classmethod
+    def from_plugin(cls, instance_id: str, plugin: Plugin, config: object) -> "Recipe":
+        return cls(plugin.kind, instance_id, plugin.name, config, plugin.manifest, plugin.hooks)
+
+    @classmethod
+    def from_object(cls, kind: Kind, instance_id: str, given: object, type_name: str) -> "Recipe":
+        hooks = bind_instance(kind, _as_agent(given) if kind == "agent" else given)
+        return cls(kind, instance_id, type_name, None, read_manifest(kind, hooks), hooks, given)
+
+    def ask(self, hook: str, offered: Mapping[str, object], mistakes: list[Mistake]) -> Any:
+        """Call an optional hook of the module. If it raises, that is a mistake in the configuration."""
+        try:
+            return self.module.call(hook, offered) if hook in self.module else None
+        except (Exception, SystemExit) as error:
+            mistakes.append(
+                Mistake(f"{self.kind}s.{self.id}", f"{hook} raised {type(error).__name__}: {error}")
+            )
+            return None
+
+    def create(self, host: Host | None, log: RedactingLogger) -> "Instance":
+        """Raises `PluginError` for a breach of the contract, and `HookFailed` if `create` raises."""
+        if self.given is not None:
+            return Instance(self, self.module, log)
+        try:
+            created = self.module.call("create", {"config": self.config, "host": host})
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            raise HookFailed(f"create raised {type(error).__name__}: {error}") from error
+        return Instance(self, bind_instance(self.kind, created), log)
+
+
+def _as_agent(given: Any) -> object:
+    """Let an async function, or an object with an unmarked `respond`, be an agent."""
+    function = getattr(given, "respond", given)
+    if hasattr(function, f"{hookimpl.project_name}_impl"):
+        return given
+    if not inspect.iscoroutinefunction(function) and not inspect.iscoroutinefunction(type(function).__call__):
+        raise PluginError("an agent is an async function of the turn, or an object with an async `respond`")
+
+    class FunctionAgent:
+        @hookimpl
+        async def respond(self, turn: Turn) -> Any:
+            return await function(turn)
+
+    return FunctionAgent()
+
+
+class Instance:
+    """A created plugin. Whatever its hooks do, callers see a result or an ordinary `Exception`."""
+
+    def __init__(self, recipe: Recipe, hooks: Hooks, log: RedactingLogger) -> None:
+        self.recipe, self.hooks, self._log = recipe, hooks, log
+        self.calls = 0
+        self.call_ended = Signal()
+        self._is_started = "start" not in hooks
+        self._needs_stop = self._is_started
+        self._starting = anyio.Lock()
+
+    def __str__(self) -> str:
+        return f"{self.recipe.kind} {self.recipe.id!r}"
+
+    async def start(self, timeout: float | None = None) -> None:
+        """A layer or agent gets no `timeout` at start-up, since it may have a model to download."""
+        async with self._starting:
+            self._needs_stop = True
+            if not self._is_started:
+                await self._call("start", {}, timeout)
+                self._is_started = True
+
+    async def stop(self) -> None:
+        needs_stop, self._needs_stop = self._needs_stop, False
+        self._is_started = "start" not in self.hooks
+        if needs_stop and "stop" in self.hooks:
+            with anyio.CancelScope(shield=True):
+                try:
+                    await self._call("stop", {}, STOP_TIMEOUT)
+                except Exception:
+                    self._log.exception("%s failed to stop", self)
+
+    async def call(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> Any:
+        """Call a hook, from a task of the router's own: a stray cancellation counts as the hook's failure."""
+        if not self._is_started:  # a setter added it while the router was running
+            await self.start(timeout)
+        return await self._call(hook, offered, timeout)
+
+    async def _call(self, hook: str, offered: Mapping[str, object], timeout: float | None) -> Any:
+        self.calls += 1
+        try:
+            if timeout is None:
+                return await self.hooks.call(hook, offered)
+            with anyio.move_on_after(timeout) as scope:
+                result = await self.hooks.call(hook, offered)
+        except BaseException as error:
+            if (contained := _contain(error)) is error:
+                raise
+            raise contained from error
+        finally:
+            self.calls -= 1
+            self.call_ended.notify()
+        if scope.cancel_called:  # also where the hook swallowed the cancellation
+            raise HookFailed(f"timed out after {timeout:g} s")
+        return result
+
+
+def _contain(error: BaseException) -> BaseException:
+    cancelled = anyio.get_cancelled_exc_class()
+    if isinstance(error, BaseExceptionGroup):
+        # A plugin's own task group must not disguise a FatalError or a TemporaryError.
+        causes = [_contain(cause) for cause in error.exceptions]
+        return next((cause for cause in causes if isinstance(cause, ChannelRouterError)), causes[0])
+    if isinstance(error, Exception | KeyboardInterrupt | GeneratorExit):
+        return error
+    if isinstance(error, cancelled) and anyio.current_effective_deadline() == -math.inf:
+        return error
+    return HookFailed(f"raised {type(error).__name__}")
+
+
+def describe(error: Exception, *, quoting: bool = True) -> str:
+    """One line for the operator. A foreign error may quote a message, so some records leave its text out."""
+    if isinstance(error, ChannelRouterError):
+        return str(error) or type(error).__name__
+    return f"{type(error).__name__}: {error}" if quoting and str(error) else f"raised {type(error).__name__}"

@@ -1,0 +1,57 @@
+"""Everything that decides a channel's messages, as one value.
+
+A setter or a reload replaces the whole value, so no message meets a stage that is half replaced.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import anyio
+import attrs
+
+from channel_sdk import ChatCommand
+from router_core.instances import Instance
+from router_core.options import AgentOptions, LayerOptions, Options, ReplyConfig
+from router_core.triggers import TriggerConfig
+
+BUILT_IN_COMMANDS = MappingProxyType(
+    {
+        "new": ChatCommand("new", "start a new conversation"),
+        "stop": ChatCommand("stop", "stop the answer in progress"),
+        "whoami": ChatCommand("whoami", "show your id and role"),
+        "help": ChatCommand("help", "list the commands"),
+    }
+)
+
+
+@attrs.frozen
+class Layer:
+    instance: Instance
+    options: LayerOptions
+
+    @property
+    def name(self) -> str:
+        return self.instance.recipe.id
+
+
+@attrs.frozen
+class Agent:
+    instance: Instance
+    options: AgentOptions
+    #: First come, first served, and a chat has one turn in line at most: so chats take turns.
+    places: anyio.Semaphore = attrs.field(init=False)
+
+    @places.default
+    def _open_places(self) -> anyio.Semaphore:
+        return anyio.Semaphore(self.options.max_concurrent, fast_acquire=True)
+
+
+@attrs.frozen
+class Policy:
+    trigger: TriggerConfig
+    stages: Mapping[str, tuple[Layer, ...]]
+    agent: Agent | None
+    reply: ReplyConfig
+    options: Options
+    #: The chat commands of its layers and its agent.
+    commands: Mapping[str, tuple[ChatCommand, Instance]]

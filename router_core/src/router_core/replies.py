@@ -1,0 +1,172 @@
+"""Step 9: from a text or a file to the sends that carry it."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import anyio
+import attrs
+
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    AttachmentsUnsupported,
+    Piece,
+    ReplyLimits,
+    split_message,
+    text_length,
+)
+from router_core import limits, notices
+from router_core.connection import Connection
+from router_core.delivery.jobs import Address, Send, new_id
+from router_core.events import Step
+from router_core.files import clean_filename, clean_media_type
+from router_core.pipeline import Filtered, Pipeline
+from router_core.policy import Policy
+from router_core.services import Services
+from router_core.tags import strip_internal_tags
+
+MAX_REPLY_CHARACTERS = 1_000_000
+#: Where the manifest gives no limit for a file.
+MAX_ATTACHMENT_BYTES = 100_000_000
+#: Rendering more characters than this would hold up other chats, so it leaves the event loop.
+RENDER_IN_THREAD_FROM = 5_000
+#: Seconds to wait for a channel that is starting to give its own limits.
+LIMITS_TIMEOUT = 5.0
+
+
+@attrs.frozen
+class Reply:
+    sends: Sequence[Send] = ()
+    #: The text as the chat will see it, before rendering.
+    text: str = ""
+    #: Why the text is not sent, if it is not.
+    withheld: str | None = None
+    is_whole: bool = True
+    steps: Sequence[Step] = ()
+
+
+@attrs.frozen
+class Replies:
+    _services: Services
+    _pipeline: Pipeline
+    _connection: Connection
+    _policy: Callable[[], Policy]
+
+    async def text(
+        self, text: str, address: Address, *, literal: bool = False, may_batch: bool = True
+    ) -> Reply:
+        """Strip internal tags, filter, render and split. `literal` text is not Markdown."""
+        if len(text) > MAX_REPLY_CHARACTERS:
+            reason = f"longer than {MAX_REPLY_CHARACTERS:,} characters"
+            return Reply(await self.notice(notices.TOO_LONG, address), withheld=reason)
+        if not (text := self._visible(text)):
+            return Reply()
+        filtered = await self.filter(text, address)
+        withheld = None if filtered.text is not None else str(filtered.steps[-1])
+        if withheld:
+            text, literal = self._visible(filtered.notice or ""), True
+        else:
+            text = filtered.text or ""
+        max_length, max_pieces = await self.limits(address)
+        pieces, file = await self.render(text, max_length, literal=literal), None
+        is_whole = max_pieces is None or len(pieces) <= max_pieces
+        if max_pieces and not is_whole:
+            pieces, file = await self._shorten(text, pieces, max_length, max_pieces, literal)
+        sends = self._sends(address, pieces, file, may_batch)
+        return Reply(sends, text, withheld, is_whole, filtered.steps)
+
+    async def notice(self, text: str, address: Address) -> Sequence[Send]:
+        return (await self.text(text, address, literal=True)).sends
+
+    async def file(self, attachment: Attachment, address: Address) -> Sequence[Send]:
+        channel_id = self._connection.recipe.id
+        if not self._connection.can("send_attachment"):
+            raise AttachmentsUnsupported(
+                f"channel {channel_id!r} ({self._connection.recipe.type}) cannot send files"
+            )
+        if not isinstance(attachment, Attachment) or not isinstance(attachment.data, bytes | bytearray):
+            raise TypeError("an attachment is an Attachment whose data is bytes")
+        if len(attachment.data) > self._max_file_bytes:
+            raise AttachmentRefused(
+                f"the file has {len(attachment.data):,} bytes, and channel {channel_id!r} takes "
+                f"{self._max_file_bytes:,}"
+            )
+        name = await self.filter(self._visible(attachment.filename) or "file", address)
+        if name.text is None:
+            raise AttachmentRefused(f"its name may not be sent: {name.steps[-1]}")
+        media_type = clean_media_type(attachment.media_type)
+        file = Attachment(clean_filename(name.text), media_type, bytes(attachment.data))
+        caption = await self.notice(attachment.caption or "", address)
+        reply_id = caption[0].reply_id if caption else new_id()
+        return [*caption, Send(address, reply_id, self._services.now(), file=file)]
+
+    async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
+        is_group = address.reply_to is None or address.reply_to.is_group
+        where = {"channel_id": self._connection.recipe.id, "chat_id": address.chat_id, "is_group": is_group}
+        return await self._pipeline.filter(self._policy(), text, where, partial=partial)
+
+    async def limits(self, address: Address) -> tuple[int, int | None]:
+        """Return the length of a piece, and the number of pieces, that this reply may have."""
+        manifest, setting = self._connection.manifest, self._policy().reply
+        own = await self._own_limits(address) if self._connection.can("reply_limits") else None
+        length = (own and own.max_message_length) or manifest.max_message_length
+        pieces = (own and own.max_pieces) or manifest.max_pieces
+        return (
+            limits.max_length(self._connection.recipe.type, length, setting.max_message_length),
+            limits.lowered(pieces, setting.max_pieces),
+        )
+
+    async def render(self, text: str, max_length: int, *, literal: bool = False) -> list[Piece]:
+        markup, unit = self._connection.manifest.markup, self._connection.manifest.length_unit
+
+        def render() -> list[Piece]:
+            # No platform can carry a lone surrogate, and the failing send would hold up its chat.
+            whole = text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", text)
+            if markup is None:
+                return [Piece(piece) for piece in split_message(whole, max_length, unit)]
+            return (markup.render_literal if literal else markup.render)(whole, max_length, unit)
+
+        return render() if len(text) < RENDER_IN_THREAD_FROM else await anyio.to_thread.run_sync(render)
+
+    @property
+    def _max_file_bytes(self) -> int:
+        return self._connection.manifest.max_attachment_bytes or MAX_ATTACHMENT_BYTES
+
+    def _visible(self, text: str) -> str:
+        return strip_internal_tags(text, self._policy().options.internal_tags)
+
+    async def _own_limits(self, address: Address) -> ReplyLimits | None:
+        connection = self._connection
+        with anyio.move_on_after(LIMITS_TIMEOUT):
+            await connection.changed.until(lambda: connection.state != "starting")
+            try:
+                own = connection.live and await connection.live.call("reply_limits", address.arguments())
+                return own if isinstance(own, ReplyLimits) else None
+            except Exception:
+                self._services.log.exception("channel %r failed to give its limits", connection.recipe.id)
+        return None
+
+    async def _shorten(
+        self, text: str, pieces: list[Piece], max_length: int, max_pieces: int, literal: bool
+    ) -> tuple[list[Piece], Attachment | None]:
+        """Too many pieces: send a file where that is possible, and otherwise say that the text is cut."""
+        data = text.encode(errors="replace")
+        if self._connection.can("send_attachment") and len(data) <= self._max_file_bytes:
+            note = await self.render(notices.SENT_AS_FILE, max_length, literal=True)
+            return note[: max_pieces - 1], Attachment("reply.txt", "text/plain", data)
+        note = await self.render(notices.CUT, max_length, literal=True)
+        if max_pieces > 1:
+            return [*pieces[: max_pieces - 1], note[0]], None
+        room = max_length - text_length(note[0].text, self._connection.manifest.length_unit) - 1
+        start = await self.render(text, room, literal=literal) if room > 0 else []
+        return [Piece(" ".join(piece.text for piece in [*start[:1], note[0]]))], None
+
+    def _sends(
+        self, address: Address, pieces: list[Piece], file: Attachment | None, may_batch: bool
+    ) -> list[Send]:
+        reply_id, now = new_id(), self._services.now()
+        if pieces and may_batch and self._connection.can("send_messages"):
+            sends = [Send(address, reply_id, now, tuple(pieces))]
+        else:
+            sends = [Send(address, reply_id, now, (piece,)) for piece in pieces]
+        return [*sends, Send(address, reply_id, now, file=file)] if file else sends

@@ -1,0 +1,293 @@
+"""The router as a library."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, Self, TypeVar, overload
+
+import anyio
+
+from channel_sdk import Attachment, WebhookRequest, WebhookResponse
+from channel_sdk.hosting import Mistake, PluginError, find_secrets, nearest_name
+from router_core.audit import audit
+from router_core.channel import Channel
+from router_core.clock import Clock
+from router_core.concurrency import run_in
+from router_core.config import changes
+from router_core.config.loading import Source, load_setup
+from router_core.config.setup import ConfigError, Setup
+from router_core.delivery.jobs import Address, new_id
+from router_core.events import Decision
+from router_core.host import RouterHost
+from router_core.instances import HookFailed, Instance, Recipe
+from router_core.node import Node
+from router_core.options import Options, ReplyConfig
+from router_core.registry import Registry
+from router_core.services import Services
+from router_core.status import ChannelStatus
+from router_core.triggers import TriggerConfig
+
+E = TypeVar("E")
+Settings = Mapping[str, Any] | None
+
+
+class Router:
+    """Connects channels to an agent through the security stages. It runs inside `async with`.
+
+    `store` is an installed name, a table such as `{"use": "sqlite", "path": "router.db"}`, or an object.
+    Every setter works while the router runs, and raises `ConfigError` without changing anything.
+    """
+
+    def __init__(
+        self, store: object = "memory", *, options: Options | None = None, clock: Clock | None = None
+    ) -> None:
+        self._begin(Setup(changes.store(store), options=options or Options()), clock)
+
+    @classmethod
+    def from_config(cls, path_or_mapping: Source, *, clock: Clock | None = None) -> Self:
+        """A stage that the configuration leaves out has its default layer."""
+        return cls._from_setup(load_setup(path_or_mapping), clock)
+
+    @classmethod
+    def _from_setup(cls, setup: Setup, clock: Clock | None = None) -> Self:
+        router = cls.__new__(cls)
+        router._begin(setup, clock)
+        return router
+
+    def _begin(self, setup: Setup, clock: Clock | None) -> None:
+        self._services = Services.around(setup.store, clock or Clock())
+        self._channels: dict[str, Channel] = {}
+        self._node: Node | None = None
+        self._exit = AsyncExitStack()
+        self._reloading = anyio.Lock()
+        self._setup, self._registry = setup, Registry(setup)
+        self._registry = self._build(setup)
+
+    # Configuring
+
+    def add_channel(
+        self,
+        channel_id: str,
+        plugin: object,
+        config: Settings = None,
+        *,
+        plugin_type: str | None = None,
+        reply: ReplyConfig | None = None,
+    ) -> None:
+        """Add an installed type with its settings, or an object. An object's type is its class's name."""
+        setup = changes.add_channel(self._setup, channel_id, plugin, config, plugin_type)
+        self._change(setup.with_rules(channel_id, reply=reply) if reply else setup, may_defer=True)
+
+    def add_layer(
+        self,
+        name: str,
+        plugin: object,
+        config: Settings = None,
+        *,
+        enforce: bool = True,
+        timeout: float = 10.0,
+    ) -> None:
+        """What a `[layers.NAME]` table does. The layer acts once a stage's setter names it."""
+        self._change(changes.add_layer(self._setup, name, plugin, config, enforce=enforce, timeout=timeout))
+
+    def set_agent(
+        self,
+        agent: object,
+        config: Settings = None,
+        *,
+        channel_id: str | None = None,
+        timeout: float = 300.0,
+        max_concurrent: int = 16,
+    ) -> None:
+        """Take an object with `respond`, an async function of the turn, or an installed name."""
+        options = {"timeout": timeout, "max_concurrent": max_concurrent}
+        self._change(changes.set_agent(self._setup, agent, config, channel_id, options))
+
+    def set_rate_limiter(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace a stage's layers, for one channel or for all that have none of their own.
+
+        Each layer is an object with `@hookimpl` methods, or a name. With no layer, the stage is skipped.
+        """
+        self._change(changes.set_stage(self._setup, "rate_limiter", layers, channel_id))
+
+    def set_sanitizer(self, *layers: object, channel_id: str | None = None) -> None:
+        self._change(changes.set_stage(self._setup, "sanitizer", layers, channel_id))
+
+    def set_prompt_guardian(self, *layers: object, channel_id: str | None = None) -> None:
+        self._change(changes.set_stage(self._setup, "prompt_guardian", layers, channel_id))
+
+    def set_user_permissions(self, *layers: object, channel_id: str | None = None) -> None:
+        self._change(changes.set_stage(self._setup, "user_permissions", layers, channel_id))
+
+    def set_permission_gate(self, *layers: object, channel_id: str | None = None) -> None:
+        self._change(changes.set_stage(self._setup, "permission_gate", layers, channel_id))
+
+    def set_output_filter(self, *layers: object, channel_id: str | None = None) -> None:
+        self._change(changes.set_stage(self._setup, "output_filter", layers, channel_id))
+
+    def set_trigger_config(self, channel_id: str, config: TriggerConfig) -> None:
+        if not isinstance(config, TriggerConfig):
+            raise TypeError(f"expected a TriggerConfig, not {type(config).__name__}")
+        self._change(self._setup.with_rules(channel_id, trigger=config), may_defer=True)
+
+    def remove_trigger_config(self, channel_id: str) -> None:
+        """Go back to the defaults, which are open to everyone."""
+        if channel_id in self._setup.rules:
+            self.set_trigger_config(channel_id, TriggerConfig())
+
+    def set_max_length(self, plugin_type: str, n: int) -> None:
+        """Lower the limit of every channel of a type, or set it where the plugin declares none."""
+        self._change(changes.set_max_length(self._setup, plugin_type, n))
+
+    async def reload(self, path_or_mapping: Source) -> None:
+        """Put a whole new configuration in force, or raise and leave the old one as it is.
+
+        Layers, agents and channels whose settings are the same keep running, with their state.
+        """
+        async with self._reloading:
+            setup = await anyio.to_thread.run_sync(load_setup, path_or_mapping)
+            changes.check_reloadable(self._setup, setup)
+            registry, node = self._build(setup), self._running()
+            warnings = self._check(registry)
+            await run_in(node.tasks, node.start_instances, registry.instances)
+            self._setup, self._registry = setup, registry
+            node.adopt(registry, revive=True)
+            self._warn(warnings)
+
+    def check(self) -> list[str]:
+        """Return warnings about the set-up, or raise `ConfigError`. Start-up does the same."""
+        self._registry = self._build(self._setup)
+        return self._check(self._registry)
+
+    # Running
+
+    async def __aenter__(self) -> Self:
+        if self._node:
+            raise RuntimeError("this router is running already")
+        self._warn(self.check())
+        tasks = anyio.create_task_group()
+        self._node = node = Node(self._services, self._channels, tasks)
+        # The stack is closed without the body's exception, which a task group would wrap in a group.
+        self._exit.callback(setattr, self, "_node", None)
+        self._exit.push_async_callback(node.stop)
+        await self._exit.enter_async_context(tasks)
+        self._exit.callback(tasks.cancel_scope.cancel)
+        try:
+            await node.start(self._registry)
+        except BaseException:
+            await self._exit.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Finish waiting work for up to `drain_seconds`, and stop every plugin."""
+        try:
+            await self._running().drain()
+        finally:
+            await self._exit.aclose()
+
+    async def send_response(
+        self, channel_id: str, chat_id: str, text: str, thread_id: str | None = None
+    ) -> None:
+        """Send text as if an agent had written it. Returns once its pieces are queued."""
+        channel, address = self._channel(channel_id), Address(new_id(), chat_id, thread_id)
+        await run_in(self._running().tasks, channel.send_text, text, address)
+
+    async def send_attachment(
+        self, channel_id: str, chat_id: str, attachment: Attachment, thread_id: str | None = None
+    ) -> None:
+        """Queue a file, or raise `AttachmentsUnsupported` or `AttachmentRefused`."""
+        channel, address = self._channel(channel_id), Address(new_id(), chat_id, thread_id)
+        await run_in(self._running().tasks, channel.send_file, attachment, address)
+
+    async def handle_webhook(self, channel_id: str, request: WebhookRequest) -> WebhookResponse:
+        """Hand a request to a channel. `router_core.webhooks` has an ASGI app that calls this."""
+        if (node := self._node) is None:
+            return WebhookResponse(503, b"the router is not running")
+        if (channel := self._channels.get(channel_id)) and channel.connection.can("handle_webhook"):
+            return await run_in(node.tasks, channel.handle_webhook, request)
+        return (
+            WebhookResponse(503, b"stopping")
+            if node.is_stopping
+            else WebhookResponse(404, b"no such webhook")
+        )
+
+    def clear_buffers(self) -> None:
+        for channel in self._channels.values():
+            if channel.shift:
+                channel.shift.buffers.clear()
+
+    # Watching
+
+    @overload
+    def subscribe(self, callback: Callable[[Decision], object]) -> Callable[[], None]: ...
+    @overload
+    def subscribe(self, callback: Callable[[E], object], kind: type[E]) -> Callable[[], None]: ...
+    def subscribe(self, callback: Callable[[Any], object], kind: type = Decision) -> Callable[[], None]:
+        """Call `callback` with each `Decision`, `TurnEnded` or `SendEnded`. Returns a way to unsubscribe."""
+        return self._services.events.subscribe(kind, callback)
+
+    async def wait_idle(self) -> None:
+        """Return once every accepted message is decided, answered and sent."""
+        while busy := [c.shift for c in self._channels.values() if c.shift and c.shift.waiting]:
+            await busy[0].place.shrunk.until(lambda: not busy[0].waiting or busy[0].place.has_ended)
+            await anyio.lowlevel.checkpoint()
+
+    def status(self) -> list[ChannelStatus]:
+        return self._node.status() if self._node else []
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it is running, not stopping, and able to use its store."""
+        return self._node is not None and self._node.is_ready
+
+    def _change(self, setup: Setup, *, may_defer: bool = False) -> None:
+        """With `may_defer`, the change needs no check before start-up, which keeps many channels cheap."""
+        if self._node:
+            registry = self._build(setup)
+            self._check(registry)
+            self._registry = registry
+            self._node.adopt(registry)
+        elif not may_defer:
+            self._registry = self._build(setup)
+        self._setup = setup
+
+    def _build(self, setup: Setup) -> Registry:
+        for recipe in setup.recipes():
+            for secret in find_secrets(recipe.config):
+                self._services.redactor.add(secret)
+        return self._registry.changed_to(setup, self._make)
+
+    def _check(self, registry: Registry) -> list[str]:
+        """Channels are created here only to be checked. One whose `create` fails is left to its restarts."""
+        mistakes = []
+        for name, recipe in registry.setup.channels.items():
+            if name not in self._channels or self._channels[name].connection.recipe != recipe:
+                try:
+                    self._make(recipe, False)
+                except PluginError as error:
+                    mistakes.append(Mistake(f"channels.{name}", str(error)))
+                except HookFailed:
+                    continue
+        return audit(registry, mistakes)
+
+    def _make(self, recipe: Recipe, may_act: bool) -> Instance:
+        return recipe.create(
+            RouterHost(recipe, self._services, self._channels, may_act=may_act), self._services.log
+        )
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self._services.log.warning("%s", warning)
+
+    def _running(self) -> Node:
+        if self._node is None:
+            raise RuntimeError("the router is not running: use it inside `async with router:`")
+        return self._node
+
+    def _channel(self, channel_id: str) -> Channel:
+        self._running()
+        if channel_id not in self._channels:
+            raise ConfigError(
+                [Mistake("", f"no channel is named {channel_id!r}{nearest_name(channel_id, self._channels)}")]
+            )
+        return self._channels[channel_id]

@@ -1,0 +1,30 @@
+"""Session ids: derived from where a message was said, and from the last `/new` there."""
+
+import hashlib
+
+from channel_sdk import ChannelMessage
+from router_core.delivery.journal import Journal
+from router_core.recent import Recent
+from router_core.storage import Space
+
+
+class Sessions:
+    def __init__(self, space: Space, journal: Journal) -> None:
+        self._space, self._journal = space, journal
+        self._known: Recent[tuple[str, str | None], str] = Recent()
+
+    async def current(self, message: ChannelMessage) -> str:
+        if (session_id := self._known.get(key := (message.chat_id, message.thread_id))) is None:
+            first = _first_id(message)
+            session_id = await self._journal.use(lambda: self._space.get(f"session/{first}")) or first
+            self._known[key] = session_id
+        return session_id
+
+    async def renew(self, message: ChannelMessage, session_id: str) -> None:
+        await self._journal.use(lambda: self._space.set(f"session/{_first_id(message)}", session_id))
+        self._known[message.chat_id, message.thread_id] = session_id
+
+
+def _first_id(message: ChannelMessage) -> str:
+    where = ascii((message.channel_id, message.chat_id, message.thread_id))
+    return hashlib.blake2b(where.encode(), digest_size=16).hexdigest()

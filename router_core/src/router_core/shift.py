@@ -1,0 +1,112 @@
+"""One hold of a channel: its queues and buffers, from reading the store back until handing it over."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import anyio
+
+from channel_sdk import Job
+from router_core.buffer import Buffers
+from router_core.concurrency import Signal
+from router_core.delivery.inbox import Inbox
+from router_core.delivery.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
+from router_core.delivery.outbox import Outbox
+from router_core.delivery.turns import Turns
+from router_core.delivery.workplace import Workplace
+from router_core.dispatcher import Dispatcher
+from router_core.pipeline import Pipeline
+from router_core.replies import Replies
+from router_core.turn import Desk
+
+
+class Shift:
+    def __init__(self, place: Workplace, pipeline: Pipeline, replies: Replies) -> None:
+        self.place = place
+        self.buffers = Buffers()
+        self.outbox = Outbox(place)
+        self._desk = Desk(place, pipeline, replies, self.outbox)
+        self.turns = Turns(self._desk, self.buffers)
+        self.dispatcher = Dispatcher(self._desk, self.buffers, self.turns)
+        self.inbox = Inbox(place, self.dispatcher.decide, self.dispatcher.tell_of_overload)
+        self.is_closing = False
+        self._has_posted_jobs = False
+        self._posted = Signal()
+
+    @property
+    def waiting(self) -> int:
+        return self.inbox.lanes.size + self.turns.lanes.size + self.outbox.lanes.size
+
+    @property
+    def has_room(self) -> bool:
+        return not self.is_closing and self.waiting < self.place.policy().options.max_waiting_per_channel
+
+    def in_hand(self) -> Callable[[], Awaitable[None]]:
+        """Return a way to wait for the decisions and turns that are under way now."""
+
+        def heads() -> list[object]:
+            return [*self.inbox.lanes.heads(), *self.turns.lanes.heads()]
+
+        began = {id(head): head for head in heads()}
+
+        async def finished() -> None:
+            while not self.place.has_ended and any(id(head) in began for head in heads()):
+                await anyio.sleep(0.05)  # a look at every lane is too costly to take on each change
+
+        return finished
+
+    async def resume(self) -> None:
+        """Queue all that the last holder left unfinished."""
+        await self.place.journal.commit()  # commits take effect in order, so none of the last hold's is late
+        await self._adopt(await self.place.journal.take_jobs(posted_only=False))
+
+    def expect_posted_jobs(self) -> None:
+        self._has_posted_jobs = True
+        self._posted.notify()
+
+    async def take_posted_jobs(self) -> None:
+        while True:
+            await self._posted.until(lambda: self._has_posted_jobs)
+            await self.place.shrunk.until(lambda: self.has_room)
+            self._has_posted_jobs = False
+            await self._adopt(await self.place.journal.take_jobs(posted_only=True))
+
+    async def drain(self, *, leave_backlog: bool) -> None:
+        """Take no more, and finish the work that there is, for as long as the settings allow.
+
+        Where another node will take over, only what is in hand is finished.
+        """
+        self.is_closing = True
+        self._desk.refuse_questions()
+        place = self.place
+        with anyio.move_on_after(place.policy().options.drain_seconds):
+            for lanes in (self.inbox.lanes, self.turns.lanes):
+                if leave_backlog:
+                    lanes.pause()
+            await place.shrunk.until(lambda: not self.inbox.lanes.working and not self.turns.lanes.working)
+            if leave_backlog:
+                self.outbox.lanes.pause()
+            await place.connection.changed.until(lambda: place.connection.state != "starting")
+            if place.connection.live:
+                await place.shrunk.until(lambda: not self.outbox.lanes.working)
+        if self.waiting:
+            place.services.log.warning(
+                "channel %r leaves %d unfinished jobs to the store", place.journal.channel_id, self.waiting
+            )
+
+    async def _adopt(self, jobs: Sequence[Job]) -> None:
+        orders = []
+        for job in jobs:
+            match job.kind:
+                case "message":
+                    self.inbox.lanes.put(job.body["chat_id"], Arrival.load(job))
+                case "withdrawal":
+                    self.inbox.lanes.put(job.body["chat_id"], Withdrawal.load(job))
+                case "turn":
+                    self.turns.queue(PendingTurn.load(job))
+                case "send" | "failed":
+                    self.outbox.queue([Send.load(job)])
+                case "order":
+                    orders.append(Order.load(job))
+                case _:
+                    self.place.services.log.error("a job of the unknown kind %r stays in the store", job.kind)
+        for order in orders:
+            await self.outbox.obey(order)

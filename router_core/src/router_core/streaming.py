@@ -1,0 +1,169 @@
+"""A reply that grows in place while the agent writes it.
+
+What is shown early goes straight to the channel, at best effort. The final text goes through the outbox.
+"""
+
+import uuid
+from collections.abc import Sequence
+
+import anyio
+import attrs
+
+from channel_sdk import ChannelRouterError, Piece, TemporaryError
+from router_core import notices
+from router_core.concurrency import Signal
+from router_core.delivery.jobs import Address, Send, new_id
+from router_core.delivery.outbox import SEND_TIMEOUT, Outbox
+from router_core.delivery.workplace import Workplace
+from router_core.instances import describe
+from router_core.replies import MAX_REPLY_CHARACTERS, Replies, Reply
+from router_core.tags import TagScanner, strip_internal_tags
+
+
+class ReplyTooLong(ChannelRouterError):
+    """Raised into an agent that streams without end."""
+
+
+@attrs.define
+class _Shown:
+    message_id: str | None
+    #: None while it is not known whether an edit went through.
+    piece: Piece | None
+
+
+class Draft:
+    """The text of one turn. A question or a file in mid-turn ends a part of it, so that order is kept."""
+
+    def __init__(self, place: Workplace, replies: Replies, outbox: Outbox, address: Address) -> None:
+        self._place, self._replies, self._outbox, self._address = place, replies, outbox, address
+        self._tags = place.policy().options.internal_tags
+        self._written: list[str] = []
+        self._size = 0
+        self._scanner: TagScanner | None = None
+        self._ended_parts = ""
+        self._part: list[str] = []
+        self._shown: list[_Shown] = []
+        self._is_stale = False
+        self._is_closed = False
+        self._has_grown = Signal()
+        self._showing = anyio.Lock(fast_acquire=True)
+
+    @property
+    def _can_show(self) -> bool:
+        policy = self._place.policy()
+        if not policy.reply.stream or not self._place.connection.can("edit_message"):
+            return False
+        filters = [layer for layer in policy.stages["output_filter"] if layer.options.enforce]
+        return all("filter_partial" in layer.instance.hooks for layer in filters)
+
+    @property
+    def written(self) -> str:
+        return "".join(self._written)
+
+    def write(self, text: str) -> None:
+        self._size += len(text)
+        if self._size > MAX_REPLY_CHARACTERS:
+            raise ReplyTooLong(f"streamed more than {MAX_REPLY_CHARACTERS:,} characters")
+        self._written.append(text)
+        if self._scanner is None:
+            self._scanner = TagScanner(self._tags)
+            if self._can_show:
+                self._place.tasks.start_soon(self._keep_showing)
+        if visible := self._scanner.feed(text):
+            self._part.append(visible)
+            self._is_stale = True
+            self._has_grown.notify()
+
+    def close(self) -> None:
+        """Show no more. A call that is under way is not cancelled, or its message would be sent twice."""
+        self._is_closed = True
+        self._has_grown.notify()
+
+    async def come_to_rest(self) -> None:
+        if self._scanner:
+            async with self._showing:
+                pass
+
+    async def end_part(self, *then: Send) -> None:
+        """Queue what has been streamed so far as a finished text, and `then` after it."""
+        async with self._showing:
+            text = "".join(self._part)
+            self._ended_parts += text
+            self._part.clear()
+            self._is_stale = False
+            await self._outbox.add([*(await self._settle(text)).sends, *then])
+
+    async def finish(self, final: str) -> Reply:
+        """Return the sends that complete the reply."""
+        if (ended := self._ended_parts.strip()) and len(final) <= MAX_REPLY_CHARACTERS:
+            final = strip_internal_tags(final, self._tags).removeprefix(ended)
+        return await self._settle(final)
+
+    async def _keep_showing(self) -> None:
+        place = self._place
+        while True:
+            await self._has_grown.until(lambda: self._is_stale or self._is_closed)
+            await place.shrunk.until(lambda: not self._outbox.lanes.of(self._address.chat_id))
+            delay = place.connection.manifest.edit_interval
+            try:
+                async with self._showing:
+                    if self._outbox.lanes.of(self._address.chat_id):  # a part ended meanwhile
+                        continue
+                    self._is_stale = False
+                    if self._is_closed or not await self._show():
+                        return
+            except Exception as error:
+                if not (isinstance(error, TemporaryError) and error.retry_after):
+                    place.services.log.warning("streaming ended early: %s", describe(error))
+                    return
+                delay, self._is_stale = max(delay, error.retry_after), True
+            await anyio.sleep(delay)
+
+    async def _show(self) -> bool:
+        """Bring the chat up to date. Returns False if streaming cannot go on."""
+        address, text = self._address, "".join(self._part).strip()
+        if not text:
+            return True
+        safe = await self._replies.filter(text, address, partial=True) if self._can_show else None
+        if safe is None or safe.text is None:
+            return False
+        max_length, max_pieces = await self._replies.limits(address)
+        pieces = await self._replies.render(safe.text, max_length)
+        if max_pieces and len(pieces) > max_pieces:
+            return False
+        for index, piece in enumerate(pieces):
+            if (channel := self._place.connection.live) is None or self._place.has_ended:
+                return False
+            offered = address.arguments() | {"text": piece.text, "plain_text": piece.plain_text}
+            if index == len(self._shown):
+                offered["idempotency_key"] = str(uuid.uuid4())
+                self._shown.append(_Shown(await channel.call("send_message", offered, SEND_TIMEOUT), piece))
+            shown = self._shown[index]
+            if shown.message_id is None:
+                return False
+            if shown.piece != piece:
+                shown.piece = None
+                await channel.call("edit_message", offered | {"message_id": shown.message_id}, SEND_TIMEOUT)
+                shown.piece = piece
+        return True
+
+    async def _settle(self, text: str) -> Reply:
+        """Compose `text`, with its pieces taking the places of the messages shown so far."""
+        shown, self._shown = self._shown, []
+        reply = await self._replies.text(text, self._address, may_batch=not shown)
+        if not shown:
+            return reply
+        texts = [send for send in reply.sends if send.pieces]
+        surplus = await self._withdrawals(shown[len(texts) :])
+        for send, message in zip(texts, shown, strict=False):
+            send.edits = message.message_id
+        done = [send for send, old in zip(texts, shown, strict=False) if send.pieces == (old.piece,)]
+        return attrs.evolve(reply, sends=[*surplus, *(send for send in reply.sends if send not in done)])
+
+    async def _withdrawals(self, shown: Sequence[_Shown]) -> list[Send]:
+        if not (ids := [message.message_id for message in shown if message.message_id]):
+            return []
+        max_length, _ = await self._replies.limits(self._address)
+        pieces = tuple(await self._replies.render(notices.WITHDRAWN, max_length, literal=True))
+        now = self._place.services.now()
+        return [Send(self._address, new_id(), now, pieces, edits=message_id) for message_id in ids]

@@ -1,0 +1,122 @@
+"""Trigger rules: who is heard at all, and which messages start a turn."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import attrs
+
+from channel_sdk import InboundMessage
+from channel_sdk.hosting import nearest_name
+
+Mode: TypeAlias = Literal["all", "dm_only", "mention", "keyword"]
+
+
+def _texts(values: Iterable[str]) -> tuple[str, ...]:
+    # `"u1" in '["u12"]'` is true: text must never stand in for a list.
+    if isinstance(values, str):
+        raise TypeError("allow_from, allow_chats and keywords take a list of texts, not one text")
+    return tuple(values)
+
+
+def _filled(_: object, field: "attrs.Attribute[Any]", value: str | Sequence[str]) -> None:
+    for text in [value] if isinstance(value, str) else value:
+        if not isinstance(text, str) or not text.strip():
+            raise ValueError(f"{field.name} takes only text that is not empty")
+
+
+@attrs.frozen(kw_only=True)
+class TriggerConfig:
+    """When a channel's messages reach the agent."""
+
+    mode: Mode = attrs.field(default="all")
+    allow_from: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
+    allow_chats: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
+    ignore_bot: bool = True
+    mention_name: str = attrs.field(default="Clawia", validator=_filled)
+    keywords: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
+
+    @mode.validator
+    def _check_mode(self, _: object, mode: str) -> None:
+        if mode not in get_args(Mode):
+            raise ValueError(f"{mode!r} is not a mode{nearest_name(mode, get_args(Mode))}")
+        if mode == "keyword" and not self.keywords:
+            raise ValueError("mode 'keyword' needs at least one entry in keywords")
+
+    @property
+    def is_open(self) -> bool:
+        return not self.allow_from or "*" in self.allow_from
+
+    def allows(self, sender_id: str) -> bool:
+        return self.is_open or sender_id in self.allow_from
+
+
+def exclusion(config: TriggerConfig, message: InboundMessage) -> str | None:
+    """Say why the allow-lists keep this message out, or return None."""
+    if not config.allows(message.sender_id):
+        return f"sender {message.sender_id} is not in allow_from"
+    chats = config.allow_chats
+    if message.is_group and chats and "*" not in chats and message.chat_id not in chats:
+        return f"chat {message.chat_id} is not in allow_chats"
+    return None
+
+
+def evaluate(config: TriggerConfig, message: InboundMessage) -> tuple[bool, str]:
+    """Return whether the message starts a turn, and why."""
+    if config.ignore_bot and (message.is_from_me or message.is_bot):
+        return False, "the bot's own message" if message.is_from_me else "from a bot"
+    if not message.is_group:
+        return True, "a direct message"
+    if config.mode == "mention":
+        if message.mentions_bot or any(_mentions(message.content, config.mention_name)):
+            return True, "mentions the bot"
+        return False, "does not mention the bot"
+    if config.mode == "keyword":
+        folded = message.content.casefold()
+        if any(keyword.casefold() in folded for keyword in config.keywords):
+            return True, "has a keyword"
+        return False, "has no keyword"
+    return config.mode == "all", f"mode is {config.mode}"
+
+
+def without_mention(config: TriggerConfig, message: InboundMessage) -> str:
+    """Return the content as it reads with the bot's name taken out."""
+    content = message.content
+    if message.mention_text and message.mention_text in content:
+        start = content.index(message.mention_text)
+        end = start + len(message.mention_text)
+    elif span := next(_mentions(content, config.mention_name), None):
+        start, end = span
+    else:
+        return content
+    return f"{content[:start].rstrip(' ,')} {content[end:].lstrip(' ,:')}".strip()
+
+
+def _mentions(content: str, name: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each `@name` that is the whole name."""
+    name = name.removeprefix("@").casefold()
+    at = -1
+    while (at := content.find("@", at + 1)) >= 0:
+        before, end = content[at - 1 : at] if at else "", at + 1 + len(name)
+        if before.isascii() and (before.isalnum() or before == "_"):
+            continue
+        if not content[at + 1 : end].casefold().startswith(name):
+            continue
+        while len(content[at + 1 : end].casefold()) > len(name):  # folding can lengthen: ß is ss
+            end -= 1
+        if end >= len(content) or not _continues(name, content[end]):
+            yield at, end
+
+
+def _continues(name: str, character: str) -> bool:
+    if character.isdigit() or character == "_":
+        return True
+    if _script(character) == "COMBINING":
+        return True
+    is_letter = unicodedata.category(character)[0] in "LM"
+    return is_letter and _script(character) in {_script(letter) for letter in name if letter.isalpha()}
+
+
+def _script(character: str) -> str:
+    # A letter's Unicode name starts with its script: LATIN, CYRILLIC, CJK, HANGUL.
+    return unicodedata.name(character, "").partition(" ")[0]

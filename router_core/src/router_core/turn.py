@@ -1,0 +1,175 @@
+"""The `Turn` that an agent is given: how it acts in the chat while it works."""
+
+import anyio
+import attrs
+
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    AttachmentsUnsupported,
+    ChannelMessage,
+    ChannelRouterError,
+    InboundAttachment,
+    TemporaryError,
+)
+from router_core.attention import Attention
+from router_core.concurrency import run_in
+from router_core.delivery.jobs import Address, PendingTurn
+from router_core.delivery.outbox import FILE_TIMEOUT, Outbox
+from router_core.delivery.workplace import Workplace
+from router_core.instances import describe
+from router_core.pipeline import Pipeline
+from router_core.prompt import build_prompt
+from router_core.replies import Replies
+from router_core.streaming import Draft
+
+
+@attrs.define
+class Desk:
+    """What all the turns of one held channel work with."""
+
+    place: Workplace
+    pipeline: Pipeline
+    replies: Replies
+    outbox: Outbox
+    #: The confirmations that are waiting. None once the router is stopping.
+    questions: set[anyio.CancelScope] | None = attrs.Factory(set)
+
+    def refuse_questions(self) -> None:
+        for question in self.questions or ():
+            question.cancel()
+        self.questions = None
+
+
+class RunningTurn:
+    def __init__(
+        self, pending: PendingTurn, desk: Desk, address: Address, draft: Draft, attention: Attention
+    ) -> None:
+        self.id, self.message, self.context = pending.id, pending.message, pending.context
+        self.role, self.session_id = pending.role, pending.session_id
+        self.prompt = build_prompt(pending.message, pending.context)
+        self._pending, self._desk, self._place = pending, desk, desk.place
+        self._address, self._draft, self._attention = address, draft, attention
+        self._questions: set[anyio.CancelScope] = set()
+        self._is_over = False
+        self._is_marked = False
+
+    def __repr__(self) -> str:
+        return f"<Turn {self.id}>"
+
+    def close(self) -> None:
+        self._is_over = True
+        for question in self._questions:
+            question.cancel()
+
+    async def stream(self, text: str) -> None:
+        self._check_running()
+        self._draft.write(text)
+        await anyio.lowlevel.checkpoint()
+
+    async def mark_side_effect(self) -> None:
+        self._check_running()
+        if not self._is_marked:
+            self._pending.has_side_effect = True
+            await self._place.journal.commit(update=[self._pending.job()])
+            self._is_marked = True
+
+    async def send_attachment(self, attachment: Attachment) -> None:
+        self._check_running()
+        await run_in(self._place.tasks, self._queue_file, attachment)
+
+    async def confirm(self, question: str) -> bool:
+        self._check_running()
+        scope = anyio.CancelScope()
+        self._questions.add(scope)
+        try:
+            async with self._attention.paused():
+                is_approved = await run_in(self._place.tasks, self._ask, question, scope)
+        finally:
+            scope.cancel()
+            self._questions.discard(scope)
+        if is_approved:
+            await self.mark_side_effect()
+        return is_approved
+
+    async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
+        self._check_running()
+        data = await run_in(self._place.tasks, self._fetch, attachment)
+        return Attachment(attachment.filename, attachment.media_type, data)
+
+    async def read_text(self, attachment: InboundAttachment) -> str:
+        text = (await self.read_attachment(attachment)).data.decode("utf-8-sig", errors="replace")
+        if not text.strip():
+            return ""
+        message = attrs.evolve(self._owner(attachment), id=None, content=text, attachments=())
+        passage = await run_in(
+            self._place.tasks, self._desk.pipeline.screen_file, self._place.policy(), message
+        )
+        if halt := passage.halt:
+            raise AttachmentRefused(f"its text was stopped ({halt.outcome}): {halt.reason}")
+        return passage.message.content
+
+    def _check_running(self) -> None:
+        if self._is_over:
+            raise ChannelRouterError("this turn has ended")
+
+    async def _queue_file(self, attachment: Attachment) -> None:
+        await self._draft.end_part(*await self._desk.replies.file(attachment, self._address))
+
+    async def _ask(self, question: str, scope: anyio.CancelScope) -> bool:
+        """Every gate that can ask must say yes."""
+        layers = self._place.policy().stages["permission_gate"]
+        gates = [gate.instance for gate in layers if gate.options.enforce]
+        gates = [gate for gate in gates if "ask_confirmation" in gate.hooks]
+        if not gates or (waiting := self._desk.questions) is None:
+            return False
+        offered = {"question": question, "message": self.message, "role": self.role, "post": self._post}
+        waiting.add(scope)
+        try:
+            with scope:
+                for gate in gates:
+                    if await gate.call("ask_confirmation", offered) is not True:
+                        return False
+                return not scope.cancel_called
+        except Exception:
+            self._place.services.log.exception("a gate failed to ask", extra={"trace": self.id})
+        finally:
+            waiting.discard(scope)
+        return False
+
+    async def _post(self, text: str) -> bool:
+        return await run_in(self._place.tasks, self._post_whole, text)
+
+    async def _post_whole(self, text: str) -> bool:
+        reply = await self._desk.replies.text(text, self._address, literal=True)
+        if reply.withheld or not reply.is_whole or reply.text != text.strip():
+            return False
+        try:
+            await self._draft.end_part(*reply.sends)
+        except TemporaryError:
+            return False
+        return True
+
+    def _owner(self, attachment: InboundAttachment) -> ChannelMessage:
+        """An agent may fetch only what came with its messages, never a reference of its own making."""
+        for message in (self.message, *self.context):
+            if attachment in message.attachments:
+                return message
+        raise AttachmentRefused("that file did not come with this turn's messages")
+
+    async def _fetch(self, attachment: InboundAttachment) -> bytes:
+        connection, most = self._place.connection, self._place.policy().options.max_download_bytes
+        offered = {"attachment": attachment, "message": self._owner(attachment), "max_bytes": most}
+        if not connection.can("fetch_attachment"):
+            raise AttachmentsUnsupported(f"channel {connection.recipe.id!r} cannot fetch files")
+        too_large = AttachmentRefused(f"the file is larger than {most:,} bytes")
+        if (attachment.size or 0) > most:
+            raise too_large
+        try:
+            with anyio.fail_after(FILE_TIMEOUT):
+                data = await (await connection.when_live()).call("fetch_attachment", offered)
+        except Exception as error:
+            raise AttachmentRefused(self._place.journal.clean(describe(error))) from None
+        if len(data) > most:
+            raise too_large
+        return bytes(data)
