@@ -68,7 +68,9 @@ class EmailDriver(Driver):
 
     async def wait_until_listening(self):
         # The first connection is that of `start`, which notes where old mail ends.
-        await eventually(lambda: self.relay.count > 1 and self.relay.links, "the bot to read its mailbox")
+        await eventually(
+            lambda: len(self.relay.tasks) > 1 and self.relay.links, "the bot to read its mailbox"
+        )
 
     async def post(self, mail):
         await dovecot().deliver(MARA, self.address, bytes(mail))

@@ -182,7 +182,7 @@ class Relay:
     def __init__(self, target):
         self.target = target
         self.links = set()
-        self.count = 0
+        self.tasks = []
 
     async def _serve(self, reader, writer):
         async def pump(source, sink):
@@ -191,7 +191,7 @@ class Relay:
                     sink.write(data)
 
         self.links.add(writer)
-        self.count += 1
+        self.tasks.append(asyncio.current_task())
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.target)
         await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
         self.links.discard(writer)
@@ -208,3 +208,4 @@ class Relay:
     async def __aexit__(self, *_):
         self._server.close()
         self.cut()
+        await asyncio.gather(*self.tasks)
