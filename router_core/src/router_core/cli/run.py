@@ -1,0 +1,112 @@
+"""`run`: serve a configuration, and obey signals."""
+
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import anyio
+
+from channel_sdk import ChannelRouterError
+from router_core.cli.logs import LogFormat, LogLevel
+from router_core.cli.opening import build_router, redacted_errors
+from router_core.concurrency import Signal
+from router_core.config.loading import load_setup
+from router_core.config.setup import Setup
+from router_core.listeners import serve_listeners
+from router_core.router import Router
+
+#: Seconds between two looks at whether any channel is left.
+WATCH_INTERVAL = 0.5
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
+log = logging.getLogger("router_core")
+
+
+def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel = "info") -> int:
+    """Serve until SIGINT or SIGTERM. SIGHUP reads the configuration again.
+
+    Parameters
+    ----------
+    config
+        The configuration file.
+    log_format
+        Readable lines, or one JSON object on each line.
+    log_level
+        `debug` also shows idle talk and refused senders, without their text.
+    """
+    for stop in _STOPS:
+        signal.signal(stop, lambda *_: os._exit(0))  # nothing has started, so there is nothing to drain
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    setup = load_setup(config)
+    with redacted_errors(setup):
+        return anyio.run(_Service(build_router(setup, log_level, log_format), setup, config).main)
+
+
+class _Service:
+    def __init__(self, router: Router, setup: Setup, config: Path) -> None:
+        self._router, self._setup, self._config = router, setup, config
+        self._is_serving = self._should_stop = self._should_reload = False
+        self._signalled = Signal()
+
+    async def main(self) -> int:
+        status, failure = 0, None
+        with anyio.open_signal_receiver(*_STOPS, signal.SIGHUP) as signals:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._listen, signals, tasks.cancel_scope)
+                try:
+                    status = await self._serve()
+                except ChannelRouterError as error:  # raised below, where no exception group wraps it
+                    failure = error
+                tasks.cancel_scope.cancel()
+        if failure:
+            raise failure
+        log.info("stopped")
+        return status
+
+    async def _serve(self) -> int:
+        async with self._router, serve_listeners(self._router, self._setup):
+            self._is_serving = True
+            log.info("running: %s", ", ".join(self._setup.channels))
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._reload_when_asked)
+                status = await self._wait_for_the_end()
+                tasks.cancel_scope.cancel()
+        return status
+
+    async def _wait_for_the_end(self) -> int:
+        while not self._should_stop:
+            if all(channel.state == "failed" for channel in self._router.status()):
+                log.error("every channel has failed for good, so there is nothing left to serve")
+                return 1
+            with anyio.move_on_after(WATCH_INTERVAL):
+                await self._signalled.until(lambda: self._should_stop)
+        return 0
+
+    async def _listen(self, signals: AsyncIterator[signal.Signals], everything: anyio.CancelScope) -> None:
+        async for received in signals:
+            if received == signal.SIGHUP:
+                self._should_reload = True
+            elif self._should_stop:  # it came before the first one was heard
+                signal.raise_signal(received)
+            else:
+                self._should_stop = True
+                for stop in _STOPS:
+                    signal.signal(stop, signal.SIG_DFL)  # works even if a plugin blocks the event loop
+                log.info("stopping on %s; a second signal stops at once", received.name)
+                if not self._is_serving:
+                    everything.cancel()
+            self._signalled.notify()
+
+    async def _reload_when_asked(self) -> None:
+        while True:
+            await self._signalled.until(lambda: self._should_reload)
+            self._should_reload = False
+            try:
+                await self._router.reload(self._config)
+            except Exception as error:
+                is_foreign = not isinstance(error, ChannelRouterError)
+                log.error("the old configuration stays in force:\n%s", error, exc_info=is_foreign)
+            else:
+                log.info("reloaded %s", self._config)
