@@ -126,7 +126,7 @@ def test_a_dataclass_is_as_strict():
 
 def test_a_plugin_without_settings_takes_none():
     assert read("", None) == (None, [])
-    assert read("a = 1", None) == (None, ["team.a: unknown key; this plugin has no settings"])
+    assert read("a = 1", None) == (None, ["team.a: unknown key, as this plugin has no settings"])
 
 
 def test_variables_stand_for_text_numbers_and_flags():
