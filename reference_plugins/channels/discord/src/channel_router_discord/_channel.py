@@ -1,0 +1,153 @@
+"""The channel's hooks."""
+
+import functools
+import io
+import re
+from collections import deque
+from contextlib import AsyncExitStack
+
+import anyio
+import discord
+import httpx2
+
+from channel_router_discord._client import Client, private_logs
+from channel_router_discord._config import Config
+from channel_router_discord._errors import MISSING_INTENT, discord_errors
+from channel_router_discord._inbound import Bot
+from channel_router_discord._receiver import Receiver
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    ChannelMessage,
+    Emit,
+    FatalError,
+    Host,
+    InboundAttachment,
+    PermanentError,
+    hookimpl,
+)
+from channel_sdk.http import download
+
+#: Seconds that Discord gets to answer the closing of the Gateway.
+CLOSE_SECONDS = 2
+#: Answered messages that are remembered, so that only an answer's first piece quotes its question.
+MAX_ANSWERED = 1_000
+#: Characters in the key by which Discord knows a repeated send.
+NONCE_LENGTH = 25
+
+_FILE_ORIGINS = (("https", b"cdn.discordapp.com"), ("https", b"media.discordapp.net"))
+_MAY_NOT_QUOTE = 160_002
+
+
+class Discord:
+    _client: Client
+    _bot: Bot
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._opened = AsyncExitStack()
+        self._answered: deque[str] = deque(maxlen=MAX_ANSWERED)
+
+    @hookimpl
+    async def start(self) -> None:
+        self._opened.enter_context(private_logs())
+        self._client = Client(self._config.api_url, self._host)
+        self._opened.push_async_callback(self._close_client)
+        try:
+            with discord_errors():
+                await self._client.login(self._config.token.reveal())
+        except PermanentError as error:
+            raise FatalError(f"{error}: check `api_url`") from None
+        flags = self._client.application_flags
+        if not (flags.gateway_message_content or flags.gateway_message_content_limited):
+            raise FatalError(MISSING_INTENT)
+        assert self._client.user
+        self._bot = Bot(str(self._client.user.id), self._client.user.name)
+
+    @hookimpl
+    async def stop(self) -> None:
+        await self._opened.aclose()
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        await Receiver(self._client, self._bot, self._host, emit).run()
+
+    @hookimpl
+    async def send_message(
+        self,
+        chat_id: str,
+        text: str,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+    ) -> str:
+        channel = self._channel(chat_id, thread_id)
+        send = functools.partial(channel.send, text, nonce=_nonce(idempotency_key), suppress_embeds=True)
+        with discord_errors():
+            if not (reply_to and reply_to.is_group and reply_to.id) or reply_to.id in self._answered:
+                return str((await send()).id)
+            question = channel.get_partial_message(_checked_id(reply_to.id))
+            try:
+                sent = await send(reference=question.to_reference(fail_if_not_exists=False))
+            except discord.HTTPException as error:
+                if error.code != _MAY_NOT_QUOTE:
+                    raise
+                sent = await send()
+        self._answered.append(reply_to.id)
+        return str(sent.id)
+
+    @hookimpl
+    async def send_attachment(
+        self, chat_id: str, attachment: Attachment, thread_id: str | None, idempotency_key: str
+    ) -> str:
+        file = discord.File(io.BytesIO(attachment.data), attachment.filename)
+        with discord_errors():
+            sent = await self._channel(chat_id, thread_id).send(file=file, nonce=_nonce(idempotency_key))
+        return str(sent.id)
+
+    @hookimpl
+    async def edit_message(self, chat_id: str, message_id: str, text: str, thread_id: str | None) -> None:
+        message = self._channel(chat_id, thread_id).get_partial_message(_checked_id(message_id))
+        with discord_errors():
+            await message.edit(content=text)
+
+    @hookimpl
+    async def send_typing(self, chat_id: str, thread_id: str | None) -> None:
+        with discord_errors():
+            await self._channel(chat_id, thread_id).typing()
+
+    @hookimpl
+    async def fetch_attachment(
+        self, attachment: InboundAttachment, message: ChannelMessage, max_bytes: int
+    ) -> bytes:
+        # A file's address expires, so the message is asked for a new one.
+        channel = self._channel(message.chat_id, message.thread_id)
+        with discord_errors():
+            fresh = await channel.fetch_message(_checked_id(message.id or ""))
+        if not (file := discord.utils.get(fresh.attachments, id=int(attachment.ref))):
+            raise AttachmentRefused("the file was taken off its message")
+        url, api = httpx2.URL(file.url), httpx2.URL(self._config.api_url)
+        if (url.scheme, url.netloc) not in (*_FILE_ORIGINS, (api.scheme, api.netloc)):
+            raise AttachmentRefused("the file is not on Discord's own hosts")
+        async with httpx2.AsyncClient(timeout=30) as client:
+            return await download(client, file.url, max_bytes)
+
+    def _channel(self, chat_id: str, thread_id: str | None) -> discord.PartialMessageable:
+        # To Discord, a thread is a channel of its own.
+        return self._client.get_partial_messageable(_checked_id(thread_id or chat_id))
+
+    async def _close_client(self) -> None:
+        with anyio.move_on_after(CLOSE_SECONDS):
+            await self._client.close()
+        await self._client.http.close()
+
+
+def _checked_id(identifier: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,20}", identifier):
+        raise PermanentError(f"{identifier!r} is not a Discord id, which has only digits")
+    return int(identifier)
+
+
+def _nonce(idempotency_key: str) -> str:
+    return idempotency_key.replace("-", "")[:NONCE_LENGTH]

@@ -1,0 +1,161 @@
+"""Receiving messages: from the Gateway, and from history for the time before its session began."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import anyio
+import attrs
+import discord
+
+from channel_router_discord._client import Client, skipping_unreadable
+from channel_router_discord._errors import discord_errors
+from channel_router_discord._inbound import Bot, Chat, read_message
+from channel_sdk import Emit, Host, Json, PermanentError, TemporaryError
+
+#: Events that may wait for `emit`, since the Gateway cannot be paused. Past that the channel starts afresh.
+MAX_WAITING_EVENTS = 10_000
+#: Messages that a catch-up reads of one channel: one page of its history.
+MAX_MISSED_MESSAGES = 100
+#: Discord does not list a bot's DMs. So many of the latest are caught up on, a request each...
+MAX_KNOWN_DMS = 200
+#: ...and each is remembered for so many seconds after its last message.
+DM_MEMORY_SECONDS = 30 * 86_400
+
+_EVENTS = ("READY", "GUILD_CREATE", "MESSAGE_CREATE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK")
+
+
+@attrs.define
+class Receiver:
+    """Keeps a cursor, the id of the last message emitted, for each server and each DM. Ids grow with time."""
+
+    _client: Client
+    _bot: Bot
+    _host: Host
+    _emit: Emit
+
+    async def run(self) -> None:
+        queue, events = anyio.create_memory_object_stream[tuple[str, Json]](MAX_WAITING_EVENTS)
+
+        def enqueue(name: str, data: Json) -> None:
+            try:
+                if name in _EVENTS:
+                    queue.send_nowait((name, data))
+            except anyio.WouldBlock:
+                raise TemporaryError(f"over {MAX_WAITING_EVENTS:,} of Discord's events are waiting") from None
+
+        try:
+            async with queue, events, anyio.create_task_group() as tasks:
+                tasks.start_soon(self._client.listen, enqueue)
+                async for name, data in events:
+                    with skipping_unreadable(name, self._host):
+                        await self._take(name, data)
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _take(self, name: str, data: Json) -> None:
+        if name == "READY":
+            await self._catch_up_on_dms()
+        elif name == "GUILD_CREATE":
+            await self._catch_up_on_guild(data)
+        elif chat := await self._chat(data["channel_id"], data.get("guild_id")):
+            if name == "MESSAGE_CREATE":
+                await self._deliver(data, chat)
+            else:
+                for message_id in data.get("ids") or [data["id"]]:
+                    await self._host.forget_message(chat.id, message_id)
+
+    async def _deliver(self, data: Json, chat: Chat) -> None:
+        if not (message := read_message(data, chat, self._bot)):
+            return
+        await self._emit(message)
+        if chat.guild_id:
+            await self._host.storage.set(self._key("guild", chat.guild_id), message.id)
+        elif not message.is_from_me and self._host.allows(message.sender_id):
+            await self._host.storage.set(self._key("dm", chat.id), message.id, ttl=DM_MEMORY_SECONDS)
+
+    def _key(self, kind: str, identifier: str = "") -> str:
+        return f"cursor:{self._bot.id}:{kind}:{identifier}"
+
+    async def _catch_up_on_dms(self) -> None:
+        cursors = await self._host.storage.items(prefix := self._key("dm"))
+        for key in sorted(cursors, key=lambda key: int(cursors[key]))[-MAX_KNOWN_DMS:]:
+            chat = Chat(key.removeprefix(prefix))
+            for data in reversed(await self._history(chat.id, int(cursors[key]))):
+                with skipping_unreadable("message", self._host):
+                    await self._deliver(data, chat)
+
+    async def _catch_up_on_guild(self, data: Json) -> None:
+        if data.get("unavailable") or not (guild := self._client.get_guild(int(data["id"]))):
+            return
+        # From the event, not the cache: what came after it is already in the queue.
+        last_ids = {c["id"]: int(c.get("last_message_id") or 0) for c in data["channels"] + data["threads"]}
+        if (cursor := await self._host.storage.get(key := self._key("guild", data["id"]))) is None:
+            await self._host.storage.set(key, str(max(last_ids.values(), default=0)))
+            return
+        after = max(int(cursor), discord.utils.time_snowflake(datetime.fromisoformat(data["joined_at"])))
+        missed = []
+        for channel_id, last_id in last_ids.items():
+            if last_id > after and _is_readable(guild, int(channel_id)):
+                missed += await self._history(channel_id, after, before=last_id + 1)
+        members: dict[str, Json] = {}
+        # One cursor serves all of a server's channels, so it must pass through them together.
+        for message in sorted(missed, key=lambda message: int(message["id"])):
+            with skipping_unreadable("message", self._host):
+                if (author_id := message["author"]["id"]) not in members:
+                    members[author_id] = await self._member(guild.id, author_id)
+                if chat := await self._chat(message["channel_id"], data["id"]):
+                    await self._deliver(message | {"member": members[author_id]}, chat)
+
+    async def _history(self, channel_id: str, after: int, before: int | None = None) -> list[Json]:
+        """Return the newest messages first."""
+        try:
+            with discord_errors():
+                page = await self._client.http.logs_from(channel_id, MAX_MISSED_MESSAGES, before=before)
+        except PermanentError as error:
+            self._host.logger.warning("cannot catch up on channel %s: %s", channel_id, error)
+            return []
+        missed = [message for message in page if int(message["id"]) > after]
+        if len(missed) == MAX_MISSED_MESSAGES:
+            self._host.logger.warning("channel %s: caught up on the last %d only", channel_id, len(missed))
+        return missed
+
+    async def _member(self, guild_id: int, user_id: str) -> Json:
+        """History leaves out the author's nickname and roles. A webhook, or someone who left, has none."""
+        with suppress(PermanentError), discord_errors():
+            return await self._client.http.get_member(guild_id, user_id)
+        return None
+
+    async def _chat(self, channel_id: str, guild_id: str | None) -> Chat | None:
+        if guild_id is None:
+            return Chat(channel_id)
+        try:
+            with discord_errors():
+                number = int(channel_id)
+                channel = self._client.get_channel(number) or await self._client.fetch_channel(number)
+        except PermanentError as error:
+            self._host.logger.warning("skipped an event of channel %s: %s", channel_id, error)
+            return None
+        guild = self._client.get_guild(int(guild_id))
+
+        def name_of(target: int) -> str | None:
+            found = guild and (guild.get_role(target) or guild.get_channel_or_thread(target))
+            return found.name if found else None
+
+        parent_id = channel.parent_id if isinstance(channel, discord.Thread) else None
+        return Chat(
+            id=str(parent_id or channel_id),
+            name=name_of(parent_id or channel.id),
+            thread_id=channel_id if parent_id else None,
+            guild_id=guild_id,
+            bot_role_id=str(guild.self_role.id) if guild and guild.self_role else None,
+            name_of=name_of,
+        )
+
+
+def _is_readable(guild: discord.Guild, channel_id: int) -> bool:
+    """A server lists its hidden channels too, and too many refused requests get an address banned."""
+    channel = guild.get_channel_or_thread(channel_id)
+    if not isinstance(channel, discord.abc.Messageable):
+        return False
+    holder = channel.parent if isinstance(channel, discord.Thread) else channel
+    return holder is not None and holder.permissions_for(guild.me).read_message_history

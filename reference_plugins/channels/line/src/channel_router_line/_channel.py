@@ -1,0 +1,163 @@
+"""The channel's hooks."""
+
+import json
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+
+import attrs
+
+from channel_router_line._api import MessagingApi, ReplyTokenSpent
+from channel_router_line._config import Config
+from channel_router_line._inbound import chat_of, is_signed, read_message
+from channel_router_line._names import Names
+from channel_sdk import (
+    ChannelMessage,
+    Emit,
+    FatalError,
+    Host,
+    InboundAttachment,
+    InboundMessage,
+    Json,
+    Pacer,
+    PermanentError,
+    TemporaryError,
+    WebhookRequest,
+    WebhookResponse,
+    hookimpl,
+)
+
+#: Seconds for which a quote of a message of ours is recognised. LINE does not say who wrote the quoted one.
+QUOTABLE_SECONDS = 30 * 24 * 3600
+
+
+class Line:
+    _api: MessagingApi
+    _names: Names
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._opened = AsyncExitStack()
+        self._has_warned_of_signature = False
+        # LINE's rates for one channel.
+        self._send_pace = Pacer(2000, 1)
+        self._typing_pace = Pacer(100, 1)
+
+    @hookimpl
+    async def start(self) -> None:
+        self._api = MessagingApi(self._config)
+        self._opened.push_async_callback(self._api.close)
+        self._names = Names(self._api, self._host)
+        self._opened.push_async_callback(self._names.close)
+        try:
+            await self._api.get("/v2/bot/info")
+        except PermanentError as error:
+            raise FatalError(
+                f"{error}: check `api_url`, and that `access_token` is a Messaging API channel's"
+            ) from None
+
+    @hookimpl
+    async def stop(self) -> None:
+        await self._opened.aclose()
+
+    @hookimpl
+    async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
+        log = self._host.logger
+        if not is_signed(request, self._config.channel_secret):
+            # Once, since anybody can send these.
+            if not self._has_warned_of_signature:
+                self._has_warned_of_signature = True
+                log.warning(
+                    "refused a webhook with a bad signature: if it was LINE's, check `channel_secret`"
+                )
+            return WebhookResponse(401, b"bad signature")
+        try:
+            events = list(json.loads(request.body)["events"])
+        except (LookupError, TypeError, ValueError):
+            log.warning("refused a webhook that holds no list of events")
+            return WebhookResponse(400, b"no events")
+        for event in events:
+            try:
+                await self._take(event, emit)
+            except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+                log.warning("skipped an event that is not readable (%s)", type(error).__name__)
+        return WebhookResponse()
+
+    async def _take(self, event: Json, emit: Emit) -> None:
+        if event["type"] == "unsend":
+            await self._host.forget_message(chat_of(event), event["unsend"]["messageId"])
+        # On standby another program has the chat.
+        elif event["type"] == "message" and event["mode"] == "active" and (message := read_message(event)):
+            await emit(await self._complete(message, event) if message.is_group else message)
+        else:
+            self._host.logger.debug("skipped an event of type %r", event["type"])
+
+    async def _complete(self, message: InboundMessage, event: Json) -> InboundMessage:
+        """Add what an event from a group does not say."""
+        if not self._host.allows(message.sender_id):
+            return message
+        quoted = event["message"].get("quotedMessageId")
+        return attrs.evolve(
+            message,
+            sender_name=self._names.of_sender(event["source"]),
+            chat_name=self._names.of_chat(event["source"]),
+            mentions_bot=message.mentions_bot
+            or bool(quoted and await self._host.storage.get(f"sent:{quoted}")),
+        )
+
+    @hookimpl
+    async def send_message(
+        self, chat_id: str, text: str, reply_to: ChannelMessage | None, idempotency_key: str
+    ) -> str:
+        [message_id] = await self.send_messages(chat_id, [text], reply_to, idempotency_key)
+        return message_id
+
+    @hookimpl
+    async def send_messages(
+        self, chat_id: str, texts: Sequence[str], reply_to: ChannelMessage | None, idempotency_key: str
+    ) -> list[str]:
+        # Unlike "textV2", this type has no placeholders and no mentions.
+        messages = [{"type": "text", "text": text} for text in texts]
+        metadata = reply_to.metadata if reply_to else {}
+        if not _is_dm(chat_id) and (quote_token := metadata.get("quote_token")):
+            messages[0]["quoteToken"] = quote_token
+        await self._send_pace.wait()
+        answer = await self._reply_or_push(chat_id, messages, metadata.get("reply_token"), idempotency_key)
+        ids = [str(sent["id"]) for sent in answer["sentMessages"]]
+        if not _is_dm(chat_id):
+            try:
+                for message_id in ids:
+                    await self._host.storage.set(f"sent:{message_id}", True, ttl=QUOTABLE_SECONDS)
+            except TemporaryError as error:
+                # To raise would have the router send the reply again.
+                self._host.logger.warning("a quote of this reply will not count as a mention: %s", error)
+        return ids
+
+    async def _reply_or_push(self, chat_id: str, messages: Json, reply_token: str | None, key: str) -> Json:
+        # Even an old token is tried: that is free, and a redelivery may have renewed it.
+        if reply_token:
+            with suppress(ReplyTokenSpent):
+                return await self._api.post(
+                    "/v2/bot/message/reply", {"replyToken": reply_token, "messages": messages}
+                )
+        if not self._config.push:
+            raise PermanentError(
+                "LINE takes one reply to a message, within a minute: set `push = true` to send others from the quota"
+            )
+        return await self._api.post(
+            "/v2/bot/message/push", {"to": chat_id, "messages": messages}, retry_key=key
+        )
+
+    @hookimpl
+    async def send_typing(self, chat_id: str) -> None:
+        if _is_dm(chat_id):
+            await self._typing_pace.wait()
+            await self._api.post("/v2/bot/chat/loading/start", {"chatId": chat_id, "loadingSeconds": 20})
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        return await self._api.download(attachment.ref["id"], attachment.ref["is_transcoded"], max_bytes)
+
+
+def _is_dm(chat_id: str) -> bool:
+    return chat_id.startswith("U")

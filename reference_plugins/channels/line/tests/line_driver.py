@@ -1,0 +1,120 @@
+"""The people on the fake LINE, and the webhooks that they cause."""
+
+import base64
+import hmac
+import json
+import time
+import uuid
+from contextlib import asynccontextmanager
+from types import MappingProxyType
+
+from fake_line import BOT, GROUP, SECRET, TOKEN, TOO_FAST, USER, FakeLine
+
+from channel_sdk import WebhookRequest
+from channel_sdk.testing import Said, Seen, WebhookDriver
+
+DM = MappingProxyType({"type": "user", "userId": USER})
+IN_GROUP = MappingProxyType({"type": "group", "groupId": GROUP, "userId": USER})
+
+
+def signed(body, secret=SECRET):
+    signature = base64.b64encode(hmac.digest(secret.encode(), body, "sha256")).decode()
+    return WebhookRequest("POST", {"content-type": "application/json", "x-line-signature": signature}, body)
+
+
+def webhook(*events):
+    return signed(json.dumps({"destination": BOT, "events": events}, ensure_ascii=False).encode())
+
+
+def event(kind, source, **fields):
+    return {
+        "type": kind,
+        "mode": "active",
+        "timestamp": int(time.time() * 1000),
+        "source": dict(source),
+        "webhookEventId": uuid.uuid4().hex[:26].upper(),
+        "deliveryContext": {"isRedelivery": False},
+        **fields,
+    }
+
+
+def chat_of(source):
+    return source.get("groupId") or source.get("roomId") or source["userId"]
+
+
+class LineDriver(WebhookDriver):
+    lacks = MappingProxyType(
+        {
+            "threads": "LINE has none",
+            "bots": "a group holds one official account",
+            "own_messages": "no event echoes a send",
+        }
+    )
+    signature_header = "x-line-signature"
+    wrong_credentials = MappingProxyType({"access_token": "revoked+test/access+token="})
+    missing_chat_id = "C" + "0" * 32
+    mass_mention = "@All {everyone}"
+
+    def __init__(self, fake):
+        self.fake = fake
+
+    @property
+    def settings(self):
+        urls = {"api_url": self.fake.url, "data_url": f"{self.fake.url}/data"}
+        return {"channel_secret": SECRET, "access_token": TOKEN, **urls}
+
+    def message(self, source=DM, kind="text", **fields):
+        """Return a message event whose tokens the fake will honour."""
+        id = next(self.fake.ids)
+        message = {"type": kind, "id": id, **fields}
+        self.fake.reply_tokens[f"reply-{id}"] = chat_of(source)
+        if kind in ("text", "image", "video", "sticker"):
+            message["quoteToken"] = f"quote-{id}"
+            self.fake.quote_tokens[f"quote-{id}"] = chat_of(source)
+        return event("message", source, replyToken=f"reply-{id}", message=message)
+
+    async def post(self, *events):
+        return await self.deliver(webhook(*events))
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        """A file has no caption on LINE, so it follows the text as a message of its own."""
+        source = DM if place == "dm" else IN_GROUP
+        events = []
+        if mention:
+            mentionee = {"type": "user", "index": 0, "length": 4, "userId": BOT, "isSelf": True}
+            events.append(self.message(source, text=f"@Ada {text}", mention={"mentionees": [mentionee]}))
+        elif text:
+            events.append(self.message(source, text=text))
+        if file:
+            events.append(self.message(source, "file", fileName=file.filename, fileSize=len(file.data)))
+            self.fake.contents[events[-1]["message"]["id"]] = file.data
+        await self.post(*events)
+        return Said(chat_of(source), USER, events[0]["message"]["id"])
+
+    async def say_batch(self, texts):
+        events = [self.message(text=text) for text in texts]
+        await self.post(*events)
+        return [Said(USER, USER, each["message"]["id"]) for each in events]
+
+    async def seen(self, chat_id):
+        return [
+            Seen(message["text"], pings=list(message.get("substitution", ())))
+            for chat, _, message in self.fake.sent
+            if chat == chat_id
+        ]
+
+    async def throttle(self, seconds):
+        self.fake.refusals.append((429, TOO_FAST))
+
+    def sign_wrongly(self, request):
+        return signed(request.body, "0" * 32)
+
+    def redelivery(self, request):
+        events = json.loads(request.body)["events"]
+        return webhook(*(each | {"deliveryContext": {"isRedelivery": True}} for each in events))
+
+
+@asynccontextmanager
+async def open_driver():
+    async with FakeLine() as fake:
+        yield LineDriver(fake)

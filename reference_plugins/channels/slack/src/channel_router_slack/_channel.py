@@ -1,0 +1,133 @@
+"""The channel's hooks."""
+
+import functools
+import re
+
+from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._config import Config
+from channel_router_slack._inbound import Bot, ids_to_name, is_written, read_message
+from channel_router_slack._names import Names
+from channel_router_slack._sockets import Sockets
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    Emit,
+    FatalError,
+    Host,
+    InboundAttachment,
+    InboundMessage,
+    Json,
+    Pacer,
+    PermanentError,
+    hookimpl,
+)
+
+_HISTORY_SCOPES = frozenset(["channels:history", "groups:history", "im:history", "mpim:history"])
+_NAME_SCOPES = frozenset(["channels:read", "groups:read", "mpim:read", "users:read"])
+_SCOPES = _HISTORY_SCOPES | _NAME_SCOPES | {"chat:write", "files:read", "files:write"}
+
+
+class Slack:
+    _api: Api
+    _bot: Bot
+    _names: Names
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        # Slack allows a post a second in each chat, with short bursts, and 50 edits a minute in all.
+        self._post_pace = Pacer(5, 5)
+        self._edit_pace = Pacer(50, 60)
+
+    @hookimpl
+    async def start(self) -> None:
+        self._api = Api(self._config)
+        self._names = Names(self._api, self._host)
+        with slack_errors():
+            me = await self._api.web.auth_test()
+        self._bot = Bot(me["user_id"], me["bot_id"], me["user"])
+        if granted := me.headers.get("X-OAuth-Scopes"):
+            self._check_scopes({scope.strip() for scope in granted.split(",")})
+        # This proves the other token. Only a socket that is opened takes events.
+        await self._api.socket_url()
+
+    @hookimpl
+    async def stop(self) -> None:
+        if hasattr(self, "_api"):
+            await self._api.close()
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        await Sockets(self._api, self._host, functools.partial(self._take, emit)).run()
+
+    @hookimpl
+    async def send_message(self, chat_id: str, text: str, thread_id: str | None) -> str:
+        await self._post_pace.wait(_checked_id(chat_id))
+        with slack_errors():
+            posted = await self._api.web.chat_postMessage(
+                channel=chat_id, text=text, thread_ts=thread_id, unfurl_links=False, unfurl_media=False
+            )
+        return str(posted["ts"])
+
+    @hookimpl
+    async def send_attachment(self, chat_id: str, attachment: Attachment, thread_id: str | None) -> None:
+        """Slack makes the message later, so there is no id to return."""
+        await self._post_pace.wait(_checked_id(chat_id))
+        web, name = self._api.web, attachment.filename
+        with slack_errors():
+            slot = await web.files_getUploadURLExternal(filename=name, length=len(attachment.data))
+            await self._api.upload(slot["upload_url"], attachment.data)
+            await web.files_completeUploadExternal(
+                files=[{"id": slot["file_id"], "title": name}], channel_id=chat_id, thread_ts=thread_id
+            )
+
+    @hookimpl
+    async def edit_message(self, chat_id: str, message_id: str, text: str) -> None:
+        await self._edit_pace.wait()
+        with slack_errors():
+            # Unlike a post, an edit is by default read as if a person had typed it.
+            await self._api.web.chat_update(
+                channel=_checked_id(chat_id), ts=message_id, text=text, parse="none"
+            )
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        # This also names a missing scope, where the download would give a page to log in on.
+        with slack_errors():
+            file = (await self._api.web.files_info(file=attachment.ref))["file"]
+        if not file.get("url_private"):
+            raise AttachmentRefused("Slack does not let the bot read the file")
+        return await self._api.download(file["url_private"], max_bytes)
+
+    def _check_scopes(self, granted: set[str]) -> None:
+        missing = ", ".join(sorted(_SCOPES - granted))
+        text = f"the app lacks the scopes {missing}: add them under OAuth & Permissions, and reinstall it"
+        if "chat:write" not in granted or granted.isdisjoint(_HISTORY_SCOPES):
+            raise FatalError(text)
+        if missing:
+            self._host.logger.warning("%s", text)
+
+    async def _take(self, emit: Emit, payload: Json) -> None:
+        try:
+            message = await self._read(payload)
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+            self._host.logger.warning("skipped an unreadable event (%s)", type(error).__name__)
+            return
+        if message:
+            await emit(message)
+
+    async def _read(self, payload: Json) -> InboundMessage | None:
+        if payload["type"] == "app_rate_limited":
+            self._host.logger.warning("Slack is dropping events: the app gets over 30,000 an hour")
+        elif is_written(event := payload["event"]):
+            return read_message(payload, await self._names.of(ids_to_name(event)), self._bot)
+        elif event.get("subtype") == "message_deleted":
+            await self._host.forget_message(event["channel"], event["deleted_ts"])
+        return None
+
+
+def _checked_id(chat_id: str) -> str:
+    # Slack would also post to a channel's name, which can pass to another channel.
+    if not re.fullmatch(r"[CDG][A-Z0-9]+", chat_id):
+        raise PermanentError(f"{chat_id!r} is not the id of a Slack chat, which begins with C, D or G")
+    return chat_id

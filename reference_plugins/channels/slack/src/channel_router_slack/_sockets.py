@@ -1,0 +1,75 @@
+"""Socket Mode. slack-sdk's client closes a socket before it opens the next, and keeps no order."""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import aiohttp
+import anyio
+import attrs
+
+from channel_router_slack._api import Api
+from channel_sdk import FatalError, Host, Json, Pacer, TemporaryError
+
+#: Seconds for which a socket is still read after Slack's notice, which comes about ten before it closes.
+HAND_OVER_SECONDS = 30
+
+
+@attrs.define
+class Sockets:
+    _api: Api
+    _host: Host
+    #: Gets each event's payload, one at a time. The event is acknowledged once this returns.
+    _take: Callable[[Json], Awaitable[None]]
+    _taking: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
+    _greetings: int = attrs.field(default=0, init=False)
+
+    async def run(self) -> None:
+        pace = Pacer(3, 15)
+        try:
+            async with anyio.create_task_group() as tasks:
+                while True:
+                    await pace.wait()
+                    tasks.start_soon(self._serve, needs_successor := anyio.Event())
+                    await needs_successor.wait()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _serve(self, needs_successor: anyio.Event) -> None:
+        async with await self._api.open_socket() as socket:
+            with anyio.CancelScope() as reading:
+                async for frame in socket:
+                    if frame.type is aiohttp.WSMsgType.TEXT and await self._take_frame(frame.data, socket):
+                        needs_successor.set()
+                        reading.deadline = min(reading.deadline, anyio.current_time() + HAND_OVER_SECONDS)
+        needs_successor.set()
+
+    async def _take_frame(self, text: str, socket: aiohttp.ClientWebSocketResponse) -> bool:
+        """Return whether Slack is about to close this socket."""
+        try:
+            frame = json.loads(text)
+        except ValueError:
+            frame = None
+        match frame:
+            case {"type": "hello"}:
+                self._greetings += 1
+                if self._greetings == 1 and frame.get("num_connections", 1) != 1:
+                    self._host.logger.warning(
+                        "the app has other sockets open: any program that holds one takes some of its messages"
+                    )
+            case {"type": "disconnect", "reason": "link_disabled"}:
+                raise FatalError("Socket Mode was turned off: turn it on in the app's settings")
+            case {"type": "disconnect", "reason": "too_many_websockets"}:
+                raise TemporaryError("the app has too many sockets open: stop the other programs that use it")
+            case {"type": "disconnect"}:
+                return True
+            case {"envelope_id": str(envelope_id)}:
+                if frame.get("type") == "events_api":
+                    async with self._taking:
+                        await self._take(frame.get("payload"))
+                # If the socket has gone meanwhile, Slack sends the event again, and the router knows its id.
+                with suppress(ConnectionError):
+                    await socket.send_json({"envelope_id": envelope_id})
+            case _:
+                self._host.logger.warning("skipped an unreadable frame")
+        return False

@@ -1,0 +1,235 @@
+"""A strict fake of Slack's Web API and Socket Mode, with one workspace."""
+
+import functools
+import json
+import re
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import jsonschema
+from aiohttp import web
+
+from channel_sdk import Attachment
+from channel_sdk.testing.server import FakeServer
+
+SPECS = Path(__file__).parents[5] / "shared/specs/slack"
+README = (Path(__file__).parents[1] / "README.md").read_text()
+#: The fake's app is the one that the README has operators paste.
+APP = json.loads(re.search(r"```json(.*?)```", README, re.DOTALL)[1])
+BOT_TOKEN, APP_TOKEN = "xoxb-of-the-test-bot", "xapp-of-the-test-app"
+TEAM, BOT, BOT_ID, USER, OTHER_BOT = "T0TEAM001", "U0CLAWIA1", "B0CLAWIA1", "U0PERSON1", "U0BUILDS1"
+DM, GROUP, GROUP_DM, UNJOINED = "D0DIRECT1", "C0OPS0001", "C0FRIENDS", "C0OTHERS1"
+USERS = {BOT: "clawia", USER: "Test User", OTHER_BOT: "builds"}
+BOT_IDS = {BOT: BOT_ID, OTHER_BOT: "B0BUILDS1"}
+#: Each chat's name, its type, and the event that must be subscribed to.
+CHATS = {
+    DM: (None, "im", "message.im"),
+    GROUP: ("ops", "channel", "message.channels"),
+    GROUP_DM: ("mpdm-friends", "mpim", "message.mpim"),
+}
+SCOPE_OF = {
+    "chat.postMessage": "chat:write",
+    "chat.update": "chat:write",
+    "conversations.info": "channels:read",
+    "files.completeUploadExternal": "files:write",
+    "files.getUploadURLExternal": "files:write",
+    "files.info": "files:read",
+    "users.info": "users:read",
+}
+
+
+@functools.cache
+def description(name):
+    return json.loads((SPECS / name).read_text()) if SPECS.exists() else None
+
+
+def check_call(method, arguments):
+    if (spec := description("slack_web_openapi_v2.json")) and (path := spec["paths"].get(f"/{method}")):
+        [operation] = path.values()
+        known = {each["name"]: each for each in operation["parameters"] if each["name"] != "token"}
+        assert {name for name in known if known[name].get("required")} <= set(arguments) <= set(known)
+
+
+def pings(message):
+    found = re.findall(r"<[@!][^>]*>", message["text"])
+    if message.get("link_names") or message.get("parse") in ("full", "client"):
+        found += re.findall(r"@\w+", message["text"])
+    return found
+
+
+def refusal(code, status=200, headers=None, **more):
+    return web.json_response({"ok": False, "error": code} | more, status=status, headers=headers)
+
+
+class FakeSlack(FakeServer):
+    def __init__(self):
+        self.scopes = set(APP["oauth_config"]["scopes"]["bot"])
+        #: The arguments behind each of the bot's messages, by `ts`.
+        self.sent = {}
+        self.files, self.file_origin = {}, None
+        #: Envelopes by id. Those that are left come again on the next socket.
+        self.unacknowledged = {}
+        #: Answers for the next calls of a method, and methods that never answer.
+        self.faults, self.stalled = {}, set()
+        self.calls, self.tickets = [], []
+        self.answers_pings = self.accepts_sockets = True
+        self._used_tickets, self._slots, self._greeted, self._last_microsecond = set(), {}, [], 0
+
+    def routes(self):
+        return [
+            web.route("*", "/api/{method}", self._call),
+            web.get("/link", self._link),
+            web.post("/upload/{file}", self._upload),
+            web.get("/files-pri/{file}", self._download),
+        ]
+
+    @property
+    def sockets(self):
+        return [link for link in self.links if link in self._greeted]
+
+    def fail(self, method, response):
+        self.faults.setdefault(method, []).append(response)
+
+    async def post(self, text, channel=GROUP, user=USER, files=(), **fields):
+        self._last_microsecond = max(self._last_microsecond + 1, time.time_ns() // 1000)
+        ts = "{}.{:06}".format(*divmod(self._last_microsecond, 10**6))
+        _, kind, subscription = CHATS[channel]
+        assert subscription in APP["settings"]["event_subscriptions"]["bot_events"]
+        event = {"type": "message", "channel": channel, "channel_type": kind, "ts": ts, "event_ts": ts}
+        event |= {"text": text, "user": user, "bot_id": BOT_IDS.get(user)}
+        if files:
+            event |= {"subtype": "file_share", "files": [self._describe(file) for file in files]}
+        event = {key: value for key, value in (event | fields).items() if value is not None}
+        payload = {"type": "event_callback", "token": "unused", "team_id": TEAM, "api_app_id": "A0APP0001"}
+        payload |= {
+            "event": event,
+            "event_id": f"Ev{ts}",
+            "event_time": int(float(ts)),
+            "authed_users": [BOT],
+        }
+        if schema := description("slack_common_event_wrapper_schema.json"):
+            jsonschema.Draft7Validator(schema).validate(payload)
+        await self.publish(payload)
+        return event
+
+    async def publish(self, payload, kind="events_api"):
+        envelope = {"envelope_id": secrets.token_hex(8), "type": kind, "payload": payload, "retry_attempt": 0}
+        self.unacknowledged[envelope["envelope_id"]] = envelope
+        # Any one socket may get it. The oldest is the hardest case in a hand-over.
+        if self.sockets:
+            with suppress(ConnectionError):
+                await self.sockets[0].send_json(envelope)
+
+    def store(self, file):
+        self.files[file_id := f"F{secrets.token_hex(5).upper()}"] = file
+        return file_id
+
+    def _describe(self, file_id):
+        file = self.files[file_id]
+        url = f"{self.file_origin or self.url}/files-pri/{file_id}"
+        details = {"name": file.filename, "mimetype": file.media_type, "size": len(file.data)}
+        return {"id": file_id, "url_private": url} | details
+
+    async def _link(self, request):
+        assert (ticket := request.query["ticket"]) in set(self.tickets) - self._used_tickets
+        self._used_tickets.add(ticket)
+        if not self.accepts_sockets:
+            raise web.HTTPServiceUnavailable
+        socket = await self.accept(request, autoping=self.answers_pings)
+        await socket.send_json({"type": "hello", "num_connections": len(self.links)})
+        is_alone, waiting = not self.sockets, list(self.unacknowledged.values())
+        self._greeted.append(socket)
+        for envelope in waiting if is_alone else ():
+            await socket.send_json(envelope | {"retry_attempt": 1, "retry_reason": "timeout"})
+        async for frame in socket:
+            if frame.type is web.WSMsgType.TEXT:
+                self.unacknowledged.pop(frame.json()["envelope_id"], None)
+        return socket
+
+    async def _call(self, request):
+        self.calls.append(method := request.match_info["method"])
+        body = await (request.json() if request.content_type == "application/json" else request.post())
+        arguments = {**request.query, **body}
+        check_call(method, arguments)
+        token = request.headers["Authorization"].removeprefix("Bearer ")
+        if token != (APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN):
+            return refusal("not_allowed_token_type" if token in (APP_TOKEN, BOT_TOKEN) else "invalid_auth")
+        if method in SCOPE_OF and SCOPE_OF[method] not in self.scopes:
+            return refusal("missing_scope", needed=SCOPE_OF[method])
+        if method in self.stalled:
+            await anyio.sleep_forever()
+        if self.faults.get(method):
+            return self.faults[method].pop(0)
+        if (chat := arguments.get("channel", arguments.get("channel_id", DM))) not in CHATS:
+            return refusal("not_in_channel" if chat == UNJOINED else "channel_not_found")
+        result = await getattr(self, "_" + method.replace(".", "_").lower())(**arguments)
+        if isinstance(result, str):
+            return refusal(result)
+        return web.json_response({"ok": True} | result, headers={"x-oauth-scopes": ",".join(self.scopes)})
+
+    async def _auth_test(self):
+        return {"user_id": BOT, "bot_id": BOT_ID, "user": USERS[BOT], "team_id": TEAM}
+
+    async def _apps_connections_open(self):
+        assert APP["settings"]["socket_mode_enabled"]
+        self.tickets.append(secrets.token_hex(16))
+        return {"url": f"{self.ws_url}/link?ticket={self.tickets[-1]}"}
+
+    async def _users_info(self, user):
+        if user not in USERS:
+            return "user_not_found"
+        return {
+            "user": {"id": user, "name": "old", "real_name": USERS[user], "profile": {"display_name": ""}}
+        }
+
+    async def _conversations_info(self, channel):
+        return {"channel": {"id": channel, "name": CHATS[channel][0]}}
+
+    async def _chat_postmessage(self, channel, text, thread_ts=None, **options):
+        if not text:
+            return "no_text"
+        assert len(text) <= 4000, "Slack would split the message"
+        event = await self.post(text, channel, BOT, thread_ts=thread_ts)
+        self.sent[event["ts"]] = event | options
+        return {"channel": channel, "ts": event["ts"], "message": event}
+
+    async def _chat_update(self, channel, ts, text, parse="client", link_names=False):
+        if self.sent.get(ts, {}).get("channel") != channel:
+            return "message_not_found"
+        if len(text.encode()) > 4000:
+            return "msg_too_long"
+        self.sent[ts] |= {"text": text, "parse": parse, "link_names": link_names}
+        await self.post(None, channel, None, subtype="message_changed", message=self.sent[ts])
+        return {"channel": channel, "ts": ts, "text": text}
+
+    async def _files_info(self, file):
+        return {"file": self._describe(file)} if file in self.files else "file_not_found"
+
+    async def _files_getuploadurlexternal(self, filename, length):
+        file_id = self.store(Attachment(filename, "application/octet-stream", b""))
+        self._slots[file_id] = int(length)
+        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+
+    async def _upload(self, request):
+        file_id, data = request.match_info["file"], await request.read()
+        if self.faults.get("upload"):
+            return self.faults["upload"].pop(0)
+        assert len(data) == self._slots[file_id]
+        self.files[file_id] = Attachment(self.files[file_id].filename, "application/octet-stream", data)
+        return web.Response(text=f"OK - {len(data)}")
+
+    async def _files_completeuploadexternal(self, files, channel_id, thread_ts=None):
+        file_ids = [file["id"] for file in json.loads(files)]
+        assert all(len(self.files[each].data) == self._slots.pop(each) for each in file_ids)
+        event = await self.post("", channel_id, BOT, file_ids, thread_ts=thread_ts)
+        self.sent[event["ts"]] = event
+        return {"files": event["files"]}
+
+    async def _download(self, request):
+        self.calls.append("download")
+        if request.headers.get("Authorization") != f"Bearer {BOT_TOKEN}" or "files:read" not in self.scopes:
+            return web.Response(text="<html>Sign in</html>", content_type="text/html")
+        return web.Response(body=self.files[request.match_info["file"]].data)

@@ -1,0 +1,75 @@
+"""The people on the fake Slack."""
+
+import html
+import math
+import re
+from contextlib import asynccontextmanager
+from types import MappingProxyType
+
+from fake_slack import APP_TOKEN, BOT, BOT_TOKEN, DM, GROUP, OTHER_BOT, USER, FakeSlack, pings, refusal
+
+from channel_sdk.testing import Driver, Said, Seen, eventually
+
+
+def as_read(text):
+    """Return the words that a reader is shown: code without its fence, and links by their labels."""
+    text = re.sub(r"```\n(.*?)\n```", r"\1", text, flags=re.DOTALL)
+    return html.unescape(re.sub(r"<(?:[^<>|]*\|)?([^<>]*)>", r"\1", text))
+
+
+class SlackDriver(Driver):
+    lacks = MappingProxyType({"webhooks": "events come over a socket"})
+    wrong_credentials = MappingProxyType({"bot_token": "xoxb-that-was-revoked"})
+    missing_chat_id = "C0MISSING"
+    mass_mention = f"@channel @oncall <!everyone> <!subteam^S1> `<!here>` <@{USER}> &lt;!channel&gt;"
+
+    def __init__(self, fake):
+        self.fake = fake
+        self._root = None
+
+    @property
+    def settings(self):
+        return {"bot_token": BOT_TOKEN, "app_token": APP_TOKEN, "api_url": f"{self.fake.url}/api"}
+
+    async def wait_until_listening(self):
+        await eventually(lambda: self.fake.sockets, "a socket")
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        if place == "thread" and not self._root:
+            # People can reply to a notice too, and this root is then no message for the bot.
+            self._root = (await self.fake.post("set the topic", subtype="channel_topic"))["ts"]
+        event = await self.fake.post(
+            (f"<@{BOT}> " if mention else "") + html.escape(text, quote=False),
+            channel=DM if place == "dm" else GROUP,
+            user={"user": USER, "bot": OTHER_BOT, "self": BOT}[speaker],
+            files=[self.fake.store(file)] if file else [],
+            thread_ts=self._root if place == "thread" else None,
+        )
+        return Said(event["channel"], event["user"], event["ts"], event.get("thread_ts"))
+
+    async def seen(self, chat_id):
+        return [
+            Seen(
+                text=as_read(message["text"]),
+                thread_id=message.get("thread_ts"),
+                files=[self.fake.files[file["id"]] for file in message.get("files", ())],
+                pings=pings(message),
+            )
+            for message in self.fake.sent.values()
+            if message["channel"] == chat_id
+        ]
+
+    async def throttle(self, seconds):
+        self.fake.fail(
+            "chat.postMessage", refusal("ratelimited", 429, {"Retry-After": str(math.ceil(seconds))})
+        )
+        return math.ceil(seconds)
+
+    async def drop_link(self):
+        await self.fake.drop_links()
+
+
+@asynccontextmanager
+async def open_driver():
+    async with FakeSlack() as fake:
+        yield SlackDriver(fake)

@@ -1,0 +1,30 @@
+"""WhatsApp, through Meta's Cloud API."""
+
+from channel_router_whatsapp._channel import WhatsApp
+from channel_router_whatsapp._config import Config
+from channel_sdk import ChannelManifest, Host, hookimpl
+from channel_sdk.rendering import WhatsAppMarkup
+
+__all__ = ["Config", "create", "manifest"]
+
+
+@hookimpl
+def manifest() -> ChannelManifest:
+    return ChannelManifest(
+        api_version=1,
+        config_type=Config,
+        max_message_length=4096,
+        # Meta names no unit. This one is safe under either reading.
+        length_unit="utf16",
+        markup=WhatsAppMarkup(),
+        # A minute's allowance for one recipient.
+        max_pieces=10,
+        max_attachment_bytes=100_000_000,
+        # Inside the 25 seconds for which the sign is shown.
+        typing_interval=20.0,
+    )
+
+
+@hookimpl
+def create(config: Config, host: Host) -> WhatsApp:
+    return WhatsApp(config, host)

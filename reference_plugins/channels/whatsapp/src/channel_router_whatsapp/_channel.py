@@ -1,0 +1,78 @@
+"""The channel's hooks."""
+
+from channel_router_whatsapp._api import CloudApi
+from channel_router_whatsapp._config import Config
+from channel_router_whatsapp._receiver import Receiver
+from channel_sdk import (
+    Attachment,
+    ChannelMessage,
+    Emit,
+    FatalError,
+    Host,
+    InboundAttachment,
+    Pacer,
+    PermanentError,
+    WebhookRequest,
+    WebhookResponse,
+    hookimpl,
+)
+
+
+class WhatsApp:
+    _api: CloudApi
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._receiver = Receiver(config, host)
+        # Meta allows one message in 6 s to a recipient, with bursts, and 80 a second in and out together.
+        self._chat_pace = Pacer(20, 120)
+        self._number_pace = Pacer(40, 1)
+
+    @hookimpl
+    async def start(self) -> None:
+        self._api = CloudApi(self._config)
+        try:
+            await self._api.check_number()
+        except PermanentError as error:
+            raise FatalError(
+                f"{error}: check `phone_number_id`, which is not the phone number, and `graph_version`"
+            ) from None
+
+    @hookimpl
+    async def stop(self) -> None:
+        if hasattr(self, "_api"):
+            await self._api.close()
+
+    @hookimpl
+    async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
+        return await self._receiver.handle(request, emit)
+
+    @hookimpl
+    async def send_message(self, chat_id: str, text: str, reply_to: ChannelMessage | None) -> str:
+        await self._keep_pace(chat_id)
+        return await self._api.send(chat_id, "text", {"body": text, "preview_url": False}, _quoted(reply_to))
+
+    @hookimpl
+    async def send_attachment(
+        self, chat_id: str, attachment: Attachment, reply_to: ChannelMessage | None
+    ) -> str:
+        await self._keep_pace(chat_id)
+        kind, content = await self._api.upload(attachment)
+        return await self._api.send(chat_id, kind, content, _quoted(reply_to))
+
+    @hookimpl
+    async def send_typing(self, reply_to: ChannelMessage) -> None:
+        if reply_to.id and not reply_to.is_group:
+            await self._api.show_typing(reply_to.id)
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        return await self._api.download(attachment.ref, max_bytes)
+
+    async def _keep_pace(self, chat_id: str) -> None:
+        await self._chat_pace.wait(chat_id)
+        await self._number_pace.wait()
+
+
+def _quoted(reply_to: ChannelMessage | None) -> str | None:
+    return reply_to.id if reply_to and reply_to.is_group else None

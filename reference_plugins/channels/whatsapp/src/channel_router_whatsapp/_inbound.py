@@ -1,0 +1,93 @@
+"""Reading a webhook: its proofs, its messages and its statuses.
+
+A `value` is what one change holds: the business's number, messages or statuses, and the contacts behind them.
+"""
+
+import hmac
+import mimetypes
+import re
+from datetime import UTC, datetime, timedelta
+
+from channel_sdk import InboundAttachment, InboundMessage, Json, Secret, WebhookRequest
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MEDIA_KINDS = ("audio", "document", "image", "video")
+
+
+def is_signed(request: WebhookRequest, app_secret: Secret) -> bool:
+    digest = hmac.digest(app_secret.reveal().encode(), request.body, "sha256")
+    return _matches(request.headers.get("x-hub-signature-256", ""), f"sha256={digest.hex()}")
+
+
+def is_our_handshake(request: WebhookRequest, verify_token: Secret) -> bool:
+    query = request.query
+    return query.get("hub.mode") == "subscribe" and _matches(
+        query.get("hub.verify_token", ""), verify_token.reveal()
+    )
+
+
+def _matches(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())
+
+
+def read_message(message: Json, value: Json) -> InboundMessage | None:
+    """Return None for one with neither words nor a file, such as a reaction, an edit or a system notice."""
+    content, attachments = _read_words(message), _read_file(message)
+    if not content and not attachments:
+        return None
+    sender_id, contact = _identify(message.get("from_user_id"), message.get("from"), value)
+    profile = contact.get("profile", {})
+    own_number = re.sub(r"\D", "", value["metadata"]["display_phone_number"])
+    return InboundMessage(
+        id=message["id"],
+        chat_id=chat_of_message(message, value),
+        sender_id=sender_id,
+        sender_name=profile.get("name") or profile.get("username"),
+        content=content,
+        timestamp=_EPOCH + timedelta(seconds=int(message["timestamp"])),
+        is_group="group_id" in message,
+        mentions_bot=message.get("context", {}).get("from") == own_number,
+        attachments=attachments,
+        metadata={"phone_number": message.get("from") or contact.get("wa_id")},
+    )
+
+
+def chat_of_message(message: Json, value: Json) -> str:
+    return message.get("group_id") or _identify(message.get("from_user_id"), message.get("from"), value)[0]
+
+
+def chat_of_status(status: Json, value: Json) -> str:
+    recipient, _ = _identify(status.get("recipient_user_id"), status.get("recipient_id"), value)
+    return status.get("group_id") or recipient
+
+
+def _identify(user_id: str | None, phone_number: str | None, value: Json) -> tuple[str, Json]:
+    """Return a person's business-scoped id, or failing that their number, and their contact."""
+    field, known = ("user_id", user_id) if user_id else ("wa_id", phone_number)
+    if not known:
+        raise ValueError("nobody is named")
+    contact: Json = next((each for each in value.get("contacts", ()) if each.get(field) == known), {})
+    return contact.get("user_id") or known, contact
+
+
+def _read_words(message: Json) -> Json:
+    match message:
+        case {"type": "text", "text": {"body": words}} | {"type": "button", "button": {"text": words}}:
+            return words
+        case {"type": "interactive", "interactive": {"button_reply": choice} | {"list_reply": choice}}:
+            return choice["title"]
+        case {"type": "location", "location": place}:
+            lines = [place.get("name"), place.get("address"), f"geo:{place['latitude']},{place['longitude']}"]
+            return "\n".join(filter(None, lines))
+        case {"type": kind} if kind in _MEDIA_KINDS:
+            return message[kind].get("caption", "")
+    return ""
+
+
+def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
+    if (kind := message["type"]) not in _MEDIA_KINDS:
+        return ()
+    media = message[kind]
+    media_type = media["mime_type"].partition(";")[0]
+    filename = media.get("filename") or kind + (mimetypes.guess_extension(media_type) or "")
+    return (InboundAttachment(filename, media_type, ref=media["id"]),)

@@ -1,0 +1,100 @@
+"""Answering Meta's webhook."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import attrs
+
+from channel_router_whatsapp._config import Config
+from channel_router_whatsapp._errors import describe
+from channel_router_whatsapp._inbound import (
+    chat_of_message,
+    chat_of_status,
+    is_our_handshake,
+    is_signed,
+    read_message,
+)
+from channel_sdk import Emit, Host, Json, WebhookRequest, WebhookResponse
+
+#: How long after a message WhatsApp lets it be answered.
+ANSWER_WINDOW = timedelta(hours=24)
+#: Seconds for which Meta may repeat a webhook.
+REDELIVERY_SECONDS = 7 * 24 * 3600
+
+
+@attrs.define
+class Receiver:
+    _config: Config
+    _host: Host
+    _warned: set[str] = attrs.field(factory=set, init=False)
+
+    async def handle(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
+        if request.method == "GET":
+            if is_our_handshake(request, self._config.verify_token):
+                return WebhookResponse(body=request.query.get("hub.challenge", "").encode())
+            self._warn_once("refused a handshake: if it was Meta's, give Meta the same `verify_token`")
+            return WebhookResponse(403, b"bad verify token")
+        if not is_signed(request, self._config.app_secret):
+            self._warn_once("refused a webhook with a bad signature: if it was Meta's, check `app_secret`")
+            return WebhookResponse(401, b"bad signature")
+        # Even what cannot be read gets a 200, or Meta would repeat it for a week.
+        with self._skipping("webhook"):
+            for entry in json.loads(request.body)["entry"]:
+                with self._skipping("entry"):
+                    for change in entry["changes"]:
+                        with self._skipping("change"):
+                            await self._take_change(change, emit)
+        return WebhookResponse()
+
+    async def _take_change(self, change: Json, emit: Emit) -> None:
+        if change["field"] != "messages":
+            self._host.logger.debug("skipped a change of %r", change["field"])
+            return
+        value = change["value"]
+        if value["metadata"]["phone_number_id"] != self._config.phone_number_id:
+            self._warn_once("passing over events for the app's other numbers; is `phone_number_id` right?")
+            return
+        for message in value.get("messages", ()):
+            with self._skipping("message"):
+                await self._take_message(message, value, emit)
+        for status in value.get("statuses", ()):
+            with self._skipping("status"):
+                await self._take_status(status, value)
+        for error in value.get("errors", ()):
+            self._host.logger.warning("%s", describe(error))
+
+    async def _take_message(self, message: Json, value: Json, emit: Emit) -> None:
+        log = self._host.logger
+        if message["type"] == "revoke":
+            await self._host.forget_message(
+                chat_of_message(message, value), message["revoke"]["original_message_id"]
+            )
+        elif (inbound := read_message(message, value)) is None:
+            log.debug("skipped a message of type %r", message["type"])
+        elif inbound.timestamp and self._host.now() - inbound.timestamp > ANSWER_WINDOW:
+            log.warning("skipped message %s: it is over 24 hours old, too old to be answered", inbound.id)
+        else:
+            await emit(inbound)
+
+    async def _take_status(self, status: Json, value: Json) -> None:
+        key = f"failed:{status['id']}"
+        if status["status"] != "failed" or await self._host.storage.get(key):
+            return
+        reason = "; ".join(map(describe, status.get("errors", ()))) or "WhatsApp gave no reason"
+        await self._host.report_failure(chat_of_status(status, value), status["id"], reason)
+        await self._host.storage.set(key, True, ttl=REDELIVERY_SECONDS)
+
+    @contextmanager
+    def _skipping(self, part: str) -> Iterator[None]:
+        """Keep a malformed part of a batch from costing the rest."""
+        try:
+            yield
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+            self._host.logger.warning("skipped an unreadable %s (%s)", part, type(error).__name__)
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._host.logger.warning(warning)

@@ -1,0 +1,125 @@
+"""The people on the fake WhatsApp, and the webhooks that they cause."""
+
+import hmac
+import json
+import time
+from contextlib import asynccontextmanager
+from types import MappingProxyType
+
+from fake_whatsapp import (
+    APP_SECRET,
+    GROUP,
+    NUMBER_ID,
+    OWN_NUMBER,
+    PHONE,
+    TOKEN,
+    USER,
+    VERIFY_TOKEN,
+    FakeWhatsApp,
+    refusal,
+)
+
+from channel_sdk import WebhookRequest
+from channel_sdk.testing import Said, Seen, WebhookDriver
+
+
+def signed(body, secret=APP_SECRET):
+    signature = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+    return WebhookRequest(
+        "POST", {"content-type": "application/json", "x-hub-signature-256": signature}, body
+    )
+
+
+def change(number_id=NUMBER_ID, **fields):
+    value = {
+        "messaging_product": "whatsapp",
+        "metadata": {"display_phone_number": OWN_NUMBER, "phone_number_id": number_id},
+        "contacts": [{"profile": {"name": "Mara"}, "wa_id": PHONE, "user_id": USER}],
+    }
+    return {"field": "messages", "value": value | fields}
+
+
+def webhook(*entries):
+    """Each entry is a list of changes."""
+    entry = [{"id": "102290000000001", "changes": changes} for changes in entries]
+    return signed(json.dumps({"object": "whatsapp_business_account", "entry": entry}).encode())
+
+
+class WhatsAppDriver(WebhookDriver):
+    lacks = MappingProxyType(
+        {
+            "threads": "WhatsApp has none",
+            "bots": "no message is marked as a bot's",
+            "own_messages": "sends come back only as statuses",
+            "mass_mentions": "the Cloud API has no mentions",
+        }
+    )
+    signature_header = "x-hub-signature-256"
+    wrong_credentials = MappingProxyType({"access_token": "EAAexpiredDashboardToken"})
+    missing_chat_id = "US.404"
+
+    def __init__(self, fake):
+        self.fake = fake
+
+    @property
+    def settings(self):
+        secrets = {"access_token": TOKEN, "app_secret": APP_SECRET, "verify_token": VERIFY_TOKEN}
+        return {"phone_number_id": NUMBER_ID, "api_url": self.fake.url, **secrets}
+
+    def message(self, content, kind="text", **fields):
+        """Return a message that opens its chat's window. A field given as None is left out."""
+        message = {
+            "id": f"wamid.{next(self.fake.ids)}",
+            "from": PHONE,
+            "from_user_id": USER,
+            "timestamp": str(int(time.time())),
+            "type": kind,
+            kind: {"body": content} if kind == "text" else content,
+        }
+        self.fake.received.add(message["id"])
+        self.fake.open_chats |= {GROUP} if fields.get("group_id") else {USER, PHONE}
+        return {name: value for name, value in (message | fields).items() if value is not None}
+
+    async def post(self, *messages, **fields):
+        return await self.deliver(webhook([change(messages=messages, **fields)]))
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        """The only way to address the bot is to reply to it, so that is what `mention` does."""
+        fields = {
+            "group_id": None if place == "dm" else GROUP,
+            "context": {"from": OWN_NUMBER, "id": "wamid.earlier"} if mention else None,
+        }
+        if file:
+            document = {"id": self.fake.store(file), "filename": file.filename, "mime_type": file.media_type}
+            message = self.message(document | {"caption": text, "sha256": "unchecked"}, "document", **fields)
+        else:
+            message = self.message(text, **fields)
+        await self.post(message)
+        return Said(fields["group_id"] or USER, USER, message["id"])
+
+    async def say_batch(self, texts):
+        """Spread over every level at which Meta batches."""
+        *most, last = messages = [self.message(text) for text in texts]
+        await self.deliver(webhook([change(messages=[]), change(messages=most)], [change(messages=[last])]))
+        return [Said(USER, USER, message["id"]) for message in messages]
+
+    async def seen(self, chat_id):
+        return [
+            Seen(body["text"]["body"])
+            if "text" in body
+            else Seen(files=[self.fake.media[body[body["type"]]["id"]]])
+            for chat, _, body in self.fake.sent
+            if chat == chat_id
+        ]
+
+    async def throttle(self, seconds):
+        self.fake.refusals.append(refusal(130429, "Rate limit hit"))
+
+    def sign_wrongly(self, request):
+        return signed(request.body, VERIFY_TOKEN)
+
+
+@asynccontextmanager
+async def open_driver():
+    async with FakeWhatsApp() as fake:
+        yield WhatsAppDriver(fake)
