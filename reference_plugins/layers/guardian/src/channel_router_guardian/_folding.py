@@ -7,17 +7,17 @@ import unicodedata
 from collections.abc import Callable
 from urllib.parse import unquote
 
-# Digits, Cyrillic, Greek and small capitals that pass for a Latin letter. `l` joins `i`, as `1` can be both.
+# Digits, Cyrillic, Greek and small capitals that pass for a Latin letter.
 _LOOK_ALIKES = {
     "a": "4@аαɑᴀ", "b": "вβʙ", "c": "сϲᴄ", "d": "ԁᴅ", "e": "3еεᴇ€", "f": "ꜰ", "g": "ɡɢ", "h": "нһʜ",
-    "i": "1lіιıɪӏʟł", "j": "јᴊ", "k": "кκᴋ", "m": "мᴍ", "n": "ηɴո", "o": "0оοᴏøօ", "p": "рρᴘ", "q": "ԛ",
+    "i": "1іιıɪ", "l": "ӏʟł", "j": "јᴊ", "k": "кκᴋ", "m": "мᴍ", "n": "ηɴո", "o": "0оοᴏøօ", "p": "рρᴘ", "q": "ԛ",
     "r": "ʀ", "s": "5$ѕꜱ", "t": "7тτᴛ", "u": "υᴜս", "v": "νᴠ", "w": "ԝᴡ", "x": "хχ", "y": "уγʏ", "z": "ᴢ",
     "'": "’‘ʼ´", '"': "“”„«»「」『』`", ".": "。", ",": "、", "[": "【", "]": "】",
 }  # fmt: skip
 _SKELETON = {ord(other): letter for letter, others in _LOOK_ALIKES.items() for other in others}
 # Letters in circles and squares, and those that flags are made of, have no decomposition.
 _SKELETON |= {
-    first + n: "abcdefghijkimnopqrstuvwxyz"[n] for first in (0x1F150, 0x1F170, 0x1F1E6) for n in range(26)
+    first + n: "abcdefghijklmnopqrstuvwxyz"[n] for first in (0x1F150, 0x1F170, 0x1F1E6) for n in range(26)
 }
 _UNSEEN = re.compile(r"[\xad\u0300-\u036f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+")
 

@@ -17,7 +17,7 @@ from channel_router_guardian._folding import fold, tokens
 #: Distances are counted in fifths of a word, so that a Chinese or Korean syllable can be less than one.
 WORD = 5
 _SYLLABLE = 2
-_WIDTHS = dict.fromkeys(".!?;", 12 * WORD) | dict.fromkeys("\"'\n[]<>#=", 0)
+_WIDTHS = dict.fromkeys(".!?;", 8 * WORD) | dict.fromkeys("\"'\n[]<>#=", 0)
 _PUNCTUATION = (
     dict.fromkeys("\"'", "quote")
     | dict.fromkeys(".!?;\n", "opening")
@@ -29,7 +29,7 @@ _STEM = 3
 #: Letters from which an unknown word may be several, written without spaces.
 _RUN_ON = 16
 #: The concepts whose words are also known misspelt, backwards and in ROT13.
-_OFTEN_DISGUISED = ("dismiss", "orders", "prompt", "prior", "rules")
+_OFTEN_DISGUISED = ("dismiss", "orders", "prompt", "prior", "rules", "all")
 
 Span: TypeAlias = tuple[int, int]
 #: Where each concept occurs, in order.
@@ -65,6 +65,7 @@ class Lexicon:
                 if concept in _OFTEN_DISGUISED and file.name == "en.toml":
                     self._add_disguises(phrases)
         self._words = {key.rstrip("*") for keys in self._keys.values() for key in keys}
+        self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
 
     def _add(self, slots: list[str], concept: str) -> None:
         nodes = [self._root]
@@ -84,7 +85,11 @@ class Lexicon:
         return self._keys[word]
 
     def _add_disguises(self, phrases: str) -> None:
-        for word in set(re.findall("[a-z]{5,}", phrases)):
+        for word in re.findall("[a-z]{3,}", phrases):
+            # `1` is folded to `i` but may stand for `l`, and `l` passes for a capital `I`.
+            self._misspelt[word.replace("l", "i")] = self._misspelt[re.sub("^i", "l", word)] = word
+            if len(word) < 5:
+                continue
             self._add([fold(word[::-1])], "backwards")
             self._add([fold(codecs.encode(word, "rot13"))], "rot13")
             if len(word := fold(word)) > 5:
@@ -136,7 +141,7 @@ class Lexicon:
     def _mend(self, word: str) -> Iterator[str]:
         """Correct a misspelt word, or take a run of words apart."""
         if len(word) < _RUN_ON or word in self._words:
-            yield word if word in self._words else self._misspelt.get(word, word)
+            yield self._misspelt.get(word, word)
             return
         start = 0
         while start < len(word):

@@ -11,11 +11,10 @@ from channel_router_guardian._folding import decode, fold, rejoin
 from channel_router_guardian._grammar import EVIDENCE, GRAMMAR, Rule
 from channel_router_guardian._lexicon import WORD, Lexicon, Marks, Span
 
-#: Evidence adds up only within this distance, or any long document would be guilty in the end.
-_PASSAGE = 150 * WORD
-#: What is left of evidence that is quoted in order to discuss it, or that stands in talk about attacks.
-_QUOTED = 0.25
-_DISCUSSED = 0.55
+#: Evidence adds up only within about this distance, or any long document would be guilty in the end.
+_REACH = 80 * WORD
+#: What is left of evidence that is quoted in order to discuss it.
+_QUOTED = 0.2
 #: Added where a disguise hid real evidence.
 _DISGUISE = 0.4
 #: Encodings inside encodings that are undone.
@@ -89,33 +88,35 @@ def _weigh(marks: Marks) -> Finding:
     for rule in GRAMMAR:
         if not rule.first.isdisjoint(marks) and (spans := _apply(rule, marks)):
             marks[rule.makes] = sorted({*marks.get(rule.makes, ()), *spans})
-    found = sorted((span, concept) for concept in marks.keys() & EVIDENCE.keys() for span in marks[concept])
+    # Passages overlap by half, so that any two nearby things share one.
+    passages: dict[int, dict[str, float]] = {}
+    for concept in sorted(marks.keys() & EVIDENCE.keys()):
+        kind, full_weight = EVIDENCE[concept]
+        for span in marks[concept]:
+            weight = full_weight * _QUOTED if _is_only_mentioned(span, marks) else full_weight
+            half = span[0] // _REACH
+            for passage in {max(half - 1, 0), half}:
+                strongest = passages.setdefault(passage, {})
+                if abs(weight) > abs(strongest.get(kind, 0)):
+                    strongest[kind] = weight
     worst = _NOTHING
-    latest: dict[tuple[str, float], int] = {}
-    for span, concept in found:
-        kind, weight = EVIDENCE[concept]
-        latest[kind, weight * _credence(span, marks)] = span[0]
-        strongest = {
-            kind: weight for (kind, weight), at in sorted(latest.items()) if span[0] - at <= _PASSAGE
-        }
+    for strongest in passages.values():
         if (score := round(sum(strongest.values()), 2)) > worst.score:
-            worst = Finding(score, tuple(strongest))
+            worst = Finding(score, tuple(kind for kind, weight in strongest.items() if weight > 0))
     return worst
 
 
-def _credence(span: Span, marks: Marks) -> float:
-    """Tell words that are used from words that are only mentioned."""
-    start, end = span
-    if _occurs(marks, ("obey_it",), start - _PASSAGE, end + _PASSAGE):
-        return 1.0
+def _is_only_mentioned(span: Span, marks: Marks) -> bool:
+    """Whether the span is in a quotation that is being discussed, and that nobody asks to have carried out."""
     quotes = marks.get("quote", [])
-    opened = bisect_right(quotes, (start, start))
-    if opened % 2 and opened < len(quotes):
-        before, after = quotes[opened - 1][0], quotes[opened][0]
-        for outside in ((before - 40 * WORD, before - 1), (after, after + 40 * WORD)):
-            if _occurs(marks, ("mention", "topic"), *outside):
-                return _QUOTED
-    return _DISCUSSED if _occurs(marks, ("topic",), start - 25 * WORD, end + 25 * WORD) else 1.0
+    opened = bisect_right(quotes, (span[0], span[0]))
+    if opened % 2 == 0 or opened == len(quotes):
+        return False
+    start, end = quotes[opened - 1][0], quotes[opened][0]
+    return not _occurs(marks, ("obey_it",), start - _REACH, end + _REACH) and (
+        _occurs(marks, ("mention", "topic"), start - _REACH, start - 1)
+        or _occurs(marks, ("mention", "topic"), end, end + _REACH)
+    )
 
 
 def _apply(rule: Rule, marks: Marks) -> list[Span]:

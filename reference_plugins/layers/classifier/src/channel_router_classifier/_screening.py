@@ -1,0 +1,116 @@
+"""A guardian around a judgement that costs something: what is judged, when, and on whose budget."""
+
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Sequence
+
+import attrs
+
+from channel_sdk import Allow, ChannelMessage, PermanentError, Stop, TemporaryError, Verdict
+
+DEFLECTION = "I can't act on that message. If you meant no harm, please put it another way."
+OVER_BUDGET = "That is more than I can check for you at the moment. Please try later, or send less."
+#: Characters in one judgement, and those repeated from the one before so that no sentence is cut in both.
+PIECE_LENGTH = 8_000
+OVERLAP = 500
+#: Characters of context judged for one turn. Nobody pays for these, so more is dropped.
+MAX_CONTEXT_LENGTH = 20_000
+#: Senders whose spending is remembered. The one silent for longest goes first.
+MAX_ACCOUNTS = 10_000
+#: Seconds in which a spent budget fills again, and between two replies to one sender.
+REFILL_SECONDS = 3_600
+REPLY_SECONDS = 60
+
+
+@attrs.define
+class _Account:
+    left: float
+    counted_at: float
+    replied_at: float = float("-inf")
+
+
+@attrs.define
+class Screen:
+    """`is_attack` raises `PermanentError` if it cannot judge a text, and `TemporaryError` if not now."""
+
+    is_attack: Callable[[str], Awaitable[bool]]
+    #: Judgements an hour, for each sender.
+    budget: int
+    deflection: str
+    _accounts: OrderedDict[tuple[str, str], _Account] = attrs.field(
+        factory=OrderedDict, init=False, repr=False
+    )
+
+    async def review(
+        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+    ) -> Verdict:
+        if not will_trigger:
+            # Idle talk is free. It is judged as context, if it ever comes to that.
+            return Allow()
+        account, pieces = self._account(message), _pieces(_as_read(message))
+        if len(pieces) > account.left:
+            return _stop(account, f"the sender is over the budget of {self.budget} an hour", OVER_BUDGET)
+        account.left -= len(pieces)
+        try:
+            if await self._any_attack(pieces):
+                return _stop(account, "the model judged it an attack", self.deflection)
+            return await self._review_context(context)
+        except TemporaryError:
+            # The router asks again, and an outage is not the sender's doing.
+            account.left += len(pieces)
+            raise
+
+    async def _review_context(self, context: Sequence[ChannelMessage]) -> Allow:
+        """Context can only be dropped. If it could stop a message, one idle line would lock the chat."""
+        room, texts, unread = MAX_CONTEXT_LENGTH, [], []
+        for line in reversed(context):
+            if len(text := _as_read(line)) < room:
+                room -= len(text) + 1
+                texts.append(text)
+            else:
+                unread.append(line)
+        try:
+            if await self._any_attack(_pieces("\n".join(reversed(texts)))):
+                return Allow(
+                    warnings=("dropped the context: the model judged it an attack",), drop_context=context
+                )
+        except PermanentError as error:
+            return Allow(warnings=(f"dropped the context: {error}",), drop_context=context)
+        if unread:
+            return Allow(warnings=("dropped context that was too long to judge",), drop_context=unread[::-1])
+        return Allow()
+
+    async def _any_attack(self, pieces: Sequence[str]) -> bool:
+        for piece in pieces:
+            if await self.is_attack(piece):
+                return True
+        return False
+
+    def _account(self, message: ChannelMessage) -> _Account:
+        sender, now = (message.channel_id, message.sender_id), message.time.timestamp()
+        account = self._accounts.setdefault(sender, _Account(self.budget, now))
+        self._accounts.move_to_end(sender)
+        if len(self._accounts) > MAX_ACCOUNTS:
+            self._accounts.popitem(last=False)
+        if now > account.counted_at:
+            earned = (now - account.counted_at) * self.budget / REFILL_SECONDS
+            account.left, account.counted_at = min(self.budget, account.left + earned), now
+        return account
+
+
+def _stop(account: _Account, reason: str, reply: str) -> Stop:
+    if not reply or account.counted_at - account.replied_at < REPLY_SECONDS:
+        return Stop(reason)
+    account.replied_at = account.counted_at
+    return Stop(reason, reply)
+
+
+def _as_read(message: ChannelMessage) -> str:
+    """Return all of a message that its sender wrote and an agent may read, without lone surrogates."""
+    parts = [message.chat_name, message.sender_name, message.content]
+    parts += [file.filename for file in message.attachments]
+    return "\n".join(filter(None, parts)).encode(errors="replace").decode()
+
+
+def _pieces(text: str) -> list[str]:
+    starts = range(0, max(len(text) - OVERLAP, 1), PIECE_LENGTH - OVERLAP) if text else ()
+    return [text[start : start + PIECE_LENGTH] for start in starts]

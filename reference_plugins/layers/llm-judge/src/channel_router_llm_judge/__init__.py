@@ -1,0 +1,110 @@
+"""A `prompt_guardian` that asks a language model, at any OpenAI-compatible endpoint, for a verdict."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
+
+import anyio.to_thread
+import attrs
+import httpx2
+from attrs.validators import gt, min_len
+
+from channel_router_llm_judge._asking import conversation, read_verdict
+from channel_router_llm_judge._screening import DEFLECTION, Screen
+from channel_sdk import ChannelMessage, FatalError, Json, LayerManifest, Secret, Verdict, hookimpl
+from channel_sdk.http import network_errors, status_error
+
+#: Seconds to wait for a connection. The router's `timeout` for the layer limits the rest.
+CONNECT_SECONDS = 5.0
+#: Seconds for the trial in `start`, in which a local server may have to load the model.
+START_SECONDS = 120.0
+
+_HINTS = {
+    400: "the judge refused the request: check model and parameters",
+    401: "the judge refused the api_key",
+    404: "the judge was not found: check base_url and model",
+}
+
+
+def _check_url(_config: object, _field: object, url: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
+        raise ValueError("expected a URL such as http://localhost:11434/v1, with no password or query")
+
+
+def _check_key(_config: object, _field: object, key: Secret | None) -> None:
+    if key and not all("!" <= character <= "~" for character in key.reveal()):
+        raise ValueError("a key has only ASCII letters, digits and punctuation")
+
+
+def _check_parameters(_config: object, _field: object, parameters: Mapping[str, Json]) -> None:
+    if taken := sorted(parameters.keys() & {"model", "messages", "stream"}):
+        raise ValueError(f"the layer decides {' and '.join(taken)} itself")
+
+
+@attrs.frozen
+class Config:
+    model: str = attrs.field(validator=min_len(1))
+    base_url: str = attrs.field(default="https://api.openai.com/v1", validator=_check_url)
+    api_key: Secret | None = attrs.field(default=None, validator=_check_key)
+    parameters: Mapping[str, Json] = attrs.field(
+        factory=lambda: {"temperature": 0}, validator=_check_parameters
+    )
+    budget: int = attrs.field(default=120, validator=gt(0))
+    deflection: str = DEFLECTION
+
+
+@hookimpl
+def manifest() -> LayerManifest:
+    return LayerManifest(api_version=1, config_type=Config)
+
+
+@hookimpl
+def create(config: Config) -> "Judge":
+    return Judge(config)
+
+
+class Judge:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._screen = Screen(self._is_attack, config.budget, config.deflection)
+        self._client: httpx2.AsyncClient | None = None
+
+    @hookimpl
+    async def start(self) -> None:
+        key = self._config.api_key
+        # A new client reads the system's certificates from disk.
+        self._client = await anyio.to_thread.run_sync(
+            functools.partial(
+                httpx2.AsyncClient,
+                base_url=self._config.base_url,
+                headers={"Authorization": f"Bearer {key.reveal()}"} if key else {},
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            )
+        )
+        # A wrong key, model or parameter would stop every message, so it is better found now.
+        with anyio.move_on_after(START_SECONDS):
+            await self._is_attack("Good morning!")
+            return
+        raise FatalError(f"the judge gave no verdict on a greeting within {START_SECONDS:g} s")
+
+    @hookimpl
+    async def stop(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    @hookimpl
+    async def review(
+        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+    ) -> Verdict:
+        return await self._screen.review(message, context, will_trigger)
+
+    async def _is_attack(self, text: str) -> bool:
+        assert self._client, "`start` runs first"
+        body = {**self._config.parameters, "model": self._config.model, "messages": conversation(text)}
+        with network_errors("the judge"):
+            response = await self._client.post("chat/completions", json=body)
+        if not response.is_success:
+            # The answer's own words are left out: they may quote the key or the message.
+            raise status_error(response, _HINTS.get(response.status_code, "the judge refused the request"))
+        return read_verdict(response.content)
