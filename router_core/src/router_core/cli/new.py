@@ -1,0 +1,111 @@
+"""The verb `new`: a plugin package, written from the templates beside this file."""
+
+import json
+import re
+import shlex
+import shutil
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Literal
+
+from channel_sdk import UsageError
+from channel_sdk.hosting import Kind, installed_plugins
+from router_core.cli.origins import SDK, given_origin, recorded_origin, router_requirements
+
+#: Characters. A name becomes part of file names, a module's and a class's.
+MAX_NAME_LENGTH = 40
+
+
+def new(kind: Literal["channel", "layer", "agent"], name: str, *, sdk: str | None = None) -> None:
+    """Write a plugin package, with its tests, into ./NAME.
+
+    Parameters
+    ----------
+    kind
+        What the plugin is.
+    name
+        The name that a configuration will use: lower-case letters and digits, joined by - or _.
+    sdk
+        Where the package gets channel-sdk: a clone, a wheel or a git URL. Default: where this one came from.
+    """
+    _check_name(name)
+    folder = Path(name)
+    if folder.exists():
+        raise UsageError(f"./{name} exists already: choose another name, or move it away")
+    _check_unused(kind, name)
+    origin = recorded_origin(SDK) if sdk is None else given_origin(sdk)
+    if origin is None:
+        raise UsageError(
+            f"cannot tell where {SDK} was installed from, or it is no longer there: "
+            "name a clone, a wheel or a git URL with --sdk PATH_OR_URL"
+        )
+    siblings = router_requirements() if sdk is None else []
+    _write(folder, _render(kind, name, origin, siblings))
+    print(f"Wrote the {kind} {name!r} into ./{name}. Next:\n\n  cd {name}\n  uv run pytest")
+
+
+def _check_name(name: str) -> None:
+    if stray := re.search(r"[^a-z0-9_-]", name):
+        fault = f"it has {stray[0]!r}, and only a to z, digits, - and _ are allowed"
+    elif not name[:1].isalpha():
+        fault = "it must start with a letter"
+    elif re.search(r"[-_]([-_]|$)", name):
+        fault = "a letter or digit must follow each - or _"
+    elif len(name) > MAX_NAME_LENGTH:
+        fault = f"it is longer than {MAX_NAME_LENGTH} characters"
+    else:
+        return
+    raise UsageError(f"{name!r} cannot be a plugin's name: {fault}")
+
+
+def _check_unused(kind: Kind, name: str) -> None:
+    if any(entry.name == name for entry in installed_plugins(kind)):
+        raise UsageError(f"the {kind} {name!r} is installed already, and two cannot share a name")
+
+
+def _render(kind: Kind, name: str, origin: str, siblings: list[str]) -> dict[str, str]:
+    """Return the text of each file, by its path in the package."""
+    # With the kind in it, the module can be neither a keyword nor one of the standard library's.
+    words = [*re.split("[-_]", name), kind]
+    module, requirement = "_".join(words), f"{SDK} @ {origin}"
+    fields = {
+        "kind": kind,
+        "name": name,
+        "module": module,
+        "distribution": "-".join(words),
+        "Class": "".join(word.capitalize() for word in words),
+        "sdk_toml": json.dumps(requirement, ensure_ascii=False),
+        "siblings": " \\\n  ".join(shlex.quote(each) for each in siblings or [requirement]),
+    }
+
+    def fill(template: str) -> str:
+        source = resources.files("router_core.cli") / f"templates/{template}.tmpl"
+        return Template(source.read_text("utf-8")).substitute(fields)
+
+    install = "install-with-router.md" if siblings else "install-beside-router.md"
+    return {
+        "pyproject.toml": fill("pyproject.toml"),
+        "tox.ini": fill("tox.ini"),
+        ".gitignore": fill("gitignore"),
+        "README.md": f"{fill(f'{kind}/README.md')}\n{fill('develop.md')}\n{fill(install)}",
+        "router.toml": fill(f"{kind}/router.toml"),
+        f"src/{module}/__init__.py": fill(f"{kind}/plugin.py"),
+        f"src/{module}/py.typed": "",
+        f"tests/test_{module}.py": fill(f"{kind}/test.py"),
+    }
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    """Write all of the package, or none."""
+    try:
+        folder.mkdir()
+        try:
+            for path, text in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_text(text, "utf-8")
+        except OSError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+    except OSError as error:
+        raise UsageError(f"./{folder} cannot be written: {error.strerror}") from None
