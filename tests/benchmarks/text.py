@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from channel_sdk import split_message
 from channel_sdk.rendering import DiscordMarkdown, PlainText, TelegramHtml
-from router_core.tags import TagScanner, strip_internal_tags
+from router_core.replying.tags import TagScanner, strip_internal_tags
 
 SMALL, LARGE = 100_000, 1_000_000
 MAX_RATIO = 15

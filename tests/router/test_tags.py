@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router_core.tags import TagScanner, strip_internal_tags
+from router_core.replying.tags import TagScanner, strip_internal_tags
 
 CASES = [
     ("  plain  ", "plain"),

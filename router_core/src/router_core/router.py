@@ -8,23 +8,23 @@ import anyio
 
 from channel_sdk import Attachment, WebhookRequest, WebhookResponse
 from channel_sdk.hosting import Mistake, PluginError, find_secrets, nearest_name
-from router_core.audit import audit
-from router_core.channel import Channel
 from router_core.clock import Clock
 from router_core.concurrency import run_in
 from router_core.config import changes
 from router_core.config.loading import Source, load_setup
+from router_core.config.options import Options, ReplyConfig
 from router_core.config.setup import ConfigError, Setup
 from router_core.delivery.jobs import Address, new_id
 from router_core.events import Decision
-from router_core.host import RouterHost
-from router_core.instances import HookFailed, Instance, Recipe
-from router_core.node import Node
-from router_core.options import Options, ReplyConfig
-from router_core.registry import Registry
+from router_core.plugins.audit import audit
+from router_core.plugins.host import RouterHost
+from router_core.plugins.instances import HookFailed, Instance, Recipe
+from router_core.plugins.registry import Registry
+from router_core.routing.triggers import TriggerConfig
+from router_core.running.channel import Channel
+from router_core.running.node import Node
+from router_core.running.status import ChannelStatus
 from router_core.services import Services
-from router_core.status import ChannelStatus
-from router_core.triggers import TriggerConfig
 
 E = TypeVar("E")
 Settings = Mapping[str, Any] | None

@@ -5,7 +5,7 @@ import attrs
 from channel_sdk.hosting import RedactingLogger, Redactor
 from router_core.clock import Clock
 from router_core.events import Events
-from router_core.instances import Instance, Recipe
+from router_core.plugins.instances import Instance, Recipe
 
 
 @attrs.frozen

@@ -7,9 +7,9 @@ import attrs
 
 from channel_sdk.hosting import ROUTER_KEYS, Kind, Mistake, PluginError
 from router_core.config.loading import Reader, Table
+from router_core.config.options import AgentOptions, LayerOptions
 from router_core.config.setup import ConfigError, Setup
-from router_core.instances import Recipe
-from router_core.options import AgentOptions, LayerOptions
+from router_core.plugins.instances import Recipe
 
 
 def store(given: object) -> Recipe:

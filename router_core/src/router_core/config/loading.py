@@ -24,9 +24,7 @@ from channel_sdk.hosting import (
     nearest_name,
     structure_config,
 )
-from router_core.config.setup import ChannelRules, ConfigError, Security, Setup
-from router_core.instances import Recipe
-from router_core.options import (
+from router_core.config.options import (
     AgentOptions,
     LayerOptions,
     MonitoringListener,
@@ -34,7 +32,9 @@ from router_core.options import (
     ReplyConfig,
     WebhookListener,
 )
-from router_core.triggers import TriggerConfig
+from router_core.config.setup import ChannelRules, ConfigError, Security, Setup
+from router_core.plugins.instances import Recipe
+from router_core.routing.triggers import TriggerConfig
 
 T = TypeVar("T")
 Table: TypeAlias = Mapping[str, Any]

@@ -7,8 +7,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError
 from channel_sdk.hosting import Mistake
-from router_core.instances import Recipe
-from router_core.options import (
+from router_core.config.options import (
     AgentOptions,
     LayerOptions,
     MonitoringListener,
@@ -16,7 +15,8 @@ from router_core.options import (
     ReplyConfig,
     WebhookListener,
 )
-from router_core.triggers import TriggerConfig
+from router_core.plugins.instances import Recipe
+from router_core.routing.triggers import TriggerConfig
 
 #: The names of the layers of each stage that is set.
 Security: TypeAlias = Mapping[str, tuple[str, ...]]

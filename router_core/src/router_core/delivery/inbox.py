@@ -16,7 +16,7 @@ from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
 from router_core.files import clean_filename, clean_media_type
-from router_core.triggers import exclusion
+from router_core.routing.triggers import exclusion
 
 #: What the router will store of one message. The sanitizer's own limit is lower.
 MAX_MESSAGE_CHARACTERS = 1_000_000

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from channel_sdk import Attachment, ChannelMessage, InboundAttachment, Job, Piece, Role
-from router_core.buffer import Context
+from router_core.routing.buffer import Context
 
 _OPTIONAL_FIELDS = ("id", "sender_name", "chat_name", "thread_id", "mention_text")
 _FLAGS = ("is_group", "is_from_me", "is_bot", "mentions_bot")

@@ -9,9 +9,9 @@ import attrs
 
 from channel_sdk import Backoff, Changes, HoldLost, Job, TemporaryError
 from router_core.events import Decision, Outcome, SendEnded, Step, TurnEnded
-from router_core.instances import describe
+from router_core.plugins.instances import describe
+from router_core.plugins.storage import store_name
 from router_core.services import Services
-from router_core.storage import store_name
 
 T = TypeVar("T")
 

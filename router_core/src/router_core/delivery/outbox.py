@@ -19,7 +19,7 @@ from router_core.delivery.jobs import Order, Send
 from router_core.delivery.journal import Entry
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, SendResult
-from router_core.instances import Instance, describe
+from router_core.plugins.instances import Instance, describe
 
 SEND_TIMEOUT = 60.0
 FILE_TIMEOUT = 300.0

@@ -7,13 +7,13 @@ import anyio
 
 from channel_sdk import ChannelMessage
 from router_core import notices
-from router_core.bridge import Ending, run_turn
-from router_core.buffer import Buffers
 from router_core.concurrency import Lanes
 from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.journal import Entry
 from router_core.events import Decision, Outcome, TurnEnded
-from router_core.turn import Desk
+from router_core.routing.bridge import Ending, run_turn
+from router_core.routing.buffer import Buffers
+from router_core.routing.turn import Desk
 
 #: A turn that was under way in this many crashes may be their cause.
 MAX_TRIES = 4

@@ -7,9 +7,9 @@ import attrs
 from anyio.abc import TaskGroup
 
 from router_core.concurrency import Signal
-from router_core.connection import Connection
 from router_core.delivery.journal import Journal
-from router_core.policy import Policy
+from router_core.routing.policy import Policy
+from router_core.running.connection import Connection
 from router_core.services import Services
 
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from channel_sdk import UsageError
-from router_core.options import MonitoringListener, WebhookListener
+from router_core.config.options import MonitoringListener, WebhookListener
 
 #: Open connections. A request past this gets a 503.
 MAX_CONNECTIONS = 512

@@ -15,9 +15,9 @@ from router_core.concurrency import Signal
 from router_core.delivery.jobs import Address, Send, new_id
 from router_core.delivery.outbox import SEND_TIMEOUT, Outbox
 from router_core.delivery.workplace import Workplace
-from router_core.instances import describe
-from router_core.replies import MAX_REPLY_CHARACTERS, Replies, Reply
-from router_core.tags import TagScanner, strip_internal_tags
+from router_core.plugins.instances import describe
+from router_core.replying.replies import MAX_REPLY_CHARACTERS, Replies, Reply
+from router_core.replying.tags import TagScanner, strip_internal_tags
 
 
 class ReplyTooLong(ChannelRouterError):

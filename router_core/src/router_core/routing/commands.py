@@ -5,11 +5,11 @@ import attrs
 from channel_sdk import ChannelMessage, ChatCommand, Role, UsageError
 from channel_sdk.hosting import RedactingLogger
 from router_core import notices
-from router_core.buffer import Buffers
 from router_core.delivery.turns import Turns
-from router_core.policy import BUILT_IN_COMMANDS, Policy
-from router_core.sessions import Sessions
-from router_core.triggers import without_mention
+from router_core.routing.buffer import Buffers
+from router_core.routing.policy import BUILT_IN_COMMANDS, Policy
+from router_core.routing.sessions import Sessions
+from router_core.routing.triggers import without_mention
 
 COMMAND_TIMEOUT = 10.0
 

@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable, Sequence
 import anyio
 
 from channel_sdk import Job
-from router_core.buffer import Buffers
 from router_core.concurrency import Signal
 from router_core.delivery.inbox import Inbox
 from router_core.delivery.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
 from router_core.delivery.outbox import Outbox
 from router_core.delivery.turns import Turns
 from router_core.delivery.workplace import Workplace
-from router_core.dispatcher import Dispatcher
-from router_core.pipeline import Pipeline
-from router_core.replies import Replies
-from router_core.turn import Desk
+from router_core.replying.replies import Replies
+from router_core.routing.buffer import Buffers
+from router_core.routing.dispatcher import Dispatcher
+from router_core.routing.pipeline import Pipeline
+from router_core.routing.turn import Desk
 
 
 class Shift:

@@ -4,8 +4,8 @@ import hashlib
 
 from channel_sdk import ChannelMessage
 from router_core.delivery.journal import Journal
-from router_core.recent import Recent
-from router_core.storage import Space
+from router_core.plugins.storage import Space
+from router_core.routing.recent import Recent
 
 
 class Sessions:

@@ -12,16 +12,16 @@ from channel_sdk import (
     InboundAttachment,
     TemporaryError,
 )
-from router_core.attention import Attention
 from router_core.concurrency import run_in
 from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.outbox import FILE_TIMEOUT, Outbox
 from router_core.delivery.workplace import Workplace
-from router_core.instances import describe
-from router_core.pipeline import Pipeline
-from router_core.prompt import build_prompt
-from router_core.replies import Replies
-from router_core.streaming import Draft
+from router_core.plugins.instances import describe
+from router_core.replying.replies import Replies
+from router_core.replying.streaming import Draft
+from router_core.routing.attention import Attention
+from router_core.routing.pipeline import Pipeline
+from router_core.routing.prompt import build_prompt
 
 
 @attrs.define

@@ -5,8 +5,8 @@ import attrs
 from channel_sdk import Audit, ChannelPolicy
 from channel_sdk.hosting import Mistake, nearest_name
 from router_core.config.setup import ConfigError
-from router_core.instances import Recipe
-from router_core.registry import Registry
+from router_core.plugins.instances import Recipe
+from router_core.plugins.registry import Registry
 
 
 def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:

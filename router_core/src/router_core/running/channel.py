@@ -15,19 +15,19 @@ from channel_sdk import (
     WebhookResponse,
 )
 from router_core.concurrency import Signal
-from router_core.connection import Connection
 from router_core.delivery.inbox import admit, stamp
 from router_core.delivery.jobs import Address, Arrival, Send, Withdrawal, new_id
 from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, TurnEnded
-from router_core.instances import Recipe, describe
-from router_core.pipeline import Pipeline
-from router_core.policy import Policy
-from router_core.replies import Replies
+from router_core.plugins.instances import Recipe, describe
+from router_core.plugins.storage import store_name
+from router_core.replying.replies import Replies
+from router_core.routing.pipeline import Pipeline
+from router_core.routing.policy import Policy
+from router_core.running.connection import Connection
+from router_core.running.shift import Shift
 from router_core.services import Services
-from router_core.shift import Shift
-from router_core.storage import store_name
 
 #: Seconds. A webhook waits this long for a channel that is starting, inside LINE's deadline of two.
 WEBHOOK_START_WAIT = 1.5

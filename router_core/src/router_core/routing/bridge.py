@@ -6,13 +6,13 @@ import anyio
 import attrs
 
 from router_core import notices
-from router_core.attention import Attention
 from router_core.delivery.jobs import Address, PendingTurn, Send
 from router_core.events import Step, TurnResult
-from router_core.instances import HookFailed, describe
-from router_core.policy import Agent
-from router_core.streaming import Draft, ReplyTooLong
-from router_core.turn import Desk, RunningTurn
+from router_core.plugins.instances import HookFailed, describe
+from router_core.replying.streaming import Draft, ReplyTooLong
+from router_core.routing.attention import Attention
+from router_core.routing.policy import Agent
+from router_core.routing.turn import Desk, RunningTurn
 
 TYPING_TIMEOUT = 10.0
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from router_core.policy import Agent
+from router_core.routing.policy import Agent
 
 
 class Attention:

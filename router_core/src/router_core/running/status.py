@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 
-from router_core.channel import Channel
 from router_core.delivery.jobs import Arrival, PendingTurn
+from router_core.running.channel import Channel
 
 #: The key-value space that holds one report for each channel, by its id.
 STATUS_SPACE = "status"

@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from channel_sdk.hosting import RedactingLogger
-from router_core.instances import Recipe
+from router_core.plugins.instances import Recipe
+from router_core.plugins.storage import Space
 from router_core.services import Services
-from router_core.storage import Space
 
 if TYPE_CHECKING:
-    from router_core.channel import Channel
+    from router_core.running.channel import Channel
 
 
 class RouterHost:

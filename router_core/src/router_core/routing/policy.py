@@ -10,9 +10,9 @@ import anyio
 import attrs
 
 from channel_sdk import ChatCommand
-from router_core.instances import Instance
-from router_core.options import AgentOptions, LayerOptions, Options, ReplyConfig
-from router_core.triggers import TriggerConfig
+from router_core.config.options import AgentOptions, LayerOptions, Options, ReplyConfig
+from router_core.plugins.instances import Instance
+from router_core.routing.triggers import TriggerConfig
 
 BUILT_IN_COMMANDS = MappingProxyType(
     {

@@ -4,12 +4,12 @@ from datetime import date, datetime, timedelta
 
 from channel_sdk import ChannelMessage
 from router_core import notices
+from router_core.config.options import Options
 from router_core.delivery.journal import Journal
 from router_core.events import Outcome
-from router_core.options import Options
-from router_core.pipeline import Halt
-from router_core.recent import Recent
-from router_core.storage import Space
+from router_core.plugins.storage import Space
+from router_core.routing.pipeline import Halt
+from router_core.routing.recent import Recent
 
 NOTICE_INTERVAL = timedelta(hours=1)
 

@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 from attrs.validators import ge, gt, le, matches_re, optional
 
-from router_core.tags import DEFAULT_TAGS
+from router_core.replying.tags import DEFAULT_TAGS
 
 
 def _positive(default: float | None) -> Any:

@@ -8,8 +8,8 @@ import attrs
 from channel_sdk import ChannelRouterError, ChatCommand
 from channel_sdk.hosting import STAGE_HOOKS, Mistake
 from router_core.config.setup import ConfigError, Setup
-from router_core.instances import Instance, Recipe
-from router_core.policy import BUILT_IN_COMMANDS, Agent, Layer, Policy
+from router_core.plugins.instances import Instance, Recipe
+from router_core.routing.policy import BUILT_IN_COMMANDS, Agent, Layer, Policy
 
 #: Creates an instance. The flag says whether it may act through its host.
 Maker: TypeAlias = Callable[[Recipe, bool], Instance]

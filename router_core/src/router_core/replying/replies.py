@@ -15,15 +15,16 @@ from channel_sdk import (
     split_message,
     text_length,
 )
-from router_core import limits, notices
-from router_core.connection import Connection
+from router_core import notices
 from router_core.delivery.jobs import Address, Send, new_id
 from router_core.events import Step
 from router_core.files import clean_filename, clean_media_type
-from router_core.pipeline import Filtered, Pipeline
-from router_core.policy import Policy
+from router_core.replying import limits
+from router_core.replying.tags import strip_internal_tags
+from router_core.routing.pipeline import Filtered, Pipeline
+from router_core.routing.policy import Policy
+from router_core.running.connection import Connection
 from router_core.services import Services
-from router_core.tags import strip_internal_tags
 
 MAX_REPLY_CHARACTERS = 1_000_000
 #: Where the manifest gives no limit for a file.

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 
 from channel_sdk import ChannelMessage
 from router_core import notices
-from router_core.budgets import Budgets
-from router_core.buffer import Buffers
-from router_core.commands import Commands, recognise
 from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withdrawal
 from router_core.delivery.journal import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
-from router_core.pipeline import Halt, Passage
-from router_core.policy import Policy
-from router_core.sessions import Sessions
-from router_core.storage import Space
-from router_core.triggers import evaluate
-from router_core.turn import Desk
+from router_core.plugins.storage import Space
+from router_core.routing.budgets import Budgets
+from router_core.routing.buffer import Buffers
+from router_core.routing.commands import Commands, recognise
+from router_core.routing.pipeline import Halt, Passage
+from router_core.routing.policy import Policy
+from router_core.routing.sessions import Sessions
+from router_core.routing.triggers import evaluate
+from router_core.routing.turn import Desk
 
 
 class Dispatcher:

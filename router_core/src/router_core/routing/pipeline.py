@@ -9,12 +9,12 @@ import attrs
 
 from channel_sdk import Allow, Backoff, ChannelMessage, Role, Stop, TemporaryError, Verdict
 from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
-from router_core.buffer import Context
 from router_core.events import Outcome, Step
-from router_core.instances import HookFailed, describe
-from router_core.policy import Layer, Policy
+from router_core.plugins.instances import HookFailed, describe
+from router_core.routing.buffer import Context
+from router_core.routing.policy import Layer, Policy
+from router_core.routing.triggers import TriggerConfig, evaluate, exclusion, without_mention
 from router_core.services import Services
-from router_core.triggers import TriggerConfig, evaluate, exclusion, without_mention
 
 #: The inbound stages in their order, each with the outcome of a message that it stops.
 INBOUND_STAGES = (

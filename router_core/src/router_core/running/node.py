@@ -10,14 +10,20 @@ import anyio
 from anyio.abc import TaskGroup
 
 from channel_sdk import ChannelRouterError, Holdings
-from router_core.channel import Channel
 from router_core.concurrency import Signal
-from router_core.host import RouterHost
-from router_core.instances import Instance, describe
-from router_core.registry import Registry
+from router_core.plugins.host import RouterHost
+from router_core.plugins.instances import Instance, describe
+from router_core.plugins.registry import Registry
+from router_core.plugins.storage import Space, store_name
+from router_core.running.channel import Channel
+from router_core.running.status import (
+    REPORT_INTERVAL,
+    REPORT_LIFETIME,
+    STATUS_SPACE,
+    ChannelStatus,
+    status_of,
+)
 from router_core.services import Services
-from router_core.status import REPORT_INTERVAL, REPORT_LIFETIME, STATUS_SPACE, ChannelStatus, status_of
-from router_core.storage import Space, store_name
 
 #: Seconds between two calls of the store's `hold`, and of its `prune`.
 HOLD_INTERVAL = 0.25

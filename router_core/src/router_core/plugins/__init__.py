@@ -1,0 +1,1 @@
+"""Configured plugins: making them, calling them safely, and what they are lent."""

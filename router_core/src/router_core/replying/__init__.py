@@ -1,0 +1,1 @@
+"""From the agent's text to the pieces that a platform takes."""
