@@ -10,6 +10,7 @@ from router_core.cli.terminal import complain
 
 VERBS = {
     "run": "Serve until SIGINT or SIGTERM.",
+    "new": "Write a plugin package into ./NAME.",
 }
 
 
