@@ -6,6 +6,7 @@ import zlib
 from contextlib import suppress
 
 import attrs
+from aiohttp import WSMsgType
 
 INTENTS = 1 | 512 | 4096 | 32768
 
@@ -65,16 +66,18 @@ class Gateway:
         compressor = zlib.compressobj() if request.query.get("compress") == "zlib-stream" else None
         link = Link(await self.fake.accept(request), compressor)
         await link.send(op=10, d={"heartbeat_interval": self.heartbeat_ms})
+        is_forfeited = False
         try:
-            async for frame in link.socket:
-                if isinstance(frame.data, str):
-                    assert len(frame.data.encode()) <= 4096
-                    await self._take(link, request.path, **json.loads(frame.data))
+            while (frame := await link.socket.receive()).type is WSMsgType.TEXT:
+                assert len(frame.data.encode()) <= 4096
+                await self._take(link, request.path, **json.loads(frame.data))
+            # Only a close that the client began counts, and not its answer to ours.
+            is_forfeited = frame.type is WSMsgType.CLOSE and frame.data in (1000, 1001)
         finally:
             for session_id, session in list(self.sessions.items()):
                 if session.link is link:
                     session.link = None
-                    if link.socket.close_code in (1000, 1001):
+                    if is_forfeited:
                         del self.sessions[session_id]
         return link.socket
 

@@ -37,8 +37,14 @@ def description():
     return json.loads(SPEC.read_text()) if SPEC.exists() else None
 
 
+def ids_as_text(fields):
+    """Discord takes a number for an id, as its guide to uploads shows, though its description has only text."""
+    return {name: str(value) if re.fullmatch(r"(\w+_)?id", name) else value for name, value in fields.items()}
+
+
 def check_body(method, path, body):
     if spec := description():
+        body = json.loads(json.dumps(body), object_hook=ids_as_text)
         schema = spec["paths"][path][method]["requestBody"]["content"]["application/json"]["schema"]
         jsonschema.Draft202012Validator(schema | {"components": spec["components"]}).validate(body)
 
@@ -251,8 +257,7 @@ class FakeDiscord(FakeServer):
                     files.append(Attachment(entry["filename"], part.content_type, content.read()))
         if refusal := self._refusal(body, files):
             return refusal
-        # Discord takes a number for an id, though its description has only text.
-        check_body("post", "/channels/{channel_id}/messages", json.loads(json.dumps(body), parse_int=_as_id))
+        check_body("post", "/channels/{channel_id}/messages", body)
         for message_id, earlier in self.sent.items():
             if body.get("enforce_nonce") and earlier.get("nonce") == body["nonce"]:
                 return self._signed(self.messages[channel_id][message_id])
@@ -288,7 +293,3 @@ class FakeDiscord(FakeServer):
         if request.query["hm"] != self.signature:
             raise web.HTTPNotFound
         return web.Response(body=self.files[request.match_info["file"]].data)
-
-
-def _as_id(digits):
-    return digits if len(digits) > 15 else int(digits)

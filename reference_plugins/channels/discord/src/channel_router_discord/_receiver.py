@@ -92,7 +92,8 @@ class Receiver:
         if (cursor := await self._host.storage.get(key := self._key("guild", data["id"]))) is None:
             await self._host.storage.set(key, str(max(last_ids.values(), default=0)))
             return
-        after = max(int(cursor), discord.utils.time_snowflake(datetime.fromisoformat(data["joined_at"])))
+        first_id_since_joining = discord.utils.time_snowflake(datetime.fromisoformat(data["joined_at"]))
+        after = max(int(cursor), first_id_since_joining - 1)
         missed = []
         for channel_id, last_id in last_ids.items():
             if last_id > after and _is_readable(guild, int(channel_id)):
