@@ -17,7 +17,7 @@ from router_core.cli.origins import SDK, given_origin, recorded_origin, router_r
 MAX_NAME_LENGTH = 40
 
 
-def new(kind: Literal["channel", "layer", "agent"], name: str, *, sdk: str | None = None) -> None:
+def new(kind: Literal["channel", "layer", "agent"], name: str, /, *, sdk: str | None = None) -> None:
     """Write a plugin package, with its tests, into ./NAME.
 
     Parameters
@@ -67,7 +67,7 @@ def _check_unused(kind: Kind, name: str) -> None:
 def _render(kind: Kind, name: str, origin: str, siblings: list[str]) -> dict[str, str]:
     """Return the text of each file, by its path in the package."""
     # With the kind in it, the module can be neither a keyword nor one of the standard library's.
-    words = [*re.split("[-_]", name), kind]
+    words = [*re.split("[-_]", re.sub(f"[-_]{kind}$", "", name)), kind]
     module, requirement = "_".join(words), f"{SDK} @ {origin}"
     fields = {
         "kind": kind,
@@ -76,7 +76,9 @@ def _render(kind: Kind, name: str, origin: str, siblings: list[str]) -> dict[str
         "distribution": "-".join(words),
         "Class": "".join(word.capitalize() for word in words),
         "sdk_toml": json.dumps(requirement, ensure_ascii=False),
-        "siblings": " \\\n  ".join(shlex.quote(each) for each in siblings or [requirement]),
+        "for_pip": _arguments(siblings or [requirement]),
+        # In a clone or a git URL, uv finds the router's siblings itself, and refuses a second spelling.
+        "for_uv": _arguments(siblings if any(".whl" in each for each in siblings) else siblings[-1:]),
     }
 
     def fill(template: str) -> str:
@@ -94,6 +96,10 @@ def _render(kind: Kind, name: str, origin: str, siblings: list[str]) -> dict[str
         f"src/{module}/py.typed": "",
         f"tests/test_{module}.py": fill(f"{kind}/test.py"),
     }
+
+
+def _arguments(requirements: list[str]) -> str:
+    return " \\\n  ".join(map(shlex.quote, requirements))
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:

@@ -32,7 +32,7 @@ def recorded_origin(distribution: str) -> str | None:
 
 
 def router_requirements() -> list[str]:
-    """Return `NAME @ URL` for the router and each sibling that it needs, or nothing if one has no origin."""
+    """Return `NAME @ URL` for each sibling that the router needs, then for it; nothing if one has none."""
     if recorded_origin(ROUTER) is None:
         return []
     needed = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires(ROUTER) or () if ";" not in line]

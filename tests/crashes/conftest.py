@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+
+import pytest
+from crash_nodes import Fleet
+from crash_platform import fake_platform
+
+sys.path.append(str(Path(__file__).parents[2] / "reference_plugins/stores/postgres/tests"))
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def platform():
+    async with fake_platform() as platform:
+        yield platform
+
+
+@pytest.fixture
+async def fleet(tmp_path, platform):
+    fleet = Fleet(tmp_path, platform)
+    try:
+        yield fleet
+    finally:
+        await fleet.close()
+    for node in fleet.nodes:
+        print(*[line for line in node.log.splitlines() if "ERROR" in line][-20:], sep="\n")
+        assert "Traceback" not in node.log, node.log[node.log.index("Traceback") :][:5000]
