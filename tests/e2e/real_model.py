@@ -19,14 +19,10 @@ MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 @pytest.fixture
 async def base_url():
     port = free_port()
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        "--host",
-        "127.0.0.1",
-        f"--port={port}",
-    ]
-    with subprocess.Popen([*command, "--device", "cpu"]) as server:
+    command = [Path(sys.executable).with_name("transformers"), "serve", MODEL]
+    command += ["--host=127.0.0.1", f"--port={port}", "--device=cpu", "--dtype=float32"]
+    quiet = {"HF_HUB_DISABLE_UPDATE_CHECK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    with subprocess.Popen(command, env=os.environ | quiet) as server:
         try:
             async with httpx2.AsyncClient(trust_env=False) as http:
                 while not await answers(http, f"http://127.0.0.1:{port}/health"):

@@ -18,7 +18,7 @@ from channel_sdk.testing import WebhookDriver
 
 COMMAND = Path(sys.executable).with_name("channel-router")
 #: Seconds. Twelve platforms' libraries take a while to import on a busy machine.
-PATIENCE = 120
+PATIENCE = 60
 
 
 def free_port():

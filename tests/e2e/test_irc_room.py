@@ -19,6 +19,9 @@ async def test_idle_talk_is_buffered_a_mention_is_answered_and_hangul_comes_back
             assert [message.text for message in seen] == ["earlier: disk is at 91% / since when?"]
 
             await room.say("repeat 300 한", place="group", mention=True)
-            seen = await room.wait_for(room.room, lambda seen: len(seen) >= 4, PATIENCE)
+            seen = await room.wait_for(
+                room.room, lambda seen: sum(message.text.count("한") for message in seen) >= 300, PATIENCE
+            )
+            assert len(seen) > 2
             assert "".join(message.text for message in seen[1:]) == "한" * 300
             await router.stop()

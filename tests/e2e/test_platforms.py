@@ -40,8 +40,9 @@ async def ask(driver, words, expected, **how):
 
 
 async def check_a_long_reply(name, driver):
-    limit = load_plugin("channel", name).manifest.max_message_length or 400
-    lines = code_lines(min(limit, 70_000) * 3 // 2 // 60)
+    manifest = load_plugin("channel", name).manifest
+    limit, is_split = manifest.max_message_length or 400, manifest.max_pieces != 1
+    lines = code_lines((limit * 3 if is_split else limit) // 2 // 60)
     seen = await ask(driver, f"code {len(lines)}", "Done.")
     # A platform of single lines has no indentation, and may break a line at a space.
     flatten = (lambda text: " ".join(text.split())) if "line_breaks" in driver.lacks else str
@@ -49,7 +50,7 @@ async def check_a_long_reply(name, driver):
     places = [whole.index(flatten(line)) for line in lines]
     assert places == sorted(places)
     assert len(re.findall(r"rate\[", whole)) == len(lines)
-    assert sum("total_" in message.text for message in seen) > 1
+    assert (sum("total_" in message.text for message in seen) > 1) == is_split
 
 
 async def check_files(name, driver):
