@@ -11,7 +11,13 @@ from typing import Literal
 
 from channel_sdk import UsageError
 from channel_sdk.hosting import Kind, installed_plugins
-from router_core.cli.origins import SDK, given_origin, recorded_origin, router_requirements
+from router_core.cli.origins import (
+    SDK,
+    given_origin,
+    recorded_origin,
+    requirements_for_pip,
+    requirements_for_uv,
+)
 
 #: Characters. A name becomes part of file names, a module's and a class's.
 MAX_NAME_LENGTH = 40
@@ -40,8 +46,7 @@ def new(kind: Literal["channel", "layer", "agent"], name: str, /, *, sdk: str | 
             f"cannot tell where {SDK} was installed from, or it is no longer there: "
             "name a clone, a wheel or a git URL with --sdk PATH_OR_URL"
         )
-    siblings = router_requirements() if sdk is None else []
-    _write(folder, _render(kind, name, origin, siblings))
+    _write(folder, _render(kind, name, origin))
     print(f"Wrote the {kind} {name!r} into ./{name}. Next:\n\n  cd {name}\n  uv run pytest")
 
 
@@ -64,28 +69,29 @@ def _check_unused(kind: Kind, name: str) -> None:
         raise UsageError(f"the {kind} {name!r} is installed already, and two cannot share a name")
 
 
-def _render(kind: Kind, name: str, origin: str, siblings: list[str]) -> dict[str, str]:
+def _render(kind: Kind, name: str, origin: str) -> dict[str, str]:
     """Return the text of each file, by its path in the package."""
     # With the kind in it, the module can be neither a keyword nor one of the standard library's.
     words = [*re.split("[-_]", re.sub(f"[-_]{kind}$", "", name)), kind]
     module, requirement = "_".join(words), f"{SDK} @ {origin}"
+    for_pip, for_uv = requirements_for_pip(origin), requirements_for_uv(origin)
     fields = {
         "kind": kind,
         "name": name,
         "module": module,
         "distribution": "-".join(words),
         "Class": "".join(word.capitalize() for word in words),
-        "sdk_toml": json.dumps(requirement, ensure_ascii=False),
-        "for_pip": _arguments(siblings or [requirement]),
-        # In a clone or a git URL, uv finds the router's siblings itself, and refuses a second spelling.
-        "for_uv": _arguments(siblings if any(".whl" in each for each in siblings) else siblings[-1:]),
+        "sdk_toml": json.dumps(requirement),
+        "router_toml": "".join(f"    {json.dumps(each)},\n" for each in for_uv),
+        "for_pip": " \\\n  ".join(map(shlex.quote, [requirement, *for_pip])),
+        "uv_run": "uv run " if for_uv else "",
     }
 
     def fill(template: str) -> str:
         source = resources.files("router_core.cli") / f"templates/{template}.tmpl"
         return Template(source.read_text("utf-8")).substitute(fields)
 
-    install = "install-with-router.md" if siblings else "install-beside-router.md"
+    install = "install-with-router.md" if for_pip else "install-beside-router.md"
     return {
         "pyproject.toml": fill("pyproject.toml"),
         "tox.ini": fill("tox.ini"),
@@ -96,10 +102,6 @@ def _render(kind: Kind, name: str, origin: str, siblings: list[str]) -> dict[str
         f"src/{module}/py.typed": "",
         f"tests/test_{module}.py": fill(f"{kind}/test.py"),
     }
-
-
-def _arguments(requirements: list[str]) -> str:
-    return " \\\n  ".join(map(shlex.quote, requirements))
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:

@@ -1,6 +1,7 @@
 """Where our distributions come from, as URLs. On an index their names may be a stranger's."""
 
 import json
+import os
 import re
 import tomllib
 from importlib import metadata
@@ -22,7 +23,7 @@ def recorded_origin(distribution: str) -> str | None:
     except metadata.PackageNotFoundError:
         return None
     url: str | None = record.get("url")
-    if url is None or (url.startswith("file:") and not Path(url2pathname(urlsplit(url).path)).exists()):
+    if url is None or (url.startswith("file:") and not _local_path(url).exists()):
         return None
     if vcs := record.get("vcs_info"):
         # The revision that was asked for, not its commit: installers refuse two spellings of one source.
@@ -31,39 +32,70 @@ def recorded_origin(distribution: str) -> str | None:
     return f"{url}#subdirectory={record['subdirectory']}" if record.get("subdirectory") else url
 
 
-def router_requirements() -> list[str]:
-    """Return `NAME @ URL` for each sibling that the router needs, then for it; nothing if one has none."""
-    if recorded_origin(ROUTER) is None:
+def requirements_for_pip(sdk: str) -> list[str]:
+    """Return `NAME @ URL` for the router and each part that it needs; nothing unless all have a URL."""
+    try:
+        lines = metadata.requires(ROUTER) or ()
+    except metadata.PackageNotFoundError:
         return []
-    needed = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires(ROUTER) or () if ";" not in line]
-    origins = {name: recorded_origin(name) for name in (SDK, *needed, ROUTER)}
+    names = [ROUTER, *(re.split(r"[^\w.-]", line)[0] for line in lines if ";" not in line)]
+    is_recorded = sdk == recorded_origin(SDK)
+    origins = {name: recorded_origin(name) if is_recorded else _wheel_beside(sdk, name) for name in names}
     return [f"{name} @ {url}" for name, url in origins.items()] if all(origins.values()) else []
+
+
+def requirements_for_uv(sdk: str) -> list[str]:
+    """In a clone or a git URL, uv finds the router's parts itself. Wheels must each be named."""
+    root, _, subdirectory = sdk.partition("#subdirectory=")
+    if root.startswith("git+") and subdirectory == SDK_FOLDER:
+        return [f"{ROUTER} @ {root}"]
+    if sdk.startswith("file:") and _project_name(clone := _local_path(sdk) / "..") == ROUTER:
+        return [f"{ROUTER} @ {clone.resolve().as_uri()}"]
+    return requirements_for_pip(sdk)
 
 
 def given_origin(text: str) -> str:
     """Turn the value of `--sdk` into the SDK's URL."""
     if text.startswith("file:"):
-        text = url2pathname(urlsplit(text).path)
+        path = _local_path(text).resolve()
     elif "://" in text:
         return _remote_origin(text)
-    path = Path(text).expanduser().resolve()
+    else:
+        path = Path(os.path.expanduser(text)).resolve()  # noqa: PTH111 (pathlib's raises for an unknown user)
     if path.is_file() and path.match("channel_sdk-*.whl"):
         return path.as_uri()
     for folder in (path, path / SDK_FOLDER):
         if _project_name(folder) == SDK:
             return folder.as_uri()
-    raise UsageError(f"--sdk {text!r} is not a clone, its {SDK_FOLDER} folder or a wheel of {SDK}")
+    raise UsageError(
+        f"--sdk {text!r} is not a clone, its {SDK_FOLDER} folder, a wheel of {SDK}, "
+        "or a git URL such as https://HOST/PATH or ssh://git@HOST/PATH"
+    )
 
 
 def _remote_origin(text: str) -> str:
     if not re.fullmatch(r"[a-z+]+://[!-~]+", text):
         raise UsageError("--sdk is not a well-formed URL: percent-encode any space or unusual character")
-    if re.match(r"[^/]+//[^/@]*:[^/]*@", text):
-        raise UsageError("--sdk holds a password, which would be written into the package: leave it out")
+    # Over HTTP, a token often stands in the user's place.
+    if re.match(r"(git\+)?https?://[^/]*@|[^/]+//[^/@]*:[^/]*@", text):
+        raise UsageError("--sdk holds credentials, which would be written into the package: leave them out")
     if text.partition("#")[0].endswith(".whl"):
         return text
     url = text if text.startswith("git+") else f"git+{text}"
     return url if "subdirectory=" in url else f"{url.partition('#')[0]}#subdirectory={SDK_FOLDER}"
+
+
+def _wheel_beside(sdk: str, distribution: str) -> str | None:
+    """Find a wheel of the same version as the SDK's, in its folder."""
+    if not (sdk.startswith("file:") and sdk.endswith(".whl")):
+        return None
+    sdk_wheel = _local_path(sdk)
+    wheel = sdk_wheel.with_name(sdk_wheel.name.replace("channel_sdk", distribution.replace("-", "_"), 1))
+    return wheel.as_uri() if wheel.is_file() else None
+
+
+def _local_path(url: str) -> Path:
+    return Path(url2pathname(urlsplit(url).path))
 
 
 def _project_name(folder: Path) -> object:
