@@ -1,0 +1,116 @@
+"""The channel's hooks."""
+
+from contextlib import AsyncExitStack
+
+import httpx2
+
+from channel_router_qqbot._api import CALL_SECONDS, Api
+from channel_router_qqbot._budget import REPLIES, Budget
+from channel_router_qqbot._chats import Chat
+from channel_router_qqbot._config import Config
+from channel_router_qqbot._gateway import Gateway
+from channel_router_qqbot._media import Media
+from channel_router_qqbot._receiver import Receiver
+from channel_router_qqbot._sender import Send, Sender
+from channel_router_qqbot._text import unescape
+from channel_router_qqbot._webhook import Webhook
+from channel_sdk import (
+    Attachment,
+    ChannelMessage,
+    Emit,
+    FatalError,
+    Host,
+    InboundAttachment,
+    Json,
+    PermanentError,
+    ReplyLimits,
+    WebhookRequest,
+    WebhookResponse,
+    hookimpl,
+)
+
+
+class QqBot:
+    """All but receiving, which is the same for both transports."""
+
+    _api: Api
+    _media: Media
+    _sender: Sender
+    _me: Json
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._opened = AsyncExitStack()
+
+    @hookimpl
+    async def start(self) -> None:
+        client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
+        self._api = Api(self._config, self._host, client)
+        self._media = Media(self._config, self._api, client)
+        self._sender = Sender(self._api, self._host, self._config.active_messages)
+        try:
+            self._me = await self._api.call("GET", "/users/@me")
+        except PermanentError as error:
+            raise FatalError(f"{error}: check `api_url`") from None
+        if "id" not in self._me:
+            raise FatalError("the answer does not name the bot: check `api_url`")
+
+    @hookimpl
+    async def stop(self) -> None:
+        await self._opened.aclose()
+
+    @hookimpl
+    async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits:
+        chat = Chat.parse(chat_id)
+        if not (reply_to and reply_to.id):
+            return ReplyLimits(max_pieces=REPLIES[chat.kind])
+        # With no reply left, one active message may still carry it all, as a file.
+        return ReplyLimits(max_pieces=max(1, await Budget(self._host.storage, chat, reply_to.id).left()))
+
+    @hookimpl
+    async def send_message(
+        self, chat_id: str, text: str, reply_to: ChannelMessage | None, idempotency_key: str
+    ) -> str | None:
+        return await self._sender.text(_send(chat_id, reply_to, idempotency_key), unescape(text))
+
+    @hookimpl
+    async def send_attachment(
+        self, chat_id: str, attachment: Attachment, reply_to: ChannelMessage | None, idempotency_key: str
+    ) -> str | None:
+        send = _send(chat_id, reply_to, idempotency_key)
+        if not send.chat.is_in_guild:
+            return await self._sender.uploaded(send, await self._media.upload(send.chat, attachment))
+        if not attachment.media_type.startswith("image/"):
+            raise PermanentError(f"a QQ guild takes only images, and this file is {attachment.media_type}")
+        return await self._sender.guild_image(send, attachment)
+
+    @hookimpl
+    async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
+        chat = Chat.parse(chat_id)
+        if self._config.typing and chat.kind == "dm" and reply_to.id:
+            await self._sender.typing(chat, reply_to.id)
+
+    @hookimpl
+    async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
+        return await self._media.download(attachment.ref, max_bytes)
+
+
+class GatewayBot(QqBot):
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        await Gateway(self._config, self._host, self._api, Receiver(self._host, self._me, emit)).run()
+
+
+class WebhookBot(QqBot):
+    def __init__(self, config: Config, host: Host) -> None:
+        super().__init__(config, host)
+        self._webhook = Webhook(config.app_secret, host)
+
+    @hookimpl
+    async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
+        return await self._webhook.answer(request, Receiver(self._host, self._me, emit))
+
+
+def _send(chat_id: str, reply_to: ChannelMessage | None, key: str) -> Send:
+    return Send(Chat.parse(chat_id), reply_to.id if reply_to else None, key)
