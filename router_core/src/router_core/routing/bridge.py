@@ -1,6 +1,7 @@
 """Step 8: one run of the agent, from its turn to the sends of its reply."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 import anyio
 import attrs
@@ -55,7 +56,6 @@ async def run_turn(desk: Desk, pending: PendingTurn, stop: anyio.CancelScope) ->
 
 async def _ask(agent: Agent, desk: Desk, pending: PendingTurn, address: Address, draft: Draft) -> str | None:
     attention = Attention(agent)
-    turn = RunningTurn(pending, desk, address, draft, attention)
     typing = anyio.CancelScope()
     try:
         await attention.claim()
@@ -63,10 +63,10 @@ async def _ask(agent: Agent, desk: Desk, pending: PendingTurn, address: Address,
         await desk.place.journal.commit(update=[pending.job()])
         if desk.place.connection.can("send_typing"):
             desk.place.tasks.start_soon(_keep_typing, desk, address, attention, typing)
-        with attention.time_limit:
+        # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
+        with attention.time_limit, closing(RunningTurn(pending, desk, address, draft, attention)) as turn:
             text = await agent.instance.call("respond", {"turn": turn})
     finally:
-        turn.close()
         attention.end()
         typing.cancel()
         draft.close()

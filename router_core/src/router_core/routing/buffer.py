@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 from channel_sdk import ChannelMessage
 
@@ -22,6 +23,9 @@ class Buffers:
         self._buffers: OrderedDict[_Key, Context] = OrderedDict()
         self._characters = 0
         self._senders: Counter[str] = Counter()
+        # By identity, and only while a turn has them: what was taken, and what may not be put back.
+        self._taken: WeakValueDictionary[int, ChannelMessage] = WeakValueDictionary()
+        self._cleared: WeakValueDictionary[int, ChannelMessage] = WeakValueDictionary()
 
     def peek(self, message: ChannelMessage) -> Context:
         return self._buffers.get(_key(message), ())
@@ -33,11 +37,13 @@ class Buffers:
     def take(self, message: ChannelMessage) -> Context:
         taken = self._buffers.pop(_key(message), ())
         self._count(taken, -1)
+        for earlier in taken:
+            self._taken[id(earlier)] = earlier
         return taken
 
     def put_back(self, context: Sequence[ChannelMessage]) -> None:
         """Return a failed turn's context to its place, before whatever has been said since."""
-        if context:
+        if context := [message for message in context if id(message) not in self._cleared]:
             self._count(context, 1)
             self._keep(_key(context[0]), (*context, *self.peek(context[0])))
 
@@ -53,7 +59,12 @@ class Buffers:
         """Spares a search of every buffer for each message of a blocked sender."""
         return sender_id in self._senders
 
+    def clear_one(self, message: ChannelMessage) -> None:
+        self.take(message)
+        self._cleared.update({n: taken for n, taken in self._taken.items() if _key(taken) == _key(message)})
+
     def clear(self) -> None:
+        self._cleared.update(self._taken)
         self._buffers.clear()
         self._senders.clear()
         self._characters = 0

@@ -50,7 +50,7 @@ class Commands:
         match command.name:
             case "new":
                 await self._sessions.renew(message, trace)
-                self._buffers.take(message)
+                self._buffers.clear_one(message)
                 return notices.NEW_SESSION
             case "stop":
                 return self._stop(message, role)

@@ -19,8 +19,8 @@ def _texts(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _filled(_: object, field: "attrs.Attribute[Any]", value: str | Sequence[str]) -> None:
-    for text in [value] if isinstance(value, str) else value:
+def _filled(_: object, field: "attrs.Attribute[Any]", values: Sequence[str]) -> None:
+    for text in values:
         if not isinstance(text, str) or not text.strip():
             raise ValueError(f"{field.name} takes only text that is not empty")
 
@@ -32,8 +32,8 @@ class TriggerConfig:
     mode: Mode = attrs.field(default="all")
     allow_from: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
     allow_chats: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
-    ignore_bot: bool = True
-    mention_name: str = attrs.field(default="Clawia", validator=_filled)
+    ignore_bot: bool = attrs.field(default=True, validator=attrs.validators.instance_of(bool))
+    mention_name: str = attrs.field(default="Clawia")
     keywords: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
 
     @mode.validator
@@ -42,6 +42,10 @@ class TriggerConfig:
             raise ValueError(f"{mode!r} is not a mode{nearest_name(mode, get_args(Mode))}")
         if mode == "keyword" and not self.keywords:
             raise ValueError("mode 'keyword' needs at least one entry in keywords")
+
+    @mention_name.validator
+    def _check_name(self, field: "attrs.Attribute[Any]", name: str) -> None:
+        _filled(self, field, [name.removeprefix("@") if isinstance(name, str) else name])
 
     @property
     def is_open(self) -> bool:
