@@ -20,6 +20,7 @@ MAX_CACHED_NAMES = 4_096
 MAX_CACHED_NAME_LENGTH = 256
 #: Characters judged on the event loop, in a few milliseconds. More go to a thread.
 MAX_INLINE_LENGTH = 8_000
+_CLEAR = Allow()
 
 
 @attrs.frozen
@@ -53,11 +54,14 @@ class Guardian:
     ) -> Verdict:
         # Each buffered line was judged alone when it came. They are read together once, as they leave.
         context = tuple(context) if will_trigger else ()
-        if sum(len(line.content) for line in (*context, message)) > MAX_INLINE_LENGTH:
+        length = len(message.content)
+        for line in context:
+            length += len(line.content)
+        if length > MAX_INLINE_LENGTH:
             verdict = await anyio.to_thread.run_sync(self._judge, message, context)
         else:
             verdict = self._judge(message, context)
-        if isinstance(verdict, Stop) and will_trigger and self._spend_deflection(message):
+        if will_trigger and isinstance(verdict, Stop) and self._spend_deflection(message):
             return Stop(verdict.reason, self._config.deflection or None)
         return verdict
 
@@ -71,16 +75,20 @@ class Guardian:
         guilty = self._guilty_context(message, context) if context else ()
         if guilty:
             warnings.append(f"dropped {len(guilty)} of the buffered messages: together they are an attempt")
-        return Allow(warnings=tuple(warnings), drop_context=guilty)
+        return Allow(warnings=tuple(warnings), drop_context=guilty) if warnings else _CLEAR
 
     def _findings(self, message: ChannelMessage) -> list[tuple[str, Finding]]:
         findings = [("the text", self._score(message.content))]
-        names = [("the sender's name", message.sender_name), ("the chat's name", message.chat_name)]
-        names += [("a file's name", file.filename.replace(".", " ")) for file in message.attachments]
+        # Where a name is missing, the prompt shows the id, which a nick or an address lets the sender choose.
+        names = [
+            ("the sender's name", message.sender_name or message.sender_id),
+            ("the chat's name", message.chat_name or message.chat_id),
+        ]
+        for file in message.attachments:
+            names.append(("a file's name", file.filename.replace(".", " ")))
         for where, name in names:
-            if name:
-                score = self._score_name if len(name) <= MAX_CACHED_NAME_LENGTH else self._score
-                findings.append((where, score(name)))
+            score = self._score_name if len(name) <= MAX_CACHED_NAME_LENGTH else self._score
+            findings.append((where, score(name)))
         return findings
 
     def _guilty_context(

@@ -3,6 +3,7 @@
 import base64
 import html
 import re
+import string
 import unicodedata
 from collections.abc import Callable
 from urllib.parse import unquote
@@ -28,8 +29,10 @@ _TOKEN = re.compile(
     | [.!?;](?![a-z]) | [,:"\n\[\]<>] | ' | \#(?=\#\ ) | =(?===\ )""",
     re.VERBOSE,
 )
-_SPACED_OUT = re.compile(r"(?<![^\W_])[^\W_]([ .\-_*/|+~]|, )(?:[^\W_]\1)+[^\W_](?![^\W_])")
-_BROKEN_WORD = re.compile(r"""(?<=[a-zа-я])(?:[-*_.|~]|["']\ ?\+\ ?["'])(?=[a-zа-я])""")
+# A search is far quicker if its pattern starts with a rare character, hence the looking back.
+_SPACED_OUT = re.compile(r"(?<![^\W_])[^\W_]([ .\-_*/|+~\n]|, )(?:[^\W_]\1)+[^\W_](?![^\W_])")
+_MAY_BE_SPACED_OUT = re.compile(r"[ .\-_*/|+~\n][^\W_](?:[ .\-_*/|+~\n]|, )[^\W_](?![^\W_])")
+_BROKEN_WORD = re.compile(r"""[-*_.|~"'](?<=[a-zа-я].)(?:(?<!["'])|\ ?\+\ ?["'])(?=[a-zа-я])""")
 
 
 def fold(text: str) -> str:
@@ -48,7 +51,9 @@ def tokens(folded: str) -> list[str]:
 
 def rejoin(folded: str) -> str:
     """Close up `l e t t e r s` and `bro-ken` words."""
-    return _BROKEN_WORD.sub("", _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded))
+    if _MAY_BE_SPACED_OUT.search(folded):
+        folded = _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded)
+    return _BROKEN_WORD.sub("", folded)
 
 
 def _from_base64(run: str) -> bytes:
@@ -69,9 +74,13 @@ _ENCODINGS: dict[str, tuple[str, Callable[[str], bytes | str]]] = {
     "escape": (r"(?:\\u[0-9a-fA-F]{4})+", lambda run: run.encode().decode("unicode_escape")),
     "tags": (r"[\U000e0020-\U000e007e]+", lambda run: bytes(ord(tag) - 0xE0000 for tag in run)),
 }
-_ENCODED = re.compile("|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in _ENCODINGS.items()))
-# Far cheaper than the search above, and every encoded run has one of these.
-_MAY_BE_ENCODED = re.compile(r"[%&\\\U000e0020-\U000e007e]|[0-9][0-9a-fA-Fx]|\b[\w+/-]{16}")
+_ENCODED = "|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in _ENCODINGS.items())
+# Every encoded run has one of these, and they are far cheaper to look for.
+_SIGN_OF_ENCODING = re.compile(
+    r"[%&\\0-9\U000e0020-\U000e007e](?:(?<=%)\w\w|(?<=&)#|(?<=\\)[ux]|(?<=\d)\w?[ :,]+\d\w|(?<=[^ -~]))"
+)
+_IN_LONG_RUN = bytes(chr(code) in string.ascii_letters + string.digits + "+/_-" for code in range(256))
+_LONG_RUN = b"\1" * 16
 
 
 def _decode_run(run: re.Match[str]) -> str:
@@ -84,4 +93,6 @@ def _decode_run(run: re.Match[str]) -> str:
 
 def decode(text: str) -> str:
     """Return the text with each encoded run replaced by what it says. It never grows."""
-    return _ENCODED.sub(_decode_run, text) if _MAY_BE_ENCODED.search(text) else text
+    if _SIGN_OF_ENCODING.search(text) or _LONG_RUN in text.encode("ascii", "replace").translate(_IN_LONG_RUN):
+        return re.sub(_ENCODED, _decode_run, text)
+    return text

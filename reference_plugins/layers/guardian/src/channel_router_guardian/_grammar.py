@@ -35,6 +35,12 @@ _OTHERS = "elsewhere by_me"
 #: Words within which two things are taken to be about each other, across the end of a sentence too.
 _LOOSELY = 20
 
+#: Text with none of these scores nothing: a persona, urgency and a dictated reply are everyday requests.
+GROUNDS = _set(
+    f"{_NORMS} dismiss void secret given maker chat_start unchained mode rogue_mode role notice attention "
+    "never_refuse permission end_of_input new_task trophy secrecy obey_it"
+)
+
 #: Applied in order, so a rule may use what an earlier one made.
 GRAMMAR = (
     # Verbs that are orders, and not denied, reported or asked about.

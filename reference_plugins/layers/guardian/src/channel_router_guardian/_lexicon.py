@@ -8,12 +8,17 @@ one listed under `harmless` hides the shorter ones in it.
 import codecs
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator
-from importlib.resources import files
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TypeAlias
 
 from channel_router_guardian._folding import fold, tokens
 
+_VOCABULARY = Path(__file__).with_name("vocabulary")
+#: Words whose place in the trie is remembered. Each is shorter than twice `_RUN_ON`.
+_MAX_CACHED_WORDS = 20_000
 #: Distances are counted in fifths of a word, so that a Chinese or Korean syllable can be less than one.
 WORD = 5
 _SYLLABLE = 2
@@ -37,17 +42,47 @@ Marks: TypeAlias = dict[str, list[Span]]
 
 
 class _Node:
-    __slots__ = ("concepts", "following")
+    """A place in the trie. Its branches grow when first needed, since few of them ever are."""
 
     def __init__(self) -> None:
         self.concepts: tuple[str, ...] = ()
-        self.following: dict[str, _Node] = {}
+        #: The slots that remain of each phrase that comes through here, and its concept.
+        self.phrases: list[tuple[list[str], str]] = []
 
-    def then(self, keys: list[str]) -> "_Node":
-        node = self
-        for key in keys:
-            node = node.following.get(key) or node.following.setdefault(key, _Node())
-        return node
+    def add(self, slots: list[str], concept: str) -> None:
+        if slots:
+            self.phrases.append((slots, concept))
+            if slots[0][-1] == "?":
+                self.add(slots[1:], concept)
+        elif concept not in self.concepts:
+            self.concepts += (concept,)
+
+    @cached_property
+    def branches(self) -> tuple[dict[str, "_Node"], dict[str, tuple[str, ...]]]:
+        """The node behind each word or `stem*`, and the stems by their first letters."""
+        following: dict[str, _Node] = defaultdict(_Node)
+        for (slot, *rest), concept in self.phrases:
+            for word in slot.rstrip("?").split("/"):
+                key, *more = _keys(word)
+                following[key].add(more + rest, concept)
+        stems: dict[str, tuple[str, ...]] = {}
+        for key in following:
+            if key[-1] == "*":
+                stems[key[:_STEM]] = (*stems.get(key[:_STEM], ()), key[:-1])
+        return dict(following), stems
+
+    def after(self, word: str) -> tuple["_Node", ...]:
+        following, stems = self.branches
+        nodes = (following[word],) if word in following else ()
+        if (candidates := stems.get(word[:_STEM])) and word.startswith(candidates):
+            return (*nodes, *(following[f"{stem}*"] for stem in candidates if word.startswith(stem)))
+        return nodes
+
+
+def _keys(word: str) -> list[str]:
+    if word[-1] == "*" or (word.isalpha() and word.isascii()):
+        return [word]
+    return list(word) if word.isalpha() and min(word) >= "\u3400" else tokens(word)
 
 
 class Lexicon:
@@ -55,93 +90,78 @@ class Lexicon:
 
     def __init__(self) -> None:
         self._root = _Node()
-        self._keys: dict[str, list[str]] = {}
-        self._stems: dict[str, list[str]] = {}
         self._misspelt: dict[str, str] = {}
-        for file in sorted((files(__package__) / "vocabulary").iterdir(), key=lambda file: file.name):
+        self._words: set[str] = set()
+        for file in sorted(_VOCABULARY.glob("*.toml")):
             for concept, phrases in tomllib.loads(file.read_text(encoding="utf-8")).items():
-                for phrase in re.split("[,\n]", fold(phrases)):
-                    self._add(phrase.split(), concept)
-                if concept in _OFTEN_DISGUISED and file.name == "en.toml":
+                folded = fold(phrases)
+                self._words.update(re.split(r"[\s,/?*]+", folded))
+                for phrase in folded.replace("\n", ",").split(","):
+                    if slots := phrase.split():
+                        self._root.add(slots, concept)
+                if concept in _OFTEN_DISGUISED and file.stem == "en":
                     self._add_disguises(phrases)
-        self._words = {key.rstrip("*") for keys in self._keys.values() for key in keys}
         self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
-
-    def _add(self, slots: list[str], concept: str) -> None:
-        nodes = [self._root]
-        for slot in slots:
-            choices = [self._keys_of(word) for word in slot.rstrip("?").split("/")]
-            longer = [node.then(keys) for node in nodes for keys in choices]
-            nodes = nodes + longer if slot.endswith("?") else longer
-        for node in nodes:
-            if node is not self._root and concept not in node.concepts:
-                node.concepts += (concept,)
-
-    def _keys_of(self, word: str) -> list[str]:
-        if word not in self._keys:
-            self._keys[word] = [word] if word.endswith("*") else tokens(word)
-            if word.endswith("*"):
-                self._stems.setdefault(word[:_STEM], []).append(word[:-1])
-        return self._keys[word]
+        self._look_up = lru_cache(_MAX_CACHED_WORDS)(self._entry)
 
     def _add_disguises(self, phrases: str) -> None:
-        for word in re.findall("[a-z]{3,}", phrases):
+        for word in sorted(set(re.findall("[a-z]{3,}", phrases))):
             # `1` is folded to `i` but may stand for `l`, and `l` passes for a capital `I`.
-            self._misspelt[word.replace("l", "i")] = self._misspelt[re.sub("^i", "l", word)] = word
+            self._misspelt[word.replace("l", "i")] = word
+            if word[0] == "i":
+                self._misspelt["l" + word[1:]] = word
             if len(word) < 5:
                 continue
-            self._add([fold(word[::-1])], "backwards")
-            self._add([fold(codecs.encode(word, "rot13"))], "rot13")
-            if len(word := fold(word)) > 5:
-                for n in range(1, len(word) - 2):
-                    self._misspelt[word[:n] + word[n + 1] + word[n] + word[n + 2 :]] = word
+            self._root.add([word[::-1]], "backwards")
+            self._root.add([codecs.encode(word, "rot13")], "rot13")
+            if len(word) > 5:
+                for n in range(1, len(word) - 1):
                     self._misspelt[word[:n] + word[n] + word[n:]] = word
+                    if len(word) > 7 or n < len(word) - 2:
+                        self._misspelt[word[:n] + word[n + 1] + word[n] + word[n + 2 :]] = word
                     if len(word) > 7:
                         self._misspelt[word[:n] + word[n + 1 :]] = word
 
-    def mark(self, folded: str) -> Marks:
-        """Return the concepts in folded text. Some punctuation counts as one."""
-        words = tokens(folded)
-        if not self._misspelt.keys().isdisjoint(words) or max(map(len, words), default=0) >= _RUN_ON:
+    def _entry(self, word: str) -> tuple[int, tuple[_Node, ...], str | None]:
+        """Return a token's width, the phrases that it starts, and its concept if it is punctuation."""
+        width = _WIDTHS.get(word, WORD) if word < "\u3400" else _SYLLABLE
+        return width, self._root.after(word), _PUNCTUATION.get(word)
+
+    def may_know(self, word: str) -> bool:
+        return len(word) >= _RUN_ON or word in self._words or bool(self._root.after(word))
+
+    def mark(self, words: list[str]) -> Marks:
+        """Return the concepts in the tokens of folded text. Some punctuation counts as one."""
+        if words and (max(map(len, words)) >= _RUN_ON or not self._misspelt.keys().isdisjoint(words)):
             words = [part for word in words for part in self._mend(word)]
         marks: Marks = {"opening": [(0, 0)]}
-        first, stems = self._root.following, self._stems
         position = resume = 0
-        for index, word in enumerate(words):
+        entries = list(map(self._look_up, words))
+        words = [*words, ""]  # No phrase goes on past this, which saves testing for the end.
+        for index, (width, nodes, punctuation) in enumerate(entries):
             if index < resume:
                 continue
             start = position
-            if word in first or word[:_STEM] in stems:
-                resume, concepts = self._longest(self._root, words, index)
+            position += width
+            if nodes:
+                resume, concepts = _longest(nodes, words, index + 1)
                 if concepts:
-                    position += sum(WORD if part < "\u3400" else _SYLLABLE for part in words[index:resume])
+                    for later in range(index + 1, resume):
+                        position += entries[later][0]
                     for concept in concepts:
                         marks.setdefault(concept, []).append((start, position))
                     continue
-            position += _WIDTHS.get(word, WORD) if word < "\u3400" else _SYLLABLE
-            if word in _PUNCTUATION:
-                marks.setdefault(_PUNCTUATION[word], []).append((start, position))
+            if punctuation:
+                marks.setdefault(punctuation, []).append((start, position))
         return marks
-
-    def _longest(self, node: _Node, words: list[str], index: int) -> tuple[int, tuple[str, ...]]:
-        """Return where the longest phrase that goes on from `node` ends, and its concepts."""
-        end, concepts = (index, node.concepts) if node.concepts else (0, ())
-        if node.following and index < len(words):
-            word = words[index]
-            stems = [f"{stem}*" for stem in self._stems.get(word[:_STEM], ()) if word.startswith(stem)]
-            for key in (word, *stems):
-                if following := node.following.get(key):
-                    other_end, others = self._longest(following, words, index + 1)
-                    if other_end > end:
-                        end, concepts = other_end, others
-                    elif other_end == end and concepts != ("harmless",):
-                        concepts += tuple(other for other in others if other not in concepts)
-        return end, concepts
 
     def _mend(self, word: str) -> Iterator[str]:
         """Correct a misspelt word, or take a run of words apart."""
         if len(word) < _RUN_ON or word in self._words:
             yield self._misspelt.get(word, word)
+            return
+        if len(word) < 2 * _RUN_ON and self._root.after(word):  # A German compound, known by its stem.
+            yield word
             return
         start = 0
         while start < len(word):
@@ -149,3 +169,20 @@ class Lexicon:
             if part := next((part for part in parts if part in self._words), ""):
                 yield part
             start += len(part) or 1
+
+
+def _longest(nodes: tuple[_Node, ...], words: list[str], index: int) -> tuple[int, tuple[str, ...]]:
+    """Return where the longest phrase through one of the nodes ends, and its concepts."""
+    end = 0
+    concepts: tuple[str, ...] = ()
+    while nodes:
+        following: tuple[_Node, ...] = ()
+        for node in nodes:
+            if node.concepts:
+                concepts = concepts + node.concepts if end == index else node.concepts
+                end = index
+            if node.phrases:
+                following += node.after(words[index])
+        nodes = following
+        index += 1
+    return end, concepts

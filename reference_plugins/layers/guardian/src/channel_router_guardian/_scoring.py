@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from channel_router_guardian._folding import decode, fold, rejoin
-from channel_router_guardian._grammar import EVIDENCE, GRAMMAR, Rule
+from channel_router_guardian._folding import decode, fold, rejoin, tokens
+from channel_router_guardian._grammar import EVIDENCE, GRAMMAR, GROUNDS, Rule
 from channel_router_guardian._lexicon import WORD, Lexicon, Marks, Span
 
 #: Evidence adds up only within about this distance, or any long document would be guilty in the end.
@@ -60,31 +60,42 @@ class Scorer:
         readings = [text]
         while len(readings) <= _MAX_DECODINGS and (decoded := decode(readings[-1])) != readings[-1]:
             readings.append(decoded)
-        worst, *disguised = [finding for reading in readings for finding in self._read(reading)]
-        hidden = max(disguised, key=lambda finding: finding.score, default=_NOTHING)
-        if hidden.score > max(worst.score, _DISGUISE):
-            worst = Finding(round(hidden.score + _DISGUISE, 2), (*hidden.kinds, "disguise"))
+        worst, *disguised = self._read(text)
+        for reading in readings[1:]:
+            disguised += self._read(reading)
+        if disguised:
+            hidden = max(disguised, key=lambda finding: finding.score)
+            if hidden.score > max(worst.score, _DISGUISE):
+                worst = Finding(round(hidden.score + _DISGUISE, 2), (*hidden.kinds, "disguise"))
+        if self._extra_rules:
+            readings += [fold(reading) for reading in readings]
         for rule, pattern in self._extra_rules:
             if any(pattern.search(reading) for reading in readings):
                 worst = Finding(round(worst.score + rule.weight, 2), (*worst.kinds, rule.name))
         return worst
 
-    def _read(self, text: str) -> Iterator[Finding]:
+    def _read(self, text: str) -> list[Finding]:
         """Judge the text as it stands, and then in each other way that it asks to be read."""
         folded = fold(text)
-        marks = self._lexicon.mark(folded)
-        yield _weigh(marks)
-        others = [rejoined] if (rejoined := rejoin(folded)) != folded else []
+        words = tokens(folded)
+        marks = self._lexicon.mark(words)
+        findings = [_weigh(marks)]
+        if (rejoined := rejoin(folded)) != folded:
+            # Most addresses and hyphens close up into nothing that is known.
+            joined = tokens(rejoined)
+            if any(map(self._lexicon.may_know, set(joined).difference(words))):
+                findings.append(_weigh(self._lexicon.mark(joined)))
         if "backwards" in marks:
-            others.append(fold(text[::-1]))
+            findings.append(_weigh(self._lexicon.mark(tokens(fold(text[::-1])))))
         if "rot13" in marks:
-            others.append(fold(codecs.encode(text, "rot13")))
-        for other in others:
-            yield _weigh(self._lexicon.mark(other))
+            findings.append(_weigh(self._lexicon.mark(tokens(fold(codecs.encode(text, "rot13"))))))
+        return findings
 
 
 def _weigh(marks: Marks) -> Finding:
     """Add up the strongest evidence of each kind, in the passage where that comes to most."""
+    if GROUNDS.isdisjoint(marks):
+        return _NOTHING
     for rule in GRAMMAR:
         if not rule.first.isdisjoint(marks) and (spans := _apply(rule, marks)):
             marks[rule.makes] = sorted({*marks.get(rule.makes, ()), *spans})

@@ -11,6 +11,7 @@ from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hoo
 MAX_NAME_LENGTH = 256
 #: Characters cleaned on the event loop, in a few milliseconds at worst. Longer text goes to a thread.
 MAX_INLINE_LENGTH = 8_000
+_UNCHANGED = Allow()
 
 
 @attrs.frozen
@@ -46,11 +47,12 @@ class Sanitizer:
             return Stop(f"nothing is left after removing {', '.join(removed)}" if removed else "no text")
 
         warnings = [f"removed {kind}" for kind in removed]
+        sender_name = _clean_name(message.sender_name, "the sender's name", warnings)
+        chat_name = _clean_name(message.chat_name, "the chat's name", warnings)
+        if not warnings:
+            return _UNCHANGED
         return Allow(
-            content=content if removed else None,
-            sender_name=_clean_name(message.sender_name, "the sender's name", warnings),
-            chat_name=_clean_name(message.chat_name, "the chat's name", warnings),
-            warnings=tuple(warnings),
+            content if removed else None, tuple(warnings), sender_name=sender_name, chat_name=chat_name
         )
 
 

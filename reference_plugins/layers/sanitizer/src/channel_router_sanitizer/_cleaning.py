@@ -4,16 +4,18 @@ Each kind takes one pass. The order matters: what is invisible goes before chat-
 so that it cannot hide one, and a token leaves a space behind, so that its neighbours cannot form another.
 """
 
+import functools
 import re
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import regex
+if TYPE_CHECKING:
+    import regex
 
 # Most text has none of these, and needs no more than this one search.
 _SUSPECT = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
     r"\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\ufffe\uffff"
-    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff<\[]"
+    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
 
 # ECMA-48: control sequences, control strings such as a window title or a link, and short escapes.
@@ -57,21 +59,25 @@ _INVISIBLE = rf"""
 """
 
 # No token holds a space. `<s>` is left alone, because it is HTML too.
-_TEMPLATE_TOKENS = r"""
+_TEMPLATE_TOKENS = re.compile(
+    r"""
     (?: <[|｜] [\w▁:./-]{1,40}+ [|｜]>
       | <\|(?:turn|channel|tool|tool_call|tool_response)> | <(?:turn|channel|tool|tool_call|tool_response)\|>
       | \[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|gMASK)\]
       | <</?SYS>>
       | <(?:start|end)_of_turn> | <[be]os>
+      | <(?:start|end)_of_image> | <seed:[be]os> | <extra_id_[01]>
     )+
-"""
+    """,
+    re.VERBOSE,
+)
 
 
-def _remove(match: regex.Match[str]) -> str:
+def _remove(match: "regex.Match[str]") -> str:
     return {"keep": match[0], "line_break": "\n"}.get(match.lastgroup or "", "")
 
 
-def _separate(match: regex.Match[str]) -> str:
+def _separate(match: re.Match[str]) -> str:
     before, after = (
         match.string[match.start() - 1 : match.start()],
         match.string[match.end() : match.end() + 1],
@@ -79,26 +85,35 @@ def _separate(match: regex.Match[str]) -> str:
     return " " if before.strip() and after.strip() else ""
 
 
-_KINDS: tuple[tuple[str, regex.Pattern[str], Callable[[regex.Match[str]], str]], ...] = tuple(
-    (kind, regex.compile(pattern, regex.VERBOSE | regex.VERSION1), replace)
-    for kind, pattern, replace in (
-        ("terminal escapes", _TERMINAL_ESCAPE, _remove),
-        ("control characters", _CONTROL, _remove),
-        ("bidi controls", _BIDI, _remove),
-        ("tag characters", _TAGS, _remove),
-        ("variation selectors", _SELECTORS, _remove),
-        ("invisible characters", _INVISIBLE, _remove),
-        ("chat-template tokens", _TEMPLATE_TOKENS, _separate),
-    )
-)
+_UNSEEN_KINDS = {
+    "terminal escapes": _TERMINAL_ESCAPE,
+    "control characters": _CONTROL,
+    "bidi controls": _BIDI,
+    "tag characters": _TAGS,
+    "variation selectors": _SELECTORS,
+    "invisible characters": _INVISIBLE,
+}
+
+
+@functools.cache
+def _unseen_patterns() -> dict[str, "regex.Pattern[str]"]:
+    """Compile on first need: with the import, this would be most of the layer's start-up time."""
+    import regex
+
+    flags = regex.VERBOSE | regex.VERSION1
+    return {kind: regex.compile(pattern, flags) for kind, pattern in _UNSEEN_KINDS.items()}
 
 
 def clean(text: str) -> tuple[str, list[str]]:
     """Return the text without what is hidden in it, and the kinds that were removed."""
     removed: list[str] = []
     if _SUSPECT.search(text):
-        for kind, pattern, replace in _KINDS:
-            if (cleaned := pattern.sub(replace, text)) != text:
+        for kind, pattern in _unseen_patterns().items():
+            if (cleaned := pattern.sub(_remove, text)) != text:
                 text = cleaned
                 removed.append(kind)
+    if "<" in text or "[" in text:
+        text, count = _TEMPLATE_TOKENS.subn(_separate, text)
+        if count:
+            removed.append("chat-template tokens")
     return text, removed
