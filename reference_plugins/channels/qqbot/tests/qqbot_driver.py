@@ -1,0 +1,146 @@
+"""The people on the fake QQ, heard over its WebSocket or by webhook."""
+
+import html
+import json
+import time
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta, timezone
+from itertools import cycle, islice
+from types import MappingProxyType
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from fake_qqbot import (
+    APP_ID,
+    BOT,
+    CHANNEL,
+    DM,
+    DM_GUILD,
+    GROUP,
+    GUILD,
+    GUILD_DM,
+    GUILD_USER,
+    IN_GROUP,
+    IN_GUILD,
+    MEMBER,
+    PING,
+    SECRET,
+    USER,
+    FakeQq,
+)
+
+from channel_sdk import Attachment, WebhookRequest
+from channel_sdk.testing import Driver, Said, Seen, WebhookDriver, eventually
+
+#: For each chat: its event, the sender's field and id, and the fields that name the chat.
+SHAPES = {
+    DM: ("C2C_MESSAGE_CREATE", "user_openid", USER, {}),
+    IN_GROUP: ("GROUP_AT_MESSAGE_CREATE", "member_openid", MEMBER, {"group_openid": GROUP}),
+    IN_GUILD: ("AT_MESSAGE_CREATE", "id", GUILD_USER, {"guild_id": GUILD, "channel_id": CHANNEL}),
+    GUILD_DM: ("DIRECT_MESSAGE_CREATE", "id", GUILD_USER, {"guild_id": DM_GUILD, "channel_id": "100011"}),
+}
+LACKS = {
+    "threads": "QQ has none",
+    "idle_talk": "unless a group allows more, a bot hears only its mentions",
+    "own_messages": "a bot cannot mention itself",
+}
+
+
+def key_of(secret):
+    return Ed25519PrivateKey.from_private_bytes(bytes(islice(cycle(secret.encode()), 32)))
+
+
+def signed(body, secret=SECRET):
+    now = str(int(time.time()))
+    signature = key_of(secret).sign(now.encode() + body).hex()
+    return WebhookRequest("POST", {"x-signature-ed25519": signature, "x-signature-timestamp": now}, body)
+
+
+class QqDriver(Driver):
+    lacks = MappingProxyType(LACKS | {"webhooks": "events come over a WebSocket"})
+    wrong_credentials = MappingProxyType({"app_secret": "revokedQqSecret7Zp3Vd8Ks1"})
+    missing_chat_id = "group:" + "0" * 32
+    mass_mention = '@everyone <qqbot-at-everyone /> <@!1234> <qqbot-at-user id="1234" /> &lt;@1234&gt;'
+    chats = MappingProxyType({"dm": DM, "group": IN_GROUP})
+
+    def __init__(self, fake):
+        self.fake = fake
+
+    @property
+    def settings(self):
+        urls = {"api_url": self.fake.url, "token_url": f"{self.fake.url}/app/getAppAccessToken"}
+        return {"app_id": APP_ID, "app_secret": SECRET, "typing": True, "file_domains": [], **urls}
+
+    async def wait_until_listening(self):
+        await eventually(lambda: self.fake.gateway.is_listening, "a session")
+
+    def message(self, chat, content, is_bot=False, **fields):
+        """Return the data of an event that the fake takes replies to."""
+        _, sender_field, sender, where = SHAPES[chat]
+        return {
+            "id": self.fake.hear(chat),
+            "author": {sender_field: sender, "username": "Mara", "bot": is_bot},
+            "content": content,
+            "timestamp": datetime.now(timezone(timedelta(hours=8))).isoformat(timespec="seconds"),
+            **where,
+            **fields,
+        }
+
+    async def push(self, event, data):
+        await self.fake.gateway.dispatch(event, data)
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        chat, fields = self.chats[place], {"attachments": [self.fake.host(file)]} if file else {}
+        assert mention or place == "dm", "the bot would not hear it"
+        if chat in (IN_GUILD, GUILD_DM):
+            text = html.escape(text, quote=False)
+        if chat == IN_GUILD:
+            text, fields["mentions"] = f"<@!{BOT['id']}> {text}", [BOT]
+        data = self.message(chat, f" {text}" if chat == IN_GROUP else text, speaker == "bot", **fields)
+        event, _, sender, _ = SHAPES[chat]
+        await self.push(event, data)
+        return Said(chat, sender, data["id"])
+
+    async def seen(self, chat_id):
+        return [
+            Seen(
+                sent.text,
+                files=[sent.file] if sent.file else [],
+                pings=PING.findall(sent.body.get("content", "")),
+            )
+            for sent in self.fake.sent
+            if sent.chat == chat_id
+        ]
+
+    async def throttle(self, seconds):
+        self.fake.refusals["send"].append((400, {"code": 22009, "message": "msg limit exceed"}))
+
+    async def drop_link(self):
+        await self.fake.drop_links()
+
+
+class GuildDriver(QqDriver):
+    chats = MappingProxyType({"dm": GUILD_DM, "group": IN_GUILD})
+    missing_chat_id = "guild:404"
+    sample_file = Attachment("sample.png", "image/png", b"\x89PNG\r\n" + bytes(range(256)))
+
+
+class QqWebhookDriver(WebhookDriver, QqDriver):
+    lacks = MappingProxyType(LACKS | {"batches": "a request holds one event"})
+    signature_header = "x-signature-ed25519"
+
+    @property
+    def settings(self):
+        return super().settings | {"transport": "webhook"}
+
+    async def push(self, event, data):
+        payload = {"op": 0, "id": f"{event}:1", "t": event, "d": data}
+        return await self.deliver(signed(json.dumps(payload, ensure_ascii=False).encode()))
+
+    def sign_wrongly(self, request):
+        return signed(request.body, "another bot's secret")
+
+
+@asynccontextmanager
+async def open_driver(kind=QqDriver):
+    async with FakeQq() as fake:
+        yield kind(fake)
