@@ -15,6 +15,7 @@ from figures import Report
 from peers.race import TEXT, resident_mib
 
 HERE = Path(__file__).parent
+COMMAND = Path(sys.executable).with_name("channel-router")
 PEERS = {
     # opsdroid imports pkg_resources, which later versions of setuptools lack.
     "opsdroid": ["opsdroid==0.31.0", "setuptools<81"],
@@ -43,8 +44,9 @@ def drive(name, python):
     with tempfile.TemporaryDirectory() as home:
         began = time.perf_counter()
         with launch([python, HERE / "peers" / f"drive_{name}.py"], home) as process:
-            first = json.loads(process.stdout.readline()) | {"ms": (time.perf_counter() - began) * 1000}
-            return first | json.loads(process.stdout.readline())
+            figures = (json.loads(line) for line in process.stdout if line.startswith("{"))  # some log there
+            first = next(figures) | {"ms": (time.perf_counter() - began) * 1000}
+            return first | next(figures)
 
 
 def drive_the_command():
@@ -52,9 +54,7 @@ def drive_the_command():
     with tempfile.TemporaryDirectory() as home:
         Path(home, "router.toml").write_text(CONFIG)
         began = time.perf_counter()
-        with launch(
-            [Path(sys.executable).with_name("channel-router"), "run", "router.toml"], home
-        ) as process:
+        with launch([COMMAND, "run", "router.toml"], home) as process:
             print(TEXT, file=process.stdin, flush=True)
             assert TEXT in process.stdout.readline()
             figures = {"ms": (time.perf_counter() - began) * 1000, "mib": resident_mib(process.pid)}

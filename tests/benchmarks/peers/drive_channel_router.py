@@ -9,12 +9,14 @@ from router_core import Router
 tally = Tally()
 
 
-class Counting:
-    async def count(self, message):
-        tally.stages += 1
-        return Allow()
+@hookimpl
+async def count(self, message):
+    tally.stages += 1
+    return Allow()
 
-    check_rate = sanitize = review = check_permission = process_reply = hookimpl(count)
+
+class Counting:
+    check_rate = sanitize = review = check_permission = process_reply = count
 
 
 class Stub:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import time
 from pathlib import Path
 
@@ -29,8 +28,6 @@ async def race(exchange, tally):
     """`exchange` takes one message in, and returns once its echo is sent."""
     await exchange()
     print(json.dumps({"mib": resident_mib()}), flush=True)
-    if "--start-only" in sys.argv:
-        return
     count, began = 1, time.process_time()
     while (elapsed := time.process_time() - began) < PASS:
         for _ in range(100):

@@ -1,0 +1,68 @@
+"""A channel for benchmarks: it emits what it is given, and counts what is sent."""
+
+import asyncio
+import logging
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from channel_sdk import InboundMessage, hookimpl
+from channel_sdk.hosting import STAGE_HOOKS
+from router_core import Router
+
+TEXT = "Could somebody check the disk on the server?"
+CHAT_LOG = Path(__file__).parents[3] / "shared" / "data" / "ubuntu-chat.jsonl"
+DEFAULT_LAYERS = ("rate-limit", "sanitizer", "guardian", "roles", "confirm", "redact")
+
+logging.getLogger("router_core").setLevel(logging.ERROR)
+
+
+class Load:
+    def __init__(self):
+        self.is_running = asyncio.Event()
+        self.sent = 0
+        self._answers = {}
+
+    @hookimpl
+    async def run(self, emit):
+        self.emit = emit
+        self.is_running.set()
+
+    @hookimpl
+    async def send_message(self, chat_id):
+        self.sent += 1
+        if answer := self._answers.pop(chat_id, None):
+            answer.set_result(time.perf_counter())
+
+    async def exchange(self, message):
+        """Return the seconds from `emit` to `send_message`."""
+        answer = self._answers[message.chat_id] = asyncio.get_running_loop().create_future()
+        began = time.perf_counter()
+        await self.emit(message)
+        return await answer - began
+
+
+def said(number, chat, text=TEXT, **fields):
+    return InboundMessage(f"chat{chat}", f"user{chat}", text, id=str(number), is_group=True, **fields)
+
+
+def echoing(store="memory", *, layers=False, **keywords):
+    router = Router(store, **keywords)
+    router.set_agent("echo")
+    for stage, layer in zip(STAGE_HOOKS, DEFAULT_LAYERS, strict=True):
+        getattr(router, f"set_{stage}")(*[layer] * layers)
+    return router
+
+
+def sqlite_in(folder):
+    return {"use": "sqlite", "path": str(Path(folder, "router.db"))}
+
+
+@asynccontextmanager
+async def loaded(router):
+    """Run `router` with a `Load` as its channel `load`, and wait at the end until all is sent."""
+    router.add_channel("load", load := Load())
+    async with router:
+        await load.is_running.wait()
+        yield load
+        await router.wait_idle()
