@@ -7,13 +7,14 @@ from typing import Any, Self, TypeVar, overload
 import anyio
 
 from channel_sdk import Attachment, WebhookRequest, WebhookResponse
-from channel_sdk.hosting import Mistake, PluginError, find_secrets, nearest_name
+from channel_sdk.hosting import Kind, Mistake, PluginError, find_secrets, nearest_name
 from router_core.clock import Clock
 from router_core.concurrency import run_in
 from router_core.config import changes
 from router_core.config.loading import Source, load_setup
 from router_core.config.options import Options, ReplyConfig
 from router_core.config.setup import ConfigError, Setup
+from router_core.config.trial import try_connections
 from router_core.delivery.jobs import Address, new_id
 from router_core.events import Decision
 from router_core.plugins.audit import audit
@@ -158,6 +159,13 @@ class Router:
         self._registry = self._build(self._setup)
         return self._check(self._registry)
 
+    async def try_connections(self) -> dict[tuple[Kind, str], str | None]:
+        """Start and stop every plugin, and take no message. Return each one's error, by its kind and id."""
+        if self._node:
+            raise RuntimeError("this router is running already")
+        self.check()
+        return await try_connections(self._registry, self._services)
+
     # Running
 
     async def __aenter__(self) -> Self:
@@ -259,16 +267,16 @@ class Router:
 
     def _check(self, registry: Registry) -> list[str]:
         """Channels are created here only to be checked. One whose `create` fails is left to its restarts."""
-        mistakes = []
+        mistakes, warnings = [], []
         for name, recipe in registry.setup.channels.items():
             if name not in self._channels or self._channels[name].connection.recipe != recipe:
                 try:
                     self._make(recipe, False)
                 except PluginError as error:
                     mistakes.append(Mistake(f"channels.{name}", str(error)))
-                except HookFailed:
-                    continue
-        return audit(registry, mistakes)
+                except HookFailed as error:
+                    warnings.append(f"channel {name!r}: it cannot start, since {error}")
+        return [self._services.redactor.redact(text) for text in (*warnings, *audit(registry, mistakes))]
 
     def _make(self, recipe: Recipe, may_act: bool) -> Instance:
         return recipe.create(

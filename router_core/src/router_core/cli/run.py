@@ -10,9 +10,8 @@ import anyio
 
 from channel_sdk import ChannelRouterError
 from router_core.cli.logs import LogFormat, LogLevel
-from router_core.cli.opening import build_router, redacted_errors
+from router_core.cli.opening import build_router, read_config, redacted_errors
 from router_core.concurrency import Signal
-from router_core.config.loading import load_setup
 from router_core.config.setup import Setup
 from router_core.listeners import serve_listeners
 from router_core.router import Router
@@ -39,8 +38,8 @@ def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel 
     for stop in _STOPS:
         signal.signal(stop, lambda *_: os._exit(0))  # nothing has started, so there is nothing to drain
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    setup = load_setup(config)
-    with redacted_errors(setup):
+    setup = read_config(config)
+    with redacted_errors(setup.recipes()):
         return anyio.run(_Service(build_router(setup, log_level, log_format), setup, config).main)
 
 

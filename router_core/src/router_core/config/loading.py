@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import MappingProxyType
@@ -54,6 +54,14 @@ SECTIONS = ("store", "agents", "channels", "security", "layers", "router", "webh
 MAX_FILE_BYTES = 10_000_000
 
 
+class PartlyRead(ConfigError):
+    """`rest` is what had no mistake. It is never run, only looked through for more."""
+
+    def __init__(self, mistakes: Iterable[Mistake], rest: Setup) -> None:
+        super().__init__(mistakes, rest.source)
+        self.rest = rest
+
+
 def load_setup(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
     """Check a file or a mapping, or raise `ConfigError`.
 
@@ -62,20 +70,76 @@ def load_setup(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
     if isinstance(source, Mapping):
         return Reader(needs=needs).setup(source, default_store="memory")
     path = Path(source)
+    return Reader(str(path), path.absolute().parent, needs).setup(_read(path), default_store="sqlite")
+
+
+@attrs.frozen
+class Outline:
+    """A file's store and its other tables, for the verbs that work on the store.
+
+    No other plugin is imported or checked, so those verbs start quickly, need no other secret, and still work
+    after an edit that a reload has refused.
+    """
+
+    store: Recipe
+    channel_ids: tuple[str, ...]
+    path: Path
+    _document: Table
+
+    @classmethod
+    def load(cls, path: Path) -> "Outline":
+        reader, document = Reader(str(path), path.absolute().parent), _read(path)
+        # A misspelt [store] would have the verb answer from another store.
+        reader.refuse_unknown(document, SECTIONS, "")
+        store = reader.store({"use": "sqlite", **reader.table(document, "store")})
+        channel_ids = tuple(reader.tables(document, "channels"))
+        return cls(reader.checked(store), channel_ids, path, document)
+
+    def tables(self, kind: Kind) -> Mapping[str, Table]:
+        """The table of each instance of a kind, the layers that are only listed included."""
+        reader = Reader()
+        tables = reader.tables(self._document, f"{kind}s")
+        if kind != "layer":
+            return tables
+        security = {**DEFAULT_LAYERS, **reader.security(self._document)}
+        channels = [security | dict(reader.security(table)) for table in self.tables("channel").values()]
+        listed = [name for stages in channels for names in stages.values() for name in names]
+        return {name: {"use": name, **tables.get(name, {})} for name in (*listed, *tables)}
+
+    def recipe(self, kind: Kind, name: str) -> Recipe:
+        reader = Reader(str(self.path), self.path.absolute().parent)
+        return reader.checked(reader.recipe(kind, name, self.tables(kind)[name]))
+
+
+def memory_store() -> Recipe:
+    reader = Reader()
+    return reader.checked(reader.store({"use": "memory"}))
+
+
+def _sound_part(setup: Setup) -> Setup:
+    def loaded(security: Security) -> Security:
+        return {stage: tuple(filter(setup.layers.__contains__, names)) for stage, names in security.items()}
+
+    rules = {name: setup.rules_of(name) for name in setup.channels}
+    rules = {name: attrs.evolve(own, security=loaded(own.security)) for name, own in rules.items()}
+    return attrs.evolve(setup, rules=rules, security=loaded(setup.security))
+
+
+def _read(path: Path) -> Table:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"larger than {MAX_FILE_BYTES:,} bytes")
-        document = tomllib.loads(path.read_text("utf-8-sig"))
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) <= MAX_FILE_BYTES:
+            return tomllib.loads(data.decode("utf-8-sig"))
+        mistake = Mistake("", f"is larger than {MAX_FILE_BYTES:,} bytes")
     except OSError as error:
-        raise ConfigError([Mistake("", f"cannot be read: {error.strerror}")], str(path)) from None
+        mistake = Mistake("", f"cannot be read: {error.strerror}")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ConfigError(
-            [Mistake(f"line {line}", "is not UTF-8: save the file as that")], str(path)
-        ) from None
-    except ValueError as error:
-        raise ConfigError([Mistake("", f"is not valid TOML: {error}")], str(path)) from None
-    return Reader(str(path), path.absolute().parent, needs).setup(document, default_store="sqlite")
+        mistake = Mistake(f"line {line}", "is not UTF-8: save the file as that")
+    except (ValueError, RecursionError) as error:
+        mistake = Mistake("", f"is not valid TOML: {error}")
+    raise ConfigError([mistake], str(path))
 
 
 class Reader:
@@ -93,24 +157,24 @@ class Reader:
         return value
 
     def setup(self, document: Table, default_store: str) -> Setup:
-        self._refuse_unknown(document, SECTIONS, "")
-        store = self.store({"use": default_store, **self._table(document, "store")})
-        agent_tables, channel_tables = self._tables(document, "agents"), self._tables(document, "channels")
+        self.refuse_unknown(document, SECTIONS, "")
+        store = self.store({"use": default_store, **self.table(document, "store")})
+        agent_tables, channel_tables = self.tables(document, "agents"), self.tables(document, "channels")
         agents = {name: self.agent(name, table) for name, table in agent_tables.items()}
         if not channel_tables and not self._mistakes:
             self._mistakes.append(Mistake("channels", "none is configured: add a [channels.NAME] table"))
-        options = self._own(Options, self._table(document, "router"), "router") or Options()
+        options = self._own(Options, self.table(document, "router"), "router") or Options()
         channels = {name: self.recipe("channel", name, table) for name, table in channel_tables.items()}
         rules = {
             name: self._rules(table, f"channels.{name}", options, list(agents))
             for name, table in channel_tables.items()
         }
-        security = self._security(self._table(document, "security"), "security")
+        security = self.security(document)
         # A default that every channel overrides need not be installed.
         unset = [stage for stage in STAGE_HOOKS if any(stage not in r.security for r in rules.values())]
-        listeners = self._table(document, "webhooks"), self._table(document, "monitoring")
+        listeners = self.table(document, "webhooks"), self.table(document, "monitoring")
         setup = Setup(
-            store,  # type: ignore[arg-type]  # None only after a mistake, and then nothing is returned
+            store or memory_store(),
             self._source,
             channels={name: recipe for name, recipe in channels.items() if recipe},
             rules=rules,
@@ -123,8 +187,10 @@ class Reader:
             if "monitoring" in document
             else None,
         )
-        setup = self._with_layers(setup, self._tables(document, "layers"))
-        return self.checked(setup)
+        setup = self._with_layers(setup, self.tables(document, "layers"))
+        if self._mistakes:
+            raise PartlyRead(self._mistakes, _sound_part(setup))
+        return setup
 
     def store(self, table: Table) -> Recipe | None:
         if table.get("use") == "sqlite":
@@ -151,7 +217,7 @@ class Reader:
         """Load the plugin that `table` uses, and structure the keys that are the plugin's."""
         key = key or f"{kind}s.{name}"
         if kind != "channel":
-            self._refuse_unknown(self._table(table, "router", key), (), f"{key}.router")
+            self.refuse_unknown(self.table(table, "router", key), (), f"{key}.router")
         if (plugin := self._plugin(kind, table, use_key or f"{key}.use")) is None:
             return None
         theirs = {name: value for name, value in table.items() if name not in ROUTER_KEYS[kind]}
@@ -190,19 +256,20 @@ class Reader:
             self._mistakes.append(Mistake(f"{key}.agent", f"is required{nearest_name('', agents)}"))
         elif not agents and "agent" in self._needs:
             self._mistakes.append(Mistake("agents", "none is configured: add an [agents.NAME] table"))
-        overrides = self._table(table, "router", key)
+        overrides = self.table(table, "router", key)
         return ChannelRules(
             agent,
             self._own(TriggerConfig, table.get("trigger", {}), f"{key}.trigger") or TriggerConfig(),
-            self._security(self._table(table, "security", key), f"{key}.security"),
+            self.security(table, key),
             self._own(ReplyConfig, table.get("reply", {}), f"{key}.reply") or ReplyConfig(),
             self._own(Options, {**attrs.asdict(options), **overrides}, f"{key}.router")
             if overrides
             else None,
         )
 
-    def _security(self, table: Table, key: str) -> Security:
-        self._refuse_unknown(table, STAGE_HOOKS, key)
+    def security(self, parent: Table, key: str = "") -> Security:
+        table, key = self.table(parent, "security", key), f"{key}.security" if key else "security"
+        self.refuse_unknown(table, STAGE_HOOKS, key)
         stages = [stage for stage in STAGE_HOOKS if stage in table]
         return {stage: self._own(tuple[str, ...], table[stage], f"{key}.{stage}") or () for stage in stages}
 
@@ -217,15 +284,15 @@ class Reader:
         value = expand_variables(value, os.environ, key, self._mistakes)
         return structure_config(config_type, value, self._mistakes, key, self._folder)
 
-    def _table(self, parent: Table, name: str, key: str = "") -> Table:
+    def table(self, parent: Table, name: str, key: str = "") -> Table:
         if isinstance(value := parent.get(name, {}), Mapping):
             return value
         key = f"{key}.{name}" if key else name
         self._mistakes.append(Mistake(key, f"expected a table, such as [{key}]"))
         return {}
 
-    def _tables(self, document: Table, section: str) -> Mapping[str, Table]:
-        entries = self._table(document, section)
+    def tables(self, document: Table, section: str) -> Mapping[str, Table]:
+        entries = self.table(document, section)
         for name, value in entries.items():
             if not isinstance(value, Mapping):
                 self._mistakes.append(
@@ -233,7 +300,7 @@ class Reader:
                 )
         return {name: value for name, value in entries.items() if isinstance(value, Mapping)}
 
-    def _refuse_unknown(self, table: Table, known: Collection[str], key: str) -> None:
+    def refuse_unknown(self, table: Table, known: Collection[str], key: str) -> None:
         for name in table:
             if name not in known:
                 place = f"{key}.{name}" if key else name

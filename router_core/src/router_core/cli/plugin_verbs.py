@@ -1,0 +1,164 @@
+"""Verbs that plugins describe: `channel-router VERB CONFIG [ACTION PARAMETER...]`."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from cyclopts import Parameter
+
+from channel_sdk import Action, ChannelRouterError, UsageError, Verb
+from channel_sdk.hosting import Kind, Plugin, PluginError, installed_plugins, load_plugin, nearest_name
+from router_core.cli.display import print_json, print_table
+from router_core.cli.opening import chosen_channels, learn_secrets, open_store
+from router_core.cli.terminal import harmless_lines
+from router_core.config.loading import Outline
+from router_core.plugins.host import RouterHost
+from router_core.plugins.instances import Recipe, describe
+from router_core.running.node import start_instance
+
+#: The order of the search. Channels come last, since their libraries are the slowest to import.
+_KINDS: tuple[Kind, ...] = ("layer", "store", "agent", "channel")
+
+_HELP = """{summary}.
+
+{actions}
+
+Parameters
+----------
+config
+    The configuration file.
+action
+    One of the actions above, and its parameters. Default: {default}.
+instance
+    The name of the plugin's table, where the configuration has several with this verb.
+json
+    Print the result as JSON.
+"""
+
+
+def verbs_of(plugin: Plugin | Recipe) -> Sequence[Verb]:
+    hooks = plugin.hooks if isinstance(plugin, Plugin) else plugin.module
+    try:
+        verbs = list(hooks.call("describe_verbs", {})) if "describe_verbs" in hooks else []
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"describe_verbs raised {type(error).__name__}: {error}") from error
+    if not all(isinstance(verb, Verb) and verb.actions for verb in verbs):
+        raise PluginError("describe_verbs must return a list of Verb, each with at least one Action")
+    return verbs
+
+
+def plugin_verb(name: str, arguments: Sequence[str], built_in: Collection[str]) -> Callable[..., None]:
+    """Return the function for a verb that is not the command's own, or raise `UsageError`."""
+    described = _describe(name, arguments, built_in)
+
+    def command(
+        config: Path,
+        /,
+        *action: Annotated[str, Parameter(allow_leading_hyphen=True)],  # as Telegram's ids have
+        instance: str | None = None,
+        json: bool = False,
+    ) -> None:
+        outline = Outline.load(config)
+        recipe = _choose(outline, name, instance)
+        verb = next(verb for verb in verbs_of(recipe) if verb.name == name)
+        _show(anyio.run(_run, outline, recipe, _parse(outline, verb, action)), json)
+
+    actions = "\n".join(f"- `{_usage(action)}`: {action.summary}" for action in described.actions)
+    summary, default = described.summary.rstrip("."), described.actions[0].name
+    command.__doc__ = _HELP.format(summary=summary, actions=actions, default=default)
+    return command
+
+
+def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) -> Verb:
+    """A plugin that nobody configured is imported only for its help, or to say that it is not configured."""
+    known = list(built_in)
+    config = next((Path(word) for word in arguments if not word.startswith("-")), None)
+    for kind in _KINDS if config else ():
+        with suppress(ChannelRouterError):  # the verb itself reports a bad file
+            for _, verb in _configured(Outline.load(config or Path()), kind):
+                if verb.name == name:
+                    return verb
+    for kind in () if difflib.get_close_matches(name, built_in, cutoff=0.75) else _KINDS:
+        for entry in installed_plugins(kind):
+            with suppress(PluginError):
+                for verb in verbs_of(load_plugin(kind, entry.name, [entry])):
+                    if verb.name == name:
+                        return verb
+                    known.append(verb.name)
+    raise UsageError(f"{name!r} is not a verb{nearest_name(name, known)}")
+
+
+def _configured(outline: Outline, kind: Kind) -> Iterator[tuple[str, Verb]]:
+    """Yield each instance's id with each of its verbs."""
+    if kind == "store":
+        yield from ((outline.store.id, verb) for verb in verbs_of(outline.store))
+        return
+    installed = installed_plugins(kind)
+    for name, table in outline.tables(kind).items():
+        with suppress(PluginError):  # `check` reports it, and the verb is most likely another plugin's
+            yield from (
+                (name, verb) for verb in verbs_of(load_plugin(kind, str(table.get("use")), installed))
+            )
+
+
+def _choose(outline: Outline, verb: str, instance: str | None) -> Recipe:
+    candidates: list[str] = []
+    for kind in _KINDS:
+        names = [name for name, offered in _configured(outline, kind) if offered.name == verb]
+        if len(names) > 1 and instance is None:
+            raise UsageError(f"{' and '.join(names)} each have the verb {verb}: choose with --instance NAME")
+        if names and instance in (None, *names):
+            return outline.store if kind == "store" else outline.recipe(kind, instance or names[0])
+        candidates += names
+    if instance and candidates:
+        raise UsageError(f"no instance {instance!r} has the verb {verb}{nearest_name(instance, candidates)}")
+    raise UsageError(
+        f"{outline.path} uses no plugin that has the verb {verb}: `channel-router plugins` shows which does"
+    )
+
+
+def _parse(outline: Outline, verb: Verb, words: Sequence[str]) -> dict[str, object]:
+    actions = {action.name: action for action in verb.actions}
+    name, *values = words or [verb.actions[0].name]
+    if (action := actions.get(name)) is None:
+        raise UsageError(f"{verb.name} has no action {name!r}{nearest_name(name, actions)}")
+    if len(values) != len(action.parameters):
+        raise UsageError(f"usage: channel-router {verb.name} CONFIG {_usage(action)}")
+    arguments = dict(zip(action.parameters, values, strict=True))
+    chosen_channels(outline, arguments.get("channel"))
+    return {"verb": verb.name, "action": name, "arguments": arguments}
+
+
+def _usage(action: Action) -> str:
+    return " ".join((action.name, *map(str.upper, action.parameters)))
+
+
+async def _run(outline: Outline, recipe: Recipe, offered: Mapping[str, object]) -> Any:
+    async with open_store(outline, may_create=True) as services, AsyncExitStack() as started:
+        learn_secrets(services.redactor, [recipe])
+        try:
+            instance = services.store
+            if recipe.kind != "store":
+                instance = recipe.create(RouterHost(recipe, services, {}), services.log)
+                started.push_async_callback(instance.stop)
+            if "run_verb" not in instance.hooks:
+                raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
+            await start_instance(instance, services)
+            return await instance.call("run_verb", offered)
+        except Exception as error:
+            raise ChannelRouterError(services.redactor.redact(describe(error))) from None
+
+
+def _show(result: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    elif isinstance(result, str):
+        print(harmless_lines(result, "  "))
+    elif result:
+        columns = list(dict.fromkeys(key for row in result for key in row))
+        print_table(columns, ([row.get(key) for key in columns] for row in result))
+    else:
+        print("Nothing to show.")
