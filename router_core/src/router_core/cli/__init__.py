@@ -10,8 +10,11 @@ from channel_sdk import ChannelRouterError
 from router_core.cli.terminal import complain
 
 VERBS = {
+    "demo": "Open a chat room that shows each decision. Needs no set-up.",
+    "init": "Write a commented configuration, with a closed allow-list.",
     "check": "Find every mistake in a configuration, and warn of risks.",
     "run": "Serve until SIGINT or SIGTERM.",
+    "replay": "Try a policy on recorded messages.",
     "status": "Show how each channel is doing.",
     "why": "Show what became of recent messages, and which layer decided.",
     "outbox": "List, retry or drop the replies that are not sent.",
@@ -46,7 +49,7 @@ def _dispatch(arguments: list[str]) -> int:
 
     app = App(
         name="channel-router",
-        help="Put an AI agent into chat platforms, safely. To see how, try `channel-router demo`.",
+        help="Put an AI agent into chat platforms, safely.",
         help_epilogue=_PLUGIN_VERBS,
         version=_version,
         default_parameter=Parameter(negative=()),

@@ -1,0 +1,129 @@
+"""The router behind the demo, and what it did with each message."""
+
+import re
+from typing import Self, TypeAlias
+
+import anyio
+import attrs
+
+from channel_sdk import ChannelManifest, InboundMessage, Turn
+from router_core.cli.demo import script
+from router_core.cli.opening import build_router, read_config
+from router_core.cli.stand_in import StandIn
+from router_core.config import changes
+from router_core.config.loading import DEFAULT_LAYERS
+from router_core.events import Decision, Outcome, TurnEnded
+from router_core.routing.pipeline import INBOUND_STAGES
+from router_core.routing.triggers import TriggerConfig
+
+CHANNEL = "demo"
+INBOUND_LAYERS = tuple(layer for stage, _ in INBOUND_STAGES for layer in DEFAULT_LAYERS[stage])
+#: Seconds between two looks at whether the router has come to rest.
+_LOOK_INTERVAL = 0.001
+
+
+@attrs.frozen
+class Said:
+    """By the bot."""
+
+    chat_id: str
+    text: str
+
+
+@attrs.frozen
+class TurnBegan:
+    context: int
+
+
+Happening: TypeAlias = Decision | TurnBegan | TurnEnded | Said
+
+
+class Room:
+    def __init__(self) -> None:
+        self.people = list(script.CAST)
+        self.last_prompt: str | None = None
+        #: The code of the question that is waiting, by chat.
+        self.codes: dict[str, str] = {}
+        self._news: list[Happening] = []
+        #: The chat of each turn that has not ended.
+        self._turns: dict[str, str] = {}
+        self._channel = StandIn(ChannelManifest(api_version=1), self._on_send)
+        table = {
+            "channels": {CHANNEL: {"use": "console"}},
+            "layers": {"roles": {"admins": {CHANNEL: [script.ADMIN]}}},
+        }
+        setup = attrs.evolve(read_config(table, needs=["layer"]), channels={})
+        self._router = build_router(changes.add_channel(setup, CHANNEL, self._channel, None, "demo"), "error")
+        self._router.set_agent(self._respond)
+        self._router.subscribe(self._on_decision)
+        self._router.subscribe(self._on_turn_end, TurnEnded)
+        self.admit(script.ADMIN)
+
+    async def __aenter__(self) -> Self:
+        await self._router.__aenter__()
+        return self
+
+    async def __aexit__(self, *failure: object) -> None:
+        await self._router.__aexit__(*failure)
+
+    def admit(self, person: str) -> None:
+        """Everyone but the stranger is on the allow-list."""
+        if person not in self.people:
+            self.people.append(person)
+        allowed = [name for name in self.people if name != script.STRANGER]
+        trigger = TriggerConfig(mode="mention", mention_name=script.BOT, allow_from=allowed)
+        self._router.set_trigger_config(CHANNEL, trigger)
+
+    async def say(self, person: str, text: str, *, is_group: bool) -> list[Happening]:
+        """Return all that has happened since the last call, once nothing more will."""
+        address = re.match(rf"{script.BOT}[:,]", text, re.IGNORECASE)  # a mention, as on IRC
+        await self._channel.receive(
+            InboundMessage(
+                chat_id=chat_of(person, is_group),
+                sender_id=person,
+                content=text,
+                is_group=is_group,
+                mentions_bot=bool(address),
+                mention_text=address[0] if address else None,
+            )
+        )
+        while not self._is_at_rest():
+            await anyio.sleep(_LOOK_INTERVAL)
+        news, self._news = self._news, []
+        return news
+
+    def is_waiting(self, turn_id: str) -> bool:
+        """Whether this turn is in line behind one that has asked a question."""
+        chat_id = self._turns.get(turn_id)
+        return next((first for first, chat in self._turns.items() if chat == chat_id), turn_id) != turn_id
+
+    def _is_at_rest(self) -> bool:
+        # `wait_idle` would wait for the answer to a question, which only the next line can bring.
+        status = self._router.status()[0]
+        is_working = any(chat_id not in self.codes for chat_id in self._turns.values())
+        return not (status.waiting_messages or status.waiting_sends or is_working)
+
+    async def _respond(self, turn: Turn) -> str:
+        self.last_prompt = turn.prompt
+        self._news.append(TurnBegan(len(turn.context)))
+        return await script.respond(turn)
+
+    def _on_decision(self, decision: Decision) -> None:
+        self._news.append(decision)
+        if decision.outcome is Outcome.TRIGGERED:
+            self._turns[decision.id] = decision.message.chat_id
+        elif decision.outcome is Outcome.CONSUMED:
+            self.codes.pop(decision.message.chat_id, None)
+
+    def _on_turn_end(self, turn: TurnEnded) -> None:
+        self._news.append(turn)
+        self.codes.pop(self._turns.pop(turn.id, ""), None)
+
+    def _on_send(self, chat_id: str, text: str) -> None:
+        self._news.append(Said(chat_id, text))
+        if text.startswith(script.QUESTION) and (code := re.search(r"\byes (\w+)", text)):
+            self.codes[chat_id] = code[1]
+
+
+def chat_of(person: str, is_group: bool) -> str:
+    return script.GROUP if is_group else f"dm:{person}"

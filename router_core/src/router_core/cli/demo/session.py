@@ -1,0 +1,109 @@
+"""What a typed line means."""
+
+import re
+from collections import Counter, deque
+
+from router_core.cli.demo import script
+from router_core.cli.demo.room import Room, chat_of
+from router_core.cli.demo.view import View
+from router_core.events import Decision
+
+#: Enough to pass the default rate limit.
+FLOOD = 25
+
+COMMANDS = {
+    "NAME: TEXT": "say one line as someone else",
+    "/as NAME": "become someone else, or a newcomer",
+    "/dm [TEXT]": f"talk to {script.BOT} alone",
+    "/group [TEXT]": f"talk in {script.GROUP}",
+    "/prompt": "show what the agent was last given",
+    "/flood": f"send {FLOOD} lines at once",
+    "/tour": "play the rest of the tour",
+    "/help": "show this",
+    "/quit": "leave",
+}
+
+#: What may stand before a text, in any order, to say who speaks it and where.
+_PREFIX = re.compile(r"\s*(?:/(dm|group)\s+|/as\s+(\w{1,20})\s+|(\w+):\s+)(?=\S)")
+
+
+class Session:
+    def __init__(self) -> None:
+        self.room, self.view = Room(), View()
+        self.person, self.is_group = script.ADMIN, True
+        self.tour = deque(script.TOUR)
+        self.is_over = False
+
+    async def take(self, line: str) -> None:
+        """An empty line plays the tour's next scene."""
+        if line.strip():
+            await self._obey(line, self.person, self.is_group)
+        elif self.tour:
+            await self._play_scene()
+
+    async def _play_scene(self) -> None:
+        scene = self.tour.popleft()
+        self.view.caption(len(script.TOUR) - len(self.tour), len(script.TOUR), scene.caption)
+        await self._obey(scene.line, script.ADMIN, True)
+        if not self.tour:
+            self.view.note("That was the tour. Say what you like; /help lists the rest.")
+
+    async def _obey(self, line: str, person: str, is_group: bool) -> None:
+        start = 0
+        while prefix := _PREFIX.match(line, start):
+            place, newcomer, name = prefix.groups("")
+            if name and name.lower() not in self.room.people:
+                break
+            is_group = place == "group" if place else is_group
+            person, start = (newcomer or name or person).lower(), prefix.end()
+        line = line[start:]
+        if not await self._command(line.split(), person, is_group):
+            await self._say(person, line, is_group)
+
+    async def _command(self, words: list[str], person: str, is_group: bool) -> bool:
+        """Return False for what is not the demo's own command. The router may know it."""
+        match words:
+            case ["/as", name] if re.fullmatch(r"\w{1,20}", name):
+                self.person = name.lower()
+                self.room.admit(self.person)
+                self.view.whereabouts(self.person, self.is_group)
+            case ["/as", *_]:
+                self.view.note(f"/as takes one short name, such as {', '.join(script.CAST)}.")
+            case ["/dm" | "/group" as place]:
+                self.is_group = place == "/group"
+                self.view.whereabouts(self.person, self.is_group)
+            case ["/prompt"]:
+                self.view.prompt(self.room.last_prompt)
+            case ["/flood"]:
+                await self._flood(person, is_group)
+            case ["/tour"]:
+                self.tour = self.tour or deque(script.TOUR)
+                while self.tour:
+                    await self._play_scene()
+            case ["/help" | "?"]:
+                self.view.help(COMMANDS)
+            case ["/quit" | "/exit"]:
+                self.is_over = True
+            case _:
+                return False
+        return True
+
+    async def _say(self, person: str, text: str, is_group: bool) -> None:
+        if person not in self.room.people:
+            self.room.admit(person)
+        # The code is random, so a script cannot know it.
+        if code := self.room.codes.get(chat_of(person, is_group)):
+            text = re.sub(r"^(yes|no) CODE$", rf"\1 {code}", text)
+        self.view.spoken(person, is_group, text)
+        for happening in await self.room.say(person, text, is_group=is_group):
+            self.view.show(happening)
+            if isinstance(happening, Decision) and self.room.is_waiting(happening.id):
+                self.view.aside("waits until the open question is answered")
+
+    async def _flood(self, person: str, is_group: bool) -> None:
+        self.view.spoken(person, is_group, f"spam (× {FLOOD})")
+        news = [news for _ in range(FLOOD) for news in await self.room.say(person, "spam", is_group=is_group)]
+        decisions = [happening for happening in news if isinstance(happening, Decision)]
+        examples = {decision.outcome: decision for decision in decisions}
+        for outcome, times in Counter(decision.outcome for decision in decisions).items():
+            self.view.decision(examples[outcome], times)

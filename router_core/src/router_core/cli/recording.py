@@ -1,0 +1,102 @@
+"""Reading the JSON Lines that `replay` takes. The whole file is checked before any of it is used."""
+
+import json
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import attrs
+
+from channel_sdk import InboundMessage, UsageError
+from channel_sdk.hosting import Mistake, message_fault, nearest_name, structure_config
+
+#: The messages are held in memory, at about 1 kB each.
+MAX_LINES = 1_000_000
+#: Room for the longest message that the router stores, with every character escaped.
+MAX_LINE_BYTES = 16_000_000
+MAX_MISTAKES_SHOWN = 20
+#: Lines structured in one call, since each call builds a converter.
+_BATCH = 5_000
+
+#: By the number of the line.
+Faults = list[tuple[int, str]]
+
+
+@attrs.frozen
+class Recorded(InboundMessage):
+    channel_id: str | None = None
+
+
+def read_recording(path: Path, channel_ids: Collection[str]) -> list[Recorded]:
+    """Raises `UsageError`, with a line for each mistake. The path `-` is standard input."""
+    messages: list[Recorded] = []
+    faults: Faults = []
+    try:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+            objects = _objects(file, faults)
+            while len(faults) <= MAX_MISTAKES_SHOWN and (batch := dict(islice(objects, _BATCH))):
+                messages += _structure(batch, channel_ids, faults)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+    if faults:
+        lines = [f"{path}: line {number}: {text}" for number, text in sorted(faults)[:MAX_MISTAKES_SHOWN]]
+        raise UsageError("\n".join(lines + [f"{path}: and more"] * (len(faults) > MAX_MISTAKES_SHOWN)))
+    return messages
+
+
+def _objects(file: BinaryIO, faults: Faults) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(line) > MAX_LINE_BYTES or number > MAX_LINES:
+            faults.append((number, f"is past the limit of {MAX_LINES:,} lines of {MAX_LINE_BYTES:,} bytes"))
+            return
+        try:
+            if not (text := line.decode("utf-8-sig").rstrip()):
+                continue
+            value = json.loads(text)
+        except UnicodeDecodeError:
+            faults.append((number, "is not UTF-8: save the file as that"))
+            return
+        except json.JSONDecodeError as error:
+            faults.append((number, f"is not one JSON object: {error.msg}, at column {error.pos + 1}"))
+        except (ValueError, RecursionError) as error:
+            faults.append((number, f"is not one JSON object: {error}"))
+        else:
+            if isinstance(value, dict):
+                yield number, value
+            else:
+                faults.append((number, "is not one JSON object: put each message on a line of its own"))
+        if len(faults) > MAX_MISTAKES_SHOWN:
+            return
+
+
+def _structure(
+    batch: dict[int, dict[str, Any]], channel_ids: Collection[str], faults: Faults
+) -> list[Recorded]:
+    mistakes: list[Mistake] = []
+    messages = structure_config(dict[int, Recorded], batch, mistakes)
+    if messages is None:
+        wrong = set()
+        for mistake in mistakes:
+            number, _, field = mistake.key.removeprefix("[").partition("]")
+            wrong.add(int(number))
+            faults.append((int(number), str(Mistake(field.removeprefix("."), mistake.text))))
+        rest = {number: fields for number, fields in batch.items() if number not in wrong}
+        return _structure(rest, channel_ids, faults) if wrong else []
+    for line, message in messages.items():
+        if fault := _fault(message, channel_ids):
+            faults.append((line, fault))
+    return list(messages.values())
+
+
+def _fault(message: Recorded, channel_ids: Collection[str]) -> str | None:
+    name = message.channel_id
+    if name is None and len(channel_ids) > 1:
+        return f"channel_id: is required, as there are several channels{nearest_name('', channel_ids)}"
+    if name is not None and name not in channel_ids:
+        return f"channel_id: no channel is named {name!r}{nearest_name(name, channel_ids)}"
+    if message.timestamp and message.timestamp.tzinfo is None:
+        return f"timestamp: {message.timestamp.isoformat()} has no time zone: add Z, or an offset"
+    return message_fault(message)

@@ -1,0 +1,167 @@
+"""`replay`: recorded messages through the real pipeline, with no platform, agent or store behind it."""
+
+import json as json_module
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import attrs
+from cyclopts import Parameter
+
+from channel_sdk import Turn
+from router_core.cli.opening import build_router, read_config, redacted_errors
+from router_core.cli.recording import Recorded, read_recording
+from router_core.cli.stand_in import StandIn
+from router_core.clock import Clock
+from router_core.config import changes
+from router_core.config.loading import memory_store
+from router_core.config.setup import Setup
+from router_core.events import Decision
+from router_core.plugins.instances import Recipe
+
+#: Reasons that the summary gives for each outcome.
+TOP_REASONS = 3
+
+
+def replay(
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    config: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Try a policy on recorded messages. Nothing is sent, and the store is not touched.
+
+    Parameters
+    ----------
+    file
+        JSON Lines, with the fields of InboundMessage; `-` for standard input.
+    config
+        The policy to try. Default: one console channel, with the default layers.
+    json
+        Print one object for each message, in place of the summary.
+    """
+    setup = read_config(config or {"channels": {"console": {"use": "console"}}}, needs=["layer"])
+    messages, tally = read_recording(file, setup.channels), _Tally()
+    # With --json on a terminal, the lines themselves show the progress.
+    has_bar = sys.stderr.isatty() and not (json and sys.stdout.isatty())
+    with redacted_errors(setup.recipes()), _progress(messages, has_bar) as tracked:
+        anyio.run(_play, setup, tracked, _print_object if json else tally.add)
+    if not json:
+        tally.show()
+
+
+@attrs.define
+class _Result:
+    decision: Decision = attrs.field(init=False)
+    prompt: str | None = None
+    sent: list[str] = attrs.Factory(list)
+
+
+@attrs.define
+class _RecordedClock(Clock):
+    """A message with no timestamp comes at the same moment as the one before it."""
+
+    time: datetime = attrs.Factory(lambda: datetime.now(UTC))
+
+    def now(self) -> datetime:
+        return self.time
+
+    async def sleep(self, seconds: float) -> None:
+        self.time += timedelta(seconds=seconds)
+        await anyio.lowlevel.checkpoint()
+
+
+async def _play(setup: Setup, messages: Iterable[Recorded], report: Callable[[_Result], None]) -> None:
+    result, clock = _Result(), _RecordedClock()
+
+    async def echo(turn: Turn) -> str:
+        result.prompt = turn.prompt
+        return turn.message.content
+
+    channels = {
+        name: StandIn(recipe.manifest, lambda _, text: result.sent.append(text))
+        for name, recipe in setup.channels.items()
+    }
+    router = build_router(_dry(setup, channels, echo), "error", clock=clock)
+    router.subscribe(lambda decision: setattr(result, "decision", decision))
+    async with router:
+        for message in messages:
+            result = _Result()
+            clock.time = message.timestamp.astimezone(UTC) if message.timestamp else clock.time
+            await channels[message.channel_id or next(iter(channels))].receive(message)
+            await router.wait_idle()
+            report(result)
+
+
+def _dry(setup: Setup, channels: dict[str, StandIn], agent: object) -> Setup:
+    recipes = {
+        name: Recipe.from_object("channel", name, channel, setup.channels[name].type)
+        for name, channel in channels.items()
+    }
+    rules = {name: attrs.evolve(rules, agent=None) for name, rules in setup.rules.items()}
+    setup = attrs.evolve(setup, store=memory_store(), channels=recipes, rules=rules, agents={})
+    return changes.set_agent(setup, agent, None, None, {})
+
+
+@contextmanager
+def _progress(messages: Sequence[Recorded], is_shown: bool) -> Iterator[Iterable[Recorded]]:
+    if not is_shown:
+        yield messages
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        yield bar.track(messages, description="Replaying")
+
+
+def _print_object(result: _Result) -> None:
+    decision = result.decision
+    fields = {"id": decision.message.id, "outcome": decision.outcome, "reason": decision.reason}
+    print(json_module.dumps(fields | {"layer": decision.layer, "prompt": result.prompt, "sent": result.sent}))
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._reasons: dict[str, Counter[str]] = {}
+        self._on_trial: Counter[str] = Counter()
+        self._sent = 0
+
+    def add(self, result: _Result) -> None:
+        decision = result.decision
+        reason = f"{decision.layer}: {decision.reason}" if decision.layer else decision.reason
+        self._reasons.setdefault(decision.outcome, Counter())[reason] += 1
+        self._on_trial.update(
+            step.layer
+            for step in decision.steps
+            if not step.enforced and step.result in ("stopped", "failed")
+        )
+        self._sent += len(result.sent)
+
+    def show(self) -> None:
+        from router_core.cli.display import Output, coloured, counted, plain, print_table
+
+        total = sum(reasons.total() for reasons in self._reasons.values())
+        rows: list[list[object]] = []
+        for outcome, reasons in sorted(self._reasons.items(), key=lambda item: -item[1].total()):
+            common = [f"{reason} ({number:,})" for reason, number in reasons.most_common(TOP_REASONS)]
+            more = ["and others"] * (len(reasons) > TOP_REASONS)
+            figures = f"{reasons.total():>8,}", f"{reasons.total() / total:>7.2%}"
+            rows.append([coloured(outcome), *figures, "; ".join(common + more)])
+        if rows:
+            print_table(("outcome", "messages", "  share", "reasons"), rows)
+        output = Output()
+        for layer, number in self._on_trial.items():
+            output.say(
+                plain(f"{layer} is not enforced, and would have stopped {counted(number, 'message')}.")
+            )
+        output.say(
+            f"{counted(total, 'message')} replayed; {counted(self._sent, 'text')} would have been sent."
+        )
