@@ -1,0 +1,152 @@
+"""The channel's hooks."""
+
+import json
+from contextlib import AsyncExitStack
+
+import attrs
+import httpx2
+
+from channel_router_msteams._config import Config
+from channel_router_msteams._connector import Address, Connector, Conversation
+from channel_router_msteams._files import Files
+from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
+from channel_router_msteams._verifier import Refused, Verifier
+from channel_sdk import (
+    Attachment,
+    ChannelMessage,
+    Emit,
+    Host,
+    InboundAttachment,
+    Json,
+    PermanentError,
+    WebhookRequest,
+    WebhookResponse,
+    hookimpl,
+)
+
+#: Seconds for a call. A login and the send after it both fit into the minute that the router gives a send.
+CALL_SECONDS = 20
+
+
+class Teams:
+    _verifier: Verifier
+    _connector: Connector
+    _files: Files
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._opened = AsyncExitStack()
+        self._logged_refusals: set[str] = set()
+
+    @hookimpl
+    async def start(self) -> None:
+        # It has no headers of its own, since it also talks to hosts that must not see the token.
+        client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
+        self._verifier = Verifier(self._config, client, self._host)
+        self._connector = Connector(self._config, client, self._host)
+        self._files = Files(self._config, client, self._connector, self._host)
+        await self._connector.authorization()
+        await self._verifier.fetch_keys()
+
+    @hookimpl
+    async def stop(self) -> None:
+        await self._opened.aclose()
+
+    @hookimpl
+    async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
+        log = self._host.logger
+        try:
+            service_url = await self._verifier.service_url(request.headers.get("authorization", ""))
+            activity = _read_activity(request.body, service_url)
+        except Refused as refusal:
+            # Each reason once, since anybody can send these.
+            if str(refusal) not in self._logged_refusals:
+                self._logged_refusals.add(str(refusal))
+                log.warning("refused a webhook: %s", refusal)
+            return WebhookResponse(403, b"refused")
+        if not (tenant := tenant_of(activity)) or not self._config.admits(tenant):
+            log.warning("refused a webhook from the tenant %.40r, which is not in `allow_tenants`", tenant)
+            return WebhookResponse(403, b"refused")
+        try:
+            await self._take(activity, Address(service_url, tenant, is_personal(activity)), emit)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            log.warning("skipped an activity that is not readable (%s)", type(error).__name__)
+        return WebhookResponse()
+
+    async def _take(self, activity: Json, address: Address, emit: Emit) -> None:
+        chat_id, _ = place_of(activity)
+        key, stored = f"chat:{chat_id}", attrs.asdict(address)
+        if activity["type"] == "installationUpdate" and activity.get("action") == "remove":
+            await self._host.storage.delete(key)
+            return
+        # An event of another kind may leave out what kind of chat it is in, so it replaces no address.
+        known = await self._host.storage.get(key)
+        if known is None or (known != stored and activity["type"] == "message"):
+            await self._host.storage.set(key, stored)
+        match activity:
+            case {"type": "message"} if message := read_message(activity):
+                await emit(message)
+            case {"type": "messageDelete"}:
+                await self._host.forget_message(chat_id, activity["id"])
+            case {"type": "invoke", "name": "fileConsent/invoke"}:
+                chat = Conversation(chat_id, address)
+                await self._files.take_consent(chat, activity["value"], activity.get("replyToId"))
+            case _:
+                self._host.logger.debug("skipped an activity of type %.40r", activity["type"])
+
+    @hookimpl
+    async def send_message(self, chat_id: str, text: str, thread_id: str | None) -> str | None:
+        return await self._connector.post(await self._find(chat_id, thread_id), _message(text))
+
+    @hookimpl
+    async def edit_message(self, chat_id: str, message_id: str, text: str, thread_id: str | None) -> None:
+        await self._connector.replace(await self._find(chat_id, thread_id), message_id, _message(text))
+
+    @hookimpl
+    async def send_typing(self, chat_id: str, thread_id: str | None) -> None:
+        await self._connector.post(await self._find(chat_id, thread_id), {"type": "typing"})
+
+    @hookimpl
+    async def send_attachment(
+        self, chat_id: str, attachment: Attachment, thread_id: str | None, idempotency_key: str
+    ) -> str | None:
+        return await self._files.send(await self._find(chat_id, thread_id), attachment, idempotency_key)
+
+    @hookimpl
+    async def fetch_attachment(
+        self, attachment: InboundAttachment, message: ChannelMessage, max_bytes: int
+    ) -> bytes:
+        chat = await self._find(message.chat_id, None)
+        return await self._files.fetch(attachment.ref, chat.address, max_bytes)
+
+    async def _find(self, chat_id: str, thread_id: str | None) -> Conversation:
+        stored = await self._host.storage.get(f"chat:{chat_id}")
+        if stored is None:
+            raise PermanentError(
+                "this chat's address is not known: add the bot to it, or write to the bot there"
+            )
+        address = Address(**stored)
+        if not self._config.admits(address.tenant):
+            raise PermanentError(f"this chat's tenant, {address.tenant}, is not in `allow_tenants`")
+        return Conversation(f"{chat_id};messageid={thread_id}" if thread_id else chat_id, address)
+
+
+def _read_activity(body: bytes, service_url: str) -> Json:
+    try:
+        activity = json.loads(body)
+        claimed_url, channel = activity["serviceUrl"].rstrip("/"), activity["channelId"]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise Refused("its body is not an activity") from None
+    # The body is not signed, and must not decide where our token goes.
+    if claimed_url != service_url:
+        raise Refused("its `serviceUrl` is not the one in its token")
+    # On a bot's other channels, such as Web Chat, callers choose their own ids.
+    if channel != "msteams":
+        raise Refused("it is not from Teams")
+    return activity
+
+
+def _message(text: str) -> Json:
+    # With no mention entity, the text can notify nobody.
+    return {"type": "message", "text": text, "textFormat": "markdown"}
