@@ -55,6 +55,7 @@ class Sent:
 class FakeQq(FakeServer):
     def __init__(self):
         self.gateway = Gateway(self, BOT)
+        self.secret = SECRET
         #: None once it is withdrawn.
         self.token = None
         self.token_requests = 0
@@ -107,7 +108,7 @@ class FakeQq(FakeServer):
         self.token_requests += 1
         if refusal := self._refusal("token"):
             return refusal
-        if await request.json() != {"appId": APP_ID, "clientSecret": SECRET}:
+        if await request.json() != {"appId": APP_ID, "clientSecret": self.secret}:
             return web.json_response({"code": 100016, "message": "invalid appid or secret"})
         self.token = self.token or uuid.uuid4().hex + uuid.uuid4().hex
         return web.json_response({"access_token": self.token, "expires_in": "7200"})

@@ -29,7 +29,7 @@ from fake_qqbot import (
 )
 
 from channel_sdk import Attachment, WebhookRequest
-from channel_sdk.testing import Driver, Said, Seen, WebhookDriver, eventually
+from channel_sdk.testing import ChannelConformance, Driver, Said, Seen, WebhookDriver, eventually
 
 #: For each chat: its event, the sender's field and id, and the fields that name the chat.
 SHAPES = {
@@ -144,3 +144,15 @@ class QqWebhookDriver(WebhookDriver, QqDriver):
 async def open_driver(kind=QqDriver):
     async with FakeQq() as fake:
         yield kind(fake)
+
+
+@asynccontextmanager
+async def open_bench(kind=QqDriver):
+    """Give the kit's bench, for tests of what is particular to QQ."""
+
+    class Suite(ChannelConformance):
+        plugin = "qqbot"
+        open_driver = staticmethod(lambda: open_driver(kind))
+
+    async with Suite().bench() as bench:
+        yield bench
