@@ -7,7 +7,7 @@ import pytest
 from fake_qqbot import IN_GUILD
 from qqbot_driver import open_bench
 
-from channel_sdk import FatalError
+from channel_sdk import Backoff, FatalError
 from channel_sdk.testing import eventually
 
 pytestmark = pytest.mark.anyio
@@ -158,3 +158,11 @@ async def test_no_part_of_the_token_is_logged(bench, fake, caplog):
 async def test_no_webhook_is_taken(bench):
     async with bench.serving():
         assert "handle_webhook" not in bench.instance.hooks
+
+
+async def test_gateway_that_keeps_failing_is_reported_to_the_router(bench, fake, monkeypatch):
+    monkeypatch.setattr(Backoff, "next_delay", lambda _: 0.0)
+    fake.gateway.heartbeat_interval = None
+    with pytest.raises(AssertionError, match="TemporaryError: QQ's WebSocket keeps failing"):
+        async with bench.serving():
+            pass

@@ -244,13 +244,30 @@ async def test_guild_takes_no_file_but_an_image(bench):
             await bench.send("send_attachment", await bench.hear(), attachment=bench.driver.sample_file)
 
 
-async def test_files_come_from_and_go_to_listed_domains_only(bench, fake, monkeypatch, tmp_path):
-    authority, files = trustme.CA(), FakeQq()
-    files.ssl_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("localhost").configure_cert(files.ssl_context)
+@pytest.fixture
+def over_tls(monkeypatch, tmp_path):
+    """A second fake, not yet started, whose certificate is trusted."""
+    authority, fake = trustme.CA(), FakeQq()
+    fake.ssl_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("localhost", "127.0.0.1").configure_cert(fake.ssl_context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    file = bench.driver.sample_file
+    return fake
+
+
+async def test_token_goes_to_no_gateway_without_tls(bench, fake, over_tls):
+    async with over_tls:
+        bench.driver.fake = over_tls
+        async with bench.serving():
+            await bench.converse()
+        over_tls.ws_url = fake.ws_url
+        with pytest.raises(AssertionError, match="gateway without TLS"):
+            async with bench.serving():
+                pass
+
+
+async def test_files_come_from_and_go_to_listed_domains_only(bench, fake, over_tls):
+    files, file = over_tls, bench.driver.sample_file
 
     async def fetch(scheme):
         url = files.host(file)["url"].replace("https://127.0.0.1", f"{scheme}localhost")
