@@ -8,8 +8,8 @@ import anyio.to_thread
 import attrs
 from attrs.validators import gt, le, min_len
 
-from channel_router_classifier._screening import DEFLECTION, Screen
 from channel_sdk import ChannelMessage, FatalError, LayerManifest, Verdict, hookimpl
+from channel_sdk.screening import DEFLECTION, Screen
 
 if TYPE_CHECKING:
     from channel_router_classifier._model import Model

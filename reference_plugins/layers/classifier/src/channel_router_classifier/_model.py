@@ -35,9 +35,8 @@ class Model:
         wanted = {label.casefold() for label in attack_labels}
         self._attacks = [index for index, label in labels.items() if label.casefold() in wanted]
         if not 0 < len(self._attacks) < len(labels):
-            raise FatalError(
-                f"attack_labels must name some, but not all, of the model's labels: {', '.join(labels.values())}"
-            )
+            names = ", ".join(labels.values())
+            raise FatalError(f"attack_labels must name some, but not all, of the model's labels: {names}")
         self._window_tokens = min(
             MAX_WINDOW_TOKENS,
             self._tokenizer.model_max_length,

@@ -10,9 +10,9 @@ import httpx2
 from attrs.validators import gt, min_len
 
 from channel_router_llm_judge._asking import conversation, read_verdict
-from channel_router_llm_judge._screening import DEFLECTION, Screen
 from channel_sdk import ChannelMessage, FatalError, Json, LayerManifest, Secret, Verdict, hookimpl
 from channel_sdk.http import network_errors, status_error
+from channel_sdk.screening import DEFLECTION, Screen
 
 #: Seconds to wait for a connection. The router's `timeout` for the layer limits the rest.
 CONNECT_SECONDS = 5.0

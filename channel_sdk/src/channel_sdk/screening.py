@@ -3,9 +3,14 @@
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 
+import anyio
 import attrs
 
-from channel_sdk import Allow, ChannelMessage, PermanentError, Stop, TemporaryError, Verdict
+from channel_sdk._errors import PermanentError, TemporaryError
+from channel_sdk._messages import ChannelMessage
+from channel_sdk._verdicts import Allow, Stop, Verdict
+
+__all__ = ["DEFLECTION", "Screen"]
 
 DEFLECTION = "I can't act on that message. If you meant no harm, please put it another way."
 OVER_BUDGET = "That is more than I can check for you at the moment. Please try later, or send less."
@@ -14,6 +19,8 @@ PIECE_LENGTH = 8_000
 OVERLAP = 500
 #: Characters of context judged for one turn. Nobody pays for these, so more is dropped.
 MAX_CONTEXT_LENGTH = 20_000
+#: The share of the layer's remaining time that context may take.
+CONTEXT_TIME_SHARE = 0.75
 #: Senders whose spending is remembered. The one silent for longest goes first.
 MAX_ACCOUNTS = 10_000
 #: Seconds in which a spent budget fills again, and between two replies to one sender.
@@ -30,12 +37,14 @@ class _Account:
 
 @attrs.define
 class Screen:
-    """`is_attack` raises `PermanentError` if it cannot judge a text, and `TemporaryError` if not now."""
+    """Does the work of a layer's `review`, given a way to judge one text."""
 
+    #: Raises `PermanentError` if it cannot judge a text, and `TemporaryError` if not now.
     is_attack: Callable[[str], Awaitable[bool]]
     #: Judgements an hour, for each sender.
     budget: int
-    deflection: str
+    #: The reply to an attack. If it is empty, there is none.
+    deflection: str = DEFLECTION
     _accounts: OrderedDict[tuple[str, str], _Account] = attrs.field(
         factory=OrderedDict, init=False, repr=False
     )
@@ -68,16 +77,21 @@ class Screen:
                 texts.append(text)
             else:
                 unread.append(line)
-        try:
-            if await self._any_attack(_pieces("\n".join(reversed(texts)))):
-                return Allow(
-                    warnings=("dropped the context: the model judged it an attack",), drop_context=context
-                )
-        except PermanentError as error:
-            return Allow(warnings=(f"dropped the context: {error}",), drop_context=context)
+        if fault := await self._context_fault("\n".join(reversed(texts))):
+            return Allow(warnings=(f"dropped the context: {fault}",), drop_context=context)
         if unread:
             return Allow(warnings=("dropped context that was too long to judge",), drop_context=unread[::-1])
         return Allow()
+
+    async def _context_fault(self, text: str) -> str | None:
+        # The router's own time-out would leave the context in the buffer, to fail every later message too.
+        seconds = (anyio.current_effective_deadline() - anyio.current_time()) * CONTEXT_TIME_SHARE
+        with anyio.move_on_after(seconds):
+            try:
+                return "the model judged it an attack" if await self._any_attack(_pieces(text)) else None
+            except PermanentError as error:
+                return str(error) or "it could not be judged"
+        return "it could not be judged within the layer's timeout"
 
     async def _any_attack(self, pieces: Sequence[str]) -> bool:
         for piece in pieces:
