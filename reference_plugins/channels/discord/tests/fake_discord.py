@@ -38,7 +38,7 @@ def description():
 
 
 def ids_as_text(fields):
-    """Discord takes a number for an id, as its guide to uploads shows, though its description has only text."""
+    """Discord's guide to uploads gives a number for an id, though its description has only text."""
     return {name: str(value) if re.fullmatch(r"(\w+_)?id", name) else value for name, value in fields.items()}
 
 
@@ -235,12 +235,12 @@ class FakeDiscord(FakeServer):
 
     async def _history(self, request):
         assert set(request.query) <= {"limit", "before"}
-        assert 1 <= (limit := int(request.query["limit"])) <= 100
+        limit = int(request.query["limit"])
+        assert 1 <= limit <= 100
         before = int(request.query.get("before", 2**63))
         messages = self.messages[request.match_info["channel"]].values()
-        return [self._signed(message) for message in reversed(messages) if int(message["id"]) < before][
-            :limit
-        ]
+        earlier = [message for message in reversed(messages) if int(message["id"]) < before]
+        return [self._signed(message) for message in earlier[:limit]]
 
     async def _get_message(self, request):
         return self._signed(self._message(request))

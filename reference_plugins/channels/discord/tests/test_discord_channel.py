@@ -156,7 +156,7 @@ class TestDiscord(ChannelConformance):
     async def test_a_missing_intent_is_explained_before_any_login(self):
         async with self.bench() as bench:
             bench.driver.fake.has_content_intent = False
-            with pytest.raises(FatalError, match="turn on .* Message Content Intent"):
+            with pytest.raises(FatalError, match=r"turn on .* Message Content Intent"):
                 async with self.create(bench.driver.settings).started():
                     pass
             assert bench.driver.fake.gateway.identifies == 0
