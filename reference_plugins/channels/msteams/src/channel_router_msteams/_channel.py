@@ -8,7 +8,7 @@ import httpx2
 
 from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
-from channel_router_msteams._files import Files
+from channel_router_msteams._files import Files, keep_query_out_of_logs
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
 from channel_router_msteams._verifier import Refused, Verifier
 from channel_sdk import (
@@ -42,7 +42,8 @@ class Teams:
     @hookimpl
     async def start(self) -> None:
         # It has no headers of its own, since it also talks to hosts that must not see the token.
-        client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
+        client = httpx2.AsyncClient(timeout=CALL_SECONDS, auth=keep_query_out_of_logs)
+        self._opened.push_async_callback(client.aclose)
         self._verifier = Verifier(self._config, client, self._host)
         self._connector = Connector(self._config, client, self._host)
         self._files = Files(self._config, client, self._connector, self._host)

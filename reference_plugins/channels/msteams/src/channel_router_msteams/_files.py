@@ -114,6 +114,17 @@ class Files:
         return str(url)
 
 
+class _UrlWithHiddenQuery(httpx2.URL):
+    def __str__(self) -> str:
+        return super().__str__().partition("?")[0]
+
+
+def keep_query_out_of_logs(request: httpx2.Request) -> httpx2.Request:
+    """httpx2 logs each URL, and the query of one from OneDrive opens the file to anybody."""
+    request.url = _UrlWithHiddenQuery(request.url)
+    return request
+
+
 def _parsed(address: str) -> httpx2.URL:
     try:
         return httpx2.URL(address)

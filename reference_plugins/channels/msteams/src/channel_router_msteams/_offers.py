@@ -42,7 +42,7 @@ class Offers:
             sizes = [each["size"] for each in waiting.values() if each["id"] != offer_id]
             if len(sizes) >= MAX_OFFERS or sum(sizes) + offer.size > MAX_OFFERED_BYTES:
                 raise PermanentError(
-                    f"no more than {MAX_OFFERS:,} files or {MAX_OFFERED_BYTES:,} bytes can wait to be accepted"
+                    f"at most {MAX_OFFERS:,} files or {MAX_OFFERED_BYTES:,} bytes can wait to be accepted"
                 )
             # First, so that it is counted, and expires before any of its parts.
             await self._storage.set(f"offer:{offer_id}", attrs.asdict(offer), ttl=OFFER_SECONDS)
