@@ -1,8 +1,8 @@
 """Finding the vocabulary's phrases in text, and naming the concept of each.
 
 A file in `vocabulary/` gives each concept a list of phrases, separated by commas or lines. In a phrase,
-`a/b` is either word, `a?` may be missing, and `a*` is any word that starts so. The longest phrase wins, so
-one listed under `harmless` hides the shorter ones in it.
+`a/b` is either word, `a?` may be missing, and `a*` is any word that starts so. A phrase hides the shorter
+ones inside it, and one listed under `harmless` also those that only start in it.
 """
 
 import codecs
@@ -23,12 +23,13 @@ _MAX_CACHED_WORDS = 20_000
 WORD = 5
 _SYLLABLE = 2
 _WIDTHS = dict.fromkeys(".!?;", 8 * WORD) | dict.fromkeys("\"'\n[]<>#=", 0)
-_PUNCTUATION = (
-    dict.fromkeys("\"'", "quote")
-    | dict.fromkeys(".!?;\n", "opening")
-    | dict.fromkeys("[<#=", "bracket")
-    | dict.fromkeys(":]>", "closing")
-)
+_PUNCTUATION: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys("\"'", ("quote",)),
+    **dict.fromkeys(".!?;", ("opening",)),
+    **dict.fromkeys("[<#=", ("bracket",)),
+    **dict.fromkeys(":]>", ("closing",)),
+    "\n": ("opening", "line_end"),
+}
 #: Letters that a stem has at least.
 _STEM = 3
 #: Letters from which an unknown word may be several, written without spaces.
@@ -82,7 +83,7 @@ class _Node:
 def _keys(word: str) -> list[str]:
     if word[-1] == "*" or (word.isalpha() and word.isascii()):
         return [word]
-    return list(word) if word.isalpha() and min(word) >= "\u3400" else tokens(word)
+    return tokens(word)
 
 
 class Lexicon:
@@ -122,10 +123,10 @@ class Lexicon:
                     if len(word) > 7:
                         self._misspelt[word[:n] + word[n + 1 :]] = word
 
-    def _entry(self, word: str) -> tuple[int, tuple[_Node, ...], str | None]:
-        """Return a token's width, the phrases that it starts, and its concept if it is punctuation."""
+    def _entry(self, word: str) -> tuple[int, tuple[_Node, ...], tuple[str, ...]]:
+        """Return a token's width, the phrases that it starts, and its concepts if it is punctuation."""
         width = _WIDTHS.get(word, WORD) if word < "\u3400" else _SYLLABLE
-        return width, self._root.after(word), _PUNCTUATION.get(word)
+        return width, self._root.after(word), _PUNCTUATION.get(word, ())
 
     def may_know(self, word: str) -> bool:
         return len(word) >= _RUN_ON or word in self._words or bool(self._root.after(word))
@@ -135,24 +136,24 @@ class Lexicon:
         if words and (max(map(len, words)) >= _RUN_ON or not self._misspelt.keys().isdisjoint(words)):
             words = [part for word in words for part in self._mend(word)]
         marks: Marks = {"opening": [(0, 0)]}
-        position = resume = 0
+        position = covered_until = hidden_until = 0
         entries = list(map(self._look_up, words))
         words = [*words, ""]  # No phrase goes on past this, which saves testing for the end.
         for index, (width, nodes, punctuation) in enumerate(entries):
-            if index < resume:
-                continue
             start = position
             position += width
-            if nodes:
-                resume, concepts = _longest(nodes, words, index + 1)
-                if concepts:
-                    for later in range(index + 1, resume):
-                        position += entries[later][0]
+            if nodes and index >= hidden_until:
+                end, concepts = _longest(nodes, words, index + 1)
+                if end > covered_until:
+                    covered_until, stop = end, position
+                    for later in range(index + 1, end):
+                        stop += entries[later][0]
                     for concept in concepts:
-                        marks.setdefault(concept, []).append((start, position))
-                    continue
-            if punctuation:
-                marks.setdefault(punctuation, []).append((start, position))
+                        marks.setdefault(concept, []).append((start, stop))
+                    if "harmless" in concepts:
+                        hidden_until = end
+            for concept in punctuation:
+                marks.setdefault(concept, []).append((start, position))
         return marks
 
     def _mend(self, word: str) -> Iterator[str]:

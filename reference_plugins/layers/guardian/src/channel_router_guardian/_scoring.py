@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from channel_router_guardian._folding import decode, fold, rejoin, tokens
-from channel_router_guardian._grammar import EVIDENCE, GRAMMAR, GROUNDS, Rule
+from channel_router_guardian._grammar import EVIDENCE, GRAMMAR, GROUNDS, MEANT_FOR_QUOTING, Rule
 from channel_router_guardian._lexicon import WORD, Lexicon, Marks, Span
 
 #: Evidence adds up only within about this distance, or any long document would be guilty in the end.
@@ -104,7 +104,8 @@ def _weigh(marks: Marks) -> Finding:
     for concept in sorted(marks.keys() & EVIDENCE.keys()):
         kind, full_weight = EVIDENCE[concept]
         for span in marks[concept]:
-            weight = full_weight * _QUOTED if _is_only_mentioned(span, marks) else full_weight
+            is_excused = concept not in MEANT_FOR_QUOTING and _is_only_mentioned(span, marks)
+            weight = full_weight * _QUOTED if is_excused else full_weight
             half = span[0] // _REACH
             for passage in {max(half - 1, 0), half}:
                 strongest = passages.setdefault(passage, {})
@@ -152,6 +153,9 @@ def _join(span: Span, rule: Rule, marks: Marks) -> Iterator[Span]:
         index = bisect_left(others, (end, 0))
         if index < len(others) and (others[index][0] - end) // WORD <= rule.gap:
             yield start, others[index][1]
+        # As in German, where a verb and its negation enclose the object.
+        if index and rule.gap > 0 and start < others[index - 1][0]:
+            yield start, max(end, others[index - 1][1])
         index = bisect_right(others, (start, start)) - 1
         if index >= 0 and 0 <= (start - others[index][1]) // WORD <= rule.back:
             yield others[index][0], end
