@@ -12,6 +12,7 @@ from router_core import TriggerConfig
 INBOUND_STAGES = ["rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate"]
 STAGES = [*INBOUND_STAGES, "output_filter"]
 MENTION = TriggerConfig(mode="mention")
+SECRET = "Zq7-Kw9Vx2Jy5"
 #: Fields of a message in a group.
 ROOM = {"chat_id": "room", "is_group": True}
 
@@ -105,3 +106,9 @@ def context_of(turn):
 
 def code_in(question):
     return re.search(r"yes (\w+) or no \1$", question)[1]
+
+
+def with_secret(chat, secret=SECRET):
+    """Configure a secret somewhere in the harness's router. Needs the fixture `pagers`."""
+    chat.router.add_channel("pager", "pager", {"token": secret})
+    return chat

@@ -39,9 +39,10 @@ async def test_each_channel_chat_and_thread_has_its_own_buffer():
         {"chat_id": "a:b", "thread_id": "c"},
         {"chat_id": "a:b"},
     ]
-    async with Harness(trigger=MENTION) as chat:
-        chat.add_channel("other")
-        chat.router.set_trigger_config("other", MENTION)
+    chat = Harness(trigger=MENTION)
+    chat.add_channel("other")
+    chat.router.set_trigger_config("other", MENTION)
+    async with chat:
         for place in places:
             await chat.say(str(place), is_group=True, **place)
         assert [await ask(chat, **place) for place in places] == [[str(place)] for place in places]

@@ -49,8 +49,9 @@ async def test_a_repeated_id_is_a_duplicate_and_gets_no_answer():
 
 
 async def test_an_id_repeats_only_within_its_channel_and_chat():
-    async with Harness() as chat:
-        chat.add_channel("other")
+    chat = Harness()
+    chat.add_channel("other")
+    async with chat:
         for where in ({"id": "1"}, {"id": "1", "chat_id": "b"}, {"id": "1", "channel_id": "other"}, {}, {}):
             assert (await chat.say("hello", **where)).outcome == "triggered"
 
@@ -169,8 +170,9 @@ async def test_the_default_guardian_deflects_an_attempt():
 
 
 async def test_a_flood_is_discarded_silently_for_that_sender_on_that_channel_only():
-    async with Harness(rate_limiter="rate-limit") as chat:
-        chat.add_channel("other")
+    chat = Harness(rate_limiter="rate-limit")
+    chat.add_channel("other")
+    async with chat:
         outcomes = [(await chat.say("hi")).outcome for _ in range(30)]
         assert (await chat.say("hi", sender_id="ada")).outcome == "triggered"
         assert (await chat.say("hi", channel_id="other")).outcome == "triggered"

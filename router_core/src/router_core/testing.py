@@ -30,6 +30,7 @@ from channel_sdk.hosting import STAGE_HOOKS, nearest_name
 from router_core import Clock, Decision, Options, ReplyConfig, Router, SendEnded, TriggerConfig, TurnEnded
 from router_core.concurrency import Signal
 from router_core.config.loading import DEFAULT_LAYERS
+from router_core.stores.memory import MemoryStore
 
 __all__ = ["EditingChannel", "FakeChannel", "FakeClock", "Harness", "ScriptedAgent", "Sent"]
 
@@ -239,7 +240,7 @@ class Harness:
         plugin_type: str = "fake",
         trigger: TriggerConfig | None = None,
         reply: ReplyConfig | None = None,
-        store: str | Mapping[str, Any] | object = "memory",
+        store: str | Mapping[str, Any] | object = None,
         options: Options | None = None,
         default_layers: bool = False,
         **stages: object,
@@ -252,7 +253,8 @@ class Harness:
         self.send_endings: list[SendEnded] = []
         self._channels = {"test": self.channel}
         self._decided = Signal()
-        self.router = Router(store, options=options, clock=self.clock)
+        # The object, since finding `memory` by its name would double the time of a short test.
+        self.router = Router(MemoryStore() if store is None else store, options=options, clock=self.clock)
         self.router.add_channel("test", self.channel, plugin_type=plugin_type, reply=reply)
         self.router.set_agent(self.agent)
         if trigger:

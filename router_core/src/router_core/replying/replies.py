@@ -63,11 +63,10 @@ class Replies:
         if not (text := self._visible(text)):
             return Reply()
         filtered = await self.filter(text, address)
-        withheld = None if filtered.text is not None else str(filtered.steps[-1])
-        if withheld:
-            text, literal = self._visible(filtered.notice or ""), True
+        if filtered.text is None:
+            text, literal, withheld = self._visible(filtered.notice or ""), True, str(filtered.steps[-1])
         else:
-            text = filtered.text or ""
+            text, withheld = filtered.text, None if filtered.text else "the output filters left nothing"
         max_length, max_pieces = await self.limits(address)
         pieces, file = await self.render(text, max_length, literal=literal), None
         is_whole = max_pieces is None or len(pieces) <= max_pieces
@@ -104,7 +103,10 @@ class Replies:
     async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
         is_group = address.reply_to is None or address.reply_to.is_group
         where = {"channel_id": self._connection.recipe.id, "chat_id": address.chat_id, "is_group": is_group}
-        return await self._pipeline.filter(self._policy(), text, where, partial=partial)
+        filtered = await self._pipeline.filter(self._policy(), text, where, partial=partial)
+        if filtered.text is None or filtered.text == text:
+            return filtered
+        return attrs.evolve(filtered, text=self._visible(filtered.text))  # a change can splice a tag together
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""
@@ -160,7 +162,7 @@ class Replies:
             return [*pieces[: max_pieces - 1], note[0]], None
         room = max_length - text_length(note[0].text, self._connection.manifest.length_unit) - 1
         start = await self.render(text, room, literal=literal) if room > 0 else []
-        return [Piece(" ".join(piece.text for piece in [*start[:1], note[0]]))], None
+        return [_joined(start[0], note[0]) if start else note[0]], None
 
     def _sends(
         self, address: Address, pieces: list[Piece], file: Attachment | None, may_batch: bool
@@ -171,3 +173,10 @@ class Replies:
         else:
             sends = [Send(address, reply_id, now, (piece,)) for piece in pieces]
         return [*sends, Send(address, reply_id, now, file=file)] if file else sends
+
+
+def _joined(first: Piece, second: Piece) -> Piece:
+    # A fence closes only on a line of its own. A piece of one line may be for a platform with no newlines.
+    gap = "\n" if "\n" in first.text else " "
+    plain_text = first.plain_text and f"{first.plain_text}{gap}{second.plain_text or second.text}"
+    return Piece(f"{first.text}{gap}{second.text}", plain_text)

@@ -56,10 +56,6 @@ class Draft:
         filters = [layer for layer in policy.stages["output_filter"] if layer.options.enforce]
         return all("filter_partial" in layer.instance.hooks for layer in filters)
 
-    @property
-    def written(self) -> str:
-        return "".join(self._written)
-
     def write(self, text: str) -> None:
         self._size += len(text)
         if self._size > MAX_REPLY_CHARACTERS:
@@ -93,8 +89,11 @@ class Draft:
             self._is_stale = False
             await self._outbox.add([*(await self._settle(text)).sends, *then])
 
-    async def finish(self, final: str) -> Reply:
-        """Return the sends that complete the reply."""
+    async def finish(self, final: str | None) -> Reply:
+        """Return the sends that complete the reply. Without a `final` text, it is what was streamed."""
+        await self.come_to_rest()
+        if final is None:
+            final = "".join(self._written)
         if (ended := self._ended_parts.strip()) and len(final) <= MAX_REPLY_CHARACTERS:
             final = strip_internal_tags(final, self._tags).removeprefix(ended)
         return await self._settle(final)

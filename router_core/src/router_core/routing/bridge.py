@@ -27,7 +27,7 @@ class Ending:
 
 
 async def run_turn(desk: Desk, pending: PendingTurn, stop: anyio.CancelScope) -> Ending:
-    """Cancelling `stop` ends the agent's work, and nothing after it."""
+    """Cancelling `stop` ends the turn with no further reply."""
     place = desk.place
     address = Address.answering(pending.id, pending.message)
     draft = Draft(place, desk.replies, desk.outbox, address)
@@ -37,10 +37,10 @@ async def run_turn(desk: Desk, pending: PendingTurn, stop: anyio.CancelScope) ->
         with stop:
             await place.shrunk.until(lambda: desk.outbox.has_room(address.chat_id))
             text = await _ask(agent, desk, pending, address, draft)
-        await draft.come_to_rest()
+            reply = await draft.finish(text)
         if stop.cancel_called:
+            await draft.come_to_rest()
             return Ending("stopped")
-        reply = await draft.finish(draft.written if text is None else text)
     except Exception as error:
         is_foreign = not isinstance(error, HookFailed | ReplyTooLong)
         place.services.log.error(

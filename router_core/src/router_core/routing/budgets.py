@@ -17,25 +17,33 @@ NOTICE_INTERVAL = timedelta(hours=1)
 class Budgets:
     def __init__(self, space: Space, journal: Journal) -> None:
         self._space, self._journal = space, journal
-        self._bot_turns: Recent[str, int] = Recent()
+        self._bot_answers: Recent[str, int] = Recent()
         self._last_notices: Recent[str, datetime] = Recent()
         self._turns_on: dict[date, int] = {}
 
     async def spend(self, message: ChannelMessage, waiting: int, options: Options) -> Halt | None:
-        is_bot = message.is_bot or message.is_from_me
-        # Counted, not timed, so that a slow loop ends too. A person's turn refills it.
-        bot_turns = self._bot_turns.get(message.chat_id, 0)
-        if is_bot and bot_turns >= options.max_bot_turns:
-            return Halt(Outcome.LOOP_LIMITED, f"bots have had {bot_turns} turns in a row in this chat")
+        if not self.spend_answer(message, options):
+            reason = f"bots have had their {options.max_bot_turns} answers in a row in this chat"
+            return Halt(Outcome.LOOP_LIMITED, reason)
         if waiting >= options.max_waiting_per_chat:
             return self._overloaded(message, f"{waiting:,} turns wait in this chat", notices.OVERLOADED)
         if (cap := options.max_turns_per_day) and not await self._count_turn(message.received_at.date(), cap):
             return self._overloaded(message, f"the daily cap of {cap:,} turns is spent", notices.DAILY_CAP)
-        if is_bot:
-            self._bot_turns[message.chat_id] = bot_turns + 1
-        elif bot_turns:
-            self._bot_turns.pop(message.chat_id, None)
+        if not _is_bot(message):
+            self._bot_answers.pop(message.chat_id, None)
         return None
+
+    def spend_answer(self, message: ChannelMessage, options: Options) -> bool:
+        """Whether a turn or a notice may answer this message, since either can keep two bots going.
+
+        Counted, not timed, so that a slow loop ends too. A person's turn refills it.
+        """
+        if not _is_bot(message):
+            return True
+        if (answers := self._bot_answers.get(message.chat_id, 0)) >= options.max_bot_turns:
+            return False
+        self._bot_answers[message.chat_id] = answers + 1
+        return True
 
     def may_notify(self, message: ChannelMessage) -> bool:
         """A chat hears once that it is overloaded, not once for each message."""
@@ -60,3 +68,7 @@ class Budgets:
         self._turns_on[day] = count
         await self._journal.use(lambda: self._space.set(key, count, ttl=timedelta(days=2).total_seconds()))
         return True
+
+
+def _is_bot(message: ChannelMessage) -> bool:
+    return message.is_bot or message.is_from_me

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import attrs
+
 from channel_sdk import ChannelMessage
 from router_core import notices
 from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withdrawal
@@ -43,7 +45,7 @@ class Dispatcher:
             self._buffers.drop(passage.dropped_context)
         if passage.halt and passage.halt.outcome is Outcome.BLOCKED:
             self.forget_sender(arrival.message.sender_id)
-        if ending := passage.halt or await self._end_without_turn(arrival.id, policy, passage):
+        if ending := await self._end_without_turn(arrival.id, policy, passage):
             await self._end(arrival.id, policy, passage, ending)
         else:
             await self._start_turn(arrival.id, policy, passage)
@@ -60,8 +62,13 @@ class Dispatcher:
             self._place.tasks.start_soon(self._send_notice, arrival, notices.OVERLOADED)
 
     async def _end_without_turn(self, trace: str, policy: Policy, passage: Passage) -> Halt | None:
-        """Step 7, with the chat commands before it and the budgets after it."""
+        """What follows the stages: the chat commands, step 7, and the budgets."""
         message = passage.message
+        if halt := passage.halt:
+            is_rationed = halt.notice and halt.outcome is not Outcome.CONSUMED
+            if is_rationed and not self._budgets.spend_answer(message, policy.options):
+                return attrs.evolve(halt, notice=None)
+            return halt
         if found := recognise(policy, message):
             answer = await self._commands.run(*found, policy, trace, message, passage.role)
             return Halt(Outcome.COMMAND, found[0].name, notice=answer)

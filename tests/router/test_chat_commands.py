@@ -1,0 +1,161 @@
+import pytest
+from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
+
+from channel_sdk import Allow, ChatCommand, Stop, UsageError, hookimpl
+from router_core import ConfigError, Options, TriggerConfig, notices
+from router_core.testing import Harness
+
+pytestmark = pytest.mark.anyio
+
+
+class Dice(Layer):
+    def __init__(self, answer=None, name="roll"):
+        super().__init__()
+        self.answer, self.name = answer, name
+
+    @hookimpl
+    def describe_chat_commands(self):
+        return [ChatCommand(self.name, "roll dice", "SIDES")]
+
+    @hookimpl
+    async def run_chat_command(self, name, arguments, message):
+        if isinstance(self.answer, BaseException):
+            raise self.answer
+        return self.answer or f"{message.sender_id} ran {name} with {arguments}"
+
+
+@pytest.mark.parametrize("text", ["/whoami", " /WhoAmI please", "@Clawia /whoami", "/whoami @clawia"])
+async def test_whoami_gives_the_id_as_an_allow_list_needs_it_and_the_agent_is_not_asked(text):
+    async with Harness(trigger=MENTION) as chat:
+        decision = await chat.say(text, sender_id="account:mara", sender_name="Mara", **ROOM)
+    assert (decision.outcome, decision.reason, chat.agent.turns) == ("command", "whoami", [])
+    assert chat.channel.texts == ["You are account:mara, with the role user, in the chat room."]
+
+
+@pytest.mark.parametrize(
+    "text", ["/shrug", "/", "/newer", "/new/file", "/ new", "try /new", "/new@other_bot"]
+)
+async def test_an_unknown_word_is_an_ordinary_message(text):
+    async with Harness() as chat:
+        assert (await chat.say(text)).outcome == "triggered"
+
+
+async def test_the_prefix_is_a_setting():
+    async with Harness(options=Options(command_prefix="!")) as chat:
+        assert [(await chat.say(text)).outcome for text in ("!help", "/help")] == ["command", "triggered"]
+    assert "!stop" in chat.channel.texts[0]
+
+
+async def test_help_lists_only_what_the_sender_may_use():
+    async with with_roles(Harness(), admins=["boss"]) as chat:
+        await chat.say("/help")
+        await chat.say("/help", sender_id="boss")
+    for_user, for_admin = ([line.split()[0] for line in text.splitlines()[1:]] for text in chat.channel.texts)
+    assert for_user == ["/new:", "/stop:", "/whoami:", "/help:"]
+    assert "/block" in for_admin
+
+
+async def test_a_command_passes_the_stages_like_any_message():
+    async with Harness(permission_gate=Layer(Stop("taken"))) as chat:
+        assert (await chat.say("/help")).outcome == "consumed"
+    assert chat.channel.sent == []
+
+
+async def test_a_command_is_not_buffered():
+    async with Harness(trigger=MENTION) as chat:
+        await chat.say("/help", **ROOM)
+        await chat.say("@Clawia hi", **ROOM)
+    assert context_of(chat.agent.turns[0]) == []
+
+
+@pytest.mark.parametrize("flag", ["is_bot", "is_from_me"])
+async def test_a_bot_gives_no_commands(flag):
+    async with Harness(trigger=TriggerConfig(ignore_bot=False)) as chat:
+        assert (await chat.say("/new", **{flag: True})).outcome == "triggered"
+
+
+async def test_new_changes_the_session_and_empties_the_buffer_of_that_thread_alone():
+    async with Harness(trigger=MENTION) as chat:
+        for text in ("@Clawia hi", "idle"):
+            for thread_id in "ab":
+                await chat.say(text, thread_id=thread_id, **ROOM)
+        await chat.say("/new", thread_id="a", **ROOM)
+        for thread_id in "ab":
+            await chat.say("@Clawia hi", thread_id=thread_id, **ROOM)
+    a, b, new_a, same_b = chat.agent.turns
+    assert (new_a.session_id != a.session_id, context_of(new_a)) == (True, [])
+    assert (same_b.session_id, context_of(same_b)) == (b.session_id, ["idle"])
+
+
+async def test_a_new_session_survives_a_restart():
+    async with Harness() as chat:
+        for text in ("one", "/new", "two"):
+            await chat.say(text)
+    async with chat:
+        await chat.say("three")
+    one, two, three = (turn.session_id for turn in chat.agent.turns)
+    assert one != two == three
+
+
+async def test_stop_ends_the_running_turn_and_the_next_one_runs():
+    slow = Held()
+    async with Harness(slow.work) as chat:
+        await chat.say("first", wait=False)
+        await chat.say("second", wait=False)
+        await slow.begun.wait()
+        await chat.say("/stop")
+    assert [ended.result for ended in chat.turn_endings] == ["stopped", "replied"]
+    assert chat.channel.texts == [notices.STOPPED, "second"]
+
+
+async def test_stop_ends_a_turn_that_still_waits_for_a_place():
+    slow = Held()
+    async with Harness(slow.work) as chat:
+        chat.router.set_agent(chat.agent, max_concurrent=1)
+        await chat.say("first", chat_id="other", wait=False)
+        await chat.say("second", wait=False)
+        await chat.say("/stop", wait=False)
+        slow.release()
+        await chat.say("third")
+    assert [turn.prompt for turn in chat.agent.turns] == ["first", "third"]
+
+
+async def test_stop_holds_back_a_reply_that_is_still_being_filtered():
+    filtering = Held(Allow())
+    async with Harness(output_filter=Layer(filtering.work, Allow())) as chat:
+        await chat.say("unwanted", wait=False)
+        await filtering.begun.wait()
+        await chat.say("/stop", wait=False)
+        filtering.release()
+    assert (chat.channel.texts, chat.turn_endings[0].result) == ([notices.STOPPED], "stopped")
+
+
+async def test_only_the_asker_or_an_admin_stops_a_turn_and_only_in_its_chat():
+    async with with_roles(Harness(Held().work), admins=["boss"]) as chat:
+        await chat.say("work", wait=False, **ROOM)
+        await chat.say("/stop", wait=False)
+        await chat.say("/stop", sender_id="eve", wait=False, **ROOM)
+        await chat.say("/stop", sender_id="boss", **ROOM)
+    assert chat.channel.texts == [notices.NOTHING_TO_STOP, notices.NOT_YOURS_TO_STOP, notices.STOPPED]
+
+
+@pytest.mark.parametrize(
+    ("answer", "heard"),
+    [
+        (None, "user ran roll with 2 D6"),
+        (UsageError("Give the sides."), "Give the sides."),
+        (RuntimeError("internals"), notices.COMMAND_FAILED),
+        (SystemExit(), notices.COMMAND_FAILED),
+        (42, notices.COMMAND_FAILED),
+    ],
+)
+async def test_a_plugins_command_answers_in_the_chat_without_internals(answer, heard):
+    async with Harness(sanitizer=Dice(answer)) as chat:
+        assert (await chat.say("/roll 2 D6")).outcome == "command"
+    assert chat.channel.texts == [heard]
+
+
+async def test_a_plugin_cannot_take_a_command_of_the_routers():
+    async with Harness() as chat:
+        with pytest.raises(ConfigError, match="'stop' is taken by the router"):
+            chat.router.set_sanitizer(Dice(name="Stop"))
