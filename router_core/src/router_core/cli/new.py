@@ -37,7 +37,7 @@ def new(kind: Literal["channel", "layer", "agent"], name: str, /, *, sdk: str | 
     """
     _check_name(name)
     folder = Path(name)
-    if folder.exists():
+    if folder.exists() or folder.is_symlink():
         raise UsageError(f"./{name} exists already: choose another name, or move it away")
     _check_unused(kind, name)
     origin = recorded_origin(SDK) if sdk is None else given_origin(sdk)

@@ -1,0 +1,28 @@
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from tutorials import TUTORIALS, blocks, follow
+
+
+@pytest.mark.parametrize(("page", "most"), [("write-a-channel.md", 40), ("replace-a-layer.md", 20)])
+def test_a_tutorial_opens_with_a_whole_small_plugin(page, most):
+    _, language, source = next(blocks(page))
+    assert language == "python"
+    assert "def manifest(" in source
+    assert len(source.splitlines()) <= most
+    assert max(map(len, source.splitlines())) <= 110
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_a_tutorial_works_word_for_word(page, tmp_path):
+    fake = shlex.join([sys.executable, str(Path(__file__).with_name("fake_uv.py"))])
+    (tmp_path / "uv").write_text(f'#!/bin/sh\nexec {fake} "$@"\n')
+    (tmp_path / "uv").chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
+    # A reader's project has these two plugins of pytest, and the others are slow to import.
+    plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p anyio -p timeout"}
+    follow(page, tmp_path, os.environ | plugins | {"PATH": path})
