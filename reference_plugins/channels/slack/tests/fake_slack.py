@@ -134,7 +134,8 @@ class FakeSlack(FakeServer):
         return {"id": file_id, "url_private": url} | details
 
     async def _link(self, request):
-        assert (ticket := request.query["ticket"]) in set(self.tickets) - self._used_tickets
+        ticket = request.query["ticket"]
+        assert ticket in set(self.tickets) - self._used_tickets
         self._used_tickets.add(ticket)
         if not self.accepts_sockets:
             raise web.HTTPServiceUnavailable

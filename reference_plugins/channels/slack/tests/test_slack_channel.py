@@ -156,6 +156,14 @@ class TestSlack(ChannelConformance):
             assert (await bench.hear()).sender_name == "Test User"
             await eventually(lambda: fake.calls.count("users.info") == 2, "a second look-up")
 
+    @pytest.mark.parametrize("answer", [{}, {"user": {"id": USER}, "channel": {"id": GROUP}}])
+    async def test_a_message_arrives_although_slack_gives_no_names(self, answer):
+        async with self.running() as bench:
+            for method in ("users.info", "conversations.info"):
+                bench.driver.fake.fail(method, web.json_response({"ok": True} | answer))
+            message = await bench.hear("group")
+            assert (message.sender_id, message.sender_name, message.chat_name) == (USER, None, None)
+
     async def test_edits_notices_and_broken_events_are_acknowledged_and_passed_over(self, caplog):
         async with self.running() as bench:
             fake = bench.driver.fake

@@ -94,7 +94,7 @@ class Api:
                     raise TemporaryError(f"Slack did not take the file's bytes (HTTP {response.status})")
 
     async def download(self, url: str, max_bytes: int) -> bytes:
-        # A file that was shared from another service has that service's address, which must not get the token.
+        # A file shared from another service has that service's address, which must not get the token.
         file, api = httpx2.URL(url), httpx2.URL(self._config.api_url)
         if file.scheme != api.scheme or file.netloc not in (api.netloc, b"files." + api.netloc):
             raise AttachmentRefused("the file is not on Slack's own hosts")

@@ -38,6 +38,8 @@ class Names:
             name = await self._look_up(identifier)
         except PermanentError as error:
             self._host.logger.info("no name for %s: %s", identifier, error)
+        except (AttributeError, LookupError, TypeError):
+            self._host.logger.info("no name for %s: Slack's answer has none", identifier)
         except TemporaryError as error:
             lasts = error.retry_after or 0
         self._known[identifier] = (name, now + lasts)
@@ -49,5 +51,6 @@ class Names:
         with slack_errors():
             if identifier.startswith(("U", "W")):
                 user = (await self._api.web.users_info(user=identifier))["user"]
-                return str(user["profile"].get("display_name") or user.get("real_name") or user["name"])
+                name = user.get("profile", {}).get("display_name") or user.get("real_name")
+                return str(name or user["name"])
             return str((await self._api.web.conversations_info(channel=identifier))["channel"]["name"])

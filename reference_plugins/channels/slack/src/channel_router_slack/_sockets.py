@@ -55,7 +55,7 @@ class Sockets:
                 self._greetings += 1
                 if self._greetings == 1 and frame.get("num_connections", 1) != 1:
                     self._host.logger.warning(
-                        "the app has other sockets open: any program that holds one takes some of its messages"
+                        "the app has other sockets open: a program that holds one takes some of its messages"
                     )
             case {"type": "disconnect", "reason": "link_disabled"}:
                 raise FatalError("Socket Mode was turned off: turn it on in the app's settings")
