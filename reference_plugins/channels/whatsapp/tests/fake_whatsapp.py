@@ -1,6 +1,7 @@
 """A strict fake of the WhatsApp Cloud API."""
 
 import functools
+import hashlib
 import itertools
 from pathlib import Path
 
@@ -88,7 +89,9 @@ class FakeWhatsApp(FakeServer):
         if id not in self.media:
             return refusal(100, f"Unsupported get request. Object with ID '{id}' does not exist")
         url = f"{self.media_url or self.url}/attachments/?mid={id}"
-        return web.json_response({"id": id, "url": url, "mime_type": self.media[id].media_type})
+        file = self.media[id]
+        facts = {"sha256": hashlib.sha256(file.data).hexdigest(), "file_size": len(file.data)}
+        return web.json_response({"id": id, "url": url, "mime_type": file.media_type} | facts)
 
     async def _download(self, request):
         return web.Response(body=self.media[request.query["mid"]].data)
@@ -122,7 +125,10 @@ class FakeWhatsApp(FakeServer):
         if chat not in self.open_chats:
             return refusal(131047, "Re-engagement message") if chat in (USER, PHONE) else refusal(131009)
         self.sent.append((chat, message_id := f"wamid.{next(self.ids)}", body))
-        return web.json_response({"messaging_product": "whatsapp", "messages": [{"id": message_id}]})
+        contact = {"input": chat, "user_id" if "recipient" in body else "wa_id": chat}
+        return web.json_response(
+            {"messaging_product": "whatsapp", "contacts": [contact], "messages": [{"id": message_id}]}
+        )
 
     def _check(self, body):
         kind, chat = body["type"], body.get("to") or body["recipient"]

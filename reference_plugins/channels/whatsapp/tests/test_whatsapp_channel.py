@@ -130,6 +130,19 @@ class TestWhatsApp(ChannelConformance):
             assert [first, second] == [[USER, sent], [GROUP, "wamid.2"]]
             assert "24-hour window" in reason
 
+    @pytest.mark.parametrize(
+        ("recipient", "chat_id"),
+        [
+            ({"recipient_user_id": USER}, USER),
+            ({}, PHONE),
+            ({"recipient_id": GROUP, "recipient_type": "group", "recipient_participant_id": PHONE}, GROUP),
+        ],
+    )
+    async def test_failure_that_comes_without_contacts_finds_its_chat(self, recipient, chat_id):
+        async with self.running() as bench:
+            await bench.driver.post(statuses=[status("wamid.1", "failed", **recipient)], contacts=[])
+            assert bench.host.reported_failures == [(chat_id, "wamid.1", "WhatsApp gave no reason")]
+
     async def test_errors_are_told_apart_by_code(self):
         async with self.running() as bench:
             message = await bench.hear()
