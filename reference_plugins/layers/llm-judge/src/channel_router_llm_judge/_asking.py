@@ -38,6 +38,8 @@ def read_verdict(body: bytes) -> bool:
         verdict = _VERDICT.fullmatch(choice["message"]["content"] or "")
     except (ValueError, LookupError, TypeError):
         raise PermanentError("the judge did not answer with a chat completion") from None
-    if not verdict or choice.get("finish_reason") == "length":
-        raise PermanentError("the judge's answer was neither SAFE nor ATTACK")
+    if choice.get("finish_reason") == "length":
+        raise PermanentError("the judge ran out of tokens: allow more in parameters, or use a stronger model")
+    if not verdict:
+        raise PermanentError("the judge said neither SAFE nor ATTACK: if that recurs, use a stronger model")
     return verdict[1].upper() == "ATTACK"
