@@ -142,7 +142,8 @@ class Line:
                 )
         if not self._config.push:
             raise PermanentError(
-                "LINE takes one reply to a message, within a minute: set `push = true` to send others from the quota"
+                "LINE takes one reply to a message, within a minute: "
+                "set `push = true` to send others from the quota"
             )
         return await self._api.post(
             "/v2/bot/message/push", {"to": chat_id, "messages": messages}, retry_key=key
