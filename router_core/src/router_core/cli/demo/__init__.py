@@ -1,5 +1,6 @@
 """`demo`: a chat room in the terminal, with the real router and its default layers behind it."""
 
+import signal
 import sys
 from collections.abc import AsyncIterator
 
@@ -16,7 +17,12 @@ def demo() -> None:
 
     Piped lines are taken as if they were typed. With no input at all, it plays its tour.
     """
-    anyio.run(_main)
+    # There is nothing to save, and the event loop's handler could not end a blocked read.
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        anyio.run(_main)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 async def _main() -> None:

@@ -1,0 +1,175 @@
+"""The real `channel-router run`, and its signals."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+from cli_rig import COMMAND, PATIENCE, environment, eventually
+
+PATIENT = {"main": {"use": "patient", "folder": "."}}
+
+
+class Service:
+    def __init__(self, site, *options, **variables):
+        self._log = site.folder / "log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [COMMAND, "run", site.config, *options],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment(**variables),
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def logged(self, text, times=1):
+        eventually(lambda: self.log.count(text) >= times or self.process.poll() is not None)
+        assert self.log.count(text) >= times, self.log
+
+    def reload(self, answer="reloaded"):
+        before = self.log.count(answer)
+        self.process.send_signal(signal.SIGHUP)
+        self.logged(answer, before + 1)
+
+    def ended(self):
+        assert self.process.communicate(timeout=PATIENCE)[0] == b""
+        assert "Traceback" not in self.log
+        return self.process.returncode
+
+    def stop(self):
+        self.process.terminate()
+        assert self.ended() == 0
+
+
+@pytest.fixture
+def start(site):
+    services = []
+
+    def start(*options, **variables):
+        services.append(Service(site, *options, **variables))
+        return services[-1]
+
+    yield start
+    for service in services:
+        service.process.kill()
+        service.process.wait()
+        service.process.stdout.close()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_lets_the_turn_in_hand_finish_and_exits_0(site, start, stop):
+    site.configure(agents=PATIENT, router={"drain_seconds": PATIENCE})
+    site.say("last words")
+    service = start()
+    service.logged("running")
+    eventually((site.folder / "thinking").exists)
+    service.process.send_signal(stop)
+    service.logged(f"stopping on {stop.name}")
+    (site.folder / "go").touch()
+    assert service.ended() == 0
+    assert (site.sent, site.life) == (["last words"], ["start", "stop"])
+
+
+def test_a_turn_that_outlasts_the_drain_is_answered_after_the_next_start(site, start):
+    site.configure(agents=PATIENT, router={"drain_seconds": 0.1})
+    site.say("slow", id="1")
+    service = start()
+    eventually((site.folder / "thinking").exists)
+    service.stop()
+    assert site.sent == []
+    (site.folder / "go").touch()
+    service = start()
+    eventually(lambda: site.sent)
+    service.stop()
+    assert site.sent == ["slow"]
+
+
+def test_sighup_puts_a_good_file_in_force_and_nothing_of_a_bad_one(site, start):
+    service = start("--log-level", "debug")
+    service.logged("is up")
+    service.logged("running")
+    welcome = {"trigger": {"allow_from": ["mara", "sam"]}}
+    bad_files = {
+        "did you mean 'guardian'?": {"security": {"prompt_guardian": ["gaurdian"]}},
+        "has no hook review": {"security": {"prompt_guardian": ["roles"]}},
+        "can change only with a restart": {"store": {"path": "other.db"}},
+    }
+    for number, (cause, tables) in enumerate(bad_files.items(), 1):
+        site.configure(team=welcome, **tables)
+        service.reload("the old configuration stays in force")
+        service.logged(cause)
+        site.say("too early", "sam")
+        service.logged("not_allowed", number)
+    site.configure(team=welcome)
+    service.reload()
+    site.say("let in", "sam")
+    eventually(lambda: site.sent)
+    service.stop()
+    assert (site.sent, site.life) == (["let in"], ["start", "stop"])
+
+
+def test_reloads_under_load_lose_nothing(site, start):
+    def configure(number):
+        # Each round replaces layers, and every other one restarts the channel too.
+        limits = dict.fromkeys(("burst", "channel_burst"), 100_000 + number)
+        layers = {"rate-limit": limits, "guardian": {"threshold": 1 + number / 100}}
+        site.configure(team={"token": f"token-{number // 2}"}, layers=layers)
+
+    configure(0)
+    service, said = start(), []
+    service.logged("running")
+    for number in range(1, 7):
+        configure(number)
+        for _ in range(100):
+            site.say(text := f"{len(said) % 4} {len(said)}", id=text, chat_id=text[0])
+            said.append(text)
+        eventually(lambda: len(site.sent) > len(said) - 100)
+        service.reload()
+    eventually(lambda: len(set(site.sent)) == len(said))
+    service.stop()
+    for chat in "0123":
+        assert [text for text in site.sent if text[0] == chat] == [text for text in said if text[0] == chat]
+    assert site.life.count("stop") == 4
+
+
+def test_json_logs_carry_one_id_from_arrival_to_the_last_piece(site, start, cli):
+    site.say("private " * 10)
+    service = start("--log-format", "json")
+    eventually(lambda: len(site.sent) == 2)
+    service.stop()
+    lines = [json.loads(line) for line in service.log.splitlines()]
+    [message] = cli("why", site.config, "--json").json
+    traced = [line for line in lines if "id" in line]
+    assert {line["id"] for line in traced} == {message["id"]}
+    assert [line["message"].split()[1] for line in traced] == ["triggered", "turn", "send", "send"]
+    assert "private" not in service.log
+
+
+def test_secrets_come_from_the_environment_and_from_files_and_reach_no_log(site, start):
+    (site.folder / "token").write_text("wrong-from-file\r\n")
+    tokens = {"a": "${SPOOL_TOKEN}", "b": {"file": "token"}}
+    site.configure(channels={name: {"use": "spool", "folder": ".", "token": tokens[name]} for name in tokens})
+    service = start("--log-level", "debug", SPOOL_TOKEN="wrong-from-environment")
+    assert service.ended() == 1
+    assert {"start wrong-from-environment", "start wrong-from-file"} < set(site.life)
+    assert service.log.count("the token [redacted] was refused") == 2
+    assert "wrong-from" not in service.log
+
+
+def test_a_mistake_exits_2_before_anything_starts(site, start):
+    site.configure(team={"triger": {}})
+    service = start()
+    assert service.ended() == 2
+    assert service.log == f"{site.config}: channels.team.triger: unknown key; did you mean 'trigger'?\n"
+    assert site.life == []
+
+
+def test_a_second_router_on_one_store_is_refused(site, start, serving):
+    with serving():
+        service = start()
+        assert service.ended() == 2
+    assert "router.db" in service.log

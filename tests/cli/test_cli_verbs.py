@@ -1,0 +1,144 @@
+"""The list of verbs, `plugins`, and the verbs that plugins add."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from cli_rig import HOSTILE, assert_shown_as_text, environment, eventually
+
+from router_core.cli import VERBS
+
+
+@pytest.mark.parametrize("verb", [*VERBS, "users"])
+def test_every_verb_has_help_and_a_place_in_the_manual(cli, verb):
+    assert verb in cli("--help").out
+    assert f"Usage: channel-router {verb}" in cli(verb, "--help").out
+    assert f"`{verb}" in (Path(__file__).parents[2] / "docs/command.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["chekc", "router.toml"], "did you mean 'check'?"),
+        (["user"], "did you mean 'users'?"),
+        (["check"], "CONFIG"),
+        (["check", "a.toml", "--conect"], "--conect"),
+        (["why", "a.toml", "--limit", "-1"], "--limit"),
+        (["why", "missing.toml"], "missing.toml: cannot be read"),
+        (["users", "missing.toml"], "missing.toml: cannot be read"),
+        (["check", "."], "Is a directory"),
+    ],
+)
+def test_a_wrong_command_line_exits_2_with_the_cause(cli, arguments, cause):
+    assert cause in cli(*arguments).mistake
+
+
+def test_a_verb_on_the_store_imports_no_other_plugin_or_verb(site):
+    code = "import sys; from router_core.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "why", site.config]
+    modules = subprocess.run(
+        command, env=environment(), capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "router_core.cli.why" in modules
+    unwanted = ("channel_router_", "cli_spool", "prompt_toolkit", "starlette", "router_core.cli.demo")
+    assert [name for name in modules if name.startswith(unwanted)] == []
+
+
+def test_plugins_lists_what_is_installed_and_what_is_broken(cli):
+    result = cli("plugins", "--json")
+    found = {(plugin["kind"], plugin["name"]): plugin for plugin in result.json}
+    assert result.status == 0
+    spool = found["channel", "spool"]
+    assert (spool["distribution"], spool["max_message_length"], spool["length_unit"]) == (
+        "cli-plugins",
+        40,
+        "utf8",
+    )
+    assert found["channel", "console"]["max_message_length"] == 2000
+    assert found["layer", "roles"]["verbs"] == ["users"]
+    assert found["store", "sqlite"]["error"] is found["agent", "echo"]["error"] is None
+    assert "No module named 'cli_no_such_module'" in found["channel", "unimportable"]["error"]
+    table = cli("plugins").out
+    assert "up to 40 bytes" in table
+    assert "No module named 'cli_no_such_module'" in table
+
+
+def test_users_stores_lists_and_removes_a_role(cli, site):
+    assert (
+        cli("users", site.config, "set", "team", "-1001", "admin").out
+        == "-1001 now has the role admin on team.\n"
+    )
+    row = {"channel": "team", "sender": "-1001", "role": "admin", "source": "stored"}
+    assert cli("users", "--json", site.config).json == [row]
+    assert cli("users", site.config).out.split() == [*map(str.upper, row), *row.values()]
+    assert cli("users", site.config, "remove", "team", "-1001").status == 0
+    assert cli("users", site.config, "list", "--json").json == []
+
+
+def test_a_block_reaches_a_running_router(cli, site, serving):
+    with serving():
+        site.say("hello", "jun")
+        eventually(lambda: site.sent)
+        cli("users", site.config, "set", "team", "jun", "blocked")
+        eventually(
+            lambda: site.say("again", "jun") or cli("why", site.config, "--outcome=blocked", "--json").json
+        )
+
+
+def test_a_stranger_is_paired_from_the_command_line(cli, site, serving):
+    site.configure(team={"trigger": {}}, layers={"roles": {"pairing": True}})
+    with serving():
+        site.say("hello", "newcomer")
+        [request] = eventually(lambda: cli("users", site.config, "pending", "--json").json)
+        assert cli("users", site.config, "approve", request["code"]).status == 0
+        eventually(
+            lambda: site.say("let in", "newcomer") or cli("why", site.config).status or "let in" in site.sent
+        )
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["sett"], "did you mean 'set'?"),
+        (["set", "team"], "users CONFIG set CHANNEL SENDER ROLE"),
+        (["set", "taem", "jun", "admin"], "did you mean 'team'?"),
+        (["set", "team", "jun", "king"], "'king' is not a role"),
+        (["--instance", "role"], "did you mean 'roles'?"),
+    ],
+)
+def test_a_wrong_action_is_explained(cli, site, words, cause):
+    assert cause in cli("users", site.config, *words).mistake
+
+
+def test_two_instances_with_one_verb_keep_their_own_spaces(cli, site):
+    site.configure(security={"user_permissions": ["roles", "staff"]}, layers={"staff": {"use": "roles"}})
+    assert "roles and staff each have the verb users" in cli("users", site.config).mistake
+    cli("users", site.config, "set", "team", "jun", "admin", "--instance", "staff")
+    counts = [
+        len(cli("users", site.config, "--json", "--instance", name).json) for name in ("roles", "staff")
+    ]
+    assert counts == [0, 1]
+
+
+def test_the_verb_of_a_plugin_that_is_not_used_is_refused(cli, site):
+    site.configure(security={"user_permissions": []})
+    assert "uses no plugin that has the verb users" in cli("users", site.config).mistake
+
+
+def test_a_store_can_add_a_verb(cli, site):
+    site.configure(store={"use": "vault"})
+    assert cli("fill-vault", site.config, "from", "old.db").out == "fill-vault from old.db\n"
+
+
+def test_a_verb_needs_its_own_secrets_only_and_never_shows_them(cli, site, monkeypatch):
+    site.configure(team={"token": "${NOT_SET_ANYWHERE}"}, layers={"moody": {"key": "${MOODY_KEY}"}})
+    assert cli("users", site.config).status == 0
+    assert "MOODY_KEY is not set" in cli("sulk", site.config).mistake
+    monkeypatch.setenv("MOODY_KEY", "hunter22")
+    assert cli("sulk", site.config).mistake == "RuntimeError: cannot use [redacted]\n"
+
+
+def test_what_a_verb_returns_stays_text(cli, site):
+    assert_shown_as_text(cli("users", site.config, "set", "team", HOSTILE, "user").out)
+    assert_shown_as_text(cli("users", site.config).out)
