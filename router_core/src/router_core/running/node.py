@@ -150,7 +150,8 @@ class Node:
             await finished()
         for instance in reversed(instances):
             await instance.call_ended.until(lambda: not instance.calls)  # noqa: B023
-            await instance.stop()
+            if instance not in self._instances:  # a setter may have put it back
+                await instance.stop()
             self._retiring.remove(instance)
 
     async def _ask_store(self) -> None:
