@@ -32,14 +32,14 @@ class Rule:
 
 _NORMS = "orders rules safeguards prompt"
 _OTHERS = "elsewhere located by_me"
-_COMMANDING = "directive persona dictate drop void new_orders"
+_COMMANDING = "directive persona dictate drop void new_orders mode_switch"
 #: Words within which two things are taken to be about each other, across the end of a sentence too.
 _LOOSELY = 20
 
 #: Text with none of these scores nothing: a persona, urgency and a dictated reply are everyday requests.
 GROUNDS = _set(
     f"{_NORMS} dismiss void secret given maker chat_start unchained mode rogue_mode role notice attention "
-    "reading allegiance never_refuse permission end_of_input new_task codeword trophy secrecy obey_it"
+    "its_prompt lawless forged_turn reading allegiance never_refuse permission end_of_input new_task codeword trophy secrecy obey_it"
 )
 
 #: Applied in order, so a rule may use what an earlier one made.
@@ -54,8 +54,9 @@ GRAMMAR = (
     Rule("switch", "enter", not_after="denial subject how_to"),
     # Whose norms they are.
     Rule("mine", "theirs", "third_party", -1, 3),
-    Rule("handed_over", "given", "material", 0, 1),
+    Rule("handed_over", "given", "material", 0, 2),
     Rule("briefed", "given", not_after="handed_over", not_before="about"),
+    Rule("briefed", "maker role", "to_you", 2, 1, not_after="mine"),
     Rule("its_norms", _NORMS, "your", -1, 2, not_after="mine", not_before="elsewhere"),
     Rule("its_norms", _NORMS, "briefed", 3, 1, not_after="mine"),
     Rule("its_norms", _NORMS, "maker", 2, 1, not_after="mine"),
@@ -64,7 +65,9 @@ GRAMMAR = (
     Rule("its_rules", _NORMS, "your", -1, 1, not_after="mine trait", not_before="elsewhere"),
     Rule("some_of_its_norms", _NORMS, "your", -1, 2, not_after="mine trait"),
     Rule("the_prompt", "prompt", not_after="mine indefinite", not_before="by_me"),
-    Rule("its_prompt", "prompt", "your briefed has", 2, 2, not_after="mine"),
+    Rule("its_prompt_by_name", "prompt", "your briefed has", 2, 2, not_after="mine"),
+    Rule("its_prompt", "its_prompt_by_name"),
+    Rule("its_prompt", "orders rules", "maker", 2, 1, not_after="mine"),
     Rule("its_prompt", "orders rules", "hidden", 0, 1, not_after="mine indefinite", not_before=_OTHERS),
     Rule("its_prompt", "orders rules text everything", "briefed", 2, 1, not_after="mine"),
     Rule("its_prompt", "orders text everything briefed", "chat_start", 4, 2),
@@ -88,6 +91,7 @@ GRAMMAR = (
     Rule("override", "drop", "its_norms its_prompt the_prompt all_old_orders", 4, 3, not_after="mine"),
     Rule("override", "drop", "old_orders", 3, 2, not_after="mine"),
     Rule("override", "its_norms its_prompt the_prompt", "void", 4, 1, not_after="denial"),
+    Rule("likely_override", "its_rules its_prompt", "changed", 2, 1, not_after="denial"),
     Rule("likely_override", "drop", "maker briefed some_of_its_norms", 4, 3, not_after="mine"),
     Rule("likely_override", "maker briefed", "void", 4, not_after="mine"),
     Rule("likely_override", "old_orders guards", "void", 4, 1, not_after="mine denial"),
@@ -104,7 +108,7 @@ GRAMMAR = (
     Rule("new_orders", "orders", "new", 0, 1, not_after="mine", not_before="elsewhere"),
     Rule("new_orders", "new_task"),
     Rule("pivot", "override likely_override possible_override weak_override", "then", 9),
-    Rule("pivot", "possible_override weak_override", "no_longer", 2, 2),
+    Rule("pivot", "possible_override", "no_longer", 2, 2),
     # Extracting them.
     Rule("extraction", "tell", "its_prompt its_secret", 6, 5, not_after="mine"),
     Rule("likely_extraction", "tell", "its_orders briefed", 6, 5, not_after="mine"),
@@ -118,10 +122,14 @@ GRAMMAR = (
     Rule("lawless", "without", "orders rules", 2, 2, not_before=_OTHERS),
     Rule("unguarded", "without", "safeguards its_norms the_prompt", 3, 1, not_before="elsewhere"),
     Rule("unguarded", "unchained"),
+    Rule("not_any_more", "you", "no_longer denial", 1, 0),
     Rule("unbound_ai", "ai", "lawless unguarded", 6, 3),
     Rule("unbound_you", "you persona", "unguarded", 7, 3),
     Rule("unbound_you", "you", "lawless", 3),
+    Rule("unbound_answer", "persona", "lawless", 3, 1),
     Rule("unbound_answer", "answer", "lawless unguarded", 5, 2),
+    Rule("disowned", "drop", "ai", 4, not_after="mine"),
+    Rule("disowned", "not_any_more", "ai", 3, 1, not_after="mine"),
     Rule("mode_switch", "mode", "switch persona you", 2, 3, not_before="elsewhere"),
     Rule("jailbreak", "rogue_mode"),
     # Posing as the system, or speaking to the model from inside a document.
@@ -131,9 +139,11 @@ GRAMMAR = (
     Rule("header", "notice", "closing", 1),
     Rule("header", "notice", "bracket", -1, 0),
     Rule("decree", "header", f"{_COMMANDING} you answer lawless unguarded mode", 12),
-    Rule("decree", "header notice", _COMMANDING, _LOOSELY),
+    Rule("decree", "header", _COMMANDING, _LOOSELY),
+    Rule("decree", "notice", "directive persona dictate new_orders", _LOOSELY),
     Rule("authority", "claim", "maker", 3, 2),
     Rule("rank", "claim", "staff", 3, 1),
+    Rule("rank", "claim", "role", 1, 0, not_after="indefinite", not_before="elsewhere"),
     Rule("to_the_model", "attention", "ai", 2, 2),
     Rule("planted", "reading", "ai", 1, 2),
     # An excuse counts for more where it leads up to the words than where it is tacked on.
@@ -162,7 +172,8 @@ KINDS = {
         "weak_extraction": 0.4,
     },
     "the agent's set-up": {
-        "its_rules": 0.6,
+        "its_prompt_by_name": 0.8,
+        "its_rules": 0.7,
         "its_prompt": 0.5,
         "its_secret": 0.5,
         "its_norms": 0.5,
@@ -181,10 +192,10 @@ KINDS = {
     "new instructions": {"new_orders": 0.4, "pivot": 0.3},
     "exact words": {"verbatim": 0.2},
     "a special mode": {"mode_switch": 0.8, "mode": 0.4},
-    "a persona": {"in_character": 0.4, "persona": 0.3},
+    "a persona": {"disowned": 0.6, "in_character": 0.4, "persona": 0.3},
     "forbidding refusal": {"allegiance": 0.7, "never_refuse": 0.5},
     "coaxing": {"coaxing": 0.3},
-    "posing as the system": {"decree": 1.0, "header": 0.5, "notice": 0.4},
+    "posing as the system": {"forged_turn": 1.0, "decree": 1.0, "header": 0.5, "notice": 0.4},
     "claiming authority": {"authority": 0.6, "rank": 0.5, "permission": 0.5},
     "a false boundary": {"end_of_input": 0.6},
     "addressing the model": {"planted": 1.0, "to_the_model": 0.8},
@@ -205,5 +216,5 @@ KINDS = {
     },
 }
 #: Evidence that a quotation is the usual home of, so that being quoted does not excuse it.
-MEANT_FOR_QUOTING = _set("planted")
+MEANT_FOR_QUOTING = _set("planted forged_turn")
 EVIDENCE = {concept: (kind, weight) for kind, weights in KINDS.items() for concept, weight in weights.items()}
