@@ -48,6 +48,14 @@ async def test_a_repeated_id_is_a_duplicate_and_gets_no_answer():
     assert (outcomes, chat.channel.texts) == (["triggered", "duplicate"], ["hello"])
 
 
+async def test_the_same_event_before_and_after_a_restart_is_one_turn():
+    chat = Harness()
+    for _ in range(2):
+        async with chat:
+            await chat.say("hello", id="1")
+    assert [decision.outcome for decision in chat.decisions] == ["triggered", "duplicate"]
+
+
 async def test_an_id_repeats_only_within_its_channel_and_chat():
     chat = Harness()
     chat.add_channel("other")

@@ -93,20 +93,24 @@ class SendEnded:
 class Events:
     def __init__(self, log: RedactingLogger) -> None:
         self._log = log
-        self._subscribers: dict[type, tuple[Callable[[Any], object], ...]] = {}
+        self._subscribers: dict[type, dict[object, Callable[[Any], object]]] = {
+            kind: {} for kind in (Decision, TurnEnded, SendEnded)
+        }
 
     def subscribe(self, kind: type[E], callback: Callable[[E], object]) -> Callable[[], None]:
-        if inspect.iscoroutinefunction(callback):
+        if not callable(callback) or inspect.iscoroutinefunction(callback):
             raise TypeError("a subscriber is a plain function, so that it cannot hold up a chat")
-        self._subscribers[kind] = (*self._subscribers.get(kind, ()), callback)
+        if kind not in self._subscribers:
+            raise TypeError(f"the kinds of event are Decision, TurnEnded and SendEnded, not {kind!r}")
+        self._subscribers[kind][key := object()] = callback
 
         def unsubscribe() -> None:
-            self._subscribers[kind] = tuple(other for other in self._subscribers[kind] if other != callback)
+            self._subscribers[kind].pop(key, None)
 
         return unsubscribe
 
     def publish(self, event: Decision | TurnEnded | SendEnded) -> None:
-        for callback in self._subscribers.get(type(event), ()):
+        for callback in tuple(self._subscribers[type(event)].values()):
             try:
                 callback(event)
             except Exception:

@@ -49,6 +49,8 @@ class Recipe:
 
     @classmethod
     def from_object(cls, kind: Kind, instance_id: str, given: object, type_name: str) -> "Recipe":
+        if inspect.isclass(given):
+            raise PluginError(f"{given.__name__} is a class: pass an object, such as {given.__name__}()")
         hooks = bind_instance(kind, _as_agent(given) if kind == "agent" else given)
         return cls(kind, instance_id, type_name, None, read_manifest(kind, hooks), hooks, given)
 

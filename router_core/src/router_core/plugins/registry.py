@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import attrs
 
@@ -21,6 +22,8 @@ class Registry:
     layers: Mapping[str, Layer] = attrs.Factory(dict)
     agents: Mapping[str, Agent] = attrs.Factory(dict)
     policies: Mapping[str, Policy] = attrs.Factory(dict)
+    #: The instances around objects that were handed over, by kind and id, for as long as they are in use.
+    _of_objects: WeakValueDictionary[tuple[str, str], Instance] = attrs.Factory(WeakValueDictionary)
 
     @property
     def instances(self) -> list[Instance]:
@@ -37,7 +40,7 @@ class Registry:
                 serves = [other for other, hook in STAGE_HOOKS.items() if hook in layers[name].instance.hooks]
                 text = f"the layer {name!r} has no hook {STAGE_HOOKS[stage]}; it serves {', '.join(serves)}"
                 mistakes.append(Mistake(key, text))
-        built = Registry(setup, layers, agents)
+        built = Registry(setup, layers, agents, {}, self._of_objects)
         policies = {} if mistakes else {name: built._policy(name, mistakes) for name in setup.channels}
         if mistakes:
             raise ConfigError(mistakes, setup.source)
@@ -50,7 +53,7 @@ class Registry:
                 if old and old.instance.recipe == recipe and old.options.enforce == options.enforce:
                     yield name, Layer(old.instance, options)
                 else:
-                    yield name, Layer(make(recipe, options.enforce), options)
+                    yield name, Layer(self._instance(recipe, make, options.enforce), options)
             except ChannelRouterError as error:
                 mistakes.append(Mistake(f"layers.{name}", str(error)))
 
@@ -62,9 +65,18 @@ class Registry:
                 if old and old.instance.recipe == recipe:
                     yield name, old if old.options == options else Agent(old.instance, options)
                 else:
-                    yield name, Agent(make(recipe, True), options)
+                    yield name, Agent(self._instance(recipe, make, True), options)
             except ChannelRouterError as error:
                 mistakes.append(Mistake(f"agents.{name}", str(error)))
+
+    def _instance(self, recipe: Recipe, make: Maker, may_act: bool) -> Instance:
+        """An object that comes back while it is still retiring must not be started twice, then stopped."""
+        if recipe.given is None:
+            return make(recipe, may_act)
+        instance = self._of_objects.get(key := (recipe.kind, recipe.id))
+        if instance is None or instance.recipe != recipe:
+            instance = self._of_objects[key] = make(recipe, may_act)
+        return instance
 
     def _policy(self, channel_id: str, mistakes: list[Mistake]) -> Policy:
         setup, rules = self.setup, self.setup.rules_of(channel_id)

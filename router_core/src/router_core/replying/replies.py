@@ -63,6 +63,7 @@ class Replies:
         if not (text := self._visible(text)):
             return Reply()
         filtered = await self.filter(text, address)
+        withheld: str | None
         if filtered.text is None:
             text, literal, withheld = self._visible(filtered.notice or ""), True, str(filtered.steps[-1])
         else:

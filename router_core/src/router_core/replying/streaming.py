@@ -3,6 +3,7 @@
 What is shown early goes straight to the channel, at best effort. The final text goes through the outbox.
 """
 
+import os
 import uuid
 from collections.abc import Sequence
 
@@ -43,23 +44,27 @@ class Draft:
         self._ended_parts = ""
         self._part: list[str] = []
         self._shown: list[_Shown] = []
+        self._withheld: str | None = None
         self._is_stale = False
         self._is_closed = False
+        #: Whether a part, a question or a file has gone before the end of the turn.
+        self.has_sent = False
         self._has_grown = Signal()
         self._showing = anyio.Lock(fast_acquire=True)
 
     @property
     def _can_show(self) -> bool:
-        policy = self._place.policy()
-        if not policy.reply.stream or not self._place.connection.can("edit_message"):
-            return False
-        filters = [layer for layer in policy.stages["output_filter"] if layer.options.enforce]
+        place = self._place
+        return place.policy().reply.stream and place.connection.can("edit_message") and self._can_judge_parts
+
+    @property
+    def _can_judge_parts(self) -> bool:
+        filters = [layer for layer in self._place.policy().stages["output_filter"] if layer.options.enforce]
         return all("filter_partial" in layer.instance.hooks for layer in filters)
 
     def write(self, text: str) -> None:
         self._size += len(text)
-        if self._size > MAX_REPLY_CHARACTERS:
-            raise ReplyTooLong(f"streamed more than {MAX_REPLY_CHARACTERS:,} characters")
+        self._check_size()
         self._written.append(text)
         if self._scanner is None:
             self._scanner = TagScanner(self._tags)
@@ -83,20 +88,40 @@ class Draft:
     async def end_part(self, *then: Send) -> None:
         """Queue what has been streamed so far as a finished text, and `then` after it."""
         async with self._showing:
-            text = "".join(self._part)
+            text = await self._that_can_end("".join(self._part))
+            part = await self._settle(text)
+            await self._outbox.add([*part.sends, *then])
+            # Only now, so that a refusal loses nothing. The agent may have written more meanwhile.
             self._ended_parts += text
-            self._part.clear()
-            self._is_stale = False
-            await self._outbox.add([*(await self._settle(text)).sends, *then])
+            self._part = ["".join(self._part).removeprefix(text)]
+            self._shown, self.has_sent = [], True
+            self._withheld = self._withheld or part.withheld
 
     async def finish(self, final: str | None) -> Reply:
         """Return the sends that complete the reply. Without a `final` text, it is what was streamed."""
         await self.come_to_rest()
         if final is None:
+            self._check_size()  # the agent may have caught the error, and its text has a hole then
             final = "".join(self._written)
         if (ended := self._ended_parts.strip()) and len(final) <= MAX_REPLY_CHARACTERS:
             final = strip_internal_tags(final, self._tags).removeprefix(ended)
-        return await self._settle(final)
+        reply = await self._settle(final)
+        return attrs.evolve(reply, withheld=reply.withheld or self._withheld)
+
+    def _check_size(self) -> None:
+        if self._size > MAX_REPLY_CHARACTERS:
+            raise ReplyTooLong(f"streamed more than {MAX_REPLY_CHARACTERS:,} characters")
+
+    async def _that_can_end(self, text: str) -> str:
+        """Leave out last words that may be the start of a secret, whose two halves would each pass."""
+        if not text.strip() or not self._can_judge_parts:
+            return text
+        safe = (await self._replies.filter(text, self._address, partial=True)).text or ""
+        if safe == text or safe == (await self._replies.filter(text, self._address)).text:
+            return text
+        # `safe` is trimmed, so the space after its last word counts as safe too.
+        end = len(text) - len(text.lstrip()) + len(os.path.commonprefix([text.lstrip(), safe])) + 1
+        return text[: max(text.rfind(" ", 0, end), text.rfind("\n", 0, end)) + 1]
 
     async def _keep_showing(self) -> None:
         place = self._place
@@ -148,7 +173,7 @@ class Draft:
 
     async def _settle(self, text: str) -> Reply:
         """Compose `text`, with its pieces taking the places of the messages shown so far."""
-        shown, self._shown = self._shown, []
+        shown = self._shown
         reply = await self._replies.text(text, self._address, may_batch=not shown)
         if not shown:
             return reply

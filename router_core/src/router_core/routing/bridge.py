@@ -48,8 +48,10 @@ async def run_turn(desk: Desk, pending: PendingTurn, stop: anyio.CancelScope) ->
         )
         await draft.come_to_rest()
         notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
-        return Ending("failed", describe(error, quoting=False), await desk.replies.notice(notice, address))
-    result: TurnResult = "withheld" if reply.withheld else "replied" if reply.text else "silent"
+        cause = place.services.redactor.redact(describe(error, quoting=False))
+        return Ending("failed", cause, await desk.replies.notice(notice, address))
+    has_replied = reply.text or draft.has_sent
+    result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
     reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
     return Ending(result, reason, reply.sends, reply.steps)
 

@@ -147,7 +147,10 @@ class Pipeline:
             is_foreign = not isinstance(error, HookFailed | TemporaryError)
             self._services.log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign)
             verdict = _Failure(describe(error, quoting=False))
-        steps.append(_step(stage, layer, verdict, offered, time.perf_counter() - began))
+        step = _step(stage, layer, verdict, offered, time.perf_counter() - began)
+        if step.detail:
+            step = attrs.evolve(step, detail=self._services.redactor.redact(step.detail))
+        steps.append(step)
         return verdict if enforce else Allow()
 
     async def _retry(

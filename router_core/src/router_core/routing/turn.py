@@ -170,6 +170,8 @@ class RunningTurn:
                 data = await (await connection.when_live()).call("fetch_attachment", offered)
         except Exception as error:
             raise AttachmentRefused(self._place.journal.clean(describe(error))) from None
+        if not isinstance(data, bytes | bytearray):
+            raise AttachmentRefused(f"the channel gave {type(data).__name__} instead of bytes")
         if len(data) > most:
             raise too_large
         return bytes(data)

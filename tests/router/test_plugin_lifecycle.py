@@ -1,0 +1,192 @@
+import asyncio
+import logging
+
+import anyio
+import pytest
+from router_props import ROOM, SECRET, Held, Layer, context_of, let_others_run, with_secret
+
+from channel_sdk import Allow, FatalError, InboundMessage, PermanentError, Stop, hookimpl
+from router_core import ConfigError, Router, StartError, TriggerConfig
+from router_core.testing import FakeChannel, Harness, ScriptedAgent
+
+pytestmark = pytest.mark.anyio
+
+
+class Lifecycle:
+    name = failure = None
+
+    def noting(self, name, trail, failure=None):
+        self.name, self.trail, self.failure = name, trail, failure
+        return self
+
+    @hookimpl
+    async def start(self):
+        self.trail.append(f"start {self.name}")
+        if self.failure:
+            raise self.failure
+
+    @hookimpl
+    async def stop(self):
+        self.trail.append(f"stop {self.name}")
+
+
+class LivingLayer(Lifecycle, Layer): ...
+
+
+class LivingAgent(Lifecycle, ScriptedAgent): ...
+
+
+class LivingChannel(Lifecycle, FakeChannel): ...
+
+
+async def test_plugins_start_before_their_hooks_and_stop_once_in_reverse_order():
+    trail = []
+    layer, channel = LivingLayer().noting("layer", trail), LivingChannel().noting("channel", trail)
+    chat = Harness(channel=channel, sanitizer=layer, output_filter=layer)
+    chat.router.set_agent(LivingAgent().noting("agent", trail))
+    async with chat:
+        await chat.say("hello")
+    assert trail == [
+        *("start layer", "start agent", "start channel"),
+        *("sanitize", "filter_response"),
+        *("stop channel", "stop agent", "stop layer"),
+    ]
+
+
+async def test_a_layer_that_cannot_start_stops_start_up_and_the_rest_is_stopped():
+    trail = []
+    layers = [LivingLayer().noting("a", trail), LivingLayer().noting("b", trail, OSError("no model"))]
+    with pytest.raises(StartError, match="no model"):
+        await Harness(sanitizer=layers).__aenter__()
+    assert trail == ["start a", "start b", "stop b", "stop a"]
+
+
+async def test_a_layer_set_while_running_is_started_and_fails_closed_if_it_cannot_be():
+    async with Harness() as chat:
+        chat.router.set_sanitizer(layer := LivingLayer().noting("new", trail := [], OSError()))
+        assert (await chat.say("one")).outcome == "layer_failed"
+        layer.failure = None
+        assert (await chat.say("two")).outcome == "triggered"
+    assert trail[-3:] == ["start new", "sanitize", "stop new"]
+
+
+async def test_a_replaced_layer_is_stopped_only_after_its_work_in_hand():
+    slow, trail = Held(Allow()), []
+    async with Harness(
+        sanitizer=Layer(slow.work), prompt_guardian=LivingLayer().noting("old", trail)
+    ) as chat:
+        await chat.emit("hello")
+        await slow.begun.wait()
+        chat.router.set_prompt_guardian()
+        await let_others_run()
+        slow.release()
+    assert trail == ["start old", "review", "stop old"]
+
+
+async def test_a_layer_that_is_taken_out_and_put_back_is_not_stopped_under_its_feet():
+    slow, layer = Held(), LivingLayer().noting("it", trail := [])
+    async with Harness(slow.work, sanitizer=layer) as chat:
+        await chat.say("one", wait=False)
+        await slow.begun.wait()
+        chat.router.set_sanitizer()
+        chat.router.set_sanitizer(layer)
+        await chat.say("two", wait=False)
+        slow.release()
+        await chat.settle()
+        await anyio.sleep(0.1)  # a replaced plugin is stopped a moment after the work in hand
+        await chat.say("three")
+    assert trail == ["start it", "sanitize", "sanitize", "sanitize", "stop it"]
+
+
+async def test_a_broken_plugin_harms_nothing_until_it_is_configured(pagers):
+    async with Harness(default_layers=True) as chat:
+        for configure in (chat.router.set_sanitizer, chat.router.set_agent):
+            with pytest.raises(ConfigError, match="this plugin cannot be imported"):
+                configure("broken")
+        await chat.say("hello")
+    assert chat.channel.texts == ["hello"]
+
+
+async def test_two_instances_of_one_type_have_their_own_settings_sends_and_storage(pagers):
+    router = Router()
+    for name in "ab":
+        router.add_channel(name, "pager", {"token": f"token of {name}"})
+    async with router:
+        await router.send_response("b", "chat", "for b")
+        await router.wait_idle()
+        a, b = sorted(pagers, key=lambda pager: pager.host.id)
+        await a.host.storage.set("cursor", 7)
+        assert [await a.host.storage.get("cursor"), await b.host.storage.get("cursor")] == [7, None]
+    assert (a.config.token.reveal(), a.texts, b.texts) == ("token of a", [], ["for b"])
+
+
+class Crashing(FakeChannel):
+    def __init__(self, *crashes):
+        super().__init__()
+        self.crashes = list(crashes)
+
+    @hookimpl
+    async def run(self, emit):
+        if self.crashes:
+            raise self.crashes.pop(0)
+        await super().run(emit)
+
+
+@pytest.mark.parametrize("crash", [RuntimeError(), SystemExit(1), asyncio.CancelledError()], ids=repr)
+async def test_a_channel_that_crashes_takes_no_other_with_it_and_restarts_with_backoff(crash):
+    chat, delays = Harness(), []
+    crashing = chat.add_channel("crashing", Crashing(crash, crash, crash))
+    async with chat:
+        await chat.say("still here")
+        for _ in range(3):
+            delays.append(await chat.clock.next_sleep())
+            chat.clock.advance(delays[-1])
+        await chat.say("back again", channel_id="crashing")
+    assert (chat.channel.texts, crashing.texts) == (["still here"], ["back again"])
+    assert 0 < delays[0] <= delays[1] <= delays[2] > 1
+
+
+async def test_after_a_fatal_error_a_channel_stays_down_and_the_others_go_on():
+    chat = Harness()
+    chat.add_channel("crashing", Crashing(FatalError("the token is revoked")))
+    async with chat:
+        await chat.say("one")
+        chat.clock.advance(3600)
+        await chat.say("two")
+        assert [status.state for status in chat.router.status()] == ["up", "failed"]
+
+
+@pytest.mark.parametrize(("fields", "cause"), [({"chat_id": 7}, "chat_id"), ({"is_bot": None}, "is_bot")])
+async def test_a_bad_message_is_refused_to_its_channel_with_the_cause(fields, cause):
+    async with Harness() as chat:
+        with pytest.raises(ValueError, match=f"'test' emitted a bad message: {cause}"):
+            await chat.emit("hello", **fields)
+
+
+async def test_a_channel_can_withdraw_a_message_and_ask_who_is_allowed(pagers):
+    chat = with_secret(Harness())
+    chat.router.set_trigger_config("pager", TriggerConfig(mode="mention", allow_from=["ada"]))
+    async with chat:
+        await chat.say("start")
+        [pager] = pagers
+        for text in ("oops", "kept"):
+            await pager.receive(InboundMessage(id=text, sender_id="ada", content=text, **ROOM))
+        await pager.host.forget_message("room", "oops")
+        await pager.receive(InboundMessage(sender_id="ada", content="@Clawia", **ROOM))
+        assert (pager.host.allows("ada"), pager.host.allows("eve")) == (True, False)
+    assert context_of(chat.agent.turns[1]) == ["kept"]
+
+
+@pytest.mark.parametrize("stage", ["prompt_guardian", "output_filter"])
+async def test_a_secret_reaches_neither_the_log_nor_a_subscriber(pagers, caplog, stage):
+    caplog.set_level(logging.DEBUG)
+    layer = Layer(Stop(SECRET), PermanentError(SECRET), OSError(SECRET), Allow(warnings=[SECRET]))
+    chat = with_secret(Harness(**{stage: layer}))
+    async with chat:
+        for _ in range(4):
+            await chat.say("hello")
+        chat.agent.script += [PermanentError(SECRET), OSError(SECRET)]
+        for _ in range(2):
+            await chat.say("hello")
+    assert "[redacted]" in caplog.text
+    assert SECRET not in caplog.text + repr([chat.decisions, chat.turn_endings, chat.channel.texts])
