@@ -3,7 +3,6 @@
 What is shown early goes straight to the channel, at best effort. The final text goes through the outbox.
 """
 
-import os
 import uuid
 from collections.abc import Sequence
 
@@ -119,8 +118,11 @@ class Draft:
         safe = (await self._replies.filter(text, self._address, partial=True)).text or ""
         if safe == text or safe == (await self._replies.filter(text, self._address)).text:
             return text
-        # `safe` is trimmed, so the space after its last word counts as safe too.
-        end = len(text) - len(text.lstrip()) + len(os.path.commonprefix([text.lstrip(), safe])) + 1
+        same = next(
+            (n for n, (a, b) in enumerate(zip(text.lstrip(), safe, strict=False)) if a != b), len(safe)
+        )
+        # `safe` is trimmed, so the spaces before and after its words count as safe too.
+        end = len(text) - len(text.lstrip()) + same + 1
         return text[: max(text.rfind(" ", 0, end), text.rfind("\n", 0, end)) + 1]
 
     async def _keep_showing(self) -> None:
