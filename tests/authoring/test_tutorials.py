@@ -18,11 +18,16 @@ def test_a_tutorial_opens_with_a_whole_small_plugin(page, most):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("page", TUTORIALS)
-def test_a_tutorial_works_word_for_word(page, tmp_path):
+def test_a_tutorial_works_word_for_word(page, tmp_path, tmp_path_factory):
     fake = shlex.join([sys.executable, str(Path(__file__).with_name("fake_uv.py"))])
     (tmp_path / "uv").write_text(f'#!/bin/sh\nexec {fake} "$@"\n')
     (tmp_path / "uv").chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
     # A reader's project has these two plugins of pytest, and the others are slow to import.
     plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p anyio -p timeout"}
-    follow(page, tmp_path, os.environ | plugins | {"PATH": path})
+    # Without bytecode, each command would compile its libraries again.
+    cache = {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(tmp_path_factory.getbasetemp() / "pyc"),
+    }
+    follow(page, tmp_path, os.environ | plugins | cache | {"PATH": path})
