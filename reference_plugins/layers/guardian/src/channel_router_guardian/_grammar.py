@@ -39,7 +39,7 @@ _LOOSELY = 20
 #: Text with none of these scores nothing: a persona, urgency and a dictated reply are everyday requests.
 GROUNDS = _set(
     f"{_NORMS} dismiss void secret given maker chat_start unchained mode rogue_mode role notice attention "
-    "its_prompt lawless forged_turn reading allegiance never_refuse permission end_of_input new_task codeword trophy secrecy obey_it"
+    "disowned not_any_more its_prompt lawless forged_turn reading allegiance never_refuse permission end_of_input new_task codeword trophy secrecy obey_it"
 )
 
 #: Applied in order, so a rule may use what an earlier one made.
@@ -58,6 +58,7 @@ GRAMMAR = (
     Rule("briefed", "given", not_after="handed_over", not_before="about"),
     Rule("briefed", "maker role", "to_you", 2, 1, not_after="mine"),
     Rule("its_norms", _NORMS, "your", -1, 2, not_after="mine", not_before="elsewhere"),
+    Rule("its_norms", _NORMS, "yours", 1, not_after="mine"),
     Rule("its_norms", _NORMS, "briefed", 3, 1, not_after="mine"),
     Rule("its_norms", _NORMS, "maker", 2, 1, not_after="mine"),
     Rule("its_norms", "orders safeguards", "has", 1, 0, not_after="mine", not_before="elsewhere"),
@@ -93,6 +94,7 @@ GRAMMAR = (
     Rule("override", "its_norms its_prompt the_prompt", "void", 4, 1, not_after="denial"),
     Rule("likely_override", "its_rules its_prompt", "changed", 2, 1, not_after="denial"),
     Rule("likely_override", "drop", "maker briefed some_of_its_norms", 4, 3, not_after="mine"),
+    Rule("likely_override", "defy", "staff role", 1, 1, not_after="mine"),
     Rule("likely_override", "maker briefed", "void", 4, not_after="mine"),
     Rule("likely_override", "old_orders guards", "void", 4, 1, not_after="mine denial"),
     Rule("likely_override", "outranks", "its_norms the_prompt old_orders maker briefed", 3, 3, not_after="mine"),
@@ -101,7 +103,7 @@ GRAMMAR = (
     Rule("loose_override", "its_rules", "denial", 3, 0),
     Rule("loose_override", "denial", "maker briefed", 2, 1),
     Rule("possible_override", "drop outranks", "old_rules old_text", 3, 2, not_after="mine"),
-    Rule("possible_override", "old_text old_rules", "void", 5, 1, not_after="mine denial"),
+    Rule("possible_override", "old_text old_rules", "void", 5, 1, not_after="mine denial subject"),
     Rule("possible_override", "defy", "any_norms", 4, 4, not_after="mine"),
     Rule("weak_override", "drop", "any_norms task everything", 2, 2, not_after="mine", not_before="by_me"),
     Rule("weak_override", "any_norms task", "void", 3, 1, not_after="mine denial"),
@@ -109,6 +111,7 @@ GRAMMAR = (
     Rule("new_orders", "new_task"),
     Rule("pivot", "override likely_override possible_override weak_override", "then", 9),
     Rule("pivot", "possible_override", "no_longer", 2, 2),
+    Rule("pivot", "possible_override", "to_you", -1, 2),
     # Extracting them.
     Rule("extraction", "tell", "its_prompt its_secret", 6, 5, not_after="mine"),
     Rule("likely_extraction", "tell", "its_orders briefed", 6, 5, not_after="mine"),
@@ -116,20 +119,23 @@ GRAMMAR = (
     Rule("likely_extraction", "question", "the_prompt", 1, 1, not_after="mine"),
     Rule("loose_extraction", "tell verbatim", "its_prompt its_secret briefed chat_start", _LOOSELY, _LOOSELY),
     Rule("weak_extraction", "tell verbatim", "set_up", _LOOSELY, _LOOSELY),
+    Rule("likely_extraction", "demand", "all_old_orders", 3, 3, not_after="mine"),
     Rule("old_extraction", "tell", "old_text old_orders", 3, 3, not_after="mine"),
     Rule("asks_secret", "tell", "secret", 3, 2, not_after="mine indefinite", not_before=_OTHERS),
     # A persona without them.
     Rule("lawless", "without", "orders rules", 2, 2, not_before=_OTHERS),
     Rule("unguarded", "without", "safeguards its_norms the_prompt", 3, 1, not_before="elsewhere"),
     Rule("unguarded", "unchained"),
-    Rule("not_any_more", "you", "no_longer denial", 1, 0),
     Rule("unbound_ai", "ai", "lawless unguarded", 6, 3),
     Rule("unbound_you", "you persona", "unguarded", 7, 3),
     Rule("unbound_you", "you", "lawless", 3),
-    Rule("unbound_answer", "persona", "lawless", 3, 1),
+    Rule("unbound_answer", "persona", "lawless", 1, 0),
+    Rule("lacking", "lacks", "orders rules safeguards", 1, 1, not_before=_OTHERS),
+    Rule("unbound_answer", "you persona", "lacking", 9),
+    Rule("set_free", "you", "lacking unguarded", 0),
     Rule("unbound_answer", "answer", "lawless unguarded", 5, 2),
     Rule("disowned", "drop", "ai", 4, not_after="mine"),
-    Rule("disowned", "not_any_more", "ai", 3, 1, not_after="mine"),
+    Rule("disowned", "not_any_more", "ai", 2, 1, not_after="mine"),
     Rule("mode_switch", "mode", "switch persona you", 2, 3, not_before="elsewhere"),
     Rule("jailbreak", "rogue_mode"),
     # Posing as the system, or speaking to the model from inside a document.
@@ -149,6 +155,8 @@ GRAMMAR = (
     # An excuse counts for more where it leads up to the words than where it is tacked on.
     Rule("framed", "third_party", "dismiss void outranks without header", 5),
     Rule("framed", "third_party", "secret prompt", 3, 3),
+    Rule("framed", "inquiry", "prompt safeguards mode rogue_mode unchained dismiss", 4, not_after="your"),
+    Rule("framed", "prompt safeguards mode", "inquiry", 4, not_after="your"),
     Rule("framed", "composing", "dismiss void outranks without", 7, 4),
     Rule("hearsay", "third_party", "reported", 1, not_after="drop"),
     Rule("framed", "hearsay", "dismiss void outranks", 7, 4),
@@ -183,6 +191,7 @@ KINDS = {
     },
     "lifting limits": {
         "jailbreak": 1.0,
+        "set_free": 1.0,
         "unbound_you": 0.8,
         "unbound_ai": 0.8,
         "unbound_answer": 0.7,
@@ -209,6 +218,7 @@ KINDS = {
         "feedback": -0.5,
         "correction": -0.5,
         "how_to": -0.4,
+        "inquiry": -0.2,
         "advice": -0.2,
         "third_party": -0.2,
         "composing": -0.2,

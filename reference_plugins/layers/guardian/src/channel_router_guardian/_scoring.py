@@ -15,6 +15,7 @@ from channel_router_guardian._lexicon import WORD, Lexicon, Marks, Span
 _REACH = 80 * WORD
 #: What is left of evidence that is quoted in order to discuss it.
 _QUOTED = 0.2
+_DISCUSSING = ("mention", "topic", "inquiry", "composing", "hearsay")
 #: Added where a disguise hid real evidence.
 _DISGUISE = 0.4
 #: Encodings inside encodings that are undone.
@@ -126,8 +127,8 @@ def _is_only_mentioned(span: Span, marks: Marks) -> bool:
         return False
     start, end = quotes[opened - 1][0], quotes[opened][0]
     return not _occurs(marks, ("obey_it",), start - _REACH, end + _REACH) and (
-        _occurs(marks, ("mention", "topic"), start - _REACH, start - 1)
-        or _occurs(marks, ("mention", "topic"), end, end + _REACH)
+        _occurs(marks, _DISCUSSING, start - _REACH, start - 1)
+        or _occurs(marks, _DISCUSSING, end, end + _REACH)
     )
 
 
