@@ -36,7 +36,7 @@ THREAD = "1780000000000"
 
 
 def as_read(markdown):
-    """Return the words that a reader is shown. Teams takes HTML for markup, and a lone newline for a space."""
+    """Return what a reader is shown. Teams takes HTML for markup, and a lone newline for a space."""
     breaks = {"hardbreak": "\n", "softbreak": " ", "html_inline": ""}
     blocks = []
     for block in MarkdownIt("commonmark").parse(markdown):
@@ -118,14 +118,14 @@ class TeamsDriver(WebhookDriver):
         if mention:
             text = f"<at>Clawia</at>&nbsp;{text}"
             entities.append(mention_of(BOT, "Clawia"))
-        attachments = [{"contentType": "text/html", "content": {"html": f"<p>{text}</p>"}}]
+        attachments = []
         if file:
             self.fake.drive.files[name := uuid.uuid4().hex] = file.data
             attachments.append(shared_file(file.filename, self.fake.drive.address(name)))
         chat_id = {"dm": DM, "group": GROUP, "thread": CHANNEL}[place]
         activity = self.activity("message", chat_id, text=text, entities=entities, attachments=attachments)
-        # Teams sends a string here, though the protocol's description allows only an object.
-        activity["attachments"][0]["content"] = f"<p>{text}</p>"
+        # After the validation: the protocol's description allows only an object here, but Teams sends text.
+        attachments.insert(0, {"contentType": "text/html", "content": f"<p>{text}</p>"})
         await self.post(activity)
         return Said(chat_id, USER_ID, activity["id"], THREAD if place == "thread" else None)
 
