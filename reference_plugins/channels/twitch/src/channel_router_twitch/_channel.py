@@ -1,0 +1,87 @@
+"""The channel's hooks."""
+
+from contextlib import AsyncExitStack
+
+import httpx2
+
+from channel_router_twitch._config import Config
+from channel_router_twitch._helix import Helix
+from channel_router_twitch._inbound import WHISPER_PREFIX
+from channel_router_twitch._receiver import Receiver
+from channel_router_twitch._sender import (
+    MAX_ANSWERING_WHISPER_LENGTH,
+    MAX_LENGTH,
+    REPLY_PREFIX_LENGTH,
+    Sender,
+)
+from channel_router_twitch._tokens import Tokens
+from channel_sdk import ChannelMessage, Emit, FatalError, Host, PermanentError, ReplyLimits, hookimpl
+
+CALL_SECONDS = 10
+
+
+class Twitch:
+    _chats: dict[str, str]
+    _sender: Sender
+    _receiver: Receiver
+
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._opened = AsyncExitStack()
+
+    @hookimpl
+    async def start(self) -> None:
+        config, host = self._config, self._host
+        client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
+        tokens = Tokens(config, client, host)
+        self._opened.push_async_callback(tokens.store)
+        helix = Helix(config, client, tokens)
+        bot_id = await tokens.validate()
+        self._chats = await self._find_chats(helix)
+        self._sender = Sender(helix, bot_id, host)
+        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats)
+
+    async def _find_chats(self, helix: Helix) -> dict[str, str]:
+        logins = {login.lower() for login in self._config.channels}
+        try:
+            chats = await helix.find_chats(sorted(logins))
+        except PermanentError as error:
+            raise FatalError(f"{error}: check `channels` and `api_url`") from None
+        if unknown := logins - set(chats.values()):
+            text = f"Twitch has no channel named {', '.join(sorted(unknown))}: mend `channels`"
+            # One streamer's new name must not silence the bot in the other chats.
+            if not chats:
+                raise FatalError(text)
+            self._host.logger.error("%s", text)
+        return chats
+
+    @hookimpl
+    async def stop(self) -> None:
+        await self._opened.aclose()
+
+    @hookimpl
+    async def run(self, emit: Emit) -> None:
+        await self._receiver.run(emit)
+
+    @hookimpl
+    async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits | None:
+        if chat_id.startswith(WHISPER_PREFIX):
+            return ReplyLimits(MAX_ANSWERING_WHISPER_LENGTH) if reply_to else None
+        return ReplyLimits(MAX_LENGTH - REPLY_PREFIX_LENGTH)
+
+    @hookimpl
+    async def send_message(
+        self, chat_id: str, text: str, thread_id: str | None, reply_to: ChannelMessage | None
+    ) -> str | None:
+        if chat_id.startswith(WHISPER_PREFIX):
+            if not self._config.whispers:
+                raise PermanentError("whispers are off: set `whispers = true`")
+            await self._sender.whisper(chat_id.removeprefix(WHISPER_PREFIX), text)
+            return None
+        # A person's id, given for a DM, would otherwise reach their public chat.
+        if chat_id not in self._chats:
+            raise PermanentError(
+                f"{chat_id!r} is not the id of one of `channels`; for a whisper, use '{WHISPER_PREFIX}ID'"
+            )
+        return await self._sender.chat(chat_id, text, reply_to.id if reply_to else thread_id)
