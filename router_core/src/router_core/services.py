@@ -8,9 +8,9 @@ from router_core.events import Events
 from router_core.plugins.instances import Instance, Recipe
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class Services:
-    store: Instance
+    store: Instance = attrs.field(init=False)
     clock: Clock
     redactor: Redactor
     log: RedactingLogger
@@ -18,9 +18,13 @@ class Services:
 
     @classmethod
     def around(cls, store: Recipe, clock: Clock) -> "Services":
+        from router_core.plugins.host import RouterHost  # a host needs these services in turn
+
         redactor = Redactor()
         log = RedactingLogger("router_core", redactor)
-        return cls(store.create(None, log), clock, redactor, log, Events(log))
+        services = cls(clock, redactor, log, Events(log))
+        services.store = store.create(RouterHost(store, services, {}), log)
+        return services
 
     def now(self) -> float:
         """Unix seconds, as stores count time."""
