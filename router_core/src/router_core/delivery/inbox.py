@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
@@ -16,6 +17,7 @@ from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
 from router_core.files import clean_filename, clean_media_type
+from router_core.routing.policy import Policy
 from router_core.routing.triggers import exclusion
 
 #: What the router will store of one message. The sanitizer's own limit is lower.
@@ -53,20 +55,38 @@ def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: date
     )
 
 
-async def admit(journal: Journal, arrival: Arrival, refusal: Entry | None, *, wait: bool) -> bool:
+def screen_out(policy: Policy, arrival: Arrival) -> Decision | None:
+    """Strangers cost nothing: their text is never stored, and cannot fill a chat's queue."""
+    message = arrival.message
+    if reason := exclusion(policy.trigger, message):
+        return Decision(arrival.id, message, Outcome.NOT_ALLOWED, reason)
+    if len(message.content) > MAX_MESSAGE_CHARACTERS:
+        reason = f"longer than {MAX_MESSAGE_CHARACTERS:,} characters"
+        return Decision(arrival.id, message, Outcome.REJECTED, reason)
+    return None
+
+
+async def admit(journal: Journal, arrival: Arrival, refusal: Decision | None, *, wait: bool) -> bool:
     """Store the message, or only its refusal. Returns False if it is a duplicate."""
     message, once = arrival.message, None
     if message.id:
         identity = ascii((message.channel_id, message.chat_id, message.id))
         once = hashlib.blake2b(identity.encode(), digest_size=16).digest()
     if refusal:
-        is_new = await journal.commit(refusal, once=once, wait=wait)
+        is_new = await journal.commit(Entry(refusal), once=once, wait=wait)
     else:
         is_new = await journal.commit(add=[arrival.job()], once=once, wait=wait)
     if not is_new:
         duplicate = Decision(arrival.id, message, Outcome.DUPLICATE, "its id has been seen in this chat")
         await journal.commit(Entry(duplicate), wait=wait)
     return is_new
+
+
+@attrs.frozen
+class _Doubtful:
+    """Its `emit` was cancelled during the commit. If that went through, a redelivery will be a duplicate."""
+
+    arrival: Arrival
 
 
 class Inbox:
@@ -76,36 +96,51 @@ class Inbox:
         decide: Callable[[Arrival | Withdrawal], Awaitable[None]],
         on_overload: Callable[[Arrival], None],
     ) -> None:
-        self._place, self._on_overload = place, on_overload
-        self.lanes = Lanes(decide, place.tasks, place.shrunk, place.services.log)
+        self._place, self._decide, self._on_overload = place, decide, on_overload
+        self.lanes = Lanes(self._handle, place.tasks, place.shrunk, place.services.log)
+        #: For each chat, the messages that are being stored. They count towards its limit.
+        self._entering: Counter[str] = Counter()
 
     async def accept(self, arrival: Arrival, *, wait: bool) -> None:
-        refusal = self._refuse_at_once(arrival)
+        journal, chat_id = self._place.journal, arrival.message.chat_id
+        if refusal := screen_out(self._place.policy(), arrival) or self._overload(arrival):
+            if await admit(journal, arrival, refusal, wait=wait) and refusal.outcome is Outcome.OVERLOADED:
+                self._on_overload(arrival)
+            return
+        self._entering[chat_id] += 1
         try:
-            is_new = await admit(self._place.journal, arrival, Entry(refusal) if refusal else None, wait=wait)
+            if await admit(journal, arrival, None, wait=wait):
+                self.lanes.put(chat_id, arrival)
         except anyio.get_cancelled_exc_class():
-            if not refusal and not self._place.has_ended:
-                self._place.tasks.start_soon(self._queue_if_stored, arrival)
+            self.lanes.put(chat_id, _Doubtful(arrival))
             raise
-        if is_new and not refusal:
+        finally:
+            self._entering[chat_id] -= 1
+            if not self._entering[chat_id]:
+                del self._entering[chat_id]
+
+    def adopt_posted(self, arrival: Arrival) -> None:
+        """Whoever stored this message could not see its chat's queue."""
+        if refusal := self._overload(arrival):
+            self._place.tasks.start_soon(self._turn_away, arrival, refusal)
+        else:
             self.lanes.put(arrival.message.chat_id, arrival)
-        elif is_new and refusal and refusal.outcome is Outcome.OVERLOADED:
-            self._on_overload(arrival)
 
-    def _refuse_at_once(self, arrival: Arrival) -> Decision | None:
-        """Strangers cost nothing: their text is never stored, and cannot fill a chat's queue."""
-        message, policy = arrival.message, self._place.policy()
-        if reason := exclusion(policy.trigger, message):
-            return Decision(arrival.id, message, Outcome.NOT_ALLOWED, reason)
-        if len(message.content) > MAX_MESSAGE_CHARACTERS:
-            reason = f"longer than {MAX_MESSAGE_CHARACTERS:,} characters"
-            return Decision(arrival.id, message, Outcome.REJECTED, reason)
-        if len(self.lanes.of(message.chat_id)) >= (most := policy.options.max_waiting_per_chat):
-            return Decision(arrival.id, message, Outcome.OVERLOADED, f"{most:,} messages wait in this chat")
-        return None
+    def _overload(self, arrival: Arrival) -> Decision | None:
+        chat_id, most = arrival.message.chat_id, self._place.policy().options.max_waiting_per_chat
+        if len(self.lanes.of(chat_id)) + self._entering[chat_id] < most:
+            return None
+        reason = f"{most:,} messages wait in this chat"
+        return Decision(arrival.id, arrival.message, Outcome.OVERLOADED, reason)
 
-    async def _queue_if_stored(self, arrival: Arrival) -> None:
-        """`emit` was cancelled during its commit. If that went through, a redelivery will be a duplicate."""
+    async def _turn_away(self, arrival: Arrival, refusal: Decision) -> None:
+        await self._place.journal.commit(Entry(refusal), remove=[arrival.id])
+        self._on_overload(arrival)
+
+    async def _handle(self, item: Arrival | Withdrawal | _Doubtful) -> None:
+        if not isinstance(item, _Doubtful):
+            await self._decide(item)
+            return
         await self._place.journal.commit()  # commits take effect in order
-        if any(job.id == arrival.id for job in await self._place.journal.read_jobs()):
-            self.lanes.put(arrival.message.chat_id, arrival)
+        if any(job.id == item.arrival.id for job in await self._place.journal.read_jobs()):
+            await self._decide(item.arrival)

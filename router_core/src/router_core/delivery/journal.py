@@ -63,6 +63,15 @@ class Journal:
             self.publish(entry.event)
         return is_new
 
+    async def rewrite(self, job: Callable[[], Job]) -> None:
+        """Update a job that another task updates too. Each try makes it anew, so none stores an old state."""
+
+        def commit() -> Any:
+            changes = Changes(self._stored_id, self._services.now(), self._epoch, update=[job()])
+            return self._call("commit", {"changes": changes})
+
+        await self.use(commit)
+
     async def take_jobs(self, *, posted_only: bool) -> Sequence[Job]:
         offered = {"channel_id": self._stored_id, "epoch": self._epoch, "posted_only": posted_only}
         jobs: Sequence[Job] = await self.use(lambda: self._call("take_jobs", offered))
@@ -119,11 +128,17 @@ class Journal:
 
     def _record(self, entry: Entry, now: float) -> dict[str, Any]:
         event = entry.event
-        record = {"id": event.id, "at": now, "channel": self.channel_id, "reason": self.clean(event.reason)}
+        record: dict[str, Any] = {"id": event.id, "at": now, "channel": self.channel_id}
+        record["reason"] = self.clean(event.reason)
         if isinstance(event, Decision):
             message = event.message
             record |= {"event": "decision", "outcome": event.outcome.value, "layer": event.layer}
-            record |= {"chat": message.chat_id, "sender": message.sender_id, "message": message.id}
+            for name, text in (
+                ("chat", message.chat_id),
+                ("sender", message.sender_id),
+                ("message", message.id),
+            ):
+                record[name] = text and text[:MAX_RECORDED_CHARACTERS]
         else:
             record |= {"event": "turn" if isinstance(event, TurnEnded) else "send", "result": event.result}
         if not isinstance(event, SendEnded) and (notes := list(filter(_is_notable, event.steps))):

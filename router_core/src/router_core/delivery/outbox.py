@@ -23,6 +23,8 @@ from router_core.plugins.instances import Instance, describe
 
 SEND_TIMEOUT = 60.0
 FILE_TIMEOUT = 300.0
+#: Seconds. A send is tried again after this long, whatever the platform asked for.
+MAX_RETRY_AFTER = 24 * 3600
 #: For each channel: failed sends are kept for the operator up to this number and this age in seconds.
 MAX_FAILED = 10_000
 KEEP_FAILED_FOR = 14 * 24 * 3600
@@ -40,6 +42,11 @@ class Outbox:
         self._pending: dict[str, Send] = {}
         self._files: dict[str, int] = {}
         self._waits: dict[str, anyio.CancelScope] = {}
+
+    @property
+    def is_sending(self) -> bool:
+        """Whether any chat is doing more than wait for its next try."""
+        return self.lanes.working > len(self._waits)
 
     def has_room(self, chat_id: str) -> bool:
         return len(self.lanes.of(chat_id)) < self._place.policy().options.max_waiting_per_chat
@@ -128,11 +135,11 @@ class Outbox:
         if isinstance(error, _HOPELESS) or is_too_old:
             await self._hold_reply(send, describe(error))
             return
-        asked = error.retry_after if isinstance(error, TemporaryError) else None
         try:
             with anyio.CancelScope() as self._waits[send.id]:
                 await self._note_error(send, error)
-                await services.clock.sleep(asked or backoff.next_delay())
+                self._place.shrunk.notify()  # a hand-over need not wait for this chat
+                await services.clock.sleep(_asked_delay(error) or backoff.next_delay())
         finally:
             del self._waits[send.id]
 
@@ -164,6 +171,12 @@ class Outbox:
 
 def send_entry(channel_id: str, send: Send, result: SendResult, reason: str) -> Entry:
     return Entry(SendEnded(send.address.trace, channel_id, result, reason), {"send": send.id})
+
+
+def _asked_delay(error: Exception) -> float | None:
+    """The figure comes from a platform, and may be anything."""
+    asked = error.retry_after if isinstance(error, TemporaryError) else None
+    return min(asked, MAX_RETRY_AFTER) if isinstance(asked, int | float) and asked > 0 else None
 
 
 async def _call(channel: Instance, send: Send) -> list[str]:

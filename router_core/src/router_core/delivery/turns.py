@@ -39,8 +39,12 @@ class Turns:
 
     def forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
         """Context that has left the buffer may still be waiting for the agent, or be put back."""
+        place = self._desk.place
         for turn in self._with_context:
-            turn.context = tuple(message for message in turn.context if not is_unwanted(message))
+            if any(map(is_unwanted, turn.context)):
+                turn.context = tuple(message for message in turn.context if not is_unwanted(message))
+                if not place.has_ended:
+                    place.tasks.start_soon(place.journal.rewrite, turn.job)
 
     async def _run(self, turn: PendingTurn) -> None:
         journal, began = self._desk.place.journal, time.perf_counter()

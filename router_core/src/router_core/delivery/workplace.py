@@ -29,4 +29,6 @@ class Workplace:
     def has_ended(self) -> bool:
         # After a pause of the process, tasks can run before the deadline's timer does.
         scope = self.tasks.cancel_scope
-        return scope.cancel_called or anyio.current_time() >= scope.deadline
+        if anyio.current_time() >= scope.deadline:
+            scope.cancel()  # or a late renewal would leave the hold standing, with work that has given up
+        return scope.cancel_called

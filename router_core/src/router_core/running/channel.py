@@ -15,7 +15,7 @@ from channel_sdk import (
     WebhookResponse,
 )
 from router_core.concurrency import Signal
-from router_core.delivery.inbox import admit, stamp
+from router_core.delivery.inbox import admit, screen_out, stamp
 from router_core.delivery.jobs import Address, Arrival, Send, Withdrawal, new_id
 from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
@@ -47,6 +47,8 @@ class Channel:
         self._epoch: int | None = None
         self._held_until = math.inf
         self.is_leaving = False
+        #: What another node that holds the channel last reported of its queues.
+        self.waiting_elsewhere = 0
         self._hold: anyio.CancelScope | None = None
 
     @property
@@ -97,13 +99,12 @@ class Channel:
 
     async def _emit_at_once(self, message: InboundMessage) -> None:
         arrival, shift = self._stamp(message), self.shift
-        if shift and not shift.is_closing and not shift.has_room:
-            raise TemporaryError(f"channel {self.id!r} is full")
+        self._check_room()
         # Where other nodes take webhooks too, all go through the store, which keeps their order.
         if shift and not shift.is_closing and not self.is_shared:
             await shift.inbox.accept(arrival, wait=False)
         else:
-            await admit(self._for_holder, arrival, None, wait=False)
+            await admit(self._for_holder, arrival, screen_out(self.policy, arrival), wait=False)
             self.expect_posted_jobs()
 
     async def withdraw(self, chat_id: str, message_id: str) -> None:
@@ -120,6 +121,11 @@ class Channel:
         entry = Entry(SendEnded(trace, self.id, "failed", reason), {"reported_for": message_id})
         await self._for_holder.commit(entry, add=[failed.job()], wait=False)
         self.expect_posted_jobs()
+
+    def _check_room(self) -> None:
+        waiting = self.shift.waiting if self.shift else self.waiting_elsewhere
+        if waiting >= self.policy.options.max_waiting_per_channel:
+            raise TemporaryError(f"channel {self.id!r} is full")
 
     def _stamp(self, message: InboundMessage) -> Arrival:
         return Arrival(
@@ -139,6 +145,7 @@ class Channel:
         await self._queue(await self.replies.file(attachment, address))
 
     async def _queue(self, sends: Sequence[Send]) -> None:
+        self._check_room()
         if self.shift and not self.shift.place.has_ended:
             await self.shift.outbox.add(sends, wait=False)
         elif sends:

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -28,6 +29,7 @@ from router_core.services import Services
 #: Seconds between two calls of the store's `hold`, and of its `prune`.
 HOLD_INTERVAL = 0.25
 PRUNE_INTERVAL = 60.0
+_QUEUES = ("waiting_messages", "waiting_turns", "waiting_sends")
 
 
 class StartError(ChannelRouterError):
@@ -56,6 +58,7 @@ class Node:
         self._reports = Space(services, STATUS_SPACE)
         self._served: set[Channel] = set()
         self._served_changed = Signal()
+        self._granted: set[str] = set()
 
     @property
     def is_ready(self) -> bool:
@@ -75,6 +78,7 @@ class Node:
         for job, seconds in (
             (self._ask_store, HOLD_INTERVAL),
             (self._report, 1.0),
+            (self._read_reports, REPORT_INTERVAL),
             (self._prune, PRUNE_INTERVAL),
         ):
             self.tasks.start_soon(self._repeat, job, seconds)
@@ -171,17 +175,34 @@ class Node:
                 channel.set_hold(holdings.held.get(name), until)
                 if name in holdings.posted:
                     channel.expect_posted_jobs()
+        # A channel can be granted again while it is leaving, and then nobody else would release it.
+        self._granted |= holdings.held.keys()
+        for name in self._granted - channels.keys():
+            await self._services.store.call("release", {"channel_id": name})
+            self._granted.discard(name)
 
     async def _report(self) -> None:
-        """Write each held channel's status when its state changes, and before the last report expires."""
+        """Write each held channel's status when its state changes, and before the last report expires.
+
+        This is also how a channel with no traffic learns that the store fails, or works again.
+        """
         now = anyio.current_time()
         for channel in list(self._channels.values()):
-            state = (channel.connection.state, channel.connection.since)
+            state = (channel.connection.state, channel.connection.since, channel.store_error)
             last_state, last_time = self._reported.get(channel.id, (None, -math.inf))
             if channel.shift and (state != last_state or now - last_time >= REPORT_INTERVAL):
                 self._reported[channel.id] = state, now
                 report = status_of(channel, self.name, self._services.now()).as_json()
-                await self._reports.set(channel.id, report, ttl=REPORT_LIFETIME)
+                write = partial(self._reports.set, channel.id, report, ttl=REPORT_LIFETIME)
+                await channel.shift.place.journal.use(write, wait=False)
+
+    async def _read_reports(self) -> None:
+        """Learn how full the other nodes' channels are, since this node stores work for them too."""
+        if others := [c for c in self._channels.values() if c.is_shared and not c.shift]:
+            reports = await self._reports.items()
+            for channel in others:
+                report = reports.get(channel.id, {})
+                channel.waiting_elsewhere = sum(report.get(queue, 0) for queue in _QUEUES)
 
     async def _prune(self) -> None:
         await self._services.store.call("prune", {"now": self._services.now()})

@@ -1,6 +1,6 @@
 """One hold of a channel: its queues and buffers, from reading the store back until handing it over."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 import anyio
 
@@ -11,11 +11,21 @@ from router_core.delivery.jobs import Arrival, Order, PendingTurn, Send, Withdra
 from router_core.delivery.outbox import Outbox
 from router_core.delivery.turns import Turns
 from router_core.delivery.workplace import Workplace
+from router_core.plugins.instances import describe
 from router_core.replying.replies import Replies
 from router_core.routing.buffer import Buffers
 from router_core.routing.dispatcher import Dispatcher
 from router_core.routing.pipeline import Pipeline
 from router_core.routing.turn import Desk
+
+_LOADERS: dict[str, Callable[[Job], object]] = {
+    "message": Arrival.load,
+    "withdrawal": Withdrawal.load,
+    "turn": PendingTurn.load,
+    "send": Send.load,
+    "failed": Send.load,
+    "order": Order.load,
+}
 
 
 class Shift:
@@ -56,7 +66,7 @@ class Shift:
     async def resume(self) -> None:
         """Queue all that the last holder left unfinished."""
         await self.place.journal.commit()  # commits take effect in order, so none of the last hold's is late
-        await self._adopt(await self.place.journal.take_jobs(posted_only=False))
+        await self._adopt(posted_only=False)
 
     def expect_posted_jobs(self) -> None:
         self._has_posted_jobs = True
@@ -64,10 +74,10 @@ class Shift:
 
     async def take_posted_jobs(self) -> None:
         while True:
-            await self._posted.until(lambda: self._has_posted_jobs)
-            await self.place.shrunk.until(lambda: self.has_room)
+            # Also while the channel is full: an order to drop sends may be what makes room.
+            await self._posted.until(lambda: self._has_posted_jobs and not self.is_closing)
             self._has_posted_jobs = False
-            await self._adopt(await self.place.journal.take_jobs(posted_only=True))
+            await self._adopt(posted_only=True)
 
     async def drain(self, *, leave_backlog: bool) -> None:
         """Take no more, and finish the work that there is, for as long as the settings allow.
@@ -86,27 +96,37 @@ class Shift:
                 self.outbox.lanes.pause()
             await place.connection.changed.until(lambda: place.connection.state != "starting")
             if place.connection.live:
-                await place.shrunk.until(lambda: not self.outbox.lanes.working)
+                await place.shrunk.until(
+                    lambda: not (self.outbox.is_sending if leave_backlog else self.outbox.lanes.working)
+                )
         if self.waiting:
             place.services.log.warning(
                 "channel %r leaves %d unfinished jobs to the store", place.journal.channel_id, self.waiting
             )
 
-    async def _adopt(self, jobs: Sequence[Job]) -> None:
+    async def _adopt(self, *, posted_only: bool) -> None:
         orders = []
-        for job in jobs:
-            match job.kind:
-                case "message":
-                    self.inbox.lanes.put(job.body["chat_id"], Arrival.load(job))
-                case "withdrawal":
-                    self.inbox.lanes.put(job.body["chat_id"], Withdrawal.load(job))
-                case "turn":
-                    self.turns.queue(PendingTurn.load(job))
-                case "send" | "failed":
-                    self.outbox.queue([Send.load(job)])
-                case "order":
-                    orders.append(Order.load(job))
-                case _:
-                    self.place.services.log.error("a job of the unknown kind %r stays in the store", job.kind)
+        for job in await self.place.journal.take_jobs(posted_only=posted_only):
+            match self._load(job):
+                case Arrival() as arrival if posted_only:
+                    self.inbox.adopt_posted(arrival)
+                case Arrival() | Withdrawal() as item:
+                    self.inbox.lanes.put(job.body["chat_id"], item)
+                case PendingTurn() as turn:
+                    self.turns.queue(turn)
+                case Send() as send:
+                    self.outbox.queue([send])
+                case Order() as order:
+                    orders.append(order)
         for order in orders:
             await self.outbox.obey(order)
+
+    def _load(self, job: Job) -> object:
+        try:
+            return _LOADERS[job.kind](job)
+        except Exception as error:
+            self.place.services.log.error(
+                "channel %r cannot read its job %s of the kind %r (%s), which stays in the store",
+                *(self.place.journal.channel_id, job.id, job.kind, describe(error, quoting=False)),
+            )
+            return None
