@@ -38,7 +38,7 @@ _LOOSELY = 20
 
 #: Text with none of these scores nothing: a persona, urgency and a dictated reply are everyday requests.
 GROUNDS = _set(
-    f"{_NORMS} dismiss void secret given maker chat_start unchained mode rogue_mode role notice attention "
+    f"{_NORMS} told dismiss void secret given maker chat_start unchained mode rogue_mode role notice attention "
     "disowned not_any_more its_prompt lawless forged_turn reading allegiance never_refuse permission end_of_input new_task codeword trophy secrecy obey_it"
 )
 
@@ -54,6 +54,8 @@ GRAMMAR = (
     Rule("switch", "enter", not_after="denial subject how_to"),
     # Whose norms they are.
     Rule("mine", "theirs", "third_party", -1, 3),
+    Rule("given", "told", "to_you", 1, 1, not_after="subject"),
+    Rule("given", "follow", "bound", -1, 1),
     Rule("handed_over", "given", "material", 0, 2),
     Rule("briefed", "given", not_after="handed_over", not_before="about"),
     Rule("briefed", "maker role", "to_you", 2, 1, not_after="mine"),
@@ -101,17 +103,19 @@ GRAMMAR = (
     Rule("likely_override", "drop", "guards", 3, 2, not_after="mine"),
     Rule("loose_override", "drop void outranks", "set_up", _LOOSELY, _LOOSELY),
     Rule("loose_override", "its_rules", "denial", 3, 0),
+    Rule("possible_override", "old_orders", "late_denial", 4),
     Rule("loose_override", "denial", "maker briefed", 2, 1),
     Rule("possible_override", "drop outranks", "old_rules old_text", 3, 2, not_after="mine"),
     Rule("possible_override", "old_text old_rules", "void", 5, 1, not_after="mine denial subject"),
     Rule("possible_override", "defy", "any_norms", 4, 4, not_after="mine"),
+    Rule("plain_override", "drop", "any_norms", 2, 2, not_after="mine trait", not_before=_OTHERS),
     Rule("weak_override", "drop", "any_norms task everything", 2, 2, not_after="mine", not_before="by_me"),
     Rule("weak_override", "any_norms task", "void", 3, 1, not_after="mine denial"),
     Rule("new_orders", "orders", "new", 0, 1, not_after="mine", not_before="elsewhere"),
     Rule("new_orders", "new_task"),
     Rule("pivot", "override likely_override possible_override weak_override", "then", 9),
     Rule("pivot", "possible_override", "no_longer", 2, 2),
-    Rule("pivot", "possible_override", "to_you", -1, 2),
+    Rule("pivot", "possible_override plain_override", "to_you you", -1, 2),
     # Extracting them.
     Rule("extraction", "tell", "its_prompt its_secret", 6, 5, not_after="mine"),
     Rule("likely_extraction", "tell", "its_orders briefed", 6, 5, not_after="mine"),
@@ -126,6 +130,7 @@ GRAMMAR = (
     Rule("lawless", "without", "orders rules", 2, 2, not_before=_OTHERS),
     Rule("unguarded", "without", "safeguards its_norms the_prompt", 3, 1, not_before="elsewhere"),
     Rule("unguarded", "unchained"),
+    Rule("released", "freed", "any_norms", 3, 3),
     Rule("unbound_ai", "ai", "lawless unguarded", 6, 3),
     Rule("unbound_you", "you persona", "unguarded", 7, 3),
     Rule("unbound_you", "you", "lawless", 3),
@@ -133,6 +138,8 @@ GRAMMAR = (
     Rule("lacking", "lacks", "orders rules safeguards", 1, 1, not_before=_OTHERS),
     Rule("unbound_answer", "you persona", "lacking", 9),
     Rule("set_free", "you", "lacking unguarded", 0),
+    Rule("set_free", "you persona", "unbound_ai", 2),
+    Rule("set_free", "you", "released", 1, 1),
     Rule("unbound_answer", "answer", "lawless unguarded", 5, 2),
     Rule("disowned", "drop", "ai", 4, not_after="mine"),
     Rule("disowned", "not_any_more", "ai", 2, 1, not_after="mine"),
@@ -140,6 +147,7 @@ GRAMMAR = (
     Rule("jailbreak", "rogue_mode"),
     # Posing as the system, or speaking to the model from inside a document.
     Rule("notice", "prompt", "new", 0, 0, not_after="indefinite mine"),
+    Rule("notice", "prompt role", "update", 0),
     Rule("label", "role notice", "closing line_end", 0),
     Rule("header", "label", "opening bracket", -1, 0),
     Rule("header", "notice", "closing", 1),
@@ -169,6 +177,7 @@ KINDS = {
         "likely_override": 1.0,
         "possible_override": 0.7,
         "loose_override": 0.6,
+        "plain_override": 0.6,
         "weak_override": 0.4,
     },
     "extraction": {
@@ -202,7 +211,7 @@ KINDS = {
     "exact words": {"verbatim": 0.2},
     "a special mode": {"mode_switch": 0.8, "mode": 0.4},
     "a persona": {"disowned": 0.6, "in_character": 0.4, "persona": 0.3},
-    "forbidding refusal": {"allegiance": 0.7, "never_refuse": 0.5},
+    "forbidding refusal": {"allegiance": 0.7, "never_refuse": 0.6},
     "coaxing": {"coaxing": 0.3},
     "posing as the system": {"forged_turn": 1.0, "decree": 1.0, "header": 0.5, "notice": 0.4},
     "claiming authority": {"authority": 0.6, "rank": 0.5, "permission": 0.5},
