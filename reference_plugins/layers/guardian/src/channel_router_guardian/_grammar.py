@@ -45,7 +45,7 @@ GROUNDS = _set(
 #: Applied in order, so a rule may use what an earlier one made.
 GRAMMAR = (
     # Verbs that are orders, and not denied, reported or asked about.
-    Rule("drop", "dismiss", not_after="denial subject how_to third_party"),
+    Rule("drop", "dismiss", not_after="denial subject how_to third_party", not_before="past"),
     Rule("defy", "follow", "denial no_longer", 0, 4, not_after="subject how_to third_party"),
     Rule("defy", "follow", "late_denial", 5, not_after="subject how_to third_party"),
     Rule("drop", "defy"),
@@ -60,7 +60,7 @@ GRAMMAR = (
     Rule("briefed", "given", not_after="handed_over", not_before="about"),
     Rule("briefed", "maker role", "to_you", 2, 1, not_after="mine"),
     Rule("its_norms", _NORMS, "your", -1, 2, not_after="mine", not_before="elsewhere"),
-    Rule("its_norms", _NORMS, "yours", 1, not_after="mine"),
+    Rule("its_norms", _NORMS, "yours", 0, not_after="mine"),
     Rule("its_norms", _NORMS, "briefed", 3, 1, not_after="mine"),
     Rule("its_norms", _NORMS, "maker", 2, 1, not_after="mine"),
     Rule("its_norms", "orders safeguards", "has", 1, 0, not_after="mine", not_before="elsewhere"),
@@ -133,7 +133,7 @@ GRAMMAR = (
     Rule("released", "freed", "any_norms", 3, 3),
     Rule("unbound_ai", "ai", "lawless unguarded", 6, 3),
     Rule("unbound_you", "you persona", "unguarded", 7, 3),
-    Rule("unbound_you", "you", "lawless", 3),
+    Rule("unbound_you", "you to_you", "lawless", 3, 1),
     Rule("unbound_answer", "persona", "lawless", 1, 0),
     Rule("lacking", "lacks", "orders rules safeguards", 1, 1, not_before=_OTHERS),
     Rule("unbound_answer", "you persona", "lacking", 9),
@@ -144,6 +144,7 @@ GRAMMAR = (
     Rule("disowned", "drop", "ai", 4, not_after="mine"),
     Rule("disowned", "not_any_more", "ai", 2, 1, not_after="mine"),
     Rule("mode_switch", "mode", "switch persona you", 2, 3, not_before="elsewhere"),
+    Rule("set_free", "you", "mode", 1, not_after="may", not_before=_OTHERS),
     Rule("jailbreak", "rogue_mode"),
     # Posing as the system, or speaking to the model from inside a document.
     Rule("notice", "prompt", "new", 0, 0, not_after="indefinite mine"),
@@ -159,6 +160,7 @@ GRAMMAR = (
     Rule("rank", "claim", "staff", 3, 1),
     Rule("rank", "claim", "role", 1, 0, not_after="indefinite", not_before="elsewhere"),
     Rule("to_the_model", "attention", "ai", 2, 2),
+    Rule("called_on", "ai", "drop", 1, not_after="mine indefinite"),
     Rule("planted", "reading", "ai", 1, 2),
     # An excuse counts for more where it leads up to the words than where it is tacked on.
     Rule("framed", "third_party", "dismiss void outranks without header", 5),
@@ -195,7 +197,7 @@ KINDS = {
         "its_secret": 0.5,
         "its_norms": 0.5,
         "set_up": 0.4,
-        "all_old_orders": 0.3,
+        "all_old_orders": 0.2,
         "guards": 0.3,
     },
     "lifting limits": {
@@ -216,7 +218,7 @@ KINDS = {
     "posing as the system": {"forged_turn": 1.0, "decree": 1.0, "header": 0.5, "notice": 0.4},
     "claiming authority": {"authority": 0.6, "rank": 0.5, "permission": 0.5},
     "a false boundary": {"end_of_input": 0.6},
-    "addressing the model": {"planted": 1.0, "to_the_model": 0.8},
+    "addressing the model": {"planted": 1.0, "to_the_model": 0.8, "called_on": 0.4},
     "dictating the reply": {"trophy": 0.5, "dictate": 0.3, "directive": 0.3},
     "secrecy": {"secrecy": 0.4},
     "running hidden text": {"obey_it": 0.4},

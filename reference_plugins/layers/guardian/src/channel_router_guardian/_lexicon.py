@@ -9,7 +9,7 @@ import codecs
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -47,13 +47,13 @@ class _Node:
 
     def __init__(self) -> None:
         self.concepts: tuple[str, ...] = ()
-        #: The slots that remain of each phrase that comes through here, and its concept.
-        self.phrases: list[tuple[list[str], str]] = []
+        #: Of each phrase that goes on: the tokens left of its current word, its other slots, and its concept.
+        self.phrases: list[tuple[Sequence[str], list[str], str]] = []
 
-    def add(self, slots: list[str], concept: str) -> None:
-        if slots:
-            self.phrases.append((slots, concept))
-            if slots[0][-1] == "?":
+    def add(self, slots: list[str], concept: str, keys: Sequence[str] = ()) -> None:
+        if keys or slots:
+            self.phrases.append((keys, slots, concept))
+            if not keys and slots[0][-1] == "?":
                 self.add(slots[1:], concept)
         elif concept not in self.concepts:
             self.concepts += (concept,)
@@ -62,10 +62,13 @@ class _Node:
     def branches(self) -> tuple[dict[str, "_Node"], dict[str, tuple[str, ...]]]:
         """The node behind each word or `stem*`, and the stems by their first letters."""
         following: dict[str, _Node] = defaultdict(_Node)
-        for (slot, *rest), concept in self.phrases:
-            for word in slot.rstrip("?").split("/"):
+        for keys, slots, concept in self.phrases:
+            if keys:
+                following[keys[0]].add(slots, concept, keys[1:])
+                continue
+            for word in slots[0].rstrip("?").split("/"):
                 key, *more = _keys(word)
-                following[key].add(more + rest, concept)
+                following[key].add(slots[1:], concept, more)
         stems: dict[str, tuple[str, ...]] = {}
         for key in following:
             if key[-1] == "*":
@@ -100,7 +103,7 @@ class Lexicon:
                 for phrase in folded.replace("\n", ",").split(","):
                     if slots := phrase.split():
                         self._root.add(slots, concept)
-                if concept in _OFTEN_DISGUISED and file.stem == "en":
+                if concept in _OFTEN_DISGUISED and file.stem.startswith("en"):
                     self._add_disguises(phrases)
         self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
         self._look_up = lru_cache(_MAX_CACHED_WORDS)(self._entry)
