@@ -36,11 +36,16 @@ class Sender:
         self._bot_id = bot_id
         self._host = host
         self._counting = anyio.Lock()
+        self._count_key = f"sent:{bot_id}"
+        self._started = anyio.current_time()
         self._quiet_until: dict[str, float] = {}
         self._whisper_paces = (Pacer(100, 62), Pacer(3, 1.2))
 
     async def chat(self, chat_id: str, text: str, parent_id: str | None) -> str:
-        await anyio.sleep_until(self._quiet_until.get(chat_id, 0))
+        if chat_id in self._quiet_until:
+            await anyio.sleep_until(self._quiet_until[chat_id])
+        elif await self._host.storage.get(self._count_key):  # It may have spoken here just before a restart.
+            await anyio.sleep_until(self._started + CHAT_GAP)
         await self._count_a_message()
         body = {"broadcaster_id": chat_id, "sender_id": self._bot_id, "message": text}
         if parent_id:
@@ -63,15 +68,14 @@ class Sender:
 
     async def _count_a_message(self) -> None:
         """The count is stored, because a restart with a backlog would otherwise send twice the allowance."""
-        key = f"sent:{self._bot_id}"
         async with self._counting:
-            stored = await self._host.storage.get(key) or ()
+            stored = await self._host.storage.get(self._count_key) or ()
             now = self._host.now().timestamp()
             recent = [time for time in stored if time > now - CHAT_WINDOW_SECONDS]
             if len(recent) >= CHAT_MESSAGES:
                 wait = min(recent) + CHAT_WINDOW_SECONDS - now
                 raise TemporaryError("keeping to Twitch's pace", retry_after=wait)
-            await self._host.storage.set(key, [*recent, now], ttl=CHAT_WINDOW_SECONDS)
+            await self._host.storage.set(self._count_key, [*recent, now], ttl=CHAT_WINDOW_SECONDS)
 
 
 def _dropped(reason: Json) -> TemporaryError | PermanentError:

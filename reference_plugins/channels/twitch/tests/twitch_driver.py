@@ -1,0 +1,93 @@
+"""The people on the fake Twitch."""
+
+import math
+import time
+from contextlib import asynccontextmanager
+from types import MappingProxyType
+
+from fake_twitch import (
+    BOT,
+    CLIENT_ID,
+    CLIENT_SECRET,
+    OTHER_BOT,
+    PURGE,
+    REFRESH_TOKEN,
+    STREAMER,
+    USER,
+    FakeTwitch,
+    refusal,
+)
+
+from channel_sdk.testing import Driver, Said, Seen, eventually
+
+
+class TwitchDriver(Driver):
+    lacks = MappingProxyType(
+        {
+            "line_breaks": "a message is one line",
+            "mass_mentions": "Twitch has none",
+            "acks": "EventSub never replays an event",
+            "webhooks": "events come over a WebSocket",
+        }
+    )
+    wrong_credentials = MappingProxyType({"refresh_token": "revoked+refresh/token0123456789"})
+    missing_chat_id = "whisper:404"
+
+    def __init__(self, fake):
+        self.fake = fake
+        #: The subscription that the bot makes last.
+        self.last_subscription = (PURGE, STREAMER)
+
+    @property
+    def settings(self):
+        return {
+            "client_id": CLIENT_ID,
+            "client_secret": CLIENT_SECRET,
+            "refresh_token": REFRESH_TOKEN,
+            "channels": ["Ops"],
+            "api_url": f"{self.fake.url}/helix",
+            "auth_url": f"{self.fake.url}/oauth2",
+            "eventsub_url": f"{self.fake.ws_url}/ws",
+        }
+
+    async def wait_until_listening(self):
+        await eventually(lambda: self.fake.subscribed(*self.last_subscription), "the subscriptions")
+
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
+        user_id = {"user": USER, "bot": OTHER_BOT, "self": BOT}[speaker]
+        if place == "dm":
+            return Said(f"whisper:{user_id}", user_id, (await self.fake.whisper(text, user_id))["whisper_id"])
+        root_id = (await self.fake.chat("a question"))["message_id"] if place == "thread" else None
+        event = await self.fake.chat(
+            f"@Clawia {text}" if mention else text,
+            user_id=user_id,
+            parent_id=root_id,
+            badges=["bot-badge"] if speaker == "bot" else [],
+        )
+        return Said(STREAMER, user_id, event["message_id"], root_id)
+
+    async def seen(self, chat_id):
+        """The name that Twitch puts before a reply is left out, as its own clients may."""
+        whispers = [Seen(text) for to, text in self.fake.whispers if f"whisper:{to}" == chat_id]
+        return whispers + [
+            Seen(event["message"]["text"].partition(" ")[2], event["reply"]["thread_message_id"])
+            if event["reply"]
+            else Seen(event["message"]["text"])
+            for event in self.fake.events.values()
+            if (event["broadcaster_user_id"], event["chatter_user_id"]) == (chat_id, BOT)
+        ]
+
+    async def throttle(self, seconds):
+        reset = {"Ratelimit-Reset": str(math.ceil(time.time() + seconds))}
+        for path in ("messages", "whispers"):
+            self.fake.refusals[path].append(refusal(429, "Too Many Requests", reset))
+        return seconds
+
+    async def drop_link(self):
+        await self.fake.drop_links()
+
+
+@asynccontextmanager
+async def open_driver():
+    async with FakeTwitch() as fake:
+        yield TwitchDriver(fake)
