@@ -13,6 +13,22 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(scope="session")
+def server():
+    from postgres_server import postgres_server
+
+    with postgres_server() as running:
+        yield running
+
+
+@pytest.fixture
+def database(server):
+    """The URL of an empty database."""
+    if not server.is_running:  # a test failed while it had the server stopped
+        server.start()
+    return server.new_database()
+
+
 @pytest.fixture
 async def platform():
     async with fake_platform() as platform:

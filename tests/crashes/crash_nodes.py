@@ -13,7 +13,7 @@ from pathlib import Path
 
 import anyio
 import httpx2
-from crash_platform import until
+from crash_platform import PATIENCE, until
 
 PLUGINS = Path(__file__).with_name("plugins")
 COMMAND = Path(sys.executable).with_name("channel-router")
@@ -75,9 +75,15 @@ class Node:
         return (await self._http.post(url, json=message, timeout=timeout)).status_code
 
     async def readiness_becomes(self, status):
-        with anyio.fail_after(60):
-            url = f"http://127.0.0.1:{self._monitoring_port}/readyz"
-            while (await self._http.get(url, timeout=30)).status_code != status:
+        await self._watch("readyz", lambda page: page.status_code == status)
+
+    async def lets_go_of(self, channel):
+        await self._watch("metrics", lambda page: f'channel_up{{channel="{channel}"}} 0' in page.text)
+
+    async def _watch(self, path, condition):
+        url = f"http://127.0.0.1:{self._monitoring_port}/{path}"
+        with anyio.fail_after(PATIENCE):
+            while not condition(await self._http.get(url, timeout=PATIENCE)):
                 await anyio.sleep(0.05)
 
 

@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -114,10 +114,11 @@ async def cable_to(server):
             writer.close()
 
     async def relay(reader, writer):
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.port)
-        await asyncio.gather(
-            pump(reader, far_writer, cable.requests), pump(far_reader, writer, cable.answers)
-        )
+        with closing(writer), suppress(ConnectionRefusedError):
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.port)
+            await asyncio.gather(
+                pump(reader, far_writer, cable.requests), pump(far_reader, writer, cable.answers)
+            )
 
     listener = await asyncio.start_server(
         lambda *ends: relays.append(asyncio.create_task(relay(*ends))), "127.0.0.1", 0
