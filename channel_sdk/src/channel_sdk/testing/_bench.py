@@ -86,7 +86,7 @@ class Bench:
         except Exception as error:
             cause = sole_cause(error)
             if isinstance(cause, FatalError):
-                raise
+                raise cause from None
             raise RunFailed(f"`run` raised {type(cause).__name__}: {cause}") from error
 
     async def _emit(self, message: InboundMessage) -> None:
