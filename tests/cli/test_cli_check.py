@@ -49,11 +49,15 @@ def test_a_plugins_objection_is_listed_beside_other_mistakes(cli, site, other):
         (b"[channels\n", "is not valid TOML"),
         (b"\n# caf\xe9\n", "line 2: is not UTF-8"),
         (b"a = " + b"[" * 5000, "is not valid TOML"),
+        (
+            b"\r\na =\xc2\xa01",
+            "is not valid TOML: Invalid value (at line 2, column 4); the character there is NO-BREAK",
+        ),
         (b"", "channels: none is configured"),
         (b"channels = 3", "channels: expected a table"),
         (b"#" * 10_000_001, "is larger than"),
     ],
-    ids=["syntax", "encoding", "depth", "empty", "shape", "size"],
+    ids=["syntax", "encoding", "depth", "pasted", "empty", "shape", "size"],
 )
 @pytest.mark.parametrize("verb", ["check", "status"])
 def test_a_file_that_is_no_configuration_is_named_with_the_cause(cli, site, verb, content, cause):

@@ -116,6 +116,11 @@ def test_a_bad_line_is_named_by_its_number_and_nothing_is_replayed(replay, bad, 
     assert len(mistake.splitlines()) == 1
 
 
+def test_a_json_array_is_one_mistake(replay):
+    [mistake] = replay([json.dumps([json.loads(line())] * 9, indent=2).encode()]).mistake.splitlines()
+    assert "line 1: is not JSON Lines" in mistake
+
+
 def test_bad_lines_are_listed_together_up_to_a_limit(replay):
     lines = replay([line(x=1), b"?\n", line(channel_id="x")] * 10).mistake.splitlines()
     assert [text.split(": ")[1] for text in lines] == [*(f"line {n}" for n in range(1, 21)), "and more"]

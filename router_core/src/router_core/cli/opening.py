@@ -38,7 +38,15 @@ def build_router(
     """Make a router that logs to standard error."""
     # Plugins may log as they are created.
     log_to_stderr(learn_secrets(Redactor(), setup.recipes()), level, log_format)
-    router = Router._from_setup(setup, clock)
+    try:
+        router = Router._from_setup(setup, clock)
+    except ConfigError as error:
+        mistakes = error.mistakes
+        try:
+            Router._from_setup(setup.without(mistakes)).check()
+        except ConfigError as further:
+            mistakes += further.mistakes
+        raise ConfigError(mistakes, setup.source) from None
     log_to_stderr(router._services.redactor, level, log_format)  # this one also learns refreshed tokens
     return router
 

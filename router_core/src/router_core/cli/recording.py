@@ -55,6 +55,11 @@ def _objects(file: BinaryIO, faults: Faults) -> Iterator[tuple[int, dict[str, An
         try:
             if not (text := line.decode("utf-8-sig").rstrip()):
                 continue
+            if number == 1 and (text == "{" or text.startswith("[")):  # every later line would be wrong too
+                faults.append(
+                    (number, "is not JSON Lines: put each message on one line, with no list around")
+                )
+                return
             value = json.loads(text)
         except UnicodeDecodeError:
             faults.append((number, "is not UTF-8: save the file as that"))

@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import ChannelRouterError, UsageError
 from router_core.cli.display import coloured, local_time, print_json, print_table
 from router_core.cli.opening import open_store, require_shared_store
 from router_core.config.loading import Outline
@@ -29,6 +29,8 @@ def status(config: Path, /, *, json: bool = False) -> int:
     """
     outline = Outline.load(config)
     require_shared_store(outline)
+    if not outline.channel_ids:
+        raise UsageError(f"{config}: channels: none is configured, so there is nothing to report")
     try:
         reports = anyio.run(_read_reports, outline)
         absent = {"state": "down", "last_error": "no router is serving it"}
@@ -46,7 +48,7 @@ def status(config: Path, /, *, json: bool = False) -> int:
     else:
         headings = ("channel", "type", "state", "since", "inbox", "turns", "outbox", "failed", "node")
         print_table((*headings, "last error"), map(_row, channels))
-    return 0 if channels and all(one["state"] == "up" and not one["store_error"] for one in channels) else 1
+    return 0 if all(one["state"] == "up" and not one["store_error"] for one in channels) else 1
 
 
 async def _read_reports(outline: Outline) -> dict[str, Any]:

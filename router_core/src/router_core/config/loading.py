@@ -1,7 +1,9 @@
 """Reading a configuration file. All its mistakes are found in one pass."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -116,21 +118,13 @@ def memory_store() -> Recipe:
     return reader.checked(reader.store({"use": "memory"}))
 
 
-def _sound_part(setup: Setup) -> Setup:
-    def loaded(security: Security) -> Security:
-        return {stage: tuple(filter(setup.layers.__contains__, names)) for stage, names in security.items()}
-
-    rules = {name: setup.rules_of(name) for name in setup.channels}
-    rules = {name: attrs.evolve(own, security=loaded(own.security)) for name, own in rules.items()}
-    return attrs.evolve(setup, rules=rules, security=loaded(setup.security))
-
-
 def _read(path: Path) -> Table:
+    text = ""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) <= MAX_FILE_BYTES:
-            return tomllib.loads(data.decode("utf-8-sig"))
+            return tomllib.loads(text := data.decode("utf-8-sig"))
         mistake = Mistake("", f"is larger than {MAX_FILE_BYTES:,} bytes")
     except OSError as error:
         mistake = Mistake("", f"cannot be read: {error.strerror}")
@@ -138,8 +132,17 @@ def _read(path: Path) -> Table:
         line = error.object.count(b"\n", 0, error.start) + 1
         mistake = Mistake(f"line {line}", "is not UTF-8: save the file as that")
     except (ValueError, RecursionError) as error:
-        mistake = Mistake("", f"is not valid TOML: {error}")
+        mistake = Mistake("", f"is not valid TOML: {error}{_stray_character(text, str(error))}")
     raise ConfigError([mistake], str(path))
+
+
+def _stray_character(text: str, error: str) -> str:
+    """Text from a web page brings no-break spaces and curly quotes, which look right in an editor."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; the character there is {unicodedata.name(found, ascii(found))}"
+    return ""
 
 
 class Reader:
@@ -189,7 +192,7 @@ class Reader:
         )
         setup = self._with_layers(setup, self.tables(document, "layers"))
         if self._mistakes:
-            raise PartlyRead(self._mistakes, _sound_part(setup))
+            raise PartlyRead(self._mistakes, setup.without(self._mistakes))
         return setup
 
     def store(self, table: Table) -> Recipe | None:
