@@ -34,7 +34,7 @@ class InboundAttachment:
     ref: Json = attrs.field(default=None, repr=False)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class InboundMessage:
     """What an adapter hands to `emit`."""
 
@@ -65,7 +65,7 @@ class InboundMessage:
     metadata: Mapping[str, Json] = attrs.field(factory=dict, repr=False, hash=False)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class ChannelMessage(InboundMessage):
     """An accepted message. Only the router sets the three fields that it adds."""
 

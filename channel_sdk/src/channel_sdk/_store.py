@@ -7,7 +7,7 @@ import attrs
 from channel_sdk._messages import Json
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Job:
     """Unfinished work of one channel: a message to decide, a turn to run, or a piece to send.
 
@@ -20,7 +20,7 @@ class Job:
     data: bytes | None = attrs.field(default=None, repr=False)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Changes:
     """One transaction on one channel: all of it is stored, or none. The order is update, remove, add."""
 

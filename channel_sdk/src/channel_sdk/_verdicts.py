@@ -21,7 +21,7 @@ class Role(StrEnum):
         return ("blocked", "user", "admin").index(self)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Allow:
     """Let it pass. Setting a field from a stage that may not counts as the layer's failure."""
 

@@ -14,6 +14,7 @@ E = TypeVar("E")
 TurnResult: TypeAlias = Literal[
     "replied", "silent", "withheld", "failed", "stopped", "interrupted", "set_aside"
 ]
+StepResult: TypeAlias = Literal["allowed", "changed", "stopped", "failed"]
 SendResult: TypeAlias = Literal["sent", "retrying", "failed", "dropped"]
 
 
@@ -37,13 +38,13 @@ class Outcome(StrEnum):
     SET_ASIDE = "set_aside"
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Step:
     """One layer's answer. With `enforced` false it was only recorded."""
 
     stage: str
     layer: str
-    result: Literal["allowed", "changed", "stopped", "failed"]
+    result: StepResult
     detail: str = ""
     enforced: bool = True
     seconds: float = 0.0
@@ -53,7 +54,7 @@ class Step:
         return f"{text}: {self.detail}" if self.detail else text
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Decision:
     """What became of a message. `id` follows it through the logs, and is its turn's id."""
 
@@ -68,7 +69,7 @@ class Decision:
     steps: Sequence[Step] = ()
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class TurnEnded:
     id: str
     channel_id: str
@@ -79,7 +80,7 @@ class TurnEnded:
     steps: Sequence[Step] = ()
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class SendEnded:
     """One try to send. `id` is that of the message being answered, if there is one."""
 

@@ -9,7 +9,7 @@ import anyio
 from channel_sdk import Attachment, WebhookRequest, WebhookResponse
 from channel_sdk.hosting import Kind, Mistake, PluginError, find_secrets, nearest_name
 from router_core.clock import Clock
-from router_core.concurrency import run_in
+from router_core.concurrency import HookFailed, run_in
 from router_core.config import changes
 from router_core.config.loading import Source, load_setup
 from router_core.config.options import Options, ReplyConfig
@@ -19,7 +19,7 @@ from router_core.delivery.jobs import Address, new_id
 from router_core.events import Decision
 from router_core.plugins.audit import audit
 from router_core.plugins.host import RouterHost
-from router_core.plugins.instances import HookFailed, Instance, Recipe
+from router_core.plugins.instances import Instance, Recipe
 from router_core.plugins.registry import Registry
 from router_core.routing.triggers import TriggerConfig
 from router_core.running.channel import Channel

@@ -6,6 +6,7 @@ directly. Every plugin gets a manager of its own, so that a call cannot reach an
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 import attrs
@@ -33,15 +34,25 @@ class PluginError(ChannelRouterError):
 class Hooks:
     """The hooks that one module or object has."""
 
-    _bound: Mapping[str, tuple[Callable[..., Any], tuple[str, ...]]]
+    _bound: Mapping[str, Callable[[Mapping[str, object]], Any]]
 
     def __contains__(self, name: str) -> bool:
         return name in self._bound
 
     def call(self, name: str, offered: Mapping[str, object]) -> Any:
         """Call a hook with those of the `offered` arguments that it takes. Await an async hook's result."""
-        function, parameters = self._bound[name]
-        return function(*[offered[parameter] for parameter in parameters])
+        return self._bound[name](offered)
+
+
+def _taking_its_arguments(hook: Callable[..., Any]) -> Callable[[Mapping[str, object]], Any]:
+    match list(inspect.signature(hook).parameters):
+        case []:
+            return lambda _: hook()
+        case [only]:
+            return lambda offered: hook(offered[only])
+        case several:
+            pick = itemgetter(*several)
+            return lambda offered: hook(*pick(offered))
 
 
 def bind_module(module: object) -> Hooks:
@@ -93,7 +104,7 @@ def _bind(plugin: object, specs: tuple[type, ...], required: list[tuple[str, ...
         raise PluginError("\n".join(faults))
     manager.register(plugin)
     found = {name: getattr(manager.hook, name).get_hookimpls()[0].function for name in present}
-    return Hooks({name: (hook, tuple(inspect.signature(hook).parameters)) for name, hook in found.items()})
+    return Hooks({name: _taking_its_arguments(hook) for name, hook in found.items()})
 
 
 def _faults(

@@ -11,13 +11,13 @@ import attrs
 
 from channel_sdk import ChannelMessage, InboundMessage
 from channel_sdk.hosting import message_fault
-from router_core.concurrency import Lanes
 from router_core.delivery.jobs import Arrival, Withdrawal
 from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
 from router_core.files import clean_filename, clean_media_type
 from router_core.routing.policy import Policy
+from router_core.lanes import Lanes
 from router_core.routing.triggers import exclusion
 
 #: What the router will store of one message. The sanitizer's own limit is lower.
@@ -97,7 +97,7 @@ class Inbox:
         on_overload: Callable[[Arrival], None],
     ) -> None:
         self._place, self._decide, self._on_overload = place, decide, on_overload
-        self.lanes = Lanes(self._handle, place.tasks, place.shrunk, place.services.log)
+        self.lanes = Lanes(self._handle, place.crew, place.shrunk, place.services.log)
         #: For each chat, the messages that are being stored. They count towards its limit.
         self._entering: Counter[str] = Counter()
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -20,7 +21,7 @@ MAX_RECORDED_CHARACTERS = 500
 _ROUTINE = (Outcome.BUFFERED, Outcome.IGNORED, Outcome.DUPLICATE, Outcome.RATE_LIMITED, Outcome.NOT_ALLOWED)
 
 
-@attrs.frozen
+@attrs.define
 class Entry:
     """An event, and what else the record keeps about it."""
 
@@ -39,7 +40,7 @@ class Journal:
         hold: anyio.CancelScope | None = None,
     ) -> None:
         self._services, self.channel_id, self._epoch, self._hold = services, channel_id, epoch, hold
-        self._stored_id = store_name(channel_id)
+        self._stored_id, self._call = store_name(channel_id), services.store.hooks.call
         self.error: str | None = None
 
     async def commit(
@@ -58,7 +59,7 @@ class Journal:
         now = self._services.now()
         records = [self._record(entry, now) for entry in entries]
         changes = Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)
-        is_new: bool = await self.use(lambda: self._call("commit", {"changes": changes}), wait=wait)
+        is_new: bool = await self.use(partial(self._call, "commit", {"changes": changes}), wait=wait)
         for entry in entries if is_new else ():
             self.publish(entry.event)
         return is_new
@@ -117,9 +118,6 @@ class Journal:
 
     def clean(self, text: str) -> str:
         return self._services.redactor.redact(text)[:MAX_RECORDED_CHARACTERS] if text else text
-
-    def _call(self, hook: str, offered: dict[str, Any]) -> Any:
-        return self._services.store.hooks.call(hook, offered)
 
     def _note_failure(self, error: Exception) -> None:
         if (cause := self.clean(describe(error))) != self.error:

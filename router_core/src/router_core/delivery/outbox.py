@@ -14,11 +14,11 @@ from channel_sdk import (
     PermanentError,
     TemporaryError,
 )
-from router_core.concurrency import Lanes
 from router_core.delivery.jobs import Order, Send
 from router_core.delivery.journal import Entry
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, SendResult
+from router_core.lanes import Lanes
 from router_core.plugins.instances import Instance, describe
 
 SEND_TIMEOUT = 60.0
@@ -37,7 +37,7 @@ _HOPELESS = (PermanentError, AttachmentRefused, AttachmentsUnsupported)
 class Outbox:
     def __init__(self, place: Workplace) -> None:
         self._place = place
-        self.lanes = Lanes(self._deliver, place.tasks, place.shrunk, place.services.log)
+        self.lanes = Lanes(self._deliver, place.crew, place.shrunk, place.services.log)
         self.failed: dict[str, Send] = {}
         self._pending: dict[str, Send] = {}
         self._files: dict[str, int] = {}

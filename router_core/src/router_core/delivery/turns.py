@@ -7,11 +7,11 @@ import anyio
 
 from channel_sdk import ChannelMessage
 from router_core import notices
-from router_core.concurrency import Lanes
 from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.journal import Entry
 from router_core.events import Decision, Outcome, TurnEnded
-from router_core.routing.bridge import Ending, run_turn
+from router_core.lanes import Lanes
+from router_core.routing.bridge import Ending, can_begin, run_turn
 from router_core.routing.buffer import Buffers
 from router_core.routing.turn import Desk
 
@@ -22,7 +22,7 @@ MAX_TRIES = 4
 class Turns:
     def __init__(self, desk: Desk, buffers: Buffers) -> None:
         self._desk, self._buffers = desk, buffers
-        self.lanes = Lanes(self._run, desk.place.tasks, desk.place.shrunk, desk.place.services.log)
+        self.lanes = Lanes(self._run, desk.place.crew, desk.place.shrunk, desk.place.services.log)
         self._stops: dict[PendingTurn, anyio.CancelScope] = {}
         self._with_context: set[PendingTurn] = set()
 
@@ -35,7 +35,20 @@ class Turns:
         return next(iter(self.lanes.of(chat_id)), None)
 
     def stop(self, turn: PendingTurn) -> None:
+        turn.is_stopped = True
         self._stops.setdefault(turn, anyio.CancelScope()).cancel()
+
+    def count_ahead(self, turn: PendingTurn) -> bool:
+        """Count the first try of a turn that is next in line and can begin, so that it needs no commit of its
+        own. The caller stores it."""
+        if (
+            turn.tries
+            or self.lanes.is_paused
+            or not can_begin(self._desk, self._desk.place.policy().agent, turn)
+        ):
+            return False
+        turn.tries, turn.is_counted_ahead = 1, True
+        return True
 
     def forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
         """Context that has left the buffer may still be waiting for the agent, or be put back."""
@@ -59,7 +72,10 @@ class Turns:
             entries = [Entry(event, {"sends": len(ending.sends)})]
             if ending.result == "set_aside":
                 entries.append(Entry(Decision(turn.id, turn.message, Outcome.SET_ASIDE, ending.reason)))
-            await journal.commit(*entries, add=[send.job() for send in ending.sends], remove=[turn.id])
+            lane = self.lanes.of(turn.message.chat_id)
+            following = [lane[1].job()] if len(lane) > 1 and self.count_ahead(lane[1]) else []
+            sends = [send.job() for send in ending.sends]
+            await journal.commit(*entries, add=sends, update=following, remove=[turn.id])
             self._desk.outbox.queue(ending.sends)
         finally:
             self._stops.pop(turn, None)

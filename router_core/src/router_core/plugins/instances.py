@@ -20,14 +20,11 @@ from channel_sdk.hosting import (
     bind_instance,
     read_manifest,
 )
-from router_core.concurrency import Signal
+from router_core.concurrency import HookFailed, Signal
+from router_core.time_limits import TimeLimit
 
 #: Seconds.
 STOP_TIMEOUT = 10.0
-
-
-class HookFailed(ChannelRouterError):
-    """A hook timed out, exited or cancelled itself."""
 
 
 @attrs.frozen
@@ -112,7 +109,7 @@ class Instance:
         async with self._starting:
             self._needs_stop = True
             if not self._is_started:
-                await self._call("start", {}, timeout)
+                await self.call("start", {}, timeout)
                 self._is_started = True
 
     async def stop(self) -> None:
@@ -121,23 +118,20 @@ class Instance:
         if needs_stop and "stop" in self.hooks:
             with anyio.CancelScope(shield=True):
                 try:
-                    await self._call("stop", {}, STOP_TIMEOUT)
+                    await self.call("stop", {}, STOP_TIMEOUT)
                 except Exception:
                     self._log.exception("%s failed to stop", self)
 
     async def call(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> Any:
         """Call a hook, from a task of the router's own: a stray cancellation counts as the hook's failure."""
-        if not self._is_started:  # a setter added it while the router was running
-            await self.start(timeout)
-        return await self._call(hook, offered, timeout)
-
-    async def _call(self, hook: str, offered: Mapping[str, object], timeout: float | None) -> Any:
+        if timeout is not None:
+            with TimeLimit() as limit:
+                return await limit.run(self.call(hook, offered), timeout)
+        if not self._is_started and hook not in ("start", "stop"):  # a setter added it to a running router
+            await self.start()
         self.calls += 1
         try:
-            if timeout is None:
-                return await self.hooks.call(hook, offered)
-            with anyio.move_on_after(timeout) as scope:
-                result = await self.hooks.call(hook, offered)
+            return await self.hooks.call(hook, offered)
         except BaseException as error:
             if (contained := _contain(error)) is error:
                 raise
@@ -145,9 +139,6 @@ class Instance:
         finally:
             self.calls -= 1
             self.call_ended.notify()
-        if scope.cancel_called:  # also where the hook swallowed the cancellation
-            raise HookFailed(f"timed out after {timeout:g} s")
-        return result
 
 
 def _contain(error: BaseException) -> BaseException:

@@ -35,7 +35,7 @@ RENDER_IN_THREAD_FROM = 5_000
 LIMITS_TIMEOUT = 5.0
 
 
-@attrs.frozen
+@attrs.define
 class Reply:
     sends: Sequence[Send] = ()
     #: The text as the chat will see it, before rendering.

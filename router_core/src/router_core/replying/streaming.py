@@ -3,8 +3,8 @@
 What is shown early goes straight to the channel, at best effort. The final text goes through the outbox.
 """
 
-import uuid
 from collections.abc import Sequence
+from functools import cached_property
 
 import anyio
 import attrs
@@ -12,7 +12,7 @@ import attrs
 from channel_sdk import ChannelRouterError, Piece, TemporaryError
 from router_core import notices
 from router_core.concurrency import Signal
-from router_core.delivery.jobs import Address, Send, new_id
+from router_core.delivery.jobs import Address, Send, new_id, new_uuid
 from router_core.delivery.outbox import SEND_TIMEOUT, Outbox
 from router_core.delivery.workplace import Workplace
 from router_core.plugins.instances import describe
@@ -49,7 +49,10 @@ class Draft:
         #: Whether a part, a question or a file has gone before the end of the turn.
         self.has_sent = False
         self._has_grown = Signal()
-        self._showing = anyio.Lock(fast_acquire=True)
+
+    @cached_property
+    def _showing(self) -> anyio.Lock:
+        return anyio.Lock(fast_acquire=True)
 
     @property
     def _can_show(self) -> bool:
@@ -162,7 +165,7 @@ class Draft:
                 return False
             offered = address.arguments() | {"text": piece.text, "plain_text": piece.plain_text}
             if index == len(self._shown):
-                offered["idempotency_key"] = str(uuid.uuid4())
+                offered["idempotency_key"] = new_uuid()
                 self._shown.append(_Shown(await channel.call("send_message", offered, SEND_TIMEOUT), piece))
             shown = self._shown[index]
             if shown.message_id is None:

@@ -10,11 +10,9 @@ from router_core.routing.policy import Agent
 
 
 class Attention:
-    def __init__(self, agent: Agent) -> None:
-        #: Enter it around the agent's work. It is cancelled when the time is up.
-        self.time_limit = anyio.CancelScope()
-        self._places = agent.places
-        self._seconds_left = agent.options.timeout
+    def __init__(self, agent: Agent, scope: anyio.CancelScope) -> None:
+        """`scope` is around the agent's work, and is cancelled when the time is up."""
+        self._scope, self._places, self._seconds_left = scope, agent.places, agent.options.timeout
         self._has_place = False
         self._is_over = False
         self._pauses = 0
@@ -30,9 +28,12 @@ class Attention:
             self._places.release()
         else:
             self._has_place = True
-            self.time_limit.deadline = anyio.current_time() + self._seconds_left
 
-    def end(self) -> None:
+    def run_clock(self) -> None:
+        if not self._pauses and not self._is_over and self._scope.deadline == math.inf:
+            self._scope.deadline = anyio.current_time() + self._seconds_left
+
+    def close(self) -> None:
         self._is_over = True
         self._give_up()
 
@@ -48,14 +49,12 @@ class Attention:
             if not self._pauses:
                 await self.claim()
         finally:
-            # An agent that gave up on its question goes on without a place, but not without a limit.
-            if not self._pauses and not self._has_place:
-                self.time_limit.deadline = anyio.current_time() + self._seconds_left
+            self.run_clock()  # an agent that gave up on its question goes on without a place, but has a limit
 
     def _give_up(self) -> None:
-        if self.time_limit.deadline != math.inf:
-            self._seconds_left = self.time_limit.deadline - anyio.current_time()
-            self.time_limit.deadline = math.inf
+        if self._scope.deadline != math.inf:
+            self._seconds_left = self._scope.deadline - anyio.current_time()
+            self._scope.deadline = math.inf
         if self._has_place:
             self._has_place = False
             self._places.release()

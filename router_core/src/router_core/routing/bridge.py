@@ -7,18 +7,20 @@ import anyio
 import attrs
 
 from router_core import notices
+from router_core.concurrency import HookFailed
 from router_core.delivery.jobs import Address, PendingTurn, Send
 from router_core.events import Step, TurnResult
-from router_core.plugins.instances import HookFailed, describe
+from router_core.plugins.instances import describe
 from router_core.replying.streaming import Draft, ReplyTooLong
 from router_core.routing.attention import Attention
 from router_core.routing.policy import Agent
 from router_core.routing.turn import Desk, RunningTurn
+from router_core.time_limits import before_waiting
 
 TYPING_TIMEOUT = 10.0
 
 
-@attrs.frozen
+@attrs.define
 class Ending:
     result: TurnResult
     reason: str = ""
@@ -26,21 +28,25 @@ class Ending:
     steps: Sequence[Step] = ()
 
 
-async def run_turn(desk: Desk, pending: PendingTurn, stop: anyio.CancelScope) -> Ending:
-    """Cancelling `stop` ends the turn with no further reply."""
+async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -> Ending:
+    """`scope` is cancelled by the time-out, or by `/stop`, which ends the turn with no further reply."""
     place = desk.place
     address = Address.answering(pending.id, pending.message)
     draft = Draft(place, desk.replies, desk.outbox, address)
     try:
         if (agent := place.policy().agent) is None:
             raise HookFailed("this channel has no agent")
-        with stop:
-            await place.shrunk.until(lambda: desk.outbox.has_room(address.chat_id))
-            text = await _ask(agent, desk, pending, address, draft)
-            reply = await draft.finish(text)
-        if stop.cancel_called:
+        with scope:
+            with closing(draft), closing(Attention(agent, scope)) as attention:
+                await _begin(agent, desk, pending, attention)
+                text = await _ask(agent, desk, pending, address, draft, attention)
+            if not scope.cancel_called:  # an agent can swallow its cancellation
+                reply = await draft.finish(text)
+        if pending.is_stopped:
             await draft.come_to_rest()
             return Ending("stopped")
+        if scope.cancel_called:
+            raise HookFailed(f"timed out after {agent.options.timeout:g} s")
     except Exception as error:
         is_foreign = not isinstance(error, HookFailed | ReplyTooLong)
         place.services.log.error(
@@ -56,24 +62,38 @@ async def run_turn(desk: Desk, pending: PendingTurn, stop: anyio.CancelScope) ->
     return Ending(result, reason, reply.sends, reply.steps)
 
 
-async def _ask(agent: Agent, desk: Desk, pending: PendingTurn, address: Address, draft: Draft) -> str | None:
-    attention = Attention(agent)
-    typing = anyio.CancelScope()
-    try:
-        await attention.claim()
-        pending.tries += 1
+def can_begin(desk: Desk, agent: Agent | None, pending: PendingTurn) -> bool:
+    return agent is not None and agent.places.value > 0 and desk.outbox.has_room(pending.message.chat_id)
+
+
+async def _begin(agent: Agent, desk: Desk, pending: PendingTurn, attention: Attention) -> None:
+    """Get a place at the agent, with this try on record. A turn that waits has not been tried."""
+    if pending.is_counted_ahead:
+        if can_begin(desk, agent, pending):
+            await attention.claim()
+            return
+        pending.tries -= 1
         await desk.place.journal.commit(update=[pending.job()])
-        if desk.place.connection.can("send_typing"):
-            desk.place.tasks.start_soon(_keep_typing, desk, address, attention, typing)
-        # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
-        with attention.time_limit, closing(RunningTurn(pending, desk, address, draft, attention)) as turn:
-            text = await agent.instance.call("respond", {"turn": turn})
+    await desk.place.shrunk.until(lambda: desk.outbox.has_room(pending.message.chat_id))
+    await attention.claim()
+    pending.tries += 1
+    await desk.place.journal.commit(update=[pending.job()])
+
+
+async def _ask(
+    agent: Agent, desk: Desk, pending: PendingTurn, address: Address, draft: Draft, attention: Attention
+) -> str | None:
+    typing = anyio.CancelScope() if desk.place.connection.can("send_typing") else None
+    if typing:
+        desk.place.tasks.start_soon(_keep_typing, desk, address, attention, typing)
+    # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
+    turn = RunningTurn(pending, desk, address, draft, attention)
+    try:
+        text = await before_waiting(attention.run_clock, agent.instance.call("respond", {"turn": turn}))
     finally:
-        attention.end()
-        typing.cancel()
-        draft.close()
-    if attention.time_limit.cancel_called:
-        raise HookFailed(f"timed out after {agent.options.timeout:g} s")
+        turn.close()
+        if typing:
+            typing.cancel()
     if not isinstance(text, str | None):
         raise HookFailed(f"returned {type(text).__name__} instead of text or None")
     return text

@@ -91,6 +91,8 @@ class Dispatcher:
         session_id = await self._sessions.current(message)
         turn = PendingTurn(trace, message, self._buffers.take(message), passage.role, session_id)
         entry = self._entry(trace, policy, passage, Outcome.TRIGGERED, passage.trigger_reason)
+        if self._turns.current(message.chat_id) is None:
+            self._turns.count_ahead(turn)
         await self._place.journal.commit(entry, update=[turn.job()])
         self._turns.queue(turn)
 

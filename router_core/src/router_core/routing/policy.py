@@ -28,10 +28,7 @@ BUILT_IN_COMMANDS = MappingProxyType(
 class Layer:
     instance: Instance
     options: LayerOptions
-
-    @property
-    def name(self) -> str:
-        return self.instance.recipe.id
+    name: str = attrs.Factory(lambda layer: layer.instance.recipe.id, takes_self=True)
 
 
 @attrs.frozen

@@ -1,5 +1,7 @@
 """The `Turn` that an agent is given: how it acts in the chat while it works."""
 
+from functools import cached_property
+
 import anyio
 import attrs
 
@@ -47,7 +49,6 @@ class RunningTurn:
     ) -> None:
         self.id, self.message, self.context = pending.id, pending.message, pending.context
         self.role, self.session_id = pending.role, pending.session_id
-        self.prompt = build_prompt(pending.message, pending.context)
         self._pending, self._desk, self._place = pending, desk, desk.place
         self._address, self._draft, self._attention = address, draft, attention
         self._questions: set[anyio.CancelScope] = set()
@@ -56,6 +57,10 @@ class RunningTurn:
 
     def __repr__(self) -> str:
         return f"<Turn {self.id}>"
+
+    @cached_property
+    def prompt(self) -> str:
+        return build_prompt(self.message, self.context)
 
     def close(self) -> None:
         self._is_over = True

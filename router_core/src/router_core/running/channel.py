@@ -1,5 +1,6 @@
 """One configured channel on this node: the ways in and out, whether or not the node holds it."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -20,6 +21,7 @@ from router_core.delivery.jobs import Address, Arrival, Send, Withdrawal, new_id
 from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, TurnEnded
+from router_core.lanes import BATCH
 from router_core.plugins.instances import Recipe, describe
 from router_core.plugins.storage import store_name
 from router_core.replying.replies import Replies
@@ -49,6 +51,7 @@ class Channel:
         self.is_leaving = False
         #: What another node that holds the channel last reported of its queues.
         self.waiting_elsewhere = 0
+        self._emitted = itertools.count()
         self._hold: anyio.CancelScope | None = None
 
     @property
@@ -68,11 +71,13 @@ class Channel:
 
     async def emit(self, message: InboundMessage) -> None:
         arrival = self._stamp(message)
-        await anyio.lowlevel.checkpoint()  # an adapter with a backlog must not starve the router
+        if next(self._emitted) % BATCH == 0:
+            await anyio.lowlevel.checkpoint()  # an adapter with a backlog must not starve the router
         if (shift := self.shift) is None:
             raise TemporaryError(f"channel {self.id!r} is not running")
         # A channel that is closing never has room again, and its `run` is about to be cancelled.
-        await shift.place.shrunk.until(lambda: shift.has_room)
+        if not shift.has_room:
+            await shift.place.shrunk.until(lambda: shift.has_room)
         await shift.inbox.accept(arrival, wait=True)
 
     async def handle_webhook(self, request: WebhookRequest) -> WebhookResponse:

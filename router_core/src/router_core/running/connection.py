@@ -7,8 +7,8 @@ import anyio
 
 from channel_sdk import Backoff, ChannelManifest, ChannelRouterError, Emit, FatalError, Host
 from channel_sdk.hosting import PluginError
-from router_core.concurrency import Signal
-from router_core.plugins.instances import HookFailed, Instance, Recipe, describe
+from router_core.concurrency import HookFailed, Signal
+from router_core.plugins.instances import Instance, Recipe, describe
 from router_core.services import Services
 
 State: TypeAlias = Literal["starting", "up", "restarting", "failed", "stopped"]
