@@ -133,8 +133,8 @@ class Address:
     @classmethod
     def answering(cls, trace: str, message: ChannelMessage) -> "Address":
         # A send can wait for days, and the message's text is not to be kept that long.
-        bare = ChannelMessage(**vars(message) | {"content": "", "attachments": ()})
-        return cls(trace, message.chat_id, message.thread_id, bare)
+        bare: dict[str, Any] = vars(message) | {"content": "", "attachments": ()}
+        return cls(trace, message.chat_id, message.thread_id, ChannelMessage(**bare))
 
     def arguments(self) -> dict[str, object]:
         return {"chat_id": self.chat_id, "thread_id": self.thread_id, "reply_to": self.reply_to}

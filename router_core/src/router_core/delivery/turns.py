@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import islice
 
 import anyio
 
@@ -11,7 +12,7 @@ from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.journal import Entry
 from router_core.events import Decision, Outcome, TurnEnded
 from router_core.lanes import Lanes
-from router_core.routing.bridge import Ending, can_begin, run_turn
+from router_core.routing.bridge import Ending, count_ahead, run_turn
 from router_core.routing.buffer import Buffers
 from router_core.routing.turn import Desk
 
@@ -31,24 +32,15 @@ class Turns:
         if stored.context:
             self._with_context.add(stored)
 
+    def is_idle(self, chat_id: str) -> bool:
+        return not self.lanes.of(chat_id) and not self.lanes.is_paused
+
     def current(self, chat_id: str) -> PendingTurn | None:
         return next(iter(self.lanes.of(chat_id)), None)
 
     def stop(self, turn: PendingTurn) -> None:
         turn.is_stopped = True
         self._stops.setdefault(turn, anyio.CancelScope()).cancel()
-
-    def count_ahead(self, turn: PendingTurn) -> bool:
-        """Count the first try of a turn that is next in line and can begin, so that it needs no commit of its
-        own. The caller stores it."""
-        if (
-            turn.tries
-            or self.lanes.is_paused
-            or not can_begin(self._desk, self._desk.place.policy().agent, turn)
-        ):
-            return False
-        turn.tries, turn.is_counted_ahead = 1, True
-        return True
 
     def forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
         """Context that has left the buffer may still be waiting for the agent, or be put back."""
@@ -72,8 +64,8 @@ class Turns:
             entries = [Entry(event, {"sends": len(ending.sends)})]
             if ending.result == "set_aside":
                 entries.append(Entry(Decision(turn.id, turn.message, Outcome.SET_ASIDE, ending.reason)))
-            lane = self.lanes.of(turn.message.chat_id)
-            following = [lane[1].job()] if len(lane) > 1 and self.count_ahead(lane[1]) else []
+            next_turn = islice(self.lanes.of(turn.message.chat_id), 1, 1 if self.lanes.is_paused else 2)
+            following = [waiting.job() for waiting in next_turn if count_ahead(self._desk, waiting)]
             sends = [send.job() for send in ending.sends]
             await journal.commit(*entries, add=sends, update=following, remove=[turn.id])
             self._desk.outbox.queue(ending.sends)

@@ -44,6 +44,7 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
                 reply = await draft.finish(text)
         if pending.is_stopped:
             await draft.come_to_rest()
+            await anyio.lowlevel.checkpoint()  # its questions close in tasks of their own
             return Ending("stopped")
         if scope.cancel_called:
             raise HookFailed(f"timed out after {agent.options.timeout:g} s")
@@ -62,14 +63,25 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
     return Ending(result, reason, reply.sends, reply.steps)
 
 
-def can_begin(desk: Desk, agent: Agent | None, pending: PendingTurn) -> bool:
-    return agent is not None and agent.places.value > 0 and desk.outbox.has_room(pending.message.chat_id)
+def count_ahead(desk: Desk, pending: PendingTurn) -> bool:
+    """Count the first try of a turn that is about to begin, for the caller to store with its own commit."""
+    agent = desk.place.policy().agent
+    if pending.tries or agent is None or not _can_begin(agent, desk, pending):
+        return False
+    pending.tries, pending.is_counted_ahead = 1, True
+    return True
+
+
+def _can_begin(agent: Agent, desk: Desk, pending: PendingTurn) -> bool:
+    return agent.places.value > 0 and desk.outbox.has_room(pending.message.chat_id)
 
 
 async def _begin(agent: Agent, desk: Desk, pending: PendingTurn, attention: Attention) -> None:
     """Get a place at the agent, with this try on record. A turn that waits has not been tried."""
+    if count_ahead(desk, pending):  # spares it holding a place while the disk writes
+        await desk.place.journal.commit(update=[pending.job()])
     if pending.is_counted_ahead:
-        if can_begin(desk, agent, pending):
+        if _can_begin(agent, desk, pending):
             await attention.claim()
             return
         pending.tries -= 1

@@ -11,6 +11,7 @@ from router_core.delivery.journal import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
 from router_core.plugins.storage import Space
+from router_core.routing.bridge import count_ahead
 from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
 from router_core.routing.commands import Commands, recognise
@@ -91,8 +92,8 @@ class Dispatcher:
         session_id = await self._sessions.current(message)
         turn = PendingTurn(trace, message, self._buffers.take(message), passage.role, session_id)
         entry = self._entry(trace, policy, passage, Outcome.TRIGGERED, passage.trigger_reason)
-        if self._turns.current(message.chat_id) is None:
-            self._turns.count_ahead(turn)
+        if self._turns.is_idle(message.chat_id):
+            count_ahead(self._desk, turn)
         await self._place.journal.commit(entry, update=[turn.job()])
         self._turns.queue(turn)
 

@@ -20,6 +20,7 @@ from router_core.time_limits import TimeLimit
 LEAST_TRIES = 3
 #: Nearly every verdict equals this one, which needs no checking and changes nothing.
 UNCHANGED = Allow()
+_NOTHING_TO_NOTE: tuple[StepResult, str] = "allowed", ""
 
 
 class Failure(Stop):
@@ -55,7 +56,7 @@ class Hearing:
             is_foreign = not isinstance(error, HookFailed | TemporaryError)
             self._services.log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign)
             verdict = Failure(describe(error, quoting=False))
-        result, detail = ("allowed", "") if verdict is UNCHANGED else _sum_up(verdict, offered)
+        result, detail = _NOTHING_TO_NOTE if verdict is UNCHANGED else _sum_up(verdict, offered)
         self._steps.append(
             Step(stage, layer.name, result, detail, options.enforce, time.perf_counter() - began)
         )
