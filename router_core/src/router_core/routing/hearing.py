@@ -57,6 +57,7 @@ class Hearing:
             self._services.log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign)
             verdict = Failure(describe(error, quoting=False))
         result, detail = _NOTHING_TO_NOTE if verdict is UNCHANGED else _sum_up(verdict, offered)
+        detail = detail and self._services.redactor.redact(detail)
         self._steps.append(
             Step(stage, layer.name, result, detail, options.enforce, time.perf_counter() - began)
         )
