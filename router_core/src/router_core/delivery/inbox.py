@@ -16,8 +16,8 @@ from router_core.delivery.journal import Entry, Journal
 from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
 from router_core.files import clean_filename, clean_media_type
-from router_core.routing.policy import Policy
 from router_core.lanes import Lanes
+from router_core.routing.policy import Policy
 from router_core.routing.triggers import exclusion
 
 #: What the router will store of one message. The sanitizer's own limit is lower.
