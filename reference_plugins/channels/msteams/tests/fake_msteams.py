@@ -1,6 +1,7 @@
 """A strict fake of Entra's login, the Bot Connector and OneDrive."""
 
 import base64
+import hmac
 import itertools
 import json
 import time
@@ -40,6 +41,14 @@ MAX_MESSAGE_BYTES = 100_000
 def private_key(name):
     """Return the same key for the same name."""
     return rsa.generate_private_key(65537, 2048)
+
+
+def self_made_token(algorithm, claims, secret):
+    def encode(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+    signed = f"{encode(json.dumps({'alg': algorithm, 'kid': 'first'}).encode())}.{claims}"
+    return f"{signed}.{encode(hmac.digest(secret, signed.encode(), 'sha256')) if secret else ''}"
 
 
 @cache

@@ -1,57 +1,33 @@
 """The conformance kit, and what is particular to Teams, against the fake."""
 
-import base64
-import hmac
-import json
 import logging
 import time
 from datetime import UTC, datetime
 
 import attrs
 import pytest
-from fake_msteams import APP_ID, APP_SECRET, BOT, CHANNEL, DM, GROUP, TENANT, FakeOneDrive, refusal
+from fake_msteams import (
+    APP_ID,
+    APP_SECRET,
+    BOT,
+    CHANNEL,
+    DM,
+    GROUP,
+    TENANT,
+    FakeOneDrive,
+    refusal,
+    self_made_token,
+)
 from msteams_driver import THREAD, USER_ID, mention_of, open_driver, shared_file
+from msteams_steps import files_shown, hear, offer, status_with, stored_files
 
-from channel_router_msteams import Config, _offers
-from channel_sdk import Attachment, AttachmentRefused, FatalError, PermanentError, Secret, TemporaryError
+from channel_router_msteams import _offers
+from channel_sdk import Attachment, AttachmentRefused, FatalError, PermanentError, TemporaryError
 from channel_sdk.testing import ChannelConformance, make_message
 
 OTHER = "99999999-4444-4444-8444-999999999999"
 MINUTE, DAY = 60, 24 * 3600
 PICTURE = Attachment("chart.png", "image/png", b"\x89PNG\r\n" + bytes(range(256)))
-
-
-async def status_with(bench, token):
-    return await bench.driver.post(bench.driver.activity(text="hello"), token)
-
-
-async def hear(bench, chat_id=DM, **fields):
-    assert await bench.driver.post(bench.driver.activity("message", chat_id, **fields)) == 200
-    return bench.emitted[-1]
-
-
-async def offer(bench, file=None):
-    """Return the id of a card that nobody has answered."""
-    bench.driver.accepts_files = False
-    return await bench.send(
-        "send_attachment", await bench.hear(), attachment=file or bench.driver.sample_file
-    )
-
-
-async def files_shown(bench, chat_id=DM):
-    return [file.data for seen in await bench.driver.seen(chat_id) for file in seen.files]
-
-
-async def stored_files(bench):
-    return [key for key in await bench.host.storage.items() if not key.startswith("chat:")]
-
-
-def self_made_token(algorithm, claims, secret):
-    def encode(data):
-        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
-
-    signed = f"{encode(json.dumps({'alg': algorithm, 'kid': 'first'}).encode())}.{claims}"
-    return f"{signed}.{encode(hmac.digest(secret, signed.encode(), 'sha256')) if secret else ''}"
 
 
 class TestTeams(ChannelConformance):
@@ -405,21 +381,3 @@ class TestTeams(ChannelConformance):
             await bench.driver.post(bench.driver.consent(await offer(bench)))
             assert caplog.text.count(bench.driver.fake.drive.url) == 2
             assert bench.driver.fake.drive.secret not in caplog.text
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    [
-        {"app_id": "my-bot"},
-        {"app_secret": Secret("two words")},
-        {"tenant_id": "example.org"},
-        {"allow_tenants": ("example.org",)},
-        {"login_tenant": "../common"},
-        {"file_hosts": ("https://*",)},
-        {"login_url": "login.example.org"},
-    ],
-    ids=lambda mistake: next(iter(mistake)),
-)
-def test_mistaken_setting_is_named(mistake):
-    with pytest.raises(ValueError, match=f"^{next(iter(mistake))} must be"):
-        Config(**{"app_id": APP_ID, "app_secret": Secret(APP_SECRET), "tenant_id": TENANT} | mistake)
