@@ -33,8 +33,8 @@ async def hang(_turn):
 class Platform(FakeChannel):
     """A fake that also takes webhooks, and on which each chat has troubles of its own."""
 
-    def __init__(self):
-        super().__init__(max_message_length=12)
+    def __init__(self, max_message_length=12):
+        super().__init__(max_message_length=max_message_length)
         #: Each try takes one from its chat's: None, an error, or an async function to wait for.
         self.troubles = defaultdict(deque)
         self.tries = []

@@ -133,13 +133,16 @@ async def test_turns_that_wait_for_the_agent_are_bounded_too(rig):
 
 async def test_only_a_full_channel_pushes_back(rig):
     async with rig.router(layer=(layer := SlowLayer()), max_waiting_per_channel=3) as chat:
+        chat.add_channel("other")
         for word in ("one", "two", "three"):
             await chat.emit(word)
         assert await post(chat, "refused") == 503
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(chat.emit, "four")
-            await anyio.wait_all_tasks_blocked()
-            assert rig.jobs == ["message"] * 3
+            await chat.say("hello", channel_id="other", chat_id="quiet", wait=False)
+            assert rig.query("SELECT count(*) FROM jobs WHERE channel = 'test'") == [(3,)]
+            with pytest.raises(TemporaryError, match="is full"):
+                await chat.router.send_response("test", "quiet", "refused")
             layer.go_on.set()
         await chat.settle()
     assert chat.channel.texts == ["one", "two", "three", "four"]
