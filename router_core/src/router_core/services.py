@@ -1,5 +1,7 @@
 """What all parts of one router share."""
 
+import time
+
 import attrs
 
 from channel_sdk.hosting import RedactingLogger, Redactor
@@ -28,4 +30,4 @@ class Services:
 
     def now(self) -> float:
         """Unix seconds, as stores count time."""
-        return self.clock.now().timestamp()
+        return time.time() if type(self.clock) is Clock else self.clock.now().timestamp()

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from types import MappingProxyType
+from types import MappingProxyType, NoneType
 
 from channel_sdk._messages import ChannelMessage, InboundAttachment, InboundMessage
 from channel_sdk._verdicts import Allow, Role, Stop
@@ -35,8 +35,13 @@ _TEXT_SETTERS = {
     "sender_name": ("sanitizer",),
     "chat_name": ("sanitizer",),
 }
+_ROLES = tuple(Role)
 _OPTIONAL_TEXTS = ("id", "sender_name", "chat_name", "thread_id", "mention_text")
-_FLAGS = ("is_group", "is_from_me", "is_bot", "mentions_bot")
+_FIELD_TYPES = (
+    *((field, str, "text") for field in ("chat_id", "sender_id", "content")),
+    *((field, (NoneType, str), "text") for field in _OPTIONAL_TEXTS),
+    *((field, bool, "True or False") for field in ("is_group", "is_from_me", "is_bot", "mentions_bot")),
+)
 
 
 def verdict_fault(stage: str, verdict: object) -> str | None:
@@ -54,7 +59,7 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
                 return f"set {field} to {type(value).__name__} instead of text"
     if verdict.role is not None and stage != "user_permissions":
         return "set role, which only user_permissions may"
-    if verdict.role is not None and verdict.role not in list(Role):
+    if verdict.role is not None and verdict.role not in _ROLES:
         return f"gave a role other than {', '.join(Role)}"
     if verdict.drop_context and stage != "prompt_guardian":
         return "set drop_context, which only prompt_guardian may"
@@ -67,13 +72,9 @@ def message_fault(message: object) -> str | None:
     """Say why a channel may not emit `message`, or return None if it may."""
     if not isinstance(message, InboundMessage):
         return f"expected an InboundMessage, not {type(message).__name__}"
-    for field in ("chat_id", "sender_id", "content", *_OPTIONAL_TEXTS):
-        value = getattr(message, field)
-        if not isinstance(value, str) and not (value is None and field in _OPTIONAL_TEXTS):
-            return f"{field} must be text, not {type(value).__name__}"
-    for field in _FLAGS:
-        if not isinstance(getattr(message, field), bool):
-            return f"{field} must be True or False"
+    for field, kinds, name in _FIELD_TYPES:
+        if not isinstance(value := getattr(message, field), kinds):
+            return f"{field} must be {name}, not {type(value).__name__}"
     time = message.timestamp
     if time is not None and not (isinstance(time, datetime) and time.tzinfo and 1 < time.year < 9999):
         return "timestamp must be a datetime with a time zone"
@@ -81,6 +82,8 @@ def message_fault(message: object) -> str | None:
 
 
 def _extras_fault(message: InboundMessage) -> str | None:
+    if message.attachments == () and message.metadata == {}:
+        return None
     if not _is_list_of(message.attachments, InboundAttachment):
         return "attachments must be a tuple of InboundAttachment"
     if not all(_is_list_of((file.filename, file.media_type), str) for file in message.attachments):
@@ -96,4 +99,4 @@ def _extras_fault(message: InboundMessage) -> str | None:
 
 
 def _is_list_of(values: object, kind: type) -> bool:
-    return isinstance(values, tuple | list) and (not values or all(isinstance(v, kind) for v in values))
+    return isinstance(values, (tuple, list)) and (not values or all(isinstance(v, kind) for v in values))

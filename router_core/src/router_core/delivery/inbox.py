@@ -12,7 +12,8 @@ import attrs
 from channel_sdk import ChannelMessage, InboundMessage
 from channel_sdk.hosting import message_fault
 from router_core.delivery.jobs import Arrival, Withdrawal
-from router_core.delivery.journal import Entry, Journal
+from router_core.delivery.journal import Journal
+from router_core.delivery.records import Entry
 from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
 from router_core.files import clean_filename, clean_media_type

@@ -1,32 +1,18 @@
-"""A channel's writes to the store, and the record of what happened."""
+"""A channel's writes to the store, which outlast the store's failures."""
 
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import anyio
-import attrs
 
 from channel_sdk import Backoff, Changes, HoldLost, Job, TemporaryError
-from router_core.events import Decision, Outcome, SendEnded, Step, TurnEnded
+from router_core.delivery.records import Entry, clean
 from router_core.plugins.instances import describe
 from router_core.plugins.storage import store_name
 from router_core.services import Services
 
 T = TypeVar("T")
-
-#: Characters of any one text in the record, which is bounded by its number of entries.
-MAX_RECORDED_CHARACTERS = 500
-_ROUTINE = (Outcome.BUFFERED, Outcome.IGNORED, Outcome.DUPLICATE, Outcome.RATE_LIMITED, Outcome.NOT_ALLOWED)
-
-
-@attrs.define
-class Entry:
-    """An event, and what else the record keeps about it."""
-
-    event: Decision | TurnEnded | SendEnded
-    details: dict[str, Any] = attrs.Factory(dict)
 
 
 class Journal:
@@ -56,12 +42,14 @@ class Journal:
 
         While the store fails, this waits; or, without `wait`, raises `TemporaryError`.
         """
-        now = self._services.now()
-        records = [self._record(entry, now) for entry in entries]
+        services = self._services
+        now = services.now()
+        records = [entry.record(self.channel_id, now, services.redactor) for entry in entries]
         changes = Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)
         is_new: bool = await self.use(partial(self._call, "commit", {"changes": changes}), wait=wait)
         for entry in entries if is_new else ():
-            self.publish(entry.event)
+            entry.log(self.channel_id, services.log)
+            services.events.publish(entry.event)
         return is_new
 
     async def rewrite(self, job: Callable[[], Job]) -> None:
@@ -103,47 +91,10 @@ class Journal:
                     self._services.log.info("channel %r can use the store again", self.channel_id)
                 return result
 
-    def publish(self, event: Decision | TurnEnded | SendEnded) -> None:
-        if isinstance(event, Decision):
-            level, what = logging.DEBUG if event.outcome in _ROUTINE else logging.INFO, f"{event.outcome}"
-        else:
-            level = logging.INFO if event.result in ("sent", "replied", "silent") else logging.WARNING
-            what = f"{'turn' if isinstance(event, TurnEnded) else 'send'} {event.result}"
-        if self._services.log.isEnabledFor(level):
-            reason = f" {event.reason!r}" if event.reason else ""
-            self._services.log.log(
-                level, "%s: %s%s", self.channel_id, what, reason, extra={"trace": event.id}
-            )
-        self._services.events.publish(event)
-
     def clean(self, text: str) -> str:
-        return self._services.redactor.redact(text)[:MAX_RECORDED_CHARACTERS] if text else text
+        return clean(text, self._services.redactor)
 
     def _note_failure(self, error: Exception) -> None:
         if (cause := self.clean(describe(error))) != self.error:
             self.error = cause
             self._services.log.error("channel %r cannot use the store: %s", self.channel_id, cause)
-
-    def _record(self, entry: Entry, now: float) -> dict[str, Any]:
-        event = entry.event
-        record: dict[str, Any] = {"id": event.id, "at": now, "channel": self.channel_id}
-        record["reason"] = self.clean(event.reason)
-        if isinstance(event, Decision):
-            message = event.message
-            record |= {"event": "decision", "outcome": event.outcome.value, "layer": event.layer}
-            for name, text in (
-                ("chat", message.chat_id),
-                ("sender", message.sender_id),
-                ("message", message.id),
-            ):
-                record[name] = text and text[:MAX_RECORDED_CHARACTERS]
-        else:
-            record |= {"event": "turn" if isinstance(event, TurnEnded) else "send", "result": event.result}
-        if not isinstance(event, SendEnded) and (notes := list(filter(_is_notable, event.steps))):
-            record["notes"] = [self.clean(str(step)) for step in notes]
-        return record | entry.details
-
-
-def _is_notable(step: Step) -> bool:
-    is_the_reason = step.enforced and step.result in ("stopped", "failed")
-    return bool(step.detail or step.result != "allowed") and not is_the_reason

@@ -15,7 +15,7 @@ from channel_sdk import (
     TemporaryError,
 )
 from router_core.delivery.jobs import Order, Send
-from router_core.delivery.journal import Entry
+from router_core.delivery.records import Entry
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, SendResult
 from router_core.lanes import Lanes
@@ -195,4 +195,4 @@ async def _call(channel: Instance, send: Send) -> list[str]:
         for piece in send.pieces:
             text = {"text": piece.text, "plain_text": piece.plain_text, "message_id": send.edits}
             ids.append(await channel.call(hook, offered | text, SEND_TIMEOUT) or send.edits)
-    return [str(sent) for sent in ids if sent is not None] if isinstance(ids, list | tuple) else []
+    return [str(sent) for sent in ids if sent is not None] if isinstance(ids, (list, tuple)) else []

@@ -9,7 +9,7 @@ import anyio
 from channel_sdk import ChannelMessage
 from router_core import notices
 from router_core.delivery.jobs import Address, PendingTurn
-from router_core.delivery.journal import Entry
+from router_core.delivery.records import Entry
 from router_core.events import Decision, Outcome, TurnEnded
 from router_core.lanes import Lanes
 from router_core.routing.bridge import Ending, count_ahead, run_turn

@@ -7,7 +7,7 @@ import attrs
 from channel_sdk import ChannelMessage
 from router_core import notices
 from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withdrawal
-from router_core.delivery.journal import Entry
+from router_core.delivery.records import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
 from router_core.plugins.storage import Space

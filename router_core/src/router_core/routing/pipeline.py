@@ -41,14 +41,12 @@ class Passage:
     message: ChannelMessage
     will_trigger: bool
     trigger_reason: str
-    granted: Role | None = None
+    role: Role = Role.USER
+    #: Whether a layer gave `role`.
+    has_role: bool = False
     steps: list[Step] = attrs.Factory(list)
     dropped_context: list[ChannelMessage] = attrs.Factory(list)
     halt: Halt | None = None
-
-    @property
-    def role(self) -> Role:
-        return self.granted or Role.USER
 
 
 @attrs.define
@@ -130,7 +128,8 @@ def _apply(allow: Allow, policy: Policy, passage: Passage) -> Verdict:
     passage.dropped_context += allow.drop_context
     if allow.role is not None:
         role = Role(allow.role)
-        passage.granted = min(role, passage.granted or role, key=lambda role: role.rank)
+        if not passage.has_role or role.rank < passage.role.rank:
+            passage.role, passage.has_role = role, True
         if role is Role.BLOCKED:
             return Stop("the sender's role is blocked")
     if changes := changes_asked(allow, passage.message):

@@ -18,7 +18,8 @@ from channel_sdk import (
 from router_core.concurrency import Signal
 from router_core.delivery.inbox import admit, screen_out, stamp
 from router_core.delivery.jobs import Address, Arrival, Send, Withdrawal, new_id
-from router_core.delivery.journal import Entry, Journal
+from router_core.delivery.journal import Journal
+from router_core.delivery.records import Entry
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, TurnEnded
 from router_core.lanes import BATCH
