@@ -37,7 +37,7 @@ _TEXT_SETTERS = {
 }
 _ROLES = tuple(Role)
 _OPTIONAL_TEXTS = ("id", "sender_name", "chat_name", "thread_id", "mention_text")
-_FIELD_TYPES = (
+_FIELD_TYPES: tuple[tuple[str, type | tuple[type, ...], str], ...] = (
     *((field, str, "text") for field in ("chat_id", "sender_id", "content")),
     *((field, (NoneType, str), "text") for field in _OPTIONAL_TEXTS),
     *((field, bool, "True or False") for field in ("is_group", "is_from_me", "is_bot", "mentions_bot")),

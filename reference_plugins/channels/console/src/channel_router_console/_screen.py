@@ -5,7 +5,6 @@ import re
 import uuid
 
 import attrs
-from wcwidth import wcwidth
 
 #: Messages whose text is kept for edits: many more than one streamed reply has.
 MAX_REMEMBERED_MESSAGES = 100
@@ -61,6 +60,8 @@ class Screen:
 
 
 def _rows(line: str, columns: int) -> int:
+    from wcwidth import wcwidth  # slow to import, and only a terminal needs it
+
     rows, column = 1, 0
     for character in line:
         # A tab stops at the last column, where a letter would wrap.
