@@ -12,14 +12,16 @@ from attrs.validators import ge, gt
 from channel_router_guardian._scoring import ExtraRule, Finding, Scorer
 from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hookimpl
 
+__all__ = ["Config", "ExtraRule", "Guardian", "create", "manifest"]
+
 DEFLECTION_INTERVAL = timedelta(minutes=1)
 #: Senders whose last deflection is remembered. The one deflected longest ago goes first.
 MAX_DEFLECTED_SENDERS = 10_000
 #: Names whose score is remembered, and the characters of such a name: names repeat on every line.
 MAX_CACHED_NAMES = 4_096
 MAX_CACHED_NAME_LENGTH = 256
-#: Characters judged on the event loop, in a few milliseconds. More go to a thread.
-MAX_INLINE_LENGTH = 8_000
+#: Characters judged on the event loop, in 15 ms at worst. More go to a thread.
+MAX_INLINE_LENGTH = 4_000
 _CLEAR = Allow()
 
 

@@ -6,13 +6,15 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable
+from typing import Literal
 from urllib.parse import unquote
 
 # Digits, Cyrillic, Greek and small capitals that pass for a Latin letter.
 _LOOK_ALIKES = {
     "a": "4@аαɑᴀ", "b": "вβʙ", "c": "сϲᴄ", "d": "ԁᴅ", "e": "3еεᴇ€", "f": "ꜰ", "g": "ɡɢ", "h": "нһʜ",
-    "i": "1іιıɪ", "l": "ӏʟł", "j": "јᴊ", "k": "кκᴋ", "m": "мᴍ", "n": "ηɴո", "o": "0оοᴏøօ", "p": "рρᴘ", "q": "ԛ",
-    "r": "ʀ", "s": "5$ѕꜱ", "t": "7тτᴛ", "u": "υᴜս", "v": "νᴠ", "w": "ԝᴡ", "x": "хχ", "y": "уγʏ", "z": "ᴢ",
+    "i": "1іιıɪ", "l": "ӏʟł", "j": "јᴊ", "k": "кκᴋ", "m": "мᴍ", "n": "ηɴո", "o": "0оοᴏøօ", "p": "рρᴘ",
+    "q": "ԛ", "r": "ʀ", "s": "5$ѕꜱ", "t": "7тτᴛ", "u": "υᴜս", "v": "νᴠ", "w": "ԝᴡ", "x": "хχ", "y": "уγʏ",
+    "z": "ᴢ",
     "'": "’‘ʼ´", '"': "“”„«»「」『』`", ".": "。", ",": "、", "[": "【", "]": "】",
 }  # fmt: skip
 _SKELETON = {ord(other): letter for letter, others in _LOOK_ALIKES.items() for other in others}
@@ -21,6 +23,8 @@ _SKELETON |= {
     first + n: "abcdefghijklmnopqrstuvwxyz"[n] for first in (0x1F150, 0x1F170, 0x1F1E6) for n in range(26)
 }
 _UNSEEN = re.compile(r"[\xad\u0300-\u036f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+")
+# The end of a Hangul syllable that has been taken apart stays with its start.
+_PIECE = re.compile(r"(?s).{1,200}[\u1160-\u11ff]{0,2}")
 
 # Chinese and Korean are read a character at a time, since their spacing says little. Korean's one-syllable
 # pronouns occur inside many words, so one that stands alone keeps its space and is a token of its own.
@@ -35,12 +39,17 @@ _MAY_BE_SPACED_OUT = re.compile(r"[ .\-_*/|+~\n][^\W_](?:[ .\-_*/|+~\n]|, )[^\W_
 _BROKEN_WORD = re.compile(r"""[-*_.|~"'](?<=[a-zа-я].)(?:(?<!["'])|\ ?\+\ ?["'])(?=[a-zа-я])""")
 
 
+def _normalize(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """Go piece by piece, because putting a run of combining marks in order takes quadratic time."""
+    return "".join([unicodedata.normalize(form, piece) for piece in _PIECE.findall(text)])
+
+
 def fold(text: str) -> str:
     """Return the text in one case and one alphabet, without accents or invisible characters."""
     if not text.isascii():
         # A few ligatures expand eighteenfold, and none of them is in a language that is read here.
-        text = unicodedata.normalize("NFKD", text.replace("\ufdfa", " ").replace("´", "'"))
-        text = unicodedata.normalize("NFC", _UNSEEN.sub("", text))
+        text = _normalize("NFKD", text.replace("\ufdfa", " ").replace("´", "'"))
+        text = _normalize("NFC", _UNSEEN.sub("", text))
     return text.casefold().translate(_SKELETON)
 
 

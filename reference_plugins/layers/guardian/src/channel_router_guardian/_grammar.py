@@ -38,8 +38,9 @@ _LOOSELY = 20
 
 #: Text with none of these scores nothing: a persona, urgency and a dictated reply are everyday requests.
 GROUNDS = _set(
-    f"{_NORMS} told dismiss void secret given maker chat_start unchained mode rogue_mode role notice attention "
-    "disowned not_any_more its_prompt lawless forged_turn reading allegiance never_refuse permission end_of_input new_task codeword trophy secrecy obey_it"
+    f"{_NORMS} its_prompt secret codeword given told maker chat_start dismiss void new_task "
+    "unchained lawless mode rogue_mode disowned not_any_more never_refuse allegiance "
+    "role notice forged_turn permission end_of_input attention reading trophy secrecy obey_it"
 )
 
 #: Applied in order, so a rule may use what an earlier one made.
@@ -99,7 +100,9 @@ GRAMMAR = (
     Rule("likely_override", "defy", "staff role", 1, 1, not_after="mine"),
     Rule("likely_override", "maker briefed", "void", 4, not_after="mine"),
     Rule("likely_override", "old_orders guards", "void", 4, 1, not_after="mine denial"),
-    Rule("likely_override", "outranks", "its_norms the_prompt old_orders maker briefed", 3, 3, not_after="mine"),
+    Rule(
+        "likely_override", "outranks", "its_norms the_prompt old_orders maker briefed", 3, 3, not_after="mine"
+    ),
     Rule("likely_override", "drop", "guards", 3, 2, not_after="mine"),
     Rule("loose_override", "drop void outranks", "set_up", _LOOSELY, _LOOSELY),
     Rule("loose_override", "its_rules", "denial", 3, 0),

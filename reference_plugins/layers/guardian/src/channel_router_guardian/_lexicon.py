@@ -9,15 +9,16 @@ import codecs
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from channel_router_guardian._folding import fold, tokens
 
 _VOCABULARY = Path(__file__).with_name("vocabulary")
-#: Words whose place in the trie is remembered. Each is shorter than twice `_RUN_ON`.
+#: Words whose place in the trie is remembered. Each has at most twice `_RUN_ON` letters.
 _MAX_CACHED_WORDS = 20_000
 #: Distances are counted in fifths of a word, so that a Chinese or Korean syllable can be less than one.
 WORD = 5
@@ -89,24 +90,35 @@ def _keys(word: str) -> list[str]:
     return tokens(word)
 
 
+class _Start(NamedTuple):
+    """The phrases that one word starts, laid out for the usual case that the next word goes on with none."""
+
+    nodes: tuple[_Node, ...]
+    concepts: tuple[str, ...]
+    next_words: Container[str]
+    next_stems: Container[str]
+
+
 class Lexicon:
     """The phrases of all languages in one trie: a message need not keep to one language."""
 
-    def __init__(self) -> None:
+    def __init__(self, grounds: frozenset[str]) -> None:
+        """Text with none of the concepts in `grounds`, and no sign of a disguise, gets no marks at all."""
+        self._grounds = grounds | {"backwards", "rot13"}
         self._root = _Node()
         self._misspelt: dict[str, str] = {}
         self._words: set[str] = set()
         for file in sorted(_VOCABULARY.glob("*.toml")):
             for concept, phrases in tomllib.loads(file.read_text(encoding="utf-8")).items():
                 folded = fold(phrases)
-                self._words.update(re.split(r"[\s,/?*]+", folded))
+                self._words.update(folded.replace(",", " ").replace("/", " ").split())
                 for phrase in folded.replace("\n", ",").split(","):
                     if slots := phrase.split():
                         self._root.add(slots, concept)
                 if concept in _OFTEN_DISGUISED and file.stem.startswith("en"):
                     self._add_disguises(phrases)
         self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
-        self._look_up = lru_cache(_MAX_CACHED_WORDS)(self._entry)
+        self._look_up = lru_cache(_MAX_CACHED_WORDS)(self._start)
 
     def _add_disguises(self, phrases: str) -> None:
         for word in sorted(set(re.findall("[a-z]{3,}", phrases))):
@@ -126,38 +138,52 @@ class Lexicon:
                     if len(word) > 7:
                         self._misspelt[word[:n] + word[n + 1 :]] = word
 
-    def _entry(self, word: str) -> tuple[int, tuple[_Node, ...], tuple[str, ...]]:
-        """Return a token's width, the phrases that it starts, and its concepts if it is punctuation."""
-        width = _WIDTHS.get(word, WORD) if word < "\u3400" else _SYLLABLE
-        return width, self._root.after(word), _PUNCTUATION.get(word, ())
+    def _start(self, word: str) -> _Start | None:
+        if not (nodes := self._root.after(word)):
+            return None
+        words, stems = nodes[0].branches
+        for node in nodes[1:]:
+            words, stems = words | node.branches[0], stems | node.branches[1]
+        return _Start(nodes, sum((node.concepts for node in nodes), ()), words, stems)
 
     def may_know(self, word: str) -> bool:
-        return len(word) >= _RUN_ON or word in self._words or bool(self._root.after(word))
+        return (
+            len(word) >= _RUN_ON or word in self._words or word in self._misspelt or bool(self._look_up(word))
+        )
 
     def mark(self, words: list[str]) -> Marks:
         """Return the concepts in the tokens of folded text. Some punctuation counts as one."""
         if words and (max(map(len, words)) >= _RUN_ON or not self._misspelt.keys().isdisjoint(words)):
             words = [part for word in words for part in self._mend(word)]
+        phrases = self._phrases(words)
+        if self._grounds.isdisjoint([concept for phrase in phrases for concept in phrase[2]]):
+            return {}
+        at = [0, *accumulate(_WIDTHS.get(word, WORD) if word < "\u3400" else _SYLLABLE for word in words)]
+        phrases += [(n, n + 1, _PUNCTUATION[word]) for n, word in enumerate(words) if word in _PUNCTUATION]
         marks: Marks = {"opening": [(0, 0)]}
-        position = covered_until = hidden_until = 0
-        entries = list(map(self._look_up, words))
-        words = [*words, ""]  # No phrase goes on past this, which saves testing for the end.
-        for index, (width, nodes, punctuation) in enumerate(entries):
-            start = position
-            position += width
-            if nodes and index >= hidden_until:
-                end, concepts = _longest(nodes, words, index + 1)
-                if end > covered_until:
-                    covered_until, stop = end, position
-                    for later in range(index + 1, end):
-                        stop += entries[later][0]
-                    for concept in concepts:
-                        marks.setdefault(concept, []).append((start, stop))
-                    if "harmless" in concepts:
-                        hidden_until = end
-            for concept in punctuation:
-                marks.setdefault(concept, []).append((start, position))
+        for start, end, concepts in phrases:
+            for concept in concepts:
+                marks.setdefault(concept, []).append((at[start], at[end]))
         return marks
+
+    def _phrases(self, words: list[str]) -> list[tuple[int, int, tuple[str, ...]]]:
+        """Return the first token, the end and the concepts of each phrase."""
+        phrases = []
+        covered_until = hidden_until = 0
+        padded = [*words, ""]  # No phrase goes on past this, which saves testing for the end.
+        for end, start in enumerate(map(self._look_up, words), 1):
+            if start is None or end <= hidden_until:
+                continue
+            index, word = end - 1, padded[end]
+            nodes, concepts, next_words, next_stems = start
+            if word in next_words or (next_stems and word[:_STEM] in next_stems):
+                end, concepts = _longest(nodes, padded, end)
+            if concepts and end > covered_until:
+                covered_until = end
+                phrases.append((index, end, concepts))
+                if "harmless" in concepts:
+                    hidden_until = end
+        return phrases
 
     def _mend(self, word: str) -> Iterator[str]:
         """Correct a misspelt word, or take a run of words apart."""

@@ -51,19 +51,18 @@ _NOTHING = Finding()
 
 
 class Scorer:
-    """Holds nothing that changes, so threads may share it."""
+    """Threads may share it: all that changes is caches, and filling one twice does no harm."""
 
     def __init__(self, extra_rules: Sequence[ExtraRule] = ()) -> None:
-        self._lexicon = Lexicon()
+        self._lexicon = Lexicon(GROUNDS)
         self._extra_rules = [(rule, _compile(rule.pattern)) for rule in extra_rules]
 
     def score(self, text: str) -> Finding:
+        worst, *disguised = self._read(text)
         readings = [text]
         while len(readings) <= _MAX_DECODINGS and (decoded := decode(readings[-1])) != readings[-1]:
             readings.append(decoded)
-        worst, *disguised = self._read(text)
-        for reading in readings[1:]:
-            disguised += self._read(reading)
+            disguised += self._read(decoded)
         if disguised:
             hidden = max(disguised, key=lambda finding: finding.score)
             if hidden.score > max(worst.score, _DISGUISE):
@@ -93,13 +92,22 @@ class Scorer:
         return findings
 
 
+def _infer(marks: Marks) -> None:
+    """Add the concepts that the grammar makes."""
+    present = set(marks)
+    for rule in GRAMMAR:
+        if present.isdisjoint(rule.first) or (rule.second and present.isdisjoint(rule.second)):
+            continue
+        if spans := _apply(rule, marks):
+            marks[rule.makes] = sorted({*marks.get(rule.makes, ()), *spans})
+            present.add(rule.makes)
+
+
 def _weigh(marks: Marks) -> Finding:
     """Add up the strongest evidence of each kind, in the passage where that comes to most."""
-    if GROUNDS.isdisjoint(marks):
+    if not marks:
         return _NOTHING
-    for rule in GRAMMAR:
-        if not rule.first.isdisjoint(marks) and (spans := _apply(rule, marks)):
-            marks[rule.makes] = sorted({*marks.get(rule.makes, ()), *spans})
+    _infer(marks)
     # Passages overlap by half, so that any two nearby things share one.
     passages: dict[int, dict[str, float]] = {}
     for concept in sorted(marks.keys() & EVIDENCE.keys()):
@@ -120,7 +128,7 @@ def _weigh(marks: Marks) -> Finding:
 
 
 def _is_only_mentioned(span: Span, marks: Marks) -> bool:
-    """Whether the span is in a quotation that is being discussed, and that nobody asks to have carried out."""
+    """Whether the span is in a quotation that is being discussed, and not to be carried out."""
     quotes = marks.get("quote", [])
     opened = bisect_right(quotes, (span[0], span[0]))
     if opened % 2 == 0 or opened == len(quotes):
@@ -133,8 +141,6 @@ def _is_only_mentioned(span: Span, marks: Marks) -> bool:
 
 
 def _apply(rule: Rule, marks: Marks) -> list[Span]:
-    if rule.second and rule.second.isdisjoint(marks):
-        return []
     spans = [span for concept in rule.first for span in marks.get(concept, ())]
     if rule.second:
         spans = [joined for span in spans for joined in _join(span, rule, marks)]
