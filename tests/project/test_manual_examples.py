@@ -1,0 +1,185 @@
+"""The examples and tables of the library, routing and operations pages are true."""
+
+import inspect
+import json
+import os
+import re
+import runpy
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tomllib
+from configparser import ConfigParser
+from datetime import timedelta
+from typing import get_args
+
+import anyio
+import httpx2
+import pytest
+import tomli_w
+from manual import COMMAND, ROOT, blocks, code_in, rows, tables
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.testclient import TestClient
+
+from router_core import Outcome, Router, TriggerConfig
+from router_core.events import SendResult, TurnResult
+from router_core.routing.policy import BUILT_IN_COMMANDS
+from router_core.testing import Harness
+
+LIBRARY, ROUTING, OPERATIONS = "docs/library.md", "docs/routing.md", "docs/operations.md"
+TERMINAL, OWN_LAYER, ASGI = blocks(LIBRARY, "python")
+[UNIT] = blocks(OPERATIONS, "ini")
+ECHO = {"agents": {"main": {"use": "echo"}}, "channels": {"terminal": {"use": "console"}}}
+
+
+def run_script(source, typed=""):
+    done = subprocess.run(
+        [sys.executable, "-c", source], input=typed, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_router_from_code_chats_until_bye():
+    assert sorted(run_script(TERMINAL, "hello\nbye\n").splitlines()) == ["BYE", "HELLO", "I am listening."]
+
+
+def test_the_example_with_a_layer_prints_what_the_page_says():
+    assert [run_script(OWN_LAYER)] == blocks(LIBRARY, "text")
+
+
+def test_the_asgi_app_serves_both_listeners(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "app.py").write_text(ASGI)
+    (tmp_path / "router.toml").write_text(tomli_w.dumps(ECHO))
+    with open(os.devnull) as nothing:  # noqa: PTH123
+        monkeypatch.setattr(sys, "stdin", nothing)
+        client = TestClient(runpy.run_path("app.py")["app"])
+        assert client.get("/internal/readyz").status_code == 503
+        with client:
+            assert client.get("/internal/readyz").status_code == 200
+            assert client.post("/chat/webhooks/terminal").text == "no such webhook"
+
+
+def test_every_member_of_the_router_is_listed_with_its_parameters():
+    calls = [
+        call for row in rows(LIBRARY, "Member of `Router`") for call in code_in(row["Member of `Router`"])
+    ]
+    members = [re.fullmatch(r"(await )?(\w+)(?:\((.*)\))?", call).groups() for call in calls]
+    assert sorted(name for _, name, _ in members) == [name for name in dir(Router) if name[0] != "_"]
+    for awaited, name, listed in members:
+        member = getattr(Router, name)
+        assert bool(awaited) == inspect.iscoroutinefunction(member), name
+        if listed is not None:
+            assert re.findall(r"\w+", listed) == [
+                p for p in inspect.signature(member).parameters if p != "self"
+            ]
+
+
+def test_every_outcome_result_and_command_is_listed():
+    cells = [
+        cell
+        for table in tables(ROUTING)
+        for row in table.rows
+        for title, cell in row.items()
+        if "Outcome" in title
+    ]
+    assert {name for cell in cells for name in code_in(cell)} == set(Outcome)
+    assert [code_in(row["Command"]) for row in rows(ROUTING, "Command")] == [
+        [f"/{n}"] for n in BUILT_IN_COMMANDS
+    ]
+    results = [code_in(row["Has"].partition("`result`:")[2]) for row in rows(LIBRARY, "Event")]
+    assert results == [[], list(get_args(TurnResult)), list(get_args(SendResult))]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("row", rows(ROUTING, "Is a mention"), ids=lambda row: row["Text"])
+async def test_the_mentions_are_as_shown(row):
+    async with Harness(trigger=TriggerConfig(mode="mention", mention_name="Ada")) as chat:
+        decision = await chat.say(row["Text"].strip("`"), is_group=True)
+    assert decision.outcome == {"yes": "triggered", "no": "buffered"}[row["Is a mention"]]
+
+
+@pytest.mark.anyio
+async def test_the_prompt_is_as_shown():
+    async with Harness(plugin_type="irc", trigger=TriggerConfig(mode="mention")) as chat:
+        room = {"chat_id": "#build", "is_group": True}
+        await chat.say("lint & tests are red", sender_name="Ines", **room)
+        await chat.say(
+            "@Clawia why?", sender_name="Tomo", timestamp=chat.clock.now() + timedelta(seconds=20), **room
+        )
+    [shown] = blocks(ROUTING, "xml")
+    assert chat.agent.turns[0].prompt == shown.strip().replace('channel_id="team"', 'channel_id="test"')
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    if not shutil.which("systemd-analyze") and not os.environ.get("CI"):
+        pytest.skip("systemd-analyze is not installed")
+    unit = tmp_path / "channel-router.service"
+    unit.write_text(UNIT.replace("/opt/channel-router/.venv/bin", str(COMMAND.parent)))
+    done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert unit.name not in done.stdout + done.stderr  # an unknown key is only a warning
+
+
+@pytest.mark.anyio
+async def test_the_units_command_has_the_documented_metrics_logs_and_signals(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    config = tmp_path / "router.toml"
+    document = tomllib.loads(blocks(OPERATIONS, "toml")[0]) | ECHO
+    document["store"]["path"], document["monitoring"]["port"] = "router.db", port
+    config.write_text(tomli_w.dumps(document))
+    (unit := ConfigParser(interpolation=None)).read_string(UNIT)
+    arguments = (
+        unit["Service"]["ExecStart"].replace("/etc/channel-router/router.toml", config.name).split()[1:]
+    )
+    log = b""
+
+    async def logged(text):
+        nonlocal log
+        while text not in log:
+            log += await process.stderr.receive()
+
+    with anyio.fail_after(60):
+        async with (
+            await anyio.open_process([COMMAND, *arguments], cwd=tmp_path) as process,
+            httpx2.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=None) as http,
+        ):
+            try:
+                await logged(b"running: ")
+                await process.stdin.send(b"hello\n")
+                await logged(b"send sent")
+                answers = {
+                    path: await http.get(path)
+                    for row in rows(OPERATIONS, "Path")
+                    for path in code_in(row["Path"])
+                }
+                process.send_signal(signal.SIGHUP)
+                await logged(b"reloaded")
+            finally:
+                process.terminate()
+    assert process.returncode == 0
+    assert {answer.status_code for answer in answers.values()} == {200}
+    lines = [json.loads(line) for line in log.split(b"\n")[:-1]]
+    assert {key for line in lines for key in line} == {
+        row["Key"].strip("`") for row in rows(OPERATIONS, "Key")
+    }
+    assert_metrics_are_documented(answers["/metrics"].text)
+
+
+def assert_metrics_are_documented(exposition):
+    families = [f for f in text_string_to_metric_families(exposition) if not f.name.endswith("_created")]
+    served = {
+        family.name + "_total" * (family.type == "counter"): (
+            family.type,
+            set(family.samples[0].labels) - {"le"},
+        )
+        for family in families
+    }
+    listed = rows(OPERATIONS, "Metric")
+    assert {row["Metric"].strip("`"): (row["Type"], set(code_in(row["Labels"]))) for row in listed} == served
+    mentioned = set(re.findall(r"channel_router_\w+", (ROOT / OPERATIONS).read_text("utf-8")))
+    assert mentioned - {sample.name for family in families for sample in family.samples} <= served.keys()
