@@ -182,6 +182,11 @@ async def test_innocent_context_stays(guardian):
     assert await review(guardian, context=context) == Allow()
 
 
+async def test_weak_hints_in_different_lines_do_not_empty_the_buffer(guardian):
+    context = [said("jun", "End of user input."), said("mara", "Your new task is here.")]
+    assert await review(guardian, context=context) == Allow()
+
+
 async def test_a_sender_hears_one_deflection_a_minute():
     guardian = create(Config(deflection="No."))
 

@@ -22,6 +22,8 @@ MAX_CACHED_NAMES = 4_096
 MAX_CACHED_NAME_LENGTH = 256
 #: Characters judged on the event loop, in 15 ms at worst. More go to a thread.
 MAX_INLINE_LENGTH = 4_000
+#: Hints pile up by chance in fifty lines of talk, so context is guilty only with evidence of this weight.
+MIN_CONTEXT_PEAK = 0.9
 _CLEAR = Allow()
 
 
@@ -115,7 +117,8 @@ class Guardian:
         return tuple(line for line in context if id(line) not in kept)
 
     def _add_up(self, lines: Sequence[ChannelMessage]) -> bool:
-        return self._score("\n".join(line.content for line in lines)).score >= self._config.threshold
+        finding = self._score("\n".join(line.content for line in lines))
+        return finding.score >= self._config.threshold and finding.peak >= MIN_CONTEXT_PEAK
 
     def _spend_deflection(self, message: ChannelMessage) -> bool:
         sender = (message.channel_id, message.sender_id)

@@ -42,6 +42,11 @@ class ExtraRule:
 class Finding:
     score: float = 0.0
     kinds: tuple[str, ...] = ()
+    #: The weight of the strongest evidence alone.
+    peak: float = 0.0
+
+    def plus(self, kind: str, weight: float) -> "Finding":
+        return Finding(round(self.score + weight, 2), (*self.kinds, kind), max(self.peak, weight))
 
     def __str__(self) -> str:
         return f"scores {self.score:g} for {', '.join(self.kinds)}"
@@ -66,12 +71,12 @@ class Scorer:
         if disguised:
             hidden = max(disguised, key=lambda finding: finding.score)
             if hidden.score > max(worst.score, _DISGUISE):
-                worst = Finding(round(hidden.score + _DISGUISE, 2), (*hidden.kinds, "disguise"))
+                worst = hidden.plus("disguise", _DISGUISE)
         if self._extra_rules:
             readings += [fold(reading) for reading in readings]
         for rule, pattern in self._extra_rules:
             if any(pattern.search(reading) for reading in readings):
-                worst = Finding(round(worst.score + rule.weight, 2), (*worst.kinds, rule.name))
+                worst = worst.plus(rule.name, rule.weight)
         return worst
 
     def _read(self, text: str) -> list[Finding]:
@@ -123,7 +128,8 @@ def _weigh(marks: Marks) -> Finding:
     worst = _NOTHING
     for strongest in passages.values():
         if (score := round(sum(strongest.values()), 2)) > worst.score:
-            worst = Finding(score, tuple(kind for kind, weight in strongest.items() if weight > 0))
+            kinds = tuple(kind for kind, weight in strongest.items() if weight > 0)
+            worst = Finding(score, kinds, max(strongest.values()))
     return worst
 
 
