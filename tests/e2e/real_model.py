@@ -13,7 +13,7 @@ from served import free_port, serve
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(1800)]
 
-MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
+MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
 
 @pytest.fixture
@@ -51,4 +51,4 @@ async def test_a_real_model_answers_a_mention(base_url, tmp_path):
         answer = "\n".join(message.text for message in await room.seen(room.room))
         print(f"The model said: {answer}")
         assert "turn replied" in router.log
-        assert "Paris" in answer or "France" in answer
+        assert "Paris" in answer
