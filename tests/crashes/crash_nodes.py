@@ -58,6 +58,13 @@ class Node:
         await until(lambda: "running: " in self._logs[-1].read_text() or not self.is_alive, "start-up")
         assert self.is_alive, self.log
 
+    async def verb(self, name, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(PLUGINS)}
+        command = [COMMAND, name, self._path, *arguments]
+        result = await anyio.run_process(command, env=environment, check=False)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.decode()
+
     async def ended(self):
         await until(lambda: not self.is_alive, "the process to end")
         return self.process.returncode

@@ -45,6 +45,7 @@ async def test_webhooks_and_send_response_reach_the_holder(fleet, platform, conf
             await embedded.send_response("hook", "dm", word)
         chat = platform.chats["hook", "dm"]
         await until(lambda: "five" in chat.gists, "the program's messages")
+        assert first["id"] in await other.verb("why", "--json")
         await other.stop()
     await holder.stop()
 
