@@ -14,7 +14,7 @@ import tomllib
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Literal, Protocol, get_args, get_origin
 
 import anyio
 import griffe
@@ -44,6 +44,8 @@ MODULES = (
     ),
     *(f"router_core{end}" for end in ("", ".monitoring", ".testing", ".webhooks")),
 )
+#: Members of the conformance suites that only pytest uses.
+FOR_PYTEST = ("test_", "pytestmark", "anyio_backend")
 
 
 def current():
@@ -97,7 +99,11 @@ def _settings():
     for kind, name in PLUGINS:
         tables[f"of the {kind} {name}"] = defaults(load_plugin(kind, name).manifest.config_type)
     for name, table in tables.items():
-        yield f"settings {name}", {key: _default(value) for key, value in table.items()}
+        inner = {"": {}}
+        for key, value in table.items():
+            parent, _, key = key.rpartition(".")
+            inner.setdefault(parent, {})[key] = "required" if value is REQUIRED else _default(value)
+        yield from ((f"settings {name} {parent}".strip(), facts) for parent, facts in inner.items())
     # A key that the router gained here could be one that somebody's plugin has.
     yield (
         "reserved keys",
@@ -106,7 +112,7 @@ def _settings():
 
 
 def _default(value):
-    if value is REQUIRED or value is inspect.Parameter.empty:
+    if value is inspect.Parameter.empty:
         return "required"
     if isinstance(value, str) and " " in value:
         return "some wording"
@@ -173,37 +179,41 @@ def _metrics():
 
 
 def _python_names():
-    """griffe finds the names, instances' attributes included. It cannot see what attrs generates, so the
-    signatures are those of the imported objects."""
-    loader = griffe.GriffeLoader()
+    """griffe finds the names, with instances' attributes.
+
+    It cannot see what attrs generates, so the signatures are those of the imported objects.
+    """
+    loader, exports = griffe.GriffeLoader(), {}
     for package in ("channel_sdk", "router_core"):
         loader.load(package)
     for module in MODULES:
         source = loader.modules_collection[module]
         for name, member in source.members.items():
             if member.is_public and not member.is_module and (source.exports or member.is_class):
-                yield from _python_name(
-                    f"python {module}.{name}", member, getattr(import_module(module), name)
-                )
+                exports[f"python {module}.{name}"] = member, getattr(import_module(module), name)
+    classes = [real for source, real in exports.values() if source.is_class]
+    for path, (source, real) in exports.items():
+        if source.is_class:
+            yield from _class(path, source, real, [base for base in real.__mro__[1:] if base in classes])
+        else:
+            yield path, _function(real) if source.is_function else {"is": "a value"}
 
 
-def _python_name(path, source, real):
-    if not source.is_class:
-        yield path, {"is": _kind(real)} | _parameters(real) if source.is_function else {"is": "a value"}
-        return
-    bases = [base.__name__ for base in real.__mro__[1:-1] if not base.__name__.startswith("_")]
-    facts = {"is": "a class"}
-    if issubclass(real, BaseException):
-        facts |= {f"caught as {base}": "yes" for base in bases}
-    if inspect.isfunction(real.__init__) and not issubclass(real, Enum) and "Protocol" not in bases:
+def _function(function):
+    return {"is": _kind(function)} | _parameters(function)
+
+
+def _class(path, source, real, public_bases):
+    facts = {"is": "a class"} | {f"derives from {base.__name__}": "yes" for base in public_bases}
+    if inspect.isfunction(real.__init__) and not issubclass(real, Enum) and Protocol not in real.__bases__:
         facts |= _parameters(real.__init__)
     for name, member in sorted(source.all_members.items()):
-        if name.startswith(("_", "test_")):  # the kit's checks are for pytest to call
+        if name.startswith(("_", *FOR_PYTEST)) or any(hasattr(base, name) for base in public_bases):
             continue
+        value = getattr(real, name, None)
         if member.is_function:
-            yield f"{path}.{name}", {"is": _kind(getattr(real, name))} | _parameters(getattr(real, name))
+            yield f"{path}.{name}", _function(value)
         else:
-            value = getattr(real, name, None)
             facts[f".{name}"] = _default(value.value) if isinstance(value, Enum) else "an attribute"
     yield path, facts
 
