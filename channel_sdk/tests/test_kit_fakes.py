@@ -66,6 +66,7 @@ async def test_the_host_records_redacts_and_allows(caplog):
     assert host.reported_failures == [("ops", "2", "too late")]
     assert caplog.messages == ["got [redacted]"]
     assert (host.allows("mara"), host.allows("jun"), FakeHost().allows("jun")) == (True, False, True)
+    assert (host.allows_everyone(), FakeHost(allow_from=["mara", "*"]).allows_everyone()) == (False, True)
 
 
 @pytest.mark.parametrize("approves", [True, False])

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from channel_sdk import AttachmentRefused, FatalError, PermanentError, TemporaryError
-from channel_sdk.http import download, network_errors, retry_after, status_error
+from channel_sdk.http import download, json_object, network_errors, retry_after, status_error, trusted_url
 from channel_sdk.testing.server import FakeServer
 
 pytestmark = pytest.mark.anyio
@@ -29,7 +29,7 @@ class FileHost(FakeServer):
         return [web.get("/{name}", self.serve)]
 
     async def serve(self, request):
-        self.headers = request.headers
+        self.headers, self.query = request.headers, request.query
         match request.match_info["name"]:
             case "file":
                 return web.Response(body=DATA)
@@ -106,6 +106,43 @@ async def test_a_failed_request_is_temporary_and_quotes_no_token(client, path, h
         await client.get(path, headers=headers)
     assert "hunter22" not in str(error.value)
     assert error.value.__suppress_context__
+
+
+@pytest.mark.parametrize(
+    ("body", "fields"), [(b'{"a": 1}', {"a": 1}), (b"<html>", None), (b'[["a", 1]]', None), (b"\xff", None)]
+)
+def test_only_a_json_object_is_read_as_one(body, fields):
+    assert json_object(httpx2.Response(200, content=body)) == fields
+
+
+ORIGINS = ("https://*.Files.example", "http://[::1]:8000/api")
+
+
+@pytest.mark.parametrize("url", ["https://a.b.files.example/x?y=1", "http://[::1]:8000/other"])
+def test_an_address_on_a_listed_origin_is_trusted(url):
+    assert trusted_url(url, ORIGINS, "ours") == url
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        *("http://a.files.example", "https://a.files.example:8443", "https://afiles.example", "http://[::1]"),
+        *("https://a.files.example@other.example", "https://a.files.example.other.example"),
+        *("https://other.example/.files.example", "/relative", "https://a.files.example:x"),
+    ],
+)
+def test_any_other_address_is_refused(url):
+    with pytest.raises(AttachmentRefused, match=r"is not among ours|malformed"):
+        trusted_url(url, ORIGINS, "ours")
+
+
+async def test_the_query_of_a_download_is_sent_and_not_logged(client, host, caplog):
+    caplog.set_level("INFO", "httpx2")
+    await download(client, "/file?signature=hunter22", len(DATA))
+    assert host.query["signature"] == "hunter22"
+    [line] = [record.getMessage() for record in caplog.records if record.name == "httpx2"]
+    assert "/file" in line
+    assert "hunter22" not in line
 
 
 async def test_a_file_at_the_cap_arrives_whole(client, host):

@@ -174,6 +174,7 @@ async def test_a_channel_can_withdraw_a_message_and_ask_who_is_allowed(pagers):
         await pager.host.forget_message("room", "oops")
         await pager.receive(InboundMessage(sender_id="ada", content="@Clawia", **ROOM))
         assert (pager.host.allows("ada"), pager.host.allows("eve")) == (True, False)
+        assert not pager.host.allows_everyone()
     assert context_of(chat.agent.turns[1]) == ["kept"]
 
 

@@ -1,5 +1,6 @@
 """All that a Channel Router plugin imports. The hooks are specified in `channel_sdk.hookspecs`."""
 
+from channel_sdk._bounded import BoundedDict
 from channel_sdk._errors import (
     AttachmentRefused,
     AttachmentsUnsupported,
@@ -17,6 +18,7 @@ from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttac
 from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Verb
 from channel_sdk._pacing import Backoff, Pacer
 from channel_sdk._secret import Secret
+from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
 from channel_sdk._store import Changes, Holdings, Job
 from channel_sdk._turn import Turn
@@ -33,6 +35,7 @@ __all__ = [
     "AttachmentsUnsupported",
     "Audit",
     "Backoff",
+    "BoundedDict",
     "Changes",
     "ChannelManifest",
     "ChannelMessage",
@@ -68,6 +71,7 @@ __all__ = [
     "WebhookRequest",
     "WebhookResponse",
     "hookimpl",
+    "skipping_unreadable",
     "split_message",
     "text_length",
 ]

@@ -62,5 +62,8 @@ class Host(Protocol):
     def allows(self, sender_id: str) -> bool:
         """For a channel: whether its `allow_from` lets this sender pass, as an invitation needs to know."""
 
+    def allows_everyone(self) -> bool:
+        """For a channel: whether its `allow_from` is open, so that passing it says nothing of a sender."""
+
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         """For a channel: the platform took a send, which returned `message_id`, and now says it failed."""

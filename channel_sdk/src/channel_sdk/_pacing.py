@@ -1,16 +1,19 @@
 """Waiting: between sends, and between tries."""
 
 import random
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Hashable
 
 import anyio
 import attrs
 
+from channel_sdk._bounded import BoundedDict
 from channel_sdk._errors import TemporaryError
 
 #: Keys that a `Pacer` remembers. The one unused for longest goes first.
 MAX_PACED_KEYS = 10_000
+#: Seconds that a `Pacer` waits by itself: a quarter of a send's time-out.
+MAX_WAIT_SECONDS = 15.0
 
 
 @attrs.define
@@ -34,23 +37,21 @@ class Backoff:
 class Pacer:
     """Lets at most `count` calls start in any `period` seconds, for each key.
 
-    A wait of more than `max_wait` seconds is left to the router, which does not count it against the send's
+    A wait of more than 15 seconds is left to the router, which does not count it against the send's
     time-out: `wait` raises `TemporaryError` with the time to come back.
     """
 
     count: int = attrs.field(validator=attrs.validators.gt(0))
     period: float
-    max_wait: float = 15.0
-    _starts: OrderedDict[Hashable, deque[float]] = attrs.field(factory=OrderedDict, init=False, repr=False)
+    _starts: BoundedDict[Hashable, deque[float]] = attrs.field(
+        factory=lambda: BoundedDict(MAX_PACED_KEYS), init=False, repr=False
+    )
 
     async def wait(self, key: Hashable = None) -> None:
-        starts = self._starts.setdefault(key, deque(maxlen=self.count))
-        self._starts.move_to_end(key)
-        if len(self._starts) > MAX_PACED_KEYS:
-            self._starts.popitem(last=False)
+        starts = self._starts[key] = self._starts.get(key) or deque(maxlen=self.count)
         now = anyio.current_time()
         start = max(now, starts[0] + self.period) if len(starts) == self.count else now
-        if start - now > self.max_wait:
+        if start - now > MAX_WAIT_SECONDS:
             raise TemporaryError("keeping to the platform's pace", retry_after=start - now)
         starts.append(start)
         await anyio.sleep_until(start)

@@ -5,9 +5,10 @@ No error raised here quotes a URL, since on some platforms that holds a token.
 
 import math
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from email.utils import mktime_tz, parsedate_tz
+from fnmatch import fnmatchcase
 
 import httpx2
 
@@ -18,8 +19,18 @@ from channel_sdk._errors import (
     PermanentError,
     TemporaryError,
 )
+from channel_sdk._messages import Json
 
-__all__ = ["download", "network_errors", "retry_after", "status_error"]
+__all__ = [
+    "download",
+    "hide_query",
+    "is_temporary",
+    "json_object",
+    "network_errors",
+    "retry_after",
+    "status_error",
+    "trusted_url",
+]
 
 
 @contextmanager
@@ -45,15 +56,58 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return max(0.0, seconds) if math.isfinite(seconds) else None
 
 
+def json_object(response: httpx2.Response) -> dict[str, Json] | None:
+    """Return the body if it is a JSON object, and None for anything else, such as a proxy's page."""
+    try:
+        body = response.json()
+    except (RecursionError, ValueError):
+        return None
+    return body if isinstance(body, dict) else None
+
+
+def is_temporary(status: int) -> bool:
+    """Whether a request that failed with this status is worth repeating."""
+    return status in (408, 429) or status >= 500
+
+
 def status_error(response: httpx2.Response, message: str) -> ChannelRouterError:
     """Return the error that a failed status usually means. Check the platform's own codes first."""
     status = response.status_code
     text = f"{message} (HTTP {status})"
     if status == 401:
         return FatalError(text)
-    if status in (408, 429) or status >= 500:
+    if is_temporary(status):
         return TemporaryError(text, retry_after(response.headers))
     return PermanentError(text)
+
+
+def trusted_url(url: str, origins: Iterable[str], name: str) -> str:
+    """Return a file's address if its scheme, host and port are those of one of `origins`.
+
+    Otherwise raise `AttachmentRefused`, which calls them `name`. A host such as `*.example.org` stands for
+    all that end so.
+    """
+    try:
+        parsed = httpx2.URL(url)
+    except httpx2.InvalidURL:
+        raise AttachmentRefused("the file's address is malformed") from None
+    for origin in map(httpx2.URL, origins):
+        if (parsed.scheme, parsed.port) == (origin.scheme, origin.port) and fnmatchcase(
+            parsed.raw_host, origin.raw_host
+        ):
+            return str(parsed)
+    raise AttachmentRefused(f"the file's host, {parsed.raw_host.decode()!r:.100}, is not among {name}")
+
+
+class _UrlWithHiddenQuery(httpx2.URL):
+    def __str__(self) -> str:
+        return super().__str__().partition("?")[0]
+
+
+def hide_query(request: httpx2.Request) -> httpx2.Request:
+    """Give this as a request's `auth`. httpx2 logs each URL, and a signed one opens its file to anybody."""
+    request.url = _UrlWithHiddenQuery(request.url)
+    return request
 
 
 async def download(
@@ -61,13 +115,15 @@ async def download(
 ) -> bytes:
     """Fetch a file, or raise `AttachmentRefused` as soon as it proves larger than `max_bytes`.
 
-    Redirects are not followed, and the client's own headers go along: check the URL's host first.
+    Redirects are not followed, and the URL's query is not logged. The client's own headers go along, so
+    pass an address that came with a message through `trusted_url` first.
     """
     too_large = AttachmentRefused(f"the file is larger than {max_bytes:,} bytes")
     # A compressed body could unpack to any size before it is counted.
     headers = {**(headers or {}), "Accept-Encoding": "identity"}
+    request = hide_query(client.build_request("GET", url, headers=headers))
     with network_errors("the file's host"):
-        async with client.stream("GET", url, headers=headers, follow_redirects=False) as response:
+        async with aclosing(await client.send(request, stream=True, follow_redirects=False)) as response:
             if not response.is_success:
                 raise AttachmentRefused(f"the file could not be fetched (HTTP {response.status_code})")
             if int(response.headers.get("Content-Length", 0)) > max_bytes:

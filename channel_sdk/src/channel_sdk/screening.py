@@ -1,11 +1,11 @@
 """A guardian around a judgement that costs something: what is judged, when, and on whose budget."""
 
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 import attrs
 
+from channel_sdk._bounded import BoundedDict
 from channel_sdk._errors import PermanentError, TemporaryError
 from channel_sdk._messages import ChannelMessage
 from channel_sdk._verdicts import Allow, Stop, Verdict
@@ -45,8 +45,8 @@ class Screen:
     budget: int
     #: The reply to an attack. If it is empty, there is none.
     deflection: str = DEFLECTION
-    _accounts: OrderedDict[tuple[str, str], _Account] = attrs.field(
-        factory=OrderedDict, init=False, repr=False
+    _accounts: BoundedDict[tuple[str, str], _Account] = attrs.field(
+        factory=lambda: BoundedDict(MAX_ACCOUNTS), init=False, repr=False
     )
 
     async def review(
@@ -101,10 +101,7 @@ class Screen:
 
     def _account(self, message: ChannelMessage) -> _Account:
         sender, now = (message.channel_id, message.sender_id), message.time.timestamp()
-        account = self._accounts.setdefault(sender, _Account(self.budget, now))
-        self._accounts.move_to_end(sender)
-        if len(self._accounts) > MAX_ACCOUNTS:
-            self._accounts.popitem(last=False)
+        account = self._accounts[sender] = self._accounts.get(sender) or _Account(self.budget, now)
         if now > account.counted_at:
             earned = (now - account.counted_at) * self.budget / REFILL_SECONDS
             account.left, account.counted_at = min(self.budget, account.left + earned), now

@@ -133,7 +133,10 @@ class FakeHost:
         self.forgotten_messages.append((chat_id, message_id))
 
     def allows(self, sender_id: str) -> bool:
-        return not self.allow_from or "*" in self.allow_from or sender_id in self.allow_from
+        return self.allows_everyone() or sender_id in self.allow_from
+
+    def allows_everyone(self) -> bool:
+        return not self.allow_from or "*" in self.allow_from
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         self.reported_failures.append((chat_id, message_id, reason))

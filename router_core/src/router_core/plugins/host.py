@@ -46,6 +46,9 @@ class RouterHost:
     def allows(self, sender_id: str) -> bool:
         return self._own_channel().policy.trigger.allows(sender_id)
 
+    def allows_everyone(self) -> bool:
+        return self._own_channel().policy.trigger.is_open
+
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         await self._own_channel().report_failure(chat_id, message_id, reason)
 

@@ -120,8 +120,8 @@ class EmailChannel:
         for key in (_route_key(address, thread_id), _route_key(address, None)):
             if route := await self._host.storage.get(key):
                 return Route(**route)
-        # An open channel allows any id, even the empty one. That is no leave to write to the whole world.
-        if self._host.allows(address) and not self._host.allows(""):
+        # An open channel hears anybody. That is no leave to write to the whole world.
+        if self._host.allows(address) and not self._host.allows_everyone():
             return Route(chat_id)
         raise PermanentError(f"{address} has not written to the bot, and is not named in allow_from")
 
