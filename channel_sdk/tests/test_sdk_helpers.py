@@ -63,7 +63,13 @@ def test_a_required_token_cannot_be_empty():
             "https://[::1",
             "https://a.example:x",
         ),
-        *("https://a.example:0", "https://a.example/ b", "https://a.example\n", "https://a.example/#b"),
+        *(
+            "https://*",
+            "https://a.example:0",
+            "https://a.example/ b",
+            "https://a.example\n",
+            "https://a.example/#b",
+        ),
         *("https://bot:hunter22@a.example", "https://a.example/?key=hunter22", "http://localhost\\.example"),
     ],
 )

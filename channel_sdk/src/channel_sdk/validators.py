@@ -61,8 +61,8 @@ def is_loopback(host: str) -> bool:
 
 
 def _host_of(url: str, plain_scheme: str) -> str | None:
-    # An address is logged, so it may hold no password or query.
-    if not (url.isprintable() and re.fullmatch(rf"{plain_scheme}s?://[^ /?#@\\]+(/[^ ?#]*)?", url)):
+    # An address is logged, so it may hold no password or query. `*.` is for the origins of `trusted_url`.
+    if not (url.isprintable() and re.fullmatch(rf"{plain_scheme}s?://(\*\.)?[^ /?#@\\*]+(/[^ ?#]*)?", url)):
         return None
     try:
         parts = urlsplit(url)
