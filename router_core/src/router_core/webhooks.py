@@ -6,7 +6,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from channel_sdk import WebhookRequest
+from channel_sdk import TemporaryError, WebhookRequest
 from router_core.router import Router
 
 __all__ = ["webhook_app"]
@@ -25,11 +25,16 @@ def webhook_app(router: Router) -> Starlette:
         if isinstance(body, Response):
             return body
         plain = WebhookRequest(request.method, dict(request.headers), body, dict(request.query_params))
-        answer = await router.handle_webhook(request.path_params["channel_id"], plain)
+        try:
+            answer = await router.handle_webhook(request.path_params["channel_id"], plain)
+        except TemporaryError:
+            return _refusal(503, "stopping")
         # A handshake echoes the caller's text, which a browser must not take for a page.
         return Response(answer.body, answer.status, {"X-Content-Type-Options": "nosniff"}, answer.media_type)
 
-    return Starlette(routes=[Route("/webhooks/{channel_id}", receive, methods=["GET", "POST"])])
+    app = Starlette(routes=[Route("/webhooks/{channel_id}", receive, methods=["GET", "POST"])])
+    app.router.redirect_slashes = False  # behind a TLS proxy, the new address would be plain HTTP
+    return app
 
 
 async def _read_body(request: Request) -> bytes | Response:

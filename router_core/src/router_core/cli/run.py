@@ -65,7 +65,7 @@ class _Service:
         return status
 
     async def _serve(self) -> int:
-        async with self._router, serve_listeners(self._router, self._setup):
+        async with serve_listeners(self._router, self._setup):
             self._is_serving = True
             log.info("running: %s", ", ".join(self._setup.channels))
             async with anyio.create_task_group() as tasks:

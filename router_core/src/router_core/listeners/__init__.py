@@ -7,48 +7,64 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import anyio
 
-from channel_sdk import ChannelRouterError, UsageError
+from channel_sdk import UsageError
 from router_core.config.setup import Setup
 from router_core.router import Router
 
 #: Seconds between two looks for a webhook channel that a reload has added.
-WATCH_INTERVAL = 1.0
+WATCH_INTERVAL = 0.25
 
 
 @asynccontextmanager
 async def serve_listeners(router: Router, setup: Setup) -> AsyncIterator[None]:
-    """Raises `UsageError` for a port that cannot be had, or an extra that is not installed."""
-    async with AsyncExitStack() as listeners:
-        if setup.monitoring:
-            with _needing("metrics"):
-                from router_core.listeners.server import listen
-                from router_core.monitoring import monitoring_app
-            await listeners.enter_async_context(
-                listen(monitoring_app(router), setup.monitoring, "monitoring")
-            )
-        if _takes_webhooks(router):
-            await _listen_for_webhooks(router, setup, listeners)
-            yield
-            return
-        watch = asyncio.create_task(_listen_once_needed(router, setup, listeners))
-        listeners.callback(watch.cancel)
+    """Run the router behind its listeners. Probes are answered, and work counted, while it starts and drains.
+
+    Raises `UsageError` for a port that cannot be had, or an extra that is not installed.
+    """
+    async with serve_monitoring(router, setup), router, serve_webhooks(router, setup):
         yield
 
 
-async def _listen_for_webhooks(router: Router, setup: Setup, listeners: AsyncExitStack) -> None:
+@asynccontextmanager
+async def serve_monitoring(router: Router, setup: Setup) -> AsyncIterator[None]:
+    if setup.monitoring is None:
+        yield
+        return
+    with _needing("metrics"):
+        from router_core.listeners.server import listen
+        from router_core.monitoring import monitoring_app
+    async with listen(monitoring_app(router), setup.monitoring, "monitoring"):
+        yield
+
+
+@asynccontextmanager
+async def serve_webhooks(router: Router, setup: Setup) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if _takes_webhooks(router):
+            await _listen_for_webhooks(router, setup, stack)
+        else:
+            stack.callback(asyncio.create_task(_listen_once_needed(router, setup, stack)).cancel)
+        yield
+
+
+async def _listen_for_webhooks(router: Router, setup: Setup, stack: AsyncExitStack) -> None:
     with _needing("webhooks"):
         from router_core.listeners.server import listen
         from router_core.webhooks import webhook_app
-    await listeners.enter_async_context(listen(webhook_app(router), setup.webhooks, "webhooks"))
+    await stack.enter_async_context(listen(webhook_app(router), setup.webhooks, "webhooks"))
 
 
-async def _listen_once_needed(router: Router, setup: Setup, listeners: AsyncExitStack) -> None:
-    while not _takes_webhooks(router):
+async def _listen_once_needed(router: Router, setup: Setup, stack: AsyncExitStack) -> None:
+    has_complained = False
+    while True:
         await anyio.sleep(WATCH_INTERVAL)
-    try:
-        await _listen_for_webhooks(router, setup, listeners)
-    except ChannelRouterError as error:
-        logging.getLogger("router_core").error("%s, and then restart", error)
+        if _takes_webhooks(router):
+            try:
+                return await _listen_for_webhooks(router, setup, stack)
+            except UsageError as error:
+                if not has_complained:
+                    logging.getLogger("router_core").error("no webhook can arrive: %s", error)
+                has_complained = True
 
 
 def _takes_webhooks(router: Router) -> bool:

@@ -14,35 +14,46 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from channel_sdk import UsageError
 from router_core.config.options import MonitoringListener, WebhookListener
 
-#: Open connections. A request past this gets a 503.
-MAX_CONNECTIONS = 512
+#: Open connections. With two listeners, that leaves room under the usual limit of 1,024 open files.
+MAX_CONNECTIONS = 400
 #: Seconds for a request's headers to arrive, and for requests in hand to finish at shutdown.
 HEADER_TIMEOUT = 5.0
 SHUTDOWN_TIMEOUT = 5
 
+_BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
-class _ImpatientProtocol(H11Protocol):
-    """Uvicorn waits for headers without end, so silent connections could use up the limit for good."""
+
+class _GuardedProtocol(H11Protocol):
+    """Uvicorn alone keeps any number of silent connections for good, and buffers requests sent ahead."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._expect_headers()
+        self._set_deadline()
+        if len(self.connections) > MAX_CONNECTIONS:
+            self.connections.discard(self)
+            transport.write(_BUSY)
+            transport.close()
 
     def on_response_complete(self) -> None:
         self._deadline.cancel()
-        self._expect_headers()
+        self._set_deadline()
+        # Each answer lets more in than it takes out. No platform or proxy pipelines its requests.
+        if self.conn.trailing_data[0]:
+            self.transport.close()
         super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.cancel()
         super().connection_lost(exc)
 
-    def _expect_headers(self) -> None:
-        self._deadline = self.loop.call_later(HEADER_TIMEOUT, self._close_if_waiting)
+    def _set_deadline(self) -> None:
+        self._deadline = self.loop.call_later(HEADER_TIMEOUT, self._drop_if_waiting_for_the_caller)
 
-    def _close_if_waiting(self) -> None:
-        if self.cycle is None or self.cycle.response_complete:
-            self.transport.close()
+    def _drop_if_waiting_for_the_caller(self) -> None:
+        if self.cycle is None or self.cycle.response_complete or self.flow.write_paused:
+            self.transport.abort()  # `close` would wait for the caller to read
+        else:
+            self._set_deadline()
 
 
 class _Server(uvicorn.Server):
@@ -56,7 +67,9 @@ async def listen(
 ) -> AsyncIterator[None]:
     try:
         family = socket.AF_INET6 if ":" in where.host else socket.AF_INET
-        listener = socket.create_server((where.host, where.port), family=family, backlog=2048)
+        # Resolved first, since `bind` would take an empty host for every address.
+        address = socket.getaddrinfo(where.host, where.port, family)[0][4]
+        listener = socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         raise UsageError(
             f"cannot listen on {where.host}:{where.port} ({error.strerror}): change [{table}]"
@@ -64,13 +77,13 @@ async def listen(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         app,
-        http=_ImpatientProtocol,
+        http=_GuardedProtocol,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,  # WhatsApp's handshake has a token in its query
         server_header=False,
-        limit_concurrency=MAX_CONNECTIONS,
+        limit_concurrency=MAX_CONNECTIONS + 1,  # for requests whose callers have hung up
         timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
     )
     server = _Server(config)
