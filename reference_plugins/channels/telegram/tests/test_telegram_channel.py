@@ -110,7 +110,7 @@ class TestTelegram(ChannelConformance):
             fake.push(message=None)
             heard = await bench.hear()
             assert bench.emitted == [heard]
-            assert caplog.text.count("not a readable message") == 3
+            assert caplog.text.count("skipped an unreadable update") == 3
 
     async def test_a_reply_follows_its_group_into_a_supergroup(self, caplog):
         async with self.running() as bench:

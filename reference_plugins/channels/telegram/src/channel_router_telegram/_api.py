@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from urllib.parse import quote
@@ -10,7 +11,12 @@ import httpx2
 
 from channel_router_telegram._config import Config
 from channel_sdk import Attachment, ChannelRouterError, FatalError, Json, PermanentError, TemporaryError
-from channel_sdk.http import download, network_errors, status_error
+from channel_sdk.http import (
+    download,
+    json_object,
+    network_errors,
+    status_error,
+)
 
 #: Seconds that Telegram holds a poll open. It allows 50, but proxies often cut a quiet link sooner.
 POLL_SECONDS = 25
@@ -50,14 +56,11 @@ class BotApi:
                 fields = {name: v if isinstance(v, str) else json.dumps(v) for name, v in given.items()}
                 files = {"document": (document.filename, document.data, document.media_type)}
                 response = await self._client.post(_BOT + method, data=fields, files=files)
-        try:
-            answer = dict(response.json())
-        except (TypeError, ValueError):
-            answer = {}  # A proxy's page, say.
+        answer = json_object(response) or {}
         if not answer.get("ok"):
             raise _error(method, response, answer)
-        if date := response.headers.get("Date"):
-            self.server_time = parsedate_to_datetime(date)
+        with suppress(KeyError, ValueError):
+            self.server_time = parsedate_to_datetime(response.headers["Date"])
         return answer["result"]
 
     async def download(self, file_id: str, max_bytes: int) -> bytes:

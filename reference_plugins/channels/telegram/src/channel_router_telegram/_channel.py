@@ -2,6 +2,7 @@
 
 import html
 import re
+from contextlib import AsyncExitStack
 
 import anyio
 
@@ -17,12 +18,12 @@ from channel_sdk import (
     FatalError,
     Host,
     InboundAttachment,
-    InboundMessage,
     Json,
     Pacer,
     PermanentError,
     TemporaryError,
     hookimpl,
+    skipping_unreadable,
 )
 
 #: Polls that may fail in a row before the router is told. A lone 502 is routine, and should not stop sends.
@@ -35,6 +36,7 @@ class Telegram:
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
+        self._opened = AsyncExitStack()
         self._host = host
         # Telegram's rates: about one message a second in a chat, 20 a minute in a group, 30 a second in all.
         self._chat_pace = Pacer(10, 10)
@@ -44,6 +46,7 @@ class Telegram:
     @hookimpl
     async def start(self) -> None:
         self._api = BotApi(self._config)
+        self._opened.push_async_callback(self._api.close)
         try:
             me = await self._api.call("getMe")
         except PermanentError as error:
@@ -64,8 +67,7 @@ class Telegram:
 
     @hookimpl
     async def stop(self) -> None:
-        if hasattr(self, "_api"):
-            await self._api.close()
+        await self._opened.aclose()
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
@@ -78,8 +80,8 @@ class Telegram:
         while True:
             updates = await self._poll(offset)
             for update in updates:
-                if message := self._read(update, first_start):
-                    await emit(message)
+                with skipping_unreadable(self._host, "update"):
+                    await self._take(update, first_start, emit)
             # The next poll acknowledges these. No offset outlasts it: after a quiet week, ids start anew.
             offset = updates[-1]["update_id"] + 1 if updates else None
 
@@ -96,24 +98,18 @@ class Telegram:
                 self._host.logger.info("polling again: %s", error)
                 await anyio.sleep(error.retry_after or backoff.next_delay())
 
-    def _read(self, update: Json, first_start: int) -> InboundMessage | None:
-        log = self._host.logger
-        try:
-            message = update["message"]
-            if new_id := message.get("migrate_to_chat_id"):
-                log.warning(
-                    "group %s has become the supergroup %s: change its id in `allow_chats`, if it is there",
-                    message["chat"]["id"],
-                    new_id,
-                )
-            if message["date"] >= first_start and (inbound := read_message(message, self._bot)):
-                return inbound
-            log.debug("skipped update %s: history, or neither text nor a file", update["update_id"])
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+    async def _take(self, update: Json, first_start: int, emit: Emit) -> None:
+        log, message = self._host.logger, update["message"]
+        if new_id := message.get("migrate_to_chat_id"):
             log.warning(
-                "skipped update %s: not a readable message (%s)", update["update_id"], type(error).__name__
+                "group %s has become the supergroup %s: change its id in `allow_chats`, if it is there",
+                message["chat"]["id"],
+                new_id,
             )
-        return None
+        if message["date"] >= first_start and (inbound := read_message(message, self._bot)):
+            await emit(inbound)
+        else:
+            log.debug("skipped update %s: history, or neither text nor a file", update["update_id"])
 
     @hookimpl
     async def send_message(
