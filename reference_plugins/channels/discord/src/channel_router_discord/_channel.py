@@ -26,7 +26,7 @@ from channel_sdk import (
     PermanentError,
     hookimpl,
 )
-from channel_sdk.http import download
+from channel_sdk.http import download, trusted_url
 
 #: Seconds that Discord gets to answer the closing of the Gateway.
 CLOSE_SECONDS = 2
@@ -35,7 +35,7 @@ MAX_ANSWERED = 1_000
 #: Characters in the key by which Discord knows a repeated send.
 NONCE_LENGTH = 25
 
-_FILE_ORIGINS = (("https", b"cdn.discordapp.com"), ("https", b"media.discordapp.net"))
+_FILE_ORIGINS = ("https://cdn.discordapp.com", "https://media.discordapp.net")
 _MAY_NOT_QUOTE = 160_002
 
 
@@ -127,11 +127,9 @@ class Discord:
             fresh = await channel.fetch_message(_checked_id(message.id or ""))
         if not (file := discord.utils.get(fresh.attachments, id=int(attachment.ref))):
             raise AttachmentRefused("the file was taken off its message")
-        url, api = httpx2.URL(file.url), httpx2.URL(self._config.api_url)
-        if (url.scheme, url.netloc) not in (*_FILE_ORIGINS, (api.scheme, api.netloc)):
-            raise AttachmentRefused("the file is not on Discord's own hosts")
+        url = trusted_url(file.url, (*_FILE_ORIGINS, self._config.api_url), "Discord's own hosts")
         async with httpx2.AsyncClient(timeout=30) as client:
-            return await download(client, file.url, max_bytes)
+            return await download(client, url, max_bytes)
 
     def _channel(self, chat_id: str, thread_id: str | None) -> discord.PartialMessageable:
         # To Discord, a thread is a channel of its own.

@@ -14,7 +14,7 @@ import httpx2
 from discord.http import HTTPClient, Route
 
 from channel_router_discord._errors import discord_errors
-from channel_sdk import Host, Json, Pacer, TemporaryError
+from channel_sdk import Host, Json, Pacer, TemporaryError, skipping_unreadable
 
 #: Logins that are left unspent of the day's 1,000. Discord resets the token of a bot that spends them all.
 RESERVED_LOGINS = 50
@@ -92,7 +92,7 @@ class Client(discord.Client):
         """Pass each event's name and data to `take`, in order, which the library's own handlers do not."""
 
         def parse_and_pass(name: str, parse: Callable[[Json], None], data: Json) -> None:
-            with skipping_unreadable(name, self._host):
+            with skipping_unreadable(self._host, name):
                 parse(data)
             take(name, data)
 
@@ -108,21 +108,12 @@ class Client(discord.Client):
 
 
 @contextmanager
-def skipping_unreadable(name: str, host: Host) -> Iterator[None]:
-    try:
-        yield
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        host.logger.warning("skipped an unreadable %s (%s)", name, type(error).__name__)
-
-
-@contextmanager
 def private_logs() -> Iterator[None]:
-    """Keep messages and the signed addresses of files out of the libraries' logs, in the whole process."""
+    """Keep messages and the signed addresses of files out of the library's logs, in the whole process."""
     filters: dict[str, Callable[[logging.LogRecord], bool]] = {
         "discord.gateway": lambda record: record.levelno > logging.DEBUG,
         "discord.http": lambda record: record.levelno > logging.DEBUG,
         "discord.client": lambda record: "voice will NOT be supported" not in record.getMessage(),
-        "httpx2": lambda record: "&hm=" not in record.getMessage(),
     }
     for name, passes in filters.items():
         logging.getLogger(name).addFilter(passes)

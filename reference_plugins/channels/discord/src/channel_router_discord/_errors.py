@@ -7,7 +7,7 @@ import aiohttp
 import discord
 
 from channel_sdk import ChannelRouterError, FatalError, PermanentError, TemporaryError
-from channel_sdk.http import retry_after
+from channel_sdk.http import is_temporary, retry_after
 
 WRONG_TOKEN = (
     "Discord refused the token: set `token` to the one under Bot > Reset Token in the developer portal"
@@ -57,6 +57,6 @@ def _refusal(error: discord.HTTPException) -> ChannelRouterError:
     text = f"Discord refused the request (HTTP {error.status})"
     if error.code:  # Without one, the text may be a proxy's whole page.
         text += f": {' '.join(error.text.split())} [{error.code}]"
-    if error.status in (408, 429) or error.status >= 500:
+    if is_temporary(error.status):
         return TemporaryError(text, retry_after(error.response.headers))
     return PermanentError(f"{text}; {_ADVICE[error.code]}" if error.code in _ADVICE else text)

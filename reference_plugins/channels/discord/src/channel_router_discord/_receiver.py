@@ -7,10 +7,10 @@ import anyio
 import attrs
 import discord
 
-from channel_router_discord._client import Client, skipping_unreadable
+from channel_router_discord._client import Client
 from channel_router_discord._errors import discord_errors
 from channel_router_discord._inbound import Bot, Chat, read_message
-from channel_sdk import Emit, Host, Json, PermanentError, TemporaryError
+from channel_sdk import Emit, Host, Json, PermanentError, TemporaryError, skipping_unreadable
 
 #: Events that may wait for `emit`, since the Gateway cannot be paused. Past that the channel starts afresh.
 MAX_WAITING_EVENTS = 10_000
@@ -43,14 +43,11 @@ class Receiver:
             except anyio.WouldBlock:
                 raise TemporaryError(f"over {MAX_WAITING_EVENTS:,} of Discord's events are waiting") from None
 
-        try:
-            async with queue, events, anyio.create_task_group() as tasks:
-                tasks.start_soon(self._client.listen, enqueue)
-                async for name, data in events:
-                    with skipping_unreadable(name, self._host):
-                        await self._take(name, data)
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        async with queue, events, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._client.listen, enqueue)
+            async for name, data in events:
+                with skipping_unreadable(self._host, name):
+                    await self._take(name, data)
 
     async def _take(self, name: str, data: Json) -> None:
         if name == "READY":
@@ -81,7 +78,7 @@ class Receiver:
         for key in sorted(cursors, key=lambda key: int(cursors[key]))[-MAX_KNOWN_DMS:]:
             chat = Chat(key.removeprefix(prefix))
             for data in reversed(await self._history(chat.id, int(cursors[key]))):
-                with skipping_unreadable("message", self._host):
+                with skipping_unreadable(self._host, "message"):
                     await self._deliver(data, chat)
 
     async def _catch_up_on_guild(self, data: Json) -> None:
@@ -101,7 +98,7 @@ class Receiver:
         members: dict[str, Json] = {}
         # One cursor serves all of a server's channels, so it must pass through them together.
         for message in sorted(missed, key=lambda message: int(message["id"])):
-            with skipping_unreadable("message", self._host):
+            with skipping_unreadable(self._host, "message"):
                 if (author_id := message["author"]["id"]) not in members:
                     members[author_id] = await self._member(guild.id, author_id)
                 if chat := await self._chat(message["channel_id"], data["id"]):
