@@ -153,7 +153,7 @@ class TestLine(ChannelConformance):
             [place] = bench.emitted
             assert place.content == "Pier\ngeo:35.5,139.5"
             assert place.timestamp == datetime(1970, 1, 1, 0, 0, 1, 500_000, UTC)
-            assert caplog.text.count("not readable") == 3
+            assert caplog.text.count("skipped an unreadable event") == 3
             for body in (b"\xff", b"[]", b'{"events": 1}'):
                 assert (await bench.deliver(signed(body))).status == 400
 

@@ -15,7 +15,12 @@ from channel_sdk import (
     PermanentError,
     TemporaryError,
 )
-from channel_sdk.http import download, network_errors, status_error
+from channel_sdk.http import (
+    download,
+    json_object,
+    network_errors,
+    status_error,
+)
 
 #: Seconds for a call. A reply and the push after it both fit into the minute that the router gives a send.
 CALL_SECONDS = 20
@@ -61,18 +66,15 @@ class MessagingApi:
 
 
 def _result(response: httpx2.Response) -> Json:
-    try:
-        answer = dict(response.json())
-    except (TypeError, ValueError):
-        if response.is_success:
-            raise TemporaryError("the answer is not the Messaging API's: check `api_url`") from None
-        answer = {}
+    answer = json_object(response)
+    if answer is None and response.is_success:
+        raise TemporaryError("the answer is not the Messaging API's: check `api_url`")
     # A conflict says that an earlier try with this retry key was accepted, and gives its result.
     if response.is_success or (
         response.status_code == 409 and "X-Line-Accepted-Request-Id" in response.headers
     ):
-        return answer
-    raise _error(response, answer)
+        return answer or {}
+    raise _error(response, answer or {})
 
 
 def _error(response: httpx2.Response, answer: Mapping[str, Json]) -> ChannelRouterError:

@@ -1,5 +1,6 @@
 """The channel's hooks."""
 
+import functools
 import json
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
@@ -24,6 +25,7 @@ from channel_sdk import (
     WebhookRequest,
     WebhookResponse,
     hookimpl,
+    skipping_unreadable,
 )
 
 #: Seconds for which a quote of a message of ours is recognised. LINE does not say who wrote the quoted one.
@@ -38,7 +40,8 @@ class Line:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
-        self._has_warned_of_signature = False
+        # Since anybody can send a webhook.
+        self._warn_once = functools.cache(host.logger.warning)
         # LINE's rates for one channel.
         self._send_pace = Pacer(2000, 1)
         self._typing_pace = Pacer(100, 1)
@@ -62,26 +65,17 @@ class Line:
 
     @hookimpl
     async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
-        log = self._host.logger
         if not is_signed(request, self._config.channel_secret):
-            # Once, since anybody can send these.
-            if not self._has_warned_of_signature:
-                self._has_warned_of_signature = True
-                log.warning(
-                    "refused a webhook with a bad signature: if it was LINE's, check `channel_secret`"
-                )
+            self._warn_once(
+                "refused a webhook with a bad signature: if it was LINE's, check `channel_secret`"
+            )
             return WebhookResponse(401, b"bad signature")
-        try:
-            events = list(json.loads(request.body)["events"])
-        except (LookupError, TypeError, ValueError):
-            log.warning("refused a webhook that holds no list of events")
-            return WebhookResponse(400, b"no events")
-        for event in events:
-            try:
-                await self._take(event, emit)
-            except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-                log.warning("skipped an event that is not readable (%s)", type(error).__name__)
-        return WebhookResponse()
+        with skipping_unreadable(self._host, "webhook"):
+            for event in json.loads(request.body)["events"]:
+                with skipping_unreadable(self._host):
+                    await self._take(event, emit)
+            return WebhookResponse()
+        return WebhookResponse(400, b"no events")
 
     async def _take(self, event: Json, emit: Emit) -> None:
         if event["type"] == "unsend":

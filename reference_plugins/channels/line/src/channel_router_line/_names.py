@@ -1,12 +1,11 @@
 """Names of groups and their members, which events lack and a webhook has no time to wait for."""
 
 import asyncio
-from collections import OrderedDict
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from channel_router_line._api import MessagingApi
-from channel_sdk import ChannelRouterError, Host, Json
+from channel_sdk import BoundedDict, ChannelRouterError, Host, Json
 
 #: Names that are remembered. The one looked up longest ago goes first.
 MAX_NAMES = 10_000
@@ -22,7 +21,7 @@ class Names:
     def __init__(self, api: MessagingApi, host: Host) -> None:
         self._api = api
         self._host = host
-        self._known: OrderedDict[str, tuple[str | None, datetime]] = OrderedDict()
+        self._known = BoundedDict[str, tuple[str | None, datetime]](MAX_NAMES)
         # Tasks of their own, because `run` is called on one node only and webhooks come to any.
         self._lookups: dict[str, asyncio.Task[None]] = {}
 
@@ -57,6 +56,3 @@ class Names:
         finally:
             del self._lookups[path]
         self._known[path] = name, self._host.now() + NAME_LIFE
-        self._known.move_to_end(path)
-        if len(self._known) > MAX_NAMES:
-            self._known.popitem(last=False)
