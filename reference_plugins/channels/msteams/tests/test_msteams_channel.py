@@ -188,7 +188,7 @@ class TestTeams(ChannelConformance):
                 assert await bench.driver.post(activity) == 200
             assert await bench.driver.post([]) == 403
             assert (bench.emitted, bench.host.forgotten_messages) == ([], [(CHANNEL, deletion["id"])])
-            assert caplog.text.count("not readable") == 2
+            assert caplog.text.count("skipped an unreadable activity") == 2
             assert (await bench.hear()).sender_id == USER_ID
 
     # Sending

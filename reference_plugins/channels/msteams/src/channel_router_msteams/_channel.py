@@ -1,5 +1,6 @@
 """The channel's hooks."""
 
+import functools
 import json
 from contextlib import AsyncExitStack
 
@@ -8,7 +9,7 @@ import httpx2
 
 from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
-from channel_router_msteams._files import Files, keep_query_out_of_logs
+from channel_router_msteams._files import Files
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
 from channel_router_msteams._verifier import Refused, Verifier
 from channel_sdk import (
@@ -22,6 +23,7 @@ from channel_sdk import (
     WebhookRequest,
     WebhookResponse,
     hookimpl,
+    skipping_unreadable,
 )
 
 #: Seconds for a call. A login and the send after it both fit into the minute that the router gives a send.
@@ -37,12 +39,13 @@ class Teams:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
-        self._logged_refusals: set[str] = set()
+        # Since anybody can send a webhook.
+        self._warn_once = functools.cache(host.logger.warning)
 
     @hookimpl
     async def start(self) -> None:
         # It has no headers of its own, since it also talks to hosts that must not see the token.
-        client = httpx2.AsyncClient(timeout=CALL_SECONDS, auth=keep_query_out_of_logs)
+        client = httpx2.AsyncClient(timeout=CALL_SECONDS)
         self._opened.push_async_callback(client.aclose)
         self._verifier = Verifier(self._config, client, self._host)
         self._connector = Connector(self._config, client, self._host)
@@ -61,18 +64,13 @@ class Teams:
             service_url = await self._verifier.service_url(request.headers.get("authorization", ""))
             activity = _read_activity(request.body, service_url)
         except Refused as refusal:
-            # Each reason once, since anybody can send these.
-            if str(refusal) not in self._logged_refusals:
-                self._logged_refusals.add(str(refusal))
-                log.warning("refused a webhook: %s", refusal)
+            self._warn_once("refused a webhook: %s", str(refusal))
             return WebhookResponse(403, b"refused")
         if not (tenant := tenant_of(activity)) or not self._config.admits(tenant):
             log.warning("refused a webhook from the tenant %.40r, which is not in `allow_tenants`", tenant)
             return WebhookResponse(403, b"refused")
-        try:
+        with skipping_unreadable(self._host, "activity"):
             await self._take(activity, Address(service_url, tenant, is_personal(activity)), emit)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            log.warning("skipped an activity that is not readable (%s)", type(error).__name__)
         return WebhookResponse()
 
     async def _take(self, activity: Json, address: Address, emit: Emit) -> None:
@@ -137,7 +135,7 @@ def _read_activity(body: bytes, service_url: str) -> Json:
     try:
         activity = json.loads(body)
         claimed_url, channel = activity["serviceUrl"].rstrip("/"), activity["channelId"]
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise Refused("its body is not an activity") from None
     # The body is not signed, and must not decide where our token goes.
     if claimed_url != service_url:

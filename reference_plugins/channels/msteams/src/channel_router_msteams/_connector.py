@@ -9,7 +9,7 @@ import httpx2
 
 from channel_router_msteams._config import Config
 from channel_sdk import ChannelRouterError, FatalError, Host, Json, Pacer, PermanentError, TemporaryError
-from channel_sdk.http import network_errors, status_error
+from channel_sdk.http import json_object, network_errors, status_error
 
 #: Seconds before its expiry at which a token is replaced.
 TOKEN_MARGIN = 300
@@ -63,7 +63,7 @@ class Connector:
 
     async def post(self, conversation: Conversation, activity: Json) -> str | None:
         response = await self._call("POST", conversation, "", activity)
-        message_id = _fields(response).get("id")
+        message_id = (json_object(response) or {}).get("id")
         return str(message_id) if message_id else None
 
     async def replace(self, conversation: Conversation, message_id: str, activity: Json) -> None:
@@ -102,7 +102,7 @@ class Connector:
         }
         with network_errors("Microsoft's login service"):
             response = await self._client.post(url, data=form)
-        match _fields(response):
+        match json_object(response):
             case {"access_token": str(token), "expires_in": int(seconds)} if response.is_success:
                 self._host.add_secret(token)
                 self._token = f"Bearer {token}"
@@ -115,15 +115,8 @@ class Connector:
                 raise error if isinstance(error, TemporaryError) else TemporaryError(str(error))
 
 
-def _fields(response: httpx2.Response) -> dict[str, Json]:
-    try:
-        return dict(response.json())
-    except (TypeError, ValueError):
-        return {}
-
-
 def _error(response: httpx2.Response, is_home: bool) -> ChannelRouterError:
-    match _fields(response):
+    match json_object(response):
         case {"error": {"code": code, "message": message}} | {"errorCode": code, "message": message}:
             text = f"Teams refused the request: {code}: {message!s:.300}"
         case _:

@@ -3,7 +3,6 @@
 import base64
 import re
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 import httpx2
 
@@ -11,7 +10,13 @@ from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
 from channel_router_msteams._offers import Offer, Offers
 from channel_sdk import Attachment, AttachmentRefused, Host, Json, PermanentError, TemporaryError
-from channel_sdk.http import download, network_errors, status_error
+from channel_sdk.http import (
+    download,
+    hide_query,
+    network_errors,
+    status_error,
+    trusted_url,
+)
 
 #: The pictures that go inside a message.
 INLINE_TYPES = ("image/png", "image/jpeg", "image/gif")
@@ -31,10 +36,10 @@ class Files:
     async def fetch(self, ref: Json, address: Address, max_bytes: int) -> bytes:
         if "file_url" in ref:
             return await download(self._client, self._on_file_host(ref["file_url"]), max_bytes)
-        url = _parsed(ref["image_url"])
-        if _origin(url) != _origin(_parsed(address.service_url)) or not _PICTURE_PATH.fullmatch(url.path):
+        url = trusted_url(ref["image_url"], [address.service_url], "those that Teams holds pictures on")
+        if not _PICTURE_PATH.fullmatch(httpx2.URL(url).path):
             raise AttachmentRefused("the picture is not one that Teams holds")
-        return await download(self._client, str(url), max_bytes, await self._connector.authorization())
+        return await download(self._client, url, max_bytes, await self._connector.authorization())
 
     async def send(self, to: Conversation, file: Attachment, key: str) -> str | None:
         if not file.data:
@@ -86,8 +91,9 @@ class Files:
     async def _deliver(self, chat: Conversation, offer: Offer, upload: Json) -> None:
         url = self._on_file_host(upload["uploadUrl"])
         headers = {"Content-Range": f"bytes 0-{offer.size - 1}/{offer.size}"}
+        data = await self._offers.read(offer)
         with network_errors("OneDrive"):
-            response = await self._client.put(url, content=await self._offers.read(offer), headers=headers)
+            response = await self._client.put(url, content=data, headers=headers, auth=hide_query)
         if not response.is_success:
             error = status_error(response, "OneDrive refused the file")
             # Its 401 is about this one address, not about the bot.
@@ -108,29 +114,4 @@ class Files:
             await self._connector.post(to, {"type": "message", "text": text, "textFormat": "plain"})
 
     def _on_file_host(self, address: str) -> str:
-        url = _parsed(address)
-        if not any(fnmatchcase(_origin(url), pattern.lower()) for pattern in self._config.file_hosts):
-            raise AttachmentRefused(f"the file's host, {_origin(url)!r}, is not among `file_hosts`")
-        return str(url)
-
-
-class _UrlWithHiddenQuery(httpx2.URL):
-    def __str__(self) -> str:
-        return super().__str__().partition("?")[0]
-
-
-def keep_query_out_of_logs(request: httpx2.Request) -> httpx2.Request:
-    """httpx2 logs each URL, and the query of one from OneDrive opens the file to anybody."""
-    request.url = _UrlWithHiddenQuery(request.url)
-    return request
-
-
-def _parsed(address: str) -> httpx2.URL:
-    try:
-        return httpx2.URL(address)
-    except httpx2.InvalidURL:
-        raise AttachmentRefused("the file's address is malformed") from None
-
-
-def _origin(url: httpx2.URL) -> str:
-    return f"{url.scheme}://{url.netloc.decode()}"
+        return trusted_url(address, self._config.file_hosts, "`file_hosts`")
