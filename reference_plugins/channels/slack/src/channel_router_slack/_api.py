@@ -12,8 +12,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from channel_router_slack._config import WHERE_TO_FIND, Config
-from channel_sdk import AttachmentRefused, ChannelRouterError, FatalError, PermanentError, TemporaryError
-from channel_sdk.http import download, retry_after
+from channel_sdk import ChannelRouterError, FatalError, PermanentError, TemporaryError
+from channel_sdk.http import download, is_temporary, retry_after, trusted_url
 
 #: Seconds without a byte before a request fails.
 REQUEST_SECONDS = 30
@@ -95,9 +95,8 @@ class Api:
 
     async def download(self, url: str, max_bytes: int) -> bytes:
         # A file shared from another service has that service's address, which must not get the token.
-        file, api = httpx2.URL(url), httpx2.URL(self._config.api_url)
-        if file.scheme != api.scheme or file.netloc not in (api.netloc, b"files." + api.netloc):
-            raise AttachmentRefused("the file is not on Slack's own hosts")
+        api_url = self._config.api_url
+        url = trusted_url(url, (api_url, api_url.replace("://", "://files.", 1)), "Slack's own hosts")
         headers = {"Authorization": f"Bearer {self._config.bot_token.reveal()}"}
         async with httpx2.AsyncClient(timeout=REQUEST_SECONDS) as client:
             return await download(client, url, max_bytes, headers)
@@ -124,7 +123,7 @@ def _refusal(response: object) -> ChannelRouterError:
     # Most refusals come with HTTP 200.
     code = fault.get("error")
     text = f"Slack refused {method} ({code or f'HTTP {response.status_code}'})"
-    if code in _TEMPORARY or response.status_code in (408, 429) or response.status_code >= 500:
+    if code in _TEMPORARY or is_temporary(response.status_code):
         return TemporaryError(text, retry_after(response.headers))
     if code is None:
         return TemporaryError(f"{text}: check `api_url`")

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from contextlib import AsyncExitStack
 
 from channel_router_slack._api import Api, slack_errors
 from channel_router_slack._config import Config
@@ -20,6 +21,7 @@ from channel_sdk import (
     Pacer,
     PermanentError,
     hookimpl,
+    skipping_unreadable,
 )
 
 _HISTORY_SCOPES = frozenset(["channels:history", "groups:history", "im:history", "mpim:history"])
@@ -34,6 +36,7 @@ class Slack:
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
+        self._opened = AsyncExitStack()
         self._host = host
         # Slack allows a post a second in each chat, with short bursts, and 50 edits a minute in all.
         self._post_pace = Pacer(5, 5)
@@ -42,6 +45,7 @@ class Slack:
     @hookimpl
     async def start(self) -> None:
         self._api = Api(self._config)
+        self._opened.push_async_callback(self._api.close)
         self._names = Names(self._api, self._host)
         with slack_errors():
             me = await self._api.web.auth_test()
@@ -53,8 +57,7 @@ class Slack:
 
     @hookimpl
     async def stop(self) -> None:
-        if hasattr(self, "_api"):
-            await self._api.close()
+        await self._opened.aclose()
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
@@ -108,13 +111,9 @@ class Slack:
             self._host.logger.warning("%s", text)
 
     async def _take(self, emit: Emit, payload: Json) -> None:
-        try:
-            message = await self._read(payload)
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            self._host.logger.warning("skipped an unreadable event (%s)", type(error).__name__)
-            return
-        if message:
-            await emit(message)
+        with skipping_unreadable(self._host):
+            if message := await self._read(payload):
+                await emit(message)
 
     async def _read(self, payload: Json) -> InboundMessage | None:
         if payload["type"] == "app_rate_limited":

@@ -1,13 +1,12 @@
 """The names of people and channels, which events leave out."""
 
-from collections import OrderedDict
 from collections.abc import Iterable
 
 import anyio
 import attrs
 
 from channel_router_slack._api import Api, slack_errors
-from channel_sdk import Host, PermanentError, TemporaryError
+from channel_sdk import BoundedDict, Host, PermanentError, TemporaryError
 
 #: Seconds that one message's look-ups may take. Slack wants its acknowledgement within three.
 LOOK_UP_SECONDS = 1.5
@@ -21,7 +20,9 @@ class Names:
     _api: Api
     _host: Host
     #: Each id's name, and the time at which it goes stale.
-    _known: OrderedDict[str, tuple[str | None, float]] = attrs.field(factory=OrderedDict, init=False)
+    _known: BoundedDict[str, tuple[str | None, float]] = attrs.field(
+        factory=lambda: BoundedDict(MAX_NAMES), init=False
+    )
 
     async def of(self, identifiers: Iterable[str]) -> dict[str, str]:
         """Return the names that can be had in time. A message is never held up or lost for want of one."""
@@ -43,9 +44,6 @@ class Names:
         except TemporaryError as error:
             lasts = error.retry_after or 0
         self._known[identifier] = (name, now + lasts)
-        self._known.move_to_end(identifier)
-        if len(self._known) > MAX_NAMES:
-            self._known.popitem(last=False)
 
     async def _look_up(self, identifier: str) -> str | None:
         with slack_errors():

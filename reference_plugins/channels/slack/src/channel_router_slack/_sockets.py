@@ -26,14 +26,11 @@ class Sockets:
 
     async def run(self) -> None:
         pace = Pacer(3, 15)
-        try:
-            async with anyio.create_task_group() as tasks:
-                while True:
-                    await pace.wait()
-                    tasks.start_soon(self._serve, needs_successor := anyio.Event())
-                    await needs_successor.wait()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        async with anyio.create_task_group() as tasks:
+            while True:
+                await pace.wait()
+                tasks.start_soon(self._serve, needs_successor := anyio.Event())
+                await needs_successor.wait()
 
     async def _serve(self, needs_successor: anyio.Event) -> None:
         async with await self._api.open_socket() as socket:
@@ -48,7 +45,7 @@ class Sockets:
         """Return whether Slack is about to close this socket."""
         try:
             frame = json.loads(text)
-        except ValueError:
+        except (RecursionError, ValueError):
             frame = None
         match frame:
             case {"type": "hello"}:
