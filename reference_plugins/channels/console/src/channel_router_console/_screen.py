@@ -6,6 +6,8 @@ import uuid
 
 import attrs
 
+from channel_sdk import BoundedDict
+
 #: Messages whose text is kept for edits: many more than one streamed reply has.
 MAX_REMEMBERED_MESSAGES = 100
 
@@ -22,7 +24,7 @@ def harmless(text: str) -> str:
 class Screen:
     """The printed messages. Each ends in a newline, since any version may be the last."""
 
-    _texts: dict[str, str] = attrs.field(factory=dict)
+    _texts: BoundedDict[str, str] = attrs.field(factory=lambda: BoundedDict(MAX_REMEMBERED_MESSAGES))
     #: The message that ends just above the cursor, and the index from which it stands there unbroken.
     _bottom: tuple[str, int] | None = None
 
@@ -55,8 +57,6 @@ class Screen:
     def _remember(self, message_id: str, text: str, top: int) -> None:
         self._texts[message_id] = text
         self._bottom = (message_id, top)
-        if len(self._texts) > MAX_REMEMBERED_MESSAGES:
-            del self._texts[next(iter(self._texts))]
 
 
 def _rows(line: str, columns: int) -> int:
