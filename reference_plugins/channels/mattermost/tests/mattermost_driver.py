@@ -23,7 +23,7 @@ def as_read(markdown):
 
 class MattermostDriver(Driver):
     lacks = MappingProxyType({"webhooks": "posts come over a WebSocket"})
-    wrong_credentials = MappingProxyType({"token": "revokedtokenofthetestbot12"})
+    wrong_credentials = MappingProxyType({"access_token": "revokedtokenofthetestbot12"})
     missing_chat_id = "missing".ljust(26, "0")
     mass_mention = "@channel @all @here _@ALL_ x.@here &#64;channel"
 
@@ -33,7 +33,7 @@ class MattermostDriver(Driver):
 
     @property
     def settings(self):
-        return {"url": self.fake.url + self.fake.prefix, "token": TOKEN}
+        return {"server_url": self.fake.url + self.fake.prefix, "access_token": TOKEN}
 
     async def wait_until_listening(self):
         await eventually(lambda: self.fake.links, "a WebSocket")

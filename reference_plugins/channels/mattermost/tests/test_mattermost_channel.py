@@ -142,7 +142,7 @@ class TestMattermost(ChannelConformance):
 
         monkeypatch.setattr(f"{RECEIVER}.IDLE_SECONDS", 0.05)
         async with self.bench() as bench:
-            with pytest.raises(FatalError, match="`token`"):
+            with pytest.raises(FatalError, match="`access_token`"):
                 await be_revoked(bench)
 
     async def test_a_socket_that_keeps_failing_is_reported(self, monkeypatch):
@@ -254,7 +254,11 @@ class TestMattermost(ChannelConformance):
 
 @pytest.mark.parametrize(
     ("url", "token", "setting"),
-    [("chat.example.org", TOKEN, "url"), ("https://example.org", f"{TOKEN}\n", "token")],
+    [
+        ("chat.example.org", TOKEN, "server_url"),
+        ("http://chat.example.org", TOKEN, "server_url"),
+        ("https://example.org", f"{TOKEN}\n", "access_token"),
+    ],
 )
 def test_a_malformed_setting_is_named(url, token, setting):
     with pytest.raises(ValueError, match=f"^{setting} must") as refusal:

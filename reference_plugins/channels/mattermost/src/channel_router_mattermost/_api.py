@@ -35,8 +35,8 @@ def checked_id(identifier: str) -> str:
 
 class Api:
     def __init__(self, config: Config) -> None:
-        self._url = config.url.rstrip("/") + "/api/v4"
-        self._headers = {"Authorization": f"Bearer {config.token.reveal()}"}
+        self._url = config.server_url.rstrip("/") + "/api/v4"
+        self._headers = {"Authorization": f"Bearer {config.access_token.reveal()}"}
         self._client = httpx2.AsyncClient(base_url=self._url, headers=self._headers, timeout=REQUEST_SECONDS)
         # Where an admin turns rate limits on, they start at 10 requests a second with a burst of 100.
         self._pace = Pacer(100, 10)
@@ -82,14 +82,14 @@ def _result(response: httpx2.Response) -> Json:
         return response.json()
     except ValueError:
         raise TemporaryError(
-            "the answer is not Mattermost's: check that `url` is the site's address"
+            "the answer is not Mattermost's: check that `server_url` is the site's address"
         ) from None
 
 
 def _error(response: httpx2.Response) -> ChannelRouterError:
     if response.status_code == 401:
         return FatalError(
-            "Mattermost refused the token: set `token` to an access token (not its id) of an enabled bot"
+            "Mattermost refused the token: set `access_token` to that of an enabled bot, and not to its id"
         )
     text = f"Mattermost refused {response.request.method} {response.request.url.path}"
     try:

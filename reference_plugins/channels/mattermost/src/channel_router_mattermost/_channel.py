@@ -1,5 +1,7 @@
 """The channel's hooks."""
 
+from contextlib import AsyncExitStack
+
 from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._config import Config
 from channel_router_mattermost._cursor import Cursor
@@ -15,17 +17,19 @@ class Mattermost:
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
+        self._opened = AsyncExitStack()
         self._host = host
 
     @hookimpl
     async def start(self) -> None:
         self._api = Api(self._config)
+        self._opened.push_async_callback(self._api.close)
         try:
             me = await self._api.call("GET", "/users/me")
             channels = await self._api.channels()
         except PermanentError as error:
             raise FatalError(
-                f"{error}: check that `url` is the site's address, without a team's name"
+                f"{error}: check that `server_url` is the site's address, without a team's name"
             ) from None
         self._bot = Bot(me["id"], me["username"])
         self._newest_post_at = max((channel["last_post_at"] for channel in channels), default=0)
@@ -36,8 +40,7 @@ class Mattermost:
 
     @hookimpl
     async def stop(self) -> None:
-        if hasattr(self, "_api"):
-            await self._api.close()
+        await self._opened.aclose()
 
     @hookimpl
     async def run(self, emit: Emit) -> None:

@@ -1,24 +1,13 @@
 """The channel's settings."""
 
-import re
-
 import attrs
 
 from channel_sdk import Secret
+from channel_sdk.validators import one_word, secure_url
 
 
 @attrs.frozen
 class Config:
-    url: str = attrs.field()
-    token: Secret = attrs.field()
-
-    @url.validator
-    def _check_url(self, _: object, url: str) -> None:
-        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
-            raise ValueError("url must be the site's address, such as https://chat.example.org")
-
-    @token.validator
-    def _check_token(self, _: object, token: Secret) -> None:
-        # A library that refuses a bad header would quote it.
-        if not re.fullmatch(r"[!-~]+", token.reveal()):
-            raise ValueError("token must be the access token alone, with no spaces or line breaks")
+    server_url: str = attrs.field(validator=secure_url(unless="allow_unencrypted"))
+    access_token: Secret = attrs.field(validator=one_word)
+    allow_unencrypted: bool = False

@@ -1,8 +1,6 @@
 """Receiving posts: from the socket, resumed where the server allows, else by catching up over REST."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import anyio
 import attrs
@@ -11,7 +9,16 @@ from websockets.exceptions import WebSocketException
 from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._cursor import Cursor
 from channel_router_mattermost._inbound import Bot, ends_history, read_post
-from channel_sdk import Backoff, Emit, Host, InboundMessage, Json, PermanentError, TemporaryError
+from channel_sdk import (
+    Backoff,
+    BoundedDict,
+    Emit,
+    Host,
+    Json,
+    PermanentError,
+    TemporaryError,
+    skipping_unreadable,
+)
 
 #: Connections in a row that may bring no event before the router is told.
 MAX_FAILED_LINKS = 5
@@ -35,7 +42,9 @@ class Receiver:
     _resume: dict[str, Json] = attrs.field(factory=dict, init=False)
     _failures: int = attrs.field(default=0, init=False)
     _backoff: Backoff = attrs.field(factory=lambda: Backoff(first=0.5), init=False)
-    _is_own_thread: dict[str, bool] = attrs.field(factory=dict, init=False)
+    _is_own_thread: BoundedDict[str, bool] = attrs.field(
+        factory=lambda: BoundedDict(MAX_KNOWN_THREADS), init=False
+    )
 
     async def run(self) -> None:
         if stored := await self._host.storage.get(f"cursor:{self._bot.id}"):
@@ -66,7 +75,7 @@ class Receiver:
 
     async def _take_frame(self, frame: str | bytes) -> None:
         event = None
-        with self._skipping_unreadable("event"):
+        with skipping_unreadable(self._host):
             event = json.loads(frame)
         match event:
             case {"event": "hello", "seq": int(number), "data": {"connection_id": str(connection_id)}}:
@@ -78,7 +87,8 @@ class Receiver:
                 if number != self._resume.get("sequence_number"):
                     self._resume = {}
                     raise TemporaryError("Mattermost's events came out of sequence")
-                await self._take_event(kind, event.get("data"))
+                with skipping_unreadable(self._host):
+                    await self._take_event(kind, event.get("data"))
                 self._resume["sequence_number"] = number + 1
             case _:
                 return
@@ -86,20 +96,16 @@ class Receiver:
         self._backoff.reset()
 
     async def _take_event(self, kind: str, data: Json) -> None:
-        message = None
-        with self._skipping_unreadable("event"):
-            if kind == "posted":
-                channel = {
-                    "type": data["channel_type"],
-                    "display_name": data.get("channel_display_name"),
-                    "team_id": data.get("team_id"),
-                }
-                message = read_post(json.loads(data["post"]), channel, data.get("sender_name"), self._bot)
-            elif kind == "post_deleted":
-                post = json.loads(data["post"])
-                await self._host.forget_message(post["channel_id"], post["id"])
-        if message:
-            await self._deliver(message)
+        if kind == "posted":
+            channel = {
+                "type": data["channel_type"],
+                "display_name": data.get("channel_display_name"),
+                "team_id": data.get("team_id"),
+            }
+            await self._deliver(json.loads(data["post"]), channel, data.get("sender_name"))
+        elif kind == "post_deleted":
+            post = json.loads(data["post"])
+            await self._host.forget_message(post["channel_id"], post["id"])
 
     async def _catch_up(self) -> None:
         since = self._cursor.catch_up_from
@@ -118,11 +124,8 @@ class Receiver:
         names = {user["id"]: user["username"] for user in senders}
         # One cursor serves all channels, so it must pass through them together.
         for post, channel in sorted(missed, key=lambda pair: pair[0]["create_at"]):
-            message = None
-            with self._skipping_unreadable("post"):
-                message = read_post(post, channel, names.get(post["user_id"]), self._bot)
-            if message:
-                await self._deliver(message)
+            with skipping_unreadable(self._host, "post"):
+                await self._deliver(post, channel, names.get(post["user_id"]))
 
     async def _posts_after(self, since: int, channel_id: str) -> list[Json]:
         """Read pages from the newest back. The API's own `since` drops an arbitrary part of a long gap."""
@@ -131,7 +134,7 @@ class Receiver:
             query = {"page": number, "per_page": PAGE_POSTS}
             page = await self._api.call("GET", f"/channels/{checked_id(channel_id)}/posts", params=query)
             for post_id in page["order"]:
-                with self._skipping_unreadable("post"):
+                with skipping_unreadable(self._host, "post"):
                     post = page["posts"][post_id]
                     if post["create_at"] <= since or ends_history(post, self._bot):
                         return posts
@@ -141,8 +144,9 @@ class Receiver:
         self._host.logger.warning("channel %s: caught up on the last %d posts only", channel_id, len(posts))
         return posts
 
-    async def _deliver(self, message: InboundMessage) -> None:
-        if message.id in self._cursor.recent_ids:
+    async def _deliver(self, post: Json, channel: Json, sender_name: str | None) -> None:
+        message = read_post(post, channel, sender_name, self._bot)
+        if message is None or message.id in self._cursor.recent_ids:
             return
         if message.thread_id and not message.mentions_bot and await self._started_by_bot(message.thread_id):
             message = attrs.evolve(message, mentions_bot=True)
@@ -159,14 +163,5 @@ class Receiver:
                 root = await self._api.call("GET", f"/posts/{checked_id(root_id)}")
             except PermanentError:
                 return False
-            if len(self._is_own_thread) == MAX_KNOWN_THREADS:
-                self._is_own_thread.clear()
             self._is_own_thread[root_id] = root["user_id"] == self._bot.id
         return self._is_own_thread[root_id]
-
-    @contextmanager
-    def _skipping_unreadable(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            self._host.logger.warning("skipped an unreadable %s (%s)", what, type(error).__name__)
