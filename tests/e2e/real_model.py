@@ -13,7 +13,8 @@ from served import free_port, serve
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(1800)]
 
-MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
+# Smaller ones answer a DM, but in a group they only imitate the XML.
+MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ async def answers(http, url):
 
 
 async def test_a_real_model_answers_a_mention(base_url, tmp_path):
-    parameters = {"temperature": 0, "max_tokens": 64}
+    parameters = {"temperature": 0, "max_tokens": 32}
     agent = {"use": "openai", "base_url": base_url, "model": MODEL, "parameters": parameters, "timeout": 900}
     async with irc_driver.open_driver() as room, serve(tmp_path, {"irc": room}, agent=agent) as router:
         await room.say("I am planning a trip to France.", place="group")

@@ -108,7 +108,8 @@ class Draft:
         if (ended := self._ended_parts.strip()) and len(final) <= MAX_REPLY_CHARACTERS:
             final = strip_internal_tags(final, self._tags).removeprefix(ended)
         reply = await self._settle(final)
-        return attrs.evolve(reply, withheld=reply.withheld or self._withheld)
+        reply.withheld = reply.withheld or self._withheld
+        return reply
 
     def _check_size(self) -> None:
         if self._size > MAX_REPLY_CHARACTERS:
