@@ -147,7 +147,7 @@ class TestTwitch(ChannelConformance):
     async def test_mistake_is_explained_at_start(self):
         async with self.bench() as bench:
             assert "`client_secret`" in await stopped_by(bench, client_secret="wrongsecret0123")
-            assert "no channel named nobody" in await stopped_by(bench, channels=["nobody"])
+            assert "no channel named nobody" in await stopped_by(bench, rooms=["nobody"])
             bench.driver.fake.scopes.remove("user:manage:whispers")
             assert "`whispers = false`" in await stopped_by(bench)
             async with bench.serving(whispers=False):
@@ -208,14 +208,14 @@ class TestTwitch(ChannelConformance):
     async def test_chat_that_is_closed_or_gone_disturbs_no_other(self, caplog):
         async with self.bench() as bench:
             bench.driver.fake.banned_in.add(COSTREAMER)
-            async with bench.serving(channels=["dev", "gone", "ops"]):
+            async with bench.serving(rooms=["dev", "gone", "ops"]):
                 await eventually(lambda: "the chat of dev" in caplog.text, "the ban to be logged")
                 await bench.hear("group")
                 await bench.driver.fake.revoke(STREAMER, "chat_user_banned")
                 await bench.hear("dm")
             assert "the chat of ops (chat_user_banned)" in caplog.text
             assert "no channel named gone" in caplog.text
-            assert "the chat of dev" in await stopped_by(bench, channels=["dev"], whispers=False)
+            assert "the chat of dev" in await stopped_by(bench, rooms=["dev"], whispers=False)
 
     @pytest.mark.parametrize(
         ("status", "advice"), [("authorization_revoked", "`refresh_token`"), ("version_removed", "update")]
@@ -240,7 +240,7 @@ class TestTwitch(ChannelConformance):
             await fake.chat("", message={"text": "a gif", "fragments": [{"type": "gif", "text": "a gif"}]})
             message = await bench.arrival("a gif")
             assert bench.emitted == [message]
-            assert caplog.text.count("not readable") == 3
+            assert caplog.text.count("skipped an unreadable frame") == 3
 
     async def test_message_has_names_badges_and_twitchs_time(self):
         async with self.bench() as bench, bench.serving(bots=["TALLY"]):
@@ -262,7 +262,7 @@ class TestTwitch(ChannelConformance):
             assert bench.emitted == [question, message]
 
     async def test_shared_chat_gives_each_message_once(self):
-        async with self.bench() as bench, bench.serving(channels=["ops", "dev"]):
+        async with self.bench() as bench, bench.serving(rooms=["ops", "dev"]):
             fake = bench.driver.fake
             await eventually(lambda: fake.subscribed(PURGE, COSTREAMER), "the second chat")
             for source in (COSTREAMER, OUTSIDER):
@@ -295,7 +295,7 @@ class TestTwitch(ChannelConformance):
     async def test_whispers_alone_need_no_chat_scopes(self):
         async with self.bench() as bench:
             bench.driver.fake.scopes, bench.driver.last_subscription = ["user:manage:whispers"], (WHISPER,)
-            async with bench.serving(channels=[]):
+            async with bench.serving(rooms=[]):
                 await bench.converse()
 
     async def test_long_texts_are_never_cut_by_twitch(self):
@@ -317,12 +317,12 @@ class TestTwitch(ChannelConformance):
         async with self.bench() as bench:
             bench.driver.fake.clock = lambda: bench.host.now().timestamp()
             async with (
-                bench.serving(wait=False, channels=list(chats.values())),
+                bench.serving(wait=False, rooms=list(chats.values())),
                 anyio.create_task_group() as tasks,
             ):
                 for chat_id in first:
                     tasks.start_soon(send, bench, chat_id)
-            async with bench.serving(wait=False, channels=[chats[last]]):
+            async with bench.serving(wait=False, rooms=[chats[last]]):
                 bench.host.advance(29)
                 with pytest.raises(TemporaryError, match="pace") as raised:
                     await send(bench, last)
@@ -375,9 +375,9 @@ def test_no_piece_starts_a_command(command, before, form):
     [
         {"client_id": "two words"},
         {"refresh_token": Secret("token\n")},
-        {"channels": ("#ops",)},
-        {"channels": ("ops",) * 100},
-        {"channels": (), "whispers": False},
+        {"rooms": ("#ops",)},
+        {"rooms": ("ops",) * 100},
+        {"rooms": (), "whispers": False},
         {"eventsub_url": "https://example.org"},
     ],
 )

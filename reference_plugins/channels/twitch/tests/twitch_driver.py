@@ -44,9 +44,9 @@ class TwitchDriver(Driver):
             "client_id": CLIENT_ID,
             "client_secret": CLIENT_SECRET,
             "refresh_token": REFRESH_TOKEN,
-            "channels": ["Ops"],
+            "rooms": ["Ops"],
             "api_url": f"{self.fake.url}/helix",
-            "auth_url": f"{self.fake.url}/oauth2",
+            "login_url": f"{self.fake.url}/oauth2",
             "eventsub_url": f"{self.fake.ws_url}/ws",
         }
 

@@ -43,13 +43,13 @@ class Twitch:
         self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats)
 
     async def _find_chats(self, helix: Helix) -> dict[str, str]:
-        logins = {login.lower() for login in self._config.channels}
+        logins = {login.lower() for login in self._config.rooms}
         try:
             chats = await helix.find_chats(sorted(logins))
         except PermanentError as error:
-            raise FatalError(f"{error}: check `channels` and `api_url`") from None
+            raise FatalError(f"{error}: check `rooms` and `api_url`") from None
         if unknown := logins - set(chats.values()):
-            text = f"Twitch has no channel named {', '.join(sorted(unknown))}: mend `channels`"
+            text = f"Twitch has no channel named {', '.join(sorted(unknown))}: mend `rooms`"
             # One streamer's new name must not silence the bot in the other chats.
             if not chats:
                 raise FatalError(text)
@@ -82,6 +82,6 @@ class Twitch:
         # A person's id, given for a DM, would otherwise reach their public chat.
         if chat_id not in self._chats:
             raise PermanentError(
-                f"{chat_id!r} is not the id of one of `channels`; for a whisper, use '{WHISPER_PREFIX}ID'"
+                f"{chat_id!r} is not the id of one of `rooms`; for a whisper, use '{WHISPER_PREFIX}ID'"
             )
         return await self._sender.chat(chat_id, text, reply_to.id if reply_to else thread_id)

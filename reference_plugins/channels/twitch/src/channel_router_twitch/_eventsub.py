@@ -88,5 +88,5 @@ class Session:
     def _parse(self, text: str | bytes) -> Json:
         try:
             return json.loads(text)
-        except ValueError:
+        except (RecursionError, ValueError):
             return None

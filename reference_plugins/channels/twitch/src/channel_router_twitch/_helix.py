@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import httpx2
 
 from channel_router_twitch._config import Config
-from channel_router_twitch._tokens import Tokens, fields_of
+from channel_router_twitch._tokens import Tokens
 from channel_sdk import ChannelRouterError, FatalError, Json, PermanentError, TemporaryError
-from channel_sdk.http import network_errors, status_error
+from channel_sdk.http import json_object, network_errors, status_error
 
 
 class Helix:
@@ -29,7 +29,7 @@ class Helix:
             return []
         if not response.is_success:
             raise _error(response)
-        if not isinstance(data := fields_of(response).get("data"), list):
+        if not isinstance(data := (json_object(response) or {}).get("data"), list):
             raise TemporaryError("the answer is not the Helix API's: check `api_url`")
         return data
 
@@ -47,11 +47,15 @@ class Helix:
 
 def _lacks_phone(response: httpx2.Response) -> bool:
     """Only the words tell this 401, for a whisper, from a bad token."""
-    return "phone" in str(fields_of(response).get("message"))
+    return "phone" in _reason(response)
+
+
+def _reason(response: httpx2.Response) -> str:
+    return str((json_object(response) or {}).get("message", "no reason given"))
 
 
 def _error(response: httpx2.Response) -> ChannelRouterError:
-    text = f"Twitch refused the request: {fields_of(response).get('message', 'no reason given')}"
+    text = f"Twitch refused the request: {_reason(response)}"
     reset = response.headers.get("Ratelimit-Reset", "")
     if response.status_code == 429 and reset.isdecimal():
         # A reset that is past belongs to some other limit than the one that was met.

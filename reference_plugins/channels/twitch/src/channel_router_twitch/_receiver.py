@@ -11,7 +11,17 @@ from channel_router_twitch._eventsub import Session
 from channel_router_twitch._helix import Helix
 from channel_router_twitch._inbound import read_chat_message, read_whisper
 from channel_router_twitch._tokens import Tokens
-from channel_sdk import Backoff, Emit, FatalError, Host, Json, Pacer, PermanentError, TemporaryError
+from channel_sdk import (
+    Backoff,
+    Emit,
+    FatalError,
+    Host,
+    Json,
+    Pacer,
+    PermanentError,
+    TemporaryError,
+    skipping_unreadable,
+)
 
 MESSAGE = "channel.chat.message"
 DELETION = "channel.chat.message_delete"
@@ -92,13 +102,13 @@ class Receiver:
 
     def _give_up(self, chat_id: str, reason: str) -> None:
         if login := self._chats.pop(chat_id, None):
-            text = f"cannot hear the chat of {login} ({reason}): lift the bot's ban there, or mend `channels`"
+            text = f"cannot hear the chat of {login} ({reason}): lift the bot's ban there, or mend `rooms`"
             if not self._chats and not self._config.whispers:
                 raise FatalError(text)
             self._host.logger.error("%s", text)
 
     async def _take(self, frame: Json, emit: Emit) -> None:
-        try:
+        with skipping_unreadable(self._host, "frame"):
             kind = frame["metadata"]["message_type"]
             if kind == "notification":
                 await self._take_notification(frame["metadata"], frame["payload"]["event"], emit)
@@ -106,8 +116,6 @@ class Receiver:
                 self._take_revocation(frame["payload"]["subscription"])
             elif kind != "session_keepalive":
                 self._host.logger.info("skipped a frame of type %.40r", kind)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            self._host.logger.warning("skipped a frame that is not readable (%s)", type(error).__name__)
         # A live link has a frame every few seconds, so this needs no timer.
         await self._validate_if_due()
 

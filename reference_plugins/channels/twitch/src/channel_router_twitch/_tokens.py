@@ -8,18 +8,10 @@ import httpx2
 
 from channel_router_twitch._config import Config
 from channel_sdk import FatalError, Host, Json, TemporaryError
-from channel_sdk.http import network_errors, retry_after
+from channel_sdk.http import json_object, network_errors, retry_after
 
 #: Seconds that a renewal may go on after it was cancelled.
 RENEWAL_SECONDS = 10
-
-
-def fields_of(response: httpx2.Response) -> dict[str, Json]:
-    """Return nothing for a body that is no JSON object, such as a proxy's page."""
-    try:
-        return dict(response.json())
-    except (TypeError, ValueError):
-        return {}
 
 
 class Tokens:
@@ -27,7 +19,7 @@ class Tokens:
         self._config = config
         self._client = client
         self._host = host
-        self._url = config.auth_url.rstrip("/")
+        self._url = config.login_url.rstrip("/")
         self._refresh = config.refresh_token.reveal()
         self._access = ""
         # A new token in the configuration takes over from whatever the old one led to.
@@ -63,7 +55,7 @@ class Tokens:
         response = await self._ask_about(token := await self.access())
         if response.status_code == 401:
             response = await self._ask_about(await self.access(refused=token))
-        match fields_of(response):
+        match json_object(response):
             case {"user_id": str(user_id), "scopes": scopes} if response.is_success:
                 self._check_scopes(scopes or ())
                 return user_id
@@ -76,7 +68,7 @@ class Tokens:
             )
 
     def _check_scopes(self, scopes: Json) -> None:
-        needed = ["user:read:chat", "user:write:chat"] if self._config.channels else []
+        needed = ["user:read:chat", "user:write:chat"] if self._config.rooms else []
         needed += ["user:manage:whispers"] if self._config.whispers else []
         if missing := [scope for scope in needed if scope not in scopes]:
             other_way = ", or set `whispers = false`" if missing == ["user:manage:whispers"] else ""
@@ -92,7 +84,7 @@ class Tokens:
             form["client_secret"] = self._config.client_secret.reveal()
         with network_errors("Twitch"):
             response = await self._client.post(f"{self._url}/token", data=form)
-        match fields_of(response):
+        match json_object(response):
             case {"access_token": str(access), "refresh_token": str(refresh)} if response.is_success:
                 self._use(access, refresh)
             case {"message": str(reason)} if response.status_code in (400, 401, 403):
@@ -119,5 +111,5 @@ class Tokens:
 
 
 def _unexpected(response: httpx2.Response) -> TemporaryError:
-    text = f"Twitch's login service, at `auth_url`, gave no usable answer (HTTP {response.status_code})"
+    text = f"Twitch's login service, at `login_url`, gave no usable answer (HTTP {response.status_code})"
     return TemporaryError(text, retry_after(response.headers))
