@@ -37,12 +37,11 @@ from router_core.webhooks import webhook_app
 
 RECORD = Path(__file__).with_name("interface.toml")
 UPDATE = "uv run --all-extras --group test python tests/project/interface.py"
-MODULES = (
-    *(
-        f"channel_sdk{end}"
-        for end in ("", ".http", ".rendering", ".screening", ".testing", ".testing.server")
-    ),
-    *(f"router_core{end}" for end in ("", ".monitoring", ".testing", ".webhooks")),
+_SDK = [m.name for m in pkgutil.iter_modules(channel_sdk.__path__, "channel_sdk.") if "._" not in m.name]
+#: `hosting` is for the router alone, and `hookspecs` is recorded as hooks.
+MODULES = sorted(
+    {"channel_sdk", *_SDK, "channel_sdk.testing.server"} - {"channel_sdk.hosting", "channel_sdk.hookspecs"}
+    | {"router_core", "router_core.monitoring", "router_core.testing", "router_core.webhooks"}
 )
 #: Members of the conformance suites that only pytest uses.
 FOR_PYTEST = ("test_", "pytestmark", "anyio_backend")
@@ -189,7 +188,7 @@ def _python_names():
     for module in MODULES:
         source = loader.modules_collection[module]
         for name, member in source.members.items():
-            if member.is_public and not member.is_module and (source.exports or member.is_class):
+            if member.is_public and not member.is_module:
                 exports[f"python {module}.{name}"] = member, getattr(import_module(module), name)
     classes = [real for source, real in exports.values() if source.is_class]
     for path, (source, real) in exports.items():

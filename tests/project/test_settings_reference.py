@@ -1,5 +1,6 @@
 """Every setting is in its reference with its default, and the references invent none."""
 
+import functools
 import re
 import tomllib
 
@@ -7,7 +8,7 @@ import pytest
 from known_settings import PLUGIN_TABLES, REQUIRED, ROUTER_CLASSES, defaults
 from manual import PLUGINS, ROOT, code_in, links, rows, tables
 
-from channel_sdk.hosting import ROUTER_KEYS, load_plugin
+from channel_sdk.hosting import ROUTER_KEYS, installed_plugins, load_plugin
 from router_core import ConfigError
 from router_core.config.loading import DEFAULT_LAYERS, SECTIONS, load_setup
 
@@ -29,7 +30,7 @@ def value_of(cell):
         return REQUIRED
     if re.fullmatch(r"[\d,.]+", cell):
         return float(cell.replace(",", ""))
-    if not re.fullmatch(r"`[^`]+`", cell):
+    if not re.fullmatch(r'`[^`]+`|"[^"]+"', cell):
         return PROSE
     try:
         return tomllib.loads(f"value = {cell[1:-1]}")["value"]
@@ -48,10 +49,12 @@ def states(cell, default, siblings=()):
 
 
 def assert_describes(documented, actual):
-    stated = [
-        (name, row["Default"]) for row in documented for name in code_in(row.get("Setting") or row["Name"])
-    ]
-    # An inner table's keys may be given without its name.
+    stated = [((row.get("Setting") or row["Name"]).strip("`"), row["Default"]) for row in documented]
+    # An inner table's keys are in its own row, as "`key` (default 1)", or in rows without its name.
+    for (table, _), row in zip(list(stated), documented, strict=True):
+        for key, cell in re.findall(r"`(\w+)`(?: \(default ([^)]+)\))?", row["Meaning"]):
+            if f"{table}.{key}" in actual:
+                stated.append((f"{table}.{key}", cell or "required"))
     short = {name.rpartition(".")[2]: name for name in actual} | {name: name for name in actual}
     assert sorted(short.get(name, name) for name, _ in stated) == sorted(actual)
     wrong = {
@@ -102,7 +105,8 @@ def test_the_routers_settings_have_their_defaults(table):
 
 
 @pytest.mark.parametrize("table", ROUTER_CLASSES)
-def test_the_routers_settings_have_their_limits(table):
+def test_the_routers_settings_have_their_limits(table, monkeypatch):
+    monkeypatch.setattr("router_core.config.loading.installed_plugins", functools.cache(installed_plugins))
     for row in DOCUMENTED[table]:
         [key] = code_in(row["Setting"])
         assert row["Limit"] or not isinstance(value_of(row["Default"]), float), f"{key} needs a limit"
