@@ -189,7 +189,7 @@ class TestWhatsApp(ChannelConformance):
             assert file.media_type == "audio/ogg"
             assert await bench.call("fetch_attachment", attachment=file, max_bytes=3) == b"Ogg"
             fake.media_url, elsewhere.media = elsewhere.url, fake.media
-            with pytest.raises(AttachmentRefused, match="not on a server of WhatsApp's"):
+            with pytest.raises(AttachmentRefused, match="not among WhatsApp's own hosts"):
                 await bench.call("fetch_attachment", attachment=file, max_bytes=3)
 
     async def test_dm_shows_typing_and_a_group_gets_a_quote(self):

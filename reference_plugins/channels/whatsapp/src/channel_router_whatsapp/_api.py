@@ -8,13 +8,13 @@ import httpx2
 
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import refusal
-from channel_sdk import Attachment, AttachmentRefused, Json, TemporaryError
-from channel_sdk.http import download, network_errors
+from channel_sdk import Attachment, Json, TemporaryError
+from channel_sdk.http import download, json_object, network_errors, trusted_url
 
 #: Seconds without a byte after which a call has failed.
 SILENCE_SECONDS = 30
 #: Where Meta keeps media. A download needs the token, so it goes nowhere else but to the API's own server.
-MEDIA_ORIGIN = "https://lookaside.fbsbx.com/"
+MEDIA_ORIGIN = "https://lookaside.fbsbx.com"
 #: What a chat can show or play: the kind of message, its media types, and its largest size in bytes.
 _PLAYABLE = (
     ("image", ("image/jpeg", "image/png"), 5_000_000),
@@ -26,10 +26,9 @@ _PLAYABLE = (
 class CloudApi:
     def __init__(self, config: Config) -> None:
         self._number = config.phone_number_id
-        api_origin = config.api_url.rstrip("/") + "/"
-        self._download_origins = (MEDIA_ORIGIN, api_origin)
+        self._download_origins = (MEDIA_ORIGIN, config.api_url)
         self._client = httpx2.AsyncClient(
-            base_url=api_origin + config.graph_version,
+            base_url=f"{config.api_url.rstrip('/')}/{config.graph_version}",
             headers={"Authorization": f"Bearer {config.access_token.reveal()}"},
             timeout=SILENCE_SECONDS,
         )
@@ -71,9 +70,8 @@ class CloudApi:
     async def download(self, media_id: str, max_bytes: int) -> bytes:
         # The address lasts five minutes, so it is asked for only now.
         media = await self._call("GET", quote(media_id, safe=""), params={"phone_number_id": self._number})
-        if not media["url"].startswith(self._download_origins):
-            raise AttachmentRefused("the file is not on a server of WhatsApp's")
-        return await download(self._client, media["url"], max_bytes)
+        url = trusted_url(media["url"], self._download_origins, "WhatsApp's own hosts")
+        return await download(self._client, url, max_bytes)
 
     async def _post_message(self, body: Json) -> Json:
         return await self._call(
@@ -85,10 +83,9 @@ class CloudApi:
             response = await self._client.request(method, path, **request)
         if not response.is_success:
             raise refusal(response)
-        try:
-            return response.json()
-        except ValueError:
-            raise TemporaryError("the answer is not the Cloud API's: check `api_url`") from None
+        if (answer := json_object(response)) is None:
+            raise TemporaryError("the answer is not the Cloud API's: check `api_url`")
+        return answer
 
 
 def _address(chat_id: str) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """The channel's hooks."""
 
+from contextlib import AsyncExitStack
+
 from channel_router_whatsapp._api import CloudApi
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._receiver import Receiver
@@ -23,6 +25,7 @@ class WhatsApp:
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
+        self._opened = AsyncExitStack()
         self._receiver = Receiver(config, host)
         # Meta allows one message in 6 s to a recipient, with bursts, and 80 a second in and out together.
         self._chat_pace = Pacer(20, 120)
@@ -31,6 +34,7 @@ class WhatsApp:
     @hookimpl
     async def start(self) -> None:
         self._api = CloudApi(self._config)
+        self._opened.push_async_callback(self._api.close)
         try:
             await self._api.check_number()
         except PermanentError as error:
@@ -40,8 +44,7 @@ class WhatsApp:
 
     @hookimpl
     async def stop(self) -> None:
-        if hasattr(self, "_api"):
-            await self._api.close()
+        await self._opened.aclose()
 
     @hookimpl
     async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:

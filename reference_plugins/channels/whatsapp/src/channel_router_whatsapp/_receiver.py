@@ -1,11 +1,8 @@
 """Answering Meta's webhook."""
 
+import functools
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
-
-import attrs
 
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import describe
@@ -16,7 +13,7 @@ from channel_router_whatsapp._inbound import (
     is_signed,
     read_message,
 )
-from channel_sdk import Emit, Host, Json, WebhookRequest, WebhookResponse
+from channel_sdk import Emit, Host, Json, WebhookRequest, WebhookResponse, skipping_unreadable
 
 #: How long after a message WhatsApp lets it be answered.
 ANSWER_WINDOW = timedelta(hours=24)
@@ -24,11 +21,12 @@ ANSWER_WINDOW = timedelta(hours=24)
 REDELIVERY_SECONDS = 7 * 24 * 3600
 
 
-@attrs.define
 class Receiver:
-    _config: Config
-    _host: Host
-    _warned: set[str] = attrs.field(factory=set, init=False)
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config = config
+        self._host = host
+        # Since anybody can send a webhook.
+        self._warn_once = functools.cache(host.logger.warning)
 
     async def handle(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
         if request.method == "GET":
@@ -40,11 +38,11 @@ class Receiver:
             self._warn_once("refused a webhook with a bad signature: if it was Meta's, check `app_secret`")
             return WebhookResponse(401, b"bad signature")
         # Even what cannot be read gets a 200, or Meta would repeat it for a week.
-        with self._skipping("webhook"):
+        with skipping_unreadable(self._host, "webhook"):
             for entry in json.loads(request.body)["entry"]:
-                with self._skipping("entry"):
+                with skipping_unreadable(self._host, "entry"):
                     for change in entry["changes"]:
-                        with self._skipping("change"):
+                        with skipping_unreadable(self._host, "change"):
                             await self._take_change(change, emit)
         return WebhookResponse()
 
@@ -57,10 +55,10 @@ class Receiver:
             self._warn_once("passing over events for the app's other numbers; is `phone_number_id` right?")
             return
         for message in value.get("messages", ()):
-            with self._skipping("message"):
+            with skipping_unreadable(self._host, "message"):
                 await self._take_message(message, value, emit)
         for status in value.get("statuses", ()):
-            with self._skipping("status"):
+            with skipping_unreadable(self._host, "status"):
                 await self._take_status(status, value)
         for error in value.get("errors", ()):
             self._host.logger.warning("%s", describe(error))
@@ -85,16 +83,3 @@ class Receiver:
         reason = "; ".join(map(describe, status.get("errors", ()))) or "WhatsApp gave no reason"
         await self._host.report_failure(chat_of_status(status, value), status["id"], reason)
         await self._host.storage.set(key, True, ttl=REDELIVERY_SECONDS)
-
-    @contextmanager
-    def _skipping(self, part: str) -> Iterator[None]:
-        """Keep a malformed part of a batch from costing the rest."""
-        try:
-            yield
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            self._host.logger.warning("skipped an unreadable %s (%s)", part, type(error).__name__)
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warned:
-            self._warned.add(warning)
-            self._host.logger.warning(warning)
