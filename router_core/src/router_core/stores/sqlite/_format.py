@@ -43,14 +43,14 @@ def open_store(path: Path) -> sqlite3.Connection:
         raise PermissionError(errno.EACCES, "it is read-only, or another user's")
     # Closing a connection that can write would fold a leftover log into the file.
     mode = "ro" if Path(f"{path}-wal").exists() else "rw"
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", BUSY_TIMEOUT, uri=True)) as probe:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", timeout=BUSY_TIMEOUT, uri=True)) as probe:
         found = _read_format(probe, path)
     for file in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
         # A restored backup may be open to others. SQLite gives new side files the store's own mode.
         with suppress(FileNotFoundError):
             if file.stat().st_mode & 0o077:
                 file.chmod(0o600)
-    connection = sqlite3.connect(path, BUSY_TIMEOUT, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=BUSY_TIMEOUT, isolation_level=None)
     try:
         _use_write_ahead_log(connection)
         connection.executescript(
