@@ -68,7 +68,7 @@ class QqDriver(Driver):
     @property
     def settings(self):
         urls = {"api_url": self.fake.url, "token_url": f"{self.fake.url}/app/getAppAccessToken"}
-        return {"app_id": APP_ID, "app_secret": SECRET, "typing": True, "file_domains": [], **urls}
+        return {"app_id": APP_ID, "app_secret": SECRET, "typing": True, "file_hosts": [], **urls}
 
     async def wait_until_listening(self):
         await eventually(lambda: self.fake.gateway.is_listening, "a session")

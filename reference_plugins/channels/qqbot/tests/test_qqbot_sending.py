@@ -266,7 +266,7 @@ async def test_token_goes_to_no_gateway_without_tls(bench, fake, over_tls):
                 pass
 
 
-async def test_files_come_from_and_go_to_listed_domains_only(bench, fake, over_tls):
+async def test_files_come_from_and_go_to_listed_hosts_only(bench, fake, over_tls):
     files, file = over_tls, bench.driver.sample_file
 
     async def fetch(scheme):
@@ -275,14 +275,14 @@ async def test_files_come_from_and_go_to_listed_domains_only(bench, fake, over_t
         return await bench.call("fetch_attachment", attachment=attachment, max_bytes=10_000)
 
     async with files:
-        async with bench.serving(file_domains=["host"]):
-            with pytest.raises(AttachmentRefused, match="'localhost' is not in `file_domains`"):
+        async with bench.serving(file_hosts=[f"https://host:{files.port}"]):
+            with pytest.raises(AttachmentRefused, match="'localhost', is not among `file_hosts`"):
                 await fetch("https://")
             fake.parts_url, large = files.url, Attachment("a", "b/c", bytes(5_000_000))
-            with pytest.raises(PermanentError, match="not in `file_domains`"):
+            with pytest.raises(PermanentError, match="not among `file_hosts`"):
                 await bench.send("send_attachment", await bench.hear(), attachment=large)
         assert not files.downloads
-        async with bench.serving(file_domains=["localhost"]):
+        async with bench.serving(file_hosts=[f"https://localhost:{files.port}"]):
             for scheme in ("https://", "http://", "//", ""):
                 assert await fetch(scheme) == file.data
 
@@ -295,7 +295,7 @@ async def test_files_come_from_and_go_to_listed_domains_only(bench, fake, over_t
         {"app_secret": Secret("secret\n")},
         {"intents": ()},
         {"api_url": "localhost"},
-        {"file_domains": ("*.localhost",)},
+        {"file_hosts": ("*.localhost",)},
     ],
 )
 def test_mistaken_setting_is_named(mistake):

@@ -6,7 +6,7 @@ import httpx2
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._errors import TokenRefused, refusal
 from channel_sdk import FatalError, Host, Json, TemporaryError
-from channel_sdk.http import network_errors, retry_after
+from channel_sdk.http import is_temporary, json_object, network_errors, retry_after
 
 #: Seconds for a call. A reply and the active message after it both fit into the minute that a send has.
 CALL_SECONDS = 20
@@ -64,16 +64,14 @@ class Api:
         text = (
             f"QQ gave no access token ({answer.get('code', status)} {answer.get('message', 'and no reason')})"
         )
-        if status in (408, 429) or status >= 500 or answer.get("code") in _PASSING_TOKEN_FAULTS:
+        if is_temporary(status) or answer.get("code") in _PASSING_TOKEN_FAULTS:
             raise TemporaryError(text, retry_after(response.headers))
         remedy = "set `app_id` and `app_secret` to the bot's own" if "code" in answer else "check `token_url`"
         raise FatalError(f"{text}: {remedy}")
 
 
 def _read(response: httpx2.Response, setting: str) -> dict[str, Json]:
-    try:
-        return dict(response.json())
-    except (TypeError, ValueError):
-        if response.is_success and response.content:
-            raise TemporaryError(f"the answer is not QQ's: check `{setting}`") from None
-        return {}
+    answer = json_object(response)
+    if answer is None and response.is_success and response.content:
+        raise TemporaryError(f"the answer is not QQ's: check `{setting}`")
+    return answer or {}

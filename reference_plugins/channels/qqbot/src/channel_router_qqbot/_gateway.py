@@ -12,18 +12,10 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from channel_router_qqbot._api import Api
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._receiver import Receiver
-from channel_sdk import Backoff, FatalError, Host, Json, TemporaryError
+from channel_sdk import Backoff, FatalError, Host, Json, TemporaryError, skipping_unreadable
 
-DISPATCH, HEARTBEAT, IDENTIFY, RESUME, RECONNECT, INVALID_SESSION, HELLO, HEARTBEAT_ACK = (
-    0,
-    1,
-    2,
-    6,
-    7,
-    9,
-    10,
-    11,
-)
+DISPATCH, HEARTBEAT, IDENTIFY, RESUME = 0, 1, 2, 6
+RECONNECT, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 7, 9, 10, 11
 INTENT_BITS = {"guild_messages": 9, "guild_dms": 12, "dms_and_groups": 25, "guild_mentions": 30}
 
 #: Connections in a row that may end before they have proved sound, until the router is told.
@@ -123,11 +115,9 @@ class Gateway:
     async def _receive(self, socket: ClientConnection, seconds: float) -> dict[str, Json]:
         with anyio.fail_after(seconds):
             frame = await socket.recv()
-        try:
+        with skipping_unreadable(self._host, "frame"):
             return dict(json.loads(frame))
-        except (TypeError, ValueError):
-            self._host.logger.warning("skipped a frame that is not readable")
-            return {}
+        return {}
 
     async def _take(self, socket: ClientConnection, payload: dict[str, Json]) -> None:
         op = payload.get("op")
@@ -145,7 +135,8 @@ class Gateway:
 
     async def _take_event(self, event: Json, data: Json, seq: Json) -> None:
         if event == "READY":
-            self._session = {"session_id": data["session_id"], "seq": 0}
+            with skipping_unreadable(self._host):
+                self._session = {"session_id": data["session_id"], "seq": 0}
         elif event != "RESUMED":
             await self._receiver.take(event, data)
             self._note_sound_link()

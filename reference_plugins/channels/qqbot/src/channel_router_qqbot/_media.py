@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 
 import anyio
 import attrs
@@ -12,7 +13,7 @@ from channel_router_qqbot._chats import Chat
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._errors import PartNotReady
 from channel_sdk import Attachment, AttachmentRefused, Json, PermanentError, TemporaryError
-from channel_sdk.http import download, network_errors
+from channel_sdk.http import download, hide_query, network_errors, trusted_url
 
 #: Bytes, as in Tencent's SDKs: the largest file, the size from which one goes in parts, and the head that
 #: gets a checksum of its own.
@@ -72,7 +73,7 @@ class Media:
         except AttachmentRefused as error:
             raise PermanentError(str(error)) from None
         with network_errors("QQ's file server"):
-            response = await self._client.put(url, content=block, timeout=UPLOAD_SECONDS)
+            response = await self._client.put(url, content=block, timeout=UPLOAD_SECONDS, auth=hide_query)
         if not response.is_success:
             # The next try gets fresh addresses.
             raise TemporaryError(f"QQ's file server refused a part (HTTP {response.status_code})")
@@ -91,19 +92,10 @@ class Media:
         return await self._api.call("POST", f"{chat.path}/{call}", json=body, timeout=UPLOAD_SECONDS)
 
     def _trusted(self, address: str) -> str:
-        """Return the URL to use, if it is on the API's own server or in `file_domains`."""
-        try:
-            # QQ leaves the scheme out of some.
-            has_scheme = address.startswith(("http://", "https://"))
-            url = httpx2.URL(address if has_scheme else f"https://{address.removeprefix('//')}")
-        except httpx2.InvalidURL:
-            raise AttachmentRefused("QQ gave a file's address that is not readable") from None
-        api = httpx2.URL(self._config.api_url)
-        if (url.scheme, url.netloc) == (api.scheme, api.netloc):
-            return str(url)
-        if f".{url.host}".endswith(tuple(f".{domain}" for domain in self._config.file_domains)):
-            return str(url.copy_with(scheme="https"))
-        raise AttachmentRefused(f"the file's server {url.host!r} is not in `file_domains`")
+        if not address.startswith(f"{self._config.api_url.rstrip('/')}/"):
+            # QQ leaves the scheme out of some, and its file servers all speak HTTPS.
+            address = "https://" + re.sub(r"^(https?:)?//", "", address)
+        return trusted_url(address, (self._config.api_url, *self._config.file_hosts), "`file_hosts`")
 
 
 def _md5(data: bytes) -> str:

@@ -4,10 +4,7 @@ import attrs
 
 from channel_router_qqbot._chats import Chat
 from channel_router_qqbot._inbound import MESSAGE_EVENTS, quoted_index, read_message
-from channel_sdk import Emit, Host, Json
-
-#: What reading a payload of the wrong shape raises.
-UNREADABLE = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
+from channel_sdk import Emit, Host, Json, skipping_unreadable
 
 
 @attrs.frozen
@@ -18,7 +15,7 @@ class Receiver:
 
     async def take(self, event: Json, data: Json) -> None:
         """Return once the event may be acknowledged."""
-        try:
+        with skipping_unreadable(self._host):
             if event in MESSAGE_EVENTS:
                 await self._take_message(event, data)
             elif event in ("MESSAGE_DELETE", "PUBLIC_MESSAGE_DELETE"):
@@ -26,8 +23,6 @@ class Receiver:
                 await self._host.forget_message(Chat("guild", recalled["channel_id"]).id, recalled["id"])
             else:
                 self._host.logger.debug("skipped an event of type %r", event)
-        except UNREADABLE as error:
-            self._host.logger.warning("skipped an unreadable %r (%s)", event, type(error).__name__)
 
     async def _take_message(self, event: str, data: Json) -> None:
         if (message := read_message(event, data, self._bot)) is None:
