@@ -19,6 +19,7 @@ from channel_sdk import (
     ReplyLimits,
     TemporaryError,
     hookimpl,
+    skipping_unreadable,
     split_message,
 )
 
@@ -40,7 +41,7 @@ _JOIN_ADVICE = {
 class IrcChannel:
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
-        self._logger = host.logger
+        self._host = host
         self._network = Network(config.nick, config.rooms)
         self._login = Login(config)
         self._pacer = Pacer(config.burst, config.burst * config.line_interval)
@@ -65,7 +66,7 @@ class IrcChannel:
         link.listen(self._handle, on_end=self._arrivals.close)
         nick = self._network.nick
         if not self._network.is_me(self._config.nick):
-            self._logger.warning("could not get the nick %s, and is %s for now", self._config.nick, nick)
+            self._host.logger.warning("could not get the nick %s, and is %s for now", self._config.nick, nick)
         if bot_mode := self._network.features["BOT"]:
             await link.request(Line.of("MODE", nick, f"+{bot_mode}"))
         await link.request(Line.of("WHOIS", nick))  # for the mask that others see
@@ -88,7 +89,8 @@ class IrcChannel:
                     # IRC cannot resume, so the router's restart is the reconnection.
                     raise TemporaryError(self._link.failure or "the channel has stopped")
             if message:
-                await emit(message)
+                with skipping_unreadable(self._host, "line"):
+                    await emit(message)
             else:
                 await self._upkeep()
                 upkeep_at = anyio.current_time() + UPKEEP_SECONDS
@@ -128,12 +130,12 @@ class IrcChannel:
         if message := self._network.message(line):
             await self._arrivals.send(message)
         elif line.command == "KICK" and self._network.is_me(line.param(1)):
-            self._logger.warning("was kicked from %s: %r", line.param(0), line.param(2))
+            self._host.logger.warning("was kicked from %s: %r", line.param(0), line.param(2))
         elif line.is_refusal and self._login.is_done and not self._link.is_busy:
             # Another server of the network can refuse after ours has accepted.
-            self._logger.warning("the server reports for %r: %r", line.param(1), line.reason)
+            self._host.logger.warning("the server reports for %r: %r", line.param(1), line.reason)
         elif not line.command:
-            self._logger.warning("skipped a line that has no command")
+            self._host.logger.warning("skipped a line that has no command")
 
     async def _upkeep(self) -> None:
         has_nick = self._network.is_me(self._config.nick)
@@ -151,7 +153,7 @@ class IrcChannel:
             elif self._join_refusals.get(room) != refusal.command:
                 self._join_refusals[room] = refusal.command
                 advice = _JOIN_ADVICE.get(refusal.command, "check `rooms`, or ask the room's operators")
-                self._logger.error("cannot join %s: %s; %s", room, refusal.reason, advice)
+                self._host.logger.error("cannot join %s: %s; %s", room, refusal.reason, advice)
 
     def _budget(self, target: str) -> int:
         return self._network.text_budget(target) - len(COMMAND_GUARD.encode())

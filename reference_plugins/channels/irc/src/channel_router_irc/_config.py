@@ -1,6 +1,5 @@
 """The channel's settings."""
 
-import ipaddress
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from attrs.validators import ge, le, min_len, optional
 
 from channel_router_irc._lines import NICK, ROOM
 from channel_sdk import Secret
+from channel_sdk.validators import is_loopback
 
 #: Lines in one reply. At the default pace, this many take about half a minute.
 DEFAULT_MAX_LINES = 20
@@ -22,6 +22,7 @@ class Config:
     nick: str = attrs.field()
     port: int | None = attrs.field(default=None, validator=optional([ge(1), le(65535)]))
     tls: bool = True
+    allow_unencrypted: bool = False
     ca_file: Path | None = attrs.field(default=None)
     rooms: tuple[str, ...] = attrs.field(default=())
     room_keys: Mapping[str, Secret] = attrs.field(factory=dict)
@@ -68,12 +69,8 @@ class Config:
             return
         if not re.fullmatch(r"[^\r\n\0]+", password.reveal()):
             raise ValueError(f"{field.name} is empty, or has a line break")
-        if not self.tls and not _is_loopback(self.host):
-            raise ValueError(f"{field.name} would cross the network unencrypted: set tls = true")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+        if not (self.tls or self.allow_unencrypted or is_loopback(self.host)):
+            raise ValueError(
+                f"{field.name} would cross the network unencrypted: set tls = true, "
+                "or on a network that you trust allow_unencrypted = true"
+            )

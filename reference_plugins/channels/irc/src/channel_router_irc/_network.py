@@ -2,7 +2,6 @@
 
 import re
 import string
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -10,7 +9,7 @@ from datetime import datetime, timedelta
 import attrs
 
 from channel_router_irc._lines import MAX_LINE_BYTES, Line, split_mask, without_formatting
-from channel_sdk import InboundMessage
+from channel_sdk import BoundedDict, InboundMessage
 
 #: Entries kept of our own message ids, and of accounts' nicks. The oldest goes first.
 MAX_REMEMBERED = 10_000
@@ -40,12 +39,16 @@ class Network:
     _configured_rooms: Sequence[str] = ()
     features: dict[str, str] = attrs.field(factory=_DEFAULT_FEATURES.copy, init=False)
     #: The nick that each account id last used.
-    nicks: OrderedDict[str, str] = attrs.field(factory=OrderedDict, init=False, repr=False)
+    nicks: BoundedDict[str, str] = attrs.field(
+        factory=lambda: BoundedDict(MAX_REMEMBERED), init=False, repr=False
+    )
     # The longest that servers allow, until the real ones are known.
     _user: str = attrs.field(default="u" * 20, init=False)
     _host: str = attrs.field(default="h" * 63, init=False)
     _joined: set[str] = attrs.field(factory=set, init=False)
-    _own_ids: OrderedDict[str, str] = attrs.field(factory=OrderedDict, init=False, repr=False)
+    _own_ids: BoundedDict[str, str] = attrs.field(
+        factory=lambda: BoundedDict(MAX_REMEMBERED), init=False, repr=False
+    )
     _connected_at: datetime | None = attrs.field(default=None, init=False)
 
     def fold(self, name: str) -> str:
@@ -80,7 +83,7 @@ class Network:
             return
         nick, user, host = split_mask(line.source)
         if account := line.tags.get("account"):
-            _remember(self.nicks, account_id(account), line.param(0) if line.command == "NICK" else nick)
+            self.nicks[account_id(account)] = line.param(0) if line.command == "NICK" else nick
         if host and self.is_me(nick):
             self._user, self._host = user, host
             self._observe_own(line)
@@ -109,7 +112,7 @@ class Network:
             case "PART", (room, *_):
                 self._joined.discard(self.fold(room))
             case "PRIVMSG", _ if "msgid" in line.tags:
-                _remember(self._own_ids, line.tags["msgid"], "")
+                self._own_ids[line.tags["msgid"]] = ""
 
     def message(self, line: Line) -> InboundMessage | None:
         """Return the message in a line, if it is something that another user has just said."""
@@ -167,10 +170,3 @@ def _time(line: Line) -> datetime | None:
         time = datetime.fromisoformat(line.tags["time"])
         return time if time.tzinfo else None
     return None
-
-
-def _remember(entries: OrderedDict[str, str], key: str, value: str) -> None:
-    entries[key] = value
-    entries.move_to_end(key)
-    if len(entries) > MAX_REMEMBERED:
-        entries.popitem(last=False)
