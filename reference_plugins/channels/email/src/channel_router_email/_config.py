@@ -4,17 +4,18 @@ from pathlib import Path
 from typing import Literal
 
 import attrs
-from attrs.validators import and_, ge, le, matches_re, min_len, optional
+from attrs.validators import and_, ge, le, min_len, optional
 
 from channel_router_email._screening import ADDRESS
 from channel_sdk import Secret
+from channel_sdk.validators import secure_url
 
 _port = and_(ge(1), le(65535))
 
 
 @attrs.frozen
 class OAuth:
-    token_url: str = attrs.field(validator=matches_re(r"https://\S+"))
+    token_url: str = attrs.field(validator=secure_url())
     client_id: str
     client_secret: Secret | None = None
     refresh_token: Secret | None = None
