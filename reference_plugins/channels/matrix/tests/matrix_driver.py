@@ -29,7 +29,7 @@ class MatrixDriver(Driver):
 
     @property
     def settings(self):
-        return {"homeserver": self.proxy.url, "access_token": self.bot.token, "key_folder": self._key_folder}
+        return {"server_url": self.proxy.url, "access_token": self.bot.token, "key_folder": self._key_folder}
 
     async def wait_until_listening(self):
         await eventually(lambda: self.proxy.polls, "the bot to sync")

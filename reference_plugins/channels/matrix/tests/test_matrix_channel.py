@@ -216,14 +216,14 @@ class TestMatrix(ChannelConformance):
             await self.start(driver.settings)
             with pytest.raises(FatalError, match="not in `key_folder`"):
                 await self.start(driver.settings | {"key_folder": str(tmp_path)})
-            with pytest.raises(FatalError, match="`homeserver`"):
-                await self.start(driver.settings | {"homeserver": f"{driver.proxy.url}/element"})
+            with pytest.raises(FatalError, match="`server_url`"):
+                await self.start(driver.settings | {"server_url": f"{driver.proxy.url}/element"})
             untrusted = Proxy(driver.bot.http)
             untrusted.ssl_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             trustme.CA().issue_cert("127.0.0.1").configure_cert(untrusted.ssl_context)
             async with untrusted:
                 with pytest.raises(FatalError, match="certificate"):
-                    await self.start(driver.settings | {"homeserver": untrusted.url})
+                    await self.start(driver.settings | {"server_url": untrusted.url})
 
     async def test_garbled_ciphertext_does_not_stop_the_sync(self):
         async with self.running() as bench:

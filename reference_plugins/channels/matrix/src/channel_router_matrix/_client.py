@@ -15,7 +15,7 @@ from nio.store import SqliteStore  # type: ignore[import-untyped]
 
 from channel_router_matrix._config import Config
 from channel_sdk import AttachmentRefused, FatalError, Host, Json, PermanentError, TemporaryError
-from channel_sdk.http import retry_after
+from channel_sdk.http import is_temporary, retry_after
 
 _MXC = re.compile(r"mxc://([\w\[][\w.:\[\]-]*/[\w-]+)", re.ASCII)
 
@@ -38,7 +38,7 @@ def _refusal(status: int, headers: Mapping[str, str], body: Mapping[str, Json]) 
     cause = f"HTTP {status} {body.get('errcode', '')} {body.get('error', '')}".strip()
     if status == 401:
         return FatalError(f"the homeserver refused `access_token` ({cause}): log in again for a new one")
-    if status in (408, 429) or status >= 500:
+    if is_temporary(status):
         delay, milliseconds = retry_after(headers), body.get("retry_after_ms")
         if delay is None and isinstance(milliseconds, int):
             delay = milliseconds / 1000
@@ -64,7 +64,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     def __init__(self, config: Config, host: Host) -> None:
         super().__init__(
-            config.homeserver.rstrip("/"),
+            config.server_url.rstrip("/"),
             store_path=str(config.key_folder),
             config=nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, max_limit_exceeded=0),
         )
@@ -112,7 +112,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         try:
             await self.whoami()
         except PermanentError as error:
-            raise FatalError(f"`homeserver` must be the base URL of a Matrix client API: {error}") from None
+            raise FatalError(f"`server_url` must be the base URL of a Matrix client API: {error}") from None
         if not self.device_id:
             raise FatalError("`access_token` belongs to no device: use a token from a login")
         try:

@@ -9,7 +9,7 @@ import nio  # type: ignore[import-untyped]
 
 from channel_router_matrix._client import Client
 from channel_router_matrix._events import Room, read_message, replied_to
-from channel_sdk import Backoff, Emit, Host, PermanentError, TemporaryError
+from channel_sdk import Backoff, Emit, Host, PermanentError, TemporaryError, skipping_unreadable
 
 #: Milliseconds that the homeserver holds a sync open. nio gives up on a silent link 15 seconds later.
 POLL_MILLISECONDS = 30_000
@@ -113,14 +113,18 @@ class Receiver:
         names = {user_id: user.display_name for user_id, user in state.users.items()}
         room = Room(room_id, state.named_room_name(), state.member_count > 2, self._client.user_id, names)
         for event in events:
-            if isinstance(event, nio.RoomMessage | nio.RoomEncryptedMedia):
-                await self._emit_message(event, room, emit)
-            elif isinstance(event, nio.MegolmEvent):
-                await self._wait_for_key(room_id, event)
-            elif isinstance(event, nio.RedactionEvent) and not event.decrypted:
-                await self._host.forget_message(room_id, event.redacts)
-            elif isinstance(event, nio.BadEvent | nio.UnknownBadEvent | nio.UnknownEncryptedEvent):
-                self._host.logger.warning("Skipped a malformed event in %s", room_id)
+            with skipping_unreadable(self._host):
+                await self._take(event, room, emit)
+
+    async def _take(self, event: nio.Event, room: Room, emit: Emit) -> None:
+        if isinstance(event, nio.RoomMessage | nio.RoomEncryptedMedia):
+            await self._emit_message(event, room, emit)
+        elif isinstance(event, nio.MegolmEvent):
+            await self._wait_for_key(room.id, event)
+        elif isinstance(event, nio.RedactionEvent) and not event.decrypted:
+            await self._host.forget_message(room.id, event.redacts)
+        elif isinstance(event, nio.BadEvent | nio.UnknownBadEvent | nio.UnknownEncryptedEvent):
+            self._host.logger.warning("Skipped a malformed event in %s", room.id)
 
     async def _emit_message(self, event: nio.Event, room: Room, emit: Emit) -> None:
         message = read_message(event.source, room)
