@@ -164,7 +164,7 @@ async def test_context_that_is_not_cleared_is_dropped_and_the_chat_goes_on(line)
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
-        ({"base_url": "localhost:11434"}, "URL"),
+        ({"base_url": "localhost:11434"}, "base_url must be"),
         ({"base_url": "https://me:secret@example.org/v1"}, "password"),
         ({"api_key": Secret("key\n")}, "ASCII"),
         ({"parameters": {"stream": True}}, "stream"),

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from urllib.parse import urlsplit
 
 import anyio.to_thread
 import attrs
@@ -13,6 +12,7 @@ from channel_router_llm_judge._asking import conversation, read_verdict
 from channel_sdk import ChannelMessage, FatalError, Json, LayerManifest, Secret, Verdict, hookimpl
 from channel_sdk.http import network_errors, status_error
 from channel_sdk.screening import DEFLECTION, Screen
+from channel_sdk.validators import one_word, secure_url
 
 #: Seconds to wait for a connection. The router's `timeout` for the layer limits the rest.
 CONNECT_SECONDS = 5.0
@@ -26,17 +26,6 @@ _HINTS = {
 }
 
 
-def _check_url(_config: object, _field: object, url: str) -> None:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
-        raise ValueError("expected a URL such as http://localhost:11434/v1, with no password or query")
-
-
-def _check_key(_config: object, _field: object, key: Secret | None) -> None:
-    if key and not all("!" <= character <= "~" for character in key.reveal()):
-        raise ValueError("a key has only ASCII letters, digits and punctuation")
-
-
 def _check_parameters(_config: object, _field: object, parameters: Mapping[str, Json]) -> None:
     if taken := sorted(parameters.keys() & {"model", "messages", "stream"}):
         raise ValueError(f"the layer decides {' and '.join(taken)} itself")
@@ -45,8 +34,11 @@ def _check_parameters(_config: object, _field: object, parameters: Mapping[str, 
 @attrs.frozen
 class Config:
     model: str = attrs.field(validator=min_len(1))
-    base_url: str = attrs.field(default="https://api.openai.com/v1", validator=_check_url)
-    api_key: Secret | None = attrs.field(default=None, validator=_check_key)
+    base_url: str = attrs.field(
+        default="https://api.openai.com/v1", validator=secure_url(unless="allow_unencrypted")
+    )
+    api_key: Secret | None = attrs.field(default=None, validator=one_word)
+    allow_unencrypted: bool = False
     parameters: Mapping[str, Json] = attrs.field(
         factory=lambda: {"temperature": 0}, validator=_check_parameters
     )
