@@ -356,3 +356,21 @@ class ApprovesUnseen(Layer):
 class AnswersWithAList(Agent):
     async def think(self, text):
         return [text]
+
+
+@caught_by("stream_shows_nothing_that_is_removed", "it showed 'a f', and the final text is 'a \\* word'")
+class MasksTooLate(Layer):
+    @hookimpl
+    async def filter_response(self, text):
+        return Allow(content=text.replace("forbidden", "*"))
+
+    @hookimpl
+    async def filter_partial(self, text):
+        return await self.filter_response(text)
+
+
+@caught_by("calls_of_the_turn_are_awaited", "`turn.confirm` was not awaited")
+class NeverAsks(Agent):
+    @hookimpl
+    async def respond(self, turn):
+        return "Deleted." if turn.confirm("Delete?") else "Kept."

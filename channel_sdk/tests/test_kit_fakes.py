@@ -77,11 +77,11 @@ async def test_only_a_yes_marks_the_turn(approves):
 
 
 async def test_a_turn_reads_and_refuses_files():
-    turn = FakeTurn(files={"text": "한".encode(), "binary": b"\xff"})
+    turn = FakeTurn(files={"text": "한".encode("utf-8-sig"), "latin": b"caf\xe9"})
     assert await turn.read_text(InboundAttachment("text", "text/plain")) == "한"
-    for name in ("binary", "absent"):
-        with pytest.raises(AttachmentRefused):
-            await turn.read_text(InboundAttachment(name, "text/plain"))
+    assert await turn.read_text(InboundAttachment("latin", "text/plain")) == "caf\ufffd"
+    with pytest.raises(AttachmentRefused):
+        await turn.read_text(InboundAttachment("absent", "text/plain"))
     with pytest.raises(AttachmentsUnsupported):
         await FakeTurn(carries_files=False).send_attachment(Attachment("a", "x/y", b""))
 

@@ -1,7 +1,7 @@
 """The kit passes plugins that keep the contract, and skips only with a reason."""
 
 import pytest
-from kit_platform import PagerDriver, open_driver
+from kit_platform import PagerDriver, PagerWebhookDriver, open_driver
 from kit_plugins import AgentSuite, LayerSuite, SocketPager, SocketSuite, WebhookSuite
 
 from channel_sdk import ChannelManifest, Piece, ReplyLimits, TemporaryError, hookimpl, split_message
@@ -52,6 +52,11 @@ async def test_a_driver_cannot_leave_out_a_feature_silently():
         await suite_for(throttle=Driver.throttle).test_throttling_is_temporary()
     with pytest.raises(BrokenPromise, match="needs `missing_chat_id`, or `lacks"):
         await suite_for(missing_chat_id=None).test_missing_chat_is_permanent()
+
+
+async def test_a_signature_header_is_named_in_any_case(monkeypatch):
+    monkeypatch.setattr(PagerWebhookDriver, "signature_header", "X-Signature")
+    await WebhookSuite().test_unsigned_webhook_is_refused()
 
 
 async def test_a_misspelt_feature_is_refused():

@@ -103,8 +103,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_example_of_the_harness_passes(tmp_path):
-    [(_, _, source)] = blocks("hooks.md")
+@pytest.mark.parametrize("page", ["hooks.md", "testing-kit.md"])
+def test_the_example_of_the_harness_passes(page, tmp_path):
+    [source] = [source for _, _, source in blocks(page) if "Harness" in source]
     (tmp_path / "test_example.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-W", "error"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

@@ -1,5 +1,7 @@
 """The suites for plugins that are asked about a message and answer: layers and agents."""
 
+import re
+import warnings
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -20,6 +22,8 @@ from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_reso
 HUGE = 200_000
 #: Calls at once: the router's default for an agent.
 CONCURRENT_CALLS = 16
+#: Characters of a sample that are streamed to `filter_partial`, one at a time.
+STREAMED = 500
 _AWKWARD_TEXTS = (
     "",
     " \n\t",
@@ -206,6 +210,19 @@ class LayerConformance(AnsweringChecks):
             expect(word not in str(recorded), f"`{hook}` recorded {recorded!r:.200}")
 
     @check
+    async def test_stream_shows_nothing_that_is_removed(self) -> None:
+        """While a reply grows, `filter_partial` shows no word that `filter_response` will take out.
+
+        Hold back the end of the text for as long as it could still grow into something that you remove.
+        """
+        async with self.running() as instance:
+            if "filter_partial" not in instance.hooks:
+                pytest.skip("the plugin has no `filter_partial`")
+            for text in ("hello", *self.samples):
+                with within(self.patience, f"the verdicts on {text!r:.60}"):
+                    await _expect_safe_stream(instance, text)
+
+    @check
     async def test_unasked_question_is_not_approved(self) -> None:
         """A gate that could not post its question answers no.
 
@@ -245,6 +262,38 @@ class AgentConformance(AnsweringChecks):
             for message in self._every_input():
                 reply = (await self._answers(instance, message))["respond"]
                 expect(isinstance(reply, str | None), f"{message.content!r:.60} got {reply!r:.60}")
+
+    @check
+    async def test_calls_of_the_turn_are_awaited(self) -> None:
+        """Every call of the turn is awaited. Without that, `if turn.confirm(...)` is true and asks nobody.
+
+        Put `await` before the call.
+        """
+        async with self.running() as instance:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", RuntimeWarning)
+                for message in self._ordinary():
+                    await self._answers(instance, message)
+        for warning in caught:
+            if call := re.match(r"coroutine 'FakeTurn\.(\w+)' was never awaited", str(warning.message)):
+                raise AssertionError(f"`turn.{call[1]}` was not awaited")
+
+
+async def _expect_safe_stream(instance: Instance, text: str) -> None:
+    async def shown(hook: str, so_far: str) -> str | None:
+        verdict = await instance.call(hook, text=so_far, channel_id="channel", chat_id="chat", is_group=True)
+        if not isinstance(verdict, Allow):
+            return None
+        return so_far if verdict.content is None else verdict.content
+
+    # A stopped text does not say which part of it was at fault.
+    if (final := await shown("filter_response", text)) is None:
+        return
+    for length in range(1, min(len(text), STREAMED) + 1):
+        if (partial := await shown("filter_partial", text[:length])) is None:
+            return
+        removed = [word for word in partial.split() if word in text and word not in final]
+        expect(not removed, f"it showed {partial!r:.200}, and the final text is {final!r:.200}")
 
 
 def _from_stranger(text: str, **fields: Any) -> ChannelMessage:

@@ -130,7 +130,7 @@ class WebhookDriver(Driver):
 
     #: Set by whoever runs the channel. It takes a request to the plugin's hook, or to the router's listener.
     deliver: Callable[[WebhookRequest], Awaitable[WebhookResponse]]
-    #: The header that proves who sent a request, in lower case.
+    #: The header that proves who sent a request.
     signature_header: str
 
     async def wait_until_listening(self) -> None:

@@ -188,10 +188,7 @@ class FakeTurn:
         return Attachment(attachment.filename, attachment.media_type, self.files[attachment.filename])
 
     async def read_text(self, attachment: InboundAttachment) -> str:
-        try:
-            return (await self.read_attachment(attachment)).data.decode()
-        except UnicodeDecodeError:
-            raise AttachmentRefused("the file is not UTF-8 text") from None
+        return (await self.read_attachment(attachment)).data.decode("utf-8-sig", errors="replace")
 
     async def _reach_channel(self) -> None:
         await checkpoint()

@@ -50,7 +50,11 @@ def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any,
             if not isinstance(cause, Exception):
                 raise cause from None
             found = str(cause) if isinstance(cause, AssertionError) else f"{type(cause).__name__}: {cause}"
-            raise BrokenPromise(f"{promise}\nFound: {found}\nTo mend it: {remedy}") from cause
+            broken = BrokenPromise(f"{promise}\nFound: {found}\nTo mend it: {remedy}")
+            # Unless the check's own frame is in the traceback, pytest prints all of the event loop's.
+            raise broken.with_traceback(error.__traceback__) from (
+                error.__cause__ if cause is error else cause
+            )
 
     return checked
 

@@ -125,7 +125,7 @@ _Forgery = Callable[[WebhookRequest, bytes], WebhookRequest]
 
 def _signed_with(header: str, signature: str | None) -> _Forgery:
     def forge(request: WebhookRequest, _: bytes) -> WebhookRequest:
-        headers = {**request.headers, header: signature}
+        headers = {**request.headers, header.lower(): signature}
         return attrs.evolve(request, headers={k: v for k, v in headers.items() if v is not None})
 
     return forge
