@@ -32,7 +32,7 @@ FAILURES = [
     (BaseExceptionGroup("tasks", [SystemExit(1)]), "raised SystemExit"),
     (True, "returned bool"),
     (None, "returned NoneType"),
-    (Allow, "returned type"),
+    (Allow, "returned the class Allow"),
     (Stop(None), "not text"),
 ]
 

@@ -214,6 +214,11 @@ class ScriptedAgent:
     """
 
     def __init__(self, *script: object) -> None:
+        for step in script:
+            if hasattr(step, "respond"):
+                raise TypeError("an agent is no entry of a script: give it to `router.set_agent`")
+            if callable(step) and not inspect.iscoroutinefunction(step):
+                raise TypeError(f"{step!r} must be an exception object, or an `async def` with no `yield`")
         self.script = deque(script)
         self.turns: list[Turn] = []
 
@@ -253,6 +258,7 @@ class Harness:
         self.send_endings: list[SendEnded] = []
         self._channels = {"test": self.channel}
         self._decided = Signal()
+        self._is_entered = False
         # The object, since finding `memory` by its name would double the time of a short test.
         self.router = Router(MemoryStore() if store is None else store, options=options, clock=self.clock)
         self.router.add_channel("test", self.channel, plugin_type=plugin_type, reply=reply)
@@ -269,10 +275,14 @@ class Harness:
 
     async def __aenter__(self) -> Self:
         await self.router.__aenter__()
+        self._is_entered = True
         return self
 
     async def __aexit__(self, *failure: object) -> None:
-        await self.router.__aexit__(*failure)
+        try:
+            await self.router.__aexit__(*failure)
+        finally:
+            self._is_entered = False
 
     def add_channel(self, channel_id: str, channel: FakeChannel | None = None) -> FakeChannel:
         """Add another fake, which `say` reaches by its `channel_id`."""
@@ -283,6 +293,8 @@ class Harness:
 
     async def emit(self, content: str, *, channel_id: str = "test", **fields: Any) -> InboundMessage:
         """Emit a DM from `user` in `chat`, or whatever `fields` make of it. Returns once it is accepted."""
+        if not self._is_entered:
+            raise RuntimeError("the harness is not running: use it inside `async with`")
         message = InboundMessage(**{"chat_id": "chat", "sender_id": "user", **fields}, content=content)
         await self._channels[channel_id].receive(message)
         return message

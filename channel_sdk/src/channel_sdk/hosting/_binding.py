@@ -123,6 +123,11 @@ def _faults(
     if inspect.iscoroutinefunction(function) != is_async or inspect.isasyncgenfunction(function):
         yield f"{name} must be written `{'async def' if is_async else 'def'} {name}`, and return its result"
     offered = list(inspect.signature(known[name]).parameters)[1:]
+    if inspect.ismethod(function):
+        first = next(iter(inspect.signature(function.__func__).parameters), None)
+        if first is None or first in offered:
+            yield f"{name} needs self as its first parameter"
+            return
     for parameter in inspect.signature(function).parameters.values():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.POSITIONAL_ONLY):
             yield f"{name} cannot have the {parameter.kind.description} parameter {parameter.name}"

@@ -50,6 +50,8 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
         is_text = isinstance(verdict.reason, str) and isinstance(verdict.reply, str | None)
         return None if is_text else "returned a Stop whose reason or reply is not text"
     if not isinstance(verdict, Allow):
+        if isinstance(verdict, type):
+            return f"returned the class {verdict.__name__} instead of Allow() or Stop(reason)"
         return f"returned {type(verdict).__name__} instead of Allow or Stop"
     for field, stages in _TEXT_SETTERS.items():
         if (value := getattr(verdict, field)) is not None:

@@ -69,6 +69,8 @@ class RunningTurn:
 
     async def stream(self, text: str) -> None:
         self._check_running()
+        if not isinstance(text, str):
+            raise TypeError(f"stream takes text, not {type(text).__name__}")
         self._draft.write(text)
         await anyio.lowlevel.checkpoint()
 
