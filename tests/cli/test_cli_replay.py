@@ -84,6 +84,12 @@ def test_the_summary_counts_outcomes_and_layers_on_trial(replay, site):
     assert_shown_as_text(result.out)
 
 
+def test_the_summary_counts_an_output_filter_on_trial(replay, site):
+    site.configure(layers={"redact": {"enforce": False}})
+    result = replay([line(), line("key AKIA" + "Q7" * 8)], "--config", site.config)
+    assert "redact is not enforced, and would have changed 1 message." in result.out
+
+
 def test_several_channels_need_a_channel_id(replay, site):
     site.configure(channels={"a": {"use": "spool"}, "b": {"use": "spool", "trigger": {"allow_from": ["x"]}}})
     results = replay([line(channel_id="a"), line(channel_id="b")], "--config", site.config, "--json").objects

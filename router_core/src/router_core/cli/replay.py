@@ -21,7 +21,7 @@ from router_core.clock import Clock
 from router_core.config import changes
 from router_core.config.loading import memory_store
 from router_core.config.setup import Setup
-from router_core.events import Decision
+from router_core.events import Decision, Step, TurnEnded
 from router_core.plugins.instances import Recipe
 
 #: Reasons that the summary gives for each outcome.
@@ -61,6 +61,7 @@ class _Result:
     decision: Decision = attrs.field(init=False)
     prompt: str | None = None
     sent: list[str] = attrs.Factory(list)
+    reply_steps: list[Step] = attrs.Factory(list)
 
 
 @attrs.define
@@ -90,6 +91,7 @@ async def _play(setup: Setup, messages: Iterable[Recorded], report: Callable[[_R
     }
     router = build_router(_dry(setup, channels, echo), "error", clock=clock)
     router.subscribe(lambda decision: setattr(result, "decision", decision))
+    router.subscribe(lambda ending: result.reply_steps.extend(ending.steps), TurnEnded)
     async with router:
         for message in messages:
             result = _Result()
@@ -131,7 +133,7 @@ def _print_object(result: _Result) -> None:
 class _Tally:
     def __init__(self) -> None:
         self._reasons: dict[str, Counter[str]] = {}
-        self._on_trial: Counter[str] = Counter()
+        self._on_trial: Counter[tuple[str, str]] = Counter()
         self._sent = 0
 
     def add(self, result: _Result) -> None:
@@ -139,9 +141,11 @@ class _Tally:
         reason = f"{decision.layer}: {decision.reason}" if decision.layer else decision.reason
         self._reasons.setdefault(decision.outcome, Counter())[reason] += 1
         self._on_trial.update(
-            step.layer
-            for step in decision.steps
-            if not step.enforced and step.result in ("stopped", "failed")
+            {
+                (step.layer, "changed" if step.result == "changed" else "stopped")
+                for step in (*decision.steps, *result.reply_steps)
+                if not step.enforced and step.result != "allowed"
+            }
         )
         self._sent += len(result.sent)
 
@@ -158,10 +162,8 @@ class _Tally:
         if rows:
             print_table(("outcome", "messages", "  share", "reasons"), rows)
         output = Output()
-        for layer, number in self._on_trial.items():
-            output.say(
-                plain(f"{layer} is not enforced, and would have stopped {counted(number, 'message')}.")
-            )
+        for (layer, deed), number in sorted(self._on_trial.items()):
+            output.say(plain(f"{layer} is not enforced, and would have {deed} {counted(number, 'message')}."))
         output.say(
             f"{counted(total, 'message')} replayed; {counted(self._sent, 'text')} would have been sent."
         )
