@@ -7,8 +7,10 @@ from channel_sdk import (
     AttachmentRefused,
     AttachmentsUnsupported,
     InboundAttachment,
+    ReplyLimits,
     Stop,
     TemporaryError,
+    hookimpl,
 )
 from router_core import Options
 from router_core.testing import FakeChannel, Harness
@@ -37,6 +39,22 @@ async def test_an_agents_file_goes_to_its_thread_after_its_caption_and_before_th
         await chat.say("hello", thread_id="t")
     assert [sent.text or sent.attachment for sent in chat.channel.sent] == ["Load", CHART, "There."]
     assert {sent.thread_id for sent in chat.channel.sent} == {"t"}
+
+
+async def test_a_file_that_this_chat_does_not_take_is_refused_at_once():
+    class PicturesOnly(FakeChannel):
+        @hookimpl
+        async def reply_limits(self, chat_id):
+            return ReplyLimits(max_attachment_bytes=4, media_types=["image/*"]) if chat_id == "room" else None
+
+    notes, large = Attachment("a.txt", "text/plain", b"a"), Attachment("a.png", "image/png", bytes(5))
+    async with Harness(channel=PicturesOnly()) as chat:
+        for file, reason in ((notes, r"text/plain, .* takes image/\*"), (large, "5 bytes, .* takes 4")):
+            with pytest.raises(AttachmentRefused, match=reason):
+                await chat.router.send_attachment("test", "room", file)
+            await chat.router.send_attachment("test", "dm", file)
+        await chat.router.send_attachment("test", "room", CHART)
+    assert chat.channel.attachments == [notes, large, CHART]
 
 
 async def test_a_channel_without_the_hook_is_named_in_the_refusal():

@@ -185,6 +185,27 @@ async def test_where_no_file_can_go_the_reply_ends_with_a_note_that_it_was_cut(n
     assert WORDS.startswith(start)
 
 
+@pytest.mark.parametrize(
+    ("limits", "goes_as_a_file"),
+    [
+        (ReplyLimits(media_types=()), False),
+        (ReplyLimits(media_types=["image/*"]), False),
+        (ReplyLimits(max_attachment_bytes=100), False),
+        (ReplyLimits(media_types=["image/*", "text/*"]), True),
+    ],
+)
+async def test_a_long_reply_goes_as_a_file_only_to_a_chat_that_takes_it(limits, goes_as_a_file):
+    class Choosy(FakeChannel):
+        @hookimpl
+        async def reply_limits(self):
+            return limits
+
+    async with Harness(WORDS, channel=Choosy(max_message_length=70, max_pieces=2)) as chat:
+        await chat.say("hello")
+    assert len(chat.channel.attachments) == goes_as_a_file
+    assert chat.channel.texts[-1] == (notices.SENT_AS_FILE if goes_as_a_file else notices.CUT)
+
+
 async def test_the_note_of_a_cut_stays_outside_a_code_block():
     code = "\n".join(["```py", *["step()"] * 40, "```"])
     [piece] = await sent_for(code, max_message_length=90, max_pieces=1, files=False)

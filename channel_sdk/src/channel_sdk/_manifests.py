@@ -1,9 +1,10 @@
 """What a plugin declares about itself."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 import attrs
-from attrs.validators import gt, in_, optional
+from attrs.validators import gt, in_, instance_of, optional
 
 from channel_sdk._markup import LengthUnit, Markup
 
@@ -55,3 +56,8 @@ class ReplyLimits:
 
     max_message_length: int | None = attrs.field(default=None, validator=optional(gt(0)))
     max_pieces: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    max_attachment_bytes: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    #: The only kinds of file that this chat takes, such as `image/png` or `image/*`. Empty: it takes none.
+    media_types: Sequence[str] | None = attrs.field(
+        default=None, validator=optional(instance_of((tuple, list)))
+    )

@@ -116,7 +116,7 @@ class ChannelHooks(InstanceHooks, Protocol):
 
     @hookspec
     async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits | None:
-        """Give limits that only the running channel knows, before a reply is split.
+        """Give limits that only the running channel knows, before a reply is split or a file is queued.
 
         If this fails, or the channel is down, the manifest's limits hold.
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 
 import anyio
 import attrs
@@ -33,6 +34,8 @@ MAX_ATTACHMENT_BYTES = 100_000_000
 RENDER_IN_THREAD_FROM = 5_000
 #: Seconds to wait for a channel that is starting to give its own limits.
 LIMITS_TIMEOUT = 5.0
+
+_MANIFESTS_LIMITS = ReplyLimits()
 
 
 @attrs.define
@@ -68,11 +71,12 @@ class Replies:
             text, literal, withheld = self._visible(filtered.notice or ""), True, str(filtered.steps[-1])
         else:
             text, withheld = filtered.text, None if filtered.text else "the output filters left nothing"
-        max_length, max_pieces = await self.limits(address)
+        own = await self._own_limits(address)
+        max_length, max_pieces = self._text_limits(own)
         pieces, file = await self.render(text, max_length, literal=literal), None
         is_whole = max_pieces is None or len(pieces) <= max_pieces
         if max_pieces and not is_whole:
-            pieces, file = await self._shorten(text, pieces, max_length, max_pieces, literal)
+            pieces, file = await self._shorten(text, pieces, max_length, max_pieces, literal, own)
         sends = self._sends(address, pieces, file, may_batch)
         return Reply(sends, text, withheld, is_whole, filtered.steps)
 
@@ -87,15 +91,12 @@ class Replies:
             )
         if not isinstance(attachment, Attachment) or not isinstance(attachment.data, bytes | bytearray):
             raise TypeError("an attachment is an Attachment whose data is bytes")
-        if len(attachment.data) > self._max_file_bytes:
-            raise AttachmentRefused(
-                f"the file has {len(attachment.data):,} bytes, and channel {channel_id!r} takes "
-                f"{self._max_file_bytes:,}"
-            )
+        media_type = clean_media_type(attachment.media_type)
+        if refusal := self._file_refusal(media_type, len(attachment.data), await self._own_limits(address)):
+            raise AttachmentRefused(refusal)
         name = await self.filter(self._visible(attachment.filename) or "file", address)
         if name.text is None:
             raise AttachmentRefused(f"its name may not be sent: {name.steps[-1]}")
-        media_type = clean_media_type(attachment.media_type)
         file = Attachment(clean_filename(name.text), media_type, bytes(attachment.data))
         caption = await self.notice(attachment.caption or "", address)
         reply_id = caption[0].reply_id if caption else new_id()
@@ -111,10 +112,12 @@ class Replies:
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""
+        return self._text_limits(await self._own_limits(address))
+
+    def _text_limits(self, own: ReplyLimits) -> tuple[int, int | None]:
         manifest, setting = self._connection.manifest, self._policy().reply
-        own = await self._own_limits(address) if self._connection.can("reply_limits") else None
-        length = (own and own.max_message_length) or manifest.max_message_length
-        pieces = (own and own.max_pieces) or manifest.max_pieces
+        length = own.max_message_length or manifest.max_message_length
+        pieces = own.max_pieces or manifest.max_pieces
         return (
             limits.max_length(self._connection.recipe.type, length, setting.max_message_length),
             limits.lowered(pieces, setting.max_pieces),
@@ -132,30 +135,45 @@ class Replies:
 
         return render() if len(text) < RENDER_IN_THREAD_FROM else await anyio.to_thread.run_sync(render)
 
-    @property
-    def _max_file_bytes(self) -> int:
-        return self._connection.manifest.max_attachment_bytes or MAX_ATTACHMENT_BYTES
+    def _file_refusal(self, media_type: str, size: int, own: ReplyLimits) -> str | None:
+        """Say why the chat cannot take such a file, or return None."""
+        channel, kinds = f"channel {self._connection.recipe.id!r}", own.media_types
+        bare_type = media_type.partition(";")[0].strip().lower()
+        if kinds is not None and not any(fnmatchcase(bare_type, kind) for kind in kinds):
+            return f"the file is {bare_type}, and in this chat {channel} takes {', '.join(kinds) or 'none'}"
+        most = (
+            own.max_attachment_bytes or self._connection.manifest.max_attachment_bytes or MAX_ATTACHMENT_BYTES
+        )
+        return f"the file has {size:,} bytes, and {channel} takes {most:,}" if size > most else None
 
     def _visible(self, text: str) -> str:
         return strip_internal_tags(text, self._policy().options.internal_tags)
 
-    async def _own_limits(self, address: Address) -> ReplyLimits | None:
+    async def _own_limits(self, address: Address) -> ReplyLimits:
         connection = self._connection
+        if not connection.can("reply_limits"):
+            return _MANIFESTS_LIMITS
         with anyio.move_on_after(LIMITS_TIMEOUT):
             await connection.changed.until(lambda: connection.state != "starting")
             try:
                 own = connection.live and await connection.live.call("reply_limits", address.arguments())
-                return own if isinstance(own, ReplyLimits) else None
+                return own if isinstance(own, ReplyLimits) else _MANIFESTS_LIMITS
             except Exception:
                 self._services.log.exception("channel %r failed to give its limits", connection.recipe.id)
-        return None
+        return _MANIFESTS_LIMITS
 
     async def _shorten(
-        self, text: str, pieces: list[Piece], max_length: int, max_pieces: int, literal: bool
+        self,
+        text: str,
+        pieces: list[Piece],
+        max_length: int,
+        max_pieces: int,
+        literal: bool,
+        own: ReplyLimits,
     ) -> tuple[list[Piece], Attachment | None]:
         """Too many pieces: send a file where that is possible, and otherwise say that the text is cut."""
         data = text.encode(errors="replace")
-        if self._connection.can("send_attachment") and len(data) <= self._max_file_bytes:
+        if self._connection.can("send_attachment") and not self._file_refusal("text/plain", len(data), own):
             note = await self.render(notices.SENT_AS_FILE, max_length, literal=True)
             return note[: max_pieces - 1], Attachment("reply.txt", "text/plain", data)
         note = await self.render(notices.CUT, max_length, literal=True)
