@@ -219,7 +219,8 @@ class FakeQq(FakeServer):
         self._plans[id := uuid.uuid4().hex] = (body, {}, set())
         indexes = range(1, -(-body["file_size"] // BLOCK_BYTES) + 1)
         parts = [
-            {"index": n, "presigned_url": f"{self.parts_url or self.url}/parts/{id}/{n}"} for n in indexes
+            {"index": n, "presigned_url": f"{self.parts_url or self.url}/parts/{id}/{n}?sign=1"}
+            for n in indexes
         ]
         return {"upload_id": id, "block_size": str(BLOCK_BYTES), "parts": parts}
 

@@ -229,17 +229,24 @@ async def test_file_goes_as_what_qq_can_show(bench, fake, media_type, file_type)
     assert [(kind, file.filename) for _, kind, file in fake.uploads.values()] == [(file_type, "图")]
 
 
-async def test_large_file_goes_in_parts(bench, fake):
+async def test_large_file_goes_in_parts(bench, fake, caplog):
+    caplog.set_level("INFO", "httpx2")
     file = Attachment("big.bin", "application/octet-stream", random.Random(1).randbytes(10_500_000))
     fake.refusals["finish_part"].append((400, {"code": 40093001}))
     async with bench.serving():
         await bench.send("send_attachment", await bench.hear("group"), attachment=file)
     assert [sent.file for sent in fake.sent] == [file]
+    logged = "".join(record.getMessage() for record in caplog.records if record.name == "httpx2")
+    assert "/parts/" in logged
+    assert "sign=" not in logged
 
 
 async def test_guild_takes_no_file_but_an_image(bench):
     bench.driver.chats = GuildDriver.chats
     async with bench.serving():
+        for kind in ("guild", "guild-dm", "group", "dm"):
+            limits = await bench.call("reply_limits", chat_id=f"{kind}:1", reply_to=None)
+            assert limits.media_types == (("image/*",) if "guild" in kind else None)
         with pytest.raises(PermanentError, match="only images"):
             await bench.send("send_attachment", await bench.hear(), attachment=bench.driver.sample_file)
 

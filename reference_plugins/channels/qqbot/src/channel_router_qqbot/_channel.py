@@ -63,10 +63,11 @@ class QqBot:
     @hookimpl
     async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits:
         chat = Chat.parse(chat_id)
-        if not (reply_to and reply_to.id):
-            return ReplyLimits(max_pieces=REPLIES[chat.kind])
-        # With no reply left, one active message may still carry it all, as a file.
-        return ReplyLimits(max_pieces=max(1, await Budget(self._host.storage, chat, reply_to.id).left()))
+        pieces = REPLIES[chat.kind]
+        if reply_to and reply_to.id:
+            # With no reply left, one active message may still carry it all, as a file.
+            pieces = max(1, await Budget(self._host.storage, chat, reply_to.id).left())
+        return ReplyLimits(max_pieces=pieces, media_types=("image/*",) if chat.is_in_guild else None)
 
     @hookimpl
     async def send_message(
