@@ -292,6 +292,10 @@ class TestTeams(ChannelConformance):
                 with pytest.raises(PermanentError, match="only in a DM"):
                     await bench.send("send_attachment", message, attachment=file)
             assert await files_shown(bench, CHANNEL) == [PICTURE.data]
+            limits = await bench.call("reply_limits", chat_id=CHANNEL)
+            assert limits.media_types == ("image/png", "image/jpeg", "image/gif")
+            assert limits.max_attachment_bytes == 1_000_000
+            assert await bench.call("reply_limits", chat_id=(await bench.hear("dm")).chat_id) is None
 
     async def test_largest_file_is_accepted_after_a_restart_and_once(self):
         async with self.bench() as bench:

@@ -9,7 +9,7 @@ import httpx2
 
 from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
-from channel_router_msteams._files import Files
+from channel_router_msteams._files import INLINE_TYPES, MAX_INLINE_BYTES, Files
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
 from channel_router_msteams._verifier import Refused, Verifier
 from channel_sdk import (
@@ -20,6 +20,7 @@ from channel_sdk import (
     InboundAttachment,
     Json,
     PermanentError,
+    ReplyLimits,
     WebhookRequest,
     WebhookResponse,
     hookimpl,
@@ -93,6 +94,13 @@ class Teams:
                 await self._files.take_consent(chat, activity["value"], activity.get("replyToId"))
             case _:
                 self._host.logger.debug("skipped an activity of type %.40r", activity["type"])
+
+    @hookimpl
+    async def reply_limits(self, chat_id: str) -> ReplyLimits | None:
+        stored = await self._host.storage.get(f"chat:{chat_id}")
+        if stored is None or Address(**stored).is_personal:
+            return None
+        return ReplyLimits(max_attachment_bytes=MAX_INLINE_BYTES, media_types=INLINE_TYPES)
 
     @hookimpl
     async def send_message(self, chat_id: str, text: str, thread_id: str | None) -> str | None:
