@@ -167,6 +167,10 @@ def test_long_credentials_go_in_chunks(length, sizes):
         ({"tls": False, "password": "hunter-two"}, None),
         ({"host": "irc.example.org", "tls": False, "password": "hunter-two"}, "unencrypted"),
         ({"host": "irc.example.org", "tls": False, "server_password": "hunter-two"}, "unencrypted"),
+        (
+            {"host": "irc.example.org", "tls": False, "password": "hunter-two", "allow_unencrypted": True},
+            None,
+        ),
         ({"password": "hunter-two\n"}, "line break"),
         ({"account": "clawia"}, "needs a password"),
         ({"nick": "two words"}, "cannot be a nick"),
