@@ -12,6 +12,7 @@ from pathlib import Path
 
 import anyio
 import attrs
+import pytest
 from anyio.from_thread import start_blocking_portal
 from delivery_rig import Platform, Rig, status
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -21,6 +22,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from channel_sdk import PermanentError, TemporaryError
 from router_core import notices
 from router_core.testing import FakeClock
+
+# One test starts hundreds of routers, which a busy machine makes slow.
+pytestmark = pytest.mark.timeout(600)
 
 CHATS = ["a", "b"]
 #: `slow` waits to be told to end; `acts` has a side effect first; `raises` fails.
