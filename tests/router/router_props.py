@@ -8,6 +8,7 @@ import anyio
 
 from channel_sdk import Allow, hookimpl
 from router_core import TriggerConfig
+from router_core.stores.memory import MemoryStore
 
 INBOUND_STAGES = ["rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate"]
 STAGES = [*INBOUND_STAGES, "output_filter"]
@@ -81,6 +82,21 @@ class Held:
         if isinstance(self.result, Exception):
             raise self.result
         return self.result
+
+
+class SlowStore(MemoryStore):
+    """The first commit for which `is_slow` holds takes effect, and returns only after `slow.release`."""
+
+    def __init__(self, is_slow):
+        super().__init__()
+        self._is_slow, self.slow = is_slow, Held()
+
+    @hookimpl
+    async def commit(self, changes):
+        is_new = await super().commit(changes)
+        if self._is_slow(changes) and not self.slow.begun.is_set():
+            await self.slow.work(changes)
+        return is_new
 
 
 async def hang(_):

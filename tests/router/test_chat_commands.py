@@ -1,3 +1,4 @@
+import anyio
 import pytest
 from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
 
@@ -159,3 +160,33 @@ async def test_a_plugin_cannot_take_a_command_of_the_routers():
     async with Harness() as chat:
         with pytest.raises(ConfigError, match="'stop' is taken by the router"):
             chat.router.set_sanitizer(Dice(name="Stop"))
+
+
+async def test_a_stopped_turn_whose_clean_up_fails_draws_no_apology():
+    begun = anyio.Event()
+
+    async def untidy(_):
+        begun.set()
+        try:
+            await anyio.sleep_forever()
+        finally:
+            raise OSError("the connection is gone")
+
+    async with Harness(untidy) as chat:
+        await chat.emit("work")
+        await begun.wait()
+        await chat.say("/stop")
+    assert (chat.channel.texts, chat.turn_endings[0].result) == ([notices.STOPPED], "stopped")
+
+
+@pytest.mark.parametrize(
+    "commands", [[ChatCommand("roll", "a die", role="owner")], [ChatCommand("/roll a", "a die")], ["roll"]]
+)
+def test_a_command_that_could_never_work_is_refused_at_load(commands):
+    class Faulty(Dice):
+        @hookimpl
+        def describe_chat_commands(self):
+            return commands
+
+    with pytest.raises(ConfigError, match=r"layers\.Faulty: .*roll"):
+        Harness(sanitizer=Faulty())

@@ -1,5 +1,5 @@
 import pytest
-from router_props import MENTION, ROOM, Held, Layer, context_of, let_others_run, with_roles
+from router_props import MENTION, ROOM, Held, Layer, SlowStore, context_of, let_others_run, with_roles
 
 from channel_sdk import Allow, Stop
 from router_core.routing import buffer
@@ -126,3 +126,25 @@ async def test_past_a_bound_the_buffer_used_longest_ago_goes(monkeypatch, limit,
         for name in "abac":
             await chat.say(name, chat_id=name, is_group=True)
         assert [await ask(chat, chat_id=name) for name in "abc"] == [["a", "a"], [], ["c"]]
+
+
+async def test_the_contexts_of_several_failed_turns_return_in_the_order_in_which_they_were_said():
+    failing = Held(RuntimeError())
+    async with Harness(failing.work, RuntimeError(), trigger=MENTION) as chat:
+        for text in ("one", "@Clawia hi", "two", "@Clawia hello?", "three"):
+            await chat.say(text, wait=False, **ROOM)
+            chat.clock.advance(1)
+        failing.release()
+        await chat.settle()
+        assert await ask(chat) == ["one", "two", "three"]
+
+
+async def test_blocking_reaches_the_context_of_a_turn_that_is_being_stored():
+    store = SlowStore(lambda changes: any(job.kind == "turn" for job in changes.update))
+    async with with_roles(Harness(trigger=MENTION, store=store), admins=["boss"]) as chat:
+        await chat.say("spam", sender_id="eve", **ROOM)
+        await chat.emit("@Clawia hi", **ROOM)
+        await store.slow.begun.wait()
+        await chat.say("/block eve", sender_id="boss", wait=False)
+        store.slow.release()
+    assert context_of(chat.agent.turns[0]) == []

@@ -1,3 +1,4 @@
+import asyncio
 import logging
 import signal
 from contextlib import asynccontextmanager
@@ -10,7 +11,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from channel_sdk import InboundMessage, Stop, TemporaryError
+from channel_sdk import InboundMessage, Stop, TemporaryError, hookimpl
 from router_core import ConfigError, Router, TriggerConfig, strip_internal_tags
 from router_core.testing import FakeChannel, Harness
 
@@ -198,3 +199,22 @@ async def test_the_router_lives_in_the_lifespan_of_an_asgi_app():
         await to_app.send({"type": "lifespan.shutdown"})
         assert await from_app.receive() == {"type": "lifespan.shutdown.complete"}
     assert (channel.texts, router.is_ready) == (["deployed", "HELLO"], False)
+
+
+def test_an_agents_marked_hooks_are_never_dropped_for_an_unmarked_respond():
+    class HalfMarked(Shouter):
+        @hookimpl
+        async def start(self): ...
+
+    with pytest.raises(ConfigError, match="respond is named like a hook: add @hookimpl"):
+        Router().set_agent(HalfMarked())
+
+
+async def test_a_subscribers_stray_cancellation_harms_nothing():
+    (cancelled := asyncio.Future()).cancel()
+    async with Harness(trigger=MENTION) as chat:
+        unsubscribe = chat.router.subscribe(lambda _: cancelled.result())
+        await chat.say("talk", **ROOM)
+        unsubscribe()
+        await chat.say("@Clawia hi", **ROOM)
+    assert len(chat.agent.turns[0].context) == 1

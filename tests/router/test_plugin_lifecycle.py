@@ -191,3 +191,58 @@ async def test_a_secret_reaches_neither_the_log_nor_a_subscriber(pagers, caplog,
             await chat.say("hello")
     assert "[redacted]" in caplog.text
     assert SECRET not in caplog.text + repr([chat.decisions, chat.turn_endings, chat.channel.texts])
+
+
+class Loading(Layer):
+    def __init__(self):
+        super().__init__()
+        self.model = Held()
+
+    @hookimpl
+    async def start(self):
+        self.trail.append("start")
+        await self.model.work(None)
+
+    @hookimpl
+    async def stop(self):
+        self.trail.append("stop")
+
+
+async def test_a_layer_set_while_running_may_take_longer_to_start_than_to_answer():
+    async with Harness() as chat:
+        chat.router.add_layer("slow", layer := Loading(), timeout=0.05)
+        chat.router.set_sanitizer("slow")
+        for _ in range(2):
+            assert (await chat.say("too early")).outcome == "layer_failed"
+        layer.model.release()
+        await let_others_run()
+        await chat.say("hello")
+    assert layer.trail == ["start", "sanitize", "stop"]
+
+
+async def test_a_layer_that_is_set_and_at_once_replaced_is_not_left_running():
+    async with Harness() as chat:
+        chat.router.set_sanitizer(layer := Loading())
+        chat.router.set_sanitizer()
+        await let_others_run()
+    assert layer.trail in ([], ["start", "stop"])
+
+
+async def test_a_program_can_cancel_a_slow_start_up():
+    entering = asyncio.create_task(Harness(sanitizer=(layer := Loading())).__aenter__())
+    await layer.model.begun.wait()
+    entering.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await entering
+    assert layer.trail == ["start", "stop"]
+
+
+def test_an_error_at_load_does_not_quote_a_secret(pagers, monkeypatch):
+    @hookimpl
+    def audit_setup(config):
+        raise ValueError(f"illegal header value {config.token.reveal()!r}")
+
+    monkeypatch.setattr("router_pager.audit_setup", audit_setup, raising=False)
+    with pytest.raises(ConfigError, match="illegal header value") as refused:
+        with_secret(Harness()).router.check()
+    assert SECRET not in f"{refused.value} {refused.value.mistakes}"

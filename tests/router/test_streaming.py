@@ -1,8 +1,10 @@
+import json
 import random
+from decimal import Decimal
 from itertools import pairwise
 
 import pytest
-from router_props import SECRET, Held, Layer, code_in, let_others_run, with_secret
+from router_props import SECRET, Held, Layer, SlowStore, code_in, let_others_run, with_secret
 
 from channel_sdk import Allow, Attachment, ChannelRouterError, PermanentError, Stop, TemporaryError, hookimpl
 from channel_sdk.rendering import TelegramHtml
@@ -279,3 +281,20 @@ async def test_in_any_chunking_a_stream_shows_only_what_the_whole_text_would(pag
                 assert all(words_of([piece]) in words_of(whole) for piece in texts), (text, cuts)
             edits += len(channel.history) - len(whole)
     assert edits > 100
+
+
+@pytest.mark.parametrize("retry_after", ["30", float("nan"), -1])
+async def test_a_senseless_retry_after_only_ends_the_streaming(retry_after):
+    (channel := EditingChannel()).failures += [None, TemporaryError("slow down", retry_after)]
+    assert await history(streaming("One", " two", " three"), channel) == [["One"], ["One two three"]]
+
+
+async def test_a_streamed_messages_id_is_stored_as_text():
+    class WithOwnIds(EditingChannel):
+        def _take(self, sent):
+            return Decimal(super()._take(sent))
+
+    bodies = []
+    store = SlowStore(lambda changes: bodies.extend(job.body for job in changes.add))
+    assert (await history(streaming("One", final="Two"), WithOwnIds(), store=store))[-1] == ["Two"]
+    assert '"edits": "1"' in json.dumps(bodies)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import anyio
 import attrs
 
 from channel_sdk import ChannelMessage, Role
@@ -114,5 +115,5 @@ class Events:
         for callback in tuple(self._subscribers[type(event)].values()):
             try:
                 callback(event)
-            except Exception:
+            except (Exception, anyio.get_cancelled_exc_class()):  # a real cancellation needs an `await`
                 self._log.exception("a subscriber failed")

@@ -180,7 +180,8 @@ class Router:
         await self._exit.enter_async_context(tasks)
         self._exit.callback(tasks.cancel_scope.cancel)
         try:
-            await node.start(self._registry)
+            # In the program's own task, its cancellation would pass for a plugin's failure.
+            await run_in(tasks, node.start, self._registry)
         except BaseException:
             await self._exit.aclose()
             raise

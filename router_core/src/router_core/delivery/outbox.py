@@ -19,12 +19,10 @@ from router_core.delivery.records import Entry
 from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, SendResult
 from router_core.lanes import Lanes
-from router_core.plugins.instances import Instance, describe
+from router_core.plugins.instances import Instance, asked_delay, describe
 
 SEND_TIMEOUT = 60.0
 FILE_TIMEOUT = 300.0
-#: Seconds. A send is tried again after this long, whatever the platform asked for.
-MAX_RETRY_AFTER = 24 * 3600
 #: For each channel: failed sends are kept for the operator up to this number and this age in seconds.
 MAX_FAILED = 10_000
 KEEP_FAILED_FOR = 14 * 24 * 3600
@@ -139,7 +137,7 @@ class Outbox:
             with anyio.CancelScope() as self._waits[send.id]:
                 await self._note_error(send, error)
                 self._place.shrunk.notify()  # a hand-over need not wait for this chat
-                await services.clock.sleep(_asked_delay(error) or backoff.next_delay())
+                await services.clock.sleep(asked_delay(error) or backoff.next_delay())
         finally:
             del self._waits[send.id]
 
@@ -171,12 +169,6 @@ class Outbox:
 
 def send_entry(channel_id: str, send: Send, result: SendResult, reason: str) -> Entry:
     return Entry(SendEnded(send.address.trace, channel_id, result, reason), {"send": send.id})
-
-
-def _asked_delay(error: Exception) -> float | None:
-    """The figure comes from a platform, and may be anything."""
-    asked = error.retry_after if isinstance(error, TemporaryError) else None
-    return min(asked, MAX_RETRY_AFTER) if isinstance(asked, int | float) and asked > 0 else None
 
 
 async def _call(channel: Instance, send: Send) -> list[str]:

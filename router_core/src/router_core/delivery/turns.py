@@ -27,13 +27,19 @@ class Turns:
         self._stops: dict[PendingTurn, anyio.CancelScope] = {}
         self._with_context: set[PendingTurn] = set()
 
+    async def add(self, turn: PendingTurn, decision: Entry) -> None:
+        """Store a turn in its message's place, and queue it."""
+        if turn.context:
+            self._with_context.add(turn)  # its sender can be blocked during the commit
+        if not self.lanes.of(turn.message.chat_id) and not self.lanes.is_paused:
+            count_ahead(self._desk, turn)
+        await self._desk.place.journal.commit(decision, update=[turn.job()])
+        self.queue(turn)
+
     def queue(self, stored: PendingTurn) -> None:
         self.lanes.put(stored.message.chat_id, stored)
         if stored.context:
             self._with_context.add(stored)
-
-    def is_idle(self, chat_id: str) -> bool:
-        return not self.lanes.of(chat_id) and not self.lanes.is_paused
 
     def current(self, chat_id: str) -> PendingTurn | None:
         return next(iter(self.lanes.of(chat_id)), None)

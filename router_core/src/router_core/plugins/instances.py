@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
+from channel_sdk import ChannelRouterError, Host, TemporaryError, Turn, hookimpl
 from channel_sdk.hosting import (
     Hooks,
     Kind,
@@ -17,7 +17,9 @@ from channel_sdk.hosting import (
     Plugin,
     PluginError,
     RedactingLogger,
+    Redactor,
     bind_instance,
+    find_secrets,
     read_manifest,
 )
 from router_core.concurrency import HookFailed, Signal
@@ -25,6 +27,8 @@ from router_core.time_limits import TimeLimit
 
 #: Seconds.
 STOP_TIMEOUT = 10.0
+#: Seconds. A call is tried again after this long, whatever the platform asked for.
+MAX_RETRY_AFTER = 24 * 3600
 
 
 @attrs.frozen
@@ -56,9 +60,7 @@ class Recipe:
         try:
             return self.module.call(hook, offered) if hook in self.module else None
         except (Exception, SystemExit) as error:
-            mistakes.append(
-                Mistake(f"{self.kind}s.{self.id}", f"{hook} raised {type(error).__name__}: {error}")
-            )
+            mistakes.append(Mistake(f"{self.kind}s.{self.id}", self._blame(hook, error)))
             return None
 
     def create(self, host: Host | None, log: RedactingLogger) -> "Instance":
@@ -70,15 +72,23 @@ class Recipe:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            raise HookFailed(f"create raised {type(error).__name__}: {error}") from error
+            raise HookFailed(self._blame("create", error)) from error
         return Instance(self, bind_instance(self.kind, created), log)
+
+    def _blame(self, hook: str, error: BaseException) -> str:
+        """The error may quote the plugin's settings, and its text ends up in a `ConfigError`."""
+        redactor = Redactor()
+        for secret in find_secrets(self.config):
+            redactor.add(secret)
+        return redactor.redact(f"{hook} raised {type(error).__name__}: {error}")
 
 
 def _as_agent(given: Any) -> object:
-    """Let an async function, or an object with an unmarked `respond`, be an agent."""
-    function = getattr(given, "respond", given)
-    if hasattr(function, f"{hookimpl.project_name}_impl"):
+    """Let an async function, or an object that marks no hook and has a `respond`, be an agent."""
+    mark = f"{hookimpl.project_name}_impl"
+    if any(hasattr(member, mark) for _, member in inspect.getmembers_static(given, inspect.isroutine)):
         return given
+    function = getattr(given, "respond", given)
     if not inspect.iscoroutinefunction(function) and not inspect.iscoroutinefunction(type(function).__call__):
         raise PluginError("an agent is an async function of the turn, or an object with an async `respond`")
 
@@ -99,7 +109,7 @@ class Instance:
         self.call_ended = Signal()
         self._is_started = "start" not in hooks
         self._needs_stop = self._is_started
-        self._starting = anyio.Lock()
+        self._starting = anyio.Lock(fast_acquire=True)
 
     def __str__(self) -> str:
         return f"{self.recipe.kind} {self.recipe.id!r}"
@@ -127,7 +137,8 @@ class Instance:
         if timeout is not None:
             with TimeLimit() as limit:
                 return await limit.run(self.call(hook, offered), timeout)
-        if not self._is_started and hook not in ("start", "stop"):  # a setter added it to a running router
+        # A setter added it to a running router, and its start is under way or has failed.
+        if not self._is_started and hook not in ("start", "stop"):
             await self.start()
         self.calls += 1
         try:
@@ -159,3 +170,9 @@ def describe(error: Exception, *, quoting: bool = True) -> str:
     if isinstance(error, ChannelRouterError):
         return str(error) or type(error).__name__
     return f"{type(error).__name__}: {error}" if quoting and str(error) else f"raised {type(error).__name__}"
+
+
+def asked_delay(error: Exception) -> float | None:
+    """The seconds that the error asks to wait. The figure comes from a platform, and may be anything."""
+    asked = error.retry_after if isinstance(error, TemporaryError) else None
+    return min(asked, MAX_RETRY_AFTER) if isinstance(asked, int | float) and asked > 0 else None

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import attrs
 
-from channel_sdk import ChannelRouterError, ChatCommand
+from channel_sdk import ChannelRouterError, ChatCommand, Role
 from channel_sdk.hosting import STAGE_HOOKS, Mistake
 from router_core.config.setup import ConfigError, Setup
 from router_core.plugins.instances import Instance, Recipe
@@ -98,6 +98,11 @@ def _commands(instances: list[Instance], mistakes: list[Mistake]) -> dict[str, t
         recipe = instance.recipe
         key = f"{recipe.kind}s.{recipe.id}"
         for command in recipe.ask("describe_chat_commands", {}, mistakes) or ():
+            if not _can_be_given(command):
+                mistakes.append(
+                    Mistake(key, f"{command!r} is not a ChatCommand of one word and a known role")
+                )
+                continue
             name = command.name.lower()
             if name in BUILT_IN_COMMANDS or name in commands:
                 owner = commands[name][1] if name in commands else "the router"
@@ -106,3 +111,9 @@ def _commands(instances: list[Instance], mistakes: list[Mistake]) -> dict[str, t
                 mistakes.append(Mistake(key, "it describes chat commands, and has no hook run_chat_command"))
             commands[name] = attrs.evolve(command, name=name), instance
     return commands
+
+
+def _can_be_given(command: object) -> bool:
+    if not isinstance(command, ChatCommand) or not isinstance(command.name, str):
+        return False
+    return command.name.split() == [command.name] and command.role in tuple(Role)

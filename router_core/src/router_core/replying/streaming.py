@@ -9,13 +9,13 @@ from functools import cached_property
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError, Piece, TemporaryError
+from channel_sdk import ChannelRouterError, Piece
 from router_core import notices
 from router_core.concurrency import Signal
 from router_core.delivery.jobs import Address, Send, new_id, new_uuid
 from router_core.delivery.outbox import SEND_TIMEOUT, Outbox
 from router_core.delivery.workplace import Workplace
-from router_core.plugins.instances import describe
+from router_core.plugins.instances import asked_delay, describe
 from router_core.replying.replies import MAX_REPLY_CHARACTERS, Replies, Reply
 from router_core.replying.tags import TagScanner, strip_internal_tags
 
@@ -143,10 +143,10 @@ class Draft:
                     if self._is_closed or not await self._show():
                         return
             except Exception as error:
-                if not (isinstance(error, TemporaryError) and error.retry_after):
+                if (asked := asked_delay(error)) is None:
                     place.services.log.warning("streaming ended early: %s", describe(error))
                     return
-                delay, self._is_stale = max(delay, error.retry_after), True
+                delay, self._is_stale = max(delay, asked), True
             await anyio.sleep(delay)
 
     async def _show(self) -> bool:
@@ -167,7 +167,8 @@ class Draft:
             offered = address.arguments() | {"text": piece.text, "plain_text": piece.plain_text}
             if index == len(self._shown):
                 offered["idempotency_key"] = new_uuid()
-                self._shown.append(_Shown(await channel.call("send_message", offered, SEND_TIMEOUT), piece))
+                message_id = await channel.call("send_message", offered, SEND_TIMEOUT)
+                self._shown.append(_Shown(None if message_id is None else str(message_id), piece))
             shown = self._shown[index]
             if shown.message_id is None:
                 return False

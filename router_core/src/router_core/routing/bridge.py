@@ -43,9 +43,7 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
             if not scope.cancel_called:  # an agent can swallow its cancellation
                 reply = await draft.finish(text)
         if pending.is_stopped:
-            await draft.come_to_rest()
-            await anyio.lowlevel.checkpoint()  # its questions close in tasks of their own
-            return Ending("stopped")
+            return await _stopped(draft)
         if scope.cancel_called:
             raise HookFailed(f"timed out after {agent.options.timeout:g} s")
     except Exception as error:
@@ -53,6 +51,8 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
         place.services.log.error(
             "a turn failed: %s", describe(error), exc_info=is_foreign, extra={"trace": pending.id}
         )
+        if pending.is_stopped:
+            return await _stopped(draft)
         await draft.come_to_rest()
         notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
         cause = place.services.redactor.redact(describe(error, quoting=False))
@@ -61,6 +61,12 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
     result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
     reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
     return Ending(result, reason, reply.sends, reply.steps)
+
+
+async def _stopped(draft: Draft) -> Ending:
+    await draft.come_to_rest()
+    await anyio.lowlevel.checkpoint()  # its questions close in tasks of their own
+    return Ending("stopped")
 
 
 def count_ahead(desk: Desk, pending: PendingTurn) -> bool:

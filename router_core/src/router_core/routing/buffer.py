@@ -42,17 +42,19 @@ class Buffers:
         return taken
 
     def put_back(self, context: Sequence[ChannelMessage]) -> None:
-        """Return a failed turn's context to its place, before whatever has been said since."""
+        """Return a failed turn's context to its place among what was said, or put back, meanwhile."""
         if context := [message for message in context if id(message) not in self._cleared]:
             self._count(context, 1)
-            self._keep(_key(context[0]), (*context, *self.peek(context[0])))
+            merged = sorted([*context, *self.peek(context[0])], key=lambda message: message.received_at)
+            self._keep(_key(context[0]), tuple(merged))
 
     def drop(self, messages: Sequence[ChannelMessage]) -> None:
         for key in {_key(message) for message in messages} & self._buffers.keys():
             self._filter(key, lambda message: message in messages)
 
-    def forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
-        for key in list(self._buffers):
+    def forget(self, is_unwanted: Callable[[ChannelMessage], bool], chat_id: str | None = None) -> None:
+        """Search one chat's buffers, or all."""
+        for key in [key for key in self._buffers if chat_id in (None, key[0])]:
             self._filter(key, is_unwanted)
 
     def has_sender(self, sender_id: str) -> bool:

@@ -1,6 +1,6 @@
 """Deciding one message: through the stages, and then to a command, the buffer or a turn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import attrs
 
@@ -11,7 +11,6 @@ from router_core.delivery.records import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
 from router_core.plugins.storage import Space
-from router_core.routing.bridge import count_ahead
 from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
 from router_core.routing.commands import Commands, recognise
@@ -33,10 +32,7 @@ class Dispatcher:
 
     async def decide(self, arrival: Arrival | Withdrawal) -> None:
         if isinstance(arrival, Withdrawal):
-            self._forget(
-                lambda message: (message.chat_id, message.id) == (arrival.chat_id, arrival.message_id)
-            )
-            await self._place.journal.commit(remove=[arrival.id])
+            await self._withdraw(arrival)
             return
         policy = self._place.policy()
         passage = await self._desk.pipeline.screen(
@@ -61,6 +57,14 @@ class Dispatcher:
         message = arrival.message
         if evaluate(self._place.policy().trigger, message)[0] and self._budgets.may_notify(message):
             self._place.tasks.start_soon(self._send_notice, arrival, notices.OVERLOADED)
+
+    async def _withdraw(self, withdrawal: Withdrawal) -> None:
+        def is_meant(message: ChannelMessage) -> bool:
+            return (message.chat_id, message.id) == (withdrawal.chat_id, withdrawal.message_id)
+
+        self._buffers.forget(is_meant, withdrawal.chat_id)
+        self._turns.forget(is_meant)
+        await self._place.journal.commit(remove=[withdrawal.id])
 
     async def _end_without_turn(self, trace: str, policy: Policy, passage: Passage) -> Halt | None:
         """What follows the stages: the chat commands, step 7, and the budgets."""
@@ -92,10 +96,7 @@ class Dispatcher:
         session_id = await self._sessions.current(message)
         turn = PendingTurn(trace, message, self._buffers.take(message), passage.role, session_id)
         entry = self._entry(trace, policy, passage, Outcome.TRIGGERED, passage.trigger_reason)
-        if self._turns.is_idle(message.chat_id):
-            count_ahead(self._desk, turn)
-        await self._place.journal.commit(entry, update=[turn.job()])
-        self._turns.queue(turn)
+        await self._turns.add(turn, entry)
 
     async def _send_notice(self, arrival: Arrival, text: str) -> None:
         sends = await self._notice(arrival.id, arrival.message, text)
@@ -126,7 +127,3 @@ class Dispatcher:
             trace, passage.message, outcome, clean(reason), layer, passage.role, passage.steps
         )
         return Entry(decision, {"text": clean(passage.message.content)} if policy.options.record_text else {})
-
-    def _forget(self, is_unwanted: Callable[[ChannelMessage], bool]) -> None:
-        self._buffers.forget(is_unwanted)
-        self._turns.forget(is_unwanted)

@@ -11,7 +11,7 @@ from channel_sdk import Allow, Backoff, ChannelMessage, Role, Stop, TemporaryErr
 from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
 from router_core.concurrency import HookFailed
 from router_core.events import Step, StepResult
-from router_core.plugins.instances import describe
+from router_core.plugins.instances import asked_delay, describe
 from router_core.routing.policy import Layer, Policy
 from router_core.services import Services
 from router_core.time_limits import TimeLimit
@@ -72,7 +72,7 @@ class Hearing:
         clock, backoff, tries = self._services.clock, Backoff(0.25, 15.0), 1
         while (left := give_up - clock.now().timestamp()) > 0 or tries < LEAST_TRIES:
             delay = backoff.next_delay()
-            await clock.sleep(min(error.retry_after or delay, max(left, delay)))
+            await clock.sleep(min(asked_delay(error) or delay, max(left, delay)))
             tries += 1
             try:
                 return await layer.instance.call(hook, offered, layer.options.timeout)

@@ -101,7 +101,9 @@ class Node:
         recipes, services = registry.setup.channels, self._services
         retired = [i for i in self._instances if i is not services.store and i not in registry.instances]
         self._instances = [i for i in self._instances if i not in retired]
-        self._instances += [i for i in registry.instances if i not in self._instances]
+        for instance in [i for i in registry.instances if i not in self._instances]:
+            self._instances.append(instance)
+            self.tasks.start_soon(self._start_late, instance)
         if retired:
             self._retiring += retired
             self.tasks.start_soon(
@@ -147,6 +149,14 @@ class Node:
             del self._channels[channel.id]
         self._served.discard(channel)
         self._served_changed.notify()
+
+    async def _start_late(self, instance: Instance) -> None:
+        """A setter added it. Were its first call to start it, that call's time-out would limit the start."""
+        try:
+            if instance in self._instances:
+                await start_instance(instance, self._services)
+        except StartError as error:
+            self._services.log.error("%s", error)  # each call to it tries again
 
     async def _retire(self, instances: list[Instance], in_hand: list[Callable[[], Awaitable[None]]]) -> None:
         """Work that began under the old policy still calls the old instances."""
