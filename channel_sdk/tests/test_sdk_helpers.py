@@ -5,7 +5,14 @@ import json
 import attrs
 import pytest
 
-from channel_sdk import BoundedDict, FatalError, Secret, TemporaryError, skipping_unreadable
+from channel_sdk import (
+    BoundedDict,
+    FatalError,
+    InboundAttachment,
+    Secret,
+    TemporaryError,
+    skipping_unreadable,
+)
 from channel_sdk.hosting import structure_config
 from channel_sdk.testing import FakeHost
 from channel_sdk.validators import matches, one_word, secure_url
@@ -115,3 +122,16 @@ def test_an_unreadable_event_is_skipped_with_a_line_that_does_not_quote_it(paylo
 def test_a_failure_of_the_store_or_the_link_is_not_skipped(error):
     with pytest.raises(error), skipping_unreadable(FakeHost()):
         raise error("down")
+
+
+@pytest.mark.parametrize(
+    ("media_type", "may_be_text"),
+    [
+        ("Text/CSV", True),
+        ("application/ld+json; v=1", True),
+        ("application/pdf", False),
+        ("image/png", False),
+    ],
+)
+def test_a_files_media_type_says_whether_it_may_be_text(media_type, may_be_text):
+    assert InboundAttachment("a", media_type).may_be_text is may_be_text

@@ -9,6 +9,9 @@ import attrs
 #: Anything that `json.dumps` takes.
 Json: TypeAlias = Any
 
+#: Platforms label source files and logs in many ways, and often as bytes of no known kind.
+_TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "sql", "x-sh", "octet-stream")
+
 
 @attrs.frozen
 class Attachment:
@@ -32,6 +35,12 @@ class InboundAttachment:
     media_type: str
     size: int | None = None
     ref: Json = attrs.field(default=None, repr=False)
+
+    @property
+    def may_be_text(self) -> bool:
+        """Whether its media type makes it worth a `read_text`, which decodes whatever it is given."""
+        media_type = self.media_type.partition(";")[0].strip().lower()
+        return media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS)
 
 
 @attrs.frozen(slots=False)

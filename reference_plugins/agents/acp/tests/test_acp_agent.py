@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import channel_router_acp
+from channel_router_acp._prompt import prompt_blocks
 from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment, Secret
 from channel_sdk.testing import AgentConformance, FakeHost, FakeTurn, eventually, make_message
 
@@ -269,3 +270,10 @@ def test_audit_warns_only_of_an_open_channel():
     [warning] = channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=True)).warnings
     assert "allow_from" in warning
     assert channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=False)) is None
+
+
+@pytest.mark.parametrize("media_type", ["application/pdf", "audio/ogg"])
+async def test_a_file_that_is_no_text_is_not_passed_on_as_text(media_type):
+    message = make_message("", attachments=(InboundAttachment("a", media_type),))
+    [block] = await prompt_blocks(FakeTurn("", message, files={"a": b"%PDF"}), takes_images=True)
+    assert block.text == "The attached file 'a' could not be passed on."

@@ -42,9 +42,9 @@ async def prompt_blocks(turn: Turn, takes_images: bool) -> list[Block]:
 
 async def _file_block(turn: Turn, file: InboundAttachment, takes_images: bool) -> Block:
     try:
-        if not file.media_type.startswith("image/"):
+        if file.may_be_text:
             return _text(f"The attached file {file.filename!r}:\n{await turn.read_text(file)}")
-        if takes_images:
+        if takes_images and file.media_type.startswith("image/"):
             data = base64.b64encode((await turn.read_attachment(file)).data).decode()
             return schema.ImageContentBlock(type="image", data=data, mime_type=file.media_type)
     except (AttachmentRefused, AttachmentsUnsupported):

@@ -16,8 +16,6 @@ MAX_TEXT_CHARACTERS = 100_000
 MAX_IMAGE_BYTES = 20_000_000
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-#: Platforms label source files and logs in many ways. `read_text` refuses what proves not to be text.
-_TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "sql", "x-sh", "octet-stream")
 
 
 @attrs.frozen
@@ -83,7 +81,7 @@ class _Reader:
         try:
             if media_type in _IMAGE_TYPES:
                 return await self._image(file, media_type)
-            if media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS):
+            if file.attachment.may_be_text:
                 return await self._text(file)
         except (AttachmentRefused, AttachmentsUnsupported):
             return attrs.evolve(file, note="not shown: it was refused or could not be fetched")
