@@ -172,7 +172,7 @@ async def test_an_image_from_the_context_is_sent_once(start, endpoint):
 
 @pytest.mark.parametrize("carries_files", [True, False])
 async def test_files_that_cannot_be_read_are_mentioned(start, endpoint, carries_files):
-    files = [("gone.png", "image/png", None), ("a.txt", "text/plain", b"\xff"), ("a.mp4", "video/mp4", b"x")]
+    files = [("gone.png", "image/png", None), ("gone.txt", "text/plain", None), ("a.mp4", "video/mp4", b"x")]
     assert await (await start()).respond(turn_with(*files, carries_files=carries_files)) == "Hello"
     assert [file.get("note")[:9] for file in listed(sent(endpoint)[0])] == ["not shown"] * 3
 
@@ -259,7 +259,7 @@ async def test_cancelling_hangs_up_on_the_model(start, endpoint):
 @pytest.mark.parametrize(
     ("settings", "error"),
     [
-        ({"base_url": "localhost:11434"}, "expected a URL"),
+        ({"base_url": "localhost:11434"}, "base_url must be an address"),
         ({"base_url": "https://me:pw@example.org/v1"}, "no password"),
         ({"api_key": Secret("key\n")}, "line break"),
         ({"parameters": {"stream": False}}, "decides stream"),

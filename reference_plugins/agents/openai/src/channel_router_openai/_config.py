@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 import attrs
 from attrs.validators import ge, gt, le, min_len
 
 from channel_sdk import Secret
+from channel_sdk.validators import one_word, secure_url
 
 SYSTEM_PROMPT = """\
 You are a helpful assistant in a chat. Answer briefly, in Markdown, in the language of the question.
@@ -25,19 +25,6 @@ MAX_HISTORY_CHARACTERS = 80_000
 MAX_HISTORY_TURNS = 200
 
 
-def _check_url(_config: object, _field: object, url: str) -> None:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("expected a URL such as http://localhost:11434/v1")
-    if "@" in parts.netloc or parts.query:
-        raise ValueError("a URL is logged, so it may hold no password or query: use api_key")
-
-
-def _check_key(_config: object, _field: object, key: Secret | None) -> None:
-    if key and not all("!" <= character <= "~" for character in key.reveal()):
-        raise ValueError("a key has only ASCII letters, digits and punctuation: look for a stray line break")
-
-
 def _check_parameters(_config: object, _field: object, parameters: Mapping[str, Any]) -> None:
     if taken := sorted(parameters.keys() & {"model", "messages", "stream", "n"}):
         raise ValueError(f"the agent decides {' and '.join(taken)} itself")
@@ -46,8 +33,11 @@ def _check_parameters(_config: object, _field: object, parameters: Mapping[str, 
 @attrs.frozen
 class Config:
     model: str = attrs.field(validator=min_len(1))
-    base_url: str = attrs.field(default="https://api.openai.com/v1", validator=_check_url)
-    api_key: Secret | None = attrs.field(default=None, validator=_check_key)
+    base_url: str = attrs.field(
+        default="https://api.openai.com/v1", validator=secure_url(unless="allow_unencrypted")
+    )
+    api_key: Secret | None = attrs.field(default=None, validator=one_word)
+    allow_unencrypted: bool = False
     system_prompt: str = SYSTEM_PROMPT
     instructions: str = ""
     parameters: Mapping[str, Any] = attrs.field(factory=dict, validator=_check_parameters)
