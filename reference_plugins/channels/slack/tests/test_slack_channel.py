@@ -164,6 +164,24 @@ class TestSlack(ChannelConformance):
             message = await bench.hear("group")
             assert (message.sender_id, message.sender_name, message.chat_name) == (USER, None, None)
 
+    async def test_a_message_that_emit_refuses_does_not_hold_up_the_next(self):
+        offered = []
+
+        async def emit(message):
+            offered.append(message.content)
+            if message.content == "odd":
+                raise ValueError("sender_name must be text")
+
+        async with self.bench() as bench:
+            fake, channel = bench.driver.fake, self.create(bench.driver.settings)
+            async with channel.started(), anyio.create_task_group() as tasks:
+                tasks.start_soon(lambda: channel.call("run", emit=emit))
+                await bench.driver.wait_until_listening()
+                for text in ("odd", "sound"):
+                    await fake.post(text)
+                await eventually(lambda: offered == ["odd", "sound"], "both messages")
+                tasks.cancel_scope.cancel()
+
     async def test_edits_notices_and_broken_events_are_acknowledged_and_passed_over(self, caplog):
         async with self.running() as bench:
             fake = bench.driver.fake
