@@ -3,7 +3,17 @@ import logging
 
 import anyio
 import pytest
-from router_props import INBOUND_STAGES, MENTION, ROOM, Layer, context_of, hang
+from router_props import (
+    INBOUND_STAGES,
+    MENTION,
+    ROOM,
+    SECRET,
+    Layer,
+    context_of,
+    hang,
+    let_others_run,
+    with_secret,
+)
 
 from channel_sdk import Allow, Stop, TemporaryError
 from router_core import Options
@@ -157,3 +167,30 @@ async def test_a_guardian_that_is_not_enforced_leaves_the_buffer_alone():
         await chat.say("idle talk", **ROOM)
         await chat.say("@Clawia hi", **ROOM)
     assert context_of(chat.agent.turns[0]) == ["idle talk"]
+
+
+@pytest.mark.parametrize("retry_after", [-3, float("nan"), "30"])
+async def test_a_layers_senseless_retry_after_gives_the_usual_backoff(retry_after):
+    async with Harness(prompt_guardian=Layer(TemporaryError("busy", retry_after), Allow())) as chat:
+        await chat.emit("hello")
+        await let_others_run()
+        assert chat.decisions == []
+        chat.clock.advance(1)
+    assert chat.channel.texts == ["hello"]
+
+
+async def test_a_filters_notice_passes_the_filters_after_it(pagers):
+    async def refuse(text):
+        return Stop("rude", f"I will not say: {text}")
+
+    async with with_secret(Harness(SECRET, output_filter=[Layer(refuse), "redact"])) as chat:
+        await chat.say("hello")
+    assert chat.channel.texts == ["I will not say: [redacted]"]
+    assert (chat.turn_endings[0].result, chat.turn_endings[0].reason) == ("withheld", "Layer stopped: rude")
+
+
+@pytest.mark.parametrize("answer", [Stop("ruder", "another notice"), RuntimeError()])
+async def test_a_filters_notice_that_a_later_filter_stops_is_not_sent(answer):
+    async with Harness(output_filter=[Layer(Stop("rude", "a notice")), Layer(answer)]) as chat:
+        await chat.say("hello")
+    assert (chat.channel.texts, chat.turn_endings[0].reason) == ([], "Layer stopped: rude")

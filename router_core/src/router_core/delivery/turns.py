@@ -12,9 +12,10 @@ from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.records import Entry
 from router_core.events import Decision, Outcome, TurnEnded
 from router_core.lanes import Lanes
-from router_core.routing.bridge import Ending, count_ahead, run_turn
+from router_core.routing.bridge import Ending, run_turn
 from router_core.routing.buffer import Buffers
-from router_core.routing.turn import Desk
+from router_core.routing.desk import Desk
+from router_core.routing.tries import count_ahead
 
 #: A turn that was under way in this many crashes may be their cause.
 MAX_TRIES = 4

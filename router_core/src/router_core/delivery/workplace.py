@@ -8,8 +8,8 @@ import attrs
 from anyio.abc import TaskGroup
 
 from router_core.concurrency import Signal
+from router_core.crew import Crew
 from router_core.delivery.journal import Journal
-from router_core.lanes import Crew
 from router_core.routing.policy import Policy
 from router_core.running.connection import Connection
 from router_core.services import Services

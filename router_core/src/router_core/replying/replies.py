@@ -21,8 +21,8 @@ from router_core.delivery.jobs import Address, Send, new_id
 from router_core.events import Step
 from router_core.files import clean_filename, clean_media_type
 from router_core.replying import limits
+from router_core.replying.filters import Filtered, filter_text
 from router_core.replying.tags import strip_internal_tags
-from router_core.routing.pipeline import Filtered, Pipeline
 from router_core.routing.policy import Policy
 from router_core.running.connection import Connection
 from router_core.services import Services
@@ -52,7 +52,6 @@ class Reply:
 @attrs.frozen
 class Replies:
     _services: Services
-    _pipeline: Pipeline
     _connection: Connection
     _policy: Callable[[], Policy]
 
@@ -66,9 +65,8 @@ class Replies:
         if not (text := self._visible(text)):
             return Reply()
         filtered = await self.filter(text, address)
-        withheld: str | None
         if filtered.text is None:
-            text, literal, withheld = self._visible(filtered.notice or ""), True, str(filtered.steps[-1])
+            text, literal, withheld = filtered.notice, True, filtered.refusal
         else:
             text, withheld = filtered.text, None if filtered.text else "the output filters left nothing"
         own = await self._own_limits(address)
@@ -96,7 +94,7 @@ class Replies:
             raise AttachmentRefused(refusal)
         name = await self.filter(self._visible(attachment.filename) or "file", address)
         if name.text is None:
-            raise AttachmentRefused(f"its name may not be sent: {name.steps[-1]}")
+            raise AttachmentRefused(f"its name may not be sent: {name.refusal}")
         file = Attachment(clean_filename(name.text), media_type, bytes(attachment.data))
         caption = await self.notice(attachment.caption or "", address)
         reply_id = caption[0].reply_id if caption else new_id()
@@ -105,10 +103,7 @@ class Replies:
     async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
         is_group = address.reply_to is None or address.reply_to.is_group
         where = {"channel_id": self._connection.recipe.id, "chat_id": address.chat_id, "is_group": is_group}
-        filtered = await self._pipeline.filter(self._policy(), text, where, partial=partial)
-        if filtered.text is None or filtered.text == text:
-            return filtered
-        return attrs.evolve(filtered, text=self._visible(filtered.text))  # a change can splice a tag together
+        return await filter_text(self._services, self._policy(), text, where, partial=partial)
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""

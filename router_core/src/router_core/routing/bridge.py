@@ -12,9 +12,11 @@ from router_core.delivery.jobs import Address, PendingTurn, Send
 from router_core.events import Step, TurnResult
 from router_core.plugins.instances import describe
 from router_core.replying.streaming import Draft, ReplyTooLong
-from router_core.routing.attention import Attention
+from router_core.routing.agent_claim import AgentClaim
+from router_core.routing.desk import Desk
 from router_core.routing.policy import Agent
-from router_core.routing.turn import Desk, RunningTurn
+from router_core.routing.tries import begin_try
+from router_core.routing.turn import RunningTurn
 from router_core.time_limits import before_waiting
 
 TYPING_TIMEOUT = 10.0
@@ -37,9 +39,9 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
         if (agent := place.policy().agent) is None:
             raise HookFailed("this channel has no agent")
         with scope:
-            with closing(draft), closing(Attention(agent, scope)) as attention:
-                await _begin(agent, desk, pending, attention)
-                text = await _ask(agent, desk, pending, address, draft, attention)
+            with closing(draft), closing(AgentClaim(agent, scope)) as claim:
+                await begin_try(agent, desk, pending, claim)
+                text = await _ask(agent, desk, pending, address, draft, claim)
             if not scope.cancel_called:  # an agent can swallow its cancellation
                 reply = await draft.finish(text)
         if pending.is_stopped:
@@ -69,45 +71,16 @@ async def _stopped(draft: Draft) -> Ending:
     return Ending("stopped")
 
 
-def count_ahead(desk: Desk, pending: PendingTurn) -> bool:
-    """Count the first try of a turn that is about to begin, for the caller to store with its own commit."""
-    agent = desk.place.policy().agent
-    if pending.tries or agent is None or not _can_begin(agent, desk, pending):
-        return False
-    pending.tries, pending.is_counted_ahead = 1, True
-    return True
-
-
-def _can_begin(agent: Agent, desk: Desk, pending: PendingTurn) -> bool:
-    return agent.places.value > 0 and desk.outbox.has_room(pending.message.chat_id)
-
-
-async def _begin(agent: Agent, desk: Desk, pending: PendingTurn, attention: Attention) -> None:
-    """Get a place at the agent, with this try on record. A turn that waits has not been tried."""
-    if count_ahead(desk, pending):  # spares it holding a place while the disk writes
-        await desk.place.journal.commit(update=[pending.job()])
-    if pending.is_counted_ahead:
-        if _can_begin(agent, desk, pending):
-            await attention.claim()
-            return
-        pending.tries -= 1
-        await desk.place.journal.commit(update=[pending.job()])
-    await desk.place.shrunk.until(lambda: desk.outbox.has_room(pending.message.chat_id))
-    await attention.claim()
-    pending.tries += 1
-    await desk.place.journal.commit(update=[pending.job()])
-
-
 async def _ask(
-    agent: Agent, desk: Desk, pending: PendingTurn, address: Address, draft: Draft, attention: Attention
+    agent: Agent, desk: Desk, pending: PendingTurn, address: Address, draft: Draft, claim: AgentClaim
 ) -> str | None:
     typing = anyio.CancelScope() if desk.place.connection.can("send_typing") else None
     if typing:
-        desk.place.tasks.start_soon(_keep_typing, desk, address, attention, typing)
+        desk.place.tasks.start_soon(_keep_typing, desk, address, claim, typing)
     # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
-    turn = RunningTurn(pending, desk, address, draft, attention)
+    turn = RunningTurn(pending, desk, address, draft, claim)
     try:
-        text = await before_waiting(attention.run_clock, agent.instance.call("respond", {"turn": turn}))
+        text = await before_waiting(claim.run_clock, agent.instance.call("respond", {"turn": turn}))
     finally:
         turn.close()
         if typing:
@@ -117,12 +90,12 @@ async def _ask(
     return text
 
 
-async def _keep_typing(desk: Desk, address: Address, attention: Attention, scope: anyio.CancelScope) -> None:
+async def _keep_typing(desk: Desk, address: Address, claim: AgentClaim, scope: anyio.CancelScope) -> None:
     connection = desk.place.connection
     with scope:
         while not scope.cancel_called:
             try:
-                if connection.live and not attention.is_paused:
+                if connection.live and not claim.is_paused:
                     await connection.live.call("send_typing", address.arguments(), TYPING_TIMEOUT)
             except Exception as error:
                 desk.place.services.log.debug("typing was not shown: %s", describe(error))

@@ -2,23 +2,24 @@
 
 from datetime import date, datetime, timedelta
 
-from channel_sdk import ChannelMessage
+from channel_sdk import BoundedDict, ChannelMessage
 from router_core import notices
 from router_core.config.options import Options
 from router_core.delivery.journal import Journal
 from router_core.events import Outcome
 from router_core.plugins.storage import Space
 from router_core.routing.pipeline import Halt
-from router_core.routing.recent import Recent
 
 NOTICE_INTERVAL = timedelta(hours=1)
+#: For each channel: the chats whose counts are kept.
+MAX_CHATS = 10_000
 
 
 class Budgets:
     def __init__(self, space: Space, journal: Journal) -> None:
         self._space, self._journal = space, journal
-        self._bot_answers: Recent[str, int] = Recent()
-        self._last_notices: Recent[str, datetime] = Recent()
+        self._bot_answers: BoundedDict[str, int] = BoundedDict(MAX_CHATS)
+        self._last_notices: BoundedDict[str, datetime] = BoundedDict(MAX_CHATS)
         self._turns_on: dict[date, int] = {}
 
     async def spend(self, message: ChannelMessage, waiting: int, options: Options) -> Halt | None:

@@ -14,11 +14,11 @@ from router_core.plugins.storage import Space
 from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
 from router_core.routing.commands import Commands, recognise
-from router_core.routing.pipeline import Halt, Passage
+from router_core.routing.desk import Desk
+from router_core.routing.pipeline import Halt, Passage, screen
 from router_core.routing.policy import Policy
 from router_core.routing.sessions import Sessions
 from router_core.routing.triggers import evaluate
-from router_core.routing.turn import Desk
 
 
 class Dispatcher:
@@ -34,14 +34,12 @@ class Dispatcher:
         if isinstance(arrival, Withdrawal):
             await self._withdraw(arrival)
             return
-        policy = self._place.policy()
-        passage = await self._desk.pipeline.screen(
-            policy, arrival.message, self._buffers.peek(arrival.message)
-        )
+        policy, message = self._place.policy(), arrival.message
+        passage = await screen(self._place.services, policy, message, self._buffers.peek(message))
         if passage.dropped_context:
             self._buffers.drop(passage.dropped_context)
         if passage.halt and passage.halt.outcome is Outcome.BLOCKED:
-            self.forget_sender(arrival.message.sender_id)
+            self.forget_sender(message.sender_id)
         if ending := await self._end_without_turn(arrival.id, policy, passage):
             await self._end(arrival.id, policy, passage, ending)
         else:

@@ -1,4 +1,4 @@
-"""The security stages: steps 1 to 6 for a message, and the output filter for a reply."""
+"""Steps 1 to 6: a message's way through the allow-lists and the security stages."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,7 @@ import attrs
 from channel_sdk import Allow, ChannelMessage, Role, Stop, Verdict
 from router_core.events import Outcome, Step
 from router_core.routing.buffer import Context
-from router_core.routing.hearing import UNCHANGED, Failure, Hearing, changes_asked
+from router_core.routing.layer_calls import UNCHANGED, Failure, LayerCaller, changes_asked
 from router_core.routing.policy import Layer, Policy
 from router_core.routing.triggers import TriggerConfig, evaluate, exclusion, without_mention
 from router_core.services import Services
@@ -49,64 +49,34 @@ class Passage:
     halt: Halt | None = None
 
 
-@attrs.define
-class Filtered:
-    """`text` is None if it may not be sent. The filter that stopped it may have left a `notice`."""
-
-    text: str | None
-    steps: Sequence[Step]
-    notice: str | None = None
-
-
-@attrs.frozen
-class Pipeline:
-    _services: Services
-
-    async def screen(
-        self,
-        policy: Policy,
-        message: ChannelMessage,
-        context: Context,
-        stages: Sequence[tuple[str, Outcome]] = INBOUND_STAGES,
-    ) -> Passage:
-        passage = Passage(message, *evaluate(policy.trigger, message))
-        if reason := exclusion(policy.trigger, message):
-            passage.halt = Halt(Outcome.NOT_ALLOWED, reason)
-            return passage
-        with TimeLimit() as limit:
-            hearing = Hearing(self._services, policy, limit, passage.steps, message.received_at)
-            for stage, outcome in stages:
-                for layer in policy.stages[stage]:
-                    verdict = await hearing.ask(layer, stage, _offer(stage, policy, passage, context))
-                    if verdict is not UNCHANGED and isinstance(verdict, Allow):
-                        verdict = _apply(verdict, policy, passage)
-                    if isinstance(verdict, Stop):
-                        passage.halt = _halt(verdict, outcome, layer, passage.will_trigger)
-                        return passage
+async def screen(
+    services: Services,
+    policy: Policy,
+    message: ChannelMessage,
+    context: Context,
+    stages: Sequence[tuple[str, Outcome]] = INBOUND_STAGES,
+) -> Passage:
+    passage = Passage(message, *evaluate(policy.trigger, message))
+    if reason := exclusion(policy.trigger, message):
+        passage.halt = Halt(Outcome.NOT_ALLOWED, reason)
         return passage
-
-    async def screen_file(self, policy: Policy, text_as_message: ChannelMessage) -> Passage:
-        """An agent is about to read this, so no layer may pass over it as idle talk."""
-        always = attrs.evolve(policy, trigger=TriggerConfig(ignore_bot=False))
-        return await self.screen(always, text_as_message, (), _FILE_STAGES)
-
-    async def filter(
-        self, policy: Policy, text: str, where: Mapping[str, object], *, partial: bool = False
-    ) -> Filtered:
-        steps: list[Step] = []
-        if not (layers := policy.stages["output_filter"]):
-            return Filtered(text, steps)
-        hook, since = ("filter_partial", None) if partial else (None, self._services.clock.now())
-        with TimeLimit() as limit:
-            hearing = Hearing(self._services, policy, limit, steps, since)
-            for layer in layers:
-                if partial and not layer.options.enforce:
-                    continue
-                verdict = await hearing.ask(layer, "output_filter", {"text": text, **where}, hook)
+    with TimeLimit() as limit:
+        caller = LayerCaller(services, policy, limit, passage.steps, message.received_at)
+        for stage, outcome in stages:
+            for layer in policy.stages[stage]:
+                verdict = await caller.ask(layer, stage, _offer(stage, policy, passage, context))
+                if verdict is not UNCHANGED and isinstance(verdict, Allow):
+                    verdict = _apply(verdict, policy, passage)
                 if isinstance(verdict, Stop):
-                    return Filtered(None, steps, verdict.reply)
-                text = text if verdict.content is None else verdict.content
-        return Filtered(text, steps)
+                    passage.halt = _halt(verdict, outcome, layer, passage.will_trigger)
+                    return passage
+    return passage
+
+
+async def screen_file(services: Services, policy: Policy, text_as_message: ChannelMessage) -> Passage:
+    """An agent is about to read this, so no layer may pass over it as idle talk."""
+    always = attrs.evolve(policy, trigger=TriggerConfig(ignore_bot=False))
+    return await screen(services, always, text_as_message, (), _FILE_STAGES)
 
 
 def _offer(stage: str, policy: Policy, passage: Passage, context: Context) -> Mapping[str, object]:

@@ -2,16 +2,18 @@
 
 import hashlib
 
-from channel_sdk import ChannelMessage
+from channel_sdk import BoundedDict, ChannelMessage
 from router_core.delivery.journal import Journal
 from router_core.plugins.storage import Space
-from router_core.routing.recent import Recent
+
+#: For each channel. Any other is read from the store again.
+MAX_CACHED = 10_000
 
 
 class Sessions:
     def __init__(self, space: Space, journal: Journal) -> None:
         self._space, self._journal = space, journal
-        self._known: Recent[tuple[str, str | None], str] = Recent()
+        self._known: BoundedDict[tuple[str, str | None], str] = BoundedDict(MAX_CACHED)
 
     async def current(self, message: ChannelMessage) -> str:
         if (session_id := self._known.get(key := (message.chat_id, message.thread_id))) is None:

@@ -16,41 +16,23 @@ from channel_sdk import (
 )
 from router_core.concurrency import run_in
 from router_core.delivery.jobs import Address, PendingTurn
-from router_core.delivery.outbox import FILE_TIMEOUT, Outbox
-from router_core.delivery.workplace import Workplace
+from router_core.delivery.outbox import FILE_TIMEOUT
 from router_core.plugins.instances import describe
-from router_core.replying.replies import Replies
 from router_core.replying.streaming import Draft
-from router_core.routing.attention import Attention
-from router_core.routing.pipeline import Pipeline
+from router_core.routing.agent_claim import AgentClaim
+from router_core.routing.desk import Desk
+from router_core.routing.pipeline import screen_file
 from router_core.routing.prompt import build_prompt
-
-
-@attrs.define
-class Desk:
-    """What all the turns of one held channel work with."""
-
-    place: Workplace
-    pipeline: Pipeline
-    replies: Replies
-    outbox: Outbox
-    #: The confirmations that are waiting. None once the router is stopping.
-    questions: set[anyio.CancelScope] | None = attrs.Factory(set)
-
-    def refuse_questions(self) -> None:
-        for question in self.questions or ():
-            question.cancel()
-        self.questions = None
 
 
 class RunningTurn:
     def __init__(
-        self, pending: PendingTurn, desk: Desk, address: Address, draft: Draft, attention: Attention
+        self, pending: PendingTurn, desk: Desk, address: Address, draft: Draft, claim: AgentClaim
     ) -> None:
         self.id, self.message, self.context = pending.id, pending.message, pending.context
         self.role, self.session_id = pending.role, pending.session_id
         self._pending, self._desk, self._place = pending, desk, desk.place
-        self._address, self._draft, self._attention = address, draft, attention
+        self._address, self._draft, self._claim = address, draft, claim
         self._questions: set[anyio.CancelScope] = set()
         self._is_over = False
         self._is_marked = False
@@ -90,7 +72,7 @@ class RunningTurn:
         scope = anyio.CancelScope()
         self._questions.add(scope)
         try:
-            async with self._attention.paused():
+            async with self._claim.paused():
                 is_approved = await run_in(self._place.tasks, self._ask, question, scope)
         finally:
             scope.cancel()
@@ -109,9 +91,8 @@ class RunningTurn:
         if not text.strip():
             return ""
         message = attrs.evolve(self._owner(attachment), id=None, content=text, attachments=())
-        passage = await run_in(
-            self._place.tasks, self._desk.pipeline.screen_file, self._place.policy(), message
-        )
+        place = self._place
+        passage = await run_in(place.tasks, screen_file, place.services, place.policy(), message)
         if halt := passage.halt:
             raise AttachmentRefused(f"its text was stopped ({halt.outcome}): {halt.reason}")
         return passage.message.content

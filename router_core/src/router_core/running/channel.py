@@ -26,7 +26,6 @@ from router_core.lanes import BATCH
 from router_core.plugins.instances import Recipe, describe
 from router_core.plugins.storage import store_name
 from router_core.replying.replies import Replies
-from router_core.routing.pipeline import Pipeline
 from router_core.routing.policy import Policy
 from router_core.running.connection import Connection
 from router_core.running.shift import Shift
@@ -41,8 +40,7 @@ class Channel:
     def __init__(self, recipe: Recipe, policy: Policy, host: Host, services: Services) -> None:
         self.id, self.policy, self._services = recipe.id, policy, services
         self.connection = Connection(recipe, host, services)
-        self._pipeline = Pipeline(services)
-        self.replies = Replies(services, self._pipeline, self.connection, lambda: self.policy)
+        self.replies = Replies(services, self.connection, lambda: self.policy)
         #: There while this node holds the channel.
         self.shift: Shift | None = None
         self.changed = Signal()
@@ -203,7 +201,7 @@ class Channel:
                 self._hold.deadline = self._held_until
                 journal = Journal(self._services, self.id, epoch, self._hold)
                 place = Workplace(self._services, self.connection, lambda: self.policy, journal, tasks)
-                shift = Shift(place, self._pipeline, self.replies)
+                shift = Shift(place, self.replies)
                 await shift.resume()
                 self.shift = shift
                 self.connection.wake()

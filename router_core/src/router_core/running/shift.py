@@ -14,9 +14,8 @@ from router_core.delivery.workplace import Workplace
 from router_core.plugins.instances import describe
 from router_core.replying.replies import Replies
 from router_core.routing.buffer import Buffers
+from router_core.routing.desk import Desk
 from router_core.routing.dispatcher import Dispatcher
-from router_core.routing.pipeline import Pipeline
-from router_core.routing.turn import Desk
 
 _LOADERS: dict[str, Callable[[Job], object]] = {
     "message": Arrival.load,
@@ -29,11 +28,11 @@ _LOADERS: dict[str, Callable[[Job], object]] = {
 
 
 class Shift:
-    def __init__(self, place: Workplace, pipeline: Pipeline, replies: Replies) -> None:
+    def __init__(self, place: Workplace, replies: Replies) -> None:
         self.place = place
         self.buffers = Buffers()
         self.outbox = Outbox(place)
-        self._desk = Desk(place, pipeline, replies, self.outbox)
+        self._desk = Desk(place, replies, self.outbox)
         self.turns = Turns(self._desk, self.buffers)
         self.dispatcher = Dispatcher(self._desk, self.buffers, self.turns)
         self.inbox = Inbox(place, self.dispatcher.decide, self.dispatcher.tell_of_overload)

@@ -28,8 +28,8 @@ class Failure(Stop):
 
 
 @attrs.define
-class Hearing:
-    """The questions to the layers about one text."""
+class LayerCaller:
+    """Asks the layers about one text, and adds each answer to `steps`."""
 
     _services: Services
     _policy: Policy

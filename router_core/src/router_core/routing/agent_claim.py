@@ -9,7 +9,7 @@ import anyio
 from router_core.routing.policy import Agent
 
 
-class Attention:
+class AgentClaim:
     def __init__(self, agent: Agent, scope: anyio.CancelScope) -> None:
         """`scope` is around the agent's work, and is cancelled when the time is up."""
         self._scope, self._places, self._seconds_left = scope, agent.places, agent.options.timeout
@@ -21,7 +21,7 @@ class Attention:
     def is_paused(self) -> bool:
         return self._pauses > 0
 
-    async def claim(self) -> None:
+    async def take_place(self) -> None:
         await self._places.acquire()
         # With several questions at once, another may have got a place or paused the turn meanwhile.
         if self._has_place or self._pauses or self._is_over:
@@ -47,7 +47,7 @@ class Attention:
             finally:
                 self._pauses -= 1
             if not self._pauses:
-                await self.claim()
+                await self.take_place()
         finally:
             self.run_clock()  # an agent that gave up on its question goes on without a place, but has a limit
 
