@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, overload
 import anyio
 
 from channel_sdk import Attachment, WebhookRequest, WebhookResponse
-from channel_sdk.hosting import Kind, Mistake, PluginError, find_secrets, nearest_name
+from channel_sdk.hosting import Kind, Mistake, PluginError, Redactor, find_secrets, nearest_name
 from router_core.clock import Clock
 from router_core.concurrency import HookFailed, run_in
 from router_core.config import changes
@@ -44,12 +44,9 @@ class Router:
         self._begin(Setup(changes.store(store), options=options or Options()), clock)
 
     @classmethod
-    def from_config(cls, path_or_mapping: Source, *, clock: Clock | None = None) -> Self:
+    def from_config(cls, path_or_mapping: Source | Setup, *, clock: Clock | None = None) -> Self:
         """A stage that the configuration leaves out has its default layer."""
-        return cls._from_setup(load_setup(path_or_mapping), clock)
-
-    @classmethod
-    def _from_setup(cls, setup: Setup, clock: Clock | None = None) -> Self:
+        setup = path_or_mapping if isinstance(path_or_mapping, Setup) else load_setup(path_or_mapping)
         router = cls.__new__(cls)
         router._begin(setup, clock)
         return router
@@ -248,6 +245,16 @@ class Router:
     def is_ready(self) -> bool:
         """Whether it is running, not stopping, and able to use its store."""
         return self._node is not None and self._node.is_ready
+
+    @property
+    def takes_webhooks(self) -> bool:
+        """Whether it is running a channel that needs `handle_webhook` to be served."""
+        return any(channel.connection.can("handle_webhook") for channel in self._channels.values())
+
+    @property
+    def redactor(self) -> Redactor:
+        """Knows the configured secrets, and those that plugins have obtained since."""
+        return self._services.redactor
 
     def _change(self, setup: Setup, *, may_defer: bool = False) -> None:
         """With `may_defer`, the change needs no check before start-up, which keeps many channels cheap."""

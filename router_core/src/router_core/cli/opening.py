@@ -1,4 +1,4 @@
-"""How the verbs get at a router or its store. The command's use of the core's private names is all here."""
+"""How the verbs get at a router or its store."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -39,15 +39,15 @@ def build_router(
     # Plugins may log as they are created.
     log_to_stderr(learn_secrets(Redactor(), setup.recipes()), level, log_format)
     try:
-        router = Router._from_setup(setup, clock)
+        router = Router.from_config(setup, clock=clock)
     except ConfigError as error:
         mistakes = error.mistakes
         try:
-            Router._from_setup(setup.without(mistakes)).check()
+            Router.from_config(setup.without(mistakes)).check()
         except ConfigError as further:
             mistakes += further.mistakes
         raise ConfigError(mistakes, setup.source) from None
-    log_to_stderr(router._services.redactor, level, log_format)  # this one also learns refreshed tokens
+    log_to_stderr(router.redactor, level, log_format)  # this one also learns refreshed tokens
     return router
 
 

@@ -40,7 +40,7 @@ async def serve_monitoring(router: Router, setup: Setup) -> AsyncIterator[None]:
 @asynccontextmanager
 async def serve_webhooks(router: Router, setup: Setup) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
-        if _takes_webhooks(router):
+        if router.takes_webhooks:
             await _listen_for_webhooks(router, setup, stack)
         else:
             stack.callback(asyncio.create_task(_listen_once_needed(router, setup, stack)).cancel)
@@ -58,17 +58,13 @@ async def _listen_once_needed(router: Router, setup: Setup, stack: AsyncExitStac
     has_complained = False
     while True:
         await anyio.sleep(WATCH_INTERVAL)
-        if _takes_webhooks(router):
+        if router.takes_webhooks:
             try:
                 return await _listen_for_webhooks(router, setup, stack)
             except UsageError as error:
                 if not has_complained:
                     logging.getLogger("router_core").error("no webhook can arrive: %s", error)
                 has_complained = True
-
-
-def _takes_webhooks(router: Router) -> bool:
-    return any(channel.connection.can("handle_webhook") for channel in router._channels.values())
 
 
 @contextmanager
