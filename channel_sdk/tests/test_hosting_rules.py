@@ -43,6 +43,9 @@ def test_a_full_message_may_be_emitted():
     ("fields", "fault"),
     [
         ({"sender_id": None}, "sender_id must be text"),
+        ({"sender_id": ""}, "sender_id must not be empty"),
+        ({"chat_id": ""}, "chat_id must not be empty"),
+        ({"attachments": (InboundAttachment("a", "x/y", "3"),)}, "size must be a whole number"),
         ({"id": 7}, "id must be text"),
         ({"is_bot": None}, "is_bot must be True or False"),
         ({"timestamp": datetime.fromisoformat("2026-05-04T08:30")}, "with a time zone"),

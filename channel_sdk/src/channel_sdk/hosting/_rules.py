@@ -77,6 +77,8 @@ def message_fault(message: object) -> str | None:
     for field, kinds, name in _FIELD_TYPES:
         if not isinstance(value := getattr(message, field), kinds):
             return f"{field} must be {name}, not {type(value).__name__}"
+    if not message.chat_id or not message.sender_id:  # strangers would share a conversation, or a role
+        return f"{'sender_id' if message.chat_id else 'chat_id'} must not be empty"
     time = message.timestamp
     if time is not None and not (isinstance(time, datetime) and time.tzinfo and 1 < time.year < 9999):
         return "timestamp must be a datetime with a time zone"
@@ -90,11 +92,13 @@ def _extras_fault(message: InboundMessage) -> str | None:
         return "attachments must be a tuple of InboundAttachment"
     if not all(_is_list_of((file.filename, file.media_type), str) for file in message.attachments):
         return "an attachment's filename and media_type must be text"
+    if not all(isinstance(file.size, int | None) for file in message.attachments):
+        return "an attachment's size must be a whole number, or None"
     if not isinstance(message.metadata, Mapping):
         return "metadata must be a mapping"
     if message.metadata or message.attachments:
         try:
-            json.dumps([dict(message.metadata), [(file.size, file.ref) for file in message.attachments]])
+            json.dumps([dict(message.metadata), [file.ref for file in message.attachments]])
         except (TypeError, ValueError) as error:
             return f"metadata and each attachment's ref must be JSON values: {error}"
     return None

@@ -1,13 +1,16 @@
 """The parts that do no I/O: lines, login, what a line means, and settings."""
 
+import asyncio
 import base64
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
 
 from channel_router_irc import Config, audit_setup
 from channel_router_irc._lines import Line, split_mask
+from channel_router_irc._link import Link
 from channel_router_irc._login import Login
 from channel_router_irc._network import Network
 from channel_sdk import ChannelPolicy, Secret
@@ -193,3 +196,20 @@ def test_settings(settings, mistake):
 def test_audit_warns_of_weak_and_useless_ids(entry, warning):
     [found] = audit_setup(ChannelPolicy("team", "irc", allow_from=["*", "account:jun", entry])).warnings
     assert warning in found
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"])
+def test_a_time_at_the_end_of_the_calendar_counts_as_none(time):
+    network, line = Network("Clawia"), Line.parse(f"@time={time} :mara!m@host PRIVMSG #ops :hi")
+    network.observe(line)
+    assert network.message(line).timestamp is None
+
+
+def test_a_ping_that_cannot_be_echoed_as_it_is_does_not_end_the_link():
+    async def read_past_the_ping(writer):
+        (reader := asyncio.StreamReader()).feed_data(b"PING :a\rQUIT\0\r\nNEXT\r\n")
+        return await Link(reader, writer).read()
+
+    writer = mock.Mock(is_closing=lambda: False)
+    assert asyncio.run(read_past_the_ping(writer)).command == "NEXT"
+    writer.write.assert_called_once_with(b"PONG :a QUIT\r\n")

@@ -21,6 +21,12 @@ class TestLine(ChannelConformance):
     plugin = "line"
     open_driver = staticmethod(open_driver)
 
+    async def test_a_null_is_not_taken_for_a_chat(self):
+        async with self.running() as bench:
+            nowhere = bench.driver.message(text="hi") | {"source": {"type": "user", "userId": None}}
+            assert (await bench.driver.post(nowhere)).status == 200
+            assert bench.emitted == []
+
     async def test_published_signature_is_accepted(self):
         body = b'{"destination":"U8e742f61d673b39c7fff3cecb7536ef0","events":[]}'
         request = WebhookRequest(

@@ -96,3 +96,9 @@ def test_a_rich_message_gives_its_words():
     paragraph = {"type": "paragraph", "text": ["a ", {"type": "bold", "text": "b"}]}
     listing = {"type": "list", "items": [{"label": "1.", "blocks": [{"type": "paragraph", "text": "c"}]}]}
     assert read(rich_message={"blocks": [paragraph, {"type": "divider"}, listing]}).content == "a b\nc"
+
+
+@pytest.mark.parametrize("fields", [{"chat": FORUM | {"id": None}}, {"from": USER | {"id": None}}])
+def test_a_null_is_not_taken_for_an_id(fields):
+    with pytest.raises(TypeError):
+        read_message(message(text="hi", **fields), Bot(BOT["id"], BOT["username"]))

@@ -10,7 +10,7 @@ import anyio
 import attrs
 
 from channel_router_irc._config import Config
-from channel_router_irc._lines import MAX_LINE_BYTES, Line
+from channel_router_irc._lines import MAX_LINE_BYTES, Line, as_one_line
 from channel_sdk import FatalError, TemporaryError
 
 #: Bytes in a received line: about twice the 8,191 of tags and 512 of message that the protocol allows.
@@ -79,7 +79,7 @@ class Link:
             line = Line.parse(data.decode(errors="replace").rstrip("\r\n"))
             if line.command != "PING":
                 return line
-            self.write(Line.of("PONG", line.param(0)))
+            self.write(Line.of("PONG", as_one_line(line.param(0))))
 
     def listen(self, handle: Callable[[Line], Awaitable[None]], on_end: Callable[[], None]) -> None:
         """Pass each line to `handle` from now on, and call `on_end` when the link is down."""

@@ -151,7 +151,7 @@ class Network:
     def _is_replay(self, line: Line) -> bool:
         # With the capabilities that we ask for, only history comes in a batch.
         time, start = _time(line), self._connected_at
-        return "batch" in line.tags or bool(time and start and time < start - REPLAY_MARGIN)
+        return "batch" in line.tags or bool(time and start and start - time > REPLAY_MARGIN)
 
     def _spelling(self, room: str) -> str:
         """Spell a room as the configuration does, so that `allow_chats` can too."""
@@ -168,5 +168,5 @@ class Network:
 def _time(line: Line) -> datetime | None:
     with suppress(KeyError, ValueError):
         time = datetime.fromisoformat(line.tags["time"])
-        return time if time.tzinfo else None
+        return time if time.tzinfo and 1 < time.year < 9999 else None
     return None

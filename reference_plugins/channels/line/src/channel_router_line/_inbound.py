@@ -23,7 +23,8 @@ def is_signed(request: WebhookRequest, secret: Secret) -> bool:
 
 def chat_of(event: Json) -> str:
     source = event["source"]
-    return str(source[f"{source['type']}Id"])
+    chat_id: str = source[f"{source['type']}Id"]
+    return chat_id
 
 
 def read_message(event: Json) -> InboundMessage | None:

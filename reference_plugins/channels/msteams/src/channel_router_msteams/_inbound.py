@@ -43,7 +43,7 @@ def read_message(activity: Json) -> InboundMessage | None:
     entities = activity.get("entities") or ()
     mention = next((each for each in entities if _party(each, "mentioned", "id") == bot_id), None)
     return InboundMessage(
-        id=str(activity["id"]),
+        id=activity["id"],
         chat_id=chat_id,
         thread_id=thread_id,
         sender_id=sender.get("aadObjectId") or sender["id"],

@@ -37,12 +37,12 @@ def read_message(message: Json, bot: Bot) -> InboundMessage | None:
     sender = message.get("sender_chat") or message["from"]
     return InboundMessage(
         # A video that is still being processed has the id 0, as has every other.
-        id=str(message["message_id"]) if message["message_id"] else None,
-        chat_id=str(chat["id"]),
+        id=_id(message["message_id"]) if message["message_id"] else None,
+        chat_id=_id(chat["id"]),
         chat_name=chat.get("title"),
         # Reply chains have a `message_thread_id` too, but nothing can be sent to it.
-        thread_id=str(message["message_thread_id"]) if message.get("is_topic_message") else None,
-        sender_id=str(sender["id"]),
+        thread_id=_id(message["message_thread_id"]) if message.get("is_topic_message") else None,
+        sender_id=_id(sender["id"]),
         sender_name=message.get("author_signature") or _name(sender),
         content=content,
         timestamp=datetime.fromtimestamp(message["date"], UTC),
@@ -53,6 +53,11 @@ def read_message(message: Json, bot: Bot) -> InboundMessage | None:
         mention_text=mention_text,
         attachments=attachments,
     )
+
+
+def _id(number: int) -> str:
+    """Unlike `str`, this refuses a null, which would become an id that strangers share."""
+    return f"{number:d}"
 
 
 def _name(sender: Json) -> str:

@@ -1,0 +1,79 @@
+"""`replay` plays every line of a file, or refuses the file and names a line."""
+
+import json
+import logging
+import re
+
+import pytest
+from fuzz_rig import MUTATIONS, fuzz, mutated, soup
+from hypothesis import strategies as st
+
+from router_core.cli import main
+
+RECORDING = [
+    {"chat_id": "#ops", "sender_id": "mara", "content": "disk?", "is_group": True, "thread_id": "1"},
+    {
+        "id": "2",
+        "channel_id": "console",
+        "chat_id": "dm",
+        "sender_id": "jun",
+        "sender_name": "Jun",
+        "content": "hello",
+        "timestamp": "2026-05-04T08:30:00Z",
+        "metadata": {"sender_groups": ["staff"]},
+        "attachments": [{"filename": "a.pdf", "media_type": "application/pdf", "size": 3}],
+    },
+]
+DAMAGE = soup("{", "}", "[" * 2_000, '"', "\\", ",", ":", "\r\n", "\ufeff", "9" * 5_000, max_size=2)
+
+
+@pytest.fixture
+def replay(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    levels = {logger: logger.level for logger in (logging.root, logging.getLogger("router_core"))}
+
+    def check(data):
+        (path := tmp_path / "chat.jsonl").write_bytes(data)
+        capsys.readouterr()
+        status = main(["replay", str(path), "--json"])
+        out, err = capsys.readouterr()
+        if status == 0:
+            outcomes = [json.loads(line)["outcome"] for line in out.splitlines()]
+            assert len(outcomes) == sum(b"{" in line for line in data.split(b"\n"))
+            assert "layer_failed" not in outcomes
+            assert err == ""
+        else:
+            assert (status, out) == (2, "")
+            assert re.search(r"chat\.jsonl: line \d+: ", err)
+            assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", err)
+        return status
+
+    yield check
+    logging.captureWarnings(False)
+    for logger, level in levels.items():
+        logger.setLevel(level)
+
+
+def as_lines(objects):
+    return "\n".join(map(json.dumps, objects)).encode()
+
+
+def test_changed_fields(replay):
+    @fuzz(MUTATIONS, share=0.5)
+    def search(mutations):
+        replay(as_lines(mutated(RECORDING, mutations)))
+
+    assert replay(as_lines(RECORDING)) == 0
+    search()
+
+
+def test_damaged_bytes(replay):
+    data = as_lines(RECORDING)
+
+    @fuzz(
+        st.sampled_from(range(len(data))), st.integers(0, 3), DAMAGE.map(str.encode) | st.binary(), share=0.3
+    )
+    def search(place, removed, added):
+        replay(data[:place] + added + data[place + removed :])
+
+    search()
