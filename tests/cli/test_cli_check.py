@@ -1,4 +1,7 @@
+import socket
 import stat
+import sys
+from importlib import metadata
 
 import pytest
 from cli_rig import HOSTILE, assert_shown_as_text
@@ -54,10 +57,16 @@ def test_a_plugins_objection_is_listed_beside_other_mistakes(cli, site, other):
             "is not valid TOML: Invalid value (at line 2, column 4); the character there is NO-BREAK",
         ),
         (b"", "channels: none is configured"),
-        (b"channels = 3", "channels: expected a table"),
+        (b"[[channels]]", "channels: expected a table, such as [channels.NAME]"),
+        (b"a = ${TOKEN}", 'is not valid TOML: Invalid value (at line 1, column 5); text needs "quotes"'),
+        (
+            b"a = False",
+            'is not valid TOML: Invalid value (at line 1, column 5); text needs "quotes", and true',
+        ),
+        (b"SQLite format 3\x00\xff", "is a database: name the configuration"),
         (b"#" * 10_000_001, "is larger than"),
     ],
-    ids=["syntax", "encoding", "depth", "pasted", "empty", "shape", "size"],
+    ids=["syntax", "encoding", "depth", "pasted", "empty", "shape", "unquoted", "capital", "store", "size"],
 )
 @pytest.mark.parametrize("verb", ["check", "status"])
 def test_a_file_that_is_no_configuration_is_named_with_the_cause(cli, site, verb, content, cause):
@@ -69,6 +78,45 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(cli, site):
     clean = cli("check", site.config)
     site.config.write_bytes(b"\xef\xbb\xbf" + site.config.read_bytes().replace(b"\n", b"\r\n").rstrip())
     assert cli("check", site.config) == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "home"),
+    [
+        ("allow_from", "trigger"),
+        ("max_pieces", "reply"),
+        ("sanitizer", "security"),
+        ("record_text", "router"),
+    ],
+)
+def test_a_key_beside_its_table_is_shown_the_way_in(cli, site, name, home):
+    site.configure(team={name: []})
+    expected = f"channels.team.{name}: belongs in `{home}`, as in {home} = {{ {name} = ... }}"
+    assert cli("check", site.config).mistake == f"{site.config}: {expected}\n"
+
+
+def test_a_plugin_that_an_extra_brings_is_told_from_one_that_nothing_does(cli, site, monkeypatch):
+    offered = metadata.requires("channel-router")
+    [line] = [line for line in offered if line.startswith("channel-router-irc") and "all" not in line]
+    monkeypatch.setattr(metadata, "requires", lambda _: [*offered, line.replace("irc", "pager")])
+    site.configure(channels={name: {"use": name} for name in ("pager", "webhooks", "postgres")})
+    pager, no_plugin, other_kind = cli("check", site.config).mistake.splitlines()
+    assert "no channel named 'pager' is installed; add the extra 'pager'" in pager
+    assert "add the extra" not in no_plugin + other_kind
+
+
+@pytest.mark.parametrize("library", ["uvicorn", "prometheus_client"])
+def test_monitoring_without_its_extra_is_a_mistake_among_the_others(cli, site, monkeypatch, library):
+    site.configure(monitoring={})
+    assert cli("check", site.config).status == 0
+    for name in [name for name in sys.modules if name.startswith(library)]:
+        monkeypatch.setitem(sys.modules, name, None)
+    for name in ("router_core.listeners.server", "router_core.monitoring"):
+        monkeypatch.delitem(sys.modules, name)
+    assert "add the extra 'metrics'" in cli("check", site.config).mistake
+    assert cli("replay", "-", "--config", site.config).status == 0
+    site.configure(monitoring={}, stor={})
+    assert len(cli("check", site.config).mistake.splitlines()) == 2
 
 
 def test_risks_are_warnings(cli, site):
@@ -107,11 +155,37 @@ def test_connect_tries_every_channel_and_shows_no_secret(cli, site):
     assert "1234" not in (result.out + result.err).replace(str(site.config), "")
 
 
+def test_connect_fails_when_the_agents_endpoint_is_away(cli, site):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        site.configure(agents={"main": {"use": "openai", "model": "any", "base_url": url}})
+        result = cli("check", site.config, "--connect")
+    agent, channel = result.out.splitlines()[-2:]
+    assert (result.status, channel) == (1, "ok       channel team")
+    assert agent.startswith("unready  agent main")
+    assert f"{url} could not be reached" in agent
+
+
+@pytest.mark.parametrize(
+    ("token", "status", "line"),
+    [
+        ("doubtful", 0, "warning  channel team: could not try [redacted]"),
+        ("doubtful-and-banned", 1, "unready  channel team: cannot join the room"),
+    ],
+)
+def test_connect_passes_a_channels_advice_and_not_its_error(cli, site, token, status, line):
+    site.configure(team={"token": token})
+    result = cli("check", site.config, "--connect")
+    assert (result.status, result.out.splitlines()[-1]) == (status, line)
+
+
 def test_connect_names_a_store_that_cannot_be_opened(cli, site):
     (site.folder / "router.db").write_text("not a database, and long enough to be told from an empty one")
     result = cli("check", site.config, "--connect")
     assert result.status == 1
-    assert "failed   store sqlite" in result.out
+    assert result.out.splitlines()[-1].startswith("failed   store sqlite")
+    assert result.err == "not working: store sqlite\n"
     assert site.life == []
 
 

@@ -168,6 +168,18 @@ def test_a_mistake_exits_2_before_anything_starts(site, start):
     assert site.life == []
 
 
+@pytest.mark.parametrize(
+    ("tables", "cause"), [({"stor": {}}, "unknown key"), ({"store": {"path": "no/a.db"}}, "cannot be opened")]
+)
+def test_json_logs_stay_json_when_it_cannot_start(site, start, tables, cause):
+    site.configure(**tables)
+    service = start("--log-format", "json")
+    assert service.ended() == 2
+    [line] = map(json.loads, service.log.splitlines())
+    assert line["level"] == "error"
+    assert cause in line["message"]
+
+
 def test_a_second_router_on_one_store_is_refused(site, start, serving):
     with serving():
         service = start()

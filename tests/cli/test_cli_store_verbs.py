@@ -19,7 +19,9 @@ def states(read, verb):
 @pytest.mark.parametrize("verb", ["status", "why", "outbox"])
 def test_reading_makes_no_store_and_needs_no_channels_secret(cli, site, verb):
     site.configure(team={"token": "${NOT_SET_ANYWHERE}", "misspelt": 1})
-    assert cli(verb, site.config).status == (1 if verb == "status" else 0)
+    result = cli(verb, site.config)
+    assert result.status == (1 if verb == "status" else 0)
+    assert f"there is no store at {site.folder / 'router.db'}" in result.err
     assert list(site.folder.iterdir()) == [site.config]
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli_rig import HOSTILE, assert_shown_as_text, environment, eventually
+from cli_rig import COMMAND, HOSTILE, assert_shown_as_text, environment, eventually
 
 from router_core.cli import VERBS
 
@@ -28,10 +28,36 @@ def test_every_verb_has_help_and_a_place_in_the_manual(cli, verb):
         (["why", "missing.toml"], "missing.toml: cannot be read"),
         (["users", "missing.toml"], "missing.toml: cannot be read"),
         (["check", "."], "Is a directory"),
+        (["run", "--config", "a.toml"], "See `channel-router run --help`"),
+        (["replay", "talk.jsonl", "a.toml"], "Too many arguments: a.toml"),
+        (["outbox", "retry", "a.toml"], "as in `channel-router outbox router.toml retry`"),
+        (["users", "set", "team", "jun", "admin"], "as in `channel-router users router.toml set`"),
     ],
 )
 def test_a_wrong_command_line_exits_2_with_the_cause(cli, arguments, cause):
     assert cause in cli(*arguments).mistake
+
+
+def test_help_is_also_a_word(cli):
+    assert cli("help") == cli("--help")
+    assert cli("help", "users") == cli("users", "--help") == cli("users", "set", "--help")
+
+
+def test_a_configuration_may_have_a_bare_name(cli, site, tmp_path):
+    site.config.rename(tmp_path / "production")
+    assert cli("outbox", "production").status == cli("users", "production").status == 0
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_output_to_a_full_disk_is_one_line_of_error(site, options):
+    with Path("/dev/full").open("w") as full:
+        command = [COMMAND, "users", site.config, "set", "team", "jun", "user", *options]
+        result = subprocess.run(command, env=environment(), stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (
+        2,
+        "the output cannot be written: No space left on device\n",
+    )
 
 
 def test_a_verb_on_the_store_imports_no_other_plugin_or_verb(site):

@@ -50,6 +50,8 @@ class Spool:
             raise FatalError(f"the token {token} was refused")
         if token.startswith("doubtful"):
             self.host.logger.warning("could not try %s", token)
+        if token.endswith("banned"):
+            self.host.logger.error("cannot join the room")
 
     @hookimpl
     async def stop(self):

@@ -1,12 +1,13 @@
 """The command, `channel-router`. Each verb is a module, which is imported only when it is used."""
 
+import errno
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import ChannelRouterError, UsageError
 from router_core.cli.terminal import complain
 
 VERBS = {
@@ -38,14 +39,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # The reader has seen enough, as `head` does. Python's last flush must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()  # the reader has seen enough, as `head` does
         return 0
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _discard_output()
+        complain(f"the output cannot be written: {error.strerror}")
+        return 2
     return status
 
 
+def _discard_output() -> None:
+    """Python's last flush must not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _dispatch(arguments: list[str]) -> int:
-    from cyclopts import App, CycloptsError, Parameter
+    from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
     app = App(
         name="channel-router",
@@ -58,14 +69,32 @@ def _dispatch(arguments: list[str]) -> int:
     for place, (verb, summary) in enumerate(VERBS.items()):
         target = f"router_core.cli.{verb}:{verb}"
         app.command(target, name=verb, help=summary, sort_key=place, help_epilogue="")
-    if arguments and arguments[0] not in VERBS and not arguments[0].startswith("-"):
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
+    verb = arguments[0] if arguments and not arguments[0].startswith("-") else ""
+    if verb and verb not in VERBS:
         from router_core.cli.plugin_verbs import plugin_verb
 
-        app.command(plugin_verb(arguments[0], arguments[1:], VERBS), name=arguments[0], help_epilogue="")
+        app.command(plugin_verb(verb, arguments[1:], VERBS), name=verb, help_epilogue="")
+    if verb and (verb == "outbox" or verb not in VERBS):
+        _require_config_first(verb, arguments[1:])
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
-        raise ChannelRouterError(str(error)) from None
+        cause = str(error)
+        if isinstance(error, UnusedCliTokensError):
+            cause = f"Too many arguments: {' '.join(error.unused_tokens or ())}."
+        command = f"channel-router {verb}".strip()
+        raise UsageError(f"{cause} See `{command} --help`.") from None
+
+
+def _require_config_first(verb: str, words: list[str]) -> None:
+    """Most commands take the action right after the verb, so people write it there."""
+    if words and words[0].isalpha() and not {"--help", "-h"} & set(words) and not os.path.lexists(words[0]):
+        raise UsageError(
+            f"there is no file {words[0]!r}. The configuration comes before the action, "
+            f"as in `channel-router {verb} router.toml {words[0]}`"
+        )
 
 
 def _version() -> str:

@@ -18,7 +18,7 @@ def check(config: Path, /, *, connect: bool = False) -> int:
     config
         The configuration file.
     connect
-        Also start and stop each plugin, which tries its address and its credentials. Exits 1 if one fails.
+        Also start and stop each plugin, which tries its address and its credentials. Exits 1 unless all work.
     """
     setup, output = read_config(config), Output()
     with redacted_errors(setup.recipes()):
@@ -32,15 +32,18 @@ def check(config: Path, /, *, connect: bool = False) -> int:
             return 0
         with _Doubts() as doubts:
             errors = anyio.run(router.try_connections)
+    broken = []
     for (kind, name), error in errors.items():
-        doubt = doubts.by_logger.get(f"router_core.{kind}s.{name}")
         label = f"{kind} {name}" if kind != "store" else f"store {setup.store.type}"
-        state = "failed" if error else "warning" if doubt else "ok"
-        detail = f": {error or doubt}" if error or doubt else ""
-        output.say(coloured(state), " " * (9 - len(state)), plain(label + detail))
-    if failed := [name for (_, name), error in errors.items() if error]:
-        complain(f"could not start: {', '.join(failed)}")
-    return 1 if failed else 0
+        state, detail = ("failed", error) if error else doubts.judge(kind, name)
+        output.say(coloured(state), " " * (9 - len(state)), plain(f"{label}: {detail}" if detail else label))
+        if state in ("failed", "unready"):
+            broken.append(label)
+        if error and kind == "store":
+            break  # nothing else was tried
+    if broken:
+        complain(f"not working: {', '.join(broken)}")
+    return 1 if broken else 0
 
 
 class _Doubts(logging.Handler):
@@ -48,7 +51,7 @@ class _Doubts(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self.by_logger: dict[str, str] = {}
+        self._gravest: dict[str, logging.LogRecord] = {}
 
     def __enter__(self) -> "_Doubts":
         logging.getLogger("router_core").addHandler(self)
@@ -58,4 +61,13 @@ class _Doubts(logging.Handler):
         logging.getLogger("router_core").removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.by_logger.setdefault(record.name, record.getMessage())  # a host's logger has redacted it
+        if record.levelno > self._gravest.setdefault(record.name, record).levelno:
+            self._gravest[record.name] = record
+
+    def judge(self, kind: str, name: str) -> tuple[str, str]:
+        """Return the state of a plugin that started, and what it said, which its host has redacted."""
+        if (record := self._gravest.get(f"router_core.{kind}s.{name}")) is None:
+            return "ok", ""
+        # A channel that cannot connect raises, so its warnings are advice. The other kinds start regardless.
+        is_advice = kind == "channel" and record.levelno < logging.ERROR
+        return "warning" if is_advice else "unready", record.getMessage()

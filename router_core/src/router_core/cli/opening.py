@@ -2,12 +2,15 @@
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from channel_sdk import ChannelRouterError, UsageError
-from channel_sdk.hosting import KINDS, Kind, Redactor, find_secrets, nearest_name
+from channel_sdk.hosting import KINDS, Kind, Mistake, Redactor, find_secrets, nearest_name
 from router_core.cli.logs import LogFormat, LogLevel, log_to_stderr
+from router_core.cli.terminal import complain
 from router_core.clock import Clock
+from router_core.config.hints import add_extra
 from router_core.config.loading import Outline, PartlyRead, Source, load_setup, memory_store
 from router_core.config.setup import ConfigError, Setup
 from router_core.plugins.instances import Recipe
@@ -53,17 +56,32 @@ def build_router(
 
 def read_config(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
     """Like `load_setup`, but a file with mistakes is also searched for those that only plugins can see."""
+    is_whole = set(needs) == set(KINDS)
+    mistakes: tuple[Mistake, ...] = ()
     try:
-        return load_setup(source, needs)
+        rest = load_setup(source, needs)
     except PartlyRead as error:
         mistakes, rest = error.mistakes, error.rest
+    if is_whole and rest.monitoring and not _can_monitor():
+        mistakes += (Mistake("monitoring", f"its libraries are not installed{add_extra('metrics')}"),)
+    if not mistakes:
+        return rest
     with redacted_errors(rest.recipes()):
         try:
-            if set(needs) == set(KINDS):  # otherwise some plugins lack their settings
+            if is_whole:  # otherwise some plugins lack their settings
                 build_router(rest, "error").check()
         except ConfigError as error:
             mistakes += error.mistakes
         raise ConfigError(mistakes, rest.source)
+
+
+def _can_monitor() -> bool:
+    try:
+        import_module("router_core.listeners.server")
+        import_module("router_core.monitoring")
+    except ModuleNotFoundError:
+        return False
+    return True
 
 
 def chosen_channels(outline: Outline, channel_id: str | None) -> tuple[str, ...]:
@@ -88,6 +106,7 @@ async def open_store(outline: Outline, *, may_create: bool = False) -> AsyncIter
     store = outline.store
     if store.type == "sqlite" and not may_create and _is_missing(store.config.path):
         # Nothing has happened yet. A file made here could belong to another user than the router's.
+        complain(f"there is no store at {store.config.path}, so nothing is recorded")
         store = memory_store()
     with redacted_errors([store]):
         services = Services.around(store, Clock())

@@ -9,7 +9,8 @@ from pathlib import Path
 import anyio
 
 from channel_sdk import ChannelRouterError
-from router_core.cli.logs import LogFormat, LogLevel
+from channel_sdk.hosting import Redactor
+from router_core.cli.logs import LogFormat, LogLevel, log_to_stderr
 from router_core.cli.opening import build_router, read_config, redacted_errors
 from router_core.concurrency import Signal
 from router_core.config.setup import Setup
@@ -38,9 +39,17 @@ def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel 
     for stop in _STOPS:
         signal.signal(stop, lambda *_: os._exit(0))  # nothing has started, so there is nothing to drain
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    setup = read_config(config)
-    with redacted_errors(setup.recipes()):
-        return anyio.run(_Service(build_router(setup, log_level, log_format), setup, config).main)
+    try:
+        setup = read_config(config)
+        with redacted_errors(setup.recipes()):
+            return anyio.run(_Service(build_router(setup, log_level, log_format), setup, config).main)
+    except ChannelRouterError as error:
+        if log_format == "text":
+            raise
+        # A collector of JSON lines would drop the one line that says why the service ended.
+        log_to_stderr(Redactor(), log_level, log_format)
+        log.error("%s", error)  # it is redacted already
+        return 2
 
 
 class _Service:

@@ -1,9 +1,7 @@
 """Reading a configuration file. All its mistakes are found in one pass."""
 
 import os
-import re
 import tomllib
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -26,6 +24,7 @@ from channel_sdk.hosting import (
     nearest_name,
     structure_config,
 )
+from router_core.config import hints
 from router_core.config.options import (
     AgentOptions,
     LayerOptions,
@@ -123,26 +122,28 @@ def _read(path: Path) -> Table:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) <= MAX_FILE_BYTES:
+        if data.startswith(b"SQLite format"):  # the advice to save it as UTF-8 would destroy it
+            mistake = Mistake("", "is a database: name the configuration, such as router.toml")
+        elif len(data) > MAX_FILE_BYTES:
+            mistake = Mistake("", f"is larger than {MAX_FILE_BYTES:,} bytes")
+        else:
             return tomllib.loads(text := data.decode("utf-8-sig"))
-        mistake = Mistake("", f"is larger than {MAX_FILE_BYTES:,} bytes")
     except OSError as error:
         mistake = Mistake("", f"cannot be read: {error.strerror}")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         mistake = Mistake(f"line {line}", "is not UTF-8: save the file as that")
     except (ValueError, RecursionError) as error:
-        mistake = Mistake("", f"is not valid TOML: {error}{_stray_character(text, str(error))}")
+        mistake = Mistake("", f"is not valid TOML: {error}{hints.for_syntax(text, str(error))}")
     raise ConfigError([mistake], str(path))
 
 
-def _stray_character(text: str, error: str) -> str:
-    """Text from a web page brings no-break spaces and curly quotes, which look right in an editor."""
-    if place := re.search(r"line (\d+), column (\d+)", error):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not found.isascii():
-            return f"; the character there is {unicodedata.name(found, ascii(found))}"
-    return ""
+def _placed(mistake: Mistake, channel_key: str) -> Mistake:
+    """`allow_from` is often written beside `trigger`, where it looks like a setting of the plugin."""
+    name = mistake.key.removeprefix(f"{channel_key}.")
+    if mistake.text.startswith("unknown key") and (home := hints.home_of(name)):
+        return Mistake(mistake.key, f"belongs in `{home}`, as in {home} = {{ {name} = ... }}")
+    return mistake
 
 
 class Reader:
@@ -229,6 +230,8 @@ class Reader:
         config: Any = structure_config(
             plugin.manifest.config_type, settings, found, key, self._folder, ROUTER_KEYS[kind]
         )
+        if kind == "channel":
+            found = [_placed(mistake, key) for mistake in found]
         self._mistakes += [mistake for mistake in found if kind in self._needs or not mistake.is_missing_file]
         is_usable = config is not None or plugin.manifest.config_type is None or kind not in self._needs
         return Recipe.from_plugin(name, plugin, config) if is_usable else None
@@ -244,7 +247,9 @@ class Reader:
                     self._plugins[kind, name] = load_plugin(kind, name, installed)
                 return self._plugins[kind, name]
             except PluginError as error:
-                self._mistakes.append(Mistake(key, str(error)))
+                extra = hints.extra_for(name)
+                text = f"no {kind} named {name!r} is installed{extra}" if extra else str(error)
+                self._mistakes.append(Mistake(key, text))
         elif name == "":
             self._mistakes.append(Mistake(key, "is empty"))
         return None
@@ -291,7 +296,8 @@ class Reader:
         if isinstance(value := parent.get(name, {}), Mapping):
             return value
         key = f"{key}.{name}" if key else name
-        self._mistakes.append(Mistake(key, f"expected a table, such as [{key}]"))
+        heading = f"{key}.NAME" if key in ("agents", "channels", "layers") else key
+        self._mistakes.append(Mistake(key, f"expected a table, such as [{heading}]"))
         return {}
 
     def tables(self, document: Table, section: str) -> Mapping[str, Table]:

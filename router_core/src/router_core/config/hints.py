@@ -1,0 +1,48 @@
+"""The ends of sentences that lead from a common mistake to its cure."""
+
+import re
+import unicodedata
+from importlib import metadata
+
+import attrs
+
+from channel_sdk.hosting import KINDS, STAGE_HOOKS, installed_plugins
+from router_core.config.options import Options, ReplyConfig
+from router_core.routing.triggers import TriggerConfig
+
+
+def for_syntax(text: str, error: str) -> str:
+    """The line is not quoted, since it may hold a secret."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        # Text from a web page brings no-break spaces and curly quotes, which look right in an editor.
+        if not found.isascii():
+            return f"; the character there is {unicodedata.name(found, ascii(found))}"
+        if error.startswith("Invalid value") and (found.isalpha() or found == "$"):
+            return '; text needs "quotes", and true and false are in lower case'
+    return ""
+
+
+def add_extra(extra: str) -> str:
+    # No command by the distribution's name: an index may have a stranger's package under it.
+    return f"; add the extra {extra!r} to your install, as docs/install.md says"
+
+
+def extra_for(plugin: str) -> str:
+    """Name the extra that brings a plugin, if the command's distribution has one."""
+    try:
+        requirements = metadata.requires("channel-router") or []
+    except metadata.PackageNotFoundError:
+        return ""
+    is_offered = any(line.startswith(f"channel-router-{plugin};") for line in requirements)
+    if is_offered and all(entry.name != plugin for kind in KINDS for entry in installed_plugins(kind)):
+        return add_extra(plugin)
+    return ""
+
+
+def home_of(name: str) -> str | None:
+    """Return the table inside a channel's that has this key."""
+    tables = {"trigger": TriggerConfig, "reply": ReplyConfig, "router": Options}
+    if name in STAGE_HOOKS:
+        return "security"
+    return next((table for table, fields in tables.items() if name in attrs.fields_dict(fields)), None)
