@@ -56,6 +56,10 @@ def soup(*tokens, max_size=30):
     return st.lists(st.one_of(known, token), max_size=max_size).map("".join)
 
 
+def as_bytes(text):
+    return text.encode(errors="surrogatepass")
+
+
 TIMES = ("0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59", "1969-01-01T00:00:00Z", "2026-05-04T08:30")
 _EDGES = (None, True, False, 0, -1, 1.5, 2**63, -(10**17), 10**400, float("inf"), float("nan"))
 _TEXTS = ("", " ", "0", "-1", "nan", "1e999", "\ud800", "\0", "a/../b", "x" * 5_000, *TIMES)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from unittest import mock
 
-from fuzz_rig import TIMES, Judge, fuzz, soup
+from fuzz_rig import TIMES, Judge, as_bytes, fuzz, soup
 from hypothesis import strategies as st
 
 from channel_router_irc._lines import Line, as_one_line
@@ -35,7 +35,7 @@ COMMANDS = st.sampled_from(
         *("005 Clawia CHANTYPES= STATUSMSG=@# CASEMAPPING=", "311 Clawia Clawia u ", "396 Clawia "),
     ]
 )
-LINES = st.tuples(TAGS | STAMPS, SOURCES, COMMANDS, WORDS).map("".join).map(str.encode) | st.binary()
+LINES = st.tuples(TAGS | STAMPS, SOURCES, COMMANDS, WORDS).map("".join).map(as_bytes) | st.binary()
 
 
 async def read_all(data):
@@ -68,6 +68,7 @@ def test_no_line_breaks_the_link_or_makes_an_invalid_message(portal):
 
 @fuzz(WORDS, WORDS, share=2)
 def test_any_text_arrives_as_one_line_with_itself_as_the_last_parameter(text, tag):
+    tag = tag.encode(errors="ignore").decode()  # UTF-8 cannot carry half a surrogate pair
     line = Line("PRIVMSG", ("#ops", as_one_line(text)), tags={"+label": tag.replace("\0", "")})
     [wire] = line.encode().splitlines()
     assert Line.parse(wire.decode()) == line

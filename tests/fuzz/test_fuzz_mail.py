@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from email_driver import write_mail
 from email_server import NAME
-from fuzz_rig import Judge, fuzz, soup
+from fuzz_rig import Judge, as_bytes, fuzz, soup
 from hypothesis import note
 from hypothesis import strategies as st
 
@@ -30,7 +30,7 @@ SPLICES = st.tuples(
     st.sampled_from(range(251)),  # the line
     st.integers(0, 80),  # the column, or else the line's end
     st.sampled_from([0, 0, 1, 5, 80]),  # bytes to remove
-    soup(*TOKENS, max_size=4).map(str.encode) | st.binary(max_size=4),
+    soup(*TOKENS, max_size=4).map(as_bytes) | st.binary(max_size=4),
 )
 
 

@@ -5,7 +5,7 @@ import logging
 import re
 
 import pytest
-from fuzz_rig import MUTATIONS, fuzz, mutated, soup
+from fuzz_rig import MUTATIONS, as_bytes, fuzz, mutated, soup
 from hypothesis import strategies as st
 
 from router_core.cli import main
@@ -70,9 +70,7 @@ def test_changed_fields(replay):
 def test_damaged_bytes(replay):
     data = as_lines(RECORDING)
 
-    @fuzz(
-        st.sampled_from(range(len(data))), st.integers(0, 3), DAMAGE.map(str.encode) | st.binary(), share=0.3
-    )
+    @fuzz(st.sampled_from(range(len(data))), st.integers(0, 3), DAMAGE.map(as_bytes) | st.binary(), share=0.3)
     def search(place, removed, added):
         replay(data[:place] + added + data[place + removed :])
 
