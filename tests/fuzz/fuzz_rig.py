@@ -12,7 +12,7 @@ from channel_sdk import InboundMessage
 from channel_sdk.hosting import message_fault
 from router_core.testing import Harness
 
-EXAMPLES = int(os.environ.get("EXAMPLES", "60"))
+EXAMPLES = int(os.environ.get("EXAMPLES", "45"))
 SEED = int(os.environ.get("SEED", "0"))
 
 

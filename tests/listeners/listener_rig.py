@@ -137,7 +137,7 @@ class Site:
     async def serving(self):
         self.webhooks = Client()
         setup = load_setup(document(webhooks={"port": self.webhooks.port}))
-        async with self.router, serve_webhooks(self.router, setup):
+        async with self.chat, serve_webhooks(self.router, setup):
             yield self
 
     @asynccontextmanager

@@ -83,6 +83,7 @@ async def listen(
         log_config=None,
         access_log=False,  # WhatsApp's handshake has a token in its query
         server_header=False,
+        proxy_headers=False,
         limit_concurrency=MAX_CONNECTIONS + 1,  # for requests whose callers have hung up
         timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
     )
