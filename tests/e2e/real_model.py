@@ -13,8 +13,7 @@ from served import free_port, serve
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(1800)]
 
-# Smaller ones answer a DM, but in a group they only imitate the XML.
-MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
+MODEL = os.environ.get("MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
 
 @pytest.fixture

@@ -242,3 +242,8 @@ async def test_a_reply_past_the_stated_size_is_refused_with_a_notice_before_any_
         await chat.say("hello")
     assert chat.channel.texts == [offer["text"] for offer in layer.offers] == [notices.TOO_LONG]
     assert "1,000,000" in chat.turn_endings[0].reason
+
+
+def test_one_text_is_not_taken_for_a_list_of_tags():
+    with pytest.raises(TypeError, match="internal_tags"):
+        Options(internal_tags="think")

@@ -1,6 +1,6 @@
 """Plain data with which a plugin adds verbs, chat commands and checks of the configuration."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import attrs
 
@@ -49,6 +49,8 @@ class ChannelPolicy:
     #: Neither an allow-list nor a layer keeps strangers out. Layers, which are audited first, see only the
     #: allow-list's part in this.
     is_open: bool = True
+    #: The ids of all the router's channels, so that a setting which names no channel can be noticed.
+    channel_ids: Set[str] = frozenset()
 
 
 @attrs.frozen

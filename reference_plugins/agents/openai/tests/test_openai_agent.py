@@ -83,6 +83,17 @@ async def test_streams_the_reply_and_returns_it(start, endpoint):
         assert words in request["messages"][0]["content"]
 
 
+async def test_only_a_groups_first_turn_follows_an_example(start, endpoint):
+    agent, in_group = await start(), make_message(is_group=True)
+    await agent.respond(FakeTurn("one", in_group))
+    example, answer, prompt = sent(endpoint)
+    assert ("<channel_messages>" in example, "<" in answer, prompt) == (True, False, "one")
+    await agent.respond(FakeTurn("two", in_group))
+    assert sent(endpoint) == ["one", "Hello", "two"]
+    await (await start(system_prompt="Be brief.")).respond(FakeTurn("own", in_group, session_id="other"))
+    assert sent(endpoint) == ["own"]
+
+
 async def test_history_is_for_one_session_and_outlives_the_agent_until_it_expires(start, endpoint, host):
     await (await start()).respond(FakeTurn("one"))
     agent = await start()

@@ -213,3 +213,10 @@ def test_a_ping_that_cannot_be_echoed_as_it_is_does_not_end_the_link():
     writer = mock.Mock(is_closing=lambda: False)
     assert asyncio.run(read_past_the_ping(writer)).command == "NEXT"
     writer.write.assert_called_once_with(b"PONG :a QUIT\r\n")
+
+
+@pytest.mark.parametrize("host", ["irc://irc.example.org", "irc.example.org:6697"])
+def test_a_host_is_not_an_address_with_a_scheme_or_port(host):
+    with pytest.raises(ValueError, match="name alone"):
+        Config(host=host, nick="Clawia")
+    assert Config(host="::1", nick="Clawia").host == "::1"

@@ -207,3 +207,24 @@ def test_the_audit_weighs_roles_against_allow_from():
 def test_a_configuration_that_cannot_hold_is_refused(blocked, error):
     with pytest.raises(ValueError, match=error):
         Config(admins={"channel": ["jun"]}, blocked={"channel": [blocked]})
+
+
+def test_roles_under_a_misspelt_channel_are_a_mistake():
+    channel = ChannelPolicy("team", "irc", channel_ids={"team", "mail"})
+    assert audit_setup(Config(blocked={"team": ["jun"], "mail": ["jun"]}), channel) == Audit()
+    (error,) = audit_setup(Config(blocked={"teem": ["jun"]}), channel).errors
+    assert "'teem'" in error
+
+
+async def test_messages_that_wait_for_a_slow_store_share_one_read(host, monkeypatch):
+    layer, reads = create(Config(), host), []
+
+    async def slow_get(_, key):
+        reads.append(key)
+        await asyncio.sleep(0)
+        host.advance(1)
+
+    monkeypatch.setattr(type(host.storage), "get", slow_get)
+    verdicts = await asyncio.gather(*(check(layer) for _ in range(50)))
+    assert verdicts == [Allow(role=Role.USER)] * 50
+    assert len(reads) == 1

@@ -3,7 +3,7 @@
 from typing import Any
 
 import attrs
-from attrs.validators import ge, gt, le, matches_re, optional
+from attrs.validators import deep_iterable, ge, gt, instance_of, le, matches_re, optional
 
 from router_core.replying.tags import DEFAULT_TAGS
 
@@ -27,7 +27,9 @@ class Options:
 
     command_prefix: str = attrs.field(default="/", validator=matches_re(r"\S+"))
     internal_tags: tuple[str, ...] = attrs.field(
-        default=DEFAULT_TAGS, validator=attrs.validators.deep_iterable(matches_re(r"[A-Za-z][\w.:-]*"))
+        default=DEFAULT_TAGS,
+        # One text would pass for a list of one-letter tags, and then nothing would be hidden.
+        validator=deep_iterable(matches_re(r"[A-Za-z][\w.:-]*"), instance_of((tuple, list))),
     )
     max_waiting_per_chat: int = _positive(1_000)
     max_waiting_per_channel: int = _positive(100_000)

@@ -32,7 +32,8 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
 def _audit_channel(registry: Registry, channel_id: str, mistakes: list[Mistake]) -> list[str]:
     recipe, policy = registry.setup.channels[channel_id], registry.policies[channel_id]
     trigger, warnings = policy.trigger, list[str]()
-    channel = ChannelPolicy(channel_id, recipe.type, trigger.allow_from, trigger.allow_chats, trigger.is_open)
+    reach = trigger.allow_from, trigger.allow_chats, trigger.is_open
+    channel = ChannelPolicy(channel_id, recipe.type, *reach, registry.setup.channels.keys())
 
     def consult(plugin: Recipe) -> Audit:
         found = plugin.ask("audit_setup", {"config": plugin.config, "channel": channel}, mistakes) or Audit()

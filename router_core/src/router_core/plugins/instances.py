@@ -112,7 +112,8 @@ class Instance:
         self._starting = anyio.Lock(fast_acquire=True)
 
     def __str__(self) -> str:
-        return f"{self.recipe.kind} {self.recipe.id!r}"
+        recipe = self.recipe
+        return f"{recipe.kind} {recipe.type if recipe.kind == 'store' else recipe.id!r}"
 
     async def start(self, timeout: float | None = None) -> None:
         """A layer or agent gets no `timeout` at start-up, since it may have a model to download."""

@@ -6,6 +6,7 @@ from contextlib import closing
 import anyio
 import attrs
 
+from channel_sdk import ChannelRouterError
 from router_core import notices
 from router_core.concurrency import HookFailed
 from router_core.delivery.jobs import Address, PendingTurn, Send
@@ -49,7 +50,7 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
         if scope.cancel_called:
             raise HookFailed(f"timed out after {agent.options.timeout:g} s")
     except Exception as error:
-        is_foreign = not isinstance(error, HookFailed | ReplyTooLong)
+        is_foreign = not isinstance(error, ChannelRouterError)
         place.services.log.error(
             "a turn failed: %s", describe(error), exc_info=is_foreign, extra={"trace": pending.id}
         )

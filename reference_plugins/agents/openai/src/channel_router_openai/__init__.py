@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
-from channel_router_openai._config import Config
+from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, Config
 from channel_router_openai._history import Exchange, History
 from channel_router_openai._prompt import Prompt, read_prompt
 from channel_sdk import AgentManifest, Host, Json, PermanentError, TemporaryError, Turn, hookimpl
@@ -76,7 +76,7 @@ class ChatAgent:
 
         while True:
             try:
-                return await self._endpoint.complete(self._messages(earlier, prompt), show)
+                return await self._endpoint.complete(self._messages(turn, earlier, prompt), show)
             except (PermanentError, TemporaryError) as error:
                 if has_streamed:
                     raise
@@ -91,9 +91,11 @@ class ChatAgent:
                 else:
                     raise
 
-    def _messages(self, earlier: Sequence[Exchange], prompt: Prompt) -> list[Json]:
+    def _messages(self, turn: Turn, earlier: Sequence[Exchange], prompt: Prompt) -> list[Json]:
         system = f"{self._config.system_prompt}\n\n{self._config.instructions}".strip()
         messages = [("system", system)] if system else []
+        if turn.message.is_group and not earlier and self._config.system_prompt == SYSTEM_PROMPT:
+            messages += GROUP_EXAMPLE
         for exchange in earlier:
             messages += [("user", exchange.prompt), ("assistant", exchange.reply)]
         return [

@@ -33,6 +33,11 @@ class Config:
     line_interval: float = attrs.field(default=2.0, validator=ge(0))
     max_lines: int = attrs.field(default=DEFAULT_MAX_LINES, validator=ge(1))
 
+    @host.validator
+    def _check_host(self, _: object, host: str) -> None:
+        if "/" in host or host.count(":") == 1:  # an IPv6 address has more
+            raise ValueError("host is the server's name alone, such as irc.example.org: `port` is set apart")
+
     @nick.validator
     def _check_nick(self, _: object, nick: str) -> None:
         if not NICK.fullmatch(nick):

@@ -118,6 +118,7 @@ class Lexicon:
                 if concept in _OFTEN_DISGUISED and file.stem.startswith("en"):
                     self._add_disguises(phrases)
         self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
+        self._openings = {word[:3] for word in self._words}
         self._look_up = lru_cache(_MAX_CACHED_WORDS)(self._start)
 
     def _add_disguises(self, phrases: str) -> None:
@@ -195,9 +196,11 @@ class Lexicon:
             return
         start = 0
         while start < len(word):
-            parts = (word[start : start + length] for length in range(_RUN_ON, 2, -1))
-            if part := next((part for part in parts if part in self._words), ""):
-                yield part
+            part = ""
+            if word[start : start + 3] in self._openings:  # Seldom, in an id or an address.
+                parts = (word[start : start + length] for length in range(_RUN_ON, 2, -1))
+                if part := next((part for part in parts if part in self._words), ""):
+                    yield part
             start += len(part) or 1
 
 

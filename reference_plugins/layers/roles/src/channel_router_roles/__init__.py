@@ -51,6 +51,10 @@ def describe_chat_commands() -> Sequence[ChatCommand]:
 
 @hookimpl
 def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
+    named = {channel_id for (channel_id, _), _ in config.roles()}
+    if channel.channel_ids and (unknown := sorted(named.difference(channel.channel_ids))):
+        # Under a misspelt id, a blocked sender would be heard.
+        return Audit(errors=[f"roles are set for {name!r}, but no channel has that id" for name in unknown])
     if not channel.allow_from or "*" in channel.allow_from:
         return Audit(keeps_strangers_out=config.pairing)
     if config.pairing:

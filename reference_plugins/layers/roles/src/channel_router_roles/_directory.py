@@ -34,12 +34,23 @@ class Directory:
     _version: str | None = attrs.field(default=None, init=False)
     _checked_at: float = attrs.field(default=-math.inf, init=False)
     _refreshing: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
+    _refreshed: anyio.Event | None = attrs.field(default=None, init=False)
 
     async def role_of(self, sender: Sender) -> Role | None:
-        if self._is_stale():
-            async with self._refreshing:
-                if self._is_stale():
+        # All callers wake together and judge by when they asked. In a queue at the lock, each would find
+        # the cache stale again whenever the store is slow.
+        asked_at = self._host.now().timestamp()
+        while self._is_stale(asked_at):
+            if self._refreshed is not None:
+                await self._refreshed.wait()
+                continue
+            self._refreshed = refreshed = anyio.Event()
+            try:
+                async with self._refreshing:
                     await self._refresh()
+            finally:
+                self._refreshed = None
+                refreshed.set()
         return self._cached_role(sender)
 
     async def everyone(self) -> dict[Sender, Role]:
@@ -66,8 +77,9 @@ class Directory:
     def _cached_role(self, sender: Sender) -> Role | None:
         return self.configured.get(sender) or self._stored.get(sender) or self._default
 
-    def _is_stale(self) -> bool:
-        return not 0 <= self._host.now().timestamp() - self._checked_at < CACHE_SECONDS
+    def _is_stale(self, asked_at: float) -> bool:
+        now = self._host.now().timestamp()
+        return not min(asked_at, now) - CACHE_SECONDS < self._checked_at <= now
 
     async def _refresh(self) -> None:
         started = self._host.now().timestamp()
