@@ -99,7 +99,7 @@ def test_a_plugin_that_an_extra_brings_is_told_from_one_that_nothing_does(cli, s
     offered = metadata.requires("channel-router")
     [line] = [line for line in offered if line.startswith("channel-router-irc") and "all" not in line]
     monkeypatch.setattr(metadata, "requires", lambda _: [*offered, line.replace("irc", "pager")])
-    site.configure(channels={name: {"use": name} for name in ("pager", "webhooks", "postgres")})
+    site.configure(channels={name: {"use": name} for name in ("pager", "webhooks", "openai")})
     pager, no_plugin, other_kind = cli("check", site.config).mistake.splitlines()
     assert "no channel named 'pager' is installed; add the extra 'pager'" in pager
     assert "add the extra" not in no_plugin + other_kind

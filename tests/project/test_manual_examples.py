@@ -161,6 +161,7 @@ async def test_the_units_command_has_the_documented_metrics_logs_and_signals(tmp
                 await logged(b"reloaded")
             finally:
                 process.terminate()
+            await process.wait()  # before its pipes are closed
     assert process.returncode == 0
     assert {answer.status_code for answer in answers.values()} == {200}
     lines = [json.loads(line) for line in log.split(b"\n")[:-1]]
