@@ -1,6 +1,7 @@
 """A channel for benchmarks: it emits what it is given, and counts what is sent."""
 
 import asyncio
+import gc
 import logging
 import time
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from channel_sdk import InboundMessage, hookimpl
 from channel_sdk.hosting import STAGE_HOOKS
 from router_core import Router
+from router_core.cli.run import collect_garbage_seldom
 
 TEXT = "Could somebody check the disk on the server?"
 CHAT_LOG = Path(__file__).parents[3] / "shared" / "data" / "ubuntu-chat.jsonl"
@@ -64,5 +66,8 @@ async def loaded(router):
     router.add_channel("load", load := Load())
     async with router:
         await load.is_running.wait()
+        gc.unfreeze()  # what the last run left
+        gc.collect()
+        collect_garbage_seldom()  # as the command does
         yield load
         await router.wait_idle()

@@ -280,3 +280,22 @@ async def test_a_backup_beside_the_router_is_a_store(path):
             connection.execute("VACUUM INTO ?", [os.fspath(backup)])
     async with opened(backup) as store:
         assert await store.read_jobs("team") == [JOB]
+
+
+async def test_a_duplicate_and_a_body_that_is_not_json_spoil_no_other_commit_of_their_round(path):
+    results = {}
+
+    async def commit(name, body, once):
+        try:
+            results[name] = await post(store, add=[Job(name, "message", body)], once=once)
+        except TypeError:
+            results[name] = "refused"
+
+    async with opened(path) as store:
+        await post(store, once=b"a" * 16)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(commit, "bad", {"text": object()}, b"b" * 16)
+            tasks.start_soon(commit, "old", {}, b"a" * 16)
+            tasks.start_soon(commit, "new", {}, b"b" * 16)
+        assert results == {"bad": "refused", "old": False, "new": True}
+        assert [job.id for job in await store.read_jobs("team")] == ["new"]

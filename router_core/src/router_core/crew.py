@@ -9,7 +9,9 @@ import anyio
 import attrs
 from anyio.abc import TaskGroup
 
-_Work: TypeAlias = Callable[[str], Awaitable[None]]
+from router_core.time_limits import TimeLimit
+
+_Work: TypeAlias = Callable[[str, TimeLimit], Awaitable[None]]
 
 #: For each channel: the most recent chats, whose tasks wait for more work instead of ending.
 MAX_TEAMS = 128
@@ -34,7 +36,7 @@ class Crew:
         self._teams: OrderedDict[str, _Team] = OrderedDict()
 
     def start(self, work: _Work, chat_id: str) -> bool:
-        """Have a task call `work(chat_id)`. Returns False if the channel has stopped."""
+        """Have a task call `work(chat_id, its_time_limit)`. Returns False if the channel has stopped."""
         if self._tasks.cancel_scope.cancel_called:
             return False
         team = self._teams.get(chat_id) or self._form_team(chat_id)
@@ -59,17 +61,22 @@ class Crew:
 
 
 async def _serve(team: _Team, chat_id: str) -> None:
-    while True:
-        team.called -= 1
-        while team.work:
-            await team.work.popleft()(chat_id)
-        if team.is_dismissed:
-            return
-        team.resting.append(call := anyio.Event())
-        while not call.is_set():
-            try:
-                await call.wait()
-            except anyio.get_cancelled_exc_class():
-                # Unless the channel is stopping, a plugin has cancelled the task of a call that is over.
-                if anyio.current_effective_deadline() == -math.inf:
-                    raise
+    with TimeLimit() as limit:
+        while True:
+            team.called -= 1
+            while team.work:
+                await team.work.popleft()(chat_id, limit)
+            if team.is_dismissed:
+                return
+            await _rest(team)
+
+
+async def _rest(team: _Team) -> None:
+    team.resting.append(call := anyio.Event())
+    while not call.is_set():
+        try:
+            await call.wait()
+        except anyio.get_cancelled_exc_class():
+            # Unless the channel is stopping, a plugin has cancelled the task of a call that is over.
+            if anyio.current_effective_deadline() == -math.inf:
+                raise

@@ -9,6 +9,7 @@ import anyio
 from channel_sdk.hosting import RedactingLogger
 from router_core.concurrency import Signal
 from router_core.crew import Crew
+from router_core.time_limits import TimeLimit
 
 T = TypeVar("T")
 
@@ -23,7 +24,11 @@ class Lanes(Generic[T]):
     """
 
     def __init__(
-        self, handle: Callable[[T], Awaitable[None]], crew: Crew, shrunk: Signal, log: RedactingLogger
+        self,
+        handle: Callable[[T, TimeLimit], Awaitable[None]],
+        crew: Crew,
+        shrunk: Signal,
+        log: RedactingLogger,
     ) -> None:
         self._handle, self._crew, self._shrunk, self._log = handle, crew, shrunk, log
         self._lanes: dict[str, deque[T]] = {}
@@ -52,11 +57,11 @@ class Lanes(Generic[T]):
         """Finish the items in hand, and begin no others."""
         self.is_paused = True
 
-    async def _work(self, chat_id: str) -> None:
+    async def _work(self, chat_id: str, limit: TimeLimit) -> None:
         lane, handled = self._lanes[chat_id], 0
         while lane and not self.is_paused:
             try:
-                await self._handle(lane[0])
+                await self._handle(lane[0], limit)
             except Exception:
                 self._log.exception("an internal error left work in the store until the next start")
             lane.popleft()

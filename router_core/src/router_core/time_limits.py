@@ -17,7 +17,10 @@ T = TypeVar("T")
 
 
 class TimeLimit:
-    """Inside `with`, limits the calls that one task makes one after another. They share a cancel scope."""
+    """Inside `with`, limits the calls that one task makes one after another. They share a cancel scope.
+
+    No other scope may be open between the `with` and a call of `run`.
+    """
 
     def __enter__(self) -> Self:
         self._scope = anyio.CancelScope().__enter__()

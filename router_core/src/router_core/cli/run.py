@@ -1,5 +1,6 @@
 """`run`: serve a configuration, and obey signals."""
 
+import gc
 import logging
 import os
 import signal
@@ -52,6 +53,12 @@ def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel 
         return 2
 
 
+def collect_garbage_seldom() -> None:
+    """Routing makes few cycles, yet under load Python's defaults spend a fifth of the time seeking them."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+
+
 class _Service:
     def __init__(self, router: Router, setup: Setup, config: Path) -> None:
         self._router, self._setup, self._config = router, setup, config
@@ -76,6 +83,7 @@ class _Service:
     async def _serve(self) -> int:
         async with serve_listeners(self._router, self._setup):
             self._is_serving = True
+            collect_garbage_seldom()
             log.info("running: %s", ", ".join(self._setup.channels))
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._reload_when_asked)

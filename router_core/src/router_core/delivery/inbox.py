@@ -20,6 +20,7 @@ from router_core.files import clean_filename, clean_media_type
 from router_core.lanes import Lanes
 from router_core.routing.policy import Policy
 from router_core.routing.triggers import exclusion
+from router_core.time_limits import TimeLimit
 
 #: What the router will store of one message. The sanitizer's own limit is lower.
 MAX_MESSAGE_CHARACTERS = 1_000_000
@@ -94,7 +95,7 @@ class Inbox:
     def __init__(
         self,
         place: Workplace,
-        decide: Callable[[Arrival | Withdrawal], Awaitable[None]],
+        decide: Callable[[Arrival | Withdrawal, TimeLimit], Awaitable[None]],
         on_overload: Callable[[Arrival], None],
     ) -> None:
         self._place, self._decide, self._on_overload = place, decide, on_overload
@@ -138,10 +139,10 @@ class Inbox:
         await self._place.journal.commit(Entry(refusal), remove=[arrival.id])
         self._on_overload(arrival)
 
-    async def _handle(self, item: Arrival | Withdrawal | _Doubtful) -> None:
+    async def _handle(self, item: Arrival | Withdrawal | _Doubtful, limit: TimeLimit) -> None:
         if not isinstance(item, _Doubtful):
-            await self._decide(item)
+            await self._decide(item, limit)
             return
         await self._place.journal.commit()  # commits take effect in order
         if any(job.id == item.arrival.id for job in await self._place.journal.read_jobs()):
-            await self._decide(item.arrival)
+            await self._decide(item.arrival, limit)

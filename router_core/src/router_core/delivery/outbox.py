@@ -20,6 +20,7 @@ from router_core.delivery.workplace import Workplace
 from router_core.events import SendEnded, SendResult
 from router_core.lanes import Lanes
 from router_core.plugins.instances import Instance, asked_delay, describe
+from router_core.time_limits import TimeLimit
 
 SEND_TIMEOUT = 60.0
 FILE_TIMEOUT = 300.0
@@ -96,7 +97,7 @@ class Outbox:
             entries = [self._entry(send, "dropped", "failed, and nobody retried it") for send in expired]
             await self._place.journal.commit(*entries, remove=[send.id for send in expired])
 
-    async def _deliver(self, send: Send) -> None:
+    async def _deliver(self, send: Send, limit: TimeLimit) -> None:
         place, backoff = self._place, Backoff(1.0, 120.0)
         while self._pending.get(send.id) is send:
             if place.has_ended:
@@ -106,7 +107,7 @@ class Outbox:
                 continue
             began = time.perf_counter()
             try:
-                message_ids = await _call(channel, send)
+                message_ids = await _call(channel, send, limit)
             except FatalError as error:
                 place.connection.fail(channel, error)
                 await self._note_error(send, error)
@@ -171,20 +172,24 @@ def send_entry(channel_id: str, send: Send, result: SendResult, reason: str) -> 
     return Entry(SendEnded(send.address.trace, channel_id, result, reason), {"send": send.id})
 
 
-async def _call(channel: Instance, send: Send) -> list[str]:
+async def _call(channel: Instance, send: Send, limit: TimeLimit) -> list[str]:
     """Make the one call that `send` stands for, and return the platform's ids."""
     offered = send.address.arguments() | {"idempotency_key": send.id}
     if send.file:
         if "send_attachment" not in channel.hooks:
             raise AttachmentsUnsupported(f"{channel} cannot send files")
-        ids = [await channel.call("send_attachment", offered | {"attachment": send.file}, FILE_TIMEOUT)]
+        ids = [
+            await limit.run(
+                channel.call("send_attachment", offered | {"attachment": send.file}), FILE_TIMEOUT
+            )
+        ]
     elif "send_messages" in channel.hooks and not send.edits:
         texts = [piece.text for piece in send.pieces]
-        ids = await channel.call("send_messages", offered | {"texts": texts}, SEND_TIMEOUT)
+        ids = await limit.run(channel.call("send_messages", offered | {"texts": texts}), SEND_TIMEOUT)
     else:
         ids = []
         hook = "edit_message" if send.edits and "edit_message" in channel.hooks else "send_message"
         for piece in send.pieces:
             text = {"text": piece.text, "plain_text": piece.plain_text, "message_id": send.edits}
-            ids.append(await channel.call(hook, offered | text, SEND_TIMEOUT) or send.edits)
+            ids.append(await limit.run(channel.call(hook, offered | text), SEND_TIMEOUT) or send.edits)
     return [str(sent) for sent in ids if sent is not None] if isinstance(ids, (list, tuple)) else []

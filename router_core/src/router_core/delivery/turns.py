@@ -16,6 +16,7 @@ from router_core.routing.bridge import Ending, run_turn
 from router_core.routing.buffer import Buffers
 from router_core.routing.desk import Desk
 from router_core.routing.tries import count_ahead
+from router_core.time_limits import TimeLimit
 
 #: A turn that was under way in this many crashes may be their cause.
 MAX_TRIES = 4
@@ -58,7 +59,7 @@ class Turns:
                 if not place.has_ended:
                     place.tasks.start_soon(place.journal.rewrite, turn.job)
 
-    async def _run(self, turn: PendingTurn) -> None:
+    async def _run(self, turn: PendingTurn, _: TimeLimit) -> None:
         journal, began = self._desk.place.journal, time.perf_counter()
         try:
             ending = await self._end(turn)

@@ -19,6 +19,7 @@ from router_core.routing.pipeline import Halt, Passage, screen
 from router_core.routing.policy import Policy
 from router_core.routing.sessions import Sessions
 from router_core.routing.triggers import evaluate
+from router_core.time_limits import TimeLimit
 
 
 class Dispatcher:
@@ -30,12 +31,12 @@ class Dispatcher:
         self._budgets = Budgets(space, journal)
         self._commands = Commands(self._sessions, buffers, turns, desk.place.services.log)
 
-    async def decide(self, arrival: Arrival | Withdrawal) -> None:
+    async def decide(self, arrival: Arrival | Withdrawal, limit: TimeLimit) -> None:
         if isinstance(arrival, Withdrawal):
             await self._withdraw(arrival)
             return
         policy, message = self._place.policy(), arrival.message
-        passage = await screen(self._place.services, policy, message, self._buffers.peek(message))
+        passage = await screen(self._place.services, policy, limit, message, self._buffers.peek(message))
         if passage.dropped_context:
             self._buffers.drop(passage.dropped_context)
         if passage.halt and passage.halt.outcome is Outcome.BLOCKED:

@@ -52,6 +52,7 @@ class Passage:
 async def screen(
     services: Services,
     policy: Policy,
+    limit: TimeLimit,
     message: ChannelMessage,
     context: Context,
     stages: Sequence[tuple[str, Outcome]] = INBOUND_STAGES,
@@ -60,23 +61,23 @@ async def screen(
     if reason := exclusion(policy.trigger, message):
         passage.halt = Halt(Outcome.NOT_ALLOWED, reason)
         return passage
-    with TimeLimit() as limit:
-        caller = LayerCaller(services, policy, limit, passage.steps, message.received_at)
-        for stage, outcome in stages:
-            for layer in policy.stages[stage]:
-                verdict = await caller.ask(layer, stage, _offer(stage, policy, passage, context))
-                if verdict is not UNCHANGED and isinstance(verdict, Allow):
-                    verdict = _apply(verdict, policy, passage)
-                if isinstance(verdict, Stop):
-                    passage.halt = _halt(verdict, outcome, layer, passage.will_trigger)
-                    return passage
+    caller = LayerCaller(services, policy, limit, passage.steps, message.received_at)
+    for stage, outcome in stages:
+        for layer in policy.stages[stage]:
+            verdict = await caller.ask(layer, stage, _offer(stage, policy, passage, context))
+            if verdict is not UNCHANGED and isinstance(verdict, Allow):
+                verdict = _apply(verdict, policy, passage)
+            if isinstance(verdict, Stop):
+                passage.halt = _halt(verdict, outcome, layer, passage.will_trigger)
+                return passage
     return passage
 
 
 async def screen_file(services: Services, policy: Policy, text_as_message: ChannelMessage) -> Passage:
     """An agent is about to read this, so no layer may pass over it as idle talk."""
     always = attrs.evolve(policy, trigger=TriggerConfig(ignore_bot=False))
-    return await screen(services, always, text_as_message, (), _FILE_STAGES)
+    with TimeLimit() as limit:
+        return await screen(services, always, limit, text_as_message, (), _FILE_STAGES)
 
 
 def _offer(stage: str, policy: Policy, passage: Passage, context: Context) -> Mapping[str, object]:
@@ -97,7 +98,7 @@ def _apply(allow: Allow, policy: Policy, passage: Passage) -> Verdict:
     """Make the changes that `allow` asks for. They can stop the message after all."""
     passage.dropped_context += allow.drop_context
     if allow.role is not None:
-        role = Role(allow.role)
+        role = allow.role if isinstance(allow.role, Role) else Role(allow.role)
         if not passage.has_role or role.rank < passage.role.rank:
             passage.role, passage.has_role = role, True
         if role is Role.BLOCKED:

@@ -72,7 +72,9 @@ def evaluate(config: TriggerConfig, message: InboundMessage) -> tuple[bool, str]
     if not message.is_group:
         return True, "a direct message"
     if config.mode == "mention":
-        if message.mentions_bot or any(_mentions(message.content, config.mention_name)):
+        if message.mentions_bot or (
+            "@" in message.content and any(_mentions(message.content, config.mention_name))
+        ):
             return True, "mentions the bot"
         return False, "does not mention the bot"
     if config.mode == "keyword":
@@ -86,6 +88,8 @@ def evaluate(config: TriggerConfig, message: InboundMessage) -> tuple[bool, str]
 def without_mention(config: TriggerConfig, message: InboundMessage) -> str:
     """Return the content as it reads with the bot's name taken out."""
     content = message.content
+    if "@" not in content and not message.mention_text:
+        return content
     if message.mention_text and message.mention_text in content:
         start = content.index(message.mention_text)
         end = start + len(message.mention_text)

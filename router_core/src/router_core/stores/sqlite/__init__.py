@@ -10,7 +10,7 @@ from channel_sdk import Changes, Holdings, Job, Json, StoreManifest, hookimpl
 from router_core.stores._embedded import SoleHolds
 from router_core.stores.sqlite._database import Database
 from router_core.stores.sqlite._worker import Worker
-from router_core.stores.sqlite._writes import encode_changes, encode_value
+from router_core.stores.sqlite._writes import changes_write, value_write
 
 
 @attrs.frozen
@@ -57,7 +57,7 @@ class SqliteStore:
     @hookimpl
     async def commit(self, changes: Changes) -> bool:
         self._holds.check(changes.channel_id, changes.epoch)
-        return await self._worker.write(encode_changes(changes))
+        return await self._worker.write(changes_write(changes))
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
@@ -74,7 +74,7 @@ class SqliteStore:
 
     @hookimpl
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
-        await self._worker.write(encode_value(space, key, value, expires_at))
+        await self._worker.write(value_write(space, key, value, expires_at))
 
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:

@@ -80,8 +80,7 @@ class Database:
         }
 
     def write(self, writes: Sequence[Write]) -> None:
-        with transaction(self._connection):
-            apply_writes(self._connection, writes)
+        apply_writes(self._connection, writes)
 
     def take_jobs(self, channel_id: str, posted_only: bool) -> Sequence[Job]:
         with transaction(self._connection):

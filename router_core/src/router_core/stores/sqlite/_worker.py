@@ -12,7 +12,6 @@ from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import anyio
-import anyio.from_thread
 import anyio.lowlevel
 import attrs
 
@@ -64,8 +63,10 @@ class Worker:
         self._is_running = False
 
     def start(self) -> None:
-        token = anyio.lowlevel.current_token()
-        threading.Thread(target=self._work, args=[token], name="sqlite store", daemon=True).start()
+        # Not `anyio.from_thread`, which would hold up the next round until a busy event loop answered.
+        loop: Any = anyio.lowlevel.current_token().native_token
+        call_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon  # asyncio's, or trio's
+        threading.Thread(target=self._work, args=[call_soon], name="sqlite store", daemon=True).start()
         self._is_running = True
 
     async def stop(self) -> None:
@@ -83,6 +84,8 @@ class Worker:
             round_.writes.append(write)
         await round_.done.wait()
         round_.transaction.outcome()
+        if write.error:
+            raise write.error
         return not write.is_duplicate
 
     async def call(self, function: Callable[[], T]) -> T:
@@ -103,7 +106,7 @@ class Worker:
             raise TemporaryError(f"{MAX_WAITING:,} requests are waiting for the store's disk")
         return self._gathering
 
-    def _work(self, token: anyio.lowlevel.EventLoopToken) -> None:
+    def _work(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
         while (round_ := self._rounds.get()) is not None:
             with self._lock:
                 self._gathering = None
@@ -112,5 +115,5 @@ class Worker:
                 round_.transaction.run(self._database)
             for call in round_.calls:
                 call.run(self._database)
-            with suppress(anyio.RunFinishedError):
-                anyio.from_thread.run_sync(round_.done.set, token=token)
+            with suppress(RuntimeError):  # the event loop has ended
+                call_soon(round_.done.set)
