@@ -24,7 +24,9 @@ def webhook_app(router: Router) -> Starlette:
         body = await _read_body(request)
         if isinstance(body, Response):
             return body
-        plain = WebhookRequest(request.method, dict(request.headers), body, dict(request.query_params))
+        headers = dict(reversed(request.headers.items()))  # of two with one name, the first counts
+        query = dict(request.query_params) if request.scope["query_string"] else {}
+        plain = WebhookRequest(request.method, headers, body, query)
         try:
             answer = await router.handle_webhook(request.path_params["channel_id"], plain)
         except TemporaryError:

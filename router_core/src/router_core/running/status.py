@@ -50,8 +50,9 @@ def status_of(channel: Channel, node: str, now: float) -> ChannelStatus:
         *shift.turns.lanes.heads(),
         *(a for a in shift.inbox.lanes.heads() if isinstance(a, Arrival)),
     ]
-    times = [head.message.received_at.timestamp() for head in heads]
-    times += [send.queued_at for send in shift.outbox.lanes.heads()]
+    times = [send.queued_at for send in shift.outbox.lanes.heads()]
+    if heads:
+        times.append(min(head.message.received_at for head in heads).timestamp())
     return attrs.evolve(
         status,
         is_held=True,

@@ -18,7 +18,7 @@ DEFLECTION_INTERVAL = timedelta(minutes=1)
 #: Senders whose last deflection is remembered. The one deflected longest ago goes first.
 MAX_DEFLECTED_SENDERS = 10_000
 #: Names whose score is remembered, and the characters of such a name: names repeat on every line.
-MAX_CACHED_NAMES = 4_096
+MAX_CACHED_NAMES = 10_000
 MAX_CACHED_NAME_LENGTH = 256
 #: Characters judged on the event loop, in 15 ms at worst. More go to a thread.
 MAX_INLINE_LENGTH = 4_000
