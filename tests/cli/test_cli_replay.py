@@ -84,6 +84,15 @@ def test_the_summary_counts_outcomes_and_layers_on_trial(replay, site):
     assert_shown_as_text(result.out)
 
 
+def test_json_says_which_messages_a_layer_on_trial_would_stop(replay, site):
+    site.configure(security={"prompt_guardian": ["moody"]}, layers={"moody": {"enforce": False}})
+    fine, doubtful = replay([line(), line("no")], "--config", site.config, "--json").objects
+    assert (fine["on_trial"], doubtful["outcome"]) == ([], "triggered")
+    [verdict] = doubtful["on_trial"]
+    assert (verdict["layer"], verdict["result"]) == ("moody", "stopped")
+    assert verdict["reason"]
+
+
 def test_the_summary_counts_an_output_filter_on_trial(replay, site):
     site.configure(layers={"redact": {"enforce": False}})
     result = replay([line(), line("key AKIA" + "Q7" * 8)], "--config", site.config)

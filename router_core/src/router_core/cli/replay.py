@@ -63,6 +63,12 @@ class _Result:
     sent: list[str] = attrs.Factory(list)
     reply_steps: list[Step] = attrs.Factory(list)
 
+    @property
+    def on_trial(self) -> list[Step]:
+        """What the layers that are not enforced would have done."""
+        steps = (*self.decision.steps, *self.reply_steps)
+        return [step for step in steps if not step.enforced and step.result != "allowed"]
+
 
 @attrs.define
 class _RecordedClock(Clock):
@@ -127,7 +133,9 @@ def _progress(messages: Sequence[Recorded], is_shown: bool) -> Iterator[Iterable
 def _print_object(result: _Result) -> None:
     decision = result.decision
     fields = {"id": decision.message.id, "outcome": decision.outcome, "reason": decision.reason}
-    print(json_module.dumps(fields | {"layer": decision.layer, "prompt": result.prompt, "sent": result.sent}))
+    on_trial = [{"layer": s.layer, "result": s.result, "reason": s.detail} for s in result.on_trial]
+    rest = {"layer": decision.layer, "prompt": result.prompt, "sent": result.sent, "on_trial": on_trial}
+    print(json_module.dumps(fields | rest))
 
 
 class _Tally:
@@ -141,11 +149,7 @@ class _Tally:
         reason = f"{decision.layer}: {decision.reason}" if decision.layer else decision.reason
         self._reasons.setdefault(decision.outcome, Counter())[reason] += 1
         self._on_trial.update(
-            {
-                (step.layer, "changed" if step.result == "changed" else "stopped")
-                for step in (*decision.steps, *result.reply_steps)
-                if not step.enforced and step.result != "allowed"
-            }
+            {(step.layer, "changed" if step.result == "changed" else "stopped") for step in result.on_trial}
         )
         self._sent += len(result.sent)
 
