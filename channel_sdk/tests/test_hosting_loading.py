@@ -197,7 +197,7 @@ def install(tmp_path, monkeypatch):
 def test_only_the_plugin_asked_for_is_imported(install):
     install("acme_used", "used")
     install("acme_idle", "idle")
-    assert [kind for kind in KINDS if "idle" in [entry.name for entry in installed_plugins(kind)]] == [
+    assert [kind for kind in KINDS if "idle" in [entry.name for entry in installed_plugins()[kind]]] == [
         "layer"
     ]
     assert load_plugin("layer", "used").manifest == LayerManifest(1)

@@ -9,7 +9,7 @@ import attrs
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from channel_sdk.hosting import KINDS, installed_plugins
+from channel_sdk.hosting import installed_plugins
 
 ROOT = Path(__file__).parents[2]
 COMMAND = Path(sys.executable).with_name("channel-router")
@@ -18,8 +18,8 @@ PAGES = sorted(path.relative_to(ROOT).as_posix() for place in _PLACES for path i
 #: The kind and name of each plugin of this project.
 PLUGINS = [
     (kind, entry.name)
-    for kind in KINDS
-    for entry in installed_plugins(kind)
+    for kind, entries in installed_plugins().items()
+    for entry in entries
     if entry.dist.name.startswith(("channel-router-", "router-core"))
 ]
 

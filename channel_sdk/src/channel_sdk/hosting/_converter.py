@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -62,6 +62,7 @@ def field_names(config_type: type) -> list[str] | None:
     return None
 
 
+@lru_cache(maxsize=4)  # one takes a millisecond to make, and a configuration has dozens of tables
 def strict_converter(folder: Path) -> cattrs.Converter:
     converter = cattrs.Converter()
     for scalar in (str, int, float, bool):

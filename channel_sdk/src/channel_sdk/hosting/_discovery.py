@@ -1,6 +1,6 @@
 """Finding plugins through their entry points. Only the one asked for is imported."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from typing import Literal, TypeAlias
 
@@ -33,13 +33,15 @@ class Plugin:
     hooks: Hooks
 
 
-def installed_plugins(kind: Kind) -> Sequence[EntryPoint]:
-    return sorted(entry_points(group=f"channel_sdk.{kind}s"), key=lambda entry: entry.name)
+def installed_plugins() -> Mapping[Kind, Sequence[EntryPoint]]:
+    """Return the entry points of each kind, by name. Each call reads every installed package's metadata."""
+    found = entry_points()
+    return {kind: sorted(found.select(group=f"channel_sdk.{kind}s"), key=lambda e: e.name) for kind in KINDS}
 
 
 def load_plugin(kind: Kind, name: str, installed: Sequence[EntryPoint] | None = None) -> Plugin:
     """Import an installed plugin and check it, or raise `PluginError`."""
-    installed = installed_plugins(kind) if installed is None else installed
+    installed = installed_plugins()[kind] if installed is None else installed
     entries = [entry for entry in installed if entry.name == name]
     if not entries:
         hint = nearest_name(name, [entry.name for entry in installed])

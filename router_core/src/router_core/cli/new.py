@@ -65,7 +65,7 @@ def _check_name(name: str) -> None:
 
 
 def _check_unused(kind: Kind, name: str) -> None:
-    if any(entry.name == name for entry in installed_plugins(kind)):
+    if any(entry.name == name for entry in installed_plugins()[kind]):
         raise UsageError(f"the {kind} {name!r} is installed already, and two cannot share a name")
 
 

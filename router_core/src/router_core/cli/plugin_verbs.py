@@ -82,7 +82,7 @@ def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) ->
                 if verb.name == name:
                     return verb
     for kind in () if difflib.get_close_matches(name, built_in, cutoff=0.75) else _KINDS:
-        for entry in installed_plugins(kind):
+        for entry in installed_plugins()[kind]:
             with suppress(PluginError):
                 for verb in verbs_of(load_plugin(kind, entry.name, [entry])):
                     if verb.name == name:
@@ -96,7 +96,7 @@ def _configured(outline: Outline, kind: Kind) -> Iterator[tuple[str, Verb]]:
     if kind == "store":
         yield from ((outline.store.id, verb) for verb in verbs_of(outline.store))
         return
-    installed = installed_plugins(kind)
+    installed = installed_plugins()[kind]
     for name, table in outline.tables(kind).items():
         with suppress(PluginError):  # `check` reports it, and the verb is most likely another plugin's
             yield from (

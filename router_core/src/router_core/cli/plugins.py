@@ -5,7 +5,7 @@ from importlib.metadata import EntryPoint
 from typing import Any
 
 from channel_sdk import ChannelManifest
-from channel_sdk.hosting import KINDS, Kind, PluginError, installed_plugins, load_plugin
+from channel_sdk.hosting import Kind, PluginError, installed_plugins, load_plugin
 from router_core.cli.display import plain, print_json, print_table
 from router_core.cli.plugin_verbs import verbs_of
 from router_core.replying.limits import max_length
@@ -21,7 +21,7 @@ def plugins(*, json: bool = False) -> None:
     json
         Print a list of objects.
     """
-    installed = {kind: installed_plugins(kind) for kind in KINDS}
+    installed = installed_plugins()
     found = [_describe(kind, entry, entries) for kind, entries in installed.items() for entry in entries]
     if json:
         print_json(found)

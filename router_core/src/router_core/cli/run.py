@@ -40,6 +40,7 @@ def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel 
     for stop in _STOPS:
         signal.signal(stop, lambda *_: os._exit(0))  # nothing has started, so there is nothing to drain
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    collect_garbage_seldom()  # and again once the plugins are loaded
     try:
         setup = read_config(config)
         with redacted_errors(setup.recipes()):

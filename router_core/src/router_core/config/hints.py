@@ -6,7 +6,7 @@ from importlib import metadata
 
 import attrs
 
-from channel_sdk.hosting import KINDS, STAGE_HOOKS, installed_plugins
+from channel_sdk.hosting import STAGE_HOOKS, installed_plugins
 from router_core.config.options import Options, ReplyConfig
 from router_core.routing.triggers import TriggerConfig
 
@@ -35,7 +35,7 @@ def extra_for(plugin: str) -> str:
     except metadata.PackageNotFoundError:
         return ""
     is_offered = any(line.startswith(f"channel-router-{plugin};") for line in requirements)
-    if is_offered and all(entry.name != plugin for kind in KINDS for entry in installed_plugins(kind)):
+    if is_offered and all(entry.name != plugin for found in installed_plugins().values() for entry in found):
         return add_extra(plugin)
     return ""
 

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import MappingProxyType
@@ -152,8 +153,11 @@ class Reader:
     def __init__(self, source: str = "", folder: Path = Path(), needs: Collection[Kind] = KINDS) -> None:
         self._source, self._folder, self._needs = source, folder, needs
         self._mistakes: list[Mistake] = []
-        self._installed: dict[Kind, Sequence[EntryPoint]] = {}
         self._plugins: dict[tuple[Kind, str], Plugin] = {}
+
+    @cached_property
+    def _installed(self) -> Mapping[Kind, Sequence[EntryPoint]]:
+        return installed_plugins()
 
     def checked(self, value: T | None) -> T:
         if self._mistakes or value is None:
@@ -237,7 +241,7 @@ class Reader:
         return Recipe.from_plugin(name, plugin, config) if is_usable else None
 
     def _plugin(self, kind: Kind, table: Table, key: str) -> Plugin | None:
-        installed = self._installed.get(kind) or self._installed.setdefault(kind, installed_plugins(kind))
+        installed = self._installed[kind]
         if "use" not in table:
             hint = nearest_name("", [entry.name for entry in installed])
             self._mistakes.append(Mistake(key, f"is required{hint}"))

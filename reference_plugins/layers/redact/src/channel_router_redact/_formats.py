@@ -3,6 +3,8 @@
 A search takes linear time: a format cannot start again inside a run of its own alphabet.
 """
 
+from functools import cache
+
 import regex
 
 #: After the prefix, these have only letters and digits.
@@ -52,11 +54,15 @@ _ANY_KEY = "|".join(
     )
 )
 KEY = regex.compile(_ANY_KEY, regex.ASCII | regex.DOTALL)
-# A label may be shown, but matching from its start is what finds the credential after it.
-_KEY_AT_END = regex.compile("(?:" + _ANY_KEY.replace(r"\K", "") + r")\Z", regex.ASCII | regex.DOTALL)
+
+
+@cache  # slow to compile, and only streaming needs it
+def _key_at_end() -> "regex.Pattern[str]":
+    # A label may be shown, but matching from its start is what finds the credential after it.
+    return regex.compile("(?:" + _ANY_KEY.replace(r"\K", "") + r")\Z", regex.ASCII | regex.DOTALL)
 
 
 def key_tail(text: str) -> int:
     """Return how many characters at the end of `text` are, or could still grow into, a key."""
-    found = _KEY_AT_END.search(text, partial=True)
+    found = _key_at_end().search(text, partial=True)
     return len(found[0]) if found else 0
