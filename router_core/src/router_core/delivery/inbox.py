@@ -139,10 +139,12 @@ class Inbox:
         await self._place.journal.commit(Entry(refusal), remove=[arrival.id])
         self._on_overload(arrival)
 
-    async def _handle(self, item: Arrival | Withdrawal | _Doubtful, limit: TimeLimit) -> None:
-        if not isinstance(item, _Doubtful):
-            await self._decide(item, limit)
-            return
+    def _handle(self, item: Arrival | Withdrawal | _Doubtful, limit: TimeLimit) -> Awaitable[None]:
+        if isinstance(item, _Doubtful):
+            return self._decide_if_stored(item.arrival, limit)
+        return self._decide(item, limit)
+
+    async def _decide_if_stored(self, arrival: Arrival, limit: TimeLimit) -> None:
         await self._place.journal.commit()  # commits take effect in order
-        if any(job.id == item.arrival.id for job in await self._place.journal.read_jobs()):
-            await self._decide(item.arrival, limit)
+        if any(job.id == arrival.id for job in await self._place.journal.read_jobs()):
+            await self._decide(arrival, limit)

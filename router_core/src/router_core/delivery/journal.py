@@ -1,7 +1,6 @@
 """A channel's writes to the store, which outlast the store's failures."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -45,8 +44,8 @@ class Journal:
         services = self._services
         now = services.now()
         records = [entry.record(self.channel_id, now, services.redactor) for entry in entries]
-        changes = Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)
-        is_new: bool = await self.use(partial(self._call, "commit", {"changes": changes}), wait=wait)
+        offered = {"changes": Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)}
+        is_new: bool = await self.use(lambda: self._call("commit", offered), wait=wait)
         for entry in entries if is_new else ():
             entry.log(self.channel_id, services.log)
             services.events.publish(entry.event)

@@ -62,7 +62,10 @@ class Turns:
     async def _run(self, turn: PendingTurn, _: TimeLimit) -> None:
         journal, began = self._desk.place.journal, time.perf_counter()
         try:
-            ending = await self._end(turn)
+            if turn.has_side_effect or turn.tries >= MAX_TRIES:
+                ending = await self._give_up(turn)
+            else:
+                ending = await run_turn(self._desk, turn, self._stops.setdefault(turn, anyio.CancelScope()))
             if ending.result == "failed":
                 self._buffers.put_back(turn.context)
             seconds = time.perf_counter() - began
@@ -81,9 +84,7 @@ class Turns:
             self._stops.pop(turn, None)
             self._with_context.discard(turn)
 
-    async def _end(self, turn: PendingTurn) -> Ending:
-        if not turn.has_side_effect and turn.tries < MAX_TRIES:
-            return await run_turn(self._desk, turn, self._stops.setdefault(turn, anyio.CancelScope()))
+    async def _give_up(self, turn: PendingTurn) -> Ending:
         address = Address.answering(turn.id, turn.message)
         if turn.has_side_effect:
             sends = await self._desk.replies.notice(notices.INTERRUPTED, address)
