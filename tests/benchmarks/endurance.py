@@ -11,9 +11,15 @@ from load import echoing, loaded, said, sqlite_in
 from peers.race import resident_mib
 
 from router_core import Clock
+from router_core.running import node
 
 CHATS, ROUNDS, EACH_ROUND = 64, 10, 100_000
 STEP = timedelta(days=40) / (ROUNDS * EACH_ROUND)
+#: So few that the record is not full, and nothing is pruned.
+FIRST = 30_000
+
+# Pruning runs on real time. At its usual minute, the file would hold whatever a minute's speed brings.
+node.PRUNE_INTERVAL = 2.0
 
 
 class Hurried(Clock):
@@ -35,12 +41,13 @@ async def endure(report, folder):
                 return
 
     async with loaded(echoing(sqlite_in(folder), clock=clock)) as load:
-        for until in range(EACH_ROUND, ROUNDS * EACH_ROUND + 1, EACH_ROUND):
+        for until in (FIRST, *range(EACH_ROUND, ROUNDS * EACH_ROUND + 1, EACH_ROUND)):
             await asyncio.gather(*(talk(chat, until) for chat in range(CHATS)))
             memory.append(resident_mib())
             sizes.append(Path(folder, "router.db").stat().st_size)
             print(f"{load.sent:>9,} messages {memory[-1]:6.1f} MiB, file {sizes[-1]:>12,} bytes", flush=True)
-    report.figure("bytes of file for each message, before any pruning", sizes[0] / EACH_ROUND)
+    report.figure("bytes of file for each message, before any pruning", sizes[0] / FIRST)
+    report.figure("and once the record is full", (sizes[2] - sizes[1]) / EACH_ROUND)
     half = ROUNDS // 2
     report.figure("memory at the end, over memory half-way", memory[-1] / memory[half], at_most=1.05)
     report.figure("the file at the end, over the file half-way", sizes[-1] / sizes[half], at_most=1.05)
