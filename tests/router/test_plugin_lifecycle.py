@@ -154,6 +154,14 @@ async def test_after_a_fatal_error_a_channel_stays_down_and_the_others_go_on():
         chat.clock.advance(3600)
         await chat.say("two")
         assert [status.state for status in chat.router.status()] == ["up", "failed"]
+        assert not chat.router.has_failed
+
+
+async def test_a_router_has_failed_once_no_channel_is_left():
+    chat = Harness(channel=Crashing(FatalError("the token is revoked")))
+    assert not chat.router.has_failed
+    async with chat:
+        assert chat.router.has_failed
 
 
 @pytest.mark.parametrize(("fields", "cause"), [({"chat_id": 7}, "chat_id"), ({"is_bot": None}, "is_bot")])

@@ -247,6 +247,11 @@ class Router:
         return self._node is not None and self._node.is_ready
 
     @property
+    def has_failed(self) -> bool:
+        """Whether every channel has stopped until its settings are mended."""
+        return {channel.connection.state for channel in self._channels.values()} == {"failed"}
+
+    @property
     def takes_webhooks(self) -> bool:
         """Whether it is running a channel that needs `handle_webhook` to be served."""
         return any(channel.connection.can("handle_webhook") for channel in self._channels.values())

@@ -57,7 +57,7 @@ def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel 
 def collect_garbage_seldom() -> None:
     """Routing makes few cycles, yet under load Python's defaults spend a fifth of the time seeking them."""
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(10_000, 2, 200)  # a large middle generation would stop the event loop for long
 
 
 class _Service:
@@ -94,7 +94,7 @@ class _Service:
 
     async def _wait_for_the_end(self) -> int:
         while not self._should_stop:
-            if all(channel.state == "failed" for channel in self._router.status()):
+            if self._router.has_failed:
                 log.error("every channel has failed for good, so there is nothing left to serve")
                 return 1
             with anyio.move_on_after(WATCH_INTERVAL):
