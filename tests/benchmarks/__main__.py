@@ -4,7 +4,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("beside_peers", "routing", "layers", "text", "scaling", "endurance", "webhooks", "cluster_speed")
+NAMES = (
+    "beside_peers",
+    "breakdown",
+    "routing",
+    "layers",
+    "text",
+    "scaling",
+    "endurance",
+    "webhooks",
+    "cluster_speed",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"no benchmark is named {', '.join(unknown)}; choose from {', '.join(NAMES)}")
