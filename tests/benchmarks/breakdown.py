@@ -17,9 +17,9 @@ import race
 #: A function belongs to the first part that matches its file.
 PARTS = {
     "making messages, verdicts, jobs and events": r"<attrs generated",
-    "the event loop, cancel scopes and tasks": r"/(anyio|asyncio|sniffio)/|/(selectors|weakref|crew|lanes)\.py",
+    "event loop, cancel scopes, tasks": r"/(anyio|asyncio|sniffio)/|/(selectors|weakref|crew|lanes)\.py",
     "four commits, with their jobs and records": r"/stores/|/(journal|jobs|records|events)\.py",
-    "hook calls, time limits and containment": r"/(layer_calls|time_limits|instances|_binding|concurrency)\.py",
+    "hook calls and time limits": r"/(layer_calls|time_limits|instances|_binding|concurrency)\.py",
     "accepting, checking and de-duplicating": r"/(inbox|channel|_rules)\.py",
     "the reply: tags, limits, splitting, outbox": r"/replying/|/(outbox|_split|_measure)\.py",
     "deciding, and running the turn": r"/routing/|/turns\.py",
