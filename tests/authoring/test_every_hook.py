@@ -197,7 +197,7 @@ EXPECTED = {
     "create": {"config": Config("red"), "host": lambda host: host.id == "painter"},
     "audit_setup": {
         "config": Config("red"),
-        "channel": ChannelPolicy("team", "console", ("mara",), (), False),
+        "channel": ChannelPolicy("team", "console", ("mara",), (), False, {"team"}),
     },
     "describe_verbs": {},
     "describe_chat_commands": {},

@@ -38,7 +38,7 @@ def completed(page, text):
         if other == text:
             break
         earlier |= tomllib.loads(other).get("channels", {})
-    channels = document.get("channels", {"example": {}})
+    channels = document.get("channels", {"team": {}})  # the id that the pages refer to
     for name, table in channels.items():
         channels[name] = table if "use" in table else {"use": "console"} | earlier.get(name, {}) | table
         if "oauth" in table:
