@@ -21,6 +21,18 @@ class FatalError(ChannelRouterError):
     """Nothing will work until the operator changes something. The channel stops and is not restarted."""
 
 
+class NoAnswer(ChannelRouterError):
+    """Raised by an agent: this turn has no answer, and the same prompt would get none again.
+
+    `reason` is recorded, so it must not quote the chat. The chat gets `notice`, or the router's own. The
+    turn's context is not put back, since it may be the cause.
+    """
+
+    def __init__(self, reason: str, notice: str | None = None) -> None:
+        super().__init__(reason)
+        self.notice = notice
+
+
 class AttachmentsUnsupported(ChannelRouterError):
     """The channel cannot carry files."""
 

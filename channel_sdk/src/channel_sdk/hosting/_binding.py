@@ -23,6 +23,8 @@ from channel_sdk.hosting._converter import nearest_name
 from channel_sdk.hosting._rules import STAGE_HOOKS
 
 _SPECS = {"channel": ChannelHooks, "layer": LayerHooks, "agent": AgentHooks, "store": StoreHooks}
+#: Hooks that `api_version` 1 began without. A plugin may have a plain method of such a name.
+_ADDED_LATER = frozenset(("admit", "is_answer", "forget_session", "forget_senders"))
 _ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
 
 
@@ -82,7 +84,7 @@ def _bind(plugin: object, specs: tuple[type, ...], required: list[tuple[str, ...
     for group in specs:
         manager.add_hookspecs(group)
     known = {name: spec for group in specs for name, spec in _specified(group).items()}
-    reserved = _specified(specs[0])
+    reserved = _specified(specs[0]).keys() - _ADDED_LATER
     faults: list[str] = []
     present: set[str] = set()
     for attribute in dir(plugin):

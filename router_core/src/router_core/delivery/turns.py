@@ -6,7 +6,7 @@ from itertools import islice
 
 import anyio
 
-from channel_sdk import ChannelMessage
+from channel_sdk import ChannelMessage, NoAnswer
 from router_core import notices
 from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.records import Entry
@@ -66,7 +66,7 @@ class Turns:
                 ending = await self._give_up(turn)
             else:
                 ending = await run_turn(self._desk, turn, self._stops.setdefault(turn, anyio.CancelScope()))
-            if ending.result == "failed":
+            if ending.result == "failed" and not isinstance(ending.error, NoAnswer):
                 self._buffers.put_back(turn.context)
             seconds = time.perf_counter() - began
             event = TurnEnded(

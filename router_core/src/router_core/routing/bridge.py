@@ -6,7 +6,7 @@ from contextlib import closing
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import ChannelRouterError, NoAnswer
 from router_core import notices
 from router_core.concurrency import HookFailed
 from router_core.delivery.jobs import Address, PendingTurn, Send
@@ -29,6 +29,7 @@ class Ending:
     reason: str = ""
     sends: Sequence[Send] = ()
     steps: Sequence[Step] = ()
+    error: Exception | None = None
 
 
 async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -> Ending:
@@ -57,13 +58,18 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
         if pending.is_stopped:
             return await _stopped(draft)
         await draft.come_to_rest()
-        notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
         cause = place.services.redactor.redact(describe(error, quoting=False))
-        return Ending("failed", cause, await desk.replies.notice(notice, address))
+        return Ending("failed", cause, await desk.replies.notice(_notice_of(error), address), error=error)
     has_replied = reply.text or draft.has_sent
     result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
     reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
     return Ending(result, reason, reply.sends, reply.steps)
+
+
+def _notice_of(error: Exception) -> str:
+    if isinstance(error, NoAnswer) and isinstance(error.notice, str) and error.notice.strip():
+        return error.notice
+    return notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
 
 
 async def _stopped(draft: Draft) -> Ending:
