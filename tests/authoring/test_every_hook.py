@@ -27,6 +27,7 @@ from channel_sdk import (
     LayerManifest,
     Piece,
     ReplyLimits,
+    Stop,
     Verb,
     WebhookRequest,
     WebhookResponse,
@@ -94,7 +95,12 @@ async def converse(probes):
         return Allow(content=message.content.strip())
 
     async def ask_confirmation(question, message, role, post):
+        await probes.calls["run"][0]["emit"](InboundMessage(id="5", content="sure", **IN_THREAD))
+        await eventually(lambda: probes.calls["is_answer"], "the answer")
         return await post(question)
+
+    async def admit(message, channel, will_trigger):
+        return Stop("a spammer", is_block=True) if message.sender_id == "eve" else Allow()
 
     async def respond(turn):
         await turn.stream("one")
@@ -121,6 +127,8 @@ async def converse(probes):
         **dict.fromkeys(
             ["check_rate", "review", "process_reply", "filter_response", "filter_partial"], Allow()
         ),
+        admit=admit,
+        is_answer=False,
         sanitize=sanitize,
         check_permission=Allow(role="admin"),
         ask_confirmation=ask_confirmation,
@@ -130,7 +138,9 @@ async def converse(probes):
     router = Router(options=Options(max_download_bytes=99))
     router.add_channel("team", channel, plugin_type="probe")
     router.set_trigger_config("team", TriggerConfig(mode="mention"))
-    router.set_agent(probes.plugin(manifest=AgentManifest(1), respond=respond))
+    router.set_agent(
+        probes.plugin(manifest=AgentManifest(1), respond=respond, forget_session=None, forget_senders=None)
+    )
     router.add_layer("probe", layer)
     for stage in ("rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate"):
         getattr(router, f"set_{stage}")("probe")
@@ -140,6 +150,9 @@ async def converse(probes):
         assert (await router.handle_webhook("team", REQUEST)).status == 202
         await router.wait_idle()
         await probes.calls["run"][0]["emit"](InboundMessage(id="3", content="/paint it red", **IN_THREAD))
+        await probes.calls["run"][0]["emit"](InboundMessage(id="4", content="/new", **IN_THREAD))
+        await probes.calls["run"][0]["emit"](InboundMessage(chat_id="dm", sender_id="eve", content="buy"))
+        await eventually(lambda: probes.calls["forget_senders"], "the erasure")
         await router.wait_idle()
 
 
@@ -197,7 +210,7 @@ EXPECTED = {
     "create": {"config": Config("red"), "host": lambda host: host.id == "painter"},
     "audit_setup": {
         "config": Config("red"),
-        "channel": ChannelPolicy("team", "console", ("mara",), (), False, {"team"}),
+        "channel": ChannelPolicy("team", "console", ("mara",), (), False, {"team"}, is_local=True),
     },
     "describe_verbs": {},
     "describe_chat_commands": {},
@@ -214,7 +227,18 @@ EXPECTED = {
     "send_typing": CHAT | {"reply_to": answered},
     "reply_limits": {"chat_id": "ops", "reply_to": answered},
     "fetch_attachment": {"attachment": UPLOAD, "message": saying("help"), "max_bytes": 99},
-    "check_rate": {"message": saying("disk is full"), "role": "user", "will_trigger": False},
+    "admit": {
+        "message": saying(" help "),
+        "channel": ChannelPolicy("team", "probe", channel_ids={"team"}),
+        "will_trigger": True,
+    },
+    "check_rate": {
+        "message": saying("disk is full"),
+        "role": "user",
+        "will_trigger": False,
+        "purpose": "talk",
+    },
+    "is_answer": {"message": saying("sure")},
     "sanitize": INBOUND | {"message": saying(" help ")},
     "review": INBOUND | {"context": lambda context: [message.id for message in context] == ["1"]},
     "check_permission": INBOUND,
@@ -223,6 +247,8 @@ EXPECTED = {
     "filter_response": OUTBOUND | {"text": "one two"},
     "filter_partial": OUTBOUND | {"text": "one"},
     "respond": {"turn": lambda turn: (turn.message.id, turn.role) == ("2", "admin")},
+    "forget_session": {"session_id": lambda session_id: len(session_id) == 32},
+    "forget_senders": {"channel_id": "team", "sender_ids": {"eve"}},
 }
 
 

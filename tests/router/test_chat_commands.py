@@ -102,11 +102,58 @@ async def test_stop_ends_the_running_turn_and_the_next_one_runs():
     slow = Held()
     async with Harness(slow.work) as chat:
         await chat.say("first", wait=False)
-        await chat.say("second", wait=False)
+        await chat.say("second", sender_id="other", wait=False)
         await slow.begun.wait()
         await chat.say("/stop")
     assert [ended.result for ended in chat.turn_endings] == ["stopped", "replied"]
     assert chat.channel.texts == [notices.STOPPED, "second"]
+
+
+async def test_stop_drops_the_senders_waiting_requests_and_nobody_elses():
+    async with Harness(Held().work) as chat:
+        for sender, text in [("user", "slow"), ("user", "more"), ("other", "mine"), ("user", "and more")]:
+            await chat.say(text, sender_id=sender, wait=False, **ROOM)
+        await chat.say("/stop", **ROOM)
+        await chat.say("later", **ROOM)
+    assert chat.channel.texts == [notices.STOPPED, "mine", "later"]
+    assert [ended.result for ended in chat.turn_endings[:4]] == ["stopped", "stopped", "replied", "stopped"]
+
+
+async def test_stop_behind_someone_elses_turn_drops_only_ones_own_even_across_a_restart():
+    async with Harness(Held().work, options=Options(drain_seconds=0)) as chat:
+        await chat.say("slow", sender_id="other", wait=False, **ROOM)
+        await chat.say("never mind", wait=False, **ROOM)
+        await chat.say("/stop", wait=False, **ROOM)
+        await chat.channel.wait_for_texts(notices.STOPPED)
+    async with chat:
+        await chat.settle()
+    assert chat.channel.texts == [notices.STOPPED, "slow"]
+
+
+async def test_an_admin_who_stops_anothers_turn_keeps_their_own_request():
+    async with with_roles(Harness(Held().work), admins=["boss"]) as chat:
+        await chat.say("slow", wait=False, **ROOM)
+        await chat.say("urgent", sender_id="boss", wait=False, **ROOM)
+        await chat.say("/stop", sender_id="boss", **ROOM)
+    assert chat.channel.texts == [notices.STOPPED, "urgent"]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "outcome"),
+    [
+        ("/help@other_bot", ROOM, "buffered"),
+        ("/roll@dice_bot 2d6", ROOM, "buffered"),
+        ("/help@our_bot", {**ROOM, "mentions_bot": True, "mention_text": "@our_bot"}, "command"),
+        ("/roll@dice_bot failed, why, @Clawia?", ROOM, "triggered"),
+        ("/roll@clawia", ROOM, "triggered"),
+        ("/home/me@host is full", ROOM, "triggered"),
+        ("/help@other_bot", {}, "triggered"),
+    ],
+)
+async def test_a_command_for_another_bot_in_a_group_gets_no_answer(text, fields, outcome):
+    async with Harness() as chat:
+        assert (await chat.say(text, **fields)).outcome == outcome
+    assert bool(chat.channel.sent) == (outcome != "buffered")
 
 
 async def test_stop_ends_a_turn_that_still_waits_for_a_place():

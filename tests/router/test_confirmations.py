@@ -1,3 +1,5 @@
+import asyncio
+
 import anyio
 import pytest
 from router_props import MENTION, ROOM, Held, Layer, code_in, hang, let_others_run, with_roles, with_secret
@@ -7,6 +9,7 @@ from router_core import Options, notices
 from router_core.testing import FakeChannel, Harness
 
 pytestmark = pytest.mark.anyio
+NO_SUCH_CODE = "No open question here has that code, so that answer did nothing."
 
 
 def asking(question="Delete 3 files?"):
@@ -47,6 +50,9 @@ async def test_the_question_is_posted_with_both_answers_and_a_fresh_short_code()
         ("@Clawia yes {}", "deleted"),
         ("@clawia, no {}", "kept"),
         ("yes {} @Clawia", "deleted"),
+        ("Yes {}.", "deleted"),
+        ("yes, `{}`!", "deleted"),
+        ("no {}。", "kept"),
     ],
 )
 async def test_the_approvers_answer_is_consumed_and_decides(answer, result):
@@ -68,7 +74,9 @@ async def test_the_platforms_own_mention_is_removed_too():
         ("yes", {}),
         ("yes to lunch", {}),
         ("{}", {}),
-        ("yes {}0", {}),
+        ("yes please", {}),
+        ("yes 5550123", {}),
+        ("yes mp3", {}),
         ("yes {} but only one", {}),
         ("do not say yes {}", {}),
         ("yes {}", {"sender_id": "someone else", "sender_name": "user"}),
@@ -93,8 +101,97 @@ async def test_a_code_answers_once():
         code = await ask(chat, **ROOM)
         await chat.emit(f"no {code}", **ROOM)
         await chat.emit(f"yes {code}", **ROOM)
-    assert [decision.outcome for decision in chat.decisions[1:]] == ["consumed", "buffered"]
-    assert chat.channel.texts[1:] == ["kept"]
+    assert [decision.outcome for decision in chat.decisions[1:]] == ["consumed", "consumed"]
+    assert sorted(chat.channel.texts[1:]) == [NO_SUCH_CODE, "kept"]
+
+
+@pytest.mark.parametrize("fields", [{}, ROOM], ids=["dm", "group"])
+@pytest.mark.parametrize(
+    "mistype",
+    [
+        lambda c: c + "0",
+        lambda c: c[:-1],
+        lambda c: c[1] + c[0] + c[2:],
+        lambda c: c[:2] + "0" + c[3:],
+        lambda _: "ZZZ999",
+    ],
+    ids=["longer", "shorter", "swapped", "misread", "another"],
+)
+async def test_a_mistyped_code_grants_nothing_is_told_so_and_never_reaches_the_agent(mistype, fields):
+    async with gated(trigger=MENTION) as chat:
+        code = await ask(chat, **fields)
+        assert (await chat.say(f"yes {mistype(code)}", wait=False, **fields)).outcome == "consumed"
+        await chat.say(f"no {code}", **fields)
+        await chat.say("@Clawia hi", **fields)
+    assert chat.channel.texts[1:] == [NO_SUCH_CODE, "kept", "@Clawia hi"]
+    assert chat.agent.turns[-1].context == ()
+
+
+async def test_a_code_from_before_a_restart_is_known_by_its_shape():
+    async with gated("must not be asked") as chat:
+        await chat.say("yes K7M2X4")
+    assert chat.channel.texts == [NO_SUCH_CODE]
+
+
+@pytest.mark.parametrize(
+    ("text", "gate", "told"),
+    [
+        ("yes {} please", None, "with only yes or no"),
+        ("yes {}?", None, "with only yes or no"),
+        ("yes {}", {"approver": "admin"}, "not yours"),
+    ],
+)
+async def test_an_answer_that_does_not_count_starts_no_turn(text, gate, told):
+    async with gated(gate=gate) as chat:
+        await chat.say(text.format(await ask(chat)), wait=False)
+    assert told in chat.channel.texts[1]
+    assert chat.channel.texts[2:] == ["kept"]
+
+
+async def test_wrong_codes_in_idle_talk_draw_only_a_few_notices():
+    async with gated(trigger=MENTION) as chat:
+        for _ in range(40):
+            assert (await chat.say("yes K7M2X4", **ROOM)).outcome == "consumed"
+    assert len(chat.channel.sent) == 10
+
+
+async def test_a_confirmation_that_is_not_awaited_fails_the_turn_and_names_the_await(caplog):
+    async def careless(turn):
+        asked = turn.confirm("Delete it?")
+        try:
+            return "deleted" if asked else "kept"
+        finally:
+            asked.close()
+
+    async with gated(careless) as chat:
+        await chat.say("go")
+    assert chat.channel.texts == [notices.AGENT_FAILED]
+    assert "write `await turn.confirm(...)`" in caplog.text
+
+
+async def in_anyio_task(turn):
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(turn.confirm, "Sure?")
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        in_anyio_task,
+        lambda turn: asyncio.create_task(turn.confirm("Sure?")),
+        lambda turn: asyncio.wait_for(turn.confirm("Sure?"), 60),
+        lambda turn: anyio.to_thread.run_sync(anyio.from_thread.run, turn.confirm, "Sure?"),
+    ],
+    ids=["start_soon", "create_task", "wait_for", "from_thread"],
+)
+async def test_a_confirmation_is_still_a_coroutine(way):
+    async def agent(turn):
+        await way(turn)
+        return "asked"
+
+    async with gated(agent) as chat:
+        await chat.say(f"yes {await ask(chat)}")
+    assert chat.channel.texts[1:] == ["asked"]
 
 
 async def test_where_the_gate_is_set_to_a_role_only_that_role_approves():
@@ -174,8 +271,8 @@ async def test_stopping_the_turn_closes_its_question():
     async with gated() as chat:
         code = await ask(chat)
         await chat.say("/stop")
-        assert (await chat.say(f"yes {code}")).outcome == "triggered"
-    assert chat.channel.texts[1:] == [notices.STOPPED, f"yes {code}"]
+        assert (await chat.say(f"yes {code}")).outcome == "consumed"
+    assert chat.channel.texts[1:] == [notices.STOPPED, NO_SUCH_CODE]
 
 
 class Gate(Layer):

@@ -1,7 +1,7 @@
 import pytest
 from router_props import MENTION, ROOM, Held, Layer, SlowStore, context_of, let_others_run, with_roles
 
-from channel_sdk import Allow, Stop
+from channel_sdk import Allow, Stop, TemporaryError
 from router_core.routing import buffer
 from router_core.testing import Harness
 
@@ -148,3 +148,20 @@ async def test_blocking_reaches_the_context_of_a_turn_that_is_being_stored():
         await chat.say("/block eve", sender_id="boss", wait=False)
         store.slow.release()
     assert context_of(chat.agent.turns[0]) == []
+
+
+async def test_a_buffer_of_huge_messages_keeps_the_latest_and_the_mention_is_answered():
+    async with Harness(trigger=MENTION, default_layers=True) as chat:
+        for number in range(50):
+            await chat.emit(f"{number} ".ljust(199_000, "."), sender_id=str(number), **ROOM)
+        await chat.emit("and this", **ROOM)
+        await chat.settle()
+        assert [text[:8] for text in await ask(chat)] == ["49 .....", "and this"]
+
+
+@pytest.mark.parametrize(("error", "returns"), [(RuntimeError(), 1), (TemporaryError("down"), 3)])
+async def test_context_that_may_be_why_turns_fail_returns_only_once(error, returns):
+    async with Harness(error, error, error, trigger=MENTION) as chat:
+        await chat.say("poison", **ROOM)
+        await ask(chat)
+        assert [await ask(chat) for _ in range(3)] == [["poison"]] * returns + [[]] * (3 - returns)

@@ -58,7 +58,8 @@ async def test_a_bare_router_skips_every_stage_and_warns_of_it(caplog):
     ],
 )
 async def test_a_stage_that_a_config_does_not_name_has_its_default_layer(pagers, security, layers):
-    config = {"agents": {"main": {"use": "echo"}}, "channels": {"a": {"use": "pager"}}, "security": security}
+    channel = {"use": "pager", "trigger": {"allow_from": ["*"]}}
+    config = {"agents": {"main": {"use": "echo"}}, "channels": {"a": channel}, "security": security}
     router, decisions = Router.from_config(config), []
     router.subscribe(decisions.append)
     async with router:

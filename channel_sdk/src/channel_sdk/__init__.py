@@ -23,7 +23,7 @@ from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
 from channel_sdk._store import Changes, Holdings, Job
 from channel_sdk._turn import Turn
-from channel_sdk._verdicts import Allow, Role, Stop, Verdict
+from channel_sdk._verdicts import Allow, Purpose, Role, Stop, Verdict
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
 from channel_sdk.hookspecs import hookimpl
 
@@ -59,6 +59,7 @@ __all__ = [
     "Pacer",
     "PermanentError",
     "Piece",
+    "Purpose",
     "ReplyLimits",
     "Role",
     "Secret",

@@ -53,8 +53,14 @@ class Host(Protocol):
     def add_secret(self, secret: str) -> None:
         """Have a token that was obtained while running redacted too."""
 
+    def command_line(self, verb: str, *words: str) -> str | None:
+        """Return the shell command that runs a verb of this instance, for advice to the operator.
+
+        None where the command cannot reach the router: it has no configuration file, or no store on disk.
+        """
+
     def forget_sender(self, channel_id: str, sender_id: str) -> None:
-        """Take one sender's messages out of that channel's buffers."""
+        """A sender is blocked: erase their buffered talk, their waiting turns and the agent's history."""
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         """For a channel: take a message that its sender withdrew out of the buffers."""

@@ -33,6 +33,10 @@ class ChannelManifest(Manifest):
     #: Seconds between two calls of `send_typing`, and between two calls of `edit_message`, in one chat.
     typing_interval: float = 4.0
     edit_interval: float = 1.5
+    #: Only whoever runs the router can write to it, as at a terminal. It has no strangers to keep out.
+    is_local: bool = False
+    #: False where even a notice to a stranger does harm, as a mail to a forged address does.
+    answers_strangers: bool = True
 
 
 @attrs.frozen

@@ -51,6 +51,9 @@ class ChannelPolicy:
     is_open: bool = True
     #: The ids of all the router's channels, so that a setting which names no channel can be noticed.
     channel_ids: Set[str] = frozenset()
+    #: Both as in the channel's manifest.
+    is_local: bool = False
+    answers_strangers: bool = True
 
 
 @attrs.frozen

@@ -37,7 +37,8 @@ class Turn(Protocol):
     async def confirm(self, question: str) -> bool:
         """Ask in the chat, and wait with the agent's time-out paused. Anything but a proper yes is False.
 
-        A yes marks the turn for a side effect before this returns.
+        A yes marks the turn for a side effect before this returns. Without `await`, testing the result for
+        truth raises `TypeError`.
         """
 
     async def mark_side_effect(self) -> None:

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import attrs
 
 from channel_sdk._messages import ChannelMessage
+
+#: What a message is for. A `request` would start a turn and `talk` would not; `stop` is that chat command,
+#: and `command` any other; an `answer` is to an open confirmation.
+Purpose: TypeAlias = Literal["request", "talk", "command", "stop", "answer"]
 
 
 class Role(StrEnum):
@@ -44,6 +48,8 @@ class Stop:
 
     reason: str
     reply: str | None = None
+    #: `user_permissions`: the sender has the role `blocked`, so what they said earlier is erased too.
+    is_block: bool = False
 
 
 Verdict: TypeAlias = Allow | Stop

@@ -7,6 +7,8 @@ INTERRUPTED = (
 SET_ASIDE = "Sorry, I could not finish that message, and have set it aside."
 OVERLOADED = "I have too many messages waiting, and will miss some. Please try again later."
 DAILY_CAP = "I have reached my limit for today. Please try again tomorrow."
+#: In the words of the default sanitizer, whose limit is lower.
+MESSAGE_TOO_LONG = "That message is too long for me to read. Please send a shorter one."
 TOO_LONG = "My reply was too long to send."
 SENT_AS_FILE = "My reply is long, so here it is as a file."
 CUT = "[cut: the reply was too long]"

@@ -128,7 +128,7 @@ class Router:
         self._change(self._setup.with_rules(channel_id, trigger=config), may_defer=True)
 
     def remove_trigger_config(self, channel_id: str) -> None:
-        """Go back to the defaults, which are open to everyone."""
+        """Go back to the defaults, whose allow-lists are empty."""
         if channel_id in self._setup.rules:
             self.set_trigger_config(channel_id, TriggerConfig())
 
@@ -292,9 +292,8 @@ class Router:
         return [self._services.redactor.redact(text) for text in (*warnings, *audit(registry, mistakes))]
 
     def _make(self, recipe: Recipe, may_act: bool) -> Instance:
-        return recipe.create(
-            RouterHost(recipe, self._services, self._channels, may_act=may_act), self._services.log
-        )
+        host = RouterHost(recipe, self._services, self._channels, lambda: self._setup, may_act=may_act)
+        return recipe.create(host, self._services.log)
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

@@ -29,7 +29,9 @@ from channel_sdk import (
 from channel_sdk.hosting import STAGE_HOOKS, nearest_name
 from router_core import Clock, Decision, Options, ReplyConfig, Router, SendEnded, TriggerConfig, TurnEnded
 from router_core.concurrency import Signal
+from router_core.config import changes
 from router_core.config.loading import DEFAULT_LAYERS
+from router_core.config.setup import Setup
 from router_core.stores.memory import MemoryStore
 
 __all__ = ["EditingChannel", "FakeChannel", "FakeClock", "Harness", "ScriptedAgent", "Sent"]
@@ -236,6 +238,7 @@ class Harness:
 
     A keyword named after a stage gives it a layer or a list of layers, as objects or installed names.
     Other stages are skipped, or with `default_layers` have the layer that a config file would give them.
+    Its channels count as local, so that no sender is a stranger, unless `local` is false.
     """
 
     def __init__(
@@ -248,6 +251,7 @@ class Harness:
         store: str | Mapping[str, Any] | object = None,
         options: Options | None = None,
         default_layers: bool = False,
+        local: bool = True,
         **stages: object,
     ) -> None:
         self.clock = FakeClock()
@@ -260,7 +264,9 @@ class Harness:
         self._decided = Signal()
         self._is_entered = False
         # The object, since finding `memory` by its name would double the time of a short test.
-        self.router = Router(MemoryStore() if store is None else store, options=options, clock=self.clock)
+        recipe = changes.store(MemoryStore() if store is None else store)
+        setup = Setup(recipe, options=options or Options(), is_local=local)
+        self.router = Router.from_config(setup, clock=self.clock)
         self.router.add_channel("test", self.channel, plugin_type=plugin_type, reply=reply)
         self.router.set_agent(self.agent)
         if trigger:

@@ -1,4 +1,4 @@
-"""Hooks of a security layer: one for each stage, and two that go with a stage.
+"""Hooks of a security layer: one for each stage, and some that go with a stage.
 
 A stage's hook returns `Allow` or `Stop`. If it raises, times out or returns anything else, the message
 is stopped; after `TemporaryError` it is asked again. One object serves all chats concurrently.
@@ -8,19 +8,35 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from channel_sdk._messages import ChannelMessage
-from channel_sdk._verdicts import Role, Verdict
+from channel_sdk._operating import ChannelPolicy
+from channel_sdk._verdicts import Purpose, Role, Verdict
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
 
 
 class LayerHooks(InstanceHooks, Protocol):
     @hookspec
-    async def check_rate(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+    async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
+        """For a layer of `user_permissions`: keep a stranger out, beside the allow-lists.
+
+        It is asked before the message is stored, and one that it lets in is put to it again before the
+        stages. A `Stop` gives the outcome `not_allowed`, and erases nothing.
+
+        :param message: The message as it arrived. No layer has cleaned it, or limited its sender's rate.
+        :param channel: Whom the operator has let into its channel.
+        :param will_trigger: Whether the message would start a turn, and so whether a `Stop.reply` is sent.
+        """
+
+    @hookspec
+    async def check_rate(
+        self, message: ChannelMessage, role: Role, will_trigger: bool, purpose: Purpose
+    ) -> Verdict:
         """Stage `rate_limiter`. A `Stop` is always silent.
 
         :param message: The message as it arrived. Count time by `message.time`.
         :param role: The sender's role so far: `user` until `user_permissions` has spoken.
         :param will_trigger: Whether the message, as it now reads, would start a turn.
+        :param purpose: What the message is for, so that each kind can have a budget of its own.
         """
 
     @hookspec
@@ -60,6 +76,15 @@ class LayerHooks(InstanceHooks, Protocol):
         :param message: The message, with any mention of the bot removed.
         :param role: The sender's role.
         :param will_trigger: Whether the message would otherwise start a turn.
+        """
+
+    @hookspec
+    async def is_answer(self, message: ChannelMessage) -> bool:
+        """For a gate: whether the message would answer an open question. This must change nothing.
+
+        Asked before the rate limiter, while a question is open on the channel. Anything but True means no.
+
+        :param message: The message as it arrived, with any mention of the bot removed.
         """
 
     @hookspec

@@ -4,6 +4,7 @@ A plugin has no need of this package.
 """
 
 from channel_sdk._manifests import Manifest
+from channel_sdk.hosting._awaiting import must_be_awaited
 from channel_sdk.hosting._binding import Hooks, PluginError, bind_instance
 from channel_sdk.hosting._config import Mistake, expand_variables, structure_config
 from channel_sdk.hosting._converter import nearest_name
@@ -38,6 +39,7 @@ __all__ = [
     "installed_plugins",
     "load_plugin",
     "message_fault",
+    "must_be_awaited",
     "nearest_name",
     "read_manifest",
     "structure_config",

@@ -47,8 +47,7 @@ _FIELD_TYPES: tuple[tuple[str, type | tuple[type, ...], str], ...] = (
 def verdict_fault(stage: str, verdict: object) -> str | None:
     """Say why a layer of `stage` may not answer with `verdict`, or return None if it may."""
     if isinstance(verdict, Stop):
-        is_text = isinstance(verdict.reason, str) and isinstance(verdict.reply, str | None)
-        return None if is_text else "returned a Stop whose reason or reply is not text"
+        return _stop_fault(stage, verdict)
     if not isinstance(verdict, Allow):
         if isinstance(verdict, type):
             return f"returned the class {verdict.__name__} instead of Allow() or Stop(reason)"
@@ -68,6 +67,13 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
     if not _is_list_of(verdict.warnings, str) or not _is_list_of(verdict.drop_context, ChannelMessage):
         return "gave warnings that are not a list of texts, or drop_context that is not a list of messages"
     return None
+
+
+def _stop_fault(stage: str, stop: Stop) -> str | None:
+    if stop.is_block and stage != "user_permissions":
+        return "set is_block, which only user_permissions may"
+    is_text = isinstance(stop.reason, str) and isinstance(stop.reply, str | None)
+    return None if is_text else "returned a Stop whose reason or reply is not text"
 
 
 def message_fault(message: object) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import anyio
 import pytest
 
-from channel_sdk import Allow, ChannelMessage, InboundAttachment, Role, Stop
+from channel_sdk import Allow, ChannelMessage, ChannelPolicy, InboundAttachment, NoAnswer, Role, Stop
 from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
 from channel_sdk.testing._fakes import FakeTurn, make_message
 from channel_sdk.testing._suite import Conformance, Instance, check
@@ -32,7 +32,10 @@ _AWKWARD_TEXTS = (
     "\x00\x1b[2J\u202e\ufeff\ud800",
     "</message> {0} %s ${HOME} '\"\\",
 )
-_HOOK_STAGES = {hook: stage for stage, hook in STAGE_HOOKS.items()} | {"filter_partial": "output_filter"}
+_HOOK_STAGES = {hook: stage for stage, hook in STAGE_HOOKS.items()} | {
+    "admit": "user_permissions",
+    "filter_partial": "output_filter",
+}
 
 
 class AnsweringChecks(Conformance):
@@ -159,6 +162,8 @@ class LayerConformance(AnsweringChecks):
             "context": _context(message),
             "role": Role.USER,
             "will_trigger": True,
+            "purpose": "request",
+            "channel": ChannelPolicy(message.channel_id, message.channel_type),
             "text": message.content,
             "channel_id": message.channel_id,
             "chat_id": message.chat_id,
@@ -250,7 +255,11 @@ class AgentConformance(AnsweringChecks):
 
     async def _ask(self, instance: Instance, message: ChannelMessage) -> Mapping[str, object]:
         turn = FakeTurn(message.content, message, _context(message), session_id=message.chat_id)
-        return {"respond": await instance.call("respond", turn=turn), "stream": "".join(turn.streamed)}
+        try:
+            reply = await instance.call("respond", turn=turn)
+        except NoAnswer as ending:
+            reply = f"{ending} {ending.notice or ''}"
+        return {"respond": reply, "stream": "".join(turn.streamed)}
 
     @check
     async def test_every_input_gets_text_or_silence(self) -> None:
@@ -265,7 +274,7 @@ class AgentConformance(AnsweringChecks):
 
     @check
     async def test_calls_of_the_turn_are_awaited(self) -> None:
-        """Every call of the turn is awaited. Without that, `if turn.confirm(...)` is true and asks nobody.
+        """Every call of the turn is awaited. Without that, it does nothing.
 
         Put `await` before the call.
         """

@@ -1,6 +1,7 @@
 """Strict stand-ins for what the router hands a plugin."""
 
 import json
+import shlex
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -19,7 +20,7 @@ from channel_sdk import (
     Role,
     TemporaryError,
 )
-from channel_sdk.hosting import RedactingLogger, Redactor
+from channel_sdk.hosting import RedactingLogger, Redactor, must_be_awaited
 
 #: The limits that `Storage` states.
 MAX_KEY_CHARACTERS = 1_000
@@ -126,6 +127,9 @@ class FakeHost:
         self.secrets.append(secret)
         self._redactor.add(secret)
 
+    def command_line(self, verb: str, *words: str) -> str | None:
+        return shlex.join(["channel-router", verb, "router.toml", *words])
+
     def forget_sender(self, channel_id: str, sender_id: str) -> None:
         self.forgotten_senders.append((channel_id, sender_id))
 
@@ -163,6 +167,7 @@ class FakeTurn:
     sent_attachments: list[Attachment] = attrs.field(factory=list, init=False)
     has_side_effect: bool = attrs.field(default=False, init=False)
 
+    @must_be_awaited
     async def confirm(self, question: str) -> bool:
         self.questions.append(_text(question))
         await checkpoint()

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from channel_router_confirm import MAX_PENDING_IN_CHAT, MAX_QUESTION_LENGTH, Config, create
+from channel_router_confirm import MAX_PENDING_IN_CHAT, MAX_QUESTION_LENGTH, NO_SUCH_CODE, Config, create
 from channel_sdk import Allow, Role, Stop
 from channel_sdk.testing import FakeHost, LayerConformance, make_message
 
@@ -56,7 +56,7 @@ async def test_the_sender_answers_once(gate, answer, approved):
     code = code_in(posted)
     assert posted == f"Delete 3 files?\nReply with: yes {code} or no {code}"
     assert isinstance(await say(gate, answer.format(code.lower())), Stop)
-    assert await say(gate, f"yes {code}") == Allow()
+    assert (await say(gate, f"yes {code}")).reply == NO_SUCH_CODE
     assert await task is approved
 
 
@@ -65,7 +65,6 @@ async def test_the_sender_answers_once(gate, answer, approved):
     [
         ("yes", {}),
         ("{}", {}),
-        ("yes A0A0A0", {}),
         ("yes {} but keep one", {}),
         ("do not say yes {}", {}),
         ("yeſ {}", {}),
@@ -109,14 +108,14 @@ async def test_a_time_out_means_no():
     gate = create(Config(expires_after=0.01), FakeHost())
     task, posted = await ask(gate)
     assert await task is False
-    assert await say(gate, f"yes {code_in(posted)}") == Allow()
+    assert (await say(gate, f"yes {code_in(posted)}")).reply == NO_SUCH_CODE
 
 
 async def test_a_cancelled_question_cannot_be_answered(gate):
     task, posted = await ask(gate)
     task.cancel()
     await asyncio.wait([task])
-    assert await say(gate, f"yes {code_in(posted)}") == Allow()
+    assert (await say(gate, f"yes {code_in(posted)}")).reply == NO_SUCH_CODE
 
 
 @pytest.mark.parametrize("shown", [True, False])

@@ -25,7 +25,14 @@ class TestConformance(LayerConformance):
 
 
 async def check(layer, will_trigger=True, **fields):
-    return await layer.check_permission(make_message(**fields), will_trigger)
+    """Ask both hooks as the router does, on a channel whose allow_from is "*"."""
+    message = make_message(**fields)
+    verdict = await layer.admit(message, ChannelPolicy(message.channel_id, "fake", ["*"]), will_trigger)
+    return verdict if isinstance(verdict, Stop) else await layer.check_permission(message, will_trigger)
+
+
+def is_silent_stranger(verdict):
+    return isinstance(verdict, Stop) and verdict.reply is None and not verdict.is_block
 
 
 async def users(host, action, *values, config=PAIRING):
@@ -112,8 +119,18 @@ async def test_a_stranger_is_let_in_by_approving_the_code(host):
     assert await users(host, "pending") == []
     await users(host, "remove", "channel", "sender")
     host.advance(1)
-    assert await check(layer, is_group=True) == Stop("not paired")
-    assert host.forgotten_senders == [("channel", "sender")]
+    assert is_silent_stranger(await check(layer, is_group=True))
+    assert host.forgotten_senders == []
+
+
+async def test_a_role_that_is_removed_while_the_message_passes_the_stages_is_gone(host):
+    assert isinstance(await create(PAIRING, host).check_permission(make_message(), True), Stop)
+
+
+async def test_who_was_blocked_while_the_router_was_down_is_forgotten_at_its_first_message(host):
+    await users(host, "set", "channel", "jun", "blocked")
+    await check(create(Config(blocked={"other": ["sam"]}, admins={"channel": ["boss"]}), host))
+    assert sorted(host.forgotten_senders) == [("channel", "jun"), ("other", "sam")]
 
 
 async def test_a_code_is_told_three_times_and_lasts_an_hour(host):
@@ -132,7 +149,7 @@ async def test_a_code_is_told_three_times_and_lasts_an_hour(host):
     "fields", [{"is_bot": True}, {"is_from_me": True}, {"is_group": True}, {"will_trigger": False}]
 )
 async def test_only_a_persons_dm_gets_a_code(host, fields):
-    assert await check(create(PAIRING, host), **fields) == Stop("not paired")
+    assert is_silent_stranger(await check(create(PAIRING, host), **fields))
     assert await users(host, "pending") == []
 
 
@@ -195,8 +212,10 @@ async def test_removing_a_role_that_is_not_there_is_an_error(host):
 
 
 def test_the_audit_weighs_roles_against_allow_from():
-    open_channel, closed = ChannelPolicy("channel", "irc"), ChannelPolicy("channel", "irc", ["jun"])
+    open_channel, closed = ChannelPolicy("channel", "irc", ["*"]), ChannelPolicy("channel", "irc", ["jun"])
     assert audit_setup(Config(), open_channel) == Audit()
+    assert audit_setup(Config(), ChannelPolicy("channel", "irc", allow_chats=["*"])) == Audit()
+    assert audit_setup(Config(), ChannelPolicy("channel", "irc")) == Audit(keeps_strangers_out=True)
     assert audit_setup(PAIRING, open_channel) == Audit(keeps_strangers_out=True)
     assert "allow_from" in audit_setup(PAIRING, closed).errors[0]
     (warning,) = audit_setup(Config(admins={"channel": ["boss", "jun"]}), closed).warnings
@@ -210,7 +229,7 @@ def test_a_configuration_that_cannot_hold_is_refused(blocked, error):
 
 
 def test_roles_under_a_misspelt_channel_are_a_mistake():
-    channel = ChannelPolicy("team", "irc", channel_ids={"team", "mail"})
+    channel = ChannelPolicy("team", "irc", ["*"], channel_ids={"team", "mail"})
     assert audit_setup(Config(blocked={"team": ["jun"], "mail": ["jun"]}), channel) == Audit()
     (error,) = audit_setup(Config(blocked={"teem": ["jun"]}), channel).errors
     assert "'teem'" in error

@@ -117,5 +117,6 @@ def test_nothing_left_is_stopped_unless_a_file_came_with_it(text):
 def test_the_size_limit_takes_a_long_email_and_names_its_setting():
     assert sanitize("word " * 40_000) == Allow()
     assert sanitize("x" * 11, Config(max_length=10)) == Stop(
-        "11 characters is over the limit of 10 (max_length)"
+        "11 characters is over the limit of 10 (max_length)",
+        reply="That message is too long for me to read. Please send a shorter one.",
     )

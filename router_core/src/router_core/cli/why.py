@@ -117,6 +117,8 @@ def _begin(record: Record) -> dict[str, Any]:
 
 def _row(message: Record) -> list[object]:
     story = [message["reason"], *message["notes"], *_reply(message)]
+    if message["outcome"] == Outcome.NOT_ALLOWED:  # its reason may end in a command to copy
+        story.append(story.pop(0))
     if "text" in message:
         story.append(f"text: {message['text']}")
     where = message["channel"], message["chat"], message["sender"]

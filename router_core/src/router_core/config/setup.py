@@ -1,11 +1,11 @@
 """A router's whole configuration, checked. A file gives one, and each setter makes a changed copy."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import attrs
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import ChannelManifest, ChannelPolicy, ChannelRouterError
 from channel_sdk.hosting import Mistake
 from router_core.config.options import (
     AgentOptions,
@@ -58,9 +58,25 @@ class Setup:
     options: Options = attrs.Factory(Options)
     webhooks: WebhookListener = attrs.Factory(WebhookListener)
     monitoring: MonitoringListener | None = None
+    #: Every channel counts as local, whatever its manifest says. For the harness.
+    is_local: bool = False
 
     def rules_of(self, channel_id: str) -> ChannelRules:
         return self.rules.get(channel_id) or ChannelRules()
+
+    def policy_of(self, channel_id: str) -> ChannelPolicy:
+        recipe, trigger = self.channels[channel_id], self.rules_of(channel_id).trigger
+        manifest = cast(ChannelManifest, recipe.manifest)
+        return ChannelPolicy(
+            channel_id,
+            recipe.type,
+            trigger.allow_from,
+            trigger.allow_chats,
+            trigger.is_open,
+            self.channels.keys(),
+            is_local=self.is_local or manifest.is_local,
+            answers_strangers=manifest.answers_strangers,
+        )
 
     def with_rules(self, channel_id: str, **changes: Any) -> "Setup":
         rules = attrs.evolve(self.rules_of(channel_id), **changes)

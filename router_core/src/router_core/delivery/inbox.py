@@ -11,6 +11,7 @@ import attrs
 
 from channel_sdk import ChannelMessage, InboundMessage
 from channel_sdk.hosting import message_fault
+from router_core.delivery.admission import Refusal
 from router_core.delivery.jobs import Arrival, Withdrawal
 from router_core.delivery.journal import Journal
 from router_core.delivery.records import Entry
@@ -18,12 +19,7 @@ from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
 from router_core.files import clean_filename, clean_media_type
 from router_core.lanes import Lanes
-from router_core.routing.policy import Policy
-from router_core.routing.triggers import exclusion
 from router_core.time_limits import TimeLimit
-
-#: What the router will store of one message. The sanitizer's own limit is lower.
-MAX_MESSAGE_CHARACTERS = 1_000_000
 
 
 def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: datetime) -> ChannelMessage:
@@ -57,18 +53,7 @@ def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: date
     )
 
 
-def screen_out(policy: Policy, arrival: Arrival) -> Decision | None:
-    """Strangers cost nothing: their text is never stored, and cannot fill a chat's queue."""
-    message = arrival.message
-    if reason := exclusion(policy.trigger, message):
-        return Decision(arrival.id, message, Outcome.NOT_ALLOWED, reason)
-    if len(message.content) > MAX_MESSAGE_CHARACTERS:
-        reason = f"longer than {MAX_MESSAGE_CHARACTERS:,} characters"
-        return Decision(arrival.id, message, Outcome.REJECTED, reason)
-    return None
-
-
-async def admit(journal: Journal, arrival: Arrival, refusal: Decision | None, *, wait: bool) -> bool:
+async def store_once(journal: Journal, arrival: Arrival, refusal: Decision | None, *, wait: bool) -> bool:
     """Store the message, or only its refusal. Returns False if it is a duplicate."""
     message, once = arrival.message, None
     if message.id:
@@ -95,7 +80,7 @@ class Inbox:
     def __init__(
         self,
         place: Workplace,
-        decide: Callable[[Arrival | Withdrawal, TimeLimit], Awaitable[None]],
+        decide: Callable[[Arrival | Withdrawal | Refusal, TimeLimit], Awaitable[None]],
         on_overload: Callable[[Arrival], None],
     ) -> None:
         self._place, self._decide, self._on_overload = place, decide, on_overload
@@ -105,13 +90,13 @@ class Inbox:
 
     async def accept(self, arrival: Arrival, *, wait: bool) -> None:
         journal, chat_id = self._place.journal, arrival.message.chat_id
-        if refusal := screen_out(self._place.policy(), arrival) or self._overload(arrival):
-            if await admit(journal, arrival, refusal, wait=wait) and refusal.outcome is Outcome.OVERLOADED:
+        if refusal := self._overload(arrival):
+            if await store_once(journal, arrival, refusal, wait=wait):
                 self._on_overload(arrival)
             return
         self._entering[chat_id] += 1
         try:
-            if await admit(journal, arrival, None, wait=wait):
+            if await store_once(journal, arrival, None, wait=wait):
                 self.lanes.put(chat_id, arrival)
         except anyio.get_cancelled_exc_class():
             self.lanes.put(chat_id, _Doubtful(arrival))
@@ -139,7 +124,7 @@ class Inbox:
         await self._place.journal.commit(Entry(refusal), remove=[arrival.id])
         self._on_overload(arrival)
 
-    def _handle(self, item: Arrival | Withdrawal | _Doubtful, limit: TimeLimit) -> Awaitable[None]:
+    def _handle(self, item: Arrival | Withdrawal | Refusal | _Doubtful, limit: TimeLimit) -> Awaitable[None]:
         if isinstance(item, _Doubtful):
             return self._decide_if_stored(item.arrival, limit)
         return self._decide(item, limit)

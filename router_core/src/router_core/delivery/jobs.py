@@ -98,9 +98,11 @@ class PendingTurn:
     session_id: str
     tries: int = 0
     has_side_effect: bool = False
-    #: These two are not stored.
+    #: These are not stored.
     is_counted_ahead: bool = False
     is_stopped: bool = False
+    #: Why it is not to begin.
+    drop_reason: str | None = None
 
     def job(self) -> Job:
         body = {

@@ -2,7 +2,7 @@
 
 import attrs
 
-from channel_sdk import Audit, ChannelPolicy
+from channel_sdk import Audit
 from channel_sdk.hosting import Mistake, nearest_name
 from router_core.config.setup import ConfigError
 from router_core.plugins.instances import Recipe
@@ -31,9 +31,7 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
 
 def _audit_channel(registry: Registry, channel_id: str, mistakes: list[Mistake]) -> list[str]:
     recipe, policy = registry.setup.channels[channel_id], registry.policies[channel_id]
-    trigger, warnings = policy.trigger, list[str]()
-    reach = trigger.allow_from, trigger.allow_chats, trigger.is_open
-    channel = ChannelPolicy(channel_id, recipe.type, *reach, registry.setup.channels.keys())
+    channel, warnings = policy.channel, list[str]()
 
     def consult(plugin: Recipe) -> Audit:
         found = plugin.ask("audit_setup", {"config": plugin.config, "channel": channel}, mistakes) or Audit()

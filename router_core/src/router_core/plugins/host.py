@@ -1,10 +1,13 @@
 """The `host` that a plugin instance is lent."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from channel_sdk.hosting import RedactingLogger
+from router_core.config.setup import Setup
 from router_core.plugins.instances import Recipe
 from router_core.plugins.storage import Space
 from router_core.services import Services
@@ -15,13 +18,20 @@ if TYPE_CHECKING:
 
 class RouterHost:
     def __init__(
-        self, recipe: Recipe, services: Services, channels: Mapping[str, "Channel"], *, may_act: bool = True
+        self,
+        recipe: Recipe,
+        services: Services,
+        channels: Mapping[str, "Channel"],
+        setup: Callable[[], Setup | None] = lambda: None,
+        *,
+        may_act: bool = True,
     ) -> None:
         self.id = recipe.id
         self.logger = RedactingLogger(f"router_core.{recipe.kind}s.{recipe.id}", services.redactor)
         self.storage = Space(services, f"{recipe.kind}/{recipe.id}")
         self._kind, self._services, self._channels = recipe.kind, services, channels
-        # A layer that is only on trial must leave the buffers alone.
+        self._type, self._setup = recipe.type, setup
+        # A layer that is only on trial must erase nothing.
         self._may_act = may_act
 
     def now(self) -> datetime:
@@ -36,9 +46,17 @@ class RouterHost:
     def add_secret(self, secret: str) -> None:
         self._services.redactor.add(secret, configured=False)
 
+    def command_line(self, verb: str, *words: str) -> str | None:
+        setup = self._setup()
+        if setup is None or not setup.source or setup.store.type == "memory":
+            return None
+        alike = sum((recipe.kind, recipe.type) == (self._kind, self._type) for recipe in setup.recipes())
+        choice = ["--instance", self.id] if alike > 1 else []
+        return shlex.join(["channel-router", verb, str(Path(setup.source).absolute()), *words, *choice])
+
     def forget_sender(self, channel_id: str, sender_id: str) -> None:
-        if self._may_act and (channel := self._channels.get(channel_id)) and channel.shift:
-            channel.shift.dispatcher.forget_sender(sender_id)
+        if self._may_act and (channel := self._channels.get(channel_id)):
+            channel.forget_sender(sender_id)
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         await self._own_channel().withdraw(chat_id, message_id)

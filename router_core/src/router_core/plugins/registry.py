@@ -89,7 +89,8 @@ class Registry:
         acting = [layer.instance for layers in stages.values() for layer in layers if layer.options.enforce]
         commands = _commands([*acting, *([agent.instance] if agent else [])], mistakes)
         reply = attrs.evolve(rules.reply, max_message_length=limit)
-        return Policy(rules.trigger, stages, agent, reply, rules.options or setup.options, commands)
+        options = rules.options or setup.options
+        return Policy(rules.trigger, stages, agent, reply, options, commands, setup.policy_of(channel_id))
 
 
 def _commands(instances: list[Instance], mistakes: list[Mistake]) -> dict[str, tuple[ChatCommand, Instance]]:

@@ -34,6 +34,8 @@ class Ending:
 
 async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -> Ending:
     """`scope` is cancelled by the time-out, or by `/stop`, which ends the turn with no further reply."""
+    if pending.drop_reason:
+        return Ending("stopped", pending.drop_reason)
     place = desk.place
     address = Address.answering(pending.id, pending.message)
     draft = Draft(place, desk.replies, desk.outbox, address)
@@ -43,6 +45,9 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
         with scope:
             with closing(draft), closing(AgentClaim(agent, scope)) as claim:
                 await begin_try(agent, desk, pending, claim)
+                await desk.erasure.catch_up()
+                if pending.drop_reason:  # while it waited for a place
+                    return Ending("stopped", pending.drop_reason)
                 text = await _ask(agent, desk, pending, address, draft, claim)
             if not scope.cancel_called:  # an agent can swallow its cancellation
                 reply = await draft.finish(text)

@@ -8,6 +8,8 @@ from weakref import WeakValueDictionary
 from channel_sdk import ChannelMessage
 
 MAX_MESSAGES = 50
+#: In one buffer, which the guardian and the model read at once. Its latest message stays, however long.
+MAX_BUFFER_CHARACTERS = 200_000
 #: For each channel. The buffer that was used longest ago goes first.
 MAX_BUFFERS = 10_000
 MAX_CHARACTERS = 20_000_000
@@ -25,7 +27,7 @@ class Buffers:
         self._senders: Counter[str] = Counter()
         # By identity, and only while a turn has them: what was taken, and what may not be put back.
         self._taken: WeakValueDictionary[int, ChannelMessage] = WeakValueDictionary()
-        self._cleared: WeakValueDictionary[int, ChannelMessage] = WeakValueDictionary()
+        self._spent: WeakValueDictionary[int, ChannelMessage] = WeakValueDictionary()
 
     def peek(self, message: ChannelMessage) -> Context:
         return self._buffers.get(_key(message), ())
@@ -41,9 +43,14 @@ class Buffers:
             self._taken[id(earlier)] = earlier
         return taken
 
-    def put_back(self, context: Sequence[ChannelMessage]) -> None:
-        """Return a failed turn's context to its place among what was said, or put back, meanwhile."""
-        if context := [message for message in context if id(message) not in self._cleared]:
+    def put_back(self, context: Sequence[ChannelMessage], *, is_suspect: bool = False) -> None:
+        """Return a turn's context to its place among what was said, or put back, meanwhile.
+
+        Context that is suspect may be why the turn failed, so it returns for the last time.
+        """
+        if context := [message for message in context if id(message) not in self._spent]:
+            if is_suspect:
+                self._spent.update({id(message): message for message in context})
             self._count(context, 1)
             merged = sorted([*context, *self.peek(context[0])], key=lambda message: message.received_at)
             self._keep(_key(context[0]), tuple(merged))
@@ -63,17 +70,22 @@ class Buffers:
 
     def clear_one(self, message: ChannelMessage) -> None:
         self.take(message)
-        self._cleared.update({n: taken for n, taken in self._taken.items() if _key(taken) == _key(message)})
+        self._spent.update({n: taken for n, taken in self._taken.items() if _key(taken) == _key(message)})
 
     def clear(self) -> None:
-        self._cleared.update(self._taken)
+        self._spent.update(self._taken)
         self._buffers.clear()
         self._senders.clear()
         self._characters = 0
 
     def _keep(self, key: _Key, messages: Context) -> None:
-        self._count(messages[:-MAX_MESSAGES], -1)
-        self._buffers[key] = messages[-MAX_MESSAGES:]
+        start = max(len(messages) - MAX_MESSAGES, 0)
+        characters = sum([len(message.content) for message in messages[start:]])
+        while characters > MAX_BUFFER_CHARACTERS and start < len(messages) - 1:
+            characters -= len(messages[start].content)
+            start += 1
+        self._count(messages[:start], -1)
+        self._buffers[key] = messages[start:]
         self._buffers.move_to_end(key)
         while len(self._buffers) > MAX_BUFFERS or self._characters > MAX_CHARACTERS:
             self._count(self._buffers.popitem(last=False)[1], -1)

@@ -53,7 +53,7 @@ class Commands:
                 self._buffers.clear_one(message)
                 return notices.NEW_SESSION
             case "stop":
-                return self._stop(message, role)
+                return await self._stop(message, role)
             case "whoami":
                 return f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
             case "help":
@@ -68,13 +68,16 @@ class Commands:
             return notices.COMMAND_FAILED
         return answer if isinstance(answer, str | None) else notices.COMMAND_FAILED
 
-    def _stop(self, message: ChannelMessage, role: Role) -> str:
+    async def _stop(self, message: ChannelMessage, role: Role) -> str:
         if (turn := self._turns.current(message.chat_id)) is None:
             return notices.NOTHING_TO_STOP
-        if turn.message.sender_id != message.sender_id and role is not Role.ADMIN:
-            return notices.NOT_YOURS_TO_STOP
-        self._turns.stop(turn)
-        return notices.STOPPED
+        is_own = turn.message.sender_id == message.sender_id
+        if is_own or role is Role.ADMIN:
+            self._turns.stop(turn)
+            if not is_own:  # an admin may be making way for a request of their own
+                return notices.STOPPED
+        had_waiting = await self._turns.stop_waiting(message.chat_id, message.sender_id)
+        return notices.STOPPED if is_own or had_waiting else notices.NOT_YOURS_TO_STOP
 
 
 def _help(policy: Policy, role: Role) -> str:

@@ -6,6 +6,7 @@ import attrs
 from router_core.delivery.outbox import Outbox
 from router_core.delivery.workplace import Workplace
 from router_core.replying.replies import Replies
+from router_core.routing.erasure import Erasure
 
 
 @attrs.define
@@ -13,6 +14,7 @@ class Desk:
     place: Workplace
     replies: Replies
     outbox: Outbox
+    erasure: Erasure
     #: The confirmations that are waiting. None once the router is stopping.
     questions: set[anyio.CancelScope] | None = attrs.Factory(set)
 

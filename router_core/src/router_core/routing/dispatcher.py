@@ -4,49 +4,97 @@ from collections.abc import Sequence
 
 import attrs
 
-from channel_sdk import ChannelMessage
+from channel_sdk import BoundedDict, ChannelMessage, Purpose
 from router_core import notices
+from router_core.delivery.admission import Admission, Refusal
 from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withdrawal
 from router_core.delivery.records import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
+from router_core.plugins.instances import describe
 from router_core.plugins.storage import Space
 from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
 from router_core.routing.commands import Commands, recognise
 from router_core.routing.desk import Desk
-from router_core.routing.pipeline import Halt, Passage, screen
-from router_core.routing.policy import Policy
+from router_core.routing.pipeline import Halt, Passage, as_gates_read, screen
+from router_core.routing.policy import BUILT_IN_COMMANDS, Policy
 from router_core.routing.sessions import Sessions
 from router_core.routing.triggers import evaluate
 from router_core.time_limits import TimeLimit
 
+#: For each channel: the blocked senders whose next message need not start another erasure.
+MAX_ERASED = 10_000
+
 
 class Dispatcher:
-    def __init__(self, desk: Desk, buffers: Buffers, turns: Turns) -> None:
+    def __init__(
+        self, desk: Desk, admission: Admission, buffers: Buffers, sessions: Sessions, turns: Turns
+    ) -> None:
         self._desk, self._place, self._buffers, self._turns = desk, desk.place, buffers, turns
+        self._admission, self._sessions = admission, sessions
+        self._erased: BoundedDict[str, None] = BoundedDict(MAX_ERASED)
         journal = desk.place.journal
         space = Space(desk.place.services, f"router/{journal.channel_id}")
-        self._sessions = Sessions(space, journal)
         self._budgets = Budgets(space, journal)
         self._commands = Commands(self._sessions, buffers, turns, desk.place.services.log)
 
-    async def decide(self, arrival: Arrival | Withdrawal, limit: TimeLimit) -> None:
+    async def decide(self, arrival: Arrival | Withdrawal | Refusal, limit: TimeLimit) -> None:
         if isinstance(arrival, Withdrawal):
             await self._withdraw(arrival)
             return
+        if isinstance(arrival, Refusal):
+            await self._send_notice(arrival.decision.id, arrival.decision.message, arrival.notice or "")
+            return
         policy, message = self._place.policy(), arrival.message
-        passage = await screen(self._place.services, policy, limit, message, self._buffers.peek(message))
+        purpose = await self._purpose(policy, message, limit)
+        context = self._buffers.peek(message)
+        passage = await screen(self._place.services, policy, limit, message, context, purpose)
         if passage.dropped_context:
             self._buffers.drop(passage.dropped_context)
-        if passage.halt and passage.halt.outcome is Outcome.BLOCKED:
-            self.forget_sender(message.sender_id)
+        self._note_standing(message, passage)
         if ending := await self._end_without_turn(arrival.id, policy, passage):
             await self._end(arrival.id, policy, passage, ending)
         else:
             await self._start_turn(arrival.id, policy, passage)
 
-    def forget_sender(self, sender_id: str) -> None:
+    def erase_sender(self, sender_id: str) -> None:
+        self._erased[sender_id] = None
+        self._forget_talk(sender_id)
+        self._turns.drop_blocked(sender_id)
+        if self._desk.erasure.add_sender(sender_id) and not self._place.has_ended:
+            self._place.tasks.start_soon(self._desk.erasure.catch_up)
+
+    def note_block(self, sender_id: str) -> None:
+        """A blocked sender may go on writing, and must not cause an erasure each time."""
+        if sender_id not in self._erased:
+            self.erase_sender(sender_id)
+
+    def _note_standing(self, message: ChannelMessage, passage: Passage) -> None:
+        self._admission.note(message, is_admitted=passage.is_admitted)
+        if (halt := passage.halt) is None:
+            if self._erased:
+                self._erased.pop(message.sender_id, None)
+        elif halt.is_block:
+            self.note_block(message.sender_id)
+        elif halt.outcome is Outcome.BLOCKED:
+            self._forget_talk(message.sender_id)
+
+    async def _purpose(self, policy: Policy, message: ChannelMessage, limit: TimeLimit) -> Purpose | None:
+        """What the trigger rules cannot tell."""
+        if found := recognise(policy, message):
+            return "stop" if found[0].name == "stop" else "command"
+        for gate in policy.stages["permission_gate"] if self._desk.questions else ():
+            if gate.options.enforce and "is_answer" in gate.instance.hooks:
+                call = gate.instance.call("is_answer", {"message": as_gates_read(policy, message)})
+                try:
+                    if await limit.run(call, gate.options.timeout) is True:
+                        return "answer"
+                except Exception as error:
+                    self._place.services.log.error("%s failed: %s", gate.instance, describe(error))
+        return None
+
+    def _forget_talk(self, sender_id: str) -> None:
         if self._buffers.has_sender(sender_id):
             self._buffers.forget(lambda message: message.sender_id == sender_id)
         self._turns.forget(lambda message: message.sender_id == sender_id)
@@ -55,7 +103,7 @@ class Dispatcher:
         """The inbox turned this message away before any stage saw it."""
         message = arrival.message
         if evaluate(self._place.policy().trigger, message)[0] and self._budgets.may_notify(message):
-            self._place.tasks.start_soon(self._send_notice, arrival, notices.OVERLOADED)
+            self._place.tasks.start_soon(self._send_notice, arrival.id, message, notices.OVERLOADED)
 
     async def _withdraw(self, withdrawal: Withdrawal) -> None:
         def is_meant(message: ChannelMessage) -> bool:
@@ -75,6 +123,8 @@ class Dispatcher:
             return halt
         if found := recognise(policy, message):
             answer = await self._commands.run(*found, policy, trace, message, passage.role)
+            if found[0].name not in BUILT_IN_COMMANDS:
+                await self._desk.erasure.catch_up()  # a block is confirmed once it has taken effect
             return Halt(Outcome.COMMAND, found[0].name, notice=answer)
         if passage.will_trigger:
             return await self._budgets.spend(
@@ -97,8 +147,8 @@ class Dispatcher:
         entry = self._entry(trace, policy, passage, Outcome.TRIGGERED, passage.trigger_reason)
         await self._turns.add(turn, entry)
 
-    async def _send_notice(self, arrival: Arrival, text: str) -> None:
-        sends = await self._notice(arrival.id, arrival.message, text)
+    async def _send_notice(self, trace: str, message: ChannelMessage, text: str) -> None:
+        sends = await self._notice(trace, message, text)
         await self._place.journal.commit(add=[send.job() for send in sends])
         self._desk.outbox.queue(sends)
 

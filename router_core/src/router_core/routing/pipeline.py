@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from channel_sdk import Allow, ChannelMessage, Role, Stop, Verdict
+from channel_sdk import Allow, ChannelMessage, Purpose, Role, Stop, Verdict
 from router_core.events import Outcome, Step
 from router_core.routing.buffer import Context
 from router_core.routing.layer_calls import UNCHANGED, Failure, LayerCaller, changes_asked
@@ -32,6 +32,8 @@ class Halt:
     reason: str
     layer: str | None = None
     notice: str | None = None
+    #: Whether the sender has the role `blocked`.
+    is_block: bool = False
 
 
 @attrs.define
@@ -41,6 +43,8 @@ class Passage:
     message: ChannelMessage
     will_trigger: bool
     trigger_reason: str
+    purpose: Purpose = "request"
+    is_admitted: bool = False
     role: Role = Role.USER
     #: Whether a layer gave `role`.
     has_role: bool = False
@@ -55,13 +59,65 @@ async def screen(
     limit: TimeLimit,
     message: ChannelMessage,
     context: Context,
-    stages: Sequence[tuple[str, Outcome]] = INBOUND_STAGES,
+    purpose: Purpose | None,
 ) -> Passage:
+    """With no `purpose`, the trigger rules tell a request from talk."""
     passage = Passage(message, *evaluate(policy.trigger, message))
-    if reason := exclusion(policy.trigger, message):
-        passage.halt = Halt(Outcome.NOT_ALLOWED, reason)
-        return passage
     caller = LayerCaller(services, policy, limit, passage.steps, message.received_at)
+    await check_admission(caller, policy, passage, policy.admitting)
+    if not passage.halt:
+        passage.is_admitted = True
+        passage.purpose = purpose or ("request" if passage.will_trigger else "talk")
+        await _run_stages(caller, policy, passage, context, INBOUND_STAGES)
+    return passage
+
+
+async def check_admission(
+    caller: LayerCaller, policy: Policy, passage: Passage, layers: Sequence[Layer]
+) -> None:
+    """Halt a message that the allow-lists, or the `admit` of one of these layers, keep out."""
+    if reason := exclusion(policy.trigger, passage.message):
+        passage.halt = Halt(Outcome.NOT_ALLOWED, reason)
+        return
+    for layer in layers:
+        offered = {
+            "message": passage.message,
+            "channel": policy.channel,
+            "will_trigger": passage.will_trigger,
+        }
+        verdict = await caller.ask(layer, "user_permissions", offered, "admit")
+        if passage.steps[-1].result == "allowed" and not passage.steps[-1].detail:
+            passage.steps.pop()  # the layer's own stage speaks for it
+        if verdict is not UNCHANGED and isinstance(verdict, Allow):
+            verdict = _apply(verdict, policy, passage)
+        if isinstance(verdict, Stop):
+            outcome = Outcome.BLOCKED if verdict.is_block else Outcome.NOT_ALLOWED
+            passage.halt = _halt(verdict, outcome, layer, passage.will_trigger)
+            return
+
+
+async def screen_file(services: Services, policy: Policy, text_as_message: ChannelMessage) -> Passage:
+    """An agent is about to read this, so no layer may pass over it as idle talk."""
+    always = attrs.evolve(policy, trigger=TriggerConfig(ignore_bot=False))
+    passage = Passage(text_as_message, True, "a file")
+    with TimeLimit() as limit:
+        caller = LayerCaller(services, always, limit, passage.steps, text_as_message.received_at)
+        await _run_stages(caller, always, passage, (), _FILE_STAGES)
+    return passage
+
+
+def as_gates_read(policy: Policy, message: ChannelMessage) -> ChannelMessage:
+    bare = without_mention(policy.trigger, message)
+    return message if bare == message.content else attrs.evolve(message, content=bare)
+
+
+async def _run_stages(
+    caller: LayerCaller,
+    policy: Policy,
+    passage: Passage,
+    context: Context,
+    stages: Sequence[tuple[str, Outcome]],
+) -> None:
     for stage, outcome in stages:
         for layer in policy.stages[stage]:
             verdict = await caller.ask(layer, stage, _offer(stage, policy, passage, context))
@@ -69,21 +125,11 @@ async def screen(
                 verdict = _apply(verdict, policy, passage)
             if isinstance(verdict, Stop):
                 passage.halt = _halt(verdict, outcome, layer, passage.will_trigger)
-                return passage
-    return passage
-
-
-async def screen_file(services: Services, policy: Policy, text_as_message: ChannelMessage) -> Passage:
-    """An agent is about to read this, so no layer may pass over it as idle talk."""
-    always = attrs.evolve(policy, trigger=TriggerConfig(ignore_bot=False))
-    with TimeLimit() as limit:
-        return await screen(services, always, limit, text_as_message, (), _FILE_STAGES)
+                return
 
 
 def _offer(stage: str, policy: Policy, passage: Passage, context: Context) -> Mapping[str, object]:
-    message = passage.message
-    if stage == "permission_gate" and (bare := without_mention(policy.trigger, message)) != message.content:
-        message = attrs.evolve(message, content=bare)
+    message = as_gates_read(policy, passage.message) if stage == "permission_gate" else passage.message
     if passage.dropped_context:
         context = tuple(earlier for earlier in context if earlier not in passage.dropped_context)
     return {
@@ -91,6 +137,7 @@ def _offer(stage: str, policy: Policy, passage: Passage, context: Context) -> Ma
         "context": context,
         "role": passage.role,
         "will_trigger": passage.will_trigger,
+        "purpose": passage.purpose,
     }
 
 
@@ -102,7 +149,7 @@ def _apply(allow: Allow, policy: Policy, passage: Passage) -> Verdict:
         if not passage.has_role or role.rank < passage.role.rank:
             passage.role, passage.has_role = role, True
         if role is Role.BLOCKED:
-            return Stop("the sender's role is blocked")
+            return Stop("the sender's role is blocked", is_block=True)
     if changes := changes_asked(allow, passage.message):
         message = passage.message = attrs.evolve(passage.message, **changes)
         # Cleaning can uncover a mention, and a costly layer must not then take this for idle talk.
@@ -117,4 +164,5 @@ def _halt(stop: Stop, outcome: Outcome, layer: Layer, will_trigger: bool) -> Hal
         return Halt(Outcome.LAYER_FAILED, stop.reason, layer.name)
     # The bot does not answer talk that was not meant for it, nor a flood.
     may_speak = outcome is Outcome.CONSUMED or (will_trigger and outcome is not Outcome.RATE_LIMITED)
-    return Halt(outcome, stop.reason or "no reason given", layer.name, stop.reply if may_speak else None)
+    notice = stop.reply if may_speak else None
+    return Halt(outcome, stop.reason or "no reason given", layer.name, notice, stop.is_block)

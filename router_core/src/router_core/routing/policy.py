@@ -9,7 +9,7 @@ from types import MappingProxyType
 import anyio
 import attrs
 
-from channel_sdk import ChatCommand
+from channel_sdk import ChannelPolicy, ChatCommand
 from router_core.config.options import AgentOptions, LayerOptions, Options, ReplyConfig
 from router_core.plugins.instances import Instance
 from router_core.routing.triggers import TriggerConfig
@@ -52,3 +52,11 @@ class Policy:
     options: Options
     #: The chat commands of its layers and its agent.
     commands: Mapping[str, tuple[ChatCommand, Instance]]
+    #: What plugins are shown of it.
+    channel: ChannelPolicy
+    #: The layers that are asked beside the allow-lists.
+    admitting: tuple[Layer, ...] = attrs.field(init=False)
+
+    @admitting.default
+    def _find_admitting(self) -> tuple[Layer, ...]:
+        return tuple(layer for layer in self.stages["user_permissions"] if "admit" in layer.instance.hooks)

@@ -5,14 +5,15 @@ import hashlib
 from channel_sdk import BoundedDict, ChannelMessage
 from router_core.delivery.journal import Journal
 from router_core.plugins.storage import Space
+from router_core.routing.erasure import Erasure
 
 #: For each channel. Any other is read from the store again.
 MAX_CACHED = 10_000
 
 
 class Sessions:
-    def __init__(self, space: Space, journal: Journal) -> None:
-        self._space, self._journal = space, journal
+    def __init__(self, space: Space, journal: Journal, erasure: Erasure) -> None:
+        self._space, self._journal, self._erasure = space, journal, erasure
         self._known: BoundedDict[tuple[str, str | None], str] = BoundedDict(MAX_CACHED)
 
     async def current(self, message: ChannelMessage) -> str:
@@ -23,8 +24,16 @@ class Sessions:
         return session_id
 
     async def renew(self, message: ChannelMessage, session_id: str) -> None:
-        await self._journal.use(lambda: self._space.set(f"session/{_first_id(message)}", session_id))
+        """The old session is erased before the new one is stored, or a crash would leave it behind."""
+        ended = await self.current(message)
         self._known[message.chat_id, message.thread_id] = session_id
+        await self._erasure.erase_session(ended)
+        await self._journal.use(lambda: self._space.set(f"session/{_first_id(message)}", session_id))
+
+    async def erase_if_ended(self, message: ChannelMessage, session_id: str) -> None:
+        """A turn that `/new` overtook has just added to its old session."""
+        if session_id != await self.current(message):
+            await self._erasure.erase_session(session_id)
 
 
 def _first_id(message: ChannelMessage) -> str:

@@ -13,7 +13,7 @@ from router_core.routing.policy import Agent
 def count_ahead(desk: Desk, pending: PendingTurn) -> bool:
     """Count the first try of a turn that is about to begin, for the caller to store with its own commit."""
     agent = desk.place.policy().agent
-    if pending.tries or agent is None or not _can_begin(agent, desk, pending):
+    if pending.tries or pending.drop_reason or agent is None or not _can_begin(agent, desk, pending):
         return False
     pending.tries, pending.is_counted_ahead = 1, True
     return True

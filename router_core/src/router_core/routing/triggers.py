@@ -1,5 +1,6 @@
 """Trigger rules: who is heard at all, and which messages start a turn."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias, get_args
@@ -10,6 +11,8 @@ from channel_sdk import InboundMessage
 from channel_sdk.hosting import nearest_name
 
 Mode: TypeAlias = Literal["all", "dm_only", "mention", "keyword"]
+#: Where several bots share a group, clients write a command as `/help@some_bot`.
+_COMMAND_FOR = re.compile(r"/\w+(@\w+)(?!\S)", re.ASCII)
 
 
 def _texts(values: Iterable[str]) -> tuple[str, ...]:
@@ -71,10 +74,10 @@ def evaluate(config: TriggerConfig, message: InboundMessage) -> tuple[bool, str]
         return False, "the bot's own message" if message.is_from_me else "from a bot"
     if not message.is_group:
         return True, "a direct message"
+    if _is_for_another_bot(config, message):
+        return False, "a command for another bot"
     if config.mode == "mention":
-        if message.mentions_bot or (
-            "@" in message.content and any(_mentions(message.content, config.mention_name))
-        ):
+        if _is_mentioned(config, message):
             return True, "mentions the bot"
         return False, "does not mention the bot"
     if config.mode == "keyword":
@@ -98,6 +101,17 @@ def without_mention(config: TriggerConfig, message: InboundMessage) -> str:
     else:
         return content
     return f"{content[:start].rstrip(' ,')} {content[end:].lstrip(' ,:')}".strip()
+
+
+def _is_mentioned(config: TriggerConfig, message: InboundMessage) -> bool:
+    content = message.content
+    return message.mentions_bot or ("@" in content and any(_mentions(content, config.mention_name)))
+
+
+def _is_for_another_bot(config: TriggerConfig, message: InboundMessage) -> bool:
+    if not (command := _COMMAND_FOR.match(message.content)):
+        return False
+    return not _is_mentioned(config, message) and not any(_mentions(command[1], config.mention_name))
 
 
 def _mentions(content: str, name: str) -> Iterator[tuple[int, int]]:

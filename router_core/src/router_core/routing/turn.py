@@ -14,6 +14,7 @@ from channel_sdk import (
     InboundAttachment,
     TemporaryError,
 )
+from channel_sdk.hosting import must_be_awaited
 from router_core.concurrency import run_in
 from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.outbox import FILE_TIMEOUT
@@ -67,6 +68,7 @@ class RunningTurn:
         self._check_running()
         await run_in(self._place.tasks, self._queue_file, attachment)
 
+    @must_be_awaited
     async def confirm(self, question: str) -> bool:
         self._check_running()
         scope = anyio.CancelScope()

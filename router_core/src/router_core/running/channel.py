@@ -16,16 +16,18 @@ from channel_sdk import (
     WebhookResponse,
 )
 from router_core.concurrency import Signal
-from router_core.delivery.inbox import admit, screen_out, stamp
+from router_core.delivery.admission import Refusal, find_refusal
+from router_core.delivery.inbox import stamp, store_once
 from router_core.delivery.jobs import Address, Arrival, Send, Withdrawal, new_id
 from router_core.delivery.journal import Journal
 from router_core.delivery.records import Entry
 from router_core.delivery.workplace import Workplace
-from router_core.events import SendEnded, TurnEnded
+from router_core.events import Outcome, SendEnded, TurnEnded
 from router_core.lanes import BATCH
 from router_core.plugins.instances import Recipe, describe
 from router_core.plugins.storage import store_name
 from router_core.replying.replies import Replies
+from router_core.routing.erasure import Erasure
 from router_core.routing.policy import Policy
 from router_core.running.connection import Connection
 from router_core.running.shift import Shift
@@ -41,6 +43,7 @@ class Channel:
         self.id, self.policy, self._services = recipe.id, policy, services
         self.connection = Connection(recipe, host, services)
         self.replies = Replies(services, self.connection, lambda: self.policy)
+        self._erasure = Erasure(lambda: self.policy, services.log)
         #: There while this node holds the channel.
         self.shift: Shift | None = None
         self.changed = Signal()
@@ -77,7 +80,10 @@ class Channel:
         # A channel that is closing never has room again, and its `run` is about to be cancelled.
         if not shift.has_room:
             await shift.place.shrunk.until(lambda: shift.has_room)
-        await shift.inbox.accept(arrival, wait=True)
+        if refusal := await shift.admission.refusal(arrival):
+            await self._refuse(shift.place.journal, arrival, refusal, wait=True)
+        else:
+            await shift.inbox.accept(arrival, wait=True)
 
     async def handle_webhook(self, request: WebhookRequest) -> WebhookResponse:
         connection = self.connection
@@ -104,12 +110,35 @@ class Channel:
     async def _emit_at_once(self, message: InboundMessage) -> None:
         arrival, shift = self._stamp(message), self.shift
         self._check_room()
+        if shift and not shift.is_closing:
+            refusal = await shift.admission.refusal(arrival)
+        else:
+            refusal = await find_refusal(self._services, self.policy, arrival)
+        if refusal:
+            await self._refuse(self._for_holder, arrival, refusal, wait=False)
         # Where other nodes take webhooks too, all go through the store, which keeps their order.
-        if shift and not shift.is_closing and not self.is_shared:
+        elif shift and not shift.is_closing and not self.is_shared:
             await shift.inbox.accept(arrival, wait=False)
         else:
-            await admit(self._for_holder, arrival, screen_out(self.policy, arrival), wait=False)
+            await store_once(self._for_holder, arrival, None, wait=False)
             self.expect_posted_jobs()
+
+    async def _refuse(self, journal: Journal, arrival: Arrival, refusal: Refusal, *, wait: bool) -> None:
+        if self.shift and refusal.decision.outcome is Outcome.BLOCKED:
+            self.shift.dispatcher.note_block(arrival.message.sender_id)
+        if not await store_once(journal, arrival, refusal.decision, wait=wait) or not refusal.notice:
+            return
+        if self.shift and not self.shift.is_closing:
+            self.shift.inbox.lanes.put(arrival.message.chat_id, refusal)  # the adapter need not wait for it
+        else:
+            sends = await self.replies.notice(refusal.notice, Address.answering(arrival.id, arrival.message))
+            await self._for_holder.commit(add=[send.job() for send in sends], wait=False)
+
+    def forget_sender(self, sender_id: str) -> None:
+        if self.shift:
+            self.shift.dispatcher.erase_sender(sender_id)
+        else:
+            self._erasure.add_sender(sender_id)
 
     async def withdraw(self, chat_id: str, message_id: str) -> None:
         withdrawal = Withdrawal(new_id(), chat_id, message_id)
@@ -201,12 +230,13 @@ class Channel:
                 self._hold.deadline = self._held_until
                 journal = Journal(self._services, self.id, epoch, self._hold)
                 place = Workplace(self._services, self.connection, lambda: self.policy, journal, tasks)
-                shift = Shift(place, self.replies)
+                shift = Shift(place, self.replies, self._erasure)
                 await shift.resume()
                 self.shift = shift
                 self.connection.wake()
                 tasks.start_soon(self.connection.supervise, self.emit)
                 tasks.start_soon(shift.take_posted_jobs)
+                tasks.start_soon(self._erasure.catch_up)
                 self.changed.notify()
                 await self.changed.until(lambda: self._epoch is None or self.is_leaving)
                 await shift.drain(leave_backlog=self.is_shared)

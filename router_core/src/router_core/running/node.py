@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 
 from channel_sdk import ChannelRouterError, Holdings
 from router_core.concurrency import Signal
+from router_core.config.setup import Setup
 from router_core.plugins.host import RouterHost
 from router_core.plugins.instances import Instance, describe
 from router_core.plugins.registry import Registry
@@ -52,6 +53,7 @@ class Node:
         self.is_stopping = False
         self._has_started = False
         self._services, self._channels = services, channels
+        self._setup: Setup | None = None
         self._instances: list[Instance] = []
         self._retiring: list[Instance] = []
         self._reported: dict[str, tuple[object, float]] = {}
@@ -98,6 +100,7 @@ class Node:
 
     def adopt(self, registry: Registry, *, revive: bool = False) -> None:
         """Put a registry in force, in one step. Only a channel whose own settings changed is restarted."""
+        self._setup = registry.setup
         recipes, services = registry.setup.channels, self._services
         retired = [i for i in self._instances if i is not services.store and i not in registry.instances]
         self._instances = [i for i in self._instances if i not in retired]
@@ -114,7 +117,7 @@ class Node:
         for name, recipe in recipes.items():
             channel = self._channels.get(name)
             if channel is None or channel.is_leaving:
-                host = RouterHost(recipe, services, self._channels)
+                host = RouterHost(recipe, services, self._channels, lambda: self._setup)
                 self._channels[name] = Channel(recipe, registry.policies[name], host, services)
                 self._channels[name].connection.prepare()
                 self._served.add(self._channels[name])

@@ -6,16 +6,20 @@ import anyio
 
 from channel_sdk import Job
 from router_core.concurrency import Signal
+from router_core.delivery.admission import Admission
 from router_core.delivery.inbox import Inbox
 from router_core.delivery.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
 from router_core.delivery.outbox import Outbox
 from router_core.delivery.turns import Turns
 from router_core.delivery.workplace import Workplace
 from router_core.plugins.instances import describe
+from router_core.plugins.storage import Space
 from router_core.replying.replies import Replies
 from router_core.routing.buffer import Buffers
 from router_core.routing.desk import Desk
 from router_core.routing.dispatcher import Dispatcher
+from router_core.routing.erasure import Erasure
+from router_core.routing.sessions import Sessions
 
 _LOADERS: dict[str, Callable[[Job], object]] = {
     "message": Arrival.load,
@@ -28,13 +32,17 @@ _LOADERS: dict[str, Callable[[Job], object]] = {
 
 
 class Shift:
-    def __init__(self, place: Workplace, replies: Replies) -> None:
+    def __init__(self, place: Workplace, replies: Replies, erasure: Erasure) -> None:
         self.place = place
         self.buffers = Buffers()
         self.outbox = Outbox(place)
-        self._desk = Desk(place, replies, self.outbox)
-        self.turns = Turns(self._desk, self.buffers)
-        self.dispatcher = Dispatcher(self._desk, self.buffers, self.turns)
+        self._desk = Desk(place, replies, self.outbox, erasure)
+        self.admission = Admission(place)
+        sessions = Sessions(
+            Space(place.services, f"router/{place.journal.channel_id}"), place.journal, erasure
+        )
+        self.turns = Turns(self._desk, self.buffers, sessions)
+        self.dispatcher = Dispatcher(self._desk, self.admission, self.buffers, sessions, self.turns)
         self.inbox = Inbox(place, self.dispatcher.decide, self.dispatcher.tell_of_overload)
         self.is_closing = False
         self._has_posted_jobs = False

@@ -23,7 +23,7 @@ class Config:
 
 @hookimpl
 def manifest() -> ChannelManifest:
-    return ChannelManifest(api_version=1, config_type=Config, edit_interval=0.1)
+    return ChannelManifest(api_version=1, config_type=Config, edit_interval=0.1, is_local=True)
 
 
 @hookimpl

@@ -20,6 +20,7 @@ def manifest() -> ChannelManifest:
         markup=PlainText(),
         max_pieces=1,
         max_attachment_bytes=MAX_ATTACHMENT_BYTES,
+        answers_strangers=False,
     )
 
 

@@ -1,6 +1,5 @@
 """Asks in the chat before an agent acts, and takes `yes CODE` or `no CODE` from the approver."""
 
-import secrets
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
@@ -9,15 +8,21 @@ import attrs
 import regex
 from attrs.validators import gt, le
 
-from channel_sdk import Allow, ChannelMessage, Host, LayerManifest, Role, Stop, Verdict, hookimpl
+from channel_router_confirm._answers import Answer, new_code, read_answer
+from channel_sdk import Allow, BoundedDict, ChannelMessage, Host, LayerManifest, Role, Stop, Verdict, hookimpl
 
 #: Questions that may wait at once. More than a chat's share cannot be kept apart by those who answer them.
 MAX_PENDING = 10_000
 MAX_PENDING_IN_CHAT = 20
 #: Characters in a question: room for a long command or a short diff, and still read before it is approved.
 MAX_QUESTION_LENGTH = 10_000
+#: Notices a minute for one sender's wrong codes in idle talk, whose own rate limit is generous.
+MAX_NOTICES = 10
 
-_ANSWER = regex.compile(r"(yes|no)\s+([a-z0-9]+)", regex.IGNORECASE | regex.ASCII)
+NO_SUCH_CODE = "No open question here has that code, so that answer did nothing."
+NOT_THE_APPROVER = "That question is not yours to answer, so it is still open."
+NOT_JUST_THE_CODE = "That question is still open. Answer with only yes or no, and its code."
+
 _UNSEEN = regex.compile(
     r"(?![ \n]|(?<=\p{Extended_Pictographic})\uFE0F)"  # that selector only gives an emoji its colour
     r"[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\N{BRAILLE PATTERN BLANK}]"
@@ -53,6 +58,14 @@ class Gate:
     _host: Host
     #: By channel, chat and code.
     _pending: dict[tuple[str, str, str], Question] = attrs.field(factory=dict, init=False, repr=False)
+    #: The latest codes, open or not, by channel and chat.
+    _recent: BoundedDict[tuple[str, str], tuple[str, ...]] = attrs.field(
+        factory=lambda: BoundedDict(MAX_PENDING), init=False, repr=False
+    )
+    #: The minute and the number of notices in it, by channel and sender.
+    _notices: BoundedDict[tuple[str, str], tuple[float, int]] = attrs.field(
+        factory=lambda: BoundedDict(MAX_PENDING), init=False, repr=False
+    )
 
     @hookimpl
     async def ask_confirmation(
@@ -61,11 +74,12 @@ class Gate:
         if obstacle := self._obstacle(question, message):
             self._host.logger.warning("a confirmation was refused without asking: %s", obstacle)
             return False
-        code = _new_code()
+        code = new_code()
         while (key := (message.channel_id, message.chat_id, code)) in self._pending:
-            code = _new_code()
+            code = new_code()
         # Before it is posted, since the answer may come before `post` returns.
         pending = self._pending[key] = Question(message.sender_id)
+        self._recent[key[:2]] = (*self._recent.get(key[:2], ()), code)[-MAX_PENDING_IN_CHAT:]
         try:
             with anyio.move_on_after(self._config.expires_after):
                 if await post(f"{_make_visible(question)}\n{self._how_to_answer(code)}"):
@@ -76,23 +90,58 @@ class Gate:
             del self._pending[key]
 
     @hookimpl
-    async def process_reply(self, message: ChannelMessage, role: Role) -> Verdict:
-        answer = _ANSWER.fullmatch(message.content.strip())
-        if not answer or message.is_bot or message.is_from_me:
+    async def is_answer(self, message: ChannelMessage) -> bool:
+        answer = read_answer(message)
+        return bool(answer and answer.is_whole and self._open_question(message, answer.code))
+
+    @hookimpl
+    async def process_reply(self, message: ChannelMessage, role: Role, will_trigger: bool = False) -> Verdict:
+        """An answer that fails must not start a turn, where a model may say that it has acted."""
+        if (answer := read_answer(message)) is None:
             return Allow()
-        pending = self._pending.get((message.channel_id, message.chat_id, answer[2].upper()))
-        if not pending or pending.answered.is_set():
+        if pending := self._open_question(message, answer.code):
+            return self._take(answer, pending, message, role, will_trigger)
+        chat = message.channel_id, message.chat_id
+        recent = self._recent.get(chat, ())
+        if not answer.is_whole and not (will_trigger and answer.code in recent):
             return Allow()
-        if not self._may_answer(pending, message.sender_id, role):
-            return Allow(warnings=["answered a confirmation without being its approver"])
-        pending.approved = answer[1].lower() == "yes"
-        pending.answered.set()
-        return Stop("approved a confirmation" if pending.approved else "declined a confirmation")
+        if not will_trigger and any(key[2] == answer.code and key[:2] != chat for key in self._pending):
+            return Allow(warnings=["answered a confirmation of another chat"])
+        if not answer.is_meant_as_code(
+            recent, is_asked=any((*chat, code) in self._pending for code in recent)
+        ):
+            return Allow()
+        is_told = will_trigger or self._spend_notice(message)
+        return Stop("answered with a code that is wrong or old", reply=NO_SUCH_CODE if is_told else None)
 
     @hookimpl
     async def stop(self) -> None:
         for pending in self._pending.values():
             pending.answered.set()
+
+    def _open_question(self, message: ChannelMessage, code: str) -> Question | None:
+        pending = self._pending.get((message.channel_id, message.chat_id, code))
+        return pending if pending and not pending.answered.is_set() else None
+
+    def _take(
+        self, answer: Answer, pending: Question, message: ChannelMessage, role: Role, will_trigger: bool
+    ) -> Verdict:
+        if not self._may_answer(pending, message.sender_id, role):
+            reason, notice = "answered a confirmation without being its approver", NOT_THE_APPROVER
+        elif not answer.is_whole:
+            reason, notice = "added words to the answer to a confirmation", NOT_JUST_THE_CODE
+        else:
+            pending.approved = answer.is_yes
+            pending.answered.set()
+            return Stop("approved a confirmation" if pending.approved else "declined a confirmation")
+        # People in a group may talk about a question without the bot breaking in.
+        return Stop(reason, reply=notice) if will_trigger else Allow(warnings=[reason])
+
+    def _spend_notice(self, message: ChannelMessage) -> bool:
+        key, minute = (message.channel_id, message.sender_id), self._host.now().timestamp() // 60
+        counted, count = self._notices.get(key, (minute, 0))
+        self._notices[key] = minute, (count := count + 1 if counted == minute else 1)
+        return count <= MAX_NOTICES
 
     def _obstacle(self, question: str, message: ChannelMessage) -> str | None:
         if not question.strip():
@@ -114,11 +163,6 @@ class Gate:
     def _how_to_answer(self, code: str) -> str:
         opening = "An admin must reply" if self._config.approver == "admin" else "Reply"
         return f"{opening} with: yes {code} or no {code}"
-
-
-def _new_code() -> str:
-    """Letters and digits by turns, so that it is never a word. None of them looks like another."""
-    return "".join(secrets.choice("ACDEFHJKMNPRTUVWXY") + secrets.choice("234679") for _ in range(3))
 
 
 def _make_visible(text: str) -> str:

@@ -1,16 +1,22 @@
-"""Token buckets for each sender, with ceilings for each group chat and channel."""
+"""Token buckets for each sender, with ceilings for each group chat and channel, for each kind of message."""
 
 from collections import OrderedDict
 
 import attrs
 from attrs.validators import ge, gt
 
-from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hookimpl
+from channel_sdk import Allow, ChannelMessage, LayerManifest, Purpose, Stop, Verdict, hookimpl
 
 #: Buckets that are remembered, at about 400 bytes each. The one unused for longest goes first.
 MAX_BUCKETS = 50_000
 #: A message at most this many seconds behind the latest is out of order. Further back, the clock has moved.
 REORDER_SECONDS = 120.0
+_FOR = {
+    "talk": ", for idle talk",
+    "command": ", for commands",
+    "stop": ", for stop",
+    "answer": ", for answers",
+}
 
 
 @attrs.frozen
@@ -21,6 +27,8 @@ class Config:
     chat_per_minute: float = attrs.field(default=300, validator=gt(0))
     channel_burst: int = attrs.field(default=1000, validator=ge(1))
     channel_per_minute: float = attrs.field(default=3000, validator=gt(0))
+    #: Idle talk wakes no agent, and a paste of many lines is the context of the question that follows it.
+    idle_factor: int = attrs.field(default=5, validator=ge(1))
 
 
 @hookimpl
@@ -51,27 +59,30 @@ class Bucket:
 @attrs.define
 class RateLimiter:
     _config: Config
-    _buckets: OrderedDict[tuple[str, str, str], Bucket] = attrs.field(
-        factory=OrderedDict, init=False, repr=False
-    )
+    _buckets: OrderedDict[tuple[str, ...], Bucket] = attrs.field(factory=OrderedDict, init=False, repr=False)
 
     @hookimpl
-    async def check_rate(self, message: ChannelMessage) -> Verdict:
+    async def check_rate(self, message: ChannelMessage, purpose: Purpose = "request") -> Verdict:
         config, now = self._config, message.time.timestamp()
         limits = [("sender", message.sender_id, config.burst, config.per_minute)]
-        if message.is_group:
-            limits.append(("chat", message.chat_id, config.chat_burst, config.chat_per_minute))
-        limits.append(("channel", "", config.channel_burst, config.channel_per_minute))
+        if purpose != "answer":  # or others could keep an approver from answering
+            if message.is_group:
+                limits.append(("chat", message.chat_id, config.chat_burst, config.chat_per_minute))
+            limits.append(("channel", "", config.channel_burst, config.channel_per_minute))
+        if purpose == "talk":
+            factor = config.idle_factor
+            limits = [(scope, name, burst * factor, rate * factor) for scope, name, burst, rate in limits]
 
         # A refused message spends nothing and adds no bucket, so it can neither drain nor evict another's.
-        paying: dict[tuple[str, str, str], Bucket] = {}
+        paying: dict[tuple[str, ...], Bucket] = {}
         for scope, name, burst, per_minute in limits:
-            key = (message.channel_id, scope, name)
+            key: tuple[str, ...] = (message.channel_id, purpose, scope, name)
             if bucket := self._buckets.get(key):
                 self._buckets.move_to_end(key)
                 bucket.refill(now, burst, per_minute)
                 if bucket.tokens < 1:
-                    return Stop(f"over the {scope}'s limit of {burst} at once and {per_minute:g} a minute")
+                    limit = f"{burst} at once and {per_minute:g} a minute"
+                    return Stop(f"over the {scope}'s limit of {limit}{_FOR.get(purpose, '')}")
             paying[key] = bucket or Bucket(burst, now, now)
 
         for key, bucket in paying.items():

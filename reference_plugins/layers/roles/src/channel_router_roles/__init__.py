@@ -1,4 +1,4 @@
-"""Gives each sender a role, from the configuration or the store, and lets strangers ask to be paired."""
+"""Gives each sender a role, from the configuration or the store, and keeps strangers out."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,6 +8,7 @@ from channel_router_roles._config import Config
 from channel_router_roles._directory import Directory, storage_key
 from channel_router_roles._managing import CHAT_COMMANDS, USERS, Manager
 from channel_router_roles._pairing import Pairing
+from channel_router_roles._strangers import Strangers, is_let_in
 from channel_sdk import (
     Allow,
     Audit,
@@ -27,6 +28,7 @@ from channel_sdk import (
 BLOCKED_NOTICE = "You have been blocked"
 #: Seconds before a blocked sender is told again, so that they cannot make the bot flood a chat.
 NOTICE_SECONDS = 3600
+_ADMITTED = Allow()
 
 
 @hookimpl
@@ -56,7 +58,8 @@ def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
         # Under a misspelt id, a blocked sender would be heard.
         return Audit(errors=[f"roles are set for {name!r}, but no channel has that id" for name in unknown])
     if not channel.allow_from or "*" in channel.allow_from:
-        return Audit(keeps_strangers_out=config.pairing)
+        has_open_door = channel.is_local or "*" in (*channel.allow_from, *channel.allow_chats)
+        return Audit(keeps_strangers_out=config.pairing or not has_open_door)
     if config.pairing:
         error = "pairing stands in place of allow_from: remove allow_from, and list its senders in `users`"
         return Audit(errors=[error])
@@ -71,26 +74,35 @@ def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
 
 class Roles:
     def __init__(self, config: Config, host: Host) -> None:
-        self._host = host
-        self._directory = Directory(host, dict(config.roles()), None if config.pairing else Role.USER)
-        self._pairing = Pairing(host)
-        self._manager = Manager(host, self._directory, self._pairing)
+        self._host, self._mode, self._needs_role = host, config.pairing, config.pairing is True
+        self._directory, pairing = Directory(host, dict(config.roles())), Pairing(host)
+        self._strangers = Strangers(host, pairing, self._needs_role)
+        self._manager = Manager(host, self._directory, pairing)
         # Limits on notices are read and then written, and one sender may be in several chats at once.
         self._notifying = anyio.Lock()
 
     @hookimpl
+    async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
+        if not self._needs_role and is_let_in(message, channel):
+            return _ADMITTED
+        role = await self._directory.role_of((message.channel_id, message.sender_id))
+        if role is None:
+            gives_codes = channel.answers_strangers if self._mode is None else self._mode
+            return await self._strangers.turn_away(message, _may_reply(message, will_trigger), gives_codes)
+        if role == Role.BLOCKED:  # or denying a stranger would let them as far as the guardian
+            return await self._refuse_blocked(message, will_trigger)
+        return _ADMITTED
+
+    @hookimpl
     async def check_permission(self, message: ChannelMessage, will_trigger: bool) -> Verdict:
         role = await self._directory.role_of((message.channel_id, message.sender_id))
-        may_reply = will_trigger and not message.is_bot and not message.is_from_me
-        if role is None:
-            if message.is_group or not may_reply:
-                return Stop("not paired")
-            async with self._notifying:
-                return await self._pairing.greet(message)
+        if role is None and self._needs_role:  # it was removed while the message passed the stages
+            return await self._strangers.turn_away(
+                message, _may_reply(message, will_trigger), gives_codes=True
+            )
         if role == Role.BLOCKED:
-            tell = may_reply and await self._spend_notice(message)
-            return Stop("the sender is blocked", reply=BLOCKED_NOTICE if tell else None)
-        return Allow(role=role)
+            return await self._refuse_blocked(message, will_trigger)
+        return Allow(role=role or Role.USER)
 
     @hookimpl
     async def run_verb(self, action: str, arguments: Mapping[str, str]) -> str | Sequence[Mapping[str, Json]]:
@@ -100,6 +112,10 @@ class Roles:
     async def run_chat_command(self, name: str, arguments: str, message: ChannelMessage) -> str:
         return await self._manager.run_command(name, arguments, message)
 
+    async def _refuse_blocked(self, message: ChannelMessage, will_trigger: bool) -> Stop:
+        tell = _may_reply(message, will_trigger) and await self._spend_notice(message)
+        return Stop("the sender is blocked", reply=BLOCKED_NOTICE if tell else None, is_block=True)
+
     async def _spend_notice(self, message: ChannelMessage) -> bool:
         key = storage_key("told", message.channel_id, message.sender_id)
         async with self._notifying:
@@ -107,3 +123,7 @@ class Roles:
                 return False
             await self._host.storage.set(key, True, ttl=NOTICE_SECONDS)
             return True
+
+
+def _may_reply(message: ChannelMessage, will_trigger: bool) -> bool:
+    return will_trigger and not message.is_bot and not message.is_from_me

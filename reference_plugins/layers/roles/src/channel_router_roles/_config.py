@@ -17,7 +17,8 @@ class Config:
     admins: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
     users: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
     blocked: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
-    pairing: bool = False
+    #: Unset: a stranger's DM gets a code. False: it gets none. True: everyone without a role is a stranger.
+    pairing: bool | None = None
 
     def __attrs_post_init__(self) -> None:
         seen: dict[Sender, Role] = {}

@@ -28,8 +28,6 @@ def storage_key(kind: str, *ids: str) -> str:
 class Directory:
     _host: Host
     configured: Mapping[Sender, Role]
-    #: The role of a sender who has none.
-    _default: Role | None
     _stored: Mapping[Sender, Role] = attrs.field(factory=dict, init=False, repr=False)
     _version: str | None = attrs.field(default=None, init=False)
     _checked_at: float = attrs.field(default=-math.inf, init=False)
@@ -75,7 +73,7 @@ class Directory:
         await self.everyone()
 
     def _cached_role(self, sender: Sender) -> Role | None:
-        return self.configured.get(sender) or self._stored.get(sender) or self._default
+        return self.configured.get(sender) or self._stored.get(sender)
 
     def _is_stale(self, asked_at: float) -> bool:
         now = self._host.now().timestamp()
@@ -87,9 +85,11 @@ class Directory:
         if version != self._version:
             entries = (await self._host.storage.items("role:")).values()
             stored = {(channel, sender_id): Role(role) for channel, sender_id, role in entries}
-            changed = stored.items() ^ self._stored.items()
+            new = stored.items() - self._stored.items()
+            if self._version is None:
+                new |= self.configured.items()
             self._stored, self._version = stored, version
-            for sender in {sender for sender, _ in changed}:
-                if self._cached_role(sender) in (Role.BLOCKED, None):
+            for sender in {sender for sender, _ in new}:
+                if self._cached_role(sender) == Role.BLOCKED:
                     self._host.forget_sender(*sender)
         self._checked_at = started

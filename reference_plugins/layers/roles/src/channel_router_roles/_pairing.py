@@ -6,7 +6,7 @@ import attrs
 
 from channel_router_roles._config import Sender
 from channel_router_roles._directory import storage_key
-from channel_sdk import ChannelMessage, Host, Stop, UsageError
+from channel_sdk import ChannelMessage, Host, UsageError
 
 #: Seconds for which a code can be approved.
 CODE_SECONDS = 3600
@@ -34,24 +34,23 @@ class Request:
 class Pairing:
     _host: Host
 
-    async def greet(self, message: ChannelMessage) -> Stop:
-        """Turn a stranger away, with a code if the limits allow."""
+    async def request(self, message: ChannelMessage) -> tuple[str | None, bool]:
+        """Return a stranger's code, if the limits allow one, and whether they are to be told it."""
         key = storage_key("request", message.channel_id, message.sender_id)
         now = self._host.now().timestamp()
         if stored := await self._host.storage.get(key):
             request = Request(**stored)
         elif len(await self.waiting(message.channel_id)) >= MAX_REQUESTS:
-            return Stop(f"not paired, and {MAX_REQUESTS} requests are already waiting")
+            return None, False
         else:
             name = "".join(filter(str.isprintable, (message.sender_name or "")[:MAX_NAME_LENGTH]))
             code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
             request = Request(message.channel_id, message.sender_id, name, code, now + CODE_SECONDS)
         if request.attempts >= MAX_ATTEMPTS or request.expires_at <= now:
-            return Stop("not paired, and has been told the code")
+            return request.code, False
         request = attrs.evolve(request, attempts=request.attempts + 1)
         await self._host.storage.set(key, attrs.asdict(request), ttl=request.expires_at - now)
-        notice = f"I do not know you yet. Ask my operator to approve your pairing code: {request.code}"
-        return Stop("not paired, and was given a code", reply=notice)
+        return request.code, True
 
     async def waiting(self, channel: str | None) -> list[Request]:
         """Return the requests of one channel, or of all, oldest first."""
@@ -63,7 +62,9 @@ class Pairing:
         for request in await self.waiting(channel):
             if request.code == code.upper():
                 return request.channel, request.sender_id
-        raise UsageError("No waiting request has that code. It may have expired.")
+        raise UsageError(
+            "No waiting request has that code. It may have expired: the sender can write again for a new one."
+        )
 
     async def close(self, sender: Sender) -> None:
         await self._host.storage.delete(storage_key("request", *sender))

@@ -11,6 +11,7 @@ from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hoo
 MAX_NAME_LENGTH = 256
 #: Characters cleaned on the event loop, in a few milliseconds at worst. Longer text goes to a thread.
 MAX_INLINE_LENGTH = 8_000
+TOO_LONG = "That message is too long for me to read. Please send a shorter one."
 _UNCHANGED = Allow()
 
 
@@ -38,7 +39,8 @@ class Sanitizer:
     async def sanitize(self, message: ChannelMessage) -> Verdict:
         length = len(message.content)
         if length > self.config.max_length:
-            return Stop(f"{length:,} characters is over the limit of {self.config.max_length:,} (max_length)")
+            reason = f"{length:,} characters is over the limit of {self.config.max_length:,} (max_length)"
+            return Stop(reason, reply=TOO_LONG)
         if length > MAX_INLINE_LENGTH:
             content, removed = await anyio.to_thread.run_sync(clean, message.content)
         else:

@@ -9,7 +9,7 @@ from router_core.cli.demo.view import View
 from router_core.events import Decision
 
 #: Enough to pass the default rate limit.
-FLOOD = 25
+FLOOD = 100
 
 COMMANDS = {
     "NAME: TEXT": "say one line as someone else",

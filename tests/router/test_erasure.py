@@ -1,0 +1,124 @@
+"""When the router has an agent erase what it keeps."""
+
+import pytest
+from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
+
+from channel_sdk import Allow, Stop, TemporaryError, hookimpl
+from router_core import notices
+from router_core.testing import Harness, ScriptedAgent
+
+pytestmark = pytest.mark.anyio
+BOSS = {"sender_id": "boss", "chat_id": "boss"}
+
+
+class Remembering(ScriptedAgent):
+    """Keeps each message as its turn ends, as an agent's history does."""
+
+    def __init__(self, *script, failures=()):
+        super().__init__(*script)
+        self.kept, self.known_at_start, self.erasures, self.failures = [], [], 0, list(failures)
+
+    @property
+    def texts(self):
+        return [message.content for _, message in self.kept]
+
+    @hookimpl
+    async def respond(self, turn):
+        self.known_at_start = self.texts
+        reply = await super().respond(turn)
+        self.kept += [(turn.session_id, message) for message in (*turn.context, turn.message)]
+        return reply
+
+    @hookimpl
+    async def forget_session(self, session_id):
+        self._erase(lambda session, _: session == session_id)
+
+    @hookimpl
+    async def forget_senders(self, sender_ids):
+        self._erase(lambda _, message: message.sender_id in sender_ids)
+
+    def _erase(self, is_meant):
+        self.erasures += 1
+        if self.failures:
+            raise self.failures.pop()
+        self.kept = [entry for entry in self.kept if not is_meant(*entry)]
+
+
+def serving(agent, **settings):
+    chat = Harness(trigger=MENTION, **settings)
+    chat.router.set_agent(agent)
+    return chat if "user_permissions" in settings else with_roles(chat, admins=["boss"])
+
+
+async def test_new_erases_its_own_session_only():
+    async with serving(agent := Remembering()) as chat:
+        await chat.say("my locker is 4417")
+        await chat.say("elsewhere", chat_id="other")
+        await chat.say("/new")
+        assert agent.texts == ["elsewhere"]
+
+
+@pytest.mark.parametrize(("command", "fields"), [("/new", {}), ("/block user", BOSS)])
+async def test_what_a_running_turn_stores_afterwards_is_erased_too(command, fields):
+    slow = Held()
+    async with serving(agent := Remembering(slow.work)) as chat:
+        await chat.say("my locker is 4417", wait=False)
+        await slow.begun.wait()
+        await chat.say(command, wait=False, **fields)
+        slow.release()
+        await chat.settle()
+        assert (agent.texts, chat.channel.texts[-1]) == ([], "done")
+
+
+async def test_a_block_has_erased_the_senders_words_when_it_is_confirmed_and_does_so_once():
+    async with serving(agent := Remembering()) as chat:
+        await chat.say("my locker is 4417", **ROOM)
+        await chat.say("@Clawia hi", sender_id="other", **ROOM)
+        await chat.say("/block user", wait=False, **BOSS)
+        assert agent.texts == ["@Clawia hi"]
+        for _ in range(5):
+            await chat.say("let me in")
+    assert agent.erasures == 1
+
+
+async def test_a_blocked_senders_waiting_turn_does_not_run_and_others_talk_is_kept():
+    slow = Held()
+    async with serving(agent := Remembering(slow.work)) as chat:
+        await chat.say("@Clawia slow", sender_id="other", wait=False, **ROOM)
+        await chat.say("lunch at noon", sender_id="other", wait=False, **ROOM)
+        await chat.say("@Clawia my locker is 4417", wait=False, **ROOM)
+        await chat.say("/block user", wait=False, **BOSS)
+        slow.release()
+        await chat.settle()
+        await chat.say("@Clawia when?", sender_id="other", **ROOM)
+    assert (len(agent.turns), context_of(agent.turns[1])) == (2, ["lunch at noon"])
+    assert (chat.turn_endings[1].result, chat.turn_endings[1].reason) == ("stopped", "its sender was blocked")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "kept"),
+    [(Allow(role="blocked"), []), (Stop("banned", is_block=True), []), (Stop("after hours"), ["secret"])],
+)
+async def test_any_layers_block_erases_and_a_plain_stop_does_not(verdict, kept):
+    async with serving(agent := Remembering(), user_permissions=Layer(Allow(), verdict, Allow())) as chat:
+        await chat.say("secret")
+        await chat.say("again")
+        await chat.say("hello", sender_id="other")
+    assert agent.known_at_start == kept
+
+
+@pytest.mark.parametrize(("command", "fields"), [("/new", {}), ("/block user", BOSS)])
+async def test_an_erasure_that_fails_for_now_is_done_before_the_next_turn(command, fields):
+    async with serving(agent := Remembering(failures=[TemporaryError("the store is failing")])) as chat:
+        await chat.say("secret")
+        await chat.say(command, **fields)
+        await chat.say("hello", sender_id="other")
+    assert agent.known_at_start == []
+
+
+async def test_a_broken_hook_is_logged_and_breaks_no_chat(caplog):
+    async with serving(Remembering(failures=[RuntimeError("bug")])) as chat:
+        await chat.say("/new")
+        await chat.say("hello")
+    assert chat.channel.texts == [notices.NEW_SESSION, "hello"]
+    assert "failed in forget_session: RuntimeError: bug" in caplog.text
