@@ -3,24 +3,20 @@
 import json
 import os
 import signal
-import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
 import psutil
 import pytest
+from acp_running import COMMAND, KEY, TIDY_UP, UnansweredTurn, cancel_when, reply, running, status
 
 import channel_router_acp
 from channel_router_acp._prompt import prompt_blocks
-from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment, Secret
-from channel_sdk.testing import AgentConformance, FakeHost, FakeTurn, eventually, make_message
+from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment
+from channel_sdk.testing import AgentConformance, FakeTurn, eventually, make_message
 
 pytestmark = pytest.mark.anyio
-
-COMMAND = [sys.executable, str(Path(__file__).with_name("acp_scripted_agent.py"))]
-KEY = "key-for-the-agent-only"
-TIDY_UP = {"title": "Tidy up", "kind": "execute", "rawInput": {"command": "rm -r build"}}
 
 
 class TestConformance(AgentConformance):
@@ -36,19 +32,6 @@ def anyio_backend():
     return "asyncio"
 
 
-@asynccontextmanager
-async def running(folder, *abilities, command=COMMAND, **settings):
-    config = channel_router_acp.Config(
-        (*command, *abilities), folder, {"COLOUR": "blue"}, {"KEY": Secret(KEY)}, **settings
-    )
-    agent = channel_router_acp.create(config, FakeHost(secrets=[KEY]))
-    try:
-        await agent.start()
-        yield agent
-    finally:
-        await agent.stop()
-
-
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("workspace")
@@ -60,34 +43,11 @@ async def agent(folder):
         yield agent
 
 
-async def reply(agent, turn):
-    turn = FakeTurn(turn) if isinstance(turn, str) else turn
-    assert await agent.respond(turn) is None
-    return "".join(turn.streamed)
-
-
-async def status(agent, session_id="session"):
-    return json.loads(await reply(agent, FakeTurn("status", session_id=session_id)))
-
-
-async def cancel_when(agent, turn, condition):
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(agent.respond, turn)
-        await eventually(condition, "the moment to cancel")
-        tasks.cancel_scope.cancel()
-
-
 def is_running(pid):
     try:
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-class UnansweredTurn(FakeTurn):
-    async def confirm(self, question):
-        self.questions.append(question)
-        await anyio.sleep_forever()
 
 
 async def test_agent_gets_only_the_named_environment(agent, folder):

@@ -1,0 +1,52 @@
+"""Starting the plugin on the scripted agent, and talking to it."""
+
+import json
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+
+import channel_router_acp
+from channel_sdk import Secret
+from channel_sdk.testing import FakeHost, FakeTurn, eventually
+
+COMMAND = [sys.executable, str(Path(__file__).with_name("acp_scripted_agent.py"))]
+KEY = "key-for-the-agent-only"
+TIDY_UP = {"title": "Tidy up", "kind": "execute", "rawInput": {"command": "rm -r build"}}
+
+
+@asynccontextmanager
+async def running(folder, *abilities, command=COMMAND, env=None, host=None, **settings):
+    config = channel_router_acp.Config(
+        (*command, *abilities), folder, env or {"COLOUR": "blue"}, {"KEY": Secret(KEY)}, **settings
+    )
+    agent = channel_router_acp.create(config, host or FakeHost(secrets=[KEY]))
+    try:
+        await agent.start()
+        yield agent
+    finally:
+        await agent.stop()
+
+
+async def reply(agent, turn):
+    turn = FakeTurn(turn) if isinstance(turn, str) else turn
+    assert await agent.respond(turn) is None
+    return "".join(turn.streamed)
+
+
+async def status(agent, session_id="session"):
+    return json.loads(await reply(agent, FakeTurn("status", session_id=session_id)))
+
+
+async def cancel_when(agent, turn, condition):
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(agent.respond, turn)
+        await eventually(condition, "the moment to cancel")
+        tasks.cancel_scope.cancel()
+
+
+class UnansweredTurn(FakeTurn):
+    async def confirm(self, question):
+        self.questions.append(question)
+        await anyio.sleep_forever()
