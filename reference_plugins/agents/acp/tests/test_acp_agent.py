@@ -53,7 +53,22 @@ def is_running(pid):
 async def test_agent_gets_only_the_named_environment(agent, folder):
     found = await status(agent)
     found["env"].pop("LC_CTYPE", None)  # Python sets this for itself
-    assert (found["env"], found["cwd"]) == ({"COLOUR": "blue", "KEY": KEY}, str(folder.resolve()))
+    assert found["env"].keys() == {"COLOUR", "KEY", "OPENCODE_PERMISSION", "INITIAL_AGENT_MODE"}
+    assert (found["env"]["COLOUR"], found["env"]["KEY"], found["cwd"]) == ("blue", KEY, str(folder.resolve()))
+
+
+async def test_opencode_is_set_to_ask_first(agent):
+    assert json.loads((await status(agent))["env"]["OPENCODE_PERMISSION"]) == {"*": "ask"}
+
+
+async def test_codex_is_set_to_ask_before_it_writes(agent):
+    assert (await status(agent))["env"]["INITIAL_AGENT_MODE"] == "read-only"
+
+
+async def test_env_overrides_each_default_alone(tmp_path):
+    async with running(tmp_path, env={"INITIAL_AGENT_MODE": "agent"}) as agent:
+        env = (await status(agent))["env"]
+    assert (env["INITIAL_AGENT_MODE"], env["OPENCODE_PERMISSION"]) == ("agent", '{"*":"ask"}')
 
 
 async def test_each_session_is_one_conversation(agent):

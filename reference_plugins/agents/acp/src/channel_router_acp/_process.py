@@ -22,6 +22,8 @@ CANCEL_SECONDS = 5.0
 EXIT_SECONDS = 2.0
 #: Characters of the agent's last line on standard error that an error quotes.
 MAX_QUOTED_CHARACTERS = 300
+#: ACP leaves it to the agent whether to ask. These make opencode and Codex do so; a session's mode does not.
+ASK_FIRST = {"OPENCODE_PERMISSION": '{"*":"ask"}', "INITIAL_AGENT_MODE": "read-only"}
 
 
 class Client:
@@ -74,7 +76,8 @@ class AgentProcess:
     @classmethod
     async def spawn(cls, config: Config, host: Host) -> "AgentProcess":
         # Not the library's own `spawn_agent_process`, which adds variables of ours to the environment.
-        environment = {**config.env, **{name: value.reveal() for name, value in config.secret_env.items()}}
+        secrets = {name: value.reveal() for name, value in config.secret_env.items()}
+        environment = {**ASK_FIRST, **config.env, **secrets}
         program, *arguments = config.command
         if os.sep not in program:
             program = shutil.which(program, path=environment.get("PATH")) or program
