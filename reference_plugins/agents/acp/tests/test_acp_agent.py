@@ -128,8 +128,9 @@ async def test_question_hides_nothing(agent, call, shown):
     assert turn.questions == [f'Allow "Look\\naround" (tool)?\n{shown}']
 
 
-async def test_users_text_is_no_command_of_the_agent(agent):
-    assert await reply(agent, "/logout") == "The user wrote: /logout"
+@pytest.mark.parametrize("text", ["/logout", "$init", " \n$init", "\ufeff/init", "\ufeff$init", "!ls"])
+async def test_users_text_is_no_command_of_the_agent(agent, text):
+    assert await reply(agent, text) == f"The user wrote: {text}"
 
 
 async def test_files_go_both_ways(agent):

@@ -32,12 +32,17 @@ Block = schema.TextContentBlock | schema.ImageContentBlock
 
 
 async def prompt_blocks(turn: Turn, takes_images: bool) -> list[Block]:
-    # Agents run a prompt that starts with a slash as their own command, and some of those end the asking.
-    text = f"The user wrote: {turn.prompt}" if turn.prompt.lstrip().startswith("/") else turn.prompt
-    blocks: list[Block] = [_text(GROUP_PREFACE)] if turn.message.is_group else []
-    if text:
-        blocks.append(_text(text))
+    texts = [GROUP_PREFACE, turn.prompt] if turn.message.is_group else [_as_talk(turn.prompt)]
+    blocks: list[Block] = [_text(text) for text in texts if text]
     return blocks + [await _file_block(turn, file, takes_images) for file in turn.message.attachments]
+
+
+def _as_talk(text: str) -> str:
+    """Agents run a prompt that starts with `/` or `$` as their own command, and some of those end the asking.
+
+    Each has its own signs, and its own idea of the blanks to trim first, so only a word may come first.
+    """
+    return text if not text or text[0].isalnum() else f"The user wrote: {text}"
 
 
 async def _file_block(turn: Turn, file: InboundAttachment, takes_images: bool) -> Block:
