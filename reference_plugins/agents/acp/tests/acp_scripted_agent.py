@@ -116,6 +116,9 @@ class ScriptedAgent:
     async def do_fail(self, session, _):
         raise acp.RequestError(-32603, f"the key {os.environ['KEY']} has expired")
 
+    async def do_garble(self, session, _):
+        raise acp.RequestError("words for a code", "the key has expired")
+
     async def do_crash(self, session, _):
         print(f"cannot use {os.environ['KEY']}", file=sys.stderr, flush=True)
         os._exit(3)

@@ -171,12 +171,26 @@ async def test_agent_that_ignores_a_cancel_is_ended_with_its_children(tmp_path, 
         await eventually(lambda: not is_running(turn.streamed[0]), "its child to end")
 
 
-async def test_errors_give_the_cause_and_the_conversation_outlives_a_crash(agent):
+@pytest.mark.parametrize(
+    ("prompt", "recorded", "logged"),
+    [
+        ("fail", "the agent answered with error -32603", "has expired"),
+        ("garble", "the agent answered with error ?", "has expired"),
+        ("crash", "the agent ended with status 3", "status 3, after 'cannot use"),
+    ],
+)
+async def test_agents_own_words_reach_the_log_and_not_the_record(agent, caplog, prompt, recorded, logged):
+    with pytest.raises(ChannelRouterError) as caught:
+        await reply(agent, prompt)
+    assert str(caught.value) == recorded
+    assert logged in caplog.text
+    assert KEY not in caplog.text
+
+
+async def test_conversation_outlives_a_crash(agent):
     before = await status(agent)
-    for prompt, cause in [("fail", "has expired"), ("crash", "status 3, after 'cannot use")]:
-        with pytest.raises(ChannelRouterError, match=cause) as caught:
-            await reply(agent, prompt)
-        assert KEY not in str(caught.value)
+    with pytest.raises(ChannelRouterError, match="status 3"):
+        await reply(agent, "crash")
     after = await status(agent)  # which would not parse with the replayed history in it
     assert after["pid"] != before["pid"]
     assert after["session"] == before["session"]

@@ -8,6 +8,7 @@ import anyio
 from acp import RequestError
 
 from channel_router_acp._config import Config
+from channel_router_acp._errors import AgentFailed
 from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import prompt_blocks
 from channel_router_acp._sessions import Sessions
@@ -29,7 +30,10 @@ class AcpAgent:
     @hookimpl
     async def start(self) -> None:
         logging.getLogger("acp.connection").addFilter(self._redirect_log)
-        await self._running()
+        try:
+            await self._running()
+        except AgentFailed as error:  # It has seen no message yet, so it can quote none.
+            raise ChannelRouterError(error.in_full) from None
 
     @hookimpl
     async def stop(self) -> None:
@@ -39,6 +43,13 @@ class AcpAgent:
 
     @hookimpl
     async def respond(self, turn: Turn) -> None:
+        try:
+            await self._answer(turn)
+        except AgentFailed as error:
+            self._host.logger.warning("%s", error.in_full)
+            raise
+
+    async def _answer(self, turn: Turn) -> None:
         sessions = await self._running()
         process = sessions.process
         async with self._explaining_errors(process), sessions.use(turn.session_id) as session:
@@ -73,12 +84,13 @@ class AcpAgent:
         try:
             yield
         except ConnectionError:
-            raise ChannelRouterError(await process.obituary()) from None
+            raise await process.obituary() from None
         except RequestError as error:
-            problem = f"the agent answered with an error: {error} {error.data or ''}".strip()
+            # The library passes on whatever the agent sent as the code.
+            problem = f"the agent answered with error {error.code if isinstance(error.code, int) else '?'}"
             if error.code == _AUTH_REQUIRED:
                 problem += "; put its key in `secret_env`, or log it in and put HOME in `env`"
-            raise ChannelRouterError(self._host.redact(problem)) from None
+            raise AgentFailed(problem, self._host.redact(f"{error} {error.data or ''}".strip())) from None
 
     def _redirect_log(self, record: logging.LogRecord) -> bool:
         """Send the library's records, which can quote the agent, through the logger that redacts."""

@@ -13,6 +13,7 @@ import anyio
 from acp import schema
 
 from channel_router_acp._config import Config
+from channel_router_acp._errors import AgentFailed
 from channel_router_acp._prompt import Block, Prompt
 from channel_sdk import FatalError, Host, Turn
 
@@ -20,8 +21,6 @@ from channel_sdk import FatalError, Host, Turn
 CANCEL_SECONDS = 5.0
 #: Seconds between SIGTERM and SIGKILL.
 EXIT_SECONDS = 2.0
-#: Characters of the agent's last line on standard error that an error quotes.
-MAX_QUOTED_CHARACTERS = 300
 #: ACP leaves it to the agent whether to ask. These make opencode and Codex do so; a session's mode does not.
 ASK_FIRST = {"OPENCODE_PERMISSION": '{"*":"ask"}', "INITIAL_AGENT_MODE": "read-only"}
 
@@ -117,10 +116,10 @@ class AgentProcess:
             with anyio.CancelScope(shield=True):
                 await self._wind_up(session, prompt)
 
-    async def obituary(self) -> str:
+    async def obituary(self) -> AgentFailed:
         """End a process whose connection has broken, and say what is known of why."""
         await self.close()
-        return f"the agent ended with status {self._process.returncode}{self._last_words}"
+        return AgentFailed(f"the agent ended with status {self._process.returncode}", self._last_words)
 
     async def close(self) -> None:
         """End the process and all that it started."""
@@ -156,4 +155,4 @@ class AgentProcess:
                 if line := (await self._process.stderr.readline()).decode(errors="replace").strip():
                     line = self._host.redact(line)
                     self._host.logger.debug("the agent says: %r", line)
-                    self._last_words = f", after {line[:MAX_QUOTED_CHARACTERS]!r}"
+                    self._last_words = line
