@@ -1,6 +1,6 @@
 """A real ACP agent on the official library. In place of a model, a prompt's first word says what it does.
 
-Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `image`, `locked`.
+Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `delete`, `image`, `locked`.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class ScriptedAgent:
         abilities = {
             "loadSession": "load" in ABILITIES,
             "promptCapabilities": {"image": "image" in ABILITIES},
-            "sessionCapabilities": {name: {} for name in ("resume", "close") if name in ABILITIES},
+            "sessionCapabilities": {name: {} for name in ("resume", "close", "delete") if name in ABILITIES},
         }
         return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=abilities)
 
@@ -54,6 +54,11 @@ class ScriptedAgent:
 
     async def close_session(self, session_id, **_):
         del self.cancellations[session_id]
+
+    async def delete_session(self, session_id, **_):
+        if Path("stuck").exists():
+            await asyncio.Event().wait()
+        Path(f"deleted-{session_id}").touch()
 
     async def cancel(self, session_id, **_):
         self.cancellations[session_id].set()

@@ -11,7 +11,7 @@ from channel_router_acp._config import Config
 from channel_router_acp._errors import AgentFailed
 from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import prompt_blocks
-from channel_router_acp._sessions import Sessions
+from channel_router_acp._sessions import Sessions, storage_key
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 
 #: Seconds for the agent to start and answer `initialize`: enough for a launcher that first installs it.
@@ -48,6 +48,14 @@ class AcpAgent:
         except AgentFailed as error:
             self._host.logger.warning("%s", error.in_full)
             raise
+
+    @hookimpl
+    async def forget_session(self, session_id: str) -> None:
+        key = storage_key(session_id)
+        stored = await self._host.storage.get(key)
+        await self._host.storage.delete(key)
+        if self._sessions:
+            await self._sessions.forget(session_id, stored)
 
     async def _answer(self, turn: Turn) -> None:
         sessions = await self._running()

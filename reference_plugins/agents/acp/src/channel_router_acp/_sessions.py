@@ -16,6 +16,13 @@ from channel_sdk import ChannelRouterError, Host
 SESSION_SECONDS = 30 * 24 * 3600
 #: Seconds for the agent to open a conversation, with any tool servers that it starts for one.
 OPEN_SECONDS = 60.0
+#: Seconds for the agent to close and delete a conversation that has ended.
+FORGET_SECONDS = 5.0
+
+
+def storage_key(session_id: str) -> str:
+    """Where the agent's id for one of our sessions is stored."""
+    return f"session:{session_id}"
 
 
 @attrs.define(repr=False)
@@ -38,7 +45,7 @@ class Sessions:
         """Give the agent's id for a conversation, which stays open meanwhile."""
         self._in_use[session_id] += 1
         try:
-            key = f"session:{session_id}"
+            key = storage_key(session_id)
             if session_id not in self._open:
                 self._open[session_id] = await self._take_up(await self._host.storage.get(key))
             self._open.move_to_end(session_id)
@@ -47,6 +54,20 @@ class Sessions:
             yield self._open[session_id]
         finally:
             self._in_use -= Counter([session_id])
+
+    async def forget(self, session_id: str, stored: str | None) -> None:
+        """Have the agent drop a conversation, as far as it can."""
+        if session_id in self._in_use:  # The router calls again after that turn.
+            return
+        opened = self._open.pop(session_id, None)
+        try:
+            with anyio.fail_after(FORGET_SECONDS):
+                if opened and not await self._close(opened):
+                    self._unclosed += 1
+                if (session := opened or stored) and self._abilities.delete is not None:
+                    await self.process.connection.delete_session(session_id=session)
+        except (RequestError, ConnectionError, TimeoutError) as error:
+            self._host.logger.warning("the agent may have kept a conversation that has ended: %r", error)
 
     @property
     def _abilities(self) -> schema.SessionCapabilities:
