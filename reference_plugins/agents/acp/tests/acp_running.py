@@ -9,7 +9,7 @@ import anyio
 
 import channel_router_acp
 from channel_sdk import Secret
-from channel_sdk.testing import FakeHost, FakeTurn, eventually
+from channel_sdk.testing import FakeHost, FakeTurn, eventually, make_message
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("acp_scripted_agent.py"))]
 KEY = "key-for-the-agent-only"
@@ -33,6 +33,14 @@ async def reply(agent, turn):
     turn = FakeTurn(turn) if isinstance(turn, str) else turn
     assert await agent.respond(turn) is None
     return "".join(turn.streamed)
+
+
+def play(*steps):
+    return f"play {json.dumps(steps)}"
+
+
+def in_group(prompt, **fields):
+    return FakeTurn(prompt, make_message(prompt, is_group=True), **fields)
 
 
 async def status(agent, session_id="session"):

@@ -66,7 +66,8 @@ class ScriptedAgent:
     async def prompt(self, session_id, prompt, **_):
         self.cancellations[session_id].clear()  # fails for a session that is not open
         texts = [getattr(block, "text", None) or f"[{block.mime_type} {block.data}]" for block in prompt]
-        word, _, rest = "\n".join(texts).partition(" ")
+        talk = texts[1:] if texts and texts[0].startswith("These messages are from a group") else texts
+        word, _, rest = "\n".join(talk).partition(" ")
         if action := getattr(self, f"do_{word[:20]}", None):
             return schema.PromptResponse(stop_reason=await action(session_id, rest) or "end_turn")
         await self.say(session_id, "\n".join(texts))
@@ -106,6 +107,39 @@ class ScriptedAgent:
         outcome = getattr(answer.outcome, "option_id", "cancelled")
         Path("outcome").write_text(outcome)
         await self.say(session, outcome)
+
+    async def do_play(self, session, rest):
+        """Each step is text to say, the fields of a call's update, or `[action, argument]`."""
+        for step in json.loads(rest):
+            if isinstance(step, str):
+                await self.say(session, step)
+            elif isinstance(step, dict):
+                kind = "tool_call" if "title" in step else "tool_call_update"
+                await self.update(session, {"sessionUpdate": kind, "toolCallId": "1", **step})
+            elif stop_reason := await getattr(self, f"do_{step[0]}")(session, step[-1]):
+                return stop_reason
+        return None
+
+    async def do_request(self, session, call_id):
+        kinds = ["allow_once", "reject_once"]
+        await self.client.request_permission(
+            session_id=session,
+            tool_call=schema.ToolCallUpdate(tool_call_id=call_id),
+            options=[schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kind in kinds],
+        )
+
+    async def do_request_aside(self, session, call_id):
+        self.aside = asyncio.create_task(self.do_request(session, call_id))
+
+    async def do_await_file(self, session, name):
+        while not Path(name).exists():
+            await asyncio.sleep(0.01)
+
+    async def do_stop(self, session, reason):
+        return reason
+
+    async def do_linger(self, session, _):
+        await self.cancellations[session].wait()
 
     async def do_wait(self, session, _):
         await self.say(session, "waiting")

@@ -12,7 +12,7 @@ import pytest
 from acp_running import COMMAND, KEY, TIDY_UP, UnansweredTurn, cancel_when, reply, running, status
 
 import channel_router_acp
-from channel_router_acp._prompt import prompt_blocks
+from channel_router_acp._blocks import prompt_blocks
 from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment
 from channel_sdk.testing import AgentConformance, FakeTurn, eventually, make_message
 

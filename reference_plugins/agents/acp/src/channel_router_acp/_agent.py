@@ -7,10 +7,13 @@ from contextlib import asynccontextmanager
 import anyio
 from acp import RequestError
 
+from channel_router_acp._blocks import prompt_blocks
+from channel_router_acp._calls import ToolCalls
 from channel_router_acp._config import Config
-from channel_router_acp._errors import AgentFailed
+from channel_router_acp._errors import AgentFailed, with_notice
 from channel_router_acp._process import AgentProcess
-from channel_router_acp._prompt import prompt_blocks
+from channel_router_acp._prompt import Prompt
+from channel_router_acp._reply import Reply
 from channel_router_acp._sessions import Sessions, storage_key
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 
@@ -42,11 +45,16 @@ class AcpAgent:
         logging.getLogger("acp.connection").removeFilter(self._redirect_log)
 
     @hookimpl
-    async def respond(self, turn: Turn) -> None:
+    async def respond(self, turn: Turn) -> str | None:
+        calls = ToolCalls(self._host)
         try:
-            await self._answer(turn)
-        except AgentFailed as error:
-            self._host.logger.warning("%s", error.in_full)
+            return await self._answer(turn, calls)
+        except (Exception, anyio.get_cancelled_exc_class()) as error:
+            if isinstance(error, AgentFailed):
+                self._host.logger.warning("%s", error.in_full)
+            calls.close()
+            if calls.notice:  # Or the agent could hide what it did by failing, or by running out of time.
+                raise with_notice(error, calls.notice) from error
             raise
 
     @hookimpl
@@ -57,14 +65,16 @@ class AcpAgent:
         if self._sessions:
             await self._sessions.forget(session_id, stored)
 
-    async def _answer(self, turn: Turn) -> None:
+    async def _answer(self, turn: Turn, calls: ToolCalls) -> str | None:
         sessions = await self._running()
         process = sessions.process
+        prompt = Prompt(Reply(turn), calls, self._config.unasked_calls == "end_turn")
         async with self._explaining_errors(process), sessions.use(turn.session_id) as session:
             abilities = process.capabilities.prompt_capabilities
             blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
-            await process.prompt(session, blocks, turn)
+            await process.prompt(session, blocks, prompt)
+        return await prompt.conclude(turn.message.is_group)
 
     async def _running(self) -> Sessions:
         async with self._starting:

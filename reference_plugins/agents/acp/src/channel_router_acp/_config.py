@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 import attrs
 from attrs.validators import ge, min_len
@@ -17,3 +18,4 @@ class Config:
     env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
     secret_env: Mapping[str, Secret] = attrs.field(factory=dict)
     max_sessions: int = attrs.field(default=100, validator=ge(1))
+    unasked_calls: Literal["report", "end_turn"] = "report"

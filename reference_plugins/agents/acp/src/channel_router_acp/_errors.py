@@ -1,6 +1,6 @@
-"""Keeping what the agent's process wrote out of an error's text, which the router records."""
+"""The errors that end a turn. The router records their text, so it has none of the agent's words."""
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import ChannelRouterError, NoAnswer
 
 #: Characters of the agent's own words that are shown to the operator.
 MAX_QUOTED_CHARACTERS = 300
@@ -16,3 +16,16 @@ class AgentFailed(ChannelRouterError):
     @property
     def in_full(self) -> str:
         return f"{self}, after {self._words!r}" if self._words else str(self)
+
+
+def with_notice(error: BaseException, notice: str) -> NoAnswer:
+    """Return an error that ends the turn as `error` would, and tells the chat `notice` first."""
+    if isinstance(error, ChannelRouterError):
+        cause = str(error)
+    else:
+        cause = f"raised {type(error).__name__}" if isinstance(error, Exception) else "timed out or cancelled"
+    ending = error.notice if isinstance(error, NoAnswer) else None
+    return NoAnswer(
+        f"the agent acted without permission; {cause}",
+        f"{notice}\n\n{ending or 'Its turn ended without an answer.'}",
+    )

@@ -12,10 +12,11 @@ import acp
 import anyio
 from acp import schema
 
+from channel_router_acp._blocks import Block
 from channel_router_acp._config import Config
 from channel_router_acp._errors import AgentFailed
-from channel_router_acp._prompt import Block, Prompt
-from channel_sdk import FatalError, Host, Turn
+from channel_router_acp._prompt import Prompt, Response
+from channel_sdk import FatalError, Host
 
 #: Seconds that the agent has to end a cancelled prompt. Then it is killed, since it may still be acting.
 CANCEL_SECONDS = 5.0
@@ -46,11 +47,14 @@ class Client:
     ) -> schema.RequestPermissionResponse:
         choices = {option.kind: option.option_id for option in options}
         is_allowed: bool | None = None
+        prompt = self.prompts.get(session_id)
         if "allow_once" not in choices:
             # One yes must not stand for later calls, which nobody would see.
             self._logger.warning("refused a permission request that cannot be granted for one call only")
             is_allowed = False
-        elif prompt := self.prompts.get(session_id):
+            if prompt:
+                prompt.refuse(tool_call)
+        elif prompt:
             is_allowed = await prompt.ask(tool_call)
         choice = None if is_allowed is None else choices.get("allow_once" if is_allowed else "reject_once")
         if choice is None:
@@ -106,15 +110,17 @@ class AgentProcess:
             raise FatalError(f"the agent speaks ACP {answer.protocol_version}, not {acp.PROTOCOL_VERSION}")
         self.capabilities = answer.agent_capabilities or self.capabilities
 
-    async def prompt(self, session: str, blocks: list[Block], turn: Turn) -> None:
+    async def prompt(self, session: str, blocks: list[Block], prompt: Prompt) -> None:
         response = asyncio.create_task(self.connection.prompt(session_id=session, prompt=[*blocks]))
-        prompt = self._client.prompts[session] = Prompt(turn, response)
+        self._client.prompts[session] = prompt
         try:
-            await prompt.relay()
+            await prompt.relay(response)
         finally:
-            del self._client.prompts[session]
-            with anyio.CancelScope(shield=True):
-                await self._wind_up(session, prompt)
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self._wind_up(session, prompt, response)
+            finally:
+                del self._client.prompts[session]  # Last, since it may act until it has stopped.
 
     async def obituary(self) -> AgentFailed:
         """End a process whose connection has broken, and say what is known of why."""
@@ -137,17 +143,17 @@ class AgentProcess:
             await asyncio.wait([self._logging], timeout=EXIT_SECONDS)
             self._logging.cancel()
 
-    async def _wind_up(self, session: str, prompt: Prompt) -> None:
+    async def _wind_up(self, session: str, prompt: Prompt, response: Response) -> None:
         with anyio.move_on_after(CANCEL_SECONDS), suppress(ConnectionError):
-            if not prompt.response.done():
+            if not response.done():
                 await self.connection.cancel(session_id=session)
             prompt.withdraw_questions()
-            await asyncio.wait([prompt.response])
+            await asyncio.wait([response])
         prompt.withdraw_questions()
-        if not prompt.response.done():
+        if not response.done():
             self._host.logger.warning("ending the agent, which did not stop when its turn did")
             await self.close()
-        await asyncio.gather(prompt.response, return_exceptions=True)
+        await asyncio.gather(response, return_exceptions=True)
 
     async def _log_errors(self) -> None:
         while self._process.stderr and not self._process.stderr.at_eof():

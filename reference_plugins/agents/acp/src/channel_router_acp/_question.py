@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from channel_router_acp._notice import SIGN
+
 
 def describe(call: Mapping[str, Any]) -> str:
     """Return the question for a tool call, given as the fields of `acp.schema.ToolCallUpdate`.
@@ -42,5 +44,8 @@ def _diff(old: str | None, new: str) -> list[str]:
 
 
 def _visible(line: str) -> str:
-    """Spell out what would break the line, reorder it or take no room."""
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in line)
+    """Spell out what would break the line, reorder it, take no room or pass for a notice."""
+    return "".join(
+        char if char.isprintable() and char != SIGN else char.encode("unicode_escape").decode()
+        for char in line
+    )
