@@ -47,6 +47,12 @@ async def status(agent, session_id="session"):
     return json.loads(await reply(agent, FakeTurn("status", session_id=session_id)))
 
 
+async def status_after_restart(agent, session_id):
+    note, found = (await reply(agent, FakeTurn("status", session_id=session_id))).split("\n\n")
+    assert note == "(The agent could not take up the earlier conversation, so this is a new one.)"
+    return json.loads(found)
+
+
 async def cancel_when(agent, turn, condition):
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(agent.respond, turn)

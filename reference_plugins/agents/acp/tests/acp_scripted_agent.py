@@ -66,6 +66,8 @@ class ScriptedAgent:
     async def prompt(self, session_id, prompt, **_):
         self.cancellations[session_id].clear()  # fails for a session that is not open
         texts = [getattr(block, "text", None) or f"[{block.mime_type} {block.data}]" for block in prompt]
+        if any("indigestible" in text for text in texts):
+            raise acp.RequestError(-32603, f"cannot take {texts}")
         talk = texts[1:] if texts and texts[0].startswith("These messages are from a group") else texts
         word, _, rest = "\n".join(talk).partition(" ")
         if action := getattr(self, f"do_{word[:20]}", None):

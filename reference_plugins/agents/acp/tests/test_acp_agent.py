@@ -9,12 +9,22 @@ from pathlib import Path
 import anyio
 import psutil
 import pytest
-from acp_running import COMMAND, KEY, TIDY_UP, UnansweredTurn, cancel_when, reply, running, status
+from acp_running import (
+    COMMAND,
+    KEY,
+    TIDY_UP,
+    UnansweredTurn,
+    cancel_when,
+    reply,
+    running,
+    status,
+    status_after_restart,
+)
 
 import channel_router_acp
 from channel_router_acp._blocks import prompt_blocks
 from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment
-from channel_sdk.testing import AgentConformance, FakeTurn, eventually, make_message
+from channel_sdk.testing import AgentConformance, FakeHost, FakeTurn, eventually, make_message
 
 pytestmark = pytest.mark.anyio
 
@@ -208,13 +218,20 @@ async def test_idle_sessions_are_closed_past_the_limit_and_resumed(tmp_path):
         first, second, third, again = [await status(agent, name) for name in "abca"]
         assert (third["open"], again["open"], again["session"]) == (2, 2, first["session"])
         (tmp_path / "forget").touch()
-        assert (await status(agent, "b"))["session"] != second["session"]
+        assert (await status_after_restart(agent, "b"))["session"] != second["session"]
     assert not is_running(first["pid"])
 
 
 async def test_agent_that_cannot_close_sessions_is_replaced(tmp_path):
     async with running(tmp_path, max_sessions=1) as agent:
         assert [(await status(agent, name))["open"] for name in "abc"] == [1, 2, 1]
+
+
+async def test_chat_is_told_once_that_its_conversation_is_lost(tmp_path):
+    host = FakeHost()
+    await host.storage.set("session:a", "from before a restart")
+    async with running(tmp_path, host=host) as agent:
+        assert await status_after_restart(agent, "a") == await status(agent, "a")
 
 
 async def test_agent_that_is_stuck_is_replaced(agent, folder, monkeypatch):

@@ -1,7 +1,7 @@
 """The agent that the router calls."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from contextlib import asynccontextmanager
 
 import anyio
@@ -10,10 +10,11 @@ from acp import RequestError
 from channel_router_acp._blocks import prompt_blocks
 from channel_router_acp._calls import ToolCalls
 from channel_router_acp._config import Config
-from channel_router_acp._errors import AgentFailed, with_notice
+from channel_router_acp._errors import AgentFailed, PromptFailed, with_notice
 from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import Prompt
 from channel_router_acp._reply import Reply
+from channel_router_acp._senders import erase_senders, note_senders, sessions_that_heard
 from channel_router_acp._sessions import Sessions, storage_key
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 
@@ -21,6 +22,7 @@ from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 START_SECONDS = 50.0
 
 _AUTH_REQUIRED = -32000
+_RESTARTED = "(The agent could not take up the earlier conversation, so this is a new one.)"
 
 
 class AcpAgent:
@@ -62,18 +64,30 @@ class AcpAgent:
         key = storage_key(session_id)
         stored = await self._host.storage.get(key)
         await self._host.storage.delete(key)
+        if self._sessions and self._sessions.is_in_use(session_id):
+            return  # The router calls again after that turn.
         if self._sessions:
             await self._sessions.forget(session_id, stored)
+        await erase_senders(self._host.storage, session_id)
+
+    @hookimpl
+    async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
+        # ACP cannot take one message out of a conversation.
+        for session_id in await sessions_that_heard(self._host.storage, channel_id, sender_ids):
+            await self.forget_session(session_id)
 
     async def _answer(self, turn: Turn, calls: ToolCalls) -> str | None:
         sessions = await self._running()
         process = sessions.process
-        prompt = Prompt(Reply(turn), calls, self._config.unasked_calls == "end_turn")
-        async with self._explaining_errors(process), sessions.use(turn.session_id) as session:
+        async with self._explaining_errors(process), sessions.use(turn.session_id) as conversation:
             abilities = process.capabilities.prompt_capabilities
             blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
+            reply = Reply(turn, _RESTARTED if conversation.is_restarted else "")
+            prompt = Prompt(reply, calls, self._config.unasked_calls == "end_turn")
+            await note_senders(self._host.storage, turn)
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
-            await process.prompt(session, blocks, prompt)
+            async with self._explaining_errors(process, PromptFailed):
+                await process.prompt(conversation.id, blocks, prompt)
         return await prompt.conclude(turn.message.is_group)
 
     async def _running(self) -> Sessions:
@@ -98,7 +112,9 @@ class AcpAgent:
             raise
 
     @asynccontextmanager
-    async def _explaining_errors(self, process: AgentProcess) -> AsyncIterator[None]:
+    async def _explaining_errors(
+        self, process: AgentProcess, failure: type[AgentFailed] = AgentFailed
+    ) -> AsyncIterator[None]:
         try:
             yield
         except ConnectionError:
@@ -108,7 +124,8 @@ class AcpAgent:
             problem = f"the agent answered with error {error.code if isinstance(error.code, int) else '?'}"
             if error.code == _AUTH_REQUIRED:
                 problem += "; put its key in `secret_env`, or log it in and put HOME in `env`"
-            raise AgentFailed(problem, self._host.redact(f"{error} {error.data or ''}".strip())) from None
+                failure = AgentFailed  # The prompt is not at fault.
+            raise failure(problem, self._host.redact(f"{error} {error.data or ''}".strip())) from None
 
     def _redirect_log(self, record: logging.LogRecord) -> bool:
         """Send the library's records, which can quote the agent, through the logger that redacts."""

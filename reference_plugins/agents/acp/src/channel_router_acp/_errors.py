@@ -18,6 +18,10 @@ class AgentFailed(ChannelRouterError):
         return f"{self}, after {self._words!r}" if self._words else str(self)
 
 
+class PromptFailed(AgentFailed, NoAnswer):
+    """The agent has had the turn's context. Put back, that would come twice, and may fail the next turn."""
+
+
 def with_notice(error: BaseException, notice: str) -> NoAnswer:
     """Return an error that ends the turn as `error` would, and tells the chat `notice` first."""
     if isinstance(error, ChannelRouterError):

@@ -13,6 +13,8 @@ from channel_sdk import Attachment, AttachmentRefused, AttachmentsUnsupported, T
 @attrs.define(repr=False)
 class Reply:
     _turn: Turn
+    #: Our own words, which go before the agent's first text.
+    _opening: str
     _chunks: list[str] = attrs.field(factory=list, init=False)
     _signs: SignFilter = attrs.field(factory=SignFilter, init=False)
     _separator: str = attrs.field(default="", init=False)
@@ -72,6 +74,8 @@ class Reply:
 
     async def _say(self, text: str) -> None:
         if text:
+            if self._opening and text.strip():
+                text, self._opening = f"{self._opening}\n\n{text}", ""
             text = self._signs.feed(self._separator + text)
             await self._turn.stream(text)
             self._chunks.append(text)

@@ -25,6 +25,14 @@ def storage_key(session_id: str) -> str:
     return f"session:{session_id}"
 
 
+@attrs.frozen
+class Conversation:
+    #: The agent's id for it.
+    id: str
+    #: Whether it replaces one that the agent could not take up again.
+    is_restarted: bool
+
+
 @attrs.define(repr=False)
 class Sessions:
     process: AgentProcess
@@ -41,24 +49,26 @@ class Sessions:
         return self._unclosed >= self._config.max_sessions and not self._in_use
 
     @asynccontextmanager
-    async def use(self, session_id: str) -> AsyncIterator[str]:
-        """Give the agent's id for a conversation, which stays open meanwhile."""
+    async def use(self, session_id: str) -> AsyncIterator[Conversation]:
+        """Give a conversation, which stays open meanwhile."""
         self._in_use[session_id] += 1
         try:
-            key = storage_key(session_id)
+            key, earlier = storage_key(session_id), None
             if session_id not in self._open:
-                self._open[session_id] = await self._take_up(await self._host.storage.get(key))
+                earlier = await self._host.storage.get(key)
+                self._open[session_id] = await self._take_up(earlier)
             self._open.move_to_end(session_id)
             await self._host.storage.set(key, self._open[session_id], ttl=SESSION_SECONDS)
             await self._trim()
-            yield self._open[session_id]
+            yield Conversation(self._open[session_id], earlier not in (None, self._open[session_id]))
         finally:
             self._in_use -= Counter([session_id])
 
+    def is_in_use(self, session_id: str) -> bool:
+        return session_id in self._in_use
+
     async def forget(self, session_id: str, stored: str | None) -> None:
-        """Have the agent drop a conversation, as far as it can."""
-        if session_id in self._in_use:  # The router calls again after that turn.
-            return
+        """Have the agent drop an idle conversation, as far as it can."""
         opened = self._open.pop(session_id, None)
         try:
             with anyio.fail_after(FORGET_SECONDS):

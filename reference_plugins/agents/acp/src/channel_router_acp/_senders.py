@@ -1,0 +1,39 @@
+"""Whose messages each conversation holds, so that a block can end the conversations that have heard them."""
+
+import hashlib
+import json
+from collections.abc import Set
+
+from channel_router_acp._sessions import SESSION_SECONDS
+from channel_sdk import Storage, Turn
+
+#: Senders that are told apart in one conversation. Past this, it counts as having heard its whole channel.
+MAX_SENDERS = 10_000
+
+_PREFIX = "senders:"
+
+
+async def note_senders(storage: Storage, turn: Turn) -> None:
+    key, channel_id = _PREFIX + turn.session_id, turn.message.channel_id
+    marks = {*(await storage.get(key) or ())}
+    marks |= {_mark(channel_id, message.sender_id) for message in (turn.message, *turn.context)}
+    if len(marks) > MAX_SENDERS:
+        marks = {_mark(channel_id, None)}
+    await storage.set(key, sorted(marks), ttl=SESSION_SECONDS)
+
+
+async def sessions_that_heard(storage: Storage, channel_id: str, sender_ids: Set[str]) -> list[str]:
+    if not sender_ids:
+        return []
+    wanted = {_mark(channel_id, sender_id) for sender_id in (None, *sender_ids)}
+    stored = await storage.items(_PREFIX)
+    return [key.removeprefix(_PREFIX) for key, marks in stored.items() if not wanted.isdisjoint(marks)]
+
+
+async def erase_senders(storage: Storage, session_id: str) -> None:
+    await storage.delete(_PREFIX + session_id)
+
+
+def _mark(channel_id: str, sender_id: str | None) -> str:
+    """A hash, since ids have no fixed length and a stored value has a limit. None stands for everyone."""
+    return hashlib.sha256(json.dumps([channel_id, sender_id]).encode()).hexdigest()[:16]
