@@ -1,6 +1,6 @@
 """A real ACP agent on the official library. In place of a model, a prompt's first word says what it does.
 
-Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `image`, `locked`.
+Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `delete`, `image`, `locked`.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class ScriptedAgent:
         abilities = {
             "loadSession": "load" in ABILITIES,
             "promptCapabilities": {"image": "image" in ABILITIES},
-            "sessionCapabilities": {name: {} for name in ("resume", "close") if name in ABILITIES},
+            "sessionCapabilities": {name: {} for name in ("resume", "close", "delete") if name in ABILITIES},
         }
         return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=abilities)
 
@@ -55,13 +55,21 @@ class ScriptedAgent:
     async def close_session(self, session_id, **_):
         del self.cancellations[session_id]
 
+    async def delete_session(self, session_id, **_):
+        if Path("stuck").exists():
+            await asyncio.Event().wait()
+        Path(f"deleted-{session_id}").touch()
+
     async def cancel(self, session_id, **_):
         self.cancellations[session_id].set()
 
     async def prompt(self, session_id, prompt, **_):
         self.cancellations[session_id].clear()  # fails for a session that is not open
         texts = [getattr(block, "text", None) or f"[{block.mime_type} {block.data}]" for block in prompt]
-        word, _, rest = "\n".join(texts).partition(" ")
+        if any("indigestible" in text for text in texts):
+            raise acp.RequestError(-32603, f"cannot take {texts}")
+        talk = texts[1:] if texts and texts[0].startswith("These messages are from a group") else texts
+        word, _, rest = "\n".join(talk).partition(" ")
         if action := getattr(self, f"do_{word[:20]}", None):
             return schema.PromptResponse(stop_reason=await action(session_id, rest) or "end_turn")
         await self.say(session_id, "\n".join(texts))
@@ -102,6 +110,39 @@ class ScriptedAgent:
         Path("outcome").write_text(outcome)
         await self.say(session, outcome)
 
+    async def do_play(self, session, rest):
+        """Each step is text to say, the fields of a call's update, or `[action, argument]`."""
+        for step in json.loads(rest):
+            if isinstance(step, str):
+                await self.say(session, step)
+            elif isinstance(step, dict):
+                kind = "tool_call" if "title" in step else "tool_call_update"
+                await self.update(session, {"sessionUpdate": kind, "toolCallId": "1", **step})
+            elif stop_reason := await getattr(self, f"do_{step[0]}")(session, step[-1]):
+                return stop_reason
+        return None
+
+    async def do_request(self, session, call_id):
+        kinds = ["allow_once", "reject_once"]
+        await self.client.request_permission(
+            session_id=session,
+            tool_call=schema.ToolCallUpdate(tool_call_id=call_id),
+            options=[schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kind in kinds],
+        )
+
+    async def do_request_aside(self, session, call_id):
+        self.aside = asyncio.create_task(self.do_request(session, call_id))
+
+    async def do_await_file(self, session, name):
+        while not Path(name).exists():
+            await asyncio.sleep(0.01)
+
+    async def do_stop(self, session, reason):
+        return reason
+
+    async def do_linger(self, session, _):
+        await self.cancellations[session].wait()
+
     async def do_wait(self, session, _):
         await self.say(session, "waiting")
         await self.cancellations[session].wait()
@@ -115,6 +156,9 @@ class ScriptedAgent:
 
     async def do_fail(self, session, _):
         raise acp.RequestError(-32603, f"the key {os.environ['KEY']} has expired")
+
+    async def do_garble(self, session, _):
+        raise acp.RequestError("words for a code", "the key has expired")
 
     async def do_crash(self, session, _):
         print(f"cannot use {os.environ['KEY']}", file=sys.stderr, flush=True)

@@ -3,24 +3,30 @@
 import json
 import os
 import signal
-import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
 import psutil
 import pytest
+from acp_running import (
+    COMMAND,
+    KEY,
+    TIDY_UP,
+    UnansweredTurn,
+    cancel_when,
+    reply,
+    running,
+    status,
+    status_after_restart,
+)
 
 import channel_router_acp
-from channel_router_acp._prompt import prompt_blocks
-from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment, Secret
+from channel_router_acp._blocks import prompt_blocks
+from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment
 from channel_sdk.testing import AgentConformance, FakeHost, FakeTurn, eventually, make_message
 
 pytestmark = pytest.mark.anyio
-
-COMMAND = [sys.executable, str(Path(__file__).with_name("acp_scripted_agent.py"))]
-KEY = "key-for-the-agent-only"
-TIDY_UP = {"title": "Tidy up", "kind": "execute", "rawInput": {"command": "rm -r build"}}
 
 
 class TestConformance(AgentConformance):
@@ -29,24 +35,6 @@ class TestConformance(AgentConformance):
     @asynccontextmanager
     async def open_settings(self):
         yield {"command": COMMAND, "cwd": str(Path(__file__).parent), "secret_env": {"KEY": KEY}}
-
-
-@pytest.fixture(scope="module")
-def anyio_backend():
-    return "asyncio"
-
-
-@asynccontextmanager
-async def running(folder, *abilities, command=COMMAND, **settings):
-    config = channel_router_acp.Config(
-        (*command, *abilities), folder, {"COLOUR": "blue"}, {"KEY": Secret(KEY)}, **settings
-    )
-    agent = channel_router_acp.create(config, FakeHost(secrets=[KEY]))
-    try:
-        await agent.start()
-        yield agent
-    finally:
-        await agent.stop()
 
 
 @pytest.fixture(scope="module")
@@ -60,23 +48,6 @@ async def agent(folder):
         yield agent
 
 
-async def reply(agent, turn):
-    turn = FakeTurn(turn) if isinstance(turn, str) else turn
-    assert await agent.respond(turn) is None
-    return "".join(turn.streamed)
-
-
-async def status(agent, session_id="session"):
-    return json.loads(await reply(agent, FakeTurn("status", session_id=session_id)))
-
-
-async def cancel_when(agent, turn, condition):
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(agent.respond, turn)
-        await eventually(condition, "the moment to cancel")
-        tasks.cancel_scope.cancel()
-
-
 def is_running(pid):
     try:
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
@@ -84,16 +55,25 @@ def is_running(pid):
         return False
 
 
-class UnansweredTurn(FakeTurn):
-    async def confirm(self, question):
-        self.questions.append(question)
-        await anyio.sleep_forever()
-
-
 async def test_agent_gets_only_the_named_environment(agent, folder):
     found = await status(agent)
     found["env"].pop("LC_CTYPE", None)  # Python sets this for itself
-    assert (found["env"], found["cwd"]) == ({"COLOUR": "blue", "KEY": KEY}, str(folder.resolve()))
+    assert found["env"].keys() == {"COLOUR", "KEY", "OPENCODE_PERMISSION", "INITIAL_AGENT_MODE"}
+    assert (found["env"]["COLOUR"], found["env"]["KEY"], found["cwd"]) == ("blue", KEY, str(folder.resolve()))
+
+
+async def test_opencode_is_set_to_ask_first(agent):
+    assert json.loads((await status(agent))["env"]["OPENCODE_PERMISSION"]) == {"*": "ask"}
+
+
+async def test_codex_is_set_to_ask_before_it_writes(agent):
+    assert (await status(agent))["env"]["INITIAL_AGENT_MODE"] == "read-only"
+
+
+async def test_env_overrides_each_default_alone(tmp_path):
+    async with running(tmp_path, env={"INITIAL_AGENT_MODE": "agent"}) as agent:
+        env = (await status(agent))["env"]
+    assert (env["INITIAL_AGENT_MODE"], env["OPENCODE_PERMISSION"]) == ("agent", '{"*":"ask"}')
 
 
 async def test_each_session_is_one_conversation(agent):
@@ -153,8 +133,9 @@ async def test_question_hides_nothing(agent, call, shown):
     assert turn.questions == [f'Allow "Look\\naround" (tool)?\n{shown}']
 
 
-async def test_users_text_is_no_command_of_the_agent(agent):
-    assert await reply(agent, "/logout") == "The user wrote: /logout"
+@pytest.mark.parametrize("text", ["/logout", "$init", " \n$init", "\ufeff/init", "\ufeff$init", "!ls"])
+async def test_users_text_is_no_command_of_the_agent(agent, text):
+    assert await reply(agent, text) == f"The user wrote: {text}"
 
 
 async def test_files_go_both_ways(agent):
@@ -195,12 +176,26 @@ async def test_agent_that_ignores_a_cancel_is_ended_with_its_children(tmp_path, 
         await eventually(lambda: not is_running(turn.streamed[0]), "its child to end")
 
 
-async def test_errors_give_the_cause_and_the_conversation_outlives_a_crash(agent):
+@pytest.mark.parametrize(
+    ("prompt", "recorded", "logged"),
+    [
+        ("fail", "the agent answered with error -32603", "has expired"),
+        ("garble", "the agent answered with error ?", "has expired"),
+        ("crash", "the agent ended with status 3", "status 3, after 'cannot use"),
+    ],
+)
+async def test_agents_own_words_reach_the_log_and_not_the_record(agent, caplog, prompt, recorded, logged):
+    with pytest.raises(ChannelRouterError) as caught:
+        await reply(agent, prompt)
+    assert str(caught.value) == recorded
+    assert logged in caplog.text
+    assert KEY not in caplog.text
+
+
+async def test_conversation_outlives_a_crash(agent):
     before = await status(agent)
-    for prompt, cause in [("fail", "has expired"), ("crash", "status 3, after 'cannot use")]:
-        with pytest.raises(ChannelRouterError, match=cause) as caught:
-            await reply(agent, prompt)
-        assert KEY not in str(caught.value)
+    with pytest.raises(ChannelRouterError, match="status 3"):
+        await reply(agent, "crash")
     after = await status(agent)  # which would not parse with the replayed history in it
     assert after["pid"] != before["pid"]
     assert after["session"] == before["session"]
@@ -223,13 +218,20 @@ async def test_idle_sessions_are_closed_past_the_limit_and_resumed(tmp_path):
         first, second, third, again = [await status(agent, name) for name in "abca"]
         assert (third["open"], again["open"], again["session"]) == (2, 2, first["session"])
         (tmp_path / "forget").touch()
-        assert (await status(agent, "b"))["session"] != second["session"]
+        assert (await status_after_restart(agent, "b"))["session"] != second["session"]
     assert not is_running(first["pid"])
 
 
 async def test_agent_that_cannot_close_sessions_is_replaced(tmp_path):
     async with running(tmp_path, max_sessions=1) as agent:
         assert [(await status(agent, name))["open"] for name in "abc"] == [1, 2, 1]
+
+
+async def test_chat_is_told_once_that_its_conversation_is_lost(tmp_path):
+    host = FakeHost()
+    await host.storage.set("session:a", "from before a restart")
+    async with running(tmp_path, host=host) as agent:
+        assert await status_after_restart(agent, "a") == await status(agent, "a")
 
 
 async def test_agent_that_is_stuck_is_replaced(agent, folder, monkeypatch):

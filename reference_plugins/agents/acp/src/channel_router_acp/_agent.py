@@ -1,22 +1,28 @@
 """The agent that the router calls."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from contextlib import asynccontextmanager
 
 import anyio
 from acp import RequestError
 
+from channel_router_acp._blocks import prompt_blocks
+from channel_router_acp._calls import ToolCalls
 from channel_router_acp._config import Config
+from channel_router_acp._errors import AgentFailed, PromptFailed, with_notice
 from channel_router_acp._process import AgentProcess
-from channel_router_acp._prompt import prompt_blocks
-from channel_router_acp._sessions import Sessions
+from channel_router_acp._prompt import Prompt
+from channel_router_acp._reply import Reply
+from channel_router_acp._senders import erase_senders, note_senders, sessions_that_heard
+from channel_router_acp._sessions import Sessions, storage_key
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 
 #: Seconds for the agent to start and answer `initialize`: enough for a launcher that first installs it.
 START_SECONDS = 50.0
 
 _AUTH_REQUIRED = -32000
+_RESTARTED = "(The agent could not take up the earlier conversation, so this is a new one.)"
 
 
 class AcpAgent:
@@ -29,7 +35,10 @@ class AcpAgent:
     @hookimpl
     async def start(self) -> None:
         logging.getLogger("acp.connection").addFilter(self._redirect_log)
-        await self._running()
+        try:
+            await self._running()
+        except AgentFailed as error:  # It has seen no message yet, so it can quote none.
+            raise ChannelRouterError(error.in_full) from None
 
     @hookimpl
     async def stop(self) -> None:
@@ -38,14 +47,48 @@ class AcpAgent:
         logging.getLogger("acp.connection").removeFilter(self._redirect_log)
 
     @hookimpl
-    async def respond(self, turn: Turn) -> None:
+    async def respond(self, turn: Turn) -> str | None:
+        calls = ToolCalls(self._host)
+        try:
+            return await self._answer(turn, calls)
+        except (Exception, anyio.get_cancelled_exc_class()) as error:
+            if isinstance(error, AgentFailed):
+                self._host.logger.warning("%s", error.in_full)
+            calls.close()
+            if calls.notice:  # Or the agent could hide what it did by failing, or by running out of time.
+                raise with_notice(error, calls.notice) from error
+            raise
+
+    @hookimpl
+    async def forget_session(self, session_id: str) -> None:
+        key = storage_key(session_id)
+        stored = await self._host.storage.get(key)
+        await self._host.storage.delete(key)
+        if self._sessions and self._sessions.is_in_use(session_id):
+            return  # The router calls again after that turn.
+        if self._sessions:
+            await self._sessions.forget(session_id, stored)
+        await erase_senders(self._host.storage, session_id)
+
+    @hookimpl
+    async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
+        # ACP cannot take one message out of a conversation.
+        for session_id in await sessions_that_heard(self._host.storage, channel_id, sender_ids):
+            await self.forget_session(session_id)
+
+    async def _answer(self, turn: Turn, calls: ToolCalls) -> str | None:
         sessions = await self._running()
         process = sessions.process
-        async with self._explaining_errors(process), sessions.use(turn.session_id) as session:
+        async with self._explaining_errors(process), sessions.use(turn.session_id) as conversation:
             abilities = process.capabilities.prompt_capabilities
             blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
+            reply = Reply(turn, _RESTARTED if conversation.is_restarted else "")
+            prompt = Prompt(reply, calls, self._config.unasked_calls == "end_turn")
+            await note_senders(self._host.storage, turn)
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
-            await process.prompt(session, blocks, turn)
+            async with self._explaining_errors(process, PromptFailed):
+                await process.prompt(conversation.id, blocks, prompt)
+        return await prompt.conclude(turn.message.is_group)
 
     async def _running(self) -> Sessions:
         async with self._starting:
@@ -69,16 +112,20 @@ class AcpAgent:
             raise
 
     @asynccontextmanager
-    async def _explaining_errors(self, process: AgentProcess) -> AsyncIterator[None]:
+    async def _explaining_errors(
+        self, process: AgentProcess, failure: type[AgentFailed] = AgentFailed
+    ) -> AsyncIterator[None]:
         try:
             yield
         except ConnectionError:
-            raise ChannelRouterError(await process.obituary()) from None
+            raise await process.obituary() from None
         except RequestError as error:
-            problem = f"the agent answered with an error: {error} {error.data or ''}".strip()
+            # The library passes on whatever the agent sent as the code.
+            problem = f"the agent answered with error {error.code if isinstance(error.code, int) else '?'}"
             if error.code == _AUTH_REQUIRED:
                 problem += "; put its key in `secret_env`, or log it in and put HOME in `env`"
-            raise ChannelRouterError(self._host.redact(problem)) from None
+                failure = AgentFailed  # The prompt is not at fault.
+            raise failure(problem, self._host.redact(f"{error} {error.data or ''}".strip())) from None
 
     def _redirect_log(self, record: logging.LogRecord) -> bool:
         """Send the library's records, which can quote the agent, through the logger that redacts."""
