@@ -74,7 +74,7 @@ def set_up(folder, api_url, port):
     line = {"channel_secret": SECRET, "access_token": "benchmark-token", "api_url": api_url}
     config = {
         "agents": {"main": {"use": "slow", "hurry": str(folder / "hurry")}},
-        "channels": {"line": {"use": "line", "data_url": api_url, **line}},
+        "channels": {"line": {"use": "line", "data_url": api_url, "trigger": {"allow_from": ["*"]}, **line}},
         "layers": {"rate-limit": {"channel_burst": PACE * SECONDS}},  # the default is far below this pace
         "webhooks": {"port": port},
     }

@@ -108,7 +108,9 @@ class Fleet:
         plugin = {"use": "crash", "socket": self._platform.socket}
         return {
             "agents": {"main": plugin},
-            "channels": dict.fromkeys(channels, plugin | {"trigger": {"mode": "mention"}}),
+            "channels": dict.fromkeys(
+                channels, plugin | {"trigger": {"mode": "mention", "allow_from": ["*"]}}
+            ),
             "security": {"rate_limiter": []},
             **tables,
         }

@@ -87,7 +87,7 @@ class Served:
 @asynccontextmanager
 async def serve(folder, drivers, *, agent=None, broken=None):
     """Run a channel for each driver, named after its type, and return once all of them listen."""
-    trigger = {"trigger": {"mode": "mention"}}
+    trigger = {"trigger": {"mode": "mention", "allow_from": ["*"]}}
     channels = {name: {"use": name, **driver.settings, **trigger} for name, driver in drivers.items()}
     router = Served(folder, channels | (broken or {}), agent or {"use": "errands"})
     try:

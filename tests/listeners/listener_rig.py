@@ -27,7 +27,7 @@ def free_port():
 
 
 def document(**tables):
-    channels = {"test": {"use": "doorbell"}}
+    channels = {"test": {"use": "doorbell", "trigger": {"allow_from": ["*"]}}}
     return {"store": {"use": "memory"}, "agents": {"main": {"use": "echo"}}, "channels": channels} | tables
 
 

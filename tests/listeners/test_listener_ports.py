@@ -23,7 +23,7 @@ COMMAND = Path(sys.executable).with_name("channel-router")
 #: Another address of this machine. A listener on every address would have it too.
 OTHER_ADDRESS = "127.0.0.2"
 SILENT = {"quiet": {"use": "silent"}}
-BOTH = SILENT | {"test": {"use": "doorbell"}}
+BOTH = SILENT | {"test": {"use": "doorbell", "trigger": {"allow_from": ["*"]}}}
 each_listener = pytest.mark.parametrize("table", ["webhooks", "monitoring"])
 
 
