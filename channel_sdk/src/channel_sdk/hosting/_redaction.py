@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import re
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,28 +15,41 @@ import attrs
 from channel_sdk._secret import Secret
 
 REDACTED = "[redacted]"
-#: A shorter "secret", such as a placeholder key for a local server, would be found in ordinary words.
+#: A shorter "secret" would be found in ordinary words.
 SHORTEST_SECRET = 4
 #: Tokens obtained while running that are remembered. Older ones have long expired.
 MAX_RUNTIME_SECRETS = 500
+#: What people give a client that demands a key for a server that wants none, without case or punctuation.
+#: It is a list, since no shape tells these words from a weak key.
+_PLACEHOLDER = re.compile(
+    "(sk)?(ollama|lmstudio|vllm|llamacpp|llama|localai|litellm|local|localhost|openai"
+    "|none|null|empty|blank|dummy|fake|test|unused|ignored|placeholder|any|anything|whatever|x+"
+    "|no|not(needed|required|used|set)|no(api)?key(needed|required)|your)((api)?key(here)?)?"
+)
 
 
-def find_secrets(config: object) -> Iterator[str]:
-    """Yield the text of every `Secret` in a config object."""
+def find_secrets(config: object, name: object = "") -> Iterator[str]:
+    """Yield the text of every `Secret` in a config object, but for an API key that is a placeholder."""
     if isinstance(config, Secret):
-        yield config.reveal()
+        if not _is_placeholder(str(name), config.reveal()):
+            yield config.reveal()
         return
-    parts: Iterable[object] = ()
+    parts: Iterable[tuple[object, object]] = ()
     if attrs.has(config_type := type(config)):
-        parts = [getattr(config, field.name, None) for field in attrs.fields(config_type)]
+        parts = [(field.name, getattr(config, field.name, None)) for field in attrs.fields(config_type)]
     elif dataclasses.is_dataclass(config):
-        parts = [getattr(config, field.name, None) for field in dataclasses.fields(config)]
+        parts = [(field.name, getattr(config, field.name, None)) for field in dataclasses.fields(config)]
     elif isinstance(config, Mapping):
-        parts = config.values()
+        parts = config.items()
     elif isinstance(config, list | tuple | set | frozenset):
-        parts = config
-    for part in parts:
-        yield from find_secrets(part)
+        parts = [(name, part) for part in config]
+    for part_name, part in parts:
+        yield from find_secrets(part, part_name)
+
+
+def _is_placeholder(name: str, text: str) -> bool:
+    is_api_key = f"_{name.lower()}".endswith("_api_key")
+    return is_api_key and bool(_PLACEHOLDER.fullmatch(re.sub("[-_. <>]", "", text.lower())))
 
 
 def _spell(secret: str) -> tuple[str, ...]:
