@@ -37,7 +37,7 @@ def mistakes(**table):
 @pytest.mark.parametrize(
     "table",
     [
-        {"token": "a:B_~9", "spare": "", "pin": "42"},
+        {"token": "a:B_~9", "pin": "42"},
         {"api_url": "https://example.org:8443/api/v1/", "socket_url": "ws://localhost:1/ws"},
         *({"api_url": f"http://{host}:80"} for host in ("LocalHost", "127.0.0.1", "127.8.9.1", "[::1]")),
         {"own_url": "http://chat.example.org", "trusted": True},
@@ -55,8 +55,11 @@ def test_a_wrong_secret_is_named_and_not_quoted(setting, value):
     assert "2468" not in text
 
 
-def test_a_required_token_cannot_be_empty():
-    assert len(mistakes(token="")) == 1
+@pytest.mark.parametrize("setting", ["token", "spare"])
+def test_a_token_that_is_given_cannot_be_empty(setting):
+    assert len(mistakes(**{setting: ""})) == 1
+    with pytest.raises(ValueError, match=f"^{setting} must be"):
+        Config(**{setting: Secret("")})
 
 
 @pytest.mark.parametrize(

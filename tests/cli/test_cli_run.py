@@ -185,3 +185,19 @@ def test_a_second_router_on_one_store_is_refused(site, start, serving):
         service = start()
         assert service.ended() == 2
     assert "router.db" in service.log
+
+
+def test_sighup_reads_the_env_file_again(site, start):
+    env_file = site.folder / "bot.env"
+    env_file.write_text("SPOOL_TOKEN=first-1234\n")
+    site.configure(team={"token": "${SPOOL_TOKEN}"})
+    service = start("--env-file", env_file)
+    service.logged("is up")
+    service.logged("running")
+    env_file.write_text("# no longer set\n")
+    service.reload("SPOOL_TOKEN is not set, and is not in")
+    env_file.write_text("SPOOL_TOKEN=second-1234\n")
+    service.reload()
+    service.logged("is up", 2)
+    service.stop()
+    assert site.life == ["start first-1234", "stop", "start second-1234", "stop"]

@@ -1,16 +1,17 @@
-"""attrs validators for the settings that most plugins have. None quotes a value, which may be a secret."""
+"""attrs validators for common settings. Only `ids` quotes a value, since any other may be a secret."""
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 import attrs
 
+from channel_sdk._ids import id_fault
 from channel_sdk._secret import Secret
 
-__all__ = ["is_loopback", "matches", "one_word", "secure_url"]
+__all__ = ["ids", "is_loopback", "matches", "one_word", "secure_url"]
 
 _Validator: TypeAlias = Callable[[Any, "attrs.Attribute[Any]", Any], None]
 
@@ -26,9 +27,22 @@ def matches(pattern: str, wanted: str) -> _Validator:
 
 
 def one_word(config: object, field: "attrs.Attribute[Any]", token: Secret | None) -> None:
-    """Take a token that fits into a header. One whose default is None may be missing or empty."""
-    if token or field.default is not None:
+    """Take a token that fits into a header. One whose default is None may be missing."""
+    if token is not None or field.default is not None:
         matches("[!-~]+", "one word of ASCII, with no spaces or line breaks")(config, field, token)
+
+
+def ids(_: object, field: "attrs.Attribute[Any]", value: Iterable[str] | Mapping[str, Iterable[str]]) -> None:
+    """Take a list of ids, or a table of such lists. Each entry is one id, with no stray character."""
+    lists = value if isinstance(value, Mapping) else {"": value}
+    faults = [
+        f"{field.name}{f'.{key}' if key else ''} has {fault}"
+        for key, entries in lists.items()
+        for entry in entries
+        if (fault := id_fault(entry))
+    ]
+    if faults:
+        raise ValueError("; ".join(faults))
 
 
 def secure_url(scheme: str = "https", *, unless: str | None = None) -> _Validator:

@@ -136,13 +136,14 @@ class Router:
         """Lower the limit of every channel of a type, or set it where the plugin declares none."""
         self._change(changes.set_max_length(self._setup, plugin_type, n))
 
-    async def reload(self, path_or_mapping: Source) -> None:
+    async def reload(self, path_or_mapping: Source | Setup) -> None:
         """Put a whole new configuration in force, or raise and leave the old one as it is.
 
         Layers, agents and channels whose settings are the same keep running, with their state.
         """
         async with self._reloading:
-            setup = await anyio.to_thread.run_sync(load_setup, path_or_mapping)
+            given = path_or_mapping
+            setup = given if isinstance(given, Setup) else await anyio.to_thread.run_sync(load_setup, given)
             changes.check_reloadable(self._setup, setup)
             registry, node = self._build(setup), self._running()
             warnings = self._check(registry)

@@ -13,6 +13,7 @@ import cattrs
 
 from channel_sdk.hosting._converter import (
     AlreadyReported,
+    EmptySecret,
     FromEnvironment,
     Unset,
     field_names,
@@ -23,6 +24,7 @@ from channel_sdk.hosting._converter import (
 T = TypeVar("T")
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+_SHELL_FORM = re.compile(r"\$(?P<bare>[A-Za-z_]\w*)|\$\{[A-Za-z_]\w*:?[-=?+][^{}]*\}")
 
 
 @attrs.frozen
@@ -31,25 +33,39 @@ class Mistake:
 
     key: str
     text: str
-    #: A secret's file cannot be read here, which matters only to whoever needs the secret.
-    is_missing_file: bool = False
+    #: A secret is empty or its file cannot be read, which matters only to whoever needs the secret.
+    is_missing_secret: bool = False
 
     def __str__(self) -> str:
         return f"{self.key}: {self.text}" if self.key else self.text
 
 
-def expand_variables(value: Any, environment: Mapping[str, str], key: str, mistakes: list[Mistake]) -> Any:
-    """Replace `${NAME}` in every text of a parsed table. `$${NAME}` stands for itself, less one `$`."""
+def expand_variables(
+    value: Any, environment: Mapping[str, str], key: str, mistakes: list[Mistake], hint: str = ""
+) -> Any:
+    """Replace `${NAME}` in every text of a parsed table. `$${NAME}` stands for itself, less one `$`.
+
+    `hint` ends the sentence about a variable that is not set.
+    """
     if isinstance(value, Mapping):
-        return {k: expand_variables(v, environment, _join(key, k), mistakes) for k, v in value.items()}
+        return {k: expand_variables(v, environment, _join(key, k), mistakes, hint) for k, v in value.items()}
     if isinstance(value, list):
-        return [expand_variables(v, environment, f"{key}[{i}]", mistakes) for i, v in enumerate(value)]
+        return [expand_variables(v, environment, f"{key}[{i}]", mistakes, hint) for i, v in enumerate(value)]
+    if isinstance(value, str) and _is_shell_form(value, environment):
+        mistakes.append(Mistake(key, "write a variable as ${NAME}, with braces and no default"))
+        return Unset(value)
     if not isinstance(value, str) or not (uses := _VARIABLE.findall(value)):
         return value
     if unset := [name for escape, name in uses if not escape and name not in environment]:
-        mistakes += [Mistake(key, f"the environment variable {name} is not set") for name in unset]
+        mistakes += [Mistake(key, f"the environment variable {name} is not set{hint}") for name in unset]
         return Unset(value)
     return FromEnvironment(_VARIABLE.sub(lambda use: use[0][1:] if use[1] else environment[use[2]], value))
+
+
+def _is_shell_form(text: str, environment: Mapping[str, str]) -> bool:
+    """Only a whole value is judged, since a prompt or a script may hold these. `$USD` alone is just text."""
+    found = _SHELL_FORM.fullmatch(text)
+    return found is not None and (found["bare"] is None or found["bare"] in environment)
 
 
 def structure_config(
@@ -103,7 +119,9 @@ def _explain(error: BaseException, key: str, other_keys: Sequence[str] = ()) -> 
                 f"unknown key{nearest_name(name, [*(field_names(error.cl) or ()), *other_keys])}",
             )
     elif isinstance(error, OSError):
-        yield Mistake(key, f"cannot read {error.filename}: {error.strerror}", is_missing_file=True)
+        yield Mistake(key, f"cannot read {error.filename}: {error.strerror}", is_missing_secret=True)
+    elif isinstance(error, EmptySecret):
+        yield Mistake(key, str(error), is_missing_secret=True)
     elif not isinstance(error, AlreadyReported):
         # attrs' validators put the field and the value after their sentence.
         yield Mistake(key, str(error.args[0] if len(error.args) in (3, 4) else error))

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from enum import Enum
 from functools import lru_cache, partial
+from inspect import isfunction
 from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -43,6 +44,10 @@ class Unset(FromEnvironment):
 
 class AlreadyReported(Exception):
     pass
+
+
+class EmptySecret(ValueError):
+    """Nearly always a variable or a file that was never filled in."""
 
 
 def nearest_name(name: str, valid: Iterable[str]) -> str:
@@ -105,8 +110,14 @@ def _to_path(value: object, folder: Path) -> Path:
 
 def _to_secret(value: object, folder: Path) -> Secret:
     if isinstance(value, Mapping) and list(value) == ["file"]:
-        return Secret(_to_path(value["file"], folder).read_text("utf-8-sig").strip())
-    return value if isinstance(value, Secret) else Secret(_scalar(value, str))
+        path = _to_path(value["file"], folder)
+        text, source = path.read_text("utf-8-sig").strip(), f"the file {path}"
+    else:
+        text = value.reveal() if isinstance(value, Secret) else _scalar(value, str)
+        source = "its environment variable" if isinstance(value, FromEnvironment) else "the secret"
+    if not text.strip():
+        raise EmptySecret(f"{source} is empty: fill it in, or leave the key out if it is optional")
+    return Secret(text)
 
 
 def _to_union(converter: cattrs.Converter, value: object, union: object) -> object:
@@ -133,10 +144,16 @@ def _class_hook(config_type: type, converter: cattrs.Converter) -> _Hook:
 
     def validating(field: "attrs.Attribute[Any]", expected: object) -> _Hook:
         def structure(raw: object, _: object) -> object:
-            value = converter.structure(raw, expected)  # type: ignore[arg-type, var-annotated]
+            try:
+                value = converter.structure(raw, expected)  # type: ignore[arg-type, var-annotated]
+            except cattrs.StructureHandlerNotFoundError:
+                if not field.converter:
+                    raise
+                return raw  # the field's own converter knows the type
+            converted = field.converter(value) if isfunction(field.converter) else value
             # A validator that compares fields needs the instance, and runs when that is built.
             with suppress(AttributeError):
-                field.validator(None, field, value)  # type: ignore[misc]
+                field.validator(None, field, converted)  # type: ignore[misc]
             return value
 
         return structure
@@ -145,7 +162,7 @@ def _class_hook(config_type: type, converter: cattrs.Converter) -> _Hook:
     overrides: dict[str, Any] = {
         field.name: override(struct_hook=validating(field, hints.get(field.name, Any)))
         for field in (attrs.fields(config_type) if attrs.has(config_type) else ())
-        if field.validator and not field.converter
+        if field.validator and (not field.converter or isfunction(field.converter))
     }
     hook = _shaped(
         dict, make_dict_structure_fn(config_type, converter, _cattrs_forbid_extra_keys=True, **overrides)

@@ -6,11 +6,12 @@ from pathlib import Path
 import anyio
 
 from router_core.cli.display import Output, coloured, counted, plain
+from router_core.cli.env_file import EnvFile
 from router_core.cli.opening import build_router, read_config, redacted_errors
 from router_core.cli.terminal import complain
 
 
-def check(config: Path, /, *, connect: bool = False) -> int:
+def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -> int:
     """Find every mistake in a configuration, and warn of risks.
 
     Parameters
@@ -20,7 +21,7 @@ def check(config: Path, /, *, connect: bool = False) -> int:
     connect
         Also start and stop each plugin, which tries its address and its credentials. Exits 1 unless all work.
     """
-    setup, output = read_config(config), Output()
+    setup, output = read_config(config, env_file), Output()
     with redacted_errors(setup.recipes()):
         router = build_router(setup, "warning")
         warnings = router.check()

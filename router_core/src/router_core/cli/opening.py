@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from importlib import import_module
 from pathlib import Path
 
 from channel_sdk import ChannelRouterError, UsageError
 from channel_sdk.hosting import KINDS, Kind, Mistake, Redactor, find_secrets, nearest_name
+from router_core.cli.env_file import read_environment
+from router_core.cli.extras import missing_extras
 from router_core.cli.logs import LogFormat, LogLevel, log_to_stderr
 from router_core.cli.terminal import complain
 from router_core.clock import Clock
-from router_core.config.hints import add_extra
 from router_core.config.loading import Outline, PartlyRead, Source, load_setup, memory_store
 from router_core.config.setup import ConfigError, Setup
 from router_core.plugins.instances import Recipe
@@ -54,16 +54,16 @@ def build_router(
     return router
 
 
-def read_config(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
+def read_config(source: Source, env_file: Path | None = None, needs: Collection[Kind] = KINDS) -> Setup:
     """Like `load_setup`, but a file with mistakes is also searched for those that only plugins can see."""
     is_whole = set(needs) == set(KINDS)
     mistakes: tuple[Mistake, ...] = ()
     try:
-        rest = load_setup(source, needs)
+        rest = load_setup(source, needs, read_environment(env_file))
     except PartlyRead as error:
         mistakes, rest = error.mistakes, error.rest
-    if is_whole and rest.monitoring and not _can_monitor():
-        mistakes += (Mistake("monitoring", f"its libraries are not installed{add_extra('metrics')}"),)
+    if is_whole:
+        mistakes += tuple(missing_extras(rest))
     if not mistakes:
         return rest
     with redacted_errors(rest.recipes()):
@@ -73,15 +73,6 @@ def read_config(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
         except ConfigError as error:
             mistakes += error.mistakes
         raise ConfigError(mistakes, rest.source)
-
-
-def _can_monitor() -> bool:
-    try:
-        import_module("router_core.listeners.server")
-        import_module("router_core.monitoring")
-    except ModuleNotFoundError:
-        return False
-    return True
 
 
 def chosen_channels(outline: Outline, channel_id: str | None) -> tuple[str, ...]:

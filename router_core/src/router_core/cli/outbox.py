@@ -10,6 +10,7 @@ import attrs
 
 from channel_sdk import UsageError
 from router_core.cli.display import coloured, counted, local_time, print_json, print_table
+from router_core.cli.env_file import EnvFile, read_environment
 from router_core.cli.opening import chosen_channels, open_store
 from router_core.config.loading import Outline
 from router_core.delivery.jobs import Order, Send, new_id
@@ -45,6 +46,7 @@ def outbox(
     all: bool = False,
     channel: str | None = None,
     json: bool = False,
+    env_file: EnvFile = None,
 ) -> None:
     """List, retry or drop the replies that are not sent. It works whether or not the router runs.
 
@@ -65,7 +67,7 @@ def outbox(
     """
     if action != "list" and bool(ids) == all:
         raise UsageError(f"`outbox {action}` takes either the ids of replies, or --all for every failed one")
-    outline = Outline.load(config)
+    outline = Outline.load(config, read_environment(env_file))
     replies = anyio.run(_carry_out, outline, chosen_channels(outline, channel), action, ids, all)
     if json:
         print_json(list(map(_as_json, replies)))

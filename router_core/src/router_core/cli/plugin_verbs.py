@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +13,10 @@ from cyclopts import Parameter
 from channel_sdk import Action, ChannelRouterError, UsageError, Verb
 from channel_sdk.hosting import Kind, Plugin, PluginError, installed_plugins, load_plugin, nearest_name
 from router_core.cli.display import print_json, print_table
+from router_core.cli.env_file import EnvFile, read_environment
 from router_core.cli.opening import chosen_channels, learn_secrets, open_store
 from router_core.cli.terminal import harmless_lines
-from router_core.config.loading import Outline
+from router_core.config.loading import Environment, Outline
 from router_core.plugins.host import RouterHost
 from router_core.plugins.instances import Recipe, describe
 from router_core.running.node import start_instance
@@ -60,8 +62,9 @@ def plugin_verb(name: str, arguments: Sequence[str], built_in: Collection[str]) 
         *action: Annotated[str, Parameter(allow_leading_hyphen=True)],  # as Telegram's ids have
         instance: str | None = None,
         json: bool = False,
+        env_file: EnvFile = None,
     ) -> None:
-        outline = Outline.load(config)
+        outline = Outline.load(config, read_environment(env_file))
         recipe = _choose(outline, name, instance)
         verb = next(verb for verb in verbs_of(recipe) if verb.name == name)
         _show(anyio.run(_run, outline, recipe, _parse(outline, verb, action)), json)
@@ -75,10 +78,11 @@ def plugin_verb(name: str, arguments: Sequence[str], built_in: Collection[str]) 
 def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) -> Verb:
     """A plugin that nobody configured is imported only for its help, or to say that it is not configured."""
     known = list(built_in)
-    config = next((Path(word) for word in arguments if not word.startswith("-")), None)
+    words = (word for before, word in pairwise(["", *arguments]) if before != "--env-file")
+    config = next((Path(word) for word in words if not word.startswith("-")), None)
     for kind in _KINDS if config else ():
         with suppress(ChannelRouterError):  # the verb itself reports a bad file
-            for _, verb in _configured(Outline.load(config or Path()), kind):
+            for _, verb in _configured(Outline.load(config or Path(), Environment(), needs=()), kind):
                 if verb.name == name:
                     return verb
     for kind in () if difflib.get_close_matches(name, built_in, cutoff=0.75) else _KINDS:

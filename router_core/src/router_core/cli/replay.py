@@ -14,6 +14,7 @@ import attrs
 from cyclopts import Parameter
 
 from channel_sdk import Turn
+from router_core.cli.env_file import EnvFile
 from router_core.cli.opening import build_router, read_config, redacted_errors
 from router_core.cli.recording import Recorded, read_recording
 from router_core.cli.stand_in import StandIn
@@ -34,6 +35,7 @@ def replay(
     *,
     config: Path | None = None,
     json: bool = False,
+    env_file: EnvFile = None,
 ) -> None:
     """Try a policy on recorded messages. Nothing is sent, and the store is not touched.
 
@@ -46,7 +48,7 @@ def replay(
     json
         Print one object for each message, in place of the summary.
     """
-    setup = read_config(config or {"channels": {"console": {"use": "console"}}}, needs=["layer"])
+    setup = read_config(config or {"channels": {"console": {"use": "console"}}}, env_file, needs=["layer"])
     messages, tally = read_recording(file, setup.channels), _Tally()
     # With --json on a terminal, the lines themselves show the progress.
     has_bar = sys.stderr.isatty() and not (json and sys.stdout.isatty())

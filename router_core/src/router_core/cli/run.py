@@ -11,9 +11,11 @@ import anyio
 
 from channel_sdk import ChannelRouterError
 from channel_sdk.hosting import Redactor
+from router_core.cli.env_file import EnvFile, read_environment
 from router_core.cli.logs import LogFormat, LogLevel, log_to_stderr
 from router_core.cli.opening import build_router, read_config, redacted_errors
 from router_core.concurrency import Signal
+from router_core.config.loading import load_setup
 from router_core.config.setup import Setup
 from router_core.listeners import serve_listeners
 from router_core.router import Router
@@ -25,7 +27,9 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 log = logging.getLogger("router_core")
 
 
-def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel = "info") -> int:
+def run(
+    config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel = "info", env_file: EnvFile = None
+) -> int:
     """Serve until SIGINT or SIGTERM. SIGHUP reads the configuration again.
 
     Parameters
@@ -42,9 +46,10 @@ def run(config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     collect_garbage_seldom()  # and again once the plugins are loaded
     try:
-        setup = read_config(config)
+        setup = read_config(config, env_file)
         with redacted_errors(setup.recipes()):
-            return anyio.run(_Service(build_router(setup, log_level, log_format), setup, config).main)
+            router = build_router(setup, log_level, log_format)
+            return anyio.run(_Service(router, setup, config, env_file).main)
     except ChannelRouterError as error:
         if log_format == "text":
             raise
@@ -61,8 +66,8 @@ def collect_garbage_seldom() -> None:
 
 
 class _Service:
-    def __init__(self, router: Router, setup: Setup, config: Path) -> None:
-        self._router, self._setup, self._config = router, setup, config
+    def __init__(self, router: Router, setup: Setup, config: Path, env_file: Path | None) -> None:
+        self._router, self._setup, self._config, self._env_file = router, setup, config, env_file
         self._is_serving = self._should_stop = self._should_reload = False
         self._signalled = Signal()
 
@@ -116,12 +121,15 @@ class _Service:
                     everything.cancel()
             self._signalled.notify()
 
+    def _read_again(self) -> Setup:
+        return load_setup(self._config, environment=read_environment(self._env_file))
+
     async def _reload_when_asked(self) -> None:
         while True:
             await self._signalled.until(lambda: self._should_reload)
             self._should_reload = False
             try:
-                await self._router.reload(self._config)
+                await self._router.reload(await anyio.to_thread.run_sync(self._read_again))
             except Exception as error:
                 is_foreign = not isinstance(error, ChannelRouterError)
                 log.error("the old configuration stays in force:\n%s", error, exc_info=is_foreign)

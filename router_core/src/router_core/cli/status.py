@@ -9,6 +9,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError, UsageError
 from router_core.cli.display import coloured, local_time, print_json, print_table
+from router_core.cli.env_file import EnvFile, read_environment
 from router_core.cli.opening import open_store, require_shared_store
 from router_core.config.loading import Outline
 from router_core.plugins.storage import Space
@@ -17,7 +18,7 @@ from router_core.running.status import STATUS_SPACE, ChannelStatus
 _QUEUES = ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
 
 
-def status(config: Path, /, *, json: bool = False) -> int:
+def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> int:
     """Show how each channel is doing. Exits 1 unless all are up.
 
     Parameters
@@ -27,7 +28,7 @@ def status(config: Path, /, *, json: bool = False) -> int:
     json
         Print a list of objects.
     """
-    outline = Outline.load(config)
+    outline = Outline.load(config, read_environment(env_file))
     require_shared_store(outline)
     if not outline.channel_ids:
         raise UsageError(f"{config}: channels: none is configured, so there is nothing to report")

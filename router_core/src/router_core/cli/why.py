@@ -12,6 +12,7 @@ from cyclopts import Parameter, validators
 from channel_sdk import UsageError
 from channel_sdk.hosting import nearest_name
 from router_core.cli.display import coloured, counted, local_time, print_json, print_table
+from router_core.cli.env_file import EnvFile, read_environment
 from router_core.cli.opening import chosen_channels, open_store
 from router_core.config.loading import Outline
 from router_core.events import Outcome
@@ -30,6 +31,7 @@ def why(
     id: str | None = None,
     limit: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 50,
     json: bool = False,
+    env_file: EnvFile = None,
 ) -> None:
     """Show what became of recent messages, and which layer decided. The newest comes last.
 
@@ -52,7 +54,7 @@ def why(
     json
         Print a list of objects.
     """
-    outline = Outline.load(config)
+    outline = Outline.load(config, read_environment(env_file))
     chosen_channels(outline, channel)
     if outcome is not None and outcome not in list(Outcome):
         raise UsageError(f"{outcome!r} is not an outcome{nearest_name(outcome, map(str, Outcome))}")

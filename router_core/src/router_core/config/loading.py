@@ -64,15 +64,27 @@ class PartlyRead(ConfigError):
         self.rest = rest
 
 
-def load_setup(source: Source, needs: Collection[Kind] = KINDS) -> Setup:
+@attrs.frozen
+class Environment:
+    """Where `${NAME}` is looked up."""
+
+    variables: Mapping[str, str] = attrs.field(factory=lambda: os.environ, repr=False)
+    #: The end of the sentence about a variable that is not set.
+    hint: str = ""
+
+
+def load_setup(
+    source: Source, needs: Collection[Kind] = KINDS, environment: Environment | None = None
+) -> Setup:
     """Check a file or a mapping, or raise `ConfigError`.
 
     Plugins of a kind that is not in `needs` will not be created, so their variables need not be set.
     """
     if isinstance(source, Mapping):
-        return Reader(needs=needs).setup(source, default_store="memory")
+        return Reader(needs=needs, environment=environment).setup(source, default_store="memory")
     path = Path(source)
-    return Reader(str(path), path.absolute().parent, needs).setup(_read(path), default_store="sqlite")
+    reader = Reader(str(path), path.absolute().parent, needs, environment)
+    return reader.setup(_read(path), default_store="sqlite")
 
 
 @attrs.frozen
@@ -87,15 +99,16 @@ class Outline:
     channel_ids: tuple[str, ...]
     path: Path
     _document: Table
+    _environment: Environment
 
     @classmethod
-    def load(cls, path: Path) -> "Outline":
-        reader, document = Reader(str(path), path.absolute().parent), _read(path)
+    def load(cls, path: Path, environment: Environment, needs: Collection[Kind] = KINDS) -> "Outline":
+        reader, document = Reader(str(path), path.absolute().parent, needs, environment), _read(path)
         # A misspelt [store] would have the verb answer from another store.
         reader.refuse_unknown(document, SECTIONS, "")
         store = reader.store({"use": "sqlite", **reader.table(document, "store")})
         channel_ids = tuple(reader.tables(document, "channels"))
-        return cls(reader.checked(store), channel_ids, path, document)
+        return cls(reader.checked(store), channel_ids, path, document, environment)
 
     def tables(self, kind: Kind) -> Mapping[str, Table]:
         """The table of each instance of a kind, the layers that are only listed included."""
@@ -109,7 +122,7 @@ class Outline:
         return {name: {"use": name, **tables.get(name, {})} for name in (*listed, *tables)}
 
     def recipe(self, kind: Kind, name: str) -> Recipe:
-        reader = Reader(str(self.path), self.path.absolute().parent)
+        reader = Reader(str(self.path), self.path.absolute().parent, environment=self._environment)
         return reader.checked(reader.recipe(kind, name, self.tables(kind)[name]))
 
 
@@ -119,7 +132,16 @@ def memory_store() -> Recipe:
 
 
 def _read(path: Path) -> Table:
-    text = ""
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        mistake = Mistake("", f"is not valid TOML: {error}{hints.for_syntax(text, str(error))}")
+    raise ConfigError([mistake], str(path))
+
+
+def read_text(path: Path) -> str:
+    """Read a file of settings, or raise `ConfigError`."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -128,14 +150,12 @@ def _read(path: Path) -> Table:
         elif len(data) > MAX_FILE_BYTES:
             mistake = Mistake("", f"is larger than {MAX_FILE_BYTES:,} bytes")
         else:
-            return tomllib.loads(text := data.decode("utf-8-sig"))
+            return data.decode("utf-8-sig")
     except OSError as error:
         mistake = Mistake("", f"cannot be read: {error.strerror}")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         mistake = Mistake(f"line {line}", "is not UTF-8: save the file as that")
-    except (ValueError, RecursionError) as error:
-        mistake = Mistake("", f"is not valid TOML: {error}{hints.for_syntax(text, str(error))}")
     raise ConfigError([mistake], str(path))
 
 
@@ -150,7 +170,14 @@ def _placed(mistake: Mistake, channel_key: str) -> Mistake:
 class Reader:
     """Goes on after a mistake, with a default in place of what was wrong."""
 
-    def __init__(self, source: str = "", folder: Path = Path(), needs: Collection[Kind] = KINDS) -> None:
+    def __init__(
+        self,
+        source: str = "",
+        folder: Path = Path(),
+        needs: Collection[Kind] = KINDS,
+        environment: Environment | None = None,
+    ) -> None:
+        self._environment = environment or Environment()
         self._source, self._folder, self._needs = source, folder, needs
         self._mistakes: list[Mistake] = []
         self._plugins: dict[tuple[Kind, str], Plugin] = {}
@@ -229,14 +256,16 @@ class Reader:
         if (plugin := self._plugin(kind, table, use_key or f"{key}.use")) is None:
             return None
         theirs = {name: value for name, value in table.items() if name not in ROUTER_KEYS[kind]}
-        settings = expand_variables(theirs, os.environ, key, self._mistakes if kind in self._needs else [])
+        settings = self._expand(theirs, key, self._mistakes if kind in self._needs else [])
         found: list[Mistake] = []
         config: Any = structure_config(
             plugin.manifest.config_type, settings, found, key, self._folder, ROUTER_KEYS[kind]
         )
         if kind == "channel":
             found = [_placed(mistake, key) for mistake in found]
-        self._mistakes += [mistake for mistake in found if kind in self._needs or not mistake.is_missing_file]
+        self._mistakes += [
+            mistake for mistake in found if kind in self._needs or not mistake.is_missing_secret
+        ]
         is_usable = config is not None or plugin.manifest.config_type is None or kind not in self._needs
         return Recipe.from_plugin(name, plugin, config) if is_usable else None
 
@@ -292,8 +321,11 @@ class Reader:
                 layers[name] = self.layer(name, {}, listed_at=key)
         return attrs.evolve(setup, layers={name: layer for name, layer in layers.items() if layer})
 
+    def _expand(self, value: object, key: str, mistakes: list[Mistake]) -> object:
+        return expand_variables(value, self._environment.variables, key, mistakes, self._environment.hint)
+
     def _own(self, config_type: type[T], value: object, key: str) -> T | None:
-        value = expand_variables(value, os.environ, key, self._mistakes)
+        value = self._expand(value, key, self._mistakes)
         return structure_config(config_type, value, self._mistakes, key, self._folder)
 
     def table(self, parent: Table, name: str, key: str = "") -> Table:

@@ -8,6 +8,7 @@ import attrs
 
 from channel_sdk import InboundMessage
 from channel_sdk.hosting import nearest_name
+from channel_sdk.validators import ids
 
 Mode: TypeAlias = Literal["all", "dm_only", "mention", "keyword"]
 
@@ -30,8 +31,8 @@ class TriggerConfig:
     """When a channel's messages reach the agent."""
 
     mode: Mode = attrs.field(default="all")
-    allow_from: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
-    allow_chats: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)
+    allow_from: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=ids)
+    allow_chats: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=ids)
     ignore_bot: bool = attrs.field(default=True, validator=attrs.validators.instance_of(bool))
     mention_name: str = attrs.field(default="Clawia")
     keywords: tuple[str, ...] = attrs.field(default=(), converter=_texts, validator=_filled)

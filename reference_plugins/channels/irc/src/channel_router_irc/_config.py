@@ -10,7 +10,7 @@ from attrs.validators import ge, le, min_len, optional
 
 from channel_router_irc._lines import NICK, ROOM
 from channel_sdk import Secret
-from channel_sdk.validators import is_loopback
+from channel_sdk.validators import ids, is_loopback
 
 #: Lines in one reply. At the default pace, this many take about half a minute.
 DEFAULT_MAX_LINES = 20
@@ -24,7 +24,7 @@ class Config:
     tls: bool = True
     allow_unencrypted: bool = False
     ca_file: Path | None = attrs.field(default=None)
-    rooms: tuple[str, ...] = attrs.field(default=())
+    rooms: tuple[str, ...] = attrs.field(default=(), validator=ids)
     room_keys: Mapping[str, Secret] = attrs.field(factory=dict)
     account: str | None = attrs.field(default=None)
     password: Secret | None = attrs.field(default=None)

@@ -4,7 +4,7 @@ import attrs
 from attrs.validators import deep_iterable, optional
 
 from channel_sdk import Secret
-from channel_sdk.validators import matches, one_word, secure_url
+from channel_sdk.validators import ids, matches, one_word, secure_url
 
 _GUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
@@ -15,7 +15,8 @@ class Config:
     app_secret: Secret = attrs.field(validator=one_word)
     tenant_id: str = attrs.field(validator=matches(_GUID, "the Directory (tenant) ID, a GUID"))
     allow_tenants: tuple[str, ...] = attrs.field(
-        default=(), validator=deep_iterable(matches(rf"{_GUID}|\*", 'a list of tenant ids (GUIDs), or ["*"]'))
+        default=(),
+        validator=[ids, deep_iterable(matches(rf"{_GUID}|\*", 'a list of tenant ids (GUIDs), or ["*"]'))],
     )
     login_tenant: str | None = attrs.field(
         default=None, validator=optional(matches(r"[\w-]+(\.[\w-]+)*", "a tenant, such as botframework.com"))

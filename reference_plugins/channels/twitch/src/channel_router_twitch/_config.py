@@ -1,16 +1,18 @@
 """The channel's settings."""
 
 import attrs
-from attrs.validators import deep_iterable
+from attrs.validators import and_, deep_iterable
 
 from channel_sdk import Secret
-from channel_sdk.validators import matches, one_word, secure_url
+from channel_sdk.validators import ids, matches, one_word, secure_url
 
 #: A socket takes 300 subscriptions: three for each chat, and one for whispers.
 MAX_ROOMS = 99
 
 
-_are_logins = deep_iterable(matches(r"\w{1,25}", "a list of login names, each as it stands after twitch.tv/"))
+_are_logins = and_(
+    ids, deep_iterable(matches(r"\w{1,25}", "a list of login names, each as it stands after twitch.tv/"))
+)
 
 
 @attrs.frozen

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import attrs
 
 from channel_sdk import Role
+from channel_sdk.validators import ids
 
 #: A channel's id and a sender's id.
 Sender: TypeAlias = tuple[str, str]
@@ -14,9 +15,9 @@ Sender: TypeAlias = tuple[str, str]
 @attrs.frozen
 class Config:
     #: Sender ids, by channel id.
-    admins: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
-    users: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
-    blocked: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+    admins: Mapping[str, Sequence[str]] = attrs.field(factory=dict, validator=ids)
+    users: Mapping[str, Sequence[str]] = attrs.field(factory=dict, validator=ids)
+    blocked: Mapping[str, Sequence[str]] = attrs.field(factory=dict, validator=ids)
     pairing: bool = False
 
     def __attrs_post_init__(self) -> None:

@@ -1,0 +1,40 @@
+"""`--env-file`: variables for the configuration's `${NAME}`.
+
+They never enter `os.environ`, so no child process inherits them, and a reload sees a line that was removed.
+"""
+
+import io
+import os
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+from cyclopts import Parameter
+from dotenv.parser import Binding, parse_stream
+
+from channel_sdk.hosting import Mistake
+from router_core.config.loading import Environment, read_text
+from router_core.config.setup import ConfigError
+
+EnvFile: TypeAlias = Annotated[
+    Path | None, Parameter(help="A file of NAME=VALUE lines, for the variables that the environment lacks.")
+]
+
+
+def read_environment(env_file: Path | None) -> Environment:
+    """The process's own variables win over the file's. Raises `ConfigError`."""
+    if env_file is None:
+        return Environment(hint="; a .env file is read only if you name it, as in --env-file .env")
+    # Not `dotenv_values`, which passes over a line that it cannot read.
+    lines = list(parse_stream(io.StringIO(read_text(env_file), newline=None)))
+    if bad := [line for line in lines if line.error or (line.key and line.value is None)]:
+        # The line is not quoted, since it may hold a secret.
+        text = "expected NAME=VALUE, with any quotes closed"
+        raise ConfigError([Mistake(f"line {_number(line)}", text) for line in bad], str(env_file))
+    variables = {line.key: line.value or "" for line in lines if line.key}
+    return Environment(variables | dict(os.environ), f", and is not in {env_file}")
+
+
+def _number(line: Binding) -> int:
+    """The parser counts from the blank lines before a statement."""
+    text, start = line.original
+    return start + text.removesuffix(text.lstrip()).count("\n")
