@@ -1,5 +1,6 @@
 """A placeholder for an API key is an ordinary word. Anything else that is a `Secret` stays one."""
 
+import anyio
 import pytest
 
 from channel_sdk import hookimpl
@@ -11,6 +12,10 @@ pytestmark = pytest.mark.anyio
 class Chat:
     def __init__(self):
         self.texts = []
+
+    @hookimpl
+    async def run(self):
+        await anyio.sleep_forever()
 
     @hookimpl
     async def send_message(self, text):
