@@ -16,7 +16,7 @@ from channel_sdk.testing import make_message
         (Stop("no", "sorry"), set(STAGE_HOOKS)),
         (Allow(content=""), {"sanitizer", "output_filter"}),
         (Allow(sender_name="Mara"), {"sanitizer"}),
-        (Allow(chat_name="ops"), {"sanitizer"}),
+        (Allow(chat_name="ops"), {"sanitizer", "prompt_guardian"}),
         (Allow(role="admin"), {"user_permissions"}),
         (Allow(drop_context=[make_message()]), {"prompt_guardian"}),
         (None, set()),

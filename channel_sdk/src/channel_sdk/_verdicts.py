@@ -31,7 +31,7 @@ class Allow:
     warnings: Sequence[str] = ()
     #: `user_permissions`: the sender's role.
     role: Role | str | None = None
-    #: `sanitizer`: the names to use instead.
+    #: `sanitizer`: the names to use instead. `prompt_guardian` may set the chat's too.
     sender_name: str | None = None
     chat_name: str | None = None
     #: `prompt_guardian`: messages of `context` to take out of the buffer.

@@ -38,6 +38,8 @@ class LayerHooks(InstanceHooks, Protocol):
     ) -> Verdict:
         """Stage `prompt_guardian`. `Stop.reply` is the deflection. `Allow` may give `drop_context`.
 
+        It may also give a `chat_name` to use instead.
+
         :param message: The sanitized message.
         :param context: The buffered messages of its chat or thread, oldest first.
         :param role: The sender's role so far.

@@ -33,7 +33,7 @@ ROUTER_KEYS = MappingProxyType(
 _TEXT_SETTERS = {
     "content": ("sanitizer", "output_filter"),
     "sender_name": ("sanitizer",),
-    "chat_name": ("sanitizer",),
+    "chat_name": ("sanitizer", "prompt_guardian"),
 }
 _ROLES = tuple(Role)
 _OPTIONAL_TEXTS = ("id", "sender_name", "chat_name", "thread_id", "mention_text")

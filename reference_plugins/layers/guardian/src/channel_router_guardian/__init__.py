@@ -24,6 +24,9 @@ MAX_CACHED_NAME_LENGTH = 256
 MAX_INLINE_LENGTH = 4_000
 #: Hints pile up by chance in fifty lines of talk, so context is guilty only with evidence of this weight.
 MIN_CONTEXT_PEAK = 0.9
+#: What the agent reads in place of a group's name that is an attempt.
+WITHHELD_NAME = "(name withheld)"
+_CHAT_NAME = "the chat's name"
 _CLEAR = Allow()
 
 
@@ -70,23 +73,29 @@ class Guardian:
         return verdict
 
     def _judge(self, message: ChannelMessage, context: Sequence[ChannelMessage]) -> Verdict:
-        warnings = []
+        warnings, chat_name = [], None
         for where, finding in self._findings(message):
             if finding.score >= self._config.threshold:
-                return Stop(f"{where} {finding}")
-            if finding.score and finding.score >= self._config.warn_threshold:
+                if where != _CHAT_NAME or not message.is_group:
+                    return Stop(f"{where} {finding}")
+                # Someone else may have named the group, and a stop would lock it for everyone.
+                chat_name = WITHHELD_NAME
+                warnings.append(f"{where} {finding}, and is withheld")
+            elif finding.score and finding.score >= self._config.warn_threshold:
                 warnings.append(f"{where} {finding}")
         guilty = self._guilty_context(message, context) if context else ()
         if guilty:
             warnings.append(f"dropped {len(guilty)} of the buffered messages: together they are an attempt")
-        return Allow(warnings=tuple(warnings), drop_context=guilty) if warnings else _CLEAR
+        return (
+            Allow(warnings=tuple(warnings), chat_name=chat_name, drop_context=guilty) if warnings else _CLEAR
+        )
 
     def _findings(self, message: ChannelMessage) -> list[tuple[str, Finding]]:
         findings = [("the text", self._score(message.content))]
         # Where a name is missing, the prompt shows the id, which a nick or an address lets the sender choose.
         names = [
             ("the sender's name", message.sender_name or message.sender_id),
-            ("the chat's name", message.chat_name or message.chat_id),
+            (_CHAT_NAME, message.chat_name or message.chat_id),
         ]
         for file in message.attachments:
             names.append(("a file's name", file.filename.replace(".", " ")))
