@@ -1,6 +1,7 @@
 """One connection that reconnects by itself, never hangs, and raises only the contract's errors."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from channel_sdk import FatalError, Secret, TemporaryError
+from channel_sdk.validators import is_loopback
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
@@ -48,6 +50,19 @@ def parse_url(url: Secret) -> dict[str, Any]:
     raise ValueError(
         "must look like postgresql://USER:PASSWORD@HOST:PORT/NAME, with PASSWORD percent-encoded"
     )
+
+
+def _would_fall_back(parameters: dict[str, Any]) -> bool:
+    """Whether libpq's default would send everything in the clear to another machine that offers no TLS."""
+
+    def setting(name: str) -> str:
+        return str(parameters.get(name) or os.getenv(f"PG{name.upper()}", ""))
+
+    # A service file has its own settings, and the system's certificates imply `verify-full`.
+    if setting("sslmode") or setting("service") or setting("sslrootcert") == "system":
+        return False
+    hosts = (setting("hostaddr") or setting("host")).split(",")
+    return any(host and host[0] not in "/@" and not is_loopback(host) for host in hosts)
 
 
 class Link:
@@ -123,6 +138,8 @@ class Link:
             await self._connection.close()
         ours = {"application_name": self._name, "client_encoding": "UTF8"}
         parameters: dict[str, Any] = _DEFAULTS | parse_url(self._url) | ours
+        if needs_tls := _would_fall_back(parameters):
+            parameters["sslmode"] = "require"
         try:
             async with asyncio.timeout(timeout):
                 connection = await psycopg.AsyncConnection.connect(autocommit=True, **parameters)
@@ -132,7 +149,10 @@ class Link:
             finally:
                 watchdog.cancel()
         except (psycopg.Error, TimeoutError) as error:
-            raise TemporaryError(f"cannot connect to PostgreSQL: {_cause(error) or 'no answer'}") from None
+            cause = _cause(error) or "no answer"
+            if needs_tls and "SSL" in cause:
+                cause += "; turn on TLS there, or on a network that you trust add ?sslmode=disable to the url"
+            raise TemporaryError(f"cannot connect to PostgreSQL: {cause}") from None
         self._connection = connection
         return connection
 
