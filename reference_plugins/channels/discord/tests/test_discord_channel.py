@@ -213,6 +213,15 @@ class TestDiscord(ChannelConformance):
             assert bench.host.forgotten_messages == [(GROUP, "1"), (GROUP, "2"), (GROUP, "3")]
             assert "skipped an unreadable MESSAGE_CREATE" in caplog.text
 
+    async def test_a_poll_and_a_sticker_are_read_as_text(self):
+        async with self.running() as bench:
+            answers = [{"answer_id": n, "poll_media": {"text": t}} for n, t in enumerate(["Soup", "Rice"], 1)]
+            poll = {"question": {"text": "Lunch?"}, "answers": answers, "allow_multiselect": False}
+            await bench.driver.fake.post("", poll=poll | {"layout_type": 1, "expiry": None})
+            await bench.driver.fake.post("", sticker_items=[{"id": "1", "name": "Wave", "format_type": 1}])
+            last = await bench.hear()
+            assert contents(bench) == ["Poll: Lunch?\n- Soup\n- Rice", "Sticker: Wave", last.content]
+
     async def test_every_send_and_edit_turns_pings_off_and_only_the_first_piece_quotes(self):
         async with self.running() as bench:
             message = await bench.hear("group")

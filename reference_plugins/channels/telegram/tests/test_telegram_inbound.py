@@ -102,3 +102,25 @@ def test_a_rich_message_gives_its_words():
 def test_a_null_is_not_taken_for_an_id(fields):
     with pytest.raises(TypeError):
         read_message(message(text="hi", **fields), Bot(BOT["id"], BOT["username"]))
+
+
+PIER = {"latitude": 1.5, "longitude": 2.5}
+
+
+@pytest.mark.parametrize(
+    ("fields", "text"),
+    [
+        ({"location": PIER}, "Location: geo:1.5,2.5"),
+        (
+            {"location": PIER, "venue": {"location": PIER, "title": "/new", "address": "Quay 1"}},
+            "Location: /new\nQuay 1\ngeo:1.5,2.5",
+        ),
+        ({"contact": {"first_name": "Jun", "phone_number": "+15550100"}}, "Contact: Jun, +15550100"),
+        (
+            {"poll": {"id": "1", "question": "Lunch?", "options": [{"text": "Soup"}, {"text": "Rice"}]}},
+            "Poll: Lunch?\n- Soup\n- Rice",
+        ),
+    ],
+)
+def test_what_is_shared_is_read_as_text(fields, text):
+    assert read_message(message() | fields, Bot(BOT["id"], BOT["username"])).content == text

@@ -95,6 +95,14 @@ class TestWhatsApp(ChannelConformance):
             assert caplog.text.count("skipped an unreadable") == 5
             assert "131000: Something went wrong" in caplog.text
 
+    async def test_a_contact_card_is_read_as_text(self):
+        async with self.running() as bench:
+            jun = {"name": {"formatted_name": "Jun"}, "phones": [{"phone": "+15550100"}]}
+            sam = {"name": {"formatted_name": "Sam"}, "emails": [{"email": "sam@example.org"}]}
+            await bench.driver.post(bench.driver.message([jun, sam], "contacts"))
+            [message] = bench.emitted
+            assert message.content == "Contact: Jun, +15550100\nContact: Sam, sam@example.org"
+
     async def test_revoke_withdraws_the_message(self):
         async with self.running() as bench:
             said = await bench.hear("group")

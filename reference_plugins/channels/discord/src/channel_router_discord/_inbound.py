@@ -1,7 +1,7 @@
 """Reading a message."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import attrs
@@ -50,7 +50,9 @@ def read_message(data: Json, chat: Chat, bot: Bot) -> InboundMessage | None:
         return sign[0] + (name or target)
 
     forwards = [f"Forwarded: {each['message']['content']}" for each in data.get("message_snapshots", ())]
-    content = _MARKUP.sub(readable, "\n".join(filter(None, [data["content"], *forwards])))
+    content = _MARKUP.sub(
+        readable, "\n".join(filter(None, [data["content"], *_read_shared(data), *forwards]))
+    )
     if not content and not data["attachments"]:
         return None
     author, member = data["author"], data.get("member")
@@ -80,6 +82,13 @@ def read_message(data: Json, chat: Chat, bot: Bot) -> InboundMessage | None:
         ),
         metadata={key: value for key, value in metadata.items() if value is not None},
     )
+
+
+def _read_shared(data: Json) -> Iterator[str]:
+    yield from (f"Sticker: {sticker['name']}" for sticker in data.get("sticker_items", ()))
+    if poll := data.get("poll"):
+        answers = (answer["poll_media"].get("text", "") for answer in poll["answers"])
+        yield "\n- ".join([f"Poll: {poll['question']['text']}", *answers])
 
 
 def _name(user: Json, member: Json) -> str:

@@ -74,7 +74,7 @@ def _read_text(message: Json, bot: Bot) -> tuple[str, bool, str | None]:
     """Return the readable text, whether it addresses the bot, and how the first mention reads."""
     if "rich_message" in message:
         return "\n".join(_rich_lines(message["rich_message"])), False, None
-    text = message.get("text") or message.get("caption") or message.get("sticker", {}).get("emoji", "")
+    text = message.get("text") or message.get("caption") or _read_shared(message)
     handle = f"@{bot.username}".lower()
     is_mentioned, mention_text = False, None
     # Offsets count UTF-16 units. Changes go from the end, so that earlier offsets stay true.
@@ -95,6 +95,24 @@ def _read_text(message: Json, bot: Bot) -> tuple[str, bool, str | None]:
             case {"type": "text_link", "url": url}:
                 readable[end:end] = f" ({url})".encode("utf-16-le")
     return readable.decode("utf-16-le", "replace"), is_mentioned, mention_text
+
+
+def _read_shared(message: Json) -> str:
+    """Each text has a label before it, so that what somebody else wrote cannot pass for a command."""
+    match message:
+        case {"location": place}:
+            venue = message.get("venue", {})
+            lines = [
+                venue.get("title"),
+                venue.get("address"),
+                f"geo:{place['latitude']},{place['longitude']}",
+            ]
+            return "Location: " + "\n".join(filter(None, lines))
+        case {"contact": contact}:
+            return f"Contact: {_name(contact)}, {contact['phone_number']}"
+        case {"poll": poll}:
+            return "\n- ".join([f"Poll: {poll['question']}", *(option["text"] for option in poll["options"])])
+    return str(message.get("sticker", {}).get("emoji", ""))
 
 
 def _rich_lines(node: Json) -> Iterator[str]:

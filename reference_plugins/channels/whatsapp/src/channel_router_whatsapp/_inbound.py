@@ -79,9 +79,17 @@ def _read_words(message: Json) -> Json:
         case {"type": "location", "location": place}:
             lines = [place.get("name"), place.get("address"), f"geo:{place['latitude']},{place['longitude']}"]
             return "\n".join(filter(None, lines))
+        case {"type": "contacts", "contacts": cards}:
+            return "\n".join(map(_read_card, cards))
         case {"type": kind} if kind in _MEDIA_KINDS:
             return message[kind].get("caption", "")
     return ""
+
+
+def _read_card(card: Json) -> str:
+    parts = [card.get("name", {}).get("formatted_name")]
+    parts += [each.get(field) for field in ("phone", "email") for each in card.get(f"{field}s", ())]
+    return "Contact: " + ", ".join(filter(None, parts))
 
 
 def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
