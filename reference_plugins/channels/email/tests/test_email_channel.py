@@ -22,6 +22,18 @@ async def send(bench, chat_id, text="hello", thread_id=None):
     return await bench.call("send_message", chat_id=chat_id, text=text, **offered)
 
 
+def bounce(message_id, action="failed", returned="message/rfc822"):
+    lines = [
+        "From: MAILER-DAEMON@example.org",
+        'Content-Type: multipart/report; report-type=delivery-status; boundary="b"',
+        *("", "--b", "", "It could not be delivered."),
+        *("--b", "Content-Type: message/delivery-status", "", "Reporting-MTA: dns; mx.example.org", ""),
+        *(f"Final-Recipient: rfc822; {MARA}", f"Action: {action}", "Status: 5.2.2", ""),
+        *("--b", f"Content-Type: {returned}", "", f"Message-ID: {message_id}", "", "--b--", ""),
+    ]
+    return "\r\n".join(lines).encode()
+
+
 async def in_mail_client(driver, work):
     def session():
         tls = ssl.create_default_context(cafile=dovecot().ca_file)
@@ -122,6 +134,17 @@ class TestEmail(ChannelConformance):
             assert bench.emitted == [await bench.hear()]
             for reason in ("nothing proves that it is from mara@", "automatic", "cannot be parsed"):
                 assert reason in caplog.text
+
+    @pytest.mark.parametrize("returned", ["message/rfc822", "text/rfc822-headers"])
+    async def test_a_bounce_fails_the_send_that_it_names_once(self, returned):
+        async with self.running() as bench:
+            asked = await bench.hear()
+            delayed, lost = await send(bench, MARA), await send(bench, MARA)
+            await bench.driver.post(bounce(delayed, "delayed", returned))
+            for message_id in ("<made-up@example.test>", lost, lost):
+                await bench.driver.post(bounce(message_id, "failed", returned))
+            assert [asked, await bench.hear()] == bench.emitted
+            assert bench.host.reported_failures == [(MARA, lost, "the mail bounced (status 5.2.2)")]
 
     async def test_oversized_mail_is_skipped(self, caplog, monkeypatch):
         monkeypatch.setattr("channel_router_email._imap.MAX_MAIL_BYTES", 2000)

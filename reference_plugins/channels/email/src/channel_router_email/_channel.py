@@ -3,6 +3,7 @@
 import anyio
 
 from channel_router_email._account import Account
+from channel_router_email._bounces import read_bounce
 from channel_router_email._config import Config
 from channel_router_email._imap import Mailbox, open_mailbox
 from channel_router_email._mail import Fetched, Route, compose, read_file, read_message
@@ -26,6 +27,8 @@ from channel_sdk import (
 MAX_MAILS_AN_HOUR = 60
 #: Seconds for which a sender, and each of their threads, is remembered after their last mail.
 ROUTE_SECONDS = 90 * 24 * 3600
+#: Seconds for which a bounce is matched to its mail. Servers give up after about five days.
+BOUNCE_SECONDS = 7 * 24 * 3600
 #: The most seconds between two looks at the mailbox. Looking also finds out a link that has gone silent.
 LONGEST_WAIT = 60.0
 
@@ -71,6 +74,8 @@ class EmailChannel:
     async def _receive(self, mailbox: Mailbox, validity: int, uid: int, emit: Emit) -> None:
         try:
             fetched = await mailbox.fetch(validity, uid)
+            if await self._report_bounce(fetched):
+                return
             message = await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
         except Skipped as reason:
             self._host.logger.warning("Skipped mail %d: %s", uid, reason)
@@ -80,6 +85,15 @@ class EmailChannel:
             await storage.set(_route_key(message.chat_id, None), {"to": route["to"]}, ttl=ROUTE_SECONDS)
             await storage.set(_route_key(message.chat_id, message.thread_id), route, ttl=ROUTE_SECONDS)
         await emit(message)
+
+    async def _report_bounce(self, fetched: Fetched) -> bool:
+        """Anyone can write a bounce, so it counts only if it names the random id of a mail that was sent."""
+        bounce = await anyio.to_thread.run_sync(read_bounce, fetched.data, abandon_on_cancel=True)
+        if not bounce or not (chat_id := await self._host.storage.get(key := f"sent:{bounce.message_id}")):
+            return False
+        await self._host.report_failure(chat_id, bounce.message_id, bounce.reason)
+        await self._host.storage.delete(key)
+        return True
 
     def _read(self, fetched: Fetched) -> InboundMessage:
         try:
@@ -129,8 +143,11 @@ class EmailChannel:
         await self._pacer.wait(route.to.lower())
         now = self._host.now()
         mail = await anyio.to_thread.run_sync(compose, self._config.address, route, content, key, now)
+        message_id = str(mail["Message-ID"])
+        # Before the send, since a store that failed after it would have the mail sent twice.
+        await self._host.storage.set(f"sent:{message_id}", route.to.lower(), ttl=BOUNCE_SECONDS)
         await submit(self._account, mail)
-        return str(mail["Message-ID"])
+        return message_id
 
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
