@@ -69,6 +69,8 @@ class FakeSlack(FakeServer):
         self.scopes = set(APP["oauth_config"]["scopes"]["bot"])
         #: The arguments behind each of the bot's messages, by `ts`.
         self.sent = {}
+        #: Every message that was posted, as its event.
+        self.history = []
         self.files, self.file_origin = {}, None
         #: Envelopes by id. Those that are left come again on the next socket.
         self.unacknowledged = {}
@@ -103,6 +105,7 @@ class FakeSlack(FakeServer):
         if files:
             event |= {"subtype": "file_share", "files": [self._describe(file) for file in files]}
         event = {key: value for key, value in (event | fields).items() if value is not None}
+        self.history.append(event)
         payload = {"type": "event_callback", "token": "unused", "team_id": TEAM, "api_app_id": "A0APP0001"}
         payload |= {
             "event": event,
@@ -188,6 +191,27 @@ class FakeSlack(FakeServer):
 
     async def _conversations_info(self, channel):
         return {"channel": {"id": channel, "name": CHATS[channel][0]}}
+
+    def _stored(self, channel):
+        """History has no edits, and leaves out where a message is."""
+        return [
+            {key: value for key, value in event.items() if key not in ("channel", "channel_type", "event_ts")}
+            for event in self.history
+            if event["channel"] == channel
+            and event.get("subtype") not in ("message_changed", "message_deleted")
+        ]
+
+    async def _conversations_history(self, channel, limit):
+        messages = self._stored(channel)
+        threads = {m["thread_ts"]: {"latest_reply": m["ts"]} for m in messages if "thread_ts" in m}
+        roots = [m | threads.get(m["ts"], {}) for m in reversed(messages) if "thread_ts" not in m]
+        return {"messages": roots[: int(limit)], "has_more": len(roots) > int(limit)}
+
+    async def _conversations_replies(self, channel, ts, oldest, limit):
+        messages = self._stored(channel)
+        root = [m | {"thread_ts": ts} for m in messages if m["ts"] == ts]
+        replies = [m for m in messages if m.get("thread_ts") == ts and m["ts"] > oldest]
+        return {"messages": root + replies[: int(limit)], "has_more": len(replies) > int(limit)}
 
     async def _chat_postmessage(self, channel, text, thread_ts=None, **options):
         if not text:

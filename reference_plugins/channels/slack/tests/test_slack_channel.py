@@ -5,7 +5,7 @@ import logging
 import anyio
 import pytest
 from aiohttp import web
-from fake_slack import BOT, BOT_ID, GROUP, GROUP_DM, TEAM, UNJOINED, USER, FakeSlack, refusal
+from fake_slack import BOT, BOT_ID, DM, GROUP, GROUP_DM, TEAM, UNJOINED, USER, FakeSlack, refusal
 from slack_driver import open_driver
 
 from channel_router_slack import Config
@@ -46,6 +46,67 @@ class TestSlack(ChannelConformance):
             await bench.arrival("new")
             assert contents(bench) == ["on the old one", "on the new one"]
             assert (len(fake.sockets), fake.calls.count("apps.connections.open")) == (1, 3)
+
+    async def test_what_was_said_in_a_long_outage_is_read_from_history_once(self):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            await fake.post("before the first start")
+            fake.unacknowledged.clear()
+            async with bench.serving():
+                root = await fake.post("heard")
+                await fake.post("heard in a DM", DM)
+                await eventually(lambda: not fake.unacknowledged, "the acknowledgements")
+            await eventually(lambda: not fake.sockets, "the socket to close")
+            await fake.post("missed in a DM", DM)
+            await fake.post("missed in a thread", thread_ts=root["ts"])
+            await fake.post(f"<@{BOT}> missed in the channel")
+            fake.unacknowledged.clear()  # Slack has given up on these
+            await fake.post("tried again")
+            async with bench.serving():
+                await fake.post("new")
+                await bench.arrival("missed in a DM")
+                await eventually(lambda: not fake.unacknowledged, "the acknowledgements")
+            await eventually(lambda: not fake.sockets, "the socket to close")
+            async with bench.serving():
+                await fake.post("last", DM)
+                await fake.post("last")
+                await eventually(lambda: not fake.unacknowledged, "the acknowledgements")
+            group = [message for message in bench.emitted if message.is_group]
+            assert [(m.content, m.thread_id, m.mentions_bot) for m in group[1:3]] == [
+                ("missed in a thread", root["ts"], False),
+                ("@clawia missed in the channel", None, True),
+            ]
+            assert [message.content for message in group[3:]] == ["tried again", "new", "last"]
+            in_dm = [message.content for message in bench.emitted if not message.is_group]
+            assert in_dm == ["heard in a DM", "missed in a DM", "last"]
+
+    async def test_history_that_is_throttled_is_asked_for_again(self):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            async with bench.serving():
+                await fake.post("heard")
+                await eventually(lambda: not fake.unacknowledged, "the acknowledgement")
+            await eventually(lambda: not fake.sockets, "the socket to close")
+            await fake.post("missed")
+            fake.unacknowledged.clear()
+            for _ in range(2):
+                fake.fail("conversations.history", refusal("ratelimited", 429, {"Retry-After": "1"}))
+            async with bench.serving():
+                await fake.post("new")
+                await bench.arrival("missed")
+            assert set(contents(bench)) == {"heard", "missed", "new"}
+
+    async def test_history_that_is_refused_costs_no_new_message(self, caplog):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            await fake.post("heard")
+            await eventually(lambda: not fake.unacknowledged, "the acknowledgement")
+            fake.fail("conversations.history", refusal("not_in_channel"))
+            await fake.drop_links()
+            await eventually(lambda: f"cannot catch up on {GROUP}" in caplog.text, "the warning")
+            await fake.post("new")
+            await bench.arrival("new")
+            assert contents(bench) == ["heard", "new"]
 
     async def test_an_old_socket_that_slack_leaves_open_is_closed(self, monkeypatch):
         monkeypatch.setattr("channel_router_slack._sockets.HAND_OVER_SECONDS", 0.05)

@@ -1,13 +1,15 @@
 """The channel's hooks."""
 
-import functools
 import re
 from contextlib import AsyncExitStack
 
+import anyio
+
 from channel_router_slack._api import Api, slack_errors
 from channel_router_slack._config import Config
-from channel_router_slack._inbound import Bot, ids_to_name, is_written, read_message
+from channel_router_slack._inbound import Bot
 from channel_router_slack._names import Names
+from channel_router_slack._receiver import Receiver
 from channel_router_slack._sockets import Sockets
 from channel_sdk import (
     Attachment,
@@ -16,12 +18,9 @@ from channel_sdk import (
     FatalError,
     Host,
     InboundAttachment,
-    InboundMessage,
-    Json,
     Pacer,
     PermanentError,
     hookimpl,
-    skipping_unreadable,
 )
 
 _HISTORY_SCOPES = frozenset(["channels:history", "groups:history", "im:history", "mpim:history"])
@@ -61,7 +60,10 @@ class Slack:
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
-        await Sockets(self._api, self._host, functools.partial(self._take, emit)).run()
+        receiver = Receiver(self._api, self._bot, self._names, self._host, emit)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(receiver.keep_up)
+            await Sockets(self._api, self._host, receiver.take, receiver.note_gap).run()
 
     @hookimpl
     async def send_message(self, chat_id: str, text: str, thread_id: str | None) -> str:
@@ -109,20 +111,6 @@ class Slack:
             raise FatalError(text)
         if missing:
             self._host.logger.warning("%s", text)
-
-    async def _take(self, emit: Emit, payload: Json) -> None:
-        with skipping_unreadable(self._host):
-            if message := await self._read(payload):
-                await emit(message)
-
-    async def _read(self, payload: Json) -> InboundMessage | None:
-        if payload["type"] == "app_rate_limited":
-            self._host.logger.warning("Slack is dropping events: the app gets over 30,000 an hour")
-        elif is_written(event := payload["event"]):
-            return read_message(payload, await self._names.of(ids_to_name(event)), self._bot)
-        elif event.get("subtype") == "message_deleted":
-            await self._host.forget_message(event["channel"], event["deleted_ts"])
-        return None
 
 
 def _checked_id(chat_id: str) -> str:

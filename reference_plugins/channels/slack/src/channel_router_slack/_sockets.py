@@ -21,6 +21,9 @@ class Sockets:
     _host: Host
     #: Gets each event's payload, one at a time. The event is acknowledged once this returns.
     _take: Callable[[Json], Awaitable[None]]
+    #: Called when a socket opens and no other is open, since events may have been missed.
+    _note_gap: Callable[[], Awaitable[None]]
+    _open: set[aiohttp.ClientWebSocketResponse] = attrs.field(factory=set, init=False)
     _taking: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
     _greetings: int = attrs.field(default=0, init=False)
 
@@ -34,11 +37,15 @@ class Sockets:
 
     async def _serve(self, needs_successor: anyio.Event) -> None:
         async with await self._api.open_socket() as socket:
+            if not self._open:
+                await self._note_gap()
+            self._open.add(socket)
             with anyio.CancelScope() as reading:
                 async for frame in socket:
                     if frame.type is aiohttp.WSMsgType.TEXT and await self._take_frame(frame.data, socket):
                         needs_successor.set()
                         reading.deadline = min(reading.deadline, anyio.current_time() + HAND_OVER_SECONDS)
+            self._open.remove(socket)
         needs_successor.set()
 
     async def _take_frame(self, text: str, socket: aiohttp.ClientWebSocketResponse) -> bool:

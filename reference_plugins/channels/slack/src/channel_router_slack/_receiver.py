@@ -1,0 +1,156 @@
+"""Passing messages on: from events, and from history for the time when no socket was open."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+import anyio
+import attrs
+
+from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._inbound import Bot, ids_to_name, is_written, read_message
+from channel_router_slack._names import Names
+from channel_sdk import (
+    Backoff,
+    BoundedDict,
+    Emit,
+    Host,
+    Json,
+    Pacer,
+    PermanentError,
+    TemporaryError,
+    skipping_unreadable,
+)
+
+#: Messages that a catch-up reads of one chat, and of one thread: a page of history.
+MAX_MISSED_MESSAGES = 100
+#: So many of the latest chats are caught up on, and each is remembered for so many seconds.
+MAX_KNOWN_CHATS = 200
+CHAT_MEMORY_SECONDS = 30 * 86_400
+#: Seconds that an event waits for its chat's history. Slack wants its acknowledgement within three.
+HISTORY_SECONDS = 1.5
+
+
+@attrs.frozen
+class Cursor:
+    """A chat's last message that was emitted, and what history leaves out of an event."""
+
+    ts: str
+    channel_type: str
+    team_id: str
+
+
+@attrs.define
+class Receiver:
+    _api: Api
+    _bot: Bot
+    _names: Names
+    _host: Host
+    _emit: Emit
+    #: The chats that may have missed something, the latest first. Their stored cursors stand still.
+    _behind: dict[str, Cursor] = attrs.field(factory=dict, init=False)
+    _fell_behind: anyio.Event = attrs.field(factory=anyio.Event, init=False)
+    #: Slack may also send these as events.
+    _from_history: BoundedDict[tuple[str, str], bool] = attrs.field(
+        factory=lambda: BoundedDict(MAX_KNOWN_CHATS * MAX_MISSED_MESSAGES), init=False
+    )
+    _emitting: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
+
+    async def note_gap(self) -> None:
+        """Call this once a socket is open after a time with none, and before its first event."""
+        async with self._emitting:
+            stored = await self._host.storage.items(prefix := self._key(""))
+            latest = sorted(stored, key=lambda key: Decimal(stored[key]["ts"]), reverse=True)
+            self._behind = {
+                key.removeprefix(prefix): Cursor(**stored[key]) for key in latest[:MAX_KNOWN_CHATS]
+            }
+        self._fell_behind.set()
+
+    async def keep_up(self) -> None:
+        """This runs beside the events, since 200 chats take minutes at Slack's 50 requests a minute."""
+        pace, waits = Pacer(2, 3), Backoff()
+        while True:
+            await self._fell_behind.wait()
+            self._fell_behind = anyio.Event()
+            while chat_id := next(iter(self._behind), None):
+                await pace.wait()
+                try:
+                    await self._catch_up(chat_id)
+                    waits.reset()
+                except TemporaryError as error:
+                    self._host.logger.warning("catching up has to wait: %s", error)
+                    if chat_id in self._behind:  # it goes last, so that it holds up no other chat
+                        self._behind[chat_id] = self._behind.pop(chat_id)
+                    await anyio.sleep(error.retry_after or waits.next_delay())
+
+    async def take(self, payload: Json) -> None:
+        with skipping_unreadable(self._host):
+            if payload["type"] == "app_rate_limited":
+                self._host.logger.warning("Slack is dropping events: the app gets over 30,000 an hour")
+            elif is_written(event := payload["event"]):
+                # What the chat missed goes first if it can, and otherwise follows by `keep_up`.
+                with suppress(TemporaryError):
+                    await self._catch_up(event["channel"], HISTORY_SECONDS)
+                async with self._emitting:
+                    await self._deliver(payload)
+                    await self._advance(payload)
+            elif event.get("subtype") == "message_deleted":
+                await self._host.forget_message(event["channel"], event["deleted_ts"])
+
+    async def _deliver(self, payload: Json) -> None:
+        event = payload["event"]
+        if (event["channel"], event["ts"]) not in self._from_history:
+            await self._emit(read_message(payload, await self._names.of(ids_to_name(event)), self._bot))
+
+    async def _advance(self, payload: Json) -> None:
+        event = payload["event"]
+        # Strangers' DMs must not push the other chats out.
+        is_wanted = event["channel_type"] != "im" or self._host.allows(event.get("user", ""))
+        if is_wanted and event["channel"] not in self._behind:
+            cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
+            await self._host.storage.set(self._key(event["channel"]), cursor, ttl=CHAT_MEMORY_SECONDS)
+
+    async def _catch_up(self, chat_id: str, seconds: float | None = None) -> None:
+        if not (cursor := self._behind.get(chat_id)):
+            return
+        missed: list[Json] = []
+        with anyio.move_on_after(seconds) as reading, skipping_unreadable(self._host, "history"):
+            try:
+                missed = await self._missed(chat_id, cursor.ts)
+            except PermanentError as error:
+                self._host.logger.warning("cannot catch up on %s: %s", chat_id, error)
+        async with self._emitting:
+            # Meanwhile the other task may have done this, or another gap may have begun.
+            if reading.cancelled_caught or self._behind.get(chat_id) is not cursor:
+                return
+            place = {"channel": chat_id, "channel_type": cursor.channel_type}
+            for message in missed:
+                with skipping_unreadable(self._host, "message"):
+                    if is_written(message):
+                        await self._deliver({"team_id": cursor.team_id, "event": message | place})
+                        self._from_history[chat_id, message["ts"]] = True
+            if missed:
+                stored = attrs.asdict(attrs.evolve(cursor, ts=missed[-1]["ts"]))
+                await self._host.storage.set(self._key(chat_id), stored, ttl=CHAT_MEMORY_SECONDS)
+            del self._behind[chat_id]
+
+    async def _missed(self, chat_id: str, since: str) -> list[Json]:
+        """Return the oldest first."""
+        web, after = self._api.web, Decimal(since)
+        with slack_errors():
+            # Not only what is new, since an older message may have new replies.
+            page = await web.conversations_history(channel=chat_id, limit=MAX_MISSED_MESSAGES)
+            messages = {message["ts"]: message for message in page["messages"]}
+            is_cut = page.get("has_more") and all(Decimal(ts) > after for ts in messages)
+            for root in page["messages"]:
+                if Decimal(root.get("latest_reply", 0)) > after:
+                    thread = await web.conversations_replies(
+                        channel=chat_id, ts=root["ts"], oldest=since, limit=MAX_MISSED_MESSAGES
+                    )
+                    messages |= {reply["ts"]: reply for reply in thread["messages"]}
+                    is_cut = is_cut or thread.get("has_more")
+        if is_cut:
+            self._host.logger.warning("%s: caught up on only a part of what was missed", chat_id)
+        return [messages[ts] for ts in sorted(messages, key=Decimal) if Decimal(ts) > after]
+
+    def _key(self, chat_id: str) -> str:
+        return f"cursor:{self._bot.user_id}:{chat_id}"
