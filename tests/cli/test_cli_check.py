@@ -120,7 +120,11 @@ def test_monitoring_without_its_extra_is_a_mistake_among_the_others(cli, site, m
 
 
 def test_risks_are_warnings(cli, site):
-    site.configure(team={"trigger": {}}, security={"sanitizer": []}, layers={"guardian": {"enforce": False}})
+    site.configure(
+        team={"trigger": {"allow_from": ["*"]}},
+        security={"sanitizer": []},
+        layers={"guardian": {"enforce": False}},
+    )
     result = cli("check", site.config)
     assert result.status == 0
     for risk in ("open to everyone", "skipped: sanitizer", "'guardian' is on trial", "with 3 warnings"):

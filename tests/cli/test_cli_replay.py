@@ -100,7 +100,10 @@ def test_the_summary_counts_an_output_filter_on_trial(replay, site):
 
 
 def test_several_channels_need_a_channel_id(replay, site):
-    site.configure(channels={"a": {"use": "spool"}, "b": {"use": "spool", "trigger": {"allow_from": ["x"]}}})
+    heard = {"a": "*", "b": "x"}
+    site.configure(
+        channels={name: {"use": "spool", "trigger": {"allow_from": [heard[name]]}} for name in heard}
+    )
     results = replay([line(channel_id="a"), line(channel_id="b")], "--config", site.config, "--json").objects
     assert [result["outcome"] for result in results] == ["triggered", "not_allowed"]
     assert "line 1: channel_id: is required" in replay([line()], "--config", site.config).mistake

@@ -88,7 +88,7 @@ def test_why_tells_what_became_of_each_message(cli, site, serving, read):
 
 
 def test_why_shows_text_on_request_and_only_as_text(cli, site, serving, read):
-    site.configure(team={"trigger": {}}, router={"record_text": True})
+    site.configure(team={"trigger": {"allow_from": ["*"]}}, router={"record_text": True})
     with serving():
         site.say("kept words", HOSTILE)
         eventually(lambda: site.sent)

@@ -157,11 +157,7 @@ async def test_wrong_codes_in_idle_talk_draw_only_a_few_notices():
 
 async def test_a_confirmation_that_is_not_awaited_fails_the_turn_and_names_the_await(caplog):
     async def careless(turn):
-        asked = turn.confirm("Delete it?")
-        try:
-            return "deleted" if asked else "kept"
-        finally:
-            asked.close()
+        return "deleted" if turn.confirm("Delete it?") else "kept"
 
     async with gated(careless) as chat:
         await chat.say("go")

@@ -151,7 +151,7 @@ async def test_becoming_a_stranger_erases_nothing():
     assert context_of(chat.agent.turns[-1]) == ["said while welcome"]
 
 
-@pytest.mark.parametrize("sender", ["account:mara", 'a"b\\c', "x\nINFO forged \x1b[2J\U000e0041"])
+@pytest.mark.parametrize("sender", ["account:mara", "nick:a\\b"])
 async def test_the_log_says_once_which_line_lets_a_stranger_in(sender, caplog):
     caplog.set_level(logging.INFO)
     async with public() as chat:
@@ -159,10 +159,17 @@ async def test_the_log_says_once_which_line_lets_a_stranger_in(sender, caplog):
         for _ in range(3):
             reason = (await chat.say("@Clawia hi", sender_id=sender, **ROOM)).reason
     assert [line for line in caplog.messages if "stranger" in line] == [f"test: {reason}"]
-    assert reason.isprintable()
     assert 'allow_chats = ["room"]' in reason
     async with public(roles=tomllib.loads(reason.partition("[layers.roles]: ")[2])) as chat:
         assert (await chat.say("hello", sender_id=sender)).outcome == "triggered"
+
+
+async def test_a_strangers_id_cannot_forge_a_line_of_the_log(caplog):
+    caplog.set_level(logging.INFO)
+    async with public() as chat:
+        await chat.say("@Clawia hi", sender_id="x\nINFO \x1b[2J\u202e", chat_id="a\nb", is_group=True)
+    [line] = [line for line in caplog.messages if "stranger" in line]
+    assert line.isprintable()
 
 
 class Doorman(Layer):

@@ -25,7 +25,8 @@ class _Unanswered(Coroutine[Any, Any, T]):
         self._call, self._name = call, name
 
     def __bool__(self) -> NoReturn:
-        raise TypeError(f"turn.{self._name}(...) has no answer yet: write `await turn.{self._name}(...)`")
+        self.close()
+        raise TypeError(f"`turn.{self._name}` was not awaited: write `await turn.{self._name}(...)`")
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._call.__await__()
