@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from channel_sdk import split_message
 from channel_sdk.rendering import DiscordMarkdown, PlainText, TelegramHtml
-from router_core.replying.tags import TagScanner, strip_internal_tags
+from channel_sdk.tags import strip_internal_tags, visible_so_far
 
 SMALL, LARGE = 100_000, 1_000_000
 MAX_RATIO = 15
@@ -48,17 +48,10 @@ HARD_FOR_A_PARSER = {
 }
 
 
-def stream(text: str) -> None:
-    scanner = TagScanner()
-    for start in range(0, len(text), 16):
-        scanner.feed(text[start : start + 16])
-    scanner.finish()
-
-
 JOBS: dict[str, Callable[[str], object]] = {
     "split, code points": lambda text: split_message(text, 2000),
     "split, UTF-8": lambda text: split_message(text, 2000, "utf8"),
-    "tags, streamed": stream,
+    "tags, streamed": visible_so_far,
     "tags, whole": strip_internal_tags,
     "render, plain": lambda text: PlainText().render(text, 2000, "utf16"),
     "render, Telegram": lambda text: TelegramHtml().render(text, 4096, "utf16"),

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from channel_sdk import split_message, text_length
 from channel_sdk.hosting import load_plugin
+from channel_sdk.tags import visible_so_far
 from router_core import DEFAULT_MAX_LENGTHS, strip_internal_tags
-from router_core.replying.tags import TagScanner
 
 TAG_PARTS = (
     "<internal>",
@@ -44,9 +44,10 @@ UNITS = st.sampled_from(["codepoints", "utf16", "utf8"])
 
 @fuzz(soup(*TAG_TOKENS, *CODE_TOKENS), st.integers(1, 12), share=3)
 def test_a_stream_shows_what_the_whole_text_shows(text, size):
-    scanner = TagScanner()
-    shown = "".join(scanner.feed(text[at : at + size]) for at in range(0, len(text), size))
-    assert (shown + scanner.finish()).strip() == strip_internal_tags(text)
+    for end in range(0, len(text), size):
+        # A closer takes back what is before it.
+        if "</think" not in text[max(0, end - len("</think>")) :].lower():
+            assert strip_internal_tags(text).startswith(visible_so_far(text[:end]).rstrip())
 
 
 @fuzz(soup(*TAG_TOKENS), share=3)

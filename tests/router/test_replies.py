@@ -50,7 +50,7 @@ async def test_a_filter_cannot_splice_a_hidden_block_together():
     async def drop_stars(text):
         return Allow(content=text.replace("*", ""))
 
-    async with Harness("Hi <*think>hm</think>", output_filter=Layer(drop_stars)) as chat:
+    async with Harness("Hi <*think>hm</*think>", output_filter=Layer(drop_stars)) as chat:
         await chat.say("hello")
     assert chat.channel.texts == ["Hi"]
 

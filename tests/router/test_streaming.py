@@ -6,7 +6,16 @@ from itertools import pairwise
 import pytest
 from router_props import SECRET, Held, Layer, SlowStore, code_in, let_others_run, with_secret
 
-from channel_sdk import Allow, Attachment, ChannelRouterError, PermanentError, Stop, TemporaryError, hookimpl
+from channel_sdk import (
+    Allow,
+    Attachment,
+    ChannelRouterError,
+    NoAnswer,
+    PermanentError,
+    Stop,
+    TemporaryError,
+    hookimpl,
+)
 from channel_sdk.rendering import TelegramHtml
 from router_core import Options, ReplyConfig, notices
 from router_core.testing import EditingChannel, FakeChannel, Harness
@@ -298,3 +307,8 @@ async def test_a_streamed_messages_id_is_stored_as_text():
     store = SlowStore(lambda changes: bodies.extend(job.body for job in changes.add))
     assert (await history(streaming("One", final="Two"), WithOwnIds(), store=store))[-1] == ["Two"]
     assert '"edits": "1"' in json.dumps(bodies)
+
+
+async def test_the_notice_of_a_turn_with_no_answer_replaces_what_was_shown():
+    (failing := Held(NoAnswer("filtered", "No *answer*."))).release()
+    assert (await history(streaming("One", failing.work)))[-1] == ["No *answer*."]

@@ -1,10 +1,12 @@
 import re
+from itertools import accumulate
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router_core.replying.tags import TagScanner, strip_internal_tags
+from channel_sdk.tags import is_only_reasoning, visible_reply, visible_so_far
+from router_core import strip_internal_tags
 
 CASES = [
     ("  plain  ", "plain"),
@@ -37,6 +39,18 @@ CASES = [
     ("<think>\n```\n</think>a\n<think>x", "a"),
     ("Use `<think>`. <think>x</think>Done. <think>y", "Use `<think>`. Done."),
     ("`<internal>x</internal>`", "``"),
+    ("<internal>\n```\n</internal><think>x</think>a", "a"),
+    # A block that the model's template opened.
+    ("x</think>a", "a"),
+    ("x. </mm:THINK > It is", "It is"),
+    ("x\n```\nx\n```\n</thought>\n\n`</thought>`", "`</thought>`"),
+    ("I could use <internal> here.</think>a", "a"),
+    ("<think>x `</think>` x</think>a", "a"),
+    ("<think>x</think>a</think>\n", "a"),
+    # Markers.
+    ("a[THINK]x", "a"),
+    ("[THINK]x `[THINK] <|end|> x[/THINK]`a`", "`a`"),
+    ("<|channel|>analysis<|message|>x<|end|>a", "a"),
 ]
 UNCHANGED = [
     "Put `<think>` first, then stop.",
@@ -45,6 +59,11 @@ UNCHANGED = [
     "1. x\n   ~~~\n   ```\n   <think>\n   ~~~\nafter",
     "a < b > c <3 <internals> <think-tank> <internal@example.org> <inter",
     "End it with </think>.",
+    'The </think> tag, or a "</think>", ends it.',
+    "a</internal>b",
+    "Mistral writes [THINK] first, and Phi <|end|> last. [think](https://example.org) [TH",
+    "Use `<think>` and `</think>`, or `[THINK]a[/THINK]`.",
+    "```py\nre.sub('<think>.*</think>', '', text)\n```",
 ]
 TEXTS = st.lists(
     st.sampled_from(
@@ -57,33 +76,60 @@ TEXTS = st.lists(
 ).map("".join)
 
 
-def streamed(text, size):
-    scanner = TagScanner()
-    return "".join(scanner.feed(text[i : i + size]) for i in range(0, len(text), size)) + scanner.finish()
+def assert_a_stream_shows_no_more(text, size):
+    whole = strip_internal_tags(text)
+    # A closer takes back what is before it.
+    settled = max(
+        (closer.end() + 2 for closer in re.finditer(r"</(mm:)?(think|thought) ?>", text, re.I)), default=0
+    )
+    for end in range(settled, len(text) + 1, size):
+        assert whole.startswith(visible_so_far(text[:end]).rstrip())
 
 
 @pytest.mark.parametrize(("text", "shown"), [*CASES, *((text, text) for text in UNCHANGED)])
 def test_whole_texts_and_streams_show_the_same(text, shown):
     assert strip_internal_tags(text) == shown
-    assert streamed(text, 1).strip() == shown
+    assert_a_stream_shows_no_more(text, 1)
 
 
 def test_a_stream_gives_text_as_soon_as_it_is_safe():
-    scanner = TagScanner()
-    chunks = ["Hi <", "b> <thi", "nk>hm", "</think> you", " <"]
-    assert [scanner.feed(chunk) for chunk in chunks] == ["Hi ", "<b> ", "", " you", " "]
-    assert scanner.finish() == "<"
+    texts = accumulate(["Hi <", "b> <thi", "nk>hm", "</think>you", " [", "x]\nNO", "T"])
+    shown = [
+        "Hi ",
+        "Hi <b> ",
+        "Hi <b> ",
+        "Hi <b> you",
+        "Hi <b> you ",
+        "Hi <b> you [x]",
+        "Hi <b> you [x]\nNOT",
+    ]
+    assert [visible_so_far(text) for text in texts] == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "is_reasoning"),
+    [
+        ("<think>x", True),
+        ("x</think>", True),
+        ("", False),
+        ("<think>x</think><internal/>", False),
+        ("NO_REPLY", False),
+    ],
+)
+def test_reasoning_alone_is_told_from_chosen_silence(text, is_reasoning):
+    assert (visible_reply(text), is_only_reasoning(text)) == ("", is_reasoning)
 
 
 def test_the_tags_are_a_setting():
     assert strip_internal_tags("<plan>x</plan><think>a</think>", ["Plan"]) == "<think>a</think>"
     assert strip_internal_tags("<think>a", []) == "<think>a"
+    assert strip_internal_tags(text := "a</think>[THINK]b[/THINK]c</plan>", ["plan"]) == text
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(TEXTS, st.integers(1, 12))
 def test_chunking_never_changes_what_is_shown(text, size):
-    assert streamed(text, size).strip() == strip_internal_tags(text)
+    assert_a_stream_shows_no_more(text, size)
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)

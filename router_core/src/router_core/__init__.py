@@ -1,11 +1,11 @@
 """Channel Router as a library."""
 
+from channel_sdk.tags import strip_internal_tags
 from router_core.clock import Clock
 from router_core.config.options import Options, ReplyConfig
 from router_core.config.setup import ConfigError
 from router_core.events import Decision, Outcome, SendEnded, Step, TurnEnded
 from router_core.replying.limits import DEFAULT_MAX_LENGTHS
-from router_core.replying.tags import strip_internal_tags
 from router_core.router import Router
 from router_core.routing.triggers import TriggerConfig
 from router_core.running.node import StartError

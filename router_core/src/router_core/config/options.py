@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 from attrs.validators import deep_iterable, ge, gt, instance_of, le, matches_re, optional
 
-from router_core.replying.tags import DEFAULT_TAGS
+from channel_sdk.tags import DEFAULT_TAGS
 
 
 def _positive(default: float | None) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from channel_sdk import Allow
+from channel_sdk.tags import strip_internal_tags
 from router_core.events import Step
-from router_core.replying.tags import strip_internal_tags
 from router_core.routing.layer_calls import LayerCaller
 from router_core.routing.policy import Policy
 from router_core.services import Services
@@ -24,7 +24,13 @@ class Filtered:
 
 
 async def filter_text(
-    services: Services, policy: Policy, text: str, where: Mapping[str, object], *, partial: bool = False
+    services: Services,
+    policy: Policy,
+    text: str,
+    where: Mapping[str, object],
+    *,
+    partial: bool = False,
+    literal: bool = False,
 ) -> Filtered:
     """A filter's notice may quote the text, so the filters after it judge the notice instead."""
     if not (layers := policy.stages["output_filter"]):
@@ -45,5 +51,7 @@ async def filter_text(
             else:
                 return Filtered(None, steps, refusal or str(steps[-1]))
             if new_text is not None and new_text != text:  # a change can splice a tag together
-                text = strip_internal_tags(new_text, policy.options.internal_tags)
+                text = strip_internal_tags(
+                    new_text, policy.options.internal_tags, literal=literal or bool(refusal)
+                )
     return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)

@@ -16,13 +16,13 @@ from channel_sdk import (
     split_message,
     text_length,
 )
+from channel_sdk.tags import strip_internal_tags
 from router_core import notices
 from router_core.delivery.jobs import Address, Send, new_id
 from router_core.events import Step
 from router_core.files import clean_filename, clean_media_type
 from router_core.replying import limits
 from router_core.replying.filters import Filtered, filter_text
-from router_core.replying.tags import strip_internal_tags
 from router_core.routing.policy import Policy
 from router_core.running.connection import Connection
 from router_core.services import Services
@@ -62,9 +62,9 @@ class Replies:
         if len(text) > MAX_REPLY_CHARACTERS:
             reason = f"longer than {MAX_REPLY_CHARACTERS:,} characters"
             return Reply(await self.notice(notices.TOO_LONG, address), withheld=reason)
-        if not (text := self._visible(text)):
+        if not (text := self._visible(text, literal)):
             return Reply()
-        filtered = await self.filter(text, address)
+        filtered = await self.filter(text, address, literal=literal)
         if filtered.text is None:
             text, literal, withheld = filtered.notice, True, filtered.refusal
         else:
@@ -92,7 +92,9 @@ class Replies:
         media_type = clean_media_type(attachment.media_type)
         if refusal := self._file_refusal(media_type, len(attachment.data), await self._own_limits(address)):
             raise AttachmentRefused(refusal)
-        name = await self.filter(self._visible(attachment.filename) or "file", address)
+        name = await self.filter(
+            self._visible(attachment.filename, literal=True) or "file", address, literal=True
+        )
         if name.text is None:
             raise AttachmentRefused(f"its name may not be sent: {name.refusal}")
         file = Attachment(clean_filename(name.text), media_type, bytes(attachment.data))
@@ -100,10 +102,14 @@ class Replies:
         reply_id = caption[0].reply_id if caption else new_id()
         return [*caption, Send(address, reply_id, self._services.now(), file=file)]
 
-    async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
+    async def filter(
+        self, text: str, address: Address, *, partial: bool = False, literal: bool = False
+    ) -> Filtered:
         is_group = address.reply_to is None or address.reply_to.is_group
         where = {"channel_id": self._connection.recipe.id, "chat_id": address.chat_id, "is_group": is_group}
-        return await filter_text(self._services, self._policy(), text, where, partial=partial)
+        return await filter_text(
+            self._services, self._policy(), text, where, partial=partial, literal=literal
+        )
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""
@@ -141,8 +147,8 @@ class Replies:
         )
         return f"the file has {size:,} bytes, and {channel} takes {most:,}" if size > most else None
 
-    def _visible(self, text: str) -> str:
-        return strip_internal_tags(text, self._policy().options.internal_tags)
+    def _visible(self, text: str, literal: bool) -> str:
+        return strip_internal_tags(text, self._policy().options.internal_tags, literal=literal)
 
     async def _own_limits(self, address: Address) -> ReplyLimits:
         connection = self._connection

@@ -9,15 +9,18 @@ from functools import cached_property
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError, Piece
+from channel_sdk import ChannelRouterError, NoAnswer, Piece
+from channel_sdk.tags import is_only_reasoning, visible_reply, visible_so_far
 from router_core import notices
 from router_core.concurrency import Signal
 from router_core.delivery.jobs import Address, Send, new_id, new_uuid
 from router_core.delivery.outbox import SEND_TIMEOUT, Outbox
 from router_core.delivery.workplace import Workplace
 from router_core.plugins.instances import asked_delay, describe
-from router_core.replying.replies import MAX_REPLY_CHARACTERS, Replies, Reply
-from router_core.replying.tags import TagScanner, strip_internal_tags
+from router_core.replying.replies import MAX_REPLY_CHARACTERS, RENDER_IN_THREAD_FROM, Replies, Reply
+
+#: Seconds between looks at a stream whose new text is all hidden. Each look reads the whole text.
+HIDDEN_INTERVAL = 0.2
 
 
 class ReplyTooLong(ChannelRouterError):
@@ -39,9 +42,9 @@ class Draft:
         self._tags = place.policy().options.internal_tags
         self._written: list[str] = []
         self._size = 0
-        self._scanner: TagScanner | None = None
         self._ended_parts = ""
-        self._part: list[str] = []
+        #: The text of the part that was last shown.
+        self._part = ""
         self._shown: list[_Shown] = []
         self._withheld: str | None = None
         self._is_stale = False
@@ -64,18 +67,19 @@ class Draft:
         filters = [layer for layer in self._place.policy().stages["output_filter"] if layer.options.enforce]
         return all("filter_partial" in layer.instance.hooks for layer in filters)
 
+    @property
+    def _owes_an_answer(self) -> bool:
+        message = self._address.reply_to
+        return message is not None and not message.is_group and not self.has_sent
+
     def write(self, text: str) -> None:
         self._size += len(text)
         self._check_size()
+        if not self._written and self._can_show:
+            self._place.tasks.start_soon(self._keep_showing)
         self._written.append(text)
-        if self._scanner is None:
-            self._scanner = TagScanner(self._tags)
-            if self._can_show:
-                self._place.tasks.start_soon(self._keep_showing)
-        if visible := self._scanner.feed(text):
-            self._part.append(visible)
-            self._is_stale = True
-            self._has_grown.notify()
+        self._is_stale = True
+        self._has_grown.notify()
 
     def close(self) -> None:
         """Show no more. A call that is under way is not cancelled, or its message would be sent twice."""
@@ -83,20 +87,19 @@ class Draft:
         self._has_grown.notify()
 
     async def come_to_rest(self) -> None:
-        if self._scanner:
+        if self._written:
             async with self._showing:
                 pass
 
     async def end_part(self, *then: Send) -> None:
         """Queue what has been streamed so far as a finished text, and `then` after it."""
         async with self._showing:
-            text = await self._that_can_end("".join(self._part))
+            text = await self._that_can_end(await self._current_part())
             part = await self._settle(text)
             await self._outbox.add([*part.sends, *then])
             # Only now, so that a refusal loses nothing. The agent may have written more meanwhile.
             self._ended_parts += text
-            self._part = ["".join(self._part).removeprefix(text)]
-            self._shown, self.has_sent = [], True
+            self._part, self._shown, self.has_sent = "", [], True
             self._withheld = self._withheld or part.withheld
 
     async def finish(self, final: str | None) -> Reply:
@@ -105,11 +108,32 @@ class Draft:
         if final is None:
             self._check_size()  # the agent may have caught the error, and its text has a hole then
             final = "".join(self._written)
-        if (ended := self._ended_parts.strip()) and len(final) <= MAX_REPLY_CHARACTERS:
-            final = strip_internal_tags(final, self._tags).removeprefix(ended)
+        if len(final) <= MAX_REPLY_CHARACTERS:
+            visible = visible_reply(final, self._tags)
+            if not visible and self._owes_an_answer and is_only_reasoning(final):
+                raise NoAnswer("the reply was only reasoning")
+            final = visible.removeprefix(self._ended_parts.strip())
         reply = await self._settle(final)
         reply.withheld = reply.withheld or self._withheld
         return reply
+
+    async def withdraw(self, notice: str) -> Sequence[Send]:
+        """Return the sends that put `notice` in the place of what was shown."""
+        await self.come_to_rest()
+        return (await self._settle(notice, literal=True)).sends
+
+    async def _current_part(self) -> str:
+        """Read all that was written again, since a closer can turn what was shown into reasoning."""
+        text = "".join(self._written)
+        if len(text) < RENDER_IN_THREAD_FROM:
+            visible = visible_so_far(text, self._tags)
+        else:
+            visible = await anyio.to_thread.run_sync(visible_so_far, text, self._tags)
+        if not visible:
+            return ""
+        if not visible.startswith(self._ended_parts.rstrip()):
+            self._ended_parts = ""  # they were reasoning, and cannot be called back
+        return visible[len(self._ended_parts) :]
 
     def _check_size(self) -> None:
         if self._size > MAX_REPLY_CHARACTERS:
@@ -140,7 +164,14 @@ class Draft:
                     if self._outbox.lanes.of(self._address.chat_id):  # a part ended meanwhile
                         continue
                     self._is_stale = False
-                    if self._is_closed or not await self._show():
+                    text = (await self._current_part()).strip()
+                    if self._is_closed:
+                        return
+                    if text == self._part:
+                        delay = min(delay, HIDDEN_INTERVAL)
+                    elif await self._show(text):
+                        self._part = text
+                    else:
                         return
             except Exception as error:
                 if (asked := asked_delay(error)) is None:
@@ -149,18 +180,20 @@ class Draft:
                 delay, self._is_stale = max(delay, asked), True
             await anyio.sleep(delay)
 
-    async def _show(self) -> bool:
+    async def _show(self, text: str) -> bool:
         """Bring the chat up to date. Returns False if streaming cannot go on."""
-        address, text = self._address, "".join(self._part).strip()
-        if not text:
-            return True
-        safe = await self._replies.filter(text, address, partial=True) if self._can_show else None
-        if safe is None or safe.text is None:
-            return False
+        address = self._address
         max_length, max_pieces = await self._replies.limits(address)
-        pieces = await self._replies.render(safe.text, max_length)
+        pieces: list[Piece] = []
+        if text:
+            safe = await self._replies.filter(text, address, partial=True) if self._can_show else None
+            if safe is None or safe.text is None:
+                return False
+            pieces = await self._replies.render(safe.text, max_length)
         if max_pieces and len(pieces) > max_pieces:
             return False
+        if (surplus := len(self._shown) - len(pieces)) > 0:
+            pieces += (await self._replies.render(notices.WITHDRAWN, max_length, literal=True)) * surplus
         for index, piece in enumerate(pieces):
             if (channel := self._place.connection.live) is None or self._place.has_ended:
                 return False
@@ -178,10 +211,10 @@ class Draft:
                 shown.piece = piece
         return True
 
-    async def _settle(self, text: str) -> Reply:
+    async def _settle(self, text: str, *, literal: bool = False) -> Reply:
         """Compose `text`, with its pieces taking the places of the messages shown so far."""
         shown = self._shown
-        reply = await self._replies.text(text, self._address, may_batch=not shown)
+        reply = await self._replies.text(text, self._address, literal=literal, may_batch=not shown)
         if not shown:
             return reply
         texts = [send for send in reply.sends if send.pieces]

@@ -59,6 +59,8 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
             return await _stopped(draft)
         await draft.come_to_rest()
         cause = place.services.redactor.redact(describe(error, quoting=False))
+        if isinstance(error, NoAnswer):
+            return Ending("failed", cause, await draft.withdraw(_notice_of(error)), error=error)
         return Ending("failed", cause, await desk.replies.notice(_notice_of(error), address), error=error)
     has_replied = reply.text or draft.has_sent
     result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"

@@ -1,4 +1,4 @@
-"""Removing what an agent wrote for itself, from whole texts and from streams.
+"""Removing the blocks of hidden tags from one text.
 
 - A block that is closed is removed wherever it stands, with the blocks nested in it.
 - An opener that is never closed hides the rest, unless it stands in code or in a removed block.
@@ -8,9 +8,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-DEFAULT_TAGS = ("internal", "think", "thinking", "thought", "reasoning", "scratchpad")
+from channel_sdk.tags._code import CodeFinder
 
 #: Characters that are held back to see how a tag ends. A longer opener still opens a block.
 _MAX_TAG_LENGTH = 256
@@ -20,22 +20,12 @@ _TOKEN = re.compile(r"<[^<>]*>?|[^<>]+>?|>")
 _UNFINISHED_NAME = re.compile(r"</?[\w.:-]*")
 _NAME = re.compile(r"<(/?)([\w.:-]{1,100})(?=[\s/>])")
 _EMPTY_ELEMENT = re.compile(r"""<[\w.:-]+(?:\s+[\w.:-]+=(?:"[^"]*"|'[^']*'))*\s*/>""")
-_FENCE = re.compile(r"([ \t>]*(?:(?:[-+*]|\d+[.)]) +)?)(`{3,}(?=[^`]*$)|~{3,})(.*)")
-_BACKTICKS = re.compile(r"`+")
-
-
-def strip_internal_tags(text: str, tags: Iterable[str] = DEFAULT_TAGS) -> str:
-    """Return `text` without its hidden blocks, trimmed."""
-    if "<" not in text:
-        return text.strip()
-    scanner = TagScanner(tags)
-    return (scanner.feed(text) + scanner.finish()).strip()
 
 
 class TagScanner:
-    """Strips one text that arrives in chunks. What it returns, joined and trimmed, is the result."""
+    """Is given a text in order, in parts of any size."""
 
-    def __init__(self, tags: Iterable[str] = DEFAULT_TAGS) -> None:
+    def __init__(self, tags: Iterable[str]) -> None:
         self._tags = {name: name for name in map(str.casefold, tags)}
         self._shown: list[str] = []
         self._held: list[str] = []
@@ -46,9 +36,19 @@ class TagScanner:
         self._open: list[tuple[str, int, bool]] = []
         self._depth: Counter[str] = Counter()
 
-    def feed(self, chunk: str) -> str:
-        """Take the next chunk, and return the text that is now known to be safe."""
-        before = len(self._shown)
+    @property
+    def shown(self) -> str:
+        """The text so far that is known to be outside every block."""
+        return "".join(self._shown)
+
+    def name_of(self, tag: str) -> str | None:
+        """Return the name of the hidden tag that `tag` is, if it is one."""
+        return found[0] if (found := self._tag(tag)) else None
+
+    def is_open(self, name: str) -> bool:
+        return self._depth[name] > 0
+
+    def feed(self, chunk: str) -> None:
         plain = not self._candidate and "<" not in chunk
         for token in [chunk] if plain else (match[0] for match in _TOKEN.finditer(chunk)):
             if token.startswith("<"):
@@ -59,25 +59,37 @@ class TagScanner:
             self._candidate += token
             if not self._is_unfinished(self._candidate):
                 self._settle()
-        return "".join(self._shown[before:])
+
+    def keep(self, text: str) -> None:
+        """Take `text` as ordinary text, whatever it looks like."""
+        self._settle()
+        self._keep(text)
+
+    def open(self, name: str, opener: str, *, hides: bool) -> None:
+        """Begin a block. Without `hides`, it is text unless it is closed."""
+        self._settle()
+        self._push(name, hides=hides)
+        self._held.append(opener)
+
+    def hide_all(self) -> None:
+        """Remove the text so far, as if it were one block. A tag left open in it can still be closed."""
+        self._settle()
+        self._shown, self._held = [], []
+        self._open = [(name, 0, False) for name in +self._depth]
+        self._depth = Counter(name for name, _, _ in self._open)
 
     def finish(self) -> str:
-        """End the text, and return what was held back but turns out to be safe."""
+        """End the text, and return all of it that is not hidden."""
         self._settle()
-        shown = "".join(self._shown)
-        held, openers, self._held, self._open = self._held, self._open, [], []
-        text = shown + "".join(held)
-        code = _code_ranges(text)
-        position = len(shown)
-        start = end = counted = 0
-        for index in (index for _, index, hides in openers if hides):
-            position += sum(map(len, held[counted:index]))
+        shown = self.shown
+        text = shown + "".join(self._held)
+        code, position, counted = CodeFinder(text), len(shown), 0
+        for index in (index for _, index, hides in self._open if hides):
+            position += sum(map(len, self._held[counted:index]))
             counted = index
-            while end <= position:
-                start, end = next(code, (len(text), len(text)))
-            if position < start:
-                return text[len(shown) : position]
-        return text[len(shown) :]
+            if not code.contains(position):
+                return text[:position]
+        return text
 
     def _tag(self, text: str) -> tuple[str, bool] | None:
         """Return the name of the hidden tag that `text` begins with, and whether it is a closer."""
@@ -150,33 +162,3 @@ class TagScanner:
             if index <= len(self._held):
                 break
             self._open[place] = (name, len(self._held), hides)
-
-
-def _code_ranges(text: str) -> Iterator[tuple[int, int]]:
-    """Yield, in order, what is surely code: the lines of fenced blocks, and spans that end on their line."""
-    offset = margin = 0
-    fence = ""
-    for line in text.split("\n"):
-        match = _FENCE.fullmatch(line)
-        if not fence and match:
-            margin, fence = len(match[1]), match[2]
-        elif not fence:
-            yield from ((offset + start, offset + end) for start, end in _code_spans(line))
-        elif match and match[2].startswith(fence) and not match[3].strip():
-            fence = ""
-        elif not line[:margin].strip(" \t>"):
-            yield offset, offset + len(line)
-        offset += len(line) + 1
-
-
-def _code_spans(line: str) -> Iterator[tuple[int, int]]:
-    runs = [(run.start(), len(run[0])) for run in _BACKTICKS.finditer(line)]
-    later = Counter(length for _, length in runs)
-    start = width = 0
-    for position, length in runs:
-        later[length] -= 1
-        if length == width:
-            yield start, position
-            width = 0
-        elif not width and later[length] and line[position - 1 : position] != "\\":
-            start, width = position, length
