@@ -44,10 +44,10 @@ UNITS = st.sampled_from(["codepoints", "utf16", "utf8"])
 
 @fuzz(soup(*TAG_TOKENS, *CODE_TOKENS), st.integers(1, 12), share=3)
 def test_a_stream_shows_what_the_whole_text_shows(text, size):
-    for end in range(0, len(text), size):
-        # A closer takes back what is before it.
-        if "</think" not in text[max(0, end - len("</think>")) :].lower():
-            assert strip_internal_tags(text).startswith(visible_so_far(text[:end]).rstrip())
+    # A closer takes back what is before it, at the latest once its line has ended.
+    settled = max((line.end() + 1 for line in re.finditer(r"(?i)</think[^>]*.*", text)), default=0)
+    for end in range(settled, len(text), size):
+        assert strip_internal_tags(text).startswith(visible_so_far(text[:end]).rstrip())
 
 
 @fuzz(soup(*TAG_TOKENS), share=3)

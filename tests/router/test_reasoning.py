@@ -81,6 +81,7 @@ async def test_an_answer_that_follows_a_file_and_a_closer_is_sent_whole_and_once
     "reply",
     [
         "Cut at `</think>` there.",
+        "Split at `a</think>b`, or at the </think> tag.",
         "Mistral has `[THINK]a[/THINK]`.",
         "```\n<think>a</think>\n◁/think▷\n```",
         "Use `<think>` and `</think>`.",

@@ -78,10 +78,9 @@ TEXTS = st.lists(
 
 def assert_a_stream_shows_no_more(text, size):
     whole = strip_internal_tags(text)
-    # A closer takes back what is before it.
-    settled = max(
-        (closer.end() + 2 for closer in re.finditer(r"</(mm:)?(think|thought) ?>", text, re.I)), default=0
-    )
+    # A closer takes back what is before it, at the latest once its line has ended.
+    lines = re.finditer(r"(?i)</(mm:)?(think|thought).*", text)
+    settled = max((line.end() + 1 for line in lines), default=0)
     for end in range(settled, len(text) + 1, size):
         assert whole.startswith(visible_so_far(text[:end]).rstrip())
 

@@ -15,7 +15,9 @@ class CodeFinder:
     def __init__(self, text: str, start: int = 0) -> None:
         self._text = text
         self._fence, self._margin = "", 0
-        self._span_end = 0
+        self._read, self._span_end, self._is_code_line = start, 0, False
+        #: Whether more text could still turn the last position that was asked about into code.
+        self.is_unsure = False
         self._begin_line(start)
 
     def contains(self, position: int) -> bool:
@@ -33,6 +35,7 @@ class CodeFinder:
         match = _FENCE.match(self._text, start)
         if not self._fence and match:
             self._margin, self._fence = len(match[1]), match[2]
+            self.is_unsure = match.end() == len(self._text)
         elif match and match[2].startswith(self._fence) and not match[3].strip():
             self._fence, self._read = "", match.end()
         elif self._fence:
@@ -46,3 +49,4 @@ class CodeFinder:
                 self._read = self._span_end = run.end()
             if run[0] in ("\n", opening[0]):
                 return
+        self.is_unsure = len(self._text) < opening.end() + MAX_SPAN_LENGTH

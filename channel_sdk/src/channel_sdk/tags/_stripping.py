@@ -96,14 +96,17 @@ class _Reader:
                 continue
             scanner.feed(self._text[done : match.start()])
             done = match.end()
-            self._take(match, name, is_marker)
+            is_outside = not self._block and not scanner.is_open(name)
+            is_code = is_outside and self._code.contains(match.start())
+            if is_outside and self._code.is_unsure and not self._is_whole and name in REASONING_TAGS:
+                return
+            self._take(match, name, is_marker, is_code)
             if self._block and not scanner.is_open(self._block):
                 self._block, self._code = None, CodeFinder(self._text, done)
         scanner.feed(self._text[done:])
 
-    def _take(self, match: re.Match[str], name: str, is_marker: bool) -> None:
+    def _take(self, match: re.Match[str], name: str, is_marker: bool, is_code: bool) -> None:
         scanner, written = self._scanner, match[0]
-        is_code = not self._block and not scanner.is_open(name) and self._code.contains(match.start())
         if name not in REASONING_TAGS:
             scanner.feed(written)
         elif is_code:
@@ -128,8 +131,8 @@ class _Reader:
         scanner, text = self._scanner, self._text
         if scanner.is_open(name):
             scanner.feed(f"</{name}>" if closer[0] in CLOSERS else closer[0])
-        elif not self._is_whole and closer.end() == len(text) and text[: closer.start()].endswith(("`", " ")):
-            return  # what comes next tells whether it is code, or a word
+        elif self._may_be_talked_about(closer):
+            return  # what comes next tells whether it is a word of a sentence
         elif self._is_talked_about(closer) or not closer[0].endswith((">", "]", "▷")):
             scanner.feed(closer[0])
             return
@@ -147,5 +150,11 @@ class _Reader:
             self._scanner.keep(wrapper)
 
     def _is_talked_about(self, marker: re.Match[str]) -> bool:
-        before = self._text[max(0, marker.start() - 3) : marker.start()]
-        return bool(_AFTER_A_WORD.search(before) and _SENTENCE_GOES_ON.match(self._text, marker.end()))
+        return self._follows_a_word(marker) and bool(_SENTENCE_GOES_ON.match(self._text, marker.end()))
+
+    def _may_be_talked_about(self, marker: re.Match[str]) -> bool:
+        is_last = self._text[marker.end() : marker.end() + 2] in ("", " ")
+        return is_last and not self._is_whole and self._follows_a_word(marker)
+
+    def _follows_a_word(self, marker: re.Match[str]) -> bool:
+        return bool(_AFTER_A_WORD.search(self._text[max(0, marker.start() - 3) : marker.start()]))

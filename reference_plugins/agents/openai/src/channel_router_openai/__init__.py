@@ -1,24 +1,22 @@
 """An agent for any endpoint that speaks OpenAI's chat completions."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Set
 from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
+from channel_router_openai._completion import Completion
 from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, Config
-from channel_router_openai._history import Exchange, History
+from channel_router_openai._failures import Cause, PromptRefused
+from channel_router_openai._history import History
 from channel_router_openai._prompt import Prompt, read_prompt
-from channel_sdk import AgentManifest, Host, Json, PermanentError, TemporaryError, Turn, hookimpl
+from channel_router_openai._reply import final_error, reply_of
+from channel_router_openai._retrying import Draft, Retrier
+from channel_router_openai._startup import check_endpoint
+from channel_sdk import AgentManifest, Host, Json, TemporaryError, Turn, hookimpl
 
 if TYPE_CHECKING:
     from channel_router_openai._endpoint import Endpoint
-
-#: Servers share no error codes for these two complaints, and some report them as their own failure.
-_ABOUT_IMAGES = re.compile(r"\b(image|multi-?modal|vision)", re.IGNORECASE)
-_ABOUT_LENGTH = re.compile(r"context.(length|size|window)|too long|HTTP 413", re.IGNORECASE)
-#: Stands in the history for an empty reply, which some servers refuse to be sent.
-_SILENCE = "<internal></internal>"
 
 
 @hookimpl
@@ -36,16 +34,13 @@ class ChatAgent:
         self._config, self._host = config, host
         self._history = History(config, host)
         self._endpoint: Endpoint | None = None
+        self._retrier: Retrier | None = None
 
     @hookimpl
     async def start(self) -> None:
         self._endpoint = await anyio.to_thread.run_sync(self._open_endpoint)
-        try:
-            await self._endpoint.probe()
-        except TemporaryError as error:
-            self._host.logger.warning("starting all the same, though %s", error)
-        except PermanentError as error:
-            self._host.logger.info("the key and base_url are unchecked, since for /models %s", error)
+        self._retrier = Retrier(self._endpoint, self._host)
+        await check_endpoint(self._endpoint, self._config.model, self._host)
 
     @hookimpl
     async def stop(self) -> None:
@@ -54,49 +49,54 @@ class ChatAgent:
 
     @hookimpl
     async def respond(self, turn: Turn) -> str | None:
-        earlier = await self._history.before(turn)
-        prompt = await read_prompt(turn)
-        reply = await self._ask(turn, earlier, prompt)
-        remembered = prompt.without_images("shown earlier, and no longer kept").text()
+        prompt, draft = await read_prompt(turn, await self._history.before(turn)), Draft(turn.stream)
+        prompt, completion = await self._ask(turn, prompt, draft)
+        reply = reply_of(completion, is_group=turn.message.is_group)
+        remembered = prompt.without_images("shown earlier, and no longer kept").parts()
         try:
-            await self._history.save(turn, earlier, remembered, reply.strip() or _SILENCE)
+            await self._history.save(turn, remembered, reply)
         except TemporaryError as error:
             self._host.logger.warning("the reply is sent but will not be remembered: %s", error)
-        return reply or None
+        # After None, the router would send what an earlier try streamed.
+        return reply if reply or draft.has_text else None
 
-    async def _ask(self, turn: Turn, earlier: Sequence[Exchange], prompt: Prompt) -> str:
-        """Ask again with less, if the model cannot take the images or that much history."""
-        assert self._endpoint, "`start` runs first"
-        has_streamed = False
+    @hookimpl
+    async def forget_session(self, session_id: str) -> None:
+        await self._history.forget_session(session_id)
 
-        async def show(text: str) -> None:
-            nonlocal has_streamed
-            has_streamed = True
-            await turn.stream(text)
+    @hookimpl
+    async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
+        await self._history.forget_senders(channel_id, sender_ids)
 
+    async def _ask(self, turn: Turn, prompt: Prompt, draft: Draft) -> tuple[Prompt, Completion]:
+        """Return the prompt that the model took, and its answer.
+
+        Servers word an overflow in too many ways to list, so any refusal that may be one is met with less.
+        """
+        assert self._retrier, "`start` runs first"
+        first_refusal = None
         while True:
             try:
-                return await self._endpoint.complete(self._messages(turn, earlier, prompt), show)
-            except (PermanentError, TemporaryError) as error:
-                if has_streamed:
-                    raise
-                if earlier and _ABOUT_LENGTH.search(str(error)):
-                    self._host.logger.warning("asking again with half the history, since %s", error)
-                    earlier = earlier[(len(earlier) + 1) // 2 :]
-                elif prompt.has_images and (
-                    isinstance(error, PermanentError) or _ABOUT_IMAGES.search(str(error))
-                ):
-                    self._host.logger.warning("asking again without the images, since %s", error)
-                    prompt = prompt.without_images("not shown: the model did not accept it")
-                else:
-                    raise
+                completion = await self._retrier.complete(self._messages(turn, prompt), draft)
+            except PromptRefused as refusal:
+                first_refusal = first_refusal or refusal
+                smaller = prompt.halved()
+                if prompt.has_images and not (smaller and refusal.cause is Cause.LENGTH):
+                    smaller = prompt.without_images("not shown: the model did not accept it")
+                if smaller is None:
+                    raise final_error(refusal) from None
+                prompt = smaller
+            else:
+                if first_refusal:
+                    self._host.logger.warning("answered from part of the prompt, since %s", first_refusal)
+                return prompt, completion
 
-    def _messages(self, turn: Turn, earlier: Sequence[Exchange], prompt: Prompt) -> list[Json]:
+    def _messages(self, turn: Turn, prompt: Prompt) -> list[Json]:
         system = f"{self._config.system_prompt}\n\n{self._config.instructions}".strip()
         messages = [("system", system)] if system else []
-        if turn.message.is_group and not earlier and self._config.system_prompt == SYSTEM_PROMPT:
+        if turn.message.is_group and not prompt.history and self._config.system_prompt == SYSTEM_PROMPT:
             messages += GROUP_EXAMPLE
-        for exchange in earlier:
+        for exchange in prompt.history:
             messages += [("user", exchange.prompt), ("assistant", exchange.reply)]
         return [
             {"role": role, "content": content} for role, content in (*messages, ("user", prompt.content()))
@@ -105,4 +105,4 @@ class ChatAgent:
     def _open_endpoint(self) -> "Endpoint":
         from channel_router_openai._endpoint import Endpoint
 
-        return Endpoint(self._config, self._host)
+        return Endpoint(self._config)

@@ -1,28 +1,29 @@
-"""Requests to the endpoint. Only this module imports `openai`, which is slow to import."""
+"""Requests to the endpoint. Only this module imports `openai` and `httpx2`, which are slow to import."""
 
 import json
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from typing import cast
 
+import httpx2
 import openai
 
+from channel_router_openai._completion import Completion, Show
 from channel_router_openai._config import Config
-from channel_sdk import ChannelRouterError, FatalError, Host, Json, PermanentError, TemporaryError
+from channel_router_openai._failures import ServerFault, server_fault, status_error
+from channel_sdk import Json, PermanentError, TemporaryError
+from channel_sdk.http import json_object, retry_after
 
 #: Seconds to wait for a connection, and for the look at the endpoint in `start`. The router times the turn.
 CONNECT_SECONDS = 5.0
-#: Characters of a reply, past which a model that never stops is cut off.
-MAX_REPLY_CHARACTERS = 100_000
-#: Characters of the endpoint's own explanation that an error quotes.
-MAX_DETAIL_CHARACTERS = 300
 
-CUT_NOTE = "\n\n(The reply was cut short at the length limit.)"
+_EVENT_STREAM = "text/event-stream"
 
 
 class Endpoint:
-    def __init__(self, config: Config, host: Host) -> None:
-        self._config, self._host = config, host
+    def __init__(self, config: Config) -> None:
+        self._config = config
         # Whatever is left unsaid here, the library takes from the environment and sends to any host.
         key = config.api_key.reveal() if config.api_key else "none"
         ambient = [
@@ -35,72 +36,93 @@ class Endpoint:
             api_key=key,
             default_headers=headers,
             timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
+            max_retries=0,
         )
         # These import more of the library when they are first touched.
-        self._completions = self._client.chat.completions
-        self._models = self._client.with_options(max_retries=0, timeout=CONNECT_SECONDS).models
+        self._completions = self._client.chat.completions.with_streaming_response
+        self._models = self._client.with_options(timeout=CONNECT_SECONDS).models
 
-    async def probe(self) -> None:
+    async def models(self) -> list[str]:
+        """Return the names that `/models` lists, if it lists any."""
         with self._errors():
-            await self._models.with_raw_response.list()
+            response = await self._models.with_raw_response.list()
+        listed = (json_object(response.http_response) or {}).get("data")
+        entries = listed if isinstance(listed, list) else ()
+        return [
+            entry["id"] for entry in entries if isinstance(entry, dict) and isinstance(entry.get("id"), str)
+        ]
 
-    async def complete(self, messages: Sequence[Json], show: Callable[[str], Awaitable[None]]) -> str:
-        """Return the model's reply, and pass each part of it to `show` as it arrives."""
-        parts: list[str] = []
-        length, answered, cut = 0, False, False
-        with self._errors():
-            stream = await self._completions.create(
-                model=self._config.model,
-                messages=messages,
-                stream=True,
-                extra_body=dict(self._config.parameters),
-            )
-            async with stream:
-                async for chunk in stream:
-                    if not chunk.choices:
-                        continue
-                    choice, answered = chunk.choices[0], True
-                    if text := choice.delta and (choice.delta.content or choice.delta.refusal):
-                        parts.append(text)
-                        length += len(text)
+    async def ping(self) -> None:
+        """Send the smallest prompt, and hang up as soon as the model answers."""
+        async with aclosing(self._events([{"role": "user", "content": "Say OK."}])) as events:
+            await anext(events, None)
+
+    async def complete(self, messages: Sequence[Json], show: Show) -> Completion:
+        """Return the model's reply once it has ended, and pass each part of it to `show` as it arrives."""
+        completion = Completion()
+        try:
+            async with aclosing(self._events(messages)) as events:
+                async for event in events:
+                    if text := completion.add(event):
                         await show(text)
-                    cut = cut or choice.finish_reason == "length" or length > MAX_REPLY_CHARACTERS
-                    if length > MAX_REPLY_CHARACTERS:
+                    if completion.is_endless:
                         break
-        if not answered:
-            raise TemporaryError(f"{self._config.base_url} did not answer with a stream of chat completions")
-        if cut:
-            parts.append(CUT_NOTE)
-            await show(CUT_NOTE)
-        return "".join(parts)
+        except TemporaryError:
+            if not completion.has_ended:
+                raise
+        if not completion.has_ended:
+            raise TemporaryError(f"{self._config.base_url} broke off its answer")
+        return completion
 
     async def close(self) -> None:
         await self._client.close()
 
+    async def _events(self, messages: Sequence[Json]) -> AsyncGenerator[dict[str, Json] | None]:
+        """Yield each event, and None for `[DONE]`.
+
+        The library's own reader hides that one, so that a stream which is cut would pass for whole.
+        """
+        config, has_events = self._config, False
+        with self._errors():
+            async with self._completions.create(
+                model=config.model, messages=messages, stream=True, extra_body=dict(config.parameters)
+            ) as opened:
+                response = opened.http_response
+                is_labelled = response.headers.get("Content-Type", "").startswith(_EVENT_STREAM)
+                response.headers["Content-Type"] = _EVENT_STREAM  # some servers stream under another type
+                source = aiter(httpx2.EventSource(response))
+                async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
+                    async for event in events:
+                        has_events = True
+                        if event.data.startswith("[DONE]"):
+                            yield None
+                            return
+                        if event.data:
+                            yield self._parse(event.data)
+        if not has_events and not is_labelled:
+            raise PermanentError(f"{config.base_url} did not answer with a stream of chat completions")
+
+    def _parse(self, data: str) -> dict[str, Json]:
+        url = self._config.base_url
+        try:
+            event = json.loads(data)
+        except (ValueError, RecursionError):
+            event = None
+        if not isinstance(event, dict):
+            raise ServerFault(f"{url} sent an event that is not a JSON object")
+        if event.get("error"):
+            raise server_fault(f"{url} failed while answering", event["error"])
+        return event
+
     @contextmanager
     def _errors(self) -> Iterator[None]:
         # The library's errors are left out of the chain: they quote the answer, which may quote the key.
-        url = self._config.base_url
         try:
             yield
         except openai.APIStatusError as error:
-            raise self._status_error(error) from None
-        except openai.APIConnectionError as error:
-            cause = type(error.__cause__ or error).__name__
+            wait = retry_after(error.response.headers)
+            raise status_error(self._config, error.status_code, error.body, wait) from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            cause = type(error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error).__name__
+            url = self._config.base_url
             raise TemporaryError(f"{url} could not be reached, or broke off ({cause})") from None
-        except openai.APIError as error:
-            raise TemporaryError(f"{url} failed while answering: {self._detail(error)}") from None
-        except json.JSONDecodeError:
-            raise TemporaryError(f"{url} sent an event that is not JSON") from None
-
-    def _status_error(self, error: openai.APIStatusError) -> ChannelRouterError:
-        url, status = self._config.base_url, error.status_code
-        if status == 401:
-            fault = "refused the api_key" if self._config.api_key else "needs an api_key"
-            return FatalError(f"{url} {fault} (HTTP 401)")
-        text = f"{url} answered HTTP {status}: {self._detail(error)}"
-        return TemporaryError(text) if status in (408, 429) or status >= 500 else PermanentError(text)
-
-    def _detail(self, error: openai.APIError) -> str:
-        detail = error.body.get("message", error.body) if isinstance(error.body, dict) else error.message
-        return repr(self._host.redact(str(detail))[:MAX_DETAIL_CHARACTERS])

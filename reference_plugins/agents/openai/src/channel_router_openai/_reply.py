@@ -1,0 +1,39 @@
+"""What a finished completion means for the chat."""
+
+from channel_router_openai._completion import Completion
+from channel_router_openai._failures import Cause, PromptRefused
+from channel_sdk import ChannelRouterError, NoAnswer
+from channel_sdk.tags import is_only_reasoning, strip_internal_tags, visible_reply
+
+CUT_NOTE = "\n\n(The reply was cut short at the length limit.)"
+
+EMPTY_NOTICE = "Sorry, the model gave no answer. Please try again."
+FILTER_NOTICE = "Sorry, I cannot answer that: the model's content filter stopped it."
+LIMIT_NOTICE = "Sorry, the model reached its length limit before it had an answer."
+TOO_LONG_NOTICE = "Sorry, that is too long for the model. Please send something shorter."
+
+
+def reply_of(completion: Completion, *, is_group: bool) -> str:
+    """Return the text for the router, or raise `NoAnswer`."""
+    text = completion.text
+    visible = visible_reply(text)
+    if completion.was_filtered:
+        raise NoAnswer("the endpoint's content filter stopped the reply (content_filter)", FILTER_NOTICE)
+    if completion.reached_limit:
+        if not visible:
+            raise NoAnswer("the model reached its length limit before any answer", LIMIT_NOTICE)
+        return visible + CUT_NOTE  # after `text`, the note could land in a block that is still open
+    if not visible and not is_group and not _chooses_silence(text):
+        raise NoAnswer("the model's reply was empty, only reasoning or only NO_REPLY", EMPTY_NOTICE)
+    return text
+
+
+def final_error(refusal: PromptRefused) -> ChannelRouterError:
+    """Return the error for a prompt that is refused with nothing left to leave out."""
+    notice = {Cause.LENGTH: TOO_LONG_NOTICE, Cause.FILTER: FILTER_NOTICE}.get(refusal.cause)
+    return NoAnswer(str(refusal), notice) if notice else refusal
+
+
+def _chooses_silence(text: str) -> bool:
+    """Whether it is only an `<internal>` block, which is how the system prompt says to stay silent."""
+    return bool(text.strip()) and not is_only_reasoning(text) and not strip_internal_tags(text)

@@ -1,0 +1,90 @@
+"""Asking again until an outage is over."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import anyio
+
+from channel_router_openai._completion import Completion, Show
+from channel_router_openai._failures import Cause, PromptRefused, ServerFault
+from channel_sdk import Backoff, ChannelRouterError, Host, Json, TemporaryError
+
+if TYPE_CHECKING:
+    from channel_router_openai._endpoint import Endpoint
+
+#: Seconds between tries. The longest is also how late an answer can be once the endpoint is back.
+FIRST_WAIT, LONGEST_WAIT = 0.5, 5.0
+#: Seconds between warnings, however many turns wait.
+WARNING_INTERVAL = 60.0
+#: Unexplained faults of one request, after which its prompt is suspected.
+FAULTS_BEFORE_PING = 3
+
+BROKE_OFF_NOTE = "\n\n(The answer broke off.)"
+
+
+class Draft:
+    """Streams one try of a turn. A stream cannot be taken back, so the final text replaces that try."""
+
+    def __init__(self, stream: Show) -> None:
+        self._stream = stream
+        self.has_text = False
+        self._is_broken = False
+
+    async def show(self, text: str) -> None:
+        if not self._is_broken:
+            self.has_text = True
+            await self._stream(text)
+
+    async def break_off(self) -> None:
+        if self.has_text and not self._is_broken:
+            self._is_broken = True
+            await self._stream(BROKE_OFF_NOTE)
+
+
+class Retrier:
+    def __init__(self, endpoint: "Endpoint", host: Host) -> None:
+        self._endpoint, self._host = endpoint, host
+        self._warned_at: float | None = None
+        self._has_warned = False
+
+    async def complete(self, messages: Sequence[Json], draft: Draft) -> Completion:
+        backoff, faults, takes_other_prompts = Backoff(FIRST_WAIT, LONGEST_WAIT), 0, False
+        while True:
+            try:
+                completion = await self._try(messages, draft)
+            except TemporaryError as error:
+                is_unexplained = isinstance(error, ServerFault)
+                if is_unexplained and takes_other_prompts:
+                    raise PromptRefused(f"{error}, for this prompt only", Cause.UNKNOWN) from None
+                await self._wait(error, max(backoff.next_delay(), error.retry_after or 0))
+                faults = faults + 1 if is_unexplained else 0
+                takes_other_prompts = faults >= FAULTS_BEFORE_PING and await self._is_up()
+            else:
+                if self._has_warned:
+                    self._has_warned = False
+                    self._host.logger.info("the endpoint answers again")
+                return completion
+
+    async def _try(self, messages: Sequence[Json], draft: Draft) -> Completion:
+        try:
+            return await self._endpoint.complete(messages, draft.show)
+        except ChannelRouterError:
+            await draft.break_off()
+            raise
+
+    async def _wait(self, error: TemporaryError, seconds: float) -> None:
+        now = anyio.current_time()
+        # The router's time-out would end the turn too, but without the cause in its record.
+        if now + seconds >= anyio.current_effective_deadline():
+            raise TemporaryError(f"{error}; the turn's timeout leaves no time to ask again") from None
+        if self._warned_at is None or now - self._warned_at >= WARNING_INTERVAL:
+            self._warned_at, self._has_warned = now, True
+            self._host.logger.warning("asking again until the turn's timeout, since %s", error)
+        await anyio.sleep(seconds)
+
+    async def _is_up(self) -> bool:
+        try:
+            await self._endpoint.ping()
+        except ChannelRouterError:
+            return False
+        return True

@@ -1,0 +1,37 @@
+from contextlib import AsyncExitStack
+
+import pytest
+from fake_chat_endpoint import FakeEndpoint
+
+from channel_router_openai import Config, create
+from channel_sdk import Secret
+from channel_sdk.testing import FakeHost
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def endpoint():
+    async with FakeEndpoint() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def host(endpoint):
+    return FakeHost(secrets=[endpoint.key])
+
+
+@pytest.fixture
+async def start(endpoint, host):
+    async def start(**settings):
+        usual = {"model": "small", "base_url": f"{endpoint.url}/v1", "api_key": Secret(endpoint.key)}
+        agent = create(Config(**usual | settings), host)
+        stack.push_async_callback(agent.stop)
+        await agent.start()
+        return agent
+
+    async with AsyncExitStack() as stack:
+        yield start
