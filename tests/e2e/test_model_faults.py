@@ -11,6 +11,7 @@ import pytest
 from fake_chat_endpoint import FakeEndpoint
 
 from router_core import TriggerConfig, notices
+from router_core.stores.memory import MemoryStore
 from router_core.testing import EditingChannel, Harness
 
 pytestmark = pytest.mark.anyio
@@ -27,8 +28,10 @@ async def endpoint():
 
 
 @asynccontextmanager
-async def chatting(endpoint, **settings):
-    chat = Harness(channel=EditingChannel(), trigger=TriggerConfig(mode="keyword", keywords=["bot"]))
+async def chatting(endpoint, store=None, **settings):
+    chat = Harness(
+        channel=EditingChannel(), store=store, trigger=TriggerConfig(mode="keyword", keywords=["bot"])
+    )
     chat.router.set_agent("openai", {"model": "small", "base_url": f"{endpoint.url}/v1"}, **settings)
     async with chat:
         yield chat
@@ -96,3 +99,18 @@ async def test_check_connect_names_a_model_that_the_endpoint_lacks(endpoint, tmp
     command = [Path(sys.executable).with_name("channel-router"), "check", config, "--connect"]
     done = await anyio.run_process(command, check=False)
     assert (done.returncode, b"'lama3.2'" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(("command", "sender"), [("/new", "sam"), ("/block sam", "boss")])
+async def test_what_was_said_leaves_the_store_and_the_prompt(endpoint, command, sender):
+    store, requests = MemoryStore(), []
+    endpoint.rule = requests.append
+    async with chatting(endpoint, store=store) as chat:
+        chat.router.add_layer("roles", "roles", {"admins": {"test": ["boss"]}})
+        chat.router.set_user_permissions("roles")
+        await chat.say("bot, my locker is 4417", sender_id="sam", **ROOM)
+        assert "locker" in str(await store.read_values("agent/openai", "", 0))
+        await chat.say(command, sender_id=sender, **ROOM)
+        assert "locker" not in str(await store.read_values("agent/openai", "", 0))
+        await chat.say("bot, what was said?", sender_id="ann", **ROOM)
+    assert ["locker" in json.dumps(body) for body in requests] == [True, False]

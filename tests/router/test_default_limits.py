@@ -1,6 +1,7 @@
 """The default limits stop floods, and cost nobody a question or an answer."""
 
 from collections import Counter
+from random import Random
 
 import pytest
 from router_props import MENTION, ROOM, code_in, context_of, hang
@@ -30,10 +31,11 @@ async def test_a_paste_is_the_context_of_the_question_that_follows_it():
 
 
 async def test_every_mention_in_a_busy_room_is_answered():
+    texts, random = ["@Clawia why?"] * 300 + ["chatter"] * 2_700, Random(1)
+    random.shuffle(texts)
     async with defaults() as chat:
-        for number in range(3_000):
-            text = "@Clawia why?" if number % 10 == 9 else "chatter"
-            await chat.say(text, sender_id=str(number * 37 // 10 % 100), **ROOM)
+        for text in texts:
+            await chat.say(text, sender_id=str(random.randrange(100)), **ROOM)
             chat.clock.advance(0.1)
     assert len(chat.channel.sent) == 300
 

@@ -139,22 +139,7 @@ async def test_a_block_erases_from_released_history_by_a_name_that_was_seen_sinc
     assert endpoint.sent()[:2] == [group_prompt(other), "Hi."]
 
 
-async def test_released_lines_that_may_be_a_blocked_senders_wait_for_their_author(start, endpoint, host):
-    agent = await start()
-    sam, ann, cy = line("2", "my locker is 4417", "Sam"), line("1", "hello", "Ann"), line("3", "lunch?", "Cy")
-    await store_as_released(host, (group_prompt(sam, cy, ann), "Hi."))
-    await agent.forget_senders("channel", {"2"})
-    await agent.respond(group_turn(ann))
-    assert endpoint.sent()[0] == group_prompt(ann)
-    host.advance(6 * DAY)
-    await agent.respond(group_turn(cy))
-    assert endpoint.sent()[0] == group_prompt(cy, ann)
-    host.advance(2 * DAY)
-    await agent.respond(group_turn(cy))
-    assert ("locker" in await stored(host), endpoint.sent()[0]) == (False, group_prompt(cy, ann))
-
-
-@pytest.mark.parametrize(("channel_id", "name"), [("channel", None), ("elsewhere", "Cy")])
+@pytest.mark.parametrize(("channel_id", "name"), [("channel", None), ("channel", "Cy"), ("elsewhere", "Cy")])
 async def test_a_block_of_someone_else_leaves_released_history_whole(start, endpoint, host, channel_id, name):
     agent, prompt = await start(), group_prompt(line("ann", "hello"), line("bob", "lunch?"))
     await store_as_released(host, (prompt, "Hi."))

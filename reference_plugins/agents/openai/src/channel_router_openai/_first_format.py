@@ -51,10 +51,6 @@ def is_name_in_id(name: str, sender_id: str) -> bool:
     return bool(name) and name.casefold() in (folded, *re.split("[:@]", folded))
 
 
-def is_known_by_name(message: ChannelMessage) -> bool:
-    return message.sender_id.casefold().endswith(Author.of(message).name.casefold())
-
-
 def identify(exchanges: Iterable[Exchange], messages: Sequence[ChannelMessage]) -> list[Exchange]:
     """Give an id to each author who has the name of a sender of `messages`, a turn's."""
     known = {Author(None, author.name): author for author in map(Author.of, messages)}

@@ -1,7 +1,7 @@
 """The recent exchanges of each session, in the store."""
 
 import json
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 import anyio
 import attrs
@@ -23,11 +23,6 @@ class Session:
     channel_id: str | None
     expires_at: float
     exchanges: list[Exchange]
-    #: Blocked senders whose lines of the first format were found by name, and erased.
-    erased_by_name: list[str] = attrs.Factory(list)
-    #: Set when a blocked sender's name is unknown, so that any line without an id may be theirs. Such lines
-    #: are kept from the model, and erased at this time unless their author has spoken again.
-    withheld_until: float | None = None
 
 
 class History:
@@ -38,12 +33,7 @@ class History:
         self._writing = anyio.Lock()
 
     async def before(self, turn: Turn) -> list[Exchange]:
-        """Return the exchanges that the model may see."""
-        session = await self._open(turn)
-        # Where ids end in names, a blocked sender whose name was not found has said nothing.
-        if not session.withheld_until or first_format.is_known_by_name(turn.message):
-            return session.exchanges
-        return _identified(session.exchanges)
+        return (await self._open(turn)).exchanges
 
     async def save(self, turn: Turn, parts: Sequence[Part], reply: str) -> None:
         if not self._config.history_turns:
@@ -75,22 +65,18 @@ class History:
                 for key, value in stored.items()
                 if (session := self._read(value)).channel_id in (channel_id, None)
             }
-            names, found = _names_of(sender_ids, list(sessions.values()))
+            names = _names_of(sender_ids, sessions.values())
             for key, session in sessions.items():
-                if (erased := _erase(session, sender_ids, names, found)) != session:
-                    await self._write(key, erased)
+                if (kept := _erase(session.exchanges, sender_ids, names)) != session.exchanges:
+                    await self._write(key, attrs.evolve(session, exchanges=kept))
 
     async def _open(self, turn: Turn) -> Session:
         """Return the turn's session, without what an earlier run of this turn left."""
         message = turn.message
         session = self._read(await self._host.storage.get(_PREFIX + turn.session_id) or [])
         exchanges = [exchange for exchange in session.exchanges if exchange.turn_id != turn.id]
-        exchanges, until = first_format.identify(exchanges, [*turn.context, message]), session.withheld_until
-        if until and until <= self._now():
-            exchanges, until = _identified(exchanges), None
-        return Session(
-            message.channel_id, session.expires_at, self._newest(exchanges), session.erased_by_name, until
-        )
+        exchanges = first_format.identify(exchanges, [*turn.context, message])
+        return Session(message.channel_id, session.expires_at, self._newest(exchanges))
 
     def _read(self, value: Json) -> Session:
         if isinstance(value, list):
@@ -126,36 +112,25 @@ class History:
         return self._host.now().timestamp()
 
 
-def _identified(exchanges: Sequence[Exchange]) -> list[Exchange]:
-    return without(exchanges, lambda author: author.id is None)
+def _names_of(sender_ids: Set[str], sessions: Iterable[Session]) -> set[str]:
+    """Return the names that these senders have in the sessions. The first format has nothing else."""
 
-
-def _names_of(sender_ids: Set[str], sessions: Sequence[Session]) -> tuple[set[str], set[str]]:
-    """Return the names that these senders have in the sessions, and the ids of those that have one."""
-    names, found = set(), {sender_id for session in sessions for sender_id in session.erased_by_name}
-    for author in {author for session in sessions for author in authors(session.exchanges)}:
+    def is_theirs(author: Author) -> bool:
         if author.id is None:
-            matches = {id for id in sender_ids if first_format.is_name_in_id(author.name, id)}
-        else:
-            matches = {author.id} if author.id in sender_ids else set()
-        if matches:
-            names.add(author.name)
-            found |= matches
-    return names, found & set(sender_ids)
-
-
-def _erase(session: Session, sender_ids: Set[str], names: Set[str], found: Set[str]) -> Session:
-    def is_blocked(author: Author) -> bool:
-        if author.id is None:
-            return author.name in names or author == first_format.NOBODY_KNOWN
+            return any(first_format.is_name_in_id(author.name, sender_id) for sender_id in sender_ids)
         return author.id in sender_ids
 
-    exchanges = without(session.exchanges, is_blocked)
-    if not any(author.id is None and author.name for author in authors(exchanges)):
-        return attrs.evolve(session, exchanges=exchanges)
-    until = session.withheld_until or (None if found == sender_ids else session.expires_at)
-    erased = sorted({*session.erased_by_name, *found})
-    return attrs.evolve(session, exchanges=exchanges, erased_by_name=erased, withheld_until=until)
+    everyone = {author for session in sessions for author in authors(session.exchanges)}
+    return {author.name for author in everyone if is_theirs(author)}
+
+
+def _erase(exchanges: Sequence[Exchange], sender_ids: Set[str], names: Set[str]) -> list[Exchange]:
+    def is_blocked(author: Author) -> bool:
+        if author == first_format.NOBODY_KNOWN:
+            return bool(names)
+        return author.name in names if author.id is None else author.id in sender_ids
+
+    return without(exchanges, is_blocked)
 
 
 def _end_of(parts: Sequence[Part], room: int) -> list[Part]:
