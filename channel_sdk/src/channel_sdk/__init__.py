@@ -1,5 +1,7 @@
 """All that a Channel Router plugin imports. The hooks are specified in `channel_sdk.hookspecs`."""
 
+__version__ = "0.2.0"
+
 from channel_sdk._bounded import BoundedDict
 from channel_sdk._errors import (
     AttachmentRefused,

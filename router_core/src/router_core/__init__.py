@@ -1,5 +1,7 @@
 """Channel Router as a library."""
 
+__version__ = "0.2.0"
+
 from router_core.clock import Clock
 from router_core.config.options import Options, ReplyConfig
 from router_core.config.setup import ConfigError

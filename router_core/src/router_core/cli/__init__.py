@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from channel_sdk import ChannelRouterError, UsageError
+from router_core import __version__
 from router_core.cli.terminal import complain
 
 VERBS = {
@@ -62,7 +63,7 @@ def _dispatch(arguments: list[str]) -> int:
         name="channel-router",
         help="Put an AI agent into chat platforms, safely.",
         help_epilogue=_PLUGIN_VERBS,
-        version=_version,
+        version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
@@ -95,9 +96,3 @@ def _require_config_first(verb: str, words: list[str]) -> None:
             f"there is no file {words[0]!r}. The configuration comes before the action, "
             f"as in `channel-router {verb} router.toml {words[0]}`"
         )
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("router-core")

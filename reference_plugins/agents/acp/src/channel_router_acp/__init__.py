@@ -1,5 +1,7 @@
 """Runs an Agent Client Protocol agent as a subprocess. Its permission requests are asked in the chat."""
 
+__version__ = "0.2.0"
+
 from channel_router_acp._config import Config
 from channel_sdk import AgentManifest, Audit, ChannelPolicy, Host, hookimpl
 

@@ -1,5 +1,7 @@
 """An agent that repeats the message, for trying out a channel or a policy without a model."""
 
+__version__ = "0.2.0"
+
 from channel_sdk import AgentManifest, Turn, hookimpl
 
 

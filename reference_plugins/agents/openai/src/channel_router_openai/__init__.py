@@ -1,5 +1,7 @@
 """An agent for any endpoint that speaks OpenAI's chat completions."""
 
+__version__ = "0.2.0"
+
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

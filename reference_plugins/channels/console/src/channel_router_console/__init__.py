@@ -1,5 +1,7 @@
 """A chat in the terminal: lines come from standard input, and replies go to standard output."""
 
+__version__ = "0.2.0"
+
 import os
 import sys
 from typing import TextIO

@@ -1,5 +1,7 @@
 """Email over IMAP and SMTP."""
 
+__version__ = "0.2.0"
+
 from channel_router_email._channel import EmailChannel
 from channel_router_email._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl

@@ -1,5 +1,7 @@
 """IRC, with TLS, SASL and IRCv3 tags."""
 
+__version__ = "0.2.0"
+
 from channel_router_irc._channel import IrcChannel
 from channel_router_irc._config import DEFAULT_MAX_LINES, Config
 from channel_sdk import Audit, ChannelManifest, ChannelPolicy, Host, hookimpl

@@ -1,5 +1,7 @@
 """LINE, through the Messaging API's webhook."""
 
+__version__ = "0.2.0"
+
 from channel_router_line._channel import Line
 from channel_router_line._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl

@@ -1,5 +1,7 @@
 """Matrix, encrypted rooms included."""
 
+__version__ = "0.2.0"
+
 from channel_router_matrix._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl
 from channel_sdk.rendering import MatrixHtml

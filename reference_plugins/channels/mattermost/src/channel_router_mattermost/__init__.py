@@ -1,5 +1,7 @@
 """Mattermost, through its WebSocket and version 4 of its REST API."""
 
+__version__ = "0.2.0"
+
 from channel_router_mattermost._channel import Mattermost
 from channel_router_mattermost._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl

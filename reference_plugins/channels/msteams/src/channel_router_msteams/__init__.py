@@ -1,5 +1,7 @@
 """Microsoft Teams, through the Bot Connector's webhook and REST API."""
 
+__version__ = "0.2.0"
+
 from channel_router_msteams._channel import Teams
 from channel_router_msteams._config import Config
 from channel_router_msteams._offers import MAX_FILE_BYTES

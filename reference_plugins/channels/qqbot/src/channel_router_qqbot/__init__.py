@@ -1,5 +1,7 @@
 """QQ bots, through the open platform's WebSocket or its webhook."""
 
+__version__ = "0.2.0"
+
 from channel_router_qqbot._channel import GatewayBot, QqBot, WebhookBot
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._media import MAX_FILE_BYTES

@@ -1,5 +1,7 @@
 """Slack, through Socket Mode and the Web API."""
 
+__version__ = "0.2.0"
+
 from channel_router_slack._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl
 from channel_sdk.rendering import SlackMrkdwn

@@ -1,5 +1,7 @@
 """Telegram, through the Bot API's long polling."""
 
+__version__ = "0.2.0"
+
 from channel_router_telegram._channel import Telegram
 from channel_router_telegram._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl

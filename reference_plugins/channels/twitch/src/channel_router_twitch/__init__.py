@@ -1,5 +1,7 @@
 """Twitch chat and whispers, through EventSub's WebSocket and the Helix API."""
 
+__version__ = "0.2.0"
+
 from channel_router_twitch._channel import Twitch
 from channel_router_twitch._config import Config
 from channel_router_twitch._sender import MAX_LENGTH, defuse

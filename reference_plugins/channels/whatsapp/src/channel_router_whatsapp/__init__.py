@@ -1,5 +1,7 @@
 """WhatsApp, through Meta's Cloud API."""
 
+__version__ = "0.2.0"
+
 from channel_router_whatsapp._channel import WhatsApp
 from channel_router_whatsapp._config import Config
 from channel_sdk import ChannelManifest, Host, hookimpl

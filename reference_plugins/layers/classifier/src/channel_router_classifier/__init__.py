@@ -1,5 +1,7 @@
 """A `prompt_guardian` that runs a text-classification model in this process."""
 
+__version__ = "0.2.0"
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """Asks in the chat before an agent acts, and takes `yes CODE` or `no CODE` from the approver."""
 
+__version__ = "0.2.0"
+
 import secrets
 from collections.abc import Awaitable, Callable
 from typing import Literal

@@ -1,5 +1,7 @@
 """The default layer of the stage `prompt_guardian`: an offline screen for prompt injection."""
 
+__version__ = "0.2.0"
+
 import functools
 from collections import OrderedDict
 from collections.abc import Sequence

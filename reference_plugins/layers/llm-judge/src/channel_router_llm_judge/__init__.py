@@ -1,5 +1,7 @@
 """A `prompt_guardian` that asks a language model, at any OpenAI-compatible endpoint, for a verdict."""
 
+__version__ = "0.2.0"
+
 import functools
 from collections.abc import Mapping, Sequence
 

@@ -1,5 +1,7 @@
 """Token buckets for each sender, with ceilings for each group chat and channel."""
 
+__version__ = "0.2.0"
+
 from collections import OrderedDict
 
 import attrs

@@ -1,5 +1,7 @@
 """Keeps configured secrets and well-known key formats out of replies."""
 
+__version__ = "0.2.0"
+
 import re
 from collections.abc import Callable
 

@@ -1,5 +1,7 @@
 """Gives each sender a role, from the configuration or the store, and lets strangers ask to be paired."""
 
+__version__ = "0.2.0"
+
 from collections.abc import Mapping, Sequence
 
 import anyio

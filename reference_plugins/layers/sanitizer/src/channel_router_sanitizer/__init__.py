@@ -1,5 +1,7 @@
 """The default layer of the stage `sanitizer`: takes out what a person cannot see but a model would read."""
 
+__version__ = "0.2.0"
+
 import anyio.to_thread
 import attrs
 from attrs.validators import gt

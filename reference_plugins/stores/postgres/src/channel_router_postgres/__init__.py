@@ -1,5 +1,7 @@
 """The `postgres` store: the journal of several routers, and what shares the channels out among them."""
 
+__version__ = "0.2.0"
+
 import json
 import uuid
 from collections.abc import Mapping, Sequence
