@@ -1,4 +1,7 @@
-"""The project's Markdown, read as a reader's browser would read it."""
+"""The project's Markdown, read as a reader's browser would read it.
+
+A page is a path from the root of the checkout, or an absolute one.
+"""
 
 import functools
 import re
@@ -14,7 +17,6 @@ from channel_sdk.hosting import installed_plugins
 ROOT = Path(__file__).parents[2]
 COMMAND = Path(sys.executable).with_name("channel-router")
 _PLACES = ("*.md", "docs/**/*.md", "channel_sdk/*.md", "router_core/*.md", "reference_plugins/*/*/*.md")
-PAGES = sorted(path.relative_to(ROOT).as_posix() for place in _PLACES for path in ROOT.glob(place))
 #: The kind and name of each plugin of this project.
 PLUGINS = [
     (kind, entry.name)
@@ -22,6 +24,13 @@ PLUGINS = [
     for entry in entries
     if entry.dist.name.startswith(("channel-router-", "router-core"))
 ]
+
+
+def pages(root):
+    return sorted(path.relative_to(root).as_posix() for place in _PLACES for path in root.glob(place))
+
+
+PAGES = pages(ROOT)
 
 
 @attrs.frozen
@@ -43,6 +52,10 @@ def _nodes(page):
 
 def blocks(page, language):
     return [node.content for node in _nodes(page) if node.type == "fence" and node.info == language]
+
+
+def code(page):
+    return [node.content for node in _nodes(page) if node.type in ("fence", "code_inline")]
 
 
 def tables(page):

@@ -147,3 +147,11 @@ async def test_verbs_read_what_the_router_stored(serve):
     assert await verb("notes", "show", "ines") == [{"text": "buy ice"}]
     assert [entry["outcome"] for entry in await verb("why")] == ["command", "triggered"]
     assert [entry["state"] for entry in await verb("outbox")] == ["failed"]
+
+
+def test_the_frozen_files_are_as_released(released):
+    def contents(folder):
+        files = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+        return {path.relative_to(folder): path.read_text("utf-8") for path in files}
+
+    assert contents(FROZEN) == contents(released / "tests/project/api_1")

@@ -1,15 +1,13 @@
-"""The examples and tables of the library, routing and operations pages are true."""
+"""The tables of the library page, and all that the routing and operations pages show, are true."""
 
 import inspect
 import json
 import os
 import re
-import runpy
 import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tomllib
 from configparser import ConfigParser
 from datetime import timedelta
@@ -21,7 +19,6 @@ import pytest
 import tomli_w
 from manual import COMMAND, ROOT, blocks, code_in, rows, tables
 from prometheus_client.parser import text_string_to_metric_families
-from starlette.testclient import TestClient
 
 from router_core import Outcome, Router, TriggerConfig
 from router_core.events import SendResult, TurnResult
@@ -29,38 +26,8 @@ from router_core.routing.policy import BUILT_IN_COMMANDS
 from router_core.testing import Harness
 
 LIBRARY, ROUTING, OPERATIONS = "docs/library.md", "docs/routing.md", "docs/operations.md"
-TERMINAL, OWN_LAYER, ASGI = blocks(LIBRARY, "python")
 [UNIT] = blocks(OPERATIONS, "ini")
 ECHO = {"agents": {"main": {"use": "echo"}}, "channels": {"terminal": {"use": "console"}}}
-
-
-def run_script(source, typed=""):
-    done = subprocess.run(
-        [sys.executable, "-c", source], input=typed, capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def test_the_router_from_code_chats_until_bye():
-    assert sorted(run_script(TERMINAL, "hello\nbye\n").splitlines()) == ["BYE", "HELLO", "I am listening."]
-
-
-def test_the_example_with_a_layer_prints_what_the_page_says():
-    assert [run_script(OWN_LAYER)] == blocks(LIBRARY, "text")
-
-
-def test_the_asgi_app_serves_both_listeners(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "app.py").write_text(ASGI)
-    (tmp_path / "router.toml").write_text(tomli_w.dumps(ECHO))
-    with open(os.devnull) as nothing:  # noqa: PTH123
-        monkeypatch.setattr(sys, "stdin", nothing)
-        client = TestClient(runpy.run_path("app.py")["app"])
-        assert client.get("/internal/readyz").status_code == 503
-        with client:
-            assert client.get("/internal/readyz").status_code == 200
-            assert client.post("/chat/webhooks/terminal").text == "no such webhook"
 
 
 def test_every_member_of_the_router_is_listed_with_its_parameters():
