@@ -99,7 +99,9 @@ def test_the_released_examples_of_tests_pass(released, tmp_path):
     (installed := tmp_path / "pager-1.dist-info").mkdir()
     (installed / "METADATA").write_text("Name: pager\nVersion: 1\n")
     (installed / "entry_points.txt").write_text("[channel_sdk.channels]\npager = pager\n")
-    report = python("-m", "pytest", "-v", "-W", "error", folder=tmp_path)
+    # A reader's project has these two plugins of pytest, and the others are slow to import.
+    plugins = ("--disable-plugin-autoload", "-p", "anyio", "-p", "timeout")
+    report = python("-m", "pytest", *plugins, "-v", "-W", "error", folder=tmp_path)
     passed = set(re.findall(r"^test_(\w+)\.py::.* PASSED", report, re.MULTILINE))
     assert passed == {"hooks", "stores", "pager", "cleaner"}
 

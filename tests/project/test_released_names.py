@@ -58,7 +58,7 @@ def test_griffe_finds_each_kind_of_break(released, released_api, tmp_path):
             "set_max_length(self, ",
             "set_max_length(self, x, ",
         ),
-        "Outcome": ("router_core/__init__.py", "Decision, Outcome, ", "Decision, "),
+        "SendEnded": ("router_core/__init__.py", "SendEnded, Step", "Step"),
         "webhook_app": ("router_core/webhooks.py", "def webhook_app(", "def app("),
         "TriggerConfig.__init__": (
             "router_core/routing/triggers.py",
