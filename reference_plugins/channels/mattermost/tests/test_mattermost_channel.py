@@ -216,9 +216,11 @@ class TestMattermost(ChannelConformance):
             async with channel.started(), anyio.create_task_group() as tasks:
                 tasks.start_soon(lambda: channel.call("run", emit=emit))
                 await bench.driver.wait_until_listening()
+                await fake.post("first")  # a refused post would be offered by the socket and by the catch-up
+                await eventually(lambda: offered, "the end of the catch-up")
                 for text in ("odd", "sound"):
                     await fake.post(text)
-                await eventually(lambda: offered == ["odd", "sound"], "both messages")
+                await eventually(lambda: offered == ["first", "odd", "sound"], "both messages")
                 tasks.cancel_scope.cancel()
 
     async def test_edits_notices_and_nonsense_are_passed_over(self, caplog):
