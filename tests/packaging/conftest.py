@@ -6,9 +6,13 @@ from pathlib import Path
 
 import pytest
 from outside import Shell
+from plain_pip import download_wheels
 
 CHECKOUT = Path(__file__).parents[2]
-sys.path += [str(CHECKOUT / "reference_plugins/channels/irc/tests"), str(CHECKOUT / "tests/authoring")]
+sys.path += [
+    str(CHECKOUT / each)
+    for each in ("reference_plugins/channels/irc/tests", "tests/authoring", "tests/project")
+]
 
 
 @pytest.fixture
@@ -48,6 +52,12 @@ def wheels(tmp_path_factory, environment, clone):
     folder = tmp_path_factory.mktemp("wheels")
     Shell(clone, environment).run("uv build --all-packages --wheel --out-dir", folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def others_wheels(tmp_path_factory, environment, clone):
+    folder = tmp_path_factory.mktemp("others")
+    return download_wheels(Shell(folder, environment), clone, folder)
 
 
 @pytest.fixture(scope="session")

@@ -90,7 +90,8 @@ def origins(environment):
 def assert_ours_are_from(source, environment):
     found = origins(environment)
     assert {"channel-sdk", "router-core", "channel-router"} < set(found)
-    assert {name: url for name, url in found.items() if not (url or "").startswith(source.as_uri())} == {}
+    places = (source.as_uri(), source.as_uri().replace("file://", "file://localhost"))
+    assert {name: url for name, url in found.items() if not (url or "").startswith(places)} == {}
 
 
 def replies(folder):

@@ -82,6 +82,12 @@ async def test_uv_from_a_git_url(shell, clone, people, tmp_path):
     assert_ours_are_from(clone, shell.folder / "sesame/.venv")
 
 
+def test_uv_from_a_folder(shell, clone, tmp_path):
+    shell.cd(clone).run('uv tool install ".[irc]"')
+    assert_ours_are_from(clone, tmp_path / "tools/channel-router")
+    assert "irc" in shell.with_path(tmp_path / "bin").run("channel-router plugins").split()
+
+
 def test_a_bare_name_would_get_an_impostor(shell, impostors):
     """The other tests rest on this. No real index is asked."""
     shell.run("uv venv && uv pip install --no-index --python .venv channel-sdk")

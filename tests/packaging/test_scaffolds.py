@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from outside import PATIENCE, assert_ours_are_from, replies
+from released import extract
 from tutorials import TUTORIALS, follow
 
 from channel_sdk.testing import eventually
@@ -49,4 +50,10 @@ async def test_a_new_agent_passes_and_answers(shell):
 @pytest.mark.parametrize("page", TUTORIALS)
 def test_a_tutorial_installs_all_that_it_needs(page, shell):
     package = follow(page, shell.folder, shell.environment)
+    assert_ours_are_from(CHECKOUT, package / ".venv")
+
+
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_a_released_tutorial_still_works(page, shell, tmp_path):
+    package = follow(extract(tmp_path / "released") / "docs" / page, shell.folder, shell.environment)
     assert_ours_are_from(CHECKOUT, package / ".venv")

@@ -18,6 +18,7 @@ from router_core.cli.origins import (
     requirements_for_pip,
     requirements_for_uv,
 )
+from router_core.cli.repack import repack
 
 #: Characters. A name becomes part of file names, a module's and a class's.
 MAX_NAME_LENGTH = 40
@@ -41,12 +42,17 @@ def new(kind: Literal["channel", "layer", "agent"], name: str, /, *, sdk: str | 
         raise UsageError(f"./{name} exists already: choose another name, or move it away")
     _check_unused(kind, name)
     origin = recorded_origin(SDK) if sdk is None else given_origin(sdk)
+    wheels: dict[str, bytes] = {}
+    if origin is None and (wheel := repack(SDK)):
+        file_name, content = wheel
+        wheels[f"wheels/{file_name}"] = content
+        origin = (folder / "wheels" / file_name).resolve().as_uri()
     if origin is None:
         raise UsageError(
             f"cannot tell where {SDK} was installed from, or it is no longer there: "
             "name a clone, a wheel or a git URL with --sdk PATH_OR_URL"
         )
-    _write(folder, _render(kind, name, origin))
+    _write(folder, _render(kind, name, origin), wheels)
     print(f"Wrote the {kind} {name!r} into ./{name}. Next:\n\n  cd {name}\n  uv run pytest")
 
 
@@ -104,14 +110,17 @@ def _render(kind: Kind, name: str, origin: str) -> dict[str, str]:
     }
 
 
-def _write(folder: Path, files: dict[str, str]) -> None:
+def _write(folder: Path, texts: dict[str, str], wheels: dict[str, bytes]) -> None:
     """Write all of the package, or none."""
     try:
         folder.mkdir()
         try:
-            for path, text in files.items():
+            for path in [*texts, *wheels]:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            for path, text in texts.items():
                 (folder / path).write_text(text, "utf-8")
+            for path, content in wheels.items():
+                (folder / path).write_bytes(content)
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
             raise

@@ -34,13 +34,19 @@ def recorded_origin(distribution: str) -> str | None:
 
 def requirements_for_pip(sdk: str) -> list[str]:
     """Return `NAME @ URL` for the router and each part that it needs; nothing unless all have a URL."""
+    if sdk.startswith("git+"):
+        return []  # the router names its parts by commit, and pip refuses two spellings of one source
     try:
         lines = metadata.requires(ROUTER) or ()
     except metadata.PackageNotFoundError:
         return []
     names = [ROUTER, *(re.split(r"[^\w.-]", line)[0] for line in lines if ";" not in line)]
     is_recorded = sdk == recorded_origin(SDK)
-    origins = {name: recorded_origin(name) if is_recorded else _wheel_beside(sdk, name) for name in names}
+    origins = {
+        name: recorded_origin(name) if is_recorded else _wheel_beside(sdk, name)
+        for name in names
+        if name != SDK
+    }
     return [f"{name} @ {url}" for name, url in origins.items()] if all(origins.values()) else []
 
 
