@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tox.config.loader.memory import MemoryLoader
-from tox.config.sets import ConfigSet, EnvConfigSet
+from tox.config.sets import EnvConfigSet
 from tox.config.types import Command
 from tox.plugin import impl
 from tox.session.state import State
@@ -24,13 +24,6 @@ def tox_extend_envs() -> Iterator[str]:
 
 
 @impl
-def tox_add_core_config(core_conf: ConfigSet) -> None:
-    """The default run takes each plugin on one Python."""
-    listed = core_conf["env_list"].envs
-    listed += [name for name in plugin_environments(PYTHONS[0]) if name not in listed]
-
-
-@impl
 def tox_add_env_config(env_conf: EnvConfigSet, state: State) -> None:
     if (folder := plugin_environments(*PYTHONS).get(env_conf.name)) is None:
         return
@@ -41,6 +34,8 @@ def tox_add_env_config(env_conf: EnvConfigSet, state: State) -> None:
     load = ["python", "-c", f"from channel_sdk.hosting import load_plugin; load_plugin({kind!r}, {name!r})"]
     settings = MemoryLoader(
         description=f"{name} alone, as a wheel",
+        # CI takes each on the newest Python, since `tests` has run it on the oldest.
+        labels={"full", "ci"} if env_conf.name.startswith(PYTHONS[-1]) else {"full"},
         commands_pre=[Command([*sync, *rebuild]), Command(load), Command([*sync, "--group", "test"])],
         commands=[Command(["pytest", f"{folder}/tests", *(state.conf.pos_args(None) or ())])],
     )

@@ -27,13 +27,18 @@ def toxfile(monkeypatch):
     return SimpleNamespace(**runpy.run_path(str(ROOT / "toxfile.py")))
 
 
-def test_its_tests_are_in_the_default_tox_run(folder, toxfile):
-    default_run, commands = [], []
-    toxfile.tox_add_core_config({"env_list": SimpleNamespace(envs=default_run)})
-    for name in set(default_run) & set(toxfile.tox_extend_envs()):
+def test_its_tests_are_in_the_default_run(folder):
+    patterns = PROJECT["tool"]["pytest"]["ini_options"]["testpaths"]
+    assert folder / "tests" in [path for pattern in patterns for path in ROOT.glob(pattern)]
+
+
+def test_ci_runs_its_tests_alone(folder, toxfile):
+    commands = []
+    for name in toxfile.tox_extend_envs():
         environment = SimpleNamespace(name=name, loaders=[])
         toxfile.tox_add_env_config(environment, Mock(**{"conf.pos_args.return_value": None}))
-        commands += environment.loaders[0]["commands"]
+        if "ci" in environment.loaders[0]["labels"]:
+            commands += environment.loaders[0]["commands"]
     assert ["pytest", f"{folder.relative_to(ROOT)}/tests"] in commands
     assert list(folder.glob("tests/test_*.py"))
 
