@@ -5,7 +5,14 @@ import pytest
 from crash_nodes import Fleet
 from crash_platform import fake_platform
 
-sys.path.append(str(Path(__file__).parents[2] / "reference_plugins/stores/postgres/tests"))
+sys.path += [
+    str(Path(__file__).parents[2] / each)
+    for each in (
+        "reference_plugins/stores/postgres/tests",
+        "reference_plugins/agents/openai/tests",
+        "tests/project",
+    )
+]
 
 
 @pytest.fixture

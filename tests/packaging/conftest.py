@@ -11,7 +11,12 @@ from plain_pip import download_wheels
 CHECKOUT = Path(__file__).parents[2]
 sys.path += [
     str(CHECKOUT / each)
-    for each in ("reference_plugins/channels/irc/tests", "tests/authoring", "tests/project")
+    for each in (
+        "reference_plugins/agents/openai/tests",
+        "reference_plugins/channels/irc/tests",
+        "tests/authoring",
+        "tests/project",
+    )
 ]
 
 

@@ -36,7 +36,10 @@ async def assert_it_answers(shell, people):
     async with irc_driver.open_driver(people) as irc:
         config = {
             "agents": {"main": {"use": "echo"}},
-            "channels": {"files": {"use": "files"}, "team": {"use": "irc", **irc.settings}},
+            "channels": {
+                "files": {"use": "files", "trigger": {"allow_from": ["u1", "u2"]}},
+                "team": {"use": "irc", "trigger": {"allow_chats": [irc.room]}, **irc.settings},
+            },
             "security": {"prompt_guardian": ["guardian", "sesame"]},
         }
         (shell.folder / "router.toml").write_text(tomli_w.dumps(config))
