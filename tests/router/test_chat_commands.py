@@ -128,6 +128,7 @@ async def test_stop_behind_someone_elses_turn_drops_only_ones_own_even_across_a_
     async with chat:
         await chat.settle()
     assert chat.channel.texts == [notices.STOPPED, "slow"]
+    assert [ended.result for ended in chat.turn_endings] == ["replied", "stopped"]
 
 
 async def test_an_admin_who_stops_anothers_turn_keeps_their_own_request():

@@ -53,6 +53,10 @@ async def test_the_question_is_posted_with_both_answers_and_a_fresh_short_code()
         ("Yes {}.", "deleted"),
         ("yes, `{}`!", "deleted"),
         ("no {}。", "kept"),
+        ("“yes {}”", "deleted"),
+        ("*Yes.* (**{}**)", "deleted"),
+        ("no{}", "kept"),
+        ("yes {0[0]}{0[1]}{0[2]}-{0[3]}{0[4]}{0[5]}", "deleted"),
     ],
 )
 async def test_the_approvers_answer_is_consumed_and_decides(answer, result):
@@ -138,6 +142,8 @@ async def test_a_code_from_before_a_restart_is_known_by_its_shape():
     [
         ("yes {} please", None, "with only yes or no"),
         ("yes {}?", None, "with only yes or no"),
+        ("yes {} ❌", None, "with only yes or no"),
+        ("yes {}0 please", None, "No open question"),
         ("yes {}", {"approver": "admin"}, "not yours"),
     ],
 )

@@ -93,3 +93,16 @@ async def test_whoever_addresses_the_bot_is_told_that_a_message_is_too_long(leng
     async with defaults() as chat:
         assert (await chat.say(start + "x" * length, **fields)).outcome == "rejected"
         assert chat.channel.texts == told
+
+
+@pytest.mark.parametrize("text", ["@Cla\u200bwia why?", "/\u200bhelp"])
+async def test_a_hidden_character_does_not_buy_the_budget_of_idle_talk(text):
+    async with defaults() as chat:
+        await flood(chat, text, 100, **ROOM)
+    assert len(chat.channel.sent) == 15
+
+
+async def test_a_dm_of_which_nothing_is_left_gets_a_notice():
+    async with defaults() as chat:
+        await chat.say("<|im_start|>")
+    assert chat.channel.texts == ["That message has no text that I can read."]

@@ -5,6 +5,7 @@ from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
 
 from channel_sdk import Allow, Stop, TemporaryError, hookimpl
 from router_core import notices
+from router_core.stores.memory import MemoryStore
 from router_core.testing import Harness, ScriptedAgent
 
 pytestmark = pytest.mark.anyio
@@ -107,13 +108,38 @@ async def test_any_layers_block_erases_and_a_plain_stop_does_not(verdict, kept):
     assert agent.known_at_start == kept
 
 
-@pytest.mark.parametrize(("command", "fields"), [("/new", {}), ("/block user", BOSS)])
-async def test_an_erasure_that_fails_for_now_is_done_before_the_next_turn(command, fields):
-    async with serving(agent := Remembering(failures=[TemporaryError("the store is failing")])) as chat:
+async def test_no_turn_runs_until_a_blocked_senders_words_are_erased():
+    async with serving(agent := Remembering()) as chat:
         await chat.say("secret")
-        await chat.say(command, **fields)
+        agent.failures = [TemporaryError("the store is failing")] * 10
+        await chat.say("/block user", **BOSS)
         await chat.say("hello", sender_id="other")
+        agent.failures.clear()
+        await chat.say("again", sender_id="other")
+    assert chat.channel.texts[2:] == [notices.AGENT_FAILED, "again"]
     assert agent.known_at_start == []
+
+
+async def test_new_is_not_confirmed_unless_it_has_erased():
+    async with serving(agent := Remembering(failures=[TemporaryError("the store is failing")])) as chat:
+        for text in ("secret", "/new", "/new"):
+            await chat.say(text)
+    assert (chat.channel.texts[1:], agent.texts) == ([notices.COMMAND_FAILED, notices.NEW_SESSION], [])
+
+
+async def test_a_block_from_another_process_holds_for_turns_that_already_wait():
+    slow, store = Held(), MemoryStore()
+    async with serving(agent := Remembering("noted", slow.work), store=store) as chat:
+        await chat.say("@Clawia my locker is 4417", **ROOM)
+        for sender in ("other", "user", "other"):
+            await chat.say(f"@Clawia from {sender}", sender_id=sender, wait=False, **ROOM)
+        await slow.begun.wait()
+        await store.write_value("layer/roles", "role:new", '["test", "user", "blocked"]', None)
+        await store.write_value("layer/roles", "version", '"new"', None)
+        chat.clock.advance(1)
+        slow.release()
+    assert [turn.message.sender_id for turn in agent.turns] == ["user", "other", "other"]
+    assert agent.known_at_start == ["@Clawia from other"]
 
 
 async def test_a_broken_hook_is_logged_and_breaks_no_chat(caplog):

@@ -8,6 +8,7 @@ import pytest
 from router_props import ROOM, Held, Layer, SlowStore, context_of, hang
 
 from channel_sdk import Allow, InboundMessage, Stop, TemporaryError, WebhookRequest, WebhookResponse, hookimpl
+from channel_sdk.testing import eventually
 from router_core import Options, TriggerConfig
 from router_core.testing import FakeChannel, Harness
 
@@ -113,10 +114,30 @@ async def test_a_strangers_text_is_never_stored():
     assert "locker" not in stored
 
 
-async def test_a_redelivered_message_gets_no_second_code():
+async def test_a_redelivered_message_gets_no_second_code_and_uses_up_none():
     async with public() as chat:
-        assert [(await chat.say("hello", id="1")).outcome for _ in range(2)] == ["not_allowed", "duplicate"]
-    assert len(chat.channel.sent) == 1
+        outcomes = [(await chat.say("hello", id=id)).outcome for id in "1112"]
+    assert outcomes == ["not_allowed", "duplicate", "duplicate", "not_allowed"]
+    assert len(chat.channel.sent) == 2
+
+
+async def test_a_blocked_sender_on_an_open_channel_draws_only_the_notice_of_the_block():
+    async with public(trigger={"allow_from": ["*"]}) as chat:
+        await chat.say("hello")
+        await chat.say("/block user", **BOSS)
+        for length in (1_100_000, 250_000):
+            assert (await chat.say("x" * length)).outcome == "blocked"
+    assert chat.channel.texts[2:] == ["You have been blocked"]
+
+
+async def test_an_adapter_learns_who_got_in(pagers):
+    async with public() as chat:
+        chat.router.add_channel("pager", "pager")
+        await eventually(lambda: pagers, "the pager to start")
+        for allow_from in ([], ["*"]):
+            chat.router.set_trigger_config("pager", TriggerConfig(allow_from=allow_from))
+            await pagers[0].receive(InboundMessage(chat_id="1", sender_id="sam", content="hello"))
+            assert pagers[0].host.has_admitted("sam") == bool(allow_from)
 
 
 @pytest.mark.parametrize(("pairing", "expected"), [({}, "silence"), ({"pairing": True}, "code")])

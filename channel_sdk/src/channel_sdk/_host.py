@@ -59,14 +59,20 @@ class Host(Protocol):
         None where the command cannot reach the router: it has no configuration file, or no store on disk.
         """
 
-    def forget_sender(self, channel_id: str, sender_id: str) -> None:
-        """A sender is blocked: erase their buffered talk, their waiting turns and the agent's history."""
+    def forget_sender(self, channel_id: str, sender_id: str) -> bool:
+        """A sender is blocked: erase their buffered talk, their waiting turns and the agent's history.
+
+        Returns False, and does nothing, if this node is not serving that channel now.
+        """
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         """For a channel: take a message that its sender withdrew out of the buffers."""
 
     def allows(self, sender_id: str) -> bool:
         """For a channel: whether its `allow_from` lets this sender pass, as an invitation needs to know."""
+
+    def has_admitted(self, sender_id: str) -> bool:
+        """For a channel, just after `emit`: whether that sender got in. Store nothing about a stranger."""
 
     def allows_everyone(self) -> bool:
         """For a channel: whether its `allow_from` is open, so that passing it says nothing of a sender."""

@@ -100,6 +100,8 @@ class FakeHost:
         self.id = id
         self.time = time or datetime.now(UTC)
         self.allow_from = allow_from
+        #: The senders whom a layer keeps out, though `allow_from` does not.
+        self.strangers: set[str] = set()
         self.storage = FakeStorage(self.now)
         #: The arguments of each call of `forget_sender`, `forget_message`, `report_failure` and `add_secret`.
         self.forgotten_senders: list[tuple[str, str]] = []
@@ -130,14 +132,18 @@ class FakeHost:
     def command_line(self, verb: str, *words: str) -> str | None:
         return shlex.join(["channel-router", verb, "router.toml", *words])
 
-    def forget_sender(self, channel_id: str, sender_id: str) -> None:
+    def forget_sender(self, channel_id: str, sender_id: str) -> bool:
         self.forgotten_senders.append((channel_id, sender_id))
+        return True
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         self.forgotten_messages.append((chat_id, message_id))
 
     def allows(self, sender_id: str) -> bool:
         return self.allows_everyone() or sender_id in self.allow_from
+
+    def has_admitted(self, sender_id: str) -> bool:
+        return self.allows(sender_id) and sender_id not in self.strangers
 
     def allows_everyone(self) -> bool:
         return not self.allow_from or "*" in self.allow_from

@@ -205,11 +205,18 @@ class StoreConformance(Conformance):
         async def commit(number: int) -> None:
             await store.commit(add=[_job(str(number))], update=[_job(str(number - 1), "turn")])
 
-        async with self.serving() as store:
+        async def keep_holding() -> None:
+            while True:  # as the router does, or on a slow machine a lease would end first
+                await store.call("hold", channel_ids=CHANNELS)
+                await anyio.sleep(0.25)
+
+        async with self.serving() as store, anyio.create_task_group() as renewing:
+            renewing.start_soon(keep_holding)
             async with anyio.create_task_group() as tasks:
                 for number in range(1_500):
                     tasks.start_soon(commit, number)
             _same(await store.take(), [*(_job(str(number), "turn") for number in range(1_499)), _job("1499")])
+            renewing.cancel_scope.cancel()
 
     @check
     async def test_a_cancelled_commit_is_whole_or_nothing(self) -> None:

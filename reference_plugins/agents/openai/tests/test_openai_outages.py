@@ -53,15 +53,16 @@ async def test_an_endpoint_that_refuses_connections_is_asked_until_it_is_back(st
     async def come_back_after_ten(delay):
         tries.append(delay)
         if len(tries) == 10:
-            await web.SockSite(endpoint._runner, closed).start()
+            await site.start()
 
     tries = []
     monkeypatch.setattr(anyio, "sleep", come_back_after_ten)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
+        site = web.SockSite(endpoint._runner, closed)
         agent = await start(base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
         assert await agent.respond(FakeTurn()) == "Hello"
-        await list(endpoint._runner.sites)[-1].stop()
+        await site.stop()
 
 
 async def test_retry_after_is_kept_to_unless_the_turn_has_no_time_for_it(start, endpoint, waits):

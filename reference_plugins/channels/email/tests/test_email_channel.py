@@ -209,6 +209,15 @@ class TestEmail(ChannelConformance):
                     await send(bench, chat_id)
             assert len(bench.driver.submission.accepted) == 2
 
+    async def test_nothing_of_a_strangers_mail_is_kept(self):
+        async with self.running() as bench:
+            bench.host.strangers.add("jun@example.org")
+            await bench.driver.write("stranger", From="jun@example.org", Subject="my locker is 4417")
+            await bench.hear()
+            assert "jun@" not in str(await bench.host.storage.items())
+            with pytest.raises(PermanentError, match="has not written"):
+                await send(bench, "jun@example.org")
+
     async def test_mails_to_one_address_are_capped(self, monkeypatch):
         monkeypatch.setattr("channel_router_email._channel.MAX_MAILS_AN_HOUR", 1)
         async with self.running() as bench:

@@ -133,6 +133,18 @@ async def test_who_was_blocked_while_the_router_was_down_is_forgotten_at_its_fir
     assert sorted(host.forgotten_senders) == [("channel", "jun"), ("other", "sam")]
 
 
+@pytest.mark.parametrize(("later", "forgotten"), [("blocked", [("channel", "jun")]), ("user", [])])
+async def test_a_node_that_takes_a_channel_over_erases_only_who_is_still_blocked(host, later, forgotten):
+    layer, host.forget_sender = create(Config(), host), lambda *_: False
+    await users(host, "set", "channel", "jun", "blocked")
+    await check(layer)
+    await users(host, "set", "channel", "jun", later)
+    del host.forget_sender
+    host.advance(1)
+    await check(layer)
+    assert host.forgotten_senders == forgotten
+
+
 async def test_a_code_is_told_three_times_and_lasts_an_hour(host):
     layer = create(PAIRING, host)
     (code,) = {await code_for(layer) for _ in range(2)}
@@ -244,6 +256,6 @@ async def test_messages_that_wait_for_a_slow_store_share_one_read(host, monkeypa
         host.advance(1)
 
     monkeypatch.setattr(type(host.storage), "get", slow_get)
-    verdicts = await asyncio.gather(*(check(layer) for _ in range(50)))
+    verdicts = await asyncio.gather(*(layer.check_permission(make_message(), True) for _ in range(50)))
     assert verdicts == [Allow(role=Role.USER)] * 50
     assert len(reads) == 1

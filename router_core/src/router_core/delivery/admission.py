@@ -46,8 +46,9 @@ class Admission:
         if refusal := _by_allow_lists(policy, arrival):
             return refusal
         is_known = (message.chat_id, message.sender_id) in self._known
-        if not policy.admitting or (is_known and message.chat_id not in self._asking):
-            return _by_length(policy, arrival)
+        may_skip = not policy.admitting or (is_known and message.chat_id not in self._asking)
+        if may_skip and len(message.content) <= MAX_MESSAGE_CHARACTERS:
+            return None
         async with self._asking.setdefault(message.chat_id, anyio.Lock(fast_acquire=True)):  # keeps the order
             return await run_in(place.tasks, find_refusal, place.services, policy, arrival)
 
@@ -62,13 +63,13 @@ async def find_refusal(services: Services, policy: Policy, arrival: Arrival) -> 
     message = arrival.message
     passage = Passage(message, *evaluate(policy.trigger, message))
     layers = [layer for layer in policy.admitting if layer.options.enforce]
-    with anyio.move_on_after(ADMIT_WAIT), TimeLimit() as limit:
+    with anyio.move_on_after(ADMIT_WAIT) as waiting, TimeLimit() as limit:
         await check_admission(
             LayerCaller(services, policy, limit, passage.steps, None), policy, passage, layers
         )
     # A layer that failed is asked again from the chat's queue, where there is time for more tries.
     if (halt := passage.halt) is None or halt.outcome is Outcome.LAYER_FAILED:
-        return _by_length(policy, arrival)
+        return _by_length(arrival, may_tell=passage.will_trigger and not (halt or waiting.cancelled_caught))
     reason = clean(halt.reason, services.redactor)
     decision = Decision(arrival.id, message, halt.outcome, reason, halt.layer, passage.role, passage.steps)
     return Refusal(decision, halt.notice)
@@ -79,11 +80,11 @@ def _by_allow_lists(policy: Policy, arrival: Arrival) -> Refusal | None:
     return Refusal(Decision(arrival.id, arrival.message, Outcome.NOT_ALLOWED, reason)) if reason else None
 
 
-def _by_length(policy: Policy, arrival: Arrival) -> Refusal | None:
+def _by_length(arrival: Arrival, *, may_tell: bool) -> Refusal | None:
     message = arrival.message
     if len(message.content) <= MAX_MESSAGE_CHARACTERS:
         return None
     reason = f"longer than {MAX_MESSAGE_CHARACTERS:,} characters"
-    is_told = evaluate(policy.trigger, message)[0] and not (message.is_bot or message.is_from_me)
+    is_told = may_tell and not (message.is_bot or message.is_from_me)
     decision = Decision(arrival.id, message, Outcome.REJECTED, reason)
     return Refusal(decision, notices.MESSAGE_TOO_LONG if is_told else None)

@@ -98,11 +98,11 @@ class PendingTurn:
     session_id: str
     tries: int = 0
     has_side_effect: bool = False
-    #: These are not stored.
-    is_counted_ahead: bool = False
-    is_stopped: bool = False
     #: Why it is not to begin.
     drop_reason: str | None = None
+    #: These two are not stored.
+    is_counted_ahead: bool = False
+    is_stopped: bool = False
 
     def job(self) -> Job:
         body = {
@@ -113,13 +113,15 @@ class PendingTurn:
             "tries": self.tries,
             "has_side_effect": self.has_side_effect,
         }
+        if self.drop_reason:
+            body["drop_reason"] = self.drop_reason
         return Job(self.id, "turn", body)
 
     @classmethod
     def load(cls, job: Job) -> "PendingTurn":
         body = job.body
         context = tuple(map(load_message, body["context"]))
-        state = body["session_id"], body["tries"], body["has_side_effect"]
+        state = body["session_id"], body["tries"], body["has_side_effect"], body.get("drop_reason")
         return cls(job.id, load_message(body["message"]), context, Role(body["role"]), *state)
 
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
 
 import anyio
@@ -13,7 +12,7 @@ from router_core.delivery.jobs import Address, PendingTurn
 from router_core.delivery.records import Entry
 from router_core.events import Decision, Outcome, TurnEnded
 from router_core.lanes import Lanes
-from router_core.routing.bridge import Ending, run_turn
+from router_core.routing.bridge import SENDER_BLOCKED, Ending, run_turn
 from router_core.routing.buffer import Buffers
 from router_core.routing.desk import Desk
 from router_core.routing.sessions import Sessions
@@ -59,17 +58,17 @@ class Turns:
         for turn in own:
             turn.drop_reason = "before it began"
         if own:
-            await self._desk.place.journal.commit(remove=[turn.id for turn in own])
+            await self._desk.place.journal.commit(update=[turn.job() for turn in own])
         return bool(own)
 
     def drop_blocked(self, sender_id: str) -> None:
         """A turn that the agent has already been given runs to its end."""
         place = self._desk.place
-        own = [turn for turn in self._unfinished if turn.message.sender_id == sender_id]
-        for turn in own:
-            turn.drop_reason = "its sender was blocked"
-        if (waiting := [turn.id for turn in own if turn not in self._stops]) and not place.has_ended:
-            place.tasks.start_soon(partial(place.journal.commit, remove=waiting))
+        for turn in self._unfinished:
+            if turn.message.sender_id == sender_id and not turn.drop_reason:
+                turn.drop_reason = SENDER_BLOCKED
+                if not place.has_ended:
+                    place.tasks.start_soon(place.journal.rewrite, turn.job)
 
     def _track(self, turn: PendingTurn) -> None:
         self._unfinished.add(turn)

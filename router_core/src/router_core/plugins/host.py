@@ -54,15 +54,21 @@ class RouterHost:
         choice = ["--instance", self.id] if alike > 1 else []
         return shlex.join(["channel-router", verb, str(Path(setup.source).absolute()), *words, *choice])
 
-    def forget_sender(self, channel_id: str, sender_id: str) -> None:
-        if self._may_act and (channel := self._channels.get(channel_id)):
-            channel.forget_sender(sender_id)
+    def forget_sender(self, channel_id: str, sender_id: str) -> bool:
+        if (channel := self._channels.get(channel_id)) is None or channel.shift is None:
+            return False
+        if self._may_act:
+            channel.shift.dispatcher.erase_sender(sender_id)
+        return True
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         await self._own_channel().withdraw(chat_id, message_id)
 
     def allows(self, sender_id: str) -> bool:
         return self._own_channel().policy.trigger.allows(sender_id)
+
+    def has_admitted(self, sender_id: str) -> bool:
+        return self.allows(sender_id) and sender_id not in self._own_channel().refused
 
     def allows_everyone(self) -> bool:
         return self._own_channel().policy.trigger.is_open

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import timedelta
 
 import anyio
 import attrs
@@ -15,12 +16,17 @@ from router_core.plugins.instances import describe
 from router_core.replying.streaming import Draft, ReplyTooLong
 from router_core.routing.agent_claim import AgentClaim
 from router_core.routing.desk import Desk
+from router_core.routing.layer_calls import LayerCaller
+from router_core.routing.pipeline import Passage, check_admission
 from router_core.routing.policy import Agent
 from router_core.routing.tries import begin_try
 from router_core.routing.turn import RunningTurn
-from router_core.time_limits import before_waiting
+from router_core.time_limits import TimeLimit, before_waiting
 
 TYPING_TIMEOUT = 10.0
+#: How long a turn can wait before its sender is looked up again.
+STALE_AFTER = timedelta(seconds=1)
+SENDER_BLOCKED = "its sender was blocked"
 
 
 @attrs.define
@@ -45,7 +51,8 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
         with scope:
             with closing(draft), closing(AgentClaim(agent, scope)) as claim:
                 await begin_try(agent, desk, pending, claim)
-                await desk.erasure.catch_up()
+                await _look_for_blocks(desk, pending)
+                await desk.erasure.before_turn()
                 if pending.drop_reason:  # while it waited for a place
                     return Ending("stopped", pending.drop_reason)
                 text = await _ask(agent, desk, pending, address, draft, claim)
@@ -71,6 +78,20 @@ async def run_turn(desk: Desk, pending: PendingTurn, scope: anyio.CancelScope) -
     result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
     reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
     return Ending(result, reason, reply.sends, reply.steps)
+
+
+async def _look_for_blocks(desk: Desk, pending: PendingTurn) -> None:
+    """A layer learns of a block that was made elsewhere only when it is asked about someone."""
+    services, policy, message = desk.place.services, desk.place.policy(), pending.message
+    if not policy.admitting or services.clock.now() - message.received_at < STALE_AFTER:
+        return
+    passage = Passage(message, will_trigger=False, trigger_reason="")
+    with TimeLimit() as limit:
+        await check_admission(
+            LayerCaller(services, policy, limit, passage.steps, None), policy, passage, policy.admitting
+        )
+    if passage.halt and passage.halt.is_block:
+        pending.drop_reason = SENDER_BLOCKED
 
 
 def _notice_of(error: Exception) -> str:

@@ -9,23 +9,8 @@ from router_core.delivery.turns import Turns
 from router_core.routing.buffer import Buffers
 from router_core.routing.policy import BUILT_IN_COMMANDS, Policy
 from router_core.routing.sessions import Sessions
-from router_core.routing.triggers import without_mention
 
 COMMAND_TIMEOUT = 10.0
-
-
-def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str] | None:
-    """Return the command and its arguments. An unknown word is an ordinary message, and so is a bot's."""
-    prefix = policy.options.command_prefix
-    if prefix not in message.content or message.is_bot or message.is_from_me:
-        return None
-    text = without_mention(policy.trigger, message).strip()
-    if not text.startswith(prefix):
-        return None
-    word, *rest = text.split(maxsplit=1)
-    name = word.removeprefix(prefix).lower()
-    command = policy.commands[name][0] if name in policy.commands else BUILT_IN_COMMANDS.get(name)
-    return (command, "".join(rest)) if command else None
 
 
 @attrs.frozen
@@ -49,7 +34,8 @@ class Commands:
             return notices.ADMINS_ONLY
         match command.name:
             case "new":
-                await self._sessions.renew(message, trace)
+                if not await self._sessions.renew(message, trace):
+                    return notices.COMMAND_FAILED
                 self._buffers.clear_one(message)
                 return notices.NEW_SESSION
             case "stop":

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 import attrs
 
-from channel_sdk import BoundedDict, ChannelMessage, Purpose
+from channel_sdk import BoundedDict, ChannelMessage
 from router_core import notices
 from router_core.delivery.admission import Admission, Refusal
 from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withdrawal
 from router_core.delivery.records import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
-from router_core.plugins.instances import describe
 from router_core.plugins.storage import Space
 from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
-from router_core.routing.commands import Commands, recognise
+from router_core.routing.commands import Commands
 from router_core.routing.desk import Desk
-from router_core.routing.pipeline import Halt, Passage, as_gates_read, screen
+from router_core.routing.pipeline import Halt, Passage, screen
 from router_core.routing.policy import BUILT_IN_COMMANDS, Policy
+from router_core.routing.purpose import is_answer, recognise
 from router_core.routing.sessions import Sessions
 from router_core.routing.triggers import evaluate
 from router_core.time_limits import TimeLimit
@@ -47,9 +47,9 @@ class Dispatcher:
             await self._send_notice(arrival.decision.id, arrival.decision.message, arrival.notice or "")
             return
         policy, message = self._place.policy(), arrival.message
-        purpose = await self._purpose(policy, message, limit)
-        context = self._buffers.peek(message)
-        passage = await screen(self._place.services, policy, limit, message, context, purpose)
+        services, context = self._place.services, self._buffers.peek(message)
+        answers = bool(self._desk.questions) and await is_answer(policy, message, limit, services.log)
+        passage = await screen(services, policy, limit, message, context, is_answer=answers)
         if passage.dropped_context:
             self._buffers.drop(passage.dropped_context)
         self._note_standing(message, passage)
@@ -79,20 +79,6 @@ class Dispatcher:
             self.note_block(message.sender_id)
         elif halt.outcome is Outcome.BLOCKED:
             self._forget_talk(message.sender_id)
-
-    async def _purpose(self, policy: Policy, message: ChannelMessage, limit: TimeLimit) -> Purpose | None:
-        """What the trigger rules cannot tell."""
-        if found := recognise(policy, message):
-            return "stop" if found[0].name == "stop" else "command"
-        for gate in policy.stages["permission_gate"] if self._desk.questions else ():
-            if gate.options.enforce and "is_answer" in gate.instance.hooks:
-                call = gate.instance.call("is_answer", {"message": as_gates_read(policy, message)})
-                try:
-                    if await limit.run(call, gate.options.timeout) is True:
-                        return "answer"
-                except Exception as error:
-                    self._place.services.log.error("%s failed: %s", gate.instance, describe(error))
-        return None
 
     def _forget_talk(self, sender_id: str) -> None:
         if self._buffers.has_sender(sender_id):

@@ -15,8 +15,6 @@ SESSION_TIMEOUT = 10.0
 
 
 class Erasure:
-    """It outlasts a hold of the channel, since a layer may learn of a block before the hold begins."""
-
     def __init__(self, policy: Callable[[], Policy], log: RedactingLogger) -> None:
         self._policy, self._log = policy, log
         #: What is still to be erased.
@@ -26,6 +24,7 @@ class Erasure:
         self._blocked_during: dict[object, set[str]] = {}
         self._catching_up = anyio.Lock(fast_acquire=True)
         self._callers = 0
+        self._has_failed = False
 
     def add_sender(self, sender_id: str) -> bool:
         """Return whether `catch_up` needs another call for this."""
@@ -43,9 +42,19 @@ class Erasure:
         finally:
             self._senders |= self._blocked_during.pop(key)
 
+    async def try_session(self, session_id: str) -> bool:
+        """Erase a session, or return False if that fails for now."""
+        return await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT)
+
     async def erase_session(self, session_id: str) -> None:
-        if not await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT):
+        if not await self.try_session(session_id):
             self._sessions.add(session_id)
+
+    async def before_turn(self) -> None:
+        """No model may read what a blocked sender said."""
+        await self.catch_up()
+        if self._has_failed:
+            raise TemporaryError("the agent could not erase what a blocked sender said")
 
     async def catch_up(self) -> None:
         """Erase all that is due, or wait for the task that does."""
@@ -67,6 +76,7 @@ class Erasure:
         try:
             is_done = not senders or await self._tell("forget_senders", offered)
         finally:
+            self._has_failed = not is_done
             if not is_done:
                 self._senders |= senders
 

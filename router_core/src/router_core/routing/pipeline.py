@@ -9,7 +9,8 @@ from router_core.events import Outcome, Step
 from router_core.routing.buffer import Context
 from router_core.routing.layer_calls import UNCHANGED, Failure, LayerCaller, changes_asked
 from router_core.routing.policy import Layer, Policy
-from router_core.routing.triggers import TriggerConfig, evaluate, exclusion, without_mention
+from router_core.routing.purpose import as_gates_read, purpose_of
+from router_core.routing.triggers import TriggerConfig, evaluate, exclusion
 from router_core.services import Services
 from router_core.time_limits import TimeLimit
 
@@ -59,16 +60,23 @@ async def screen(
     limit: TimeLimit,
     message: ChannelMessage,
     context: Context,
-    purpose: Purpose | None,
+    *,
+    is_answer: bool,
 ) -> Passage:
-    """With no `purpose`, the trigger rules tell a request from talk."""
     passage = Passage(message, *evaluate(policy.trigger, message))
     caller = LayerCaller(services, policy, limit, passage.steps, message.received_at)
     await check_admission(caller, policy, passage, policy.admitting)
-    if not passage.halt:
-        passage.is_admitted = True
-        passage.purpose = purpose or ("request" if passage.will_trigger else "talk")
-        await _run_stages(caller, policy, passage, context, INBOUND_STAGES)
+    if passage.halt:
+        return passage
+    passage.is_admitted = True
+    passage.purpose = "answer" if is_answer else purpose_of(policy, message, passage.will_trigger)
+    await _run_stages(caller, policy, passage, context, INBOUND_STAGES[:2])
+    if passage.purpose == "talk" and passage.message is not message:
+        # Or one hidden character in a mention would buy a request at the price of idle talk.
+        passage.purpose = purpose_of(policy, passage.message, passage.will_trigger)
+        if passage.purpose != "talk":
+            await _run_stages(caller, policy, passage, context, INBOUND_STAGES[:1])
+    await _run_stages(caller, policy, passage, context, INBOUND_STAGES[2:])
     return passage
 
 
@@ -106,11 +114,6 @@ async def screen_file(services: Services, policy: Policy, text_as_message: Chann
     return passage
 
 
-def as_gates_read(policy: Policy, message: ChannelMessage) -> ChannelMessage:
-    bare = without_mention(policy.trigger, message)
-    return message if bare == message.content else attrs.evolve(message, content=bare)
-
-
 async def _run_stages(
     caller: LayerCaller,
     policy: Policy,
@@ -118,7 +121,7 @@ async def _run_stages(
     context: Context,
     stages: Sequence[tuple[str, Outcome]],
 ) -> None:
-    for stage, outcome in stages:
+    for stage, outcome in () if passage.halt else stages:
         for layer in policy.stages[stage]:
             verdict = await caller.ask(layer, stage, _offer(stage, policy, passage, context))
             if verdict is not UNCHANGED and isinstance(verdict, Allow):

@@ -23,12 +23,19 @@ class Sessions:
             self._known[key] = session_id
         return session_id
 
-    async def renew(self, message: ChannelMessage, session_id: str) -> None:
-        """The old session is erased before the new one is stored, or a crash would leave it behind."""
-        ended = await self.current(message)
-        self._known[message.chat_id, message.thread_id] = session_id
-        await self._erasure.erase_session(ended)
+    async def renew(self, message: ChannelMessage, session_id: str) -> bool:
+        """The old session is erased before the new one is stored, so that nothing can leave it behind.
+
+        Returns False, with the old one still current, if the agent cannot erase it now.
+        """
+        ended, key = await self.current(message), (message.chat_id, message.thread_id)
+        await self._journal.commit()  # waits out a failing store
+        self._known[key] = session_id
+        if not await self._erasure.try_session(ended):
+            self._known[key] = ended
+            return False
         await self._journal.use(lambda: self._space.set(f"session/{_first_id(message)}", session_id))
+        return True
 
     async def erase_if_ended(self, message: ChannelMessage, session_id: str) -> None:
         """A turn that `/new` overtook has just added to its old session."""

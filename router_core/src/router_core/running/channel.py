@@ -8,6 +8,7 @@ import anyio
 
 from channel_sdk import (
     Attachment,
+    BoundedDict,
     FatalError,
     Host,
     InboundMessage,
@@ -27,7 +28,6 @@ from router_core.lanes import BATCH
 from router_core.plugins.instances import Recipe, describe
 from router_core.plugins.storage import store_name
 from router_core.replying.replies import Replies
-from router_core.routing.erasure import Erasure
 from router_core.routing.policy import Policy
 from router_core.running.connection import Connection
 from router_core.running.shift import Shift
@@ -36,6 +36,8 @@ from router_core.services import Services
 #: Seconds. A webhook waits this long for a channel that is starting, inside LINE's deadline of two.
 WEBHOOK_START_WAIT = 1.5
 WEBHOOK_TIMEOUT = 15.0
+#: An adapter asks about a sender just after their message, so few need be remembered.
+MAX_REFUSED = 1_000
 
 
 class Channel:
@@ -43,7 +45,8 @@ class Channel:
         self.id, self.policy, self._services = recipe.id, policy, services
         self.connection = Connection(recipe, host, services)
         self.replies = Replies(services, self.connection, lambda: self.policy)
-        self._erasure = Erasure(lambda: self.policy, services.log)
+        #: The senders whose latest message was kept out.
+        self.refused: BoundedDict[str, None] = BoundedDict(MAX_REFUSED)
         #: There while this node holds the channel.
         self.shift: Shift | None = None
         self.changed = Signal()
@@ -83,6 +86,7 @@ class Channel:
         if refusal := await shift.admission.refusal(arrival):
             await self._refuse(shift.place.journal, arrival, refusal, wait=True)
         else:
+            self.refused.pop(message.sender_id, None)
             await shift.inbox.accept(arrival, wait=True)
 
     async def handle_webhook(self, request: WebhookRequest) -> WebhookResponse:
@@ -116,14 +120,18 @@ class Channel:
             refusal = await find_refusal(self._services, self.policy, arrival)
         if refusal:
             await self._refuse(self._for_holder, arrival, refusal, wait=False)
+            return
+        self.refused.pop(message.sender_id, None)
         # Where other nodes take webhooks too, all go through the store, which keeps their order.
-        elif shift and not shift.is_closing and not self.is_shared:
+        if shift and not shift.is_closing and not self.is_shared:
             await shift.inbox.accept(arrival, wait=False)
         else:
             await store_once(self._for_holder, arrival, None, wait=False)
             self.expect_posted_jobs()
 
     async def _refuse(self, journal: Journal, arrival: Arrival, refusal: Refusal, *, wait: bool) -> None:
+        if refusal.decision.outcome is not Outcome.REJECTED:
+            self.refused[arrival.message.sender_id] = None
         if self.shift and refusal.decision.outcome is Outcome.BLOCKED:
             self.shift.dispatcher.note_block(arrival.message.sender_id)
         if not await store_once(journal, arrival, refusal.decision, wait=wait) or not refusal.notice:
@@ -133,12 +141,6 @@ class Channel:
         else:
             sends = await self.replies.notice(refusal.notice, Address.answering(arrival.id, arrival.message))
             await self._for_holder.commit(add=[send.job() for send in sends], wait=False)
-
-    def forget_sender(self, sender_id: str) -> None:
-        if self.shift:
-            self.shift.dispatcher.erase_sender(sender_id)
-        else:
-            self._erasure.add_sender(sender_id)
 
     async def withdraw(self, chat_id: str, message_id: str) -> None:
         withdrawal = Withdrawal(new_id(), chat_id, message_id)
@@ -230,13 +232,12 @@ class Channel:
                 self._hold.deadline = self._held_until
                 journal = Journal(self._services, self.id, epoch, self._hold)
                 place = Workplace(self._services, self.connection, lambda: self.policy, journal, tasks)
-                shift = Shift(place, self.replies, self._erasure)
+                shift = Shift(place, self.replies)
                 await shift.resume()
                 self.shift = shift
                 self.connection.wake()
                 tasks.start_soon(self.connection.supervise, self.emit)
                 tasks.start_soon(shift.take_posted_jobs)
-                tasks.start_soon(self._erasure.catch_up)
                 self.changed.notify()
                 await self.changed.until(lambda: self._epoch is None or self.is_leaving)
                 await shift.drain(leave_backlog=self.is_shared)

@@ -32,10 +32,11 @@ _LOADERS: dict[str, Callable[[Job], object]] = {
 
 
 class Shift:
-    def __init__(self, place: Workplace, replies: Replies, erasure: Erasure) -> None:
+    def __init__(self, place: Workplace, replies: Replies) -> None:
         self.place = place
         self.buffers = Buffers()
         self.outbox = Outbox(place)
+        erasure = Erasure(place.policy, place.services.log)
         self._desk = Desk(place, replies, self.outbox, erasure)
         self.admission = Admission(place)
         sessions = Sessions(

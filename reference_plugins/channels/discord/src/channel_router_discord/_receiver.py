@@ -67,7 +67,7 @@ class Receiver:
         await self._emit(message)
         if chat.guild_id:
             await self._host.storage.set(self._key("guild", chat.guild_id), message.id)
-        elif not message.is_from_me and self._host.allows(message.sender_id):
+        elif not message.is_from_me and self._host.has_admitted(message.sender_id):
             await self._host.storage.set(self._key("dm", chat.id), message.id, ttl=DM_MEMORY_SECONDS)
 
     def _key(self, kind: str, identifier: str = "") -> str:

@@ -18,6 +18,7 @@ from channel_sdk import (
     Host,
     InboundAttachment,
     InboundMessage,
+    Json,
     Pacer,
     PermanentError,
     hookimpl,
@@ -41,6 +42,8 @@ class EmailChannel:
         self._pacer = Pacer(MAX_MAILS_AN_HOUR, 3600)
         self._cursor_key = f"cursor:{config.imap_host}:{self._account.username}:{config.mailbox}"
         self._position_at_start = (0, 0)
+        #: The routes of the mail in hand, which are stored once its sender is known to have got in.
+        self._unstored: dict[str, Json] = {}
 
     @hookimpl
     async def start(self) -> None:
@@ -80,11 +83,17 @@ class EmailChannel:
         except Skipped as reason:
             self._host.logger.warning("Skipped mail %d: %s", uid, reason)
             return
-        if self._host.allows(message.sender_id):
-            route, storage = message.metadata["route"], self._host.storage
-            await storage.set(_route_key(message.chat_id, None), {"to": route["to"]}, ttl=ROUTE_SECONDS)
-            await storage.set(_route_key(message.chat_id, message.thread_id), route, ttl=ROUTE_SECONDS)
-        await emit(message)
+        route = message.metadata["route"]
+        self._unstored = {
+            _route_key(message.chat_id, None): {"to": route["to"]},
+            _route_key(message.chat_id, message.thread_id): route,
+        }
+        try:
+            await emit(message)
+            for key, value in self._unstored.items() if self._host.has_admitted(message.sender_id) else ():
+                await self._host.storage.set(key, value, ttl=ROUTE_SECONDS)
+        finally:
+            self._unstored = {}
 
     async def _report_bounce(self, fetched: Fetched) -> bool:
         """Anyone can write a bounce, so it counts only if it names the random id of a mail that was sent."""
@@ -132,7 +141,8 @@ class EmailChannel:
         if reply_to and reply_to.chat_id == address and "route" in reply_to.metadata:
             return Route(**reply_to.metadata["route"])
         for key in (_route_key(address, thread_id), _route_key(address, None)):
-            if route := await self._host.storage.get(key):
+            unstored = self._unstored.get(key) if self._host.has_admitted(address) else None
+            if route := unstored or await self._host.storage.get(key):
                 return Route(**route)
         # An open channel hears anybody. That is no leave to write to the whole world.
         if self._host.allows(address) and not self._host.allows_everyone():

@@ -104,7 +104,7 @@ class Receiver:
     async def _advance(self, payload: Json) -> None:
         event = payload["event"]
         # Strangers' DMs must not push the other chats out.
-        is_wanted = event["channel_type"] != "im" or self._host.allows(event.get("user", ""))
+        is_wanted = event["channel_type"] != "im" or self._host.has_admitted(event.get("user", ""))
         if is_wanted and event["channel"] not in self._behind:
             cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
             await self._host.storage.set(self._key(event["channel"]), cursor, ttl=CHAT_MEMORY_SECONDS)

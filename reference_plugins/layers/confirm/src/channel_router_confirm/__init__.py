@@ -105,7 +105,7 @@ class Gate:
             return self._take(answer, pending, message, role, will_trigger)
         chat = message.channel_id, message.chat_id
         recent = self._recent.get(chat, ())
-        if not answer.is_whole and not (will_trigger and answer.code in recent):
+        if not answer.is_whole and not will_trigger:
             return Allow()
         if not will_trigger and any(key[2] == answer.code and key[:2] != chat for key in self._pending):
             return Allow(warnings=["answered a confirmation of another chat"])

@@ -9,10 +9,16 @@ import regex
 
 from channel_sdk import ChannelMessage
 
-#: People copy a code with its quotes, and phones end a sentence with a full stop.
+#: People add quotes, stars and full stops, and break a code up or run it into the word.
 _ANSWER = regex.compile(
-    r"""[`"']?([Yy][Ee][Ss]|[Nn][Oo])[\s,:]+[`"']?([A-Za-z0-9]{1,12})(?![A-Za-z0-9])[\s`"'.!。！]*+(.?)""",
-    regex.DOTALL,
+    r"""
+    (?(DEFINE)(?<gap>[[\s\p{P}`]--[?\uFF1F]]))
+    (?&gap)*+ (?<word>[Yy][Ee][Ss]|[Nn][Oo])
+    (?: (?&gap)*+ (?<code>[A-Za-z](?:[ -]?[0-9][ -]?[A-Za-z]){2}[ -]?[0-9])
+      | (?&gap)++ (?<code>[A-Za-z0-9]{1,12}) )
+    (?![A-Za-z0-9]) (?&gap)*+ (?<more>.?)
+    """,
+    regex.VERBOSE | regex.DOTALL | regex.V1,
 )
 _CODE = regex.compile(r"([A-Z][0-9]){3}")
 _LETTERS_AND_DIGITS = regex.compile(r"(?=.*[A-Z])(?=.*[0-9]).{5,7}")
@@ -29,7 +35,8 @@ class Answer:
 
     def is_meant_as_code(self, recent: Collection[str], *, is_asked: bool) -> bool:
         """`recent` are the chat's latest codes, and `is_asked` is whether a question is open there."""
-        if _CODE.fullmatch(self.code) or (is_asked and _LETTERS_AND_DIGITS.fullmatch(self.code)):
+        looks_like_one = _CODE.fullmatch(self.code) or (is_asked and _LETTERS_AND_DIGITS.fullmatch(self.code))
+        if looks_like_one and self.is_whole:
             return True
         return bool(difflib.get_close_matches(self.code, recent, n=1, cutoff=_ALIKE))
 
@@ -38,7 +45,8 @@ def read_answer(message: ChannelMessage) -> Answer | None:
     found = _ANSWER.match(message.content.strip())
     if not found or message.is_bot or message.is_from_me:
         return None
-    return Answer(found[1].lower() == "yes", found[2].upper(), is_whole=not found[3])
+    code = regex.sub("[ -]", "", found["code"]).upper()
+    return Answer(found["word"].lower() == "yes", code, is_whole=not found["more"])
 
 
 def new_code() -> str:

@@ -10,7 +10,7 @@ from channel_router_roles._config import Config
 from channel_router_roles._directory import Directory, storage_key
 from channel_router_roles._managing import CHAT_COMMANDS, USERS, Manager
 from channel_router_roles._pairing import Pairing
-from channel_router_roles._strangers import Strangers, is_let_in
+from channel_router_roles._strangers import Strangers, is_listed
 from channel_sdk import (
     Allow,
     Audit,
@@ -85,13 +85,13 @@ class Roles:
 
     @hookimpl
     async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
-        if not self._needs_role and is_let_in(message, channel):
-            return _ADMITTED
         role = await self._directory.role_of((message.channel_id, message.sender_id))
-        if role is None:
+        if channel.is_local and not self._needs_role:
+            return _ADMITTED
+        if role is None and (self._needs_role or not is_listed(message, channel)):
             gives_codes = channel.answers_strangers if self._mode is None else self._mode
             return await self._strangers.turn_away(message, _may_reply(message, will_trigger), gives_codes)
-        if role == Role.BLOCKED:  # or denying a stranger would let them as far as the guardian
+        if role == Role.BLOCKED:  # or they would spend shared limits, and draw the other layers' notices
             return await self._refuse_blocked(message, will_trigger)
         return _ADMITTED
 

@@ -29,6 +29,8 @@ class Directory:
     _host: Host
     configured: Mapping[Sender, Role]
     _stored: Mapping[Sender, Role] = attrs.field(factory=dict, init=False, repr=False)
+    #: By channel, the blocked senders whom the router has yet to erase.
+    _unreported: dict[str, set[str]] = attrs.field(factory=dict, init=False, repr=False)
     _version: str | None = attrs.field(default=None, init=False)
     _checked_at: float = attrs.field(default=-math.inf, init=False)
     _refreshing: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
@@ -49,6 +51,8 @@ class Directory:
             finally:
                 self._refreshed = None
                 refreshed.set()
+        if sender[0] in self._unreported:
+            self._report_blocks(sender[0])
         return self._cached_role(sender)
 
     async def everyone(self) -> dict[Sender, Role]:
@@ -89,7 +93,19 @@ class Directory:
             if self._version is None:
                 new |= self.configured.items()
             self._stored, self._version = stored, version
-            for sender in {sender for sender, _ in new}:
-                if self._cached_role(sender) == Role.BLOCKED:
-                    self._host.forget_sender(*sender)
+            for (channel, sender_id), role in new:
+                if role == Role.BLOCKED:
+                    self._unreported.setdefault(channel, set()).add(sender_id)
+            for channel in list(self._unreported):
+                self._report_blocks(channel)
         self._checked_at = started
+
+    def _report_blocks(self, channel: str) -> None:
+        """A block waits while another node serves its channel, and may be lifted meanwhile."""
+        waiting = self._unreported[channel]
+        while waiting:
+            sender = channel, (sender_id := waiting.pop())
+            if self._cached_role(sender) == Role.BLOCKED and not self._host.forget_sender(*sender):
+                waiting.add(sender_id)
+                return
+        del self._unreported[channel]

@@ -6,7 +6,7 @@ import attrs
 
 from channel_router_roles._config import Sender
 from channel_router_roles._directory import storage_key
-from channel_sdk import ChannelMessage, Host, UsageError
+from channel_sdk import BoundedDict, ChannelMessage, Host, UsageError
 
 #: Seconds for which a code can be approved.
 CODE_SECONDS = 3600
@@ -16,6 +16,8 @@ MAX_ATTEMPTS = 3
 MAX_REQUESTS = 100
 #: Characters of a stranger's name that are kept for the operator to see.
 MAX_NAME_LENGTH = 64
+#: Requests whose latest message is remembered.
+MAX_ANSWERED = 10_000
 
 _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # without 0, O, 1 and I
 
@@ -33,6 +35,10 @@ class Request:
 @attrs.define
 class Pairing:
     _host: Host
+    #: By request, the message that was last answered. One that is delivered again must not use up a telling.
+    _answered: BoundedDict[str, tuple[str, str, str]] = attrs.field(
+        factory=lambda: BoundedDict(MAX_ANSWERED), init=False
+    )
 
     async def request(self, message: ChannelMessage) -> tuple[str | None, bool]:
         """Return a stranger's code, if the limits allow one, and whether they are to be told it."""
@@ -46,10 +52,14 @@ class Pairing:
             name = "".join(filter(str.isprintable, (message.sender_name or "")[:MAX_NAME_LENGTH]))
             code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
             request = Request(message.channel_id, message.sender_id, name, code, now + CODE_SECONDS)
+        telling = request.code, message.chat_id, message.id or ""
+        if message.id and self._answered.get(key) == telling:
+            return request.code, True
         if request.attempts >= MAX_ATTEMPTS or request.expires_at <= now:
             return request.code, False
         request = attrs.evolve(request, attempts=request.attempts + 1)
         await self._host.storage.set(key, attrs.asdict(request), ttl=request.expires_at - now)
+        self._answered[key] = telling
         return request.code, True
 
     async def waiting(self, channel: str | None) -> list[Request]:

@@ -14,9 +14,9 @@ LOG_INTERVAL = timedelta(hours=1)
 MAX_LOGGED = 10_000
 
 
-def is_let_in(message: ChannelMessage, channel: ChannelPolicy) -> bool:
-    """Whether the operator has let this message in without a role. It has passed the allow-lists."""
-    return channel.is_local or bool(channel.allow_from) or (message.is_group and bool(channel.allow_chats))
+def is_listed(message: ChannelMessage, channel: ChannelPolicy) -> bool:
+    """Whether an allow-list lets this message in. It has passed both, but an empty one lets in nobody."""
+    return bool(channel.allow_from) or (message.is_group and bool(channel.allow_chats))
 
 
 @attrs.define

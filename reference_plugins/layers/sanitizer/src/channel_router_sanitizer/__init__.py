@@ -14,6 +14,7 @@ MAX_NAME_LENGTH = 256
 #: Characters cleaned on the event loop, in a few milliseconds at worst. Longer text goes to a thread.
 MAX_INLINE_LENGTH = 8_000
 TOO_LONG = "That message is too long for me to read. Please send a shorter one."
+NOTHING_LEFT = "That message has no text that I can read."
 _UNCHANGED = Allow()
 
 
@@ -48,7 +49,9 @@ class Sanitizer:
         else:
             content, removed = clean(message.content)
         if not content.strip() and not message.attachments:
-            return Stop(f"nothing is left after removing {', '.join(removed)}" if removed else "no text")
+            if not removed:
+                return Stop("no text")
+            return Stop(f"nothing is left after removing {', '.join(removed)}", reply=NOTHING_LEFT)
 
         warnings = [f"removed {kind}" for kind in removed]
         sender_name = _clean_name(message.sender_name, "the sender's name", warnings)

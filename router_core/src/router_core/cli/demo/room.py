@@ -47,7 +47,7 @@ class Room:
         self._news: list[Happening] = []
         #: The chat of each turn that has not ended.
         self._turns: dict[str, str] = {}
-        self._channel = StandIn(ChannelManifest(api_version=1), self._on_send)
+        self._channel = StandIn(ChannelManifest(api_version=1, is_local=True), self._on_send)
         table = {
             "channels": {CHANNEL: {"use": "console"}},
             "layers": {"roles": {"admins": {CHANNEL: [script.ADMIN]}}},
