@@ -1,6 +1,7 @@
 """Plain pip installs from a folder and from a git URL. With no index, a look-up of our names would fail."""
 
 import shutil
+import zipfile
 from importlib import metadata
 
 import pytest
@@ -59,3 +60,23 @@ def test_a_pip_that_uv_started_from_an_unnamed_git_url(shell, clone, others_whee
     shell = activated(shell, tmp_path / "venv", "old", others_wheels)
     shell.run("uv run --no-project", tmp_path / "venv/bin/pip", "install", f"git+{clone.as_uri()}")
     assert_ours_are_from(clone, tmp_path / "venv")
+
+
+@pytest.mark.parametrize(
+    ("remote", "source"),
+    [
+        ("ssh://git@git.example.org/router.git", "git+ssh://git@git.example.org/router.git@"),
+        ("https://hunter2@git.example.org/router.git", "file://"),
+    ],
+)
+def test_a_token_in_the_url_is_not_installed(remote, source, shell, clone, others_wheels, tmp_path):
+    """The folder has the name of one of pip's checkouts. The remote is only read, never reached."""
+    shell = activated(shell, tmp_path / "venv", "old", others_wheels)
+    checkout = shell.cd(shutil.copytree(clone, tmp_path / "pip-req-build-x"))
+    checkout.run("git remote add origin", remote)
+    checkout.run("pip wheel --no-deps .")
+    [wheel] = checkout.folder.glob("*.whl")
+    [info] = [each for each in zipfile.Path(wheel).iterdir() if each.name.endswith(".dist-info")]
+    text = (info / "METADATA").read_text("utf-8")
+    assert f"Requires-Dist: channel-sdk @ {source}" in text
+    assert "hunter2" not in text
