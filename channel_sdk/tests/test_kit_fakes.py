@@ -76,6 +76,15 @@ async def test_only_a_yes_marks_the_turn(approves):
     assert (turn.questions, turn.has_side_effect) == (["Delete?"], approves)
 
 
+async def test_a_turn_lists_its_notices_up_to_the_limit():
+    turn = FakeTurn()
+    assert await turn.notify(" ") is False
+    assert [await turn.notify(str(n)) for n in range(20)] == [True] * 19 + [False]
+    assert (turn.notices, turn.streamed) == ([str(n) for n in range(19)], [])
+    with pytest.raises(TypeError, match="takes text"):
+        await turn.notify(None)
+
+
 async def test_a_turn_reads_and_refuses_files():
     turn = FakeTurn(files={"text": "한".encode("utf-8-sig"), "latin": b"caf\xe9"})
     assert await turn.read_text(InboundAttachment("text", "text/plain")) == "한"

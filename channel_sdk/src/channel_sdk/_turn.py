@@ -50,6 +50,14 @@ class Turn(Protocol):
         What `respond` returns is the final text. If it returns None, all that was streamed is.
         """
 
+    async def notify(self, text: str) -> bool:
+        """Queue plain text as a message of its own, which stands however the turn ends.
+
+        It passes the output filter and loses its hidden tags' blocks. The streamed reply stays in one piece.
+        Returns False if the text is not sent: it is blank or withheld, the outbox cannot take it, or the turn
+        has called this 20 times already.
+        """
+
     async def send_attachment(self, attachment: Attachment) -> None:
         """Queue a file, after any text streamed so far and before the rest.
 

@@ -25,6 +25,8 @@ from channel_sdk.hosting import RedactingLogger, Redactor, must_be_awaited
 #: The limits that `Storage` states.
 MAX_KEY_CHARACTERS = 1_000
 MAX_VALUE_BYTES = 1_000_000
+#: The limit that `Turn.notify` states.
+MAX_NOTICES = 20
 
 
 def make_message(content: str = "hello", **fields: Any) -> ChannelMessage:
@@ -164,8 +166,10 @@ class FakeTurn:
     carries_files: bool = True
     questions: list[str] = attrs.field(factory=list, init=False)
     streamed: list[str] = attrs.field(factory=list, init=False)
+    notices: list[str] = attrs.field(factory=list, init=False)
     sent_attachments: list[Attachment] = attrs.field(factory=list, init=False)
     has_side_effect: bool = attrs.field(default=False, init=False)
+    _notice_count: int = attrs.field(default=0, init=False)
 
     @must_be_awaited
     async def confirm(self, question: str) -> bool:
@@ -181,6 +185,13 @@ class FakeTurn:
     async def stream(self, text: str) -> None:
         self.streamed.append(_text(text))
         await checkpoint()
+
+    async def notify(self, text: str) -> bool:
+        self._notice_count += 1
+        if is_queued := bool(_text(text).strip()) and self._notice_count <= MAX_NOTICES:
+            self.notices.append(text)
+        await checkpoint()
+        return is_queued
 
     async def send_attachment(self, attachment: Attachment) -> None:
         await self._reach_channel()

@@ -25,6 +25,9 @@ from router_core.routing.desk import Desk
 from router_core.routing.pipeline import screen_file
 from router_core.routing.prompt import build_prompt
 
+#: Calls of `notify` in one turn, so that an agent in a loop cannot flood the chat.
+MAX_NOTICES = 20
+
 
 class RunningTurn:
     def __init__(
@@ -37,6 +40,7 @@ class RunningTurn:
         self._questions: set[anyio.CancelScope] = set()
         self._is_over = False
         self._is_marked = False
+        self._notice_count = 0
 
     def __repr__(self) -> str:
         return f"<Turn {self.id}>"
@@ -56,6 +60,23 @@ class RunningTurn:
             raise TypeError(f"stream takes text, not {type(text).__name__}")
         self._draft.write(text)
         await anyio.lowlevel.checkpoint()
+
+    async def notify(self, text: str) -> bool:
+        self._check_running()
+        if not isinstance(text, str):
+            raise TypeError(f"notify takes text, not {type(text).__name__}")
+        log = self._place.services.log
+        self._notice_count += 1
+        if self._notice_count > MAX_NOTICES:
+            if self._notice_count == MAX_NOTICES + 1:
+                log.warning("a turn's notices past %d are not sent", MAX_NOTICES, extra={"trace": self.id})
+            await anyio.lowlevel.checkpoint()
+            return False
+        try:
+            return await run_in(self._place.tasks, self._queue_notice, text)
+        except TemporaryError as error:
+            log.warning("a turn's notice is not sent: %s", error, extra={"trace": self.id})
+            return False
 
     async def mark_side_effect(self) -> None:
         self._check_running()
@@ -102,6 +123,11 @@ class RunningTurn:
     def _check_running(self) -> None:
         if self._is_over:
             raise ChannelRouterError("this turn has ended")
+
+    async def _queue_notice(self, text: str) -> bool:
+        notice = await self._desk.replies.text(text, self._address, literal=True)
+        await self._desk.outbox.add(notice.sends)
+        return bool(notice.sends) and not notice.withheld
 
     async def _queue_file(self, attachment: Attachment) -> None:
         await self._draft.end_part(*await self._desk.replies.file(attachment, self._address))
