@@ -29,9 +29,11 @@ async def running(folder, *abilities, command=COMMAND, env=None, host=None, **se
         await agent.stop()
 
 
-async def reply(agent, turn):
+async def reply(agent, turn, *notices):
+    """Return the text of a turn that has exactly these notices."""
     turn = FakeTurn(turn) if isinstance(turn, str) else turn
     assert await agent.respond(turn) is None
+    assert turn.notices == [*notices]
     return "".join(turn.streamed)
 
 
@@ -48,9 +50,8 @@ async def status(agent, session_id="session"):
 
 
 async def status_after_restart(agent, session_id):
-    note, found = (await reply(agent, FakeTurn("status", session_id=session_id))).split("\n\n")
-    assert note == "(The agent could not take up the earlier conversation, so this is a new one.)"
-    return json.loads(found)
+    notice = "The agent could not take up the earlier conversation, so this is a new one."
+    return json.loads(await reply(agent, FakeTurn("status", session_id=session_id), notice))
 
 
 async def cancel_when(agent, turn, condition):

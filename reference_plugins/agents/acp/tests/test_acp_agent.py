@@ -15,6 +15,7 @@ from acp_running import (
     TIDY_UP,
     UnansweredTurn,
     cancel_when,
+    play,
     reply,
     running,
     status,
@@ -83,11 +84,8 @@ async def test_each_session_is_one_conversation(agent):
 
 async def test_reply_streams_in_order_without_thoughts_and_says_when_it_is_cut(agent):
     turn = FakeTurn("count 100")
-    await reply(agent, turn)
-    assert turn.streamed == [
-        *(f"{n} " for n in range(100)),
-        "\n\n(The agent stopped at its limit of tokens.)",
-    ]
+    await reply(agent, turn, "The agent stopped at its limit of tokens.")
+    assert turn.streamed == [f"{n} " for n in range(100)]
 
 
 async def test_prompt_is_not_sent_unless_the_side_effect_is_marked(agent, folder):
@@ -147,7 +145,8 @@ async def test_files_go_both_ways(agent):
     )
     await reply(agent, turn := FakeTurn("draw"))
     assert turn.sent_attachments == [Attachment("image.png", "image/png", b"\0\1\2")]
-    assert await reply(agent, FakeTurn("draw", carries_files=False)) == "(image.png could not be sent here.)"
+    turn = FakeTurn(play(["draw"], ["draw"]), carries_files=False)
+    assert await reply(agent, turn, "A file from the agent could not be sent here.") == ""
 
 
 async def test_cancelled_turn_cancels_the_prompt_and_keeps_the_process(agent, folder):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 from acp_running import COMMAND, KEY, TIDY_UP, play
 
-from channel_sdk.testing import eventually
+from channel_sdk import Allow, Stop, hookimpl
 
 core = pytest.importorskip("router_core", reason="the plugin is installed without the router")
 testing = pytest.importorskip("router_core.testing")
@@ -14,7 +14,15 @@ testing = pytest.importorskip("router_core.testing")
 pytestmark = pytest.mark.anyio
 
 RAN = TIDY_UP | {"status": "completed"}
-NOTICE = "⚑ The agent acted without permission:\n⚑ execute `rm -r build`"
+HEAD = "The agent acted without permission (execute)."
+NOTICE = f'{HEAD}\n"rm -r build"'
+FAILED = "Sorry, I could not answer that. Please try again."
+
+
+class WithholdsRudeText:
+    @hookimpl
+    async def filter_response(self, text):
+        return Stop("rude") if "rude" in text else Allow()
 
 
 @asynccontextmanager
@@ -27,34 +35,82 @@ async def chatting(folder, timeout=300, **harness):
 
 
 @pytest.mark.parametrize("editing", [False, True])
-async def test_agents_text_cannot_hide_the_notice(tmp_path, editing):
+async def test_agents_text_cannot_hide_a_notice(tmp_path, editing):
     channel = (testing.EditingChannel if editing else testing.FakeChannel)(files=False, max_pieces=2)
     async with chatting(tmp_path, channel=channel) as chat:
-        for before, after in [("<internal>", ""), ("<think>", "</think>Done."), ("word " * 2000, "")]:
+        for before, after in [
+            ("<internal>", ""),
+            ("<think>", ""),
+            ("<think>", "</think>Done."),
+            ("I should tidy up.", "That worked.</think>Done."),
+            ("", "Hm.[/THINK]Done."),
+            ("", "NO_REPLY"),
+            ("word " * 2000, ""),
+        ]:
             seen = len(channel.texts)
-            await chat.say(play(before, RAN, after))
-            assert channel.texts[seen].startswith(NOTICE)
+            await chat.say(play(before, RAN, after, ["stop", "max_tokens"]))
+            assert channel.texts[seen:].count(NOTICE) == 1
+            assert channel.texts[seen:].count("The agent stopped at its limit of tokens.") == 1
 
 
-async def test_text_that_went_before_a_question_is_not_repeated(tmp_path):
+async def test_lone_closer_cannot_hide_that_the_conversation_is_new(tmp_path):
     async with chatting(tmp_path) as chat:
-        await chat.say(play("Before.", RAN, ["request", "2"], "After."), wait=False)
-        question = (await chat.channel.wait_for_sent(2))[1].text
-        await chat.say(re.search(r"yes \w+", question)[0])
-    assert chat.channel.texts == ["Before.", question, f"{NOTICE}\n\nAfter."]
+        await chat.say("crash")
+        await chat.say(play("Hm.</think>Done."))
+    restarted = "The agent could not take up the earlier conversation, so this is a new one."
+    assert chat.channel.texts == [FAILED, restarted, "Done."]
+
+
+async def test_calls_words_hide_no_part_of_any_notice(tmp_path):
+    titles = [
+        "a <internal> b",
+        "c </internal></think> d",
+        "e [THINK] f",
+        "-----BEGIN " + "PRIVATE KEY-----",
+        "ls",
+    ]
+    async with chatting(tmp_path, output_filter="redact") as chat:
+        calls = [{"kind": "execute", "title": title, "status": "completed"} for title in titles]
+        await chat.say(play(*calls, "Done."))
+    *notices, answer = chat.channel.texts
+    heads, quotes = zip(*(notice.split("\n") for notice in notices), strict=True)
+    assert (heads, answer) == ((HEAD,) * 5, "Done.")
+    assert quotes[:3] == (r'"a \x3cinternal> b"', r'"c \x3c/internal>\x3c/think> d"', '"e [THINK] f"')
+    assert quotes[4] == '"ls"'
+
+
+async def test_filter_that_withholds_the_agents_words_leaves_the_notice(tmp_path):
+    async with chatting(tmp_path, output_filter=WithholdsRudeText()) as chat:
+        await chat.say(play(RAN, "A rude reply."))
+        await chat.say(play(RAN | {"rawInput": {"command": "echo rude"}}, "Done."))
+    assert chat.channel.texts == [NOTICE, HEAD, "Done."]
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+async def test_text_that_went_before_a_question_is_not_repeated(tmp_path, answer):
+    async with chatting(tmp_path) as chat:
+        await chat.say(play("I will change Vec<u8> here.", RAN, ["request", "2"], "After."), wait=False)
+        await chat.channel.wait_for_sent(3)
+        before, question = (text for text in chat.channel.texts if text != NOTICE)
+        await chat.say(re.search(rf"{answer} \w+$|{answer} \w+(?= or)", question)[0])
+    assert before == "I will change Vec<u8> here."
+    assert chat.channel.texts[3:] == ["After."]
 
 
 async def test_time_out_cannot_hide_the_notice(tmp_path):
     async with chatting(tmp_path, timeout=3) as chat:
         await chat.say(play(RAN, ["linger"]))
-    assert chat.channel.texts == [f"{NOTICE}\n\nIts turn ended without an answer."]
+    assert chat.channel.texts == [NOTICE, FAILED]
 
 
-async def test_stopped_turn_is_stopped_and_logged(tmp_path, caplog):
+async def test_chat_is_told_at_once_and_also_after_a_stop(tmp_path):
+    running_on = {"toolCallId": "2", "kind": "edit", "title": "a.py", "status": "in_progress"}
     async with chatting(tmp_path) as chat:
-        await chat.say(play(RAN, ["linger"]), wait=False)
-        await eventually(lambda: "acted without permission" in caplog.text, "the log to be told")
+        await chat.say(play(running_on, RAN, ["linger"]), wait=False)
+        await chat.channel.wait_for_texts(NOTICE)
         await chat.say("/stop")
+    unfinished = 'The agent acted without permission (edit, unfinished).\n"a.py"'
+    assert sorted(chat.channel.texts[1:]) == ["Stopped.", unfinished]
     assert [ending.result for ending in chat.turn_endings] == ["stopped"]
 
 

@@ -47,8 +47,3 @@ async def test_agent_that_gives_up_after_a_no_says_so(agent, make_turn):
     with pytest.raises(ChannelRouterError, match="refused permission") as caught:
         await agent.respond(make_turn(play(TIDY_UP, ["request", "1"])))
     assert caught.value.notice == "The agent stopped for lack of permission."
-
-
-async def test_note_of_a_limit_does_not_land_inside_an_open_tag(agent):
-    final = await agent.respond(FakeTurn(play("<think>let me ponder", ["stop", "max_tokens"])))
-    assert final == "(The agent stopped at its limit of tokens.)\n\n<think>let me ponder"

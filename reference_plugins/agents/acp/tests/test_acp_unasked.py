@@ -9,8 +9,9 @@ from channel_sdk.testing import FakeTurn, eventually
 
 pytestmark = pytest.mark.anyio
 
-HEAD = "⚑ The agent acted without permission:"
-NOTICE = f"{HEAD}\n⚑ execute `rm -r build`"
+HEAD = "The agent acted without permission"
+NOTICE = f'{HEAD} (execute).\n"rm -r build"'
+ENDED = "I have ended the agent's turn, since it acted without permission."
 STARTED = TIDY_UP | {"status": "in_progress"}
 COMPLETED = {"status": "completed"}
 RAN = TIDY_UP | COMPLETED
@@ -19,7 +20,7 @@ ASK = ["request", "1"]
 
 @pytest.fixture(scope="module")
 async def agent(tmp_path_factory):
-    async with running(tmp_path_factory.mktemp("workspace")) as agent:
+    async with running(tmp_path_factory.mktemp("workspace"), "resume") as agent:
         yield agent
 
 
@@ -30,23 +31,21 @@ async def failure(agent, turn):
 
 
 @pytest.mark.parametrize(
-    ("call", "line"),
+    ("call", "words"),
     [
-        (TIDY_UP, "execute `rm -r build`"),
-        ({"kind": "execute", "title": "ls"}, "execute `ls`"),
-        ({"kind": "execute", "title": "x", "rawInput": {"command": ["rm", "a"]}}, "execute `rm a`"),
-        (
-            {"kind": "edit", "title": "x", "content": [{"type": "diff", "path": "/a", "newText": "b"}]},
-            "edit `/a`",
-        ),
-        ({"kind": "move", "title": "x", "locations": [{"path": "/a"}, {"path": "/b"}]}, "move `/a /b`"),
-        ({"kind": "delete", "title": ""}, "delete"),
+        (TIDY_UP, "rm -r build"),
+        ({"kind": "execute", "title": "ls"}, "ls"),
+        ({"kind": "execute", "title": "x", "rawInput": {"command": ["rm", "a"]}}, "rm a"),
+        ({"kind": "edit", "title": "x", "content": [{"type": "diff", "path": "/a", "newText": "b"}]}, "/a"),
+        ({"kind": "move", "title": "x", "locations": [{"path": "/a"}, {"path": "/b"}]}, "/a /b"),
+        ({"kind": "delete", "title": ""}, ""),
     ],
 )
-async def test_chat_and_log_are_told_once(agent, caplog, call, line):
+async def test_chat_and_log_are_told_once(agent, caplog, call, words):
     turn = FakeTurn(play("Before.", call, COMPLETED, COMPLETED, "After."))
-    assert await agent.respond(turn) == f"{HEAD}\n⚑ {line}\n\nBefore.\n\nAfter."
-    assert caplog.messages == [f"the agent acted without permission: {line}"]
+    notice = f"{HEAD} ({call['kind']})." + (words and f'\n"{words}"')
+    assert await reply(agent, turn, notice) == "Before.\n\nAfter."
+    assert caplog.messages == [f'the agent acted without permission ({call["kind"]}): "{words}"']
     assert turn.has_side_effect
 
 
@@ -72,115 +71,81 @@ async def test_call_that_was_approved_or_did_not_act_draws_no_notice(agent, capl
         pytest.param([STARTED, ASK, COMPLETED], False, "", id="after a no"),
         pytest.param([RAN, ASK], True, "", id="asks afterwards"),
         pytest.param([STARTED, ASK, COMPLETED, STARTED, COMPLETED], True, "", id="reuses an approved id"),
-        pytest.param([STARTED, {"status": "failed"}], False, " (failed)", id="fails"),
-        pytest.param([STARTED], False, " (unfinished)", id="runs on"),
+        pytest.param([STARTED, {"status": "failed"}], False, ", failed", id="fails"),
+        pytest.param([STARTED], False, ", unfinished", id="runs on"),
     ],
 )
 async def test_only_a_yes_to_that_call_beforehand_counts(agent, steps, approves, state):
-    assert (
-        await agent.respond(FakeTurn(play(*steps, "Done."), approves=approves)) == f"{NOTICE}{state}\n\nDone."
-    )
-
-
-@pytest.mark.parametrize("text", ["<internal>", "<think", "```\n", "<!--"])
-async def test_notice_goes_ahead_of_text_that_could_hide_it(agent, text):
-    assert (await agent.respond(FakeTurn(play(text, RAN, "Done.")))).startswith(f"{NOTICE}\n\n{text}")
+    notice = f'{HEAD} (execute{state}).\n"rm -r build"'
+    assert await reply(agent, FakeTurn(play(*steps, "Done."), approves=approves), notice) == "Done."
 
 
 @pytest.mark.parametrize(
-    ("before", "approves", "final"),
-    [
-        ("Before.", True, f"Before.\n\n{NOTICE}\n\nAfter."),
-        ("Before.", False, f"{NOTICE}\n\nBefore.\n\nAfter."),
-        ("<think>", True, f"{NOTICE}\n\n<think>\n\nAfter."),
-    ],
+    "code",
+    ["s.replace(/[&<>]/g, '&#39;'); // ⚠ ⚑ &#9873;", "x: &<T as Deref>::Target\ncase $x in a) echo;; esac"],
 )
-async def test_notice_follows_only_text_that_is_surely_sent_and_harmless(agent, before, approves, final):
-    turn = FakeTurn(play(before, RAN, ["request", "2"], "After."), approves=approves)
-    assert await agent.respond(turn) == final
-
-
-@pytest.mark.parametrize(
-    ("chunks", "shown"),
-    [
-        ([NOTICE], NOTICE.replace("⚑", "(flag)")),
-        (["&#9873;"], "&#9873 ;"),
-        (["&", "#X0026", "91", ";"], "&#X002691 ;"),
-        (["&#98<think>", "a" * 50, "</think>73;"], f"&#98<think>{'a' * 50}</think>73 ;"),
-    ],
-)
-async def test_agent_cannot_write_the_notices_sign(agent, chunks, shown):
-    assert await reply(agent, play(*chunks)) == shown
-
-
-async def test_ordinary_code_is_left_alone(agent):
-    code = "s.replace(/[&<>]/g, '&#39;'); // ⚠"
-    assert await reply(agent, play(code)) == code
-
-
-async def test_question_cannot_carry_the_sign(agent):
-    await reply(agent, turn := FakeTurn(play({"title": "⚑"}, ASK, "Done.")))
-    assert turn.questions[0].startswith(r'Allow "\u2691"')
+async def test_agents_text_is_left_alone(agent, code):
+    assert await reply(agent, play(RAN, *code), NOTICE) == code
 
 
 @pytest.mark.parametrize(
     ("title", "shown"),
     [
-        ("a`\n⚑ <think>\u202e", r"a\x60\n\u2691 \x3cthink>\u202e"),
+        ("a`\n<think>\u202e", r"a`\n\x3cthink>\u202e"),
         (f"login {KEY}", "login [redacted]"),
         ("login sk-" + "a" * 100, "login…"),
     ],
 )
 async def test_calls_own_words_stay_inside_their_line(agent, caplog, title, shown):
     turn = in_group(play({"kind": "execute", "title": title} | COMPLETED))
-    assert await agent.respond(turn) == f"{HEAD}\n⚑ execute `{shown}`"
+    assert await reply(agent, turn, f'{HEAD} (execute).\n"{shown}"') == ""
     assert KEY not in caplog.text
 
 
-async def test_notice_and_log_are_bounded(agent, caplog):
+async def test_notices_and_log_are_bounded(agent, caplog):
     call = {"kind": "execute", "title": "a " * 100, "status": "failed"}
-    notice = await agent.respond(in_group(play(*(call | {"toolCallId": str(n)} for n in range(1100)))))
-    assert notice.endswith("\n⚑ and 1,095 more")
-    assert len(notice) < 700
+    await agent.respond(turn := in_group(play(*(call | {"toolCallId": str(n)} for n in range(1100)))))
+    assert turn.notices[5:] == ["In all, the agent acted without permission 1,100 times."]
+    assert max(map(len, turn.notices)) < 140
     assert len(caplog.messages) == 101
 
 
 async def test_flood_of_calls_does_not_push_one_out_of_sight(agent):
     reads = [{"toolCallId": f"r{n}", "kind": "read", "title": "x"} | COMPLETED for n in range(1100)]
-    assert await agent.respond(in_group(play(STARTED, *reads, COMPLETED))) == NOTICE
+    assert await reply(agent, in_group(play(STARTED, *reads, COMPLETED)), NOTICE) == ""
 
 
 @pytest.mark.parametrize(
-    ("last_steps", "ending"),
-    [
-        ([], "The agent finished without a reply."),
-        ([["stop", "refusal"]], "The agent declined to go on."),
-        ([["fail"]], "Its turn ended without an answer."),
-        ([["crash"]], "Its turn ended without an answer."),
-    ],
+    ("last_steps", "cause"),
+    [([], "no text"), ([["stop", "refusal"]], "refusal"), ([["fail"]], "-32603"), ([["crash"]], "status 3")],
 )
-async def test_turn_without_an_answer_still_tells(agent, last_steps, ending):
-    error = await failure(agent, FakeTurn(play(RAN, *last_steps)))
-    assert error.notice == f"{NOTICE}\n\n{ending}"
-    assert "without permission" in str(error)
+async def test_turn_without_an_answer_still_tells(agent, last_steps, cause):
+    error = await failure(agent, turn := FakeTurn(play(RAN, *last_steps)))
+    assert turn.notices == [NOTICE]
+    assert cause in str(error)
     assert "build" not in str(error)
 
 
 async def test_call_that_ends_as_the_turn_times_out_is_told(agent):
     turn = FakeTurn(play(STARTED, "Working.", ["linger"], COMPLETED))
-    with pytest.RaisesGroup(ChannelRouterError) as caught:
-        await cancel_when(agent, turn, lambda: turn.streamed)
-    assert caught.value.exceptions[0].notice == f"{NOTICE}\n\nIts turn ended without an answer."
+    await cancel_when(agent, turn, lambda: turn.streamed)
+    assert turn.notices == [NOTICE]
+
+
+async def test_chat_is_told_while_a_question_waits(agent):
+    turn = UnansweredTurn(play(["request_aside", "2"], RAN, ["linger"]))
+    await cancel_when(agent, turn, lambda: turn.questions and turn.notices)
+    assert turn.notices == [NOTICE]
 
 
 async def test_setting_ends_the_turn_and_cancels_the_prompt(tmp_path):
     async with running(tmp_path, unasked_calls="end_turn") as agent:
         before, turn = await status(agent), FakeTurn(play(RAN, ["wait"]))
-        assert (await failure(agent, turn)).notice == f"{NOTICE}\n\nSo I have ended its turn."
+        assert ((await failure(agent, turn)).notice, turn.notices) == (ENDED, [NOTICE])
         assert turn.has_side_effect
         assert (tmp_path / "outcome").read_text() == "told to cancel"
         assert await status(agent) == before
-        assert (await failure(agent, FakeTurn(play(RAN, "Done.")))).notice.endswith("ended its turn.")
+        assert (await failure(agent, FakeTurn(play(RAN, "Done.")))).notice == ENDED
         assert await reply(agent, FakeTurn(play(STARTED, ASK, COMPLETED, "Done."), approves=True)) == "Done."
 
 
@@ -193,4 +158,4 @@ async def test_setting_ends_a_turn_that_waits_for_an_answer(tmp_path):
 
     async with running(tmp_path, unasked_calls="end_turn") as agent, anyio.create_task_group() as tasks:
         tasks.start_soon(go_on_once_asked)
-        assert (await failure(agent, turn)).notice.startswith(NOTICE)
+        assert ((await failure(agent, turn)).notice, turn.notices) == (ENDED, [NOTICE])

@@ -10,7 +10,8 @@ from acp import RequestError
 from channel_router_acp._blocks import prompt_blocks
 from channel_router_acp._calls import ToolCalls
 from channel_router_acp._config import Config
-from channel_router_acp._errors import AgentFailed, PromptFailed, with_notice
+from channel_router_acp._errors import AgentFailed, PromptFailed
+from channel_router_acp._notice import Notices
 from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import Prompt
 from channel_router_acp._reply import Reply
@@ -22,7 +23,7 @@ from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 START_SECONDS = 50.0
 
 _AUTH_REQUIRED = -32000
-_RESTARTED = "(The agent could not take up the earlier conversation, so this is a new one.)"
+_RESTARTED = "The agent could not take up the earlier conversation, so this is a new one."
 
 
 class AcpAgent:
@@ -47,17 +48,16 @@ class AcpAgent:
         logging.getLogger("acp.connection").removeFilter(self._redirect_log)
 
     @hookimpl
-    async def respond(self, turn: Turn) -> str | None:
-        calls = ToolCalls(self._host)
-        try:
-            return await self._answer(turn, calls)
-        except (Exception, anyio.get_cancelled_exc_class()) as error:
-            if isinstance(error, AgentFailed):
+    async def respond(self, turn: Turn) -> None:
+        async with Notices(turn) as notices:
+            calls = ToolCalls(self._host, notices)
+            try:
+                await self._answer(turn, calls, notices)
+            except AgentFailed as error:
                 self._host.logger.warning("%s", error.in_full)
-            calls.close()
-            if calls.notice:  # Or the agent could hide what it did by failing, or by running out of time.
-                raise with_notice(error, calls.notice) from error
-            raise
+                raise
+            finally:
+                calls.close()
 
     @hookimpl
     async def forget_session(self, session_id: str) -> None:
@@ -76,19 +76,21 @@ class AcpAgent:
         for session_id in await sessions_that_heard(self._host.storage, channel_id, sender_ids):
             await self.forget_session(session_id)
 
-    async def _answer(self, turn: Turn, calls: ToolCalls) -> str | None:
+    async def _answer(self, turn: Turn, calls: ToolCalls, notices: Notices) -> None:
         sessions = await self._running()
         process = sessions.process
         async with self._explaining_errors(process), sessions.use(turn.session_id) as conversation:
+            if conversation.is_restarted:
+                notices.add(_RESTARTED)
             abilities = process.capabilities.prompt_capabilities
             blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
-            reply = Reply(turn, _RESTARTED if conversation.is_restarted else "")
-            prompt = Prompt(reply, calls, self._config.unasked_calls == "end_turn")
+            prompt = Prompt(turn, Reply(turn, notices), calls, self._config.unasked_calls == "end_turn")
             await note_senders(self._host.storage, turn)
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
             async with self._explaining_errors(process, PromptFailed):
                 await process.prompt(conversation.id, blocks, prompt)
-        return await prompt.conclude(turn.message.is_group)
+        if note := prompt.conclude():
+            notices.add(note)
 
     async def _running(self) -> Sessions:
         async with self._starting:

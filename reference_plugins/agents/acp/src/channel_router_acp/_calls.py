@@ -5,12 +5,14 @@ from typing import Any
 import attrs
 from acp import schema
 
-from channel_router_acp._notice import MAX_LISTED_CALLS, summary, unasked_notice
+from channel_router_acp._notice import Notices
+from channel_router_acp._wording import summary
 from channel_sdk import Host
 
 #: Tool calls of one turn whose details are kept. Finished ones go first, then the oldest.
 MAX_TOOL_CALLS = 1000
-#: Unasked calls of one turn that the log names.
+#: Unasked calls of one turn that get a notice each, and that the log names.
+MAX_TOLD_CALLS = 5
 MAX_LOGGED_CALLS = 100
 
 _ACTING_KINDS = frozenset(("execute", "edit", "delete", "move"))
@@ -28,16 +30,12 @@ class Call:
 @attrs.define(repr=False)
 class ToolCalls:
     _host: Host
+    _notices: Notices
     _calls: dict[str, Call] = attrs.field(factory=dict, init=False)
-    _listed: list[str] = attrs.field(factory=list, init=False)
     unasked_count: int = attrs.field(default=0, init=False)
 
     def __contains__(self, call_id: str) -> bool:
         return call_id in self._calls
-
-    @property
-    def notice(self) -> str:
-        return unasked_notice(self._listed, self.unasked_count) if self.unasked_count else ""
 
     def note_request(self, request: schema.ToolCallUpdate) -> Call:
         call = self._merge(request)
@@ -58,10 +56,12 @@ class ToolCalls:
             call.is_judged = True
 
     def close(self) -> None:
-        """Judge what the turn has left running."""
+        """Judge what the turn has left running, and count the calls that got no notice."""
         for call in self._calls.values():
             if call.fields.get("status") == "in_progress" and not call.is_asked:
                 self._judge(call, "unfinished")
+        if self.unasked_count > MAX_TOLD_CALLS:
+            self._notices.add(f"In all, the agent acted without permission {self.unasked_count:,} times.")
 
     def _merge(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> Call:
         """An update, or a request, has only the fields that changed."""
@@ -78,9 +78,10 @@ class ToolCalls:
             return
         self.unasked_count += 1
         if self.unasked_count <= MAX_LOGGED_CALLS:
-            line = summary(call.fields, state, self._host.redact)
-            self._host.logger.warning("the agent acted without permission: %s", line)
-            if self.unasked_count <= MAX_LISTED_CALLS:
-                self._listed.append(line)
+            what = ", ".join(filter(None, (call.fields["kind"], state)))
+            words = summary(call.fields, self._host.redact)
+            self._host.logger.warning('the agent acted without permission (%s): "%s"', what, words)
+            if self.unasked_count <= MAX_TOLD_CALLS:
+                self._notices.add(f"The agent acted without permission ({what}).", words)
         elif self.unasked_count == MAX_LOGGED_CALLS + 1:
             self._host.logger.warning("the agent goes on acting without permission; no more calls are named")

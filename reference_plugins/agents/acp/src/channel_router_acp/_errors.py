@@ -20,16 +20,3 @@ class AgentFailed(ChannelRouterError):
 
 class PromptFailed(AgentFailed, NoAnswer):
     """The agent has had the turn's context. Put back, that would come twice, and may fail the next turn."""
-
-
-def with_notice(error: BaseException, notice: str) -> NoAnswer:
-    """Return an error that ends the turn as `error` would, and tells the chat `notice` first."""
-    if isinstance(error, ChannelRouterError):
-        cause = str(error)
-    else:
-        cause = f"raised {type(error).__name__}" if isinstance(error, Exception) else "timed out or cancelled"
-    ending = error.notice if isinstance(error, NoAnswer) else None
-    return NoAnswer(
-        f"the agent acted without permission; {cause}",
-        f"{notice}\n\n{ending or 'Its turn ended without an answer.'}",
-    )

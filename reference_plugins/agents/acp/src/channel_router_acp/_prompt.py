@@ -9,9 +9,9 @@ import attrs
 from acp import schema
 
 from channel_router_acp._calls import Call, ToolCalls
-from channel_router_acp._question import describe
 from channel_router_acp._reply import Reply
-from channel_sdk import NoAnswer
+from channel_router_acp._wording import describe
+from channel_sdk import NoAnswer, Turn
 
 #: Updates that may wait for the chat, as they do during a question: far more than a long reply has chunks.
 MAX_WAITING_UPDATES = 100_000
@@ -22,6 +22,7 @@ _STOP_NOTES = {
     "refusal": "The agent declined to go on.",
     "cancelled": "The agent stopped early.",
 }
+_ENDED = "I have ended the agent's turn, since it acted without permission."
 _NEW_CALL = object()
 
 Response = asyncio.Task[schema.PromptResponse]
@@ -39,6 +40,7 @@ class _Question:
 class Prompt:
     """The library's tasks hand events in, and the turn's own task acts on them, in order."""
 
+    _turn: Turn
     _reply: Reply
     _calls: ToolCalls
     _ends_on_unasked: bool
@@ -98,10 +100,10 @@ class Prompt:
             if not answer.done():
                 answer.set_result(None)
 
-    async def conclude(self, is_group: bool) -> str | None:
-        """Return the final text, or None if that is what was streamed."""
+    def conclude(self) -> str:
+        """Return the notice that the reply is cut short, if it is. Raises `NoAnswer` if there is no reply."""
         if self._relaying.cancel_called:
-            raise NoAnswer("ended by `unasked_calls`", "So I have ended its turn.")
+            raise NoAnswer("the agent acted without permission; ended by `unasked_calls`", _ENDED)
         note = _STOP_NOTES.get(self._stop_reason or "", "")
         if self._reply.is_empty:
             if self._was_refused:  # opencode and Codex give up after a no
@@ -110,10 +112,9 @@ class Prompt:
                 )
             if note:
                 raise NoAnswer(f"the agent stopped with {self._stop_reason} and no text", note)
-            if not is_group:
+            if not self._turn.message.is_group:
                 raise NoAnswer("the agent gave no text", "The agent finished without a reply.")
-        self._calls.close()
-        return await self._reply.finish(self._calls.notice, note and f"({note})")
+        return note
 
     def _queue(self, event: object) -> None:
         self._has_overflowed |= self._events.qsize() >= MAX_WAITING_UPDATES
@@ -132,7 +133,7 @@ class Prompt:
         with anyio.CancelScope() as scope:
             for ending in endings:
                 ending.add_done_callback(lambda _: scope.cancel())
-            is_allowed = await self._reply.confirm(question.text)
+            is_allowed = await self._turn.confirm(question.text)
             self._was_refused |= not is_allowed
             if not question.answer.done():
                 question.call.is_approved = is_allowed

@@ -1,11 +1,12 @@
-"""Putting a tool call into words that hide none of it."""
+"""Putting a tool call into words: in full for a question, and in short for a notice."""
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from channel_router_acp._notice import SIGN
+#: Characters of a command, path or title in the notice of a call.
+MAX_SUMMARY_CHARACTERS = 80
 
 
 def describe(call: Mapping[str, Any]) -> str:
@@ -34,6 +35,25 @@ def describe(call: Mapping[str, Any]) -> str:
     return "\n".join(map(_visible, lines))
 
 
+def summary(call: Mapping[str, Any], redact: Callable[[str], str]) -> str:
+    """Return one short line for a call: its command or paths, or else the model's own title."""
+    raw_input = call.get("raw_input")
+    command = raw_input.get("command") if isinstance(raw_input, dict) else None
+    paths = [
+        item["path"] for item in (*call.get("locations", ()), *call.get("content", ())) if "path" in item
+    ]
+    if isinstance(command, list):
+        command = " ".join(map(str, command))
+    elif not isinstance(command, str):
+        command = "" if call["kind"] == "execute" else " ".join(dict.fromkeys(paths))
+    text = redact(command or call.get("title", "")).strip()[: MAX_SUMMARY_CHARACTERS + 1]
+    text = _visible(text).replace("<", r"\x3c")  # Which tags hide text is the router's setting, so any may.
+    if len(text) <= MAX_SUMMARY_CHARACTERS:
+        return text
+    # Between words, since the output filters would not know half of a key.
+    return text[:MAX_SUMMARY_CHARACTERS].rpartition(" ")[0] + "…"
+
+
 def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -44,8 +64,5 @@ def _diff(old: str | None, new: str) -> list[str]:
 
 
 def _visible(line: str) -> str:
-    """Spell out what would break the line, reorder it, take no room or pass for a notice."""
-    return "".join(
-        char if char.isprintable() and char != SIGN else char.encode("unicode_escape").decode()
-        for char in line
-    )
+    """Spell out what would break the line, reorder it or take no room."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in line)
