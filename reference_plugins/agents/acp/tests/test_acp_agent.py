@@ -267,7 +267,7 @@ async def test_wrong_command_fails_at_start(tmp_path, command, error, cause):
             pass
 
 
-def test_audit_warns_only_of_an_open_channel():
+def test_audit_warns_of_an_open_channel():
     [warning] = channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=True)).warnings
     assert "allow_from" in warning
     assert channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=False)) is None

@@ -114,6 +114,27 @@ async def test_chat_is_told_at_once_and_also_after_a_stop(tmp_path):
     assert [ending.result for ending in chat.turn_endings] == ["stopped"]
 
 
+@pytest.mark.parametrize(
+    ("trigger", "pairing", "warned"),
+    [
+        ({"allow_chats": ["#public"]}, None, "are heard (pairing = true), whoever joins '#public' can make"),
+        ({"allow_chats": ["#public"], "allow_from": ["*"]}, None, "anyone on channel 'test' can make"),
+        ({"allow_chats": ["*"]}, None, "anyone on channel 'test' can make"),
+        ({"allow_chats": ["*"]}, True, None),
+        ({"allow_chats": ["#public"], "allow_from": ["mara"]}, None, None),
+        ({}, None, None),
+    ],
+)
+async def test_operator_is_warned_where_strangers_can_approve(tmp_path, caplog, trigger, pairing, warned):
+    chat = testing.Harness(trigger=core.TriggerConfig(**trigger), local=False)
+    chat.router.add_layer("roles", "roles", {"pairing": pairing})
+    chat.router.set_user_permissions("roles")
+    chat.router.set_agent("acp", {"command": COMMAND, "cwd": str(tmp_path)})
+    async with chat:
+        warnings = [text for text in caplog.messages if "approve what it asks" in text]
+    assert [warned in text for text in warnings] == ([True] if warned else [])
+
+
 async def test_context_that_the_agent_failed_on_does_not_fail_the_next_turn(tmp_path):
     async with chatting(tmp_path, trigger=core.TriggerConfig(mode="mention", mention_name="Clawia")) as chat:
         for text in ("an indigestible paste", "@Clawia one", "@Clawia two"):

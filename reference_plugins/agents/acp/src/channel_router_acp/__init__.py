@@ -21,10 +21,12 @@ def create(config: Config, host: Host) -> object:
 
 @hookimpl
 def audit_setup(channel: ChannelPolicy) -> Audit | None:
-    if not channel.is_open:
-        return None
-    warning = (
-        f"anyone on channel {channel.id!r} can make this agent act on this machine, and approve what it asks:"
-        " set trigger.allow_from"
-    )
-    return Audit(warnings=[warning])
+    risk = "can make this agent act on this machine, and approve what it asks: set trigger.allow_from"
+    if channel.is_open:
+        return Audit(warnings=[f"anyone on channel {channel.id!r} {risk}"])
+    # With "*", a channel is closed only if a layer closes its groups too. Otherwise we cannot tell.
+    if channel.allow_chats and not channel.allow_from and "*" not in channel.allow_chats:
+        groups = ", ".join(map(repr, channel.allow_chats))
+        unless = "unless only senders with a role are heard (pairing = true)"
+        return Audit(warnings=[f"{unless}, whoever joins {groups} {risk}"])
+    return None
