@@ -46,6 +46,16 @@ def read(toml, config_type=Config, folder=Path(), **environment):
     return config, [str(mistake) for mistake in mistakes]
 
 
+def test_a_form_of_the_shell_stays_as_written():
+    config, mistakes = read('name = "$HOME"\nrooms = ["${HOME:-/}"]', HOME="/root")
+    assert (config.name, config.rooms, mistakes) == ("$HOME", ("${HOME:-/}",), [])
+
+
+def test_a_secret_from_a_variable_may_look_like_a_form_of_the_shell():
+    config, mistakes = read('token = "${TOKEN}"', TOKEN="$HOME", HOME="/root")
+    assert (config.token.reveal(), mistakes) == ("$HOME", [])
+
+
 def test_settings_get_their_types(tmp_path):
     toml = """
         port = 6697

@@ -173,6 +173,24 @@ def test_a_variable_in_a_form_of_the_shell_is_not_taken_for_the_value(cli, site,
     assert cli("check", site.config).mistake == f"{site.config}: {expected}\n"
 
 
+@pytest.mark.parametrize("key", ["channels.team.trigger.allow_from", "layers.roles.blocked"])
+@pytest.mark.parametrize("value", ["$OWNER", "${OWNER:-1001}"])
+def test_a_variable_in_a_form_of_the_shell_is_not_taken_for_an_id(cli, site, key, value):
+    site.configure(**with_ids(key, [value]))
+    [line] = cli("check", site.config).mistake.splitlines()
+    assert line.startswith(f"{site.config}: {key}: ")
+    assert line.endswith("write a variable as ${NAME}, with braces and no default")
+
+
+@pytest.mark.parametrize("value", ["$AGENT", "${AGENT:-true}"])
+def test_a_form_of_the_shell_is_valid_in_any_other_setting(cli, site, monkeypatch, value):
+    monkeypatch.setenv("AGENT", "true")
+    agent = {"use": "acp", "cwd": ".", "command": ["sh", "-c", value], "env": {"INNER": value}}
+    trigger = {"allow_from": ["mara"], "mode": "keyword", "keywords": [value]}
+    site.configure(agents={"main": agent}, team={"trigger": trigger})
+    assert cli("check", site.config).out == f"{site.config} is valid. Channels: team.\n"
+
+
 @pytest.mark.parametrize("value", ["$ecret", "echo $HOME ${HOME:-/}"])
 def test_other_text_with_a_dollar_stays(cli, site, value):
     site.configure(team={"token": value})

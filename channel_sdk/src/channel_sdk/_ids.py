@@ -8,6 +8,8 @@ _COMMAS = ",\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}"
 #: Single ids that hold a comma: an early Matrix user's, and an LDAP name.
 _WITH_COMMA = re.compile(r"@[^:@]+:[\w.:\[\]-]+|\w+=[^,=]+(, ?\w+=[^,=]+)+")
 _QUOTED = re.compile("\\[?[\"'\u201c\u2018].*[\"'\u201d\u2019]\\]?")
+#: No environment is at hand here, so a bare name counts only in capitals.
+_SHELL_FORM = re.compile(r"\$[A-Z_][A-Z\d_]*|\$\{[A-Za-z_]\w*:?[-=?+][^{}]*\}")
 #: Persian words and emoji need these between their characters.
 _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 #: Unicode has no names for control characters.
@@ -20,6 +22,8 @@ def id_fault(text: object) -> str | None:
         return "an entry that is not text"
     if not text.strip():
         return "an entry that is empty"
+    if _SHELL_FORM.fullmatch(text):
+        return f"{text!r}, which is not replaced: write a variable as ${{NAME}}, with braces and no default"
     if len(parts := _split(text)) > 1:
         return f"{text!r}, which is several ids in one text: write {json.dumps(parts, ensure_ascii=False)}"
     if stray := _stray(text):

@@ -15,6 +15,7 @@ from channel_sdk.hosting._converter import (
     AlreadyReported,
     EmptySecret,
     FromEnvironment,
+    ShellForm,
     Unset,
     field_names,
     nearest_name,
@@ -52,8 +53,7 @@ def expand_variables(
     if isinstance(value, list):
         return [expand_variables(v, environment, f"{key}[{i}]", mistakes, hint) for i, v in enumerate(value)]
     if isinstance(value, str) and _is_shell_form(value, environment):
-        mistakes.append(Mistake(key, "write a variable as ${NAME}, with braces and no default"))
-        return Unset(value)
+        return ShellForm(value)
     if not isinstance(value, str) or not (uses := _VARIABLE.findall(value)):
         return value
     if unset := [name for escape, name in uses if not escape and name not in environment]:

@@ -42,6 +42,10 @@ class Unset(FromEnvironment):
     """Its variable has been reported as missing, which is mistake enough."""
 
 
+class ShellForm(str):
+    """A variable in a form that is not replaced. A script may mean that, and a secret does not."""
+
+
 class AlreadyReported(Exception):
     pass
 
@@ -109,6 +113,8 @@ def _to_path(value: object, folder: Path) -> Path:
 
 
 def _to_secret(value: object, folder: Path) -> Secret:
+    if isinstance(value, ShellForm):
+        raise ValueError("write a variable as ${NAME}, with braces and no default")
     if isinstance(value, Mapping) and list(value) == ["file"]:
         path = _to_path(value["file"], folder)
         text, source = path.read_text("utf-8-sig").strip(), f"the file {path}"
