@@ -58,6 +58,24 @@ def test_every_list_of_ids_is_checked(cli, site, key, entry, shown):
         ("1001\n1002", '["1001", "1002"]'),
         ("1001\N{FULLWIDTH COMMA}1002", '["1001", "1002"]'),
         ('["1001", "1002"]', 'write ["1001", "1002"]'),
+        ("[1001, 1002]", 'write ["1001", "1002"]'),
+        ("[1001 1002]\r", 'write ["1001", "1002"]'),
+        ("('1001', '1002')", 'write ["1001", "1002"]'),
+        ("{1001,1002}", 'write ["1001", "1002"]'),
+        ('["1001"]', 'write ["1001"]'),
+        ('["1001", "1002"],', 'write ["1001", "1002"]'),
+        ("[+1 555 123 4567]", "give each phone number an entry of its own, without spaces"),
+        ("10.0.0.1 10.0.0.2", 'write ["10.0.0.1", "10.0.0.2"]'),
+        ("[1001,]", 'write ["1001"]'),
+        ("[mara],[jun]", 'write ["[mara]", "[jun]"]'),
+        ("[m]ara, jun[m]", 'write ["[m]ara", "jun[m]"]'),
+        ("[[mara], jun[m]]", 'write ["[mara]", "jun[m]"]'),
+        ("+1 555 123 4567", "looks like a phone number: write it without spaces"),
+        ("(555) 123-4567", "looks like a phone number"),
+        ("020 7946 0958", "looks like a phone number"),
+        ("+1 555 123 4567, +1 555 123 4568", "give each phone number an entry of its own, without spaces"),
+        ("+1 555 123 4567 +1 555 123 4568", "give each phone number an entry of its own, without spaces"),
+        ("+15550100 +15550101", 'write ["+15550100", "+15550101"]'),
         ("mara,jun", '["mara", "jun"]'),
         ("a@example.org; b@example.org", '["a@example.org", "b@example.org"]'),
         ("@a:example.org,@b:example.org", '["@a:example.org", "@b:example.org"]'),
@@ -93,7 +111,15 @@ def test_ids_that_platforms_use_pass(cli, site):
         *("account:mara", "nick:[m]`a|r^a!~u@host/x", "@#ops", "#c++", "#день", "#👩\N{ZERO WIDTH JOINER}💻"),
         *("@mara:example.org:8448", "@old,name:example.org", "!abc123:example.org", "o'neil+x@example.org"),
         *("29:1a-B_c", "19:abc@thread.tacv2;messageid=17", "Y2FwaV9ncm91cA==", "iMessage;-;+15550100"),
-        *("Mara Smith", "Room 101", "cn=Mara Smith,dc=example,dc=org"),
+        *(
+            "[mara]",
+            "{jun}",
+            "[a][b]",
+            "+15550100",
+            "Mara Smith",
+            "Room 101",
+            "cn=Mara Smith,dc=example,dc=org",
+        ),
     ]
     trigger = {"allow_from": ids, "allow_chats": ids}
     site.configure(team={"trigger": trigger}, layers={"roles": {"users": {"team": ids}}})
@@ -171,6 +197,24 @@ def test_a_variable_in_a_form_of_the_shell_is_not_taken_for_the_value(cli, site,
     site.configure(team={"token": value})
     expected = "channels.team.token: write a variable as ${NAME}, with braces and no default"
     assert cli("check", site.config).mistake == f"{site.config}: {expected}\n"
+
+
+@pytest.mark.parametrize("key", ["channels.team.trigger.allow_from", "layers.roles.blocked"])
+@pytest.mark.parametrize("value", ["$OWNER", "${OWNER:-1001}"])
+def test_a_variable_in_a_form_of_the_shell_is_not_taken_for_an_id(cli, site, key, value):
+    site.configure(**with_ids(key, [value]))
+    [line] = cli("check", site.config).mistake.splitlines()
+    assert line.startswith(f"{site.config}: {key}: ")
+    assert line.endswith("write a variable as ${NAME}, with braces and no default")
+
+
+@pytest.mark.parametrize("value", ["$AGENT", "${AGENT:-true}"])
+def test_a_form_of_the_shell_is_valid_in_any_other_setting(cli, site, monkeypatch, value):
+    monkeypatch.setenv("AGENT", "true")
+    agent = {"use": "acp", "cwd": ".", "command": ["sh", "-c", value], "env": {"INNER": value}}
+    trigger = {"allow_from": ["mara"], "mode": "keyword", "keywords": [value]}
+    site.configure(agents={"main": agent}, team={"trigger": trigger})
+    assert cli("check", site.config).out == f"{site.config} is valid. Channels: team.\n"
 
 
 @pytest.mark.parametrize("value", ["$ecret", "echo $HOME ${HOME:-/}"])
