@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from channel_sdk import split_message
 from channel_sdk.rendering import DiscordMarkdown, PlainText, TelegramHtml
-from channel_sdk.tags import strip_internal_tags, visible_so_far
+from channel_sdk.tags import visible_reply, visible_so_far
 
 SMALL, LARGE = 100_000, 1_000_000
 MAX_RATIO = 15
@@ -52,7 +52,7 @@ JOBS: dict[str, Callable[[str], object]] = {
     "split, code points": lambda text: split_message(text, 2000),
     "split, UTF-8": lambda text: split_message(text, 2000, "utf8"),
     "tags, streamed": visible_so_far,
-    "tags, whole": strip_internal_tags,
+    "tags, whole": visible_reply,
     "render, plain": lambda text: PlainText().render(text, 2000, "utf16"),
     "render, Telegram": lambda text: TelegramHtml().render(text, 4096, "utf16"),
     "render, Discord": lambda text: DiscordMarkdown().render(text, 2000, "codepoints"),

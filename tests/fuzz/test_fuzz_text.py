@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from channel_sdk import split_message, text_length
 from channel_sdk.hosting import load_plugin
-from channel_sdk.tags import visible_so_far
+from channel_sdk.tags import visible_reply, visible_so_far
 from router_core import DEFAULT_MAX_LENGTHS, strip_internal_tags
 
 TAG_PARTS = (
@@ -47,18 +47,20 @@ def test_a_stream_shows_what_the_whole_text_shows(text, size):
     # A closer takes back what is before it, at the latest once its line has ended.
     settled = max((line.end() + 1 for line in re.finditer(r"(?i)</think[^>]*.*", text)), default=0)
     for end in range(settled, len(text), size):
-        assert strip_internal_tags(text).startswith(visible_so_far(text[:end]).rstrip())
+        assert visible_reply(text).startswith(visible_so_far(text[:end]).rstrip())
 
 
 @fuzz(soup(*TAG_TOKENS), share=3)
 def test_without_code_no_opener_is_left(text):
     text = text.replace("`", "").replace("~", "")
-    assert not re.search("<(internal|think)>", strip_internal_tags(text), re.IGNORECASE | re.ASCII)
+    for strip in (strip_internal_tags, visible_reply):
+        assert not re.search("<(internal|think)>", strip(text), re.IGNORECASE | re.ASCII)
 
 
 @fuzz(soup(*TAG_TOKENS, *CODE_TOKENS), soup(*TAG_TOKENS, *CODE_TOKENS), share=3)
 def test_a_closed_block_is_hidden_whatever_stands_around_it(before, after):
-    assert "SECRET" not in strip_internal_tags(f"{before}<internal>SECRET</internal>{after}")
+    for strip in (strip_internal_tags, visible_reply):
+        assert "SECRET" not in strip(f"{before}<internal>SECRET</internal>{after}")
 
 
 @fuzz(soup(*PROSE_TOKENS, *FENCE_TOKENS, max_size=60), st.integers(4, 60), UNITS, share=5)

@@ -78,6 +78,37 @@ async def test_an_answer_that_follows_a_file_and_a_closer_is_sent_whole_and_once
 
 
 @pytest.mark.parametrize(
+    ("before", "after"),
+    [("Here:\n```xml\n<a>", "<b>keep me</b>\n</think>\n```\nEnd."), ("Here.", "Add\n</think>\nto it.")],
+)
+async def test_a_closer_hides_nothing_once_a_part_has_been_sent(before, after):
+    async def agent(turn):
+        await turn.stream(f"{before}\n")
+        await turn.send_attachment(Attachment("a.txt", "text/plain", b"a"))
+        await turn.stream(after)
+
+    assert (await chat_after(agent)).channel.texts == [before, after]
+
+
+@pytest.mark.parametrize("answer", ["Add\n</think>\nto it.", "a</think>b"])
+async def test_the_rules_for_reasoning_apply_once_also_when_a_filter_changes_the_text(answer):
+    reply = f"<think>hm</think>{answer}"
+    for agent in (reply, streaming(reply)):
+        assert (await chat_after(agent)).channel.texts == [answer]
+    async with Harness(reply, output_filter=Layer(Allow(content=f"{answer}!"))) as chat:
+        await chat.say("hello")
+    assert chat.channel.texts == [f"{answer}!"]
+
+
+@pytest.mark.parametrize("text", ["[THINK] Planning meeting at 3", "Bad token:\n</think>\nSee the log"])
+async def test_a_programs_text_loses_only_the_blocks_of_tags(text):
+    async with Harness() as chat:
+        await chat.router.send_response("test", "chat", f"{text}<internal>x</internal>")
+        await chat.settle()
+    assert chat.channel.texts == [text]
+
+
+@pytest.mark.parametrize(
     "reply",
     [
         "Cut at `</think>` there.",
@@ -86,6 +117,10 @@ async def test_an_answer_that_follows_a_file_and_a_closer_is_sent_whole_and_once
         "```\n<think>a</think>\n◁/think▷\n```",
         "Use `<think>` and `</think>`.",
         "a</internal>b",
+        "Second, add **</think>** to the template. Then restart.",
+        "Line 12 has a stray </reasoning> — delete it.",
+        "It has two tags. </think> is the second.",
+        "Three steps:\n[STOP] Breathe.\n[THINK] What are the risks?\n[ACT] Do it.",
         "Say NO_REPLY",
         "NO_REPLY means silence.",
         "```\nNO_REPLY\n```",

@@ -43,12 +43,24 @@ CASES = [
     # A block that the model's template opened.
     ("x</think>a", "a"),
     ("x. </mm:THINK > It is", "It is"),
-    ("x\n```\nx\n```\n</thought>\n\n`</thought>`", "`</thought>`"),
+    ("x\n```\nx\n```\n</think>\n\n`</think>`", "`</think>`"),
+    ("So **Lima**</think>**Lima**", "**Lima**"),
+    ("Now the answer:\n</think>\n\nLima", "Lima"),
+    ("他们想知道首都。</think>是利马。", "是利马。"),
+    ("I could write <internal>x</internal>.</think>a", "a"),
     ("I could use <internal> here.</think>a", "a"),
     ("<think>x `</think>` x</think>a", "a"),
     ("<think>x</think>a</think>\n", "a"),
+    ("<think>x</think>Lima.</think>\nNO_REPLY", "Lima."),
+    ("<think>x</think>\n</think>\nLima.", "Lima."),
+    # A template opens only one.
+    ("<think> x </think> a</think>b", "a</think>b"),
+    ("<think>x</think>a</think>b", "a</think>b"),
+    ("x</think>a\n</think>\nb", "a\n</think>\nb"),
+    ("<think>hm</think>你的模板缺少</think>标签。", "你的模板缺少</think>标签。"),
     # Markers.
-    ("a[THINK]x", "a"),
+    ("\n[THINK]x", ""),
+    ("a [THINK]x[/THINK]b", "a b"),
     ("[THINK]x `[THINK] <|end|> x[/THINK]`a`", "`a`"),
     ("<|channel|>analysis<|message|>x<|end|>a", "a"),
 ]
@@ -61,6 +73,20 @@ UNCHANGED = [
     "End it with </think>.",
     'The </think> tag, or a "</think>", ends it.',
     "a</internal>b",
+    "a.</reasoning>b\n</thought>\nc",
+    "Line 12 has a stray </think> — delete it.",
+    "First, the stop list. Second, add **</think>** to the template. Then restart.",
+    "Why:\n\n| Tag | Meaning |\n|---|---|\n| </think> | Ends it |\n|</think>|Too|",
+    "Add this line:\n\n    </think>\n\nThen restart.",
+    "1. </think> Ends it\n- </think> Too",
+    "It has two tags. </think> is the second.",
+    "It ends with this tag: </think>\nThe rest is the answer.",
+    "Your template lacks this:\n\n</think>",
+    "Das Modell schreibt ein </think> Tag am Ende.",
+    "你的模板缺少</think>标签。",
+    "Three steps:\n[STOP] Breathe.\n[THINK] What are the risks?\n[ACT] Do it.",
+    "a[THINK]x",
+    "Mistral writes [THINK] first and [/THINK] last.",
     "Mistral writes [THINK] first, and Phi <|end|> last. [think](https://example.org) [TH",
     "Use `<think>` and `</think>`, or `[THINK]a[/THINK]`.",
     "```py\nre.sub('<think>.*</think>', '', text)\n```",
@@ -77,7 +103,7 @@ TEXTS = st.lists(
 
 
 def assert_a_stream_shows_no_more(text, size):
-    whole = strip_internal_tags(text)
+    whole = visible_reply(text)
     # A closer takes back what is before it, at the latest once its line has ended.
     lines = re.finditer(r"(?i)</(mm:)?(think|thought).*", text)
     settled = max((line.end() + 1 for line in lines), default=0)
@@ -87,7 +113,7 @@ def assert_a_stream_shows_no_more(text, size):
 
 @pytest.mark.parametrize(("text", "shown"), [*CASES, *((text, text) for text in UNCHANGED)])
 def test_whole_texts_and_streams_show_the_same(text, shown):
-    assert strip_internal_tags(text) == shown
+    assert visible_reply(text) == shown
     assert_a_stream_shows_no_more(text, 1)
 
 
@@ -119,10 +145,11 @@ def test_reasoning_alone_is_told_from_chosen_silence(text, is_reasoning):
     assert (visible_reply(text), is_only_reasoning(text)) == ("", is_reasoning)
 
 
-def test_the_tags_are_a_setting():
-    assert strip_internal_tags("<plan>x</plan><think>a</think>", ["Plan"]) == "<think>a</think>"
-    assert strip_internal_tags("<think>a", []) == "<think>a"
-    assert strip_internal_tags(text := "a</think>[THINK]b[/THINK]c</plan>", ["plan"]) == text
+@pytest.mark.parametrize("strip", [strip_internal_tags, visible_reply])
+def test_the_tags_are_a_setting(strip):
+    assert strip("<plan>x</plan><think>a</think>", ["Plan"]) == "<think>a</think>"
+    assert strip("<think>a", []) == "<think>a"
+    assert strip(text := "a</think>[THINK]b[/THINK]c</plan>", ["plan"]) == text
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)
@@ -134,8 +161,10 @@ def test_chunking_never_changes_what_is_shown(text, size):
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(TEXTS.map(lambda text: text.replace("`", "")))
 def test_outside_code_no_opener_is_left(text):
-    assert not re.search(r"<(\w+:)?(internal|think)[\s/>]", strip_internal_tags(text), re.IGNORECASE)
+    for strip in (strip_internal_tags, visible_reply):
+        assert not re.search(r"<(\w+:)?(internal|think)[\s/>]", strip(text), re.IGNORECASE)
 
 
-def test_deep_nesting_needs_no_recursion():
-    assert strip_internal_tags("<think>" * 20_000 + "</think>" * 20_000 + "a") == "a"
+@pytest.mark.parametrize("strip", [strip_internal_tags, visible_reply])
+def test_deep_nesting_needs_no_recursion(strip):
+    assert strip("<think>" * 20_000 + "</think>" * 20_000 + "a") == "a"

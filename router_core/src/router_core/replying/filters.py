@@ -30,7 +30,6 @@ async def filter_text(
     where: Mapping[str, object],
     *,
     partial: bool = False,
-    literal: bool = False,
 ) -> Filtered:
     """A filter's notice may quote the text, so the filters after it judge the notice instead."""
     if not (layers := policy.stages["output_filter"]):
@@ -51,7 +50,5 @@ async def filter_text(
             else:
                 return Filtered(None, steps, refusal or str(steps[-1]))
             if new_text is not None and new_text != text:  # a change can splice a tag together
-                text = strip_internal_tags(
-                    new_text, policy.options.internal_tags, literal=literal or bool(refusal)
-                )
+                text = strip_internal_tags(new_text, policy.options.internal_tags)
     return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)

@@ -55,16 +55,21 @@ class Replies:
     _connection: Connection
     _policy: Callable[[], Policy]
 
-    async def text(
+    async def text(self, text: str, address: Address, *, literal: bool = False) -> Reply:
+        """Strip internal tags, filter, render and split. `literal` text is not Markdown."""
+        visible = text if len(text) > MAX_REPLY_CHARACTERS else self._visible(text)
+        return await self.visible_text(visible, address, literal=literal)
+
+    async def visible_text(
         self, text: str, address: Address, *, literal: bool = False, may_batch: bool = True
     ) -> Reply:
-        """Strip internal tags, filter, render and split. `literal` text is not Markdown."""
+        """Filter, render and split a text whose hidden blocks are gone. The tags left in it are text."""
         if len(text) > MAX_REPLY_CHARACTERS:
             reason = f"longer than {MAX_REPLY_CHARACTERS:,} characters"
             return Reply(await self.notice(notices.TOO_LONG, address), withheld=reason)
-        if not (text := self._visible(text, literal)):
+        if not (text := text.strip()):
             return Reply()
-        filtered = await self.filter(text, address, literal=literal)
+        filtered = await self.filter(text, address)
         if filtered.text is None:
             text, literal, withheld = filtered.notice, True, filtered.refusal
         else:
@@ -92,9 +97,7 @@ class Replies:
         media_type = clean_media_type(attachment.media_type)
         if refusal := self._file_refusal(media_type, len(attachment.data), await self._own_limits(address)):
             raise AttachmentRefused(refusal)
-        name = await self.filter(
-            self._visible(attachment.filename, literal=True) or "file", address, literal=True
-        )
+        name = await self.filter(self._visible(attachment.filename) or "file", address)
         if name.text is None:
             raise AttachmentRefused(f"its name may not be sent: {name.refusal}")
         file = Attachment(clean_filename(name.text), media_type, bytes(attachment.data))
@@ -102,14 +105,10 @@ class Replies:
         reply_id = caption[0].reply_id if caption else new_id()
         return [*caption, Send(address, reply_id, self._services.now(), file=file)]
 
-    async def filter(
-        self, text: str, address: Address, *, partial: bool = False, literal: bool = False
-    ) -> Filtered:
+    async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
         is_group = address.reply_to is None or address.reply_to.is_group
         where = {"channel_id": self._connection.recipe.id, "chat_id": address.chat_id, "is_group": is_group}
-        return await filter_text(
-            self._services, self._policy(), text, where, partial=partial, literal=literal
-        )
+        return await filter_text(self._services, self._policy(), text, where, partial=partial)
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""
@@ -147,8 +146,8 @@ class Replies:
         )
         return f"the file has {size:,} bytes, and {channel} takes {most:,}" if size > most else None
 
-    def _visible(self, text: str, literal: bool) -> str:
-        return strip_internal_tags(text, self._policy().options.internal_tags, literal=literal)
+    def _visible(self, text: str) -> str:
+        return strip_internal_tags(text, self._policy().options.internal_tags)
 
     async def _own_limits(self, address: Address) -> ReplyLimits:
         connection = self._connection

@@ -4,13 +4,13 @@ What is shown early goes straight to the channel, at best effort. The final text
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import anyio
 import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Piece
-from channel_sdk.tags import is_only_reasoning, visible_reply, visible_so_far
+from channel_sdk.tags import is_only_reasoning, strip_internal_tags, visible_reply, visible_so_far
 from router_core import notices
 from router_core.concurrency import Signal
 from router_core.delivery.jobs import Address, Send, new_id, new_uuid
@@ -43,6 +43,8 @@ class Draft:
         self._written: list[str] = []
         self._size = 0
         self._ended_parts = ""
+        #: What had been written when the first part with any text ended.
+        self._sent = ""
         #: The text of the part that was last shown.
         self._part = ""
         self._shown: list[_Shown] = []
@@ -94,11 +96,14 @@ class Draft:
     async def end_part(self, *then: Send) -> None:
         """Queue what has been streamed so far as a finished text, and `then` after it."""
         async with self._showing:
+            written = "".join(self._written)
             text = await self._that_can_end(await self._current_part())
             part = await self._settle(text)
             await self._outbox.add([*part.sends, *then])
             # Only now, so that a refusal loses nothing. The agent may have written more meanwhile.
             self._ended_parts += text
+            if text.strip() and not self._sent:
+                self._sent = written
             self._part, self._shown, self.has_sent = "", [], True
             self._withheld = self._withheld or part.withheld
 
@@ -109,7 +114,7 @@ class Draft:
             self._check_size()  # the agent may have caught the error, and its text has a hole then
             final = "".join(self._written)
         if len(final) <= MAX_REPLY_CHARACTERS:
-            visible = visible_reply(final, self._tags)
+            visible = visible_reply(final, self._tags, sent=self._sent)
             if not visible and self._owes_an_answer and is_only_reasoning(final):
                 raise NoAnswer("the reply was only reasoning")
             final = visible.removeprefix(self._ended_parts.strip())
@@ -120,15 +125,13 @@ class Draft:
     async def withdraw(self, notice: str) -> Sequence[Send]:
         """Return the sends that put `notice` in the place of what was shown."""
         await self.come_to_rest()
-        return (await self._settle(notice, literal=True)).sends
+        return (await self._settle(strip_internal_tags(notice, self._tags), literal=True)).sends
 
     async def _current_part(self) -> str:
         """Read all that was written again, since a closer can turn what was shown into reasoning."""
         text = "".join(self._written)
-        if len(text) < RENDER_IN_THREAD_FROM:
-            visible = visible_so_far(text, self._tags)
-        else:
-            visible = await anyio.to_thread.run_sync(visible_so_far, text, self._tags)
+        read = partial(visible_so_far, text, self._tags, sent=self._sent)
+        visible = read() if len(text) < RENDER_IN_THREAD_FROM else await anyio.to_thread.run_sync(read)
         if not visible:
             return ""
         if not visible.startswith(self._ended_parts.rstrip()):
@@ -214,7 +217,7 @@ class Draft:
     async def _settle(self, text: str, *, literal: bool = False) -> Reply:
         """Compose `text`, with its pieces taking the places of the messages shown so far."""
         shown = self._shown
-        reply = await self._replies.text(text, self._address, literal=literal, may_batch=not shown)
+        reply = await self._replies.visible_text(text, self._address, literal=literal, may_batch=not shown)
         if not shown:
             return reply
         texts = [send for send in reply.sends if send.pieces]
