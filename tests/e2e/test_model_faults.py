@@ -10,7 +10,7 @@ import anyio
 import pytest
 from fake_chat_endpoint import FakeEndpoint
 
-from router_core import TriggerConfig, notices
+from router_core import Options, TriggerConfig, notices
 from router_core.stores.memory import MemoryStore
 from router_core.testing import EditingChannel, Harness
 
@@ -28,9 +28,12 @@ async def endpoint():
 
 
 @asynccontextmanager
-async def chatting(endpoint, store=None, **settings):
+async def chatting(endpoint, store=None, options=None, **settings):
     chat = Harness(
-        channel=EditingChannel(), store=store, trigger=TriggerConfig(mode="keyword", keywords=["bot"])
+        channel=EditingChannel(),
+        store=store,
+        options=options,
+        trigger=TriggerConfig(mode="keyword", keywords=["bot"]),
     )
     chat.router.set_agent("openai", {"model": "small", "base_url": f"{endpoint.url}/v1"}, **settings)
     async with chat:
@@ -114,3 +117,28 @@ async def test_what_was_said_leaves_the_store_and_the_prompt(endpoint, command, 
         assert "locker" not in str(await store.read_values("agent/openai", "", 0))
         await chat.say("bot, what was said?", sender_id="ann", **ROOM)
     assert ["locker" in json.dumps(body) for body in requests] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("tags", "text", "finish_reason", "shown"),
+    [
+        (["internal"], "<reasoning>Because.</reasoning>", "stop", "<reasoning>Because.</reasoning>"),
+        (["plan"], "<plan>let me", "length", "Sorry, the model reached its length limit"),
+        (["plan"], "<plan>secret</plan>", "stop", "Sorry, the model gave no answer"),
+        (["think"], "<think>hm</think>a</think>b", "length", "a</think>b\n\n(The reply was cut"),
+    ],
+)
+async def test_the_agent_and_the_router_agree_on_what_is_hidden(endpoint, tags, text, finish_reason, shown):
+    endpoint.script = [endpoint.says(text, finish_reason)]
+    async with chatting(endpoint, options=Options(internal_tags=tags)) as chat:
+        await chat.say("hi")
+    [reply] = chat.channel.texts
+    assert reply.startswith(shown)
+
+
+async def test_history_loses_the_blocks_of_the_configured_tags_and_no_others(endpoint):
+    endpoint.script = [endpoint.says("<plan>secret</plan><thought>A</thought>")]
+    async with chatting(endpoint, options=Options(internal_tags=["plan"])) as chat:
+        await chat.say("one")
+        await chat.say("two")
+    assert endpoint.sent() == ["one", "<thought>A</thought>", "two"]

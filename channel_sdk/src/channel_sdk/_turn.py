@@ -34,6 +34,10 @@ class Turn(Protocol):
     def role(self) -> Role:
         """The role of the sender of `message`."""
 
+    @property
+    def internal_tags(self) -> Sequence[str]:
+        """The tags whose blocks the router removes from the reply, for `channel_sdk.tags`."""
+
     async def confirm(self, question: str) -> bool:
         """Ask in the chat, and wait with the agent's time-out paused. Anything but a proper yes is False.
 

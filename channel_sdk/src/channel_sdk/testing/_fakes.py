@@ -21,6 +21,7 @@ from channel_sdk import (
     TemporaryError,
 )
 from channel_sdk.hosting import RedactingLogger, Redactor, must_be_awaited
+from channel_sdk.tags import DEFAULT_TAGS
 
 #: The limits that `Storage` states.
 MAX_KEY_CHARACTERS = 1_000
@@ -162,6 +163,7 @@ class FakeTurn:
     files: Mapping[str, bytes] = attrs.Factory(dict)
     #: False plays a channel that cannot carry files.
     carries_files: bool = True
+    internal_tags: Sequence[str] = DEFAULT_TAGS
     questions: list[str] = attrs.field(factory=list, init=False)
     streamed: list[str] = attrs.field(factory=list, init=False)
     sent_attachments: list[Attachment] = attrs.field(factory=list, init=False)

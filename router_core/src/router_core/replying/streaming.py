@@ -39,7 +39,7 @@ class Draft:
 
     def __init__(self, place: Workplace, replies: Replies, outbox: Outbox, address: Address) -> None:
         self._place, self._replies, self._outbox, self._address = place, replies, outbox, address
-        self._tags = place.policy().options.internal_tags
+        self.tags = place.policy().options.internal_tags
         self._written: list[str] = []
         self._size = 0
         self._ended_parts = ""
@@ -114,7 +114,7 @@ class Draft:
             self._check_size()  # the agent may have caught the error, and its text has a hole then
             final = "".join(self._written)
         if len(final) <= MAX_REPLY_CHARACTERS:
-            visible = visible_reply(final, self._tags, sent=self._sent)
+            visible = visible_reply(final, self.tags, sent=self._sent)
             if not visible and self._owes_an_answer and is_only_reasoning(final):
                 raise NoAnswer("the reply was only reasoning")
             final = visible.removeprefix(self._ended_parts.strip())
@@ -125,12 +125,12 @@ class Draft:
     async def withdraw(self, notice: str) -> Sequence[Send]:
         """Return the sends that put `notice` in the place of what was shown."""
         await self.come_to_rest()
-        return (await self._settle(strip_internal_tags(notice, self._tags), literal=True)).sends
+        return (await self._settle(strip_internal_tags(notice, self.tags), literal=True)).sends
 
     async def _current_part(self) -> str:
         """Read all that was written again, since a closer can turn what was shown into reasoning."""
         text = "".join(self._written)
-        read = partial(visible_so_far, text, self._tags, sent=self._sent)
+        read = partial(visible_so_far, text, self.tags, sent=self._sent)
         visible = read() if len(text) < RENDER_IN_THREAD_FROM else await anyio.to_thread.run_sync(read)
         if not visible:
             return ""

@@ -32,6 +32,7 @@ class RunningTurn:
     ) -> None:
         self.id, self.message, self.context = pending.id, pending.message, pending.context
         self.role, self.session_id = pending.role, pending.session_id
+        self.internal_tags = draft.tags
         self._pending, self._desk, self._place = pending, desk, desk.place
         self._address, self._draft, self._claim = address, draft, claim
         self._questions: set[anyio.CancelScope] = set()

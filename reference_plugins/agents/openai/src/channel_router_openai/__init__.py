@@ -53,7 +53,7 @@ class ChatAgent:
     async def respond(self, turn: Turn) -> str | None:
         prompt, draft = await read_prompt(turn, await self._history.before(turn)), Draft(turn.stream)
         prompt, completion = await self._ask(turn, prompt, draft)
-        reply = reply_of(completion, is_group=turn.message.is_group)
+        reply = reply_of(completion, turn.internal_tags, is_group=turn.message.is_group)
         remembered = prompt.without_images("shown earlier, and no longer kept").parts()
         try:
             await self._history.save(turn, remembered, reply)

@@ -21,12 +21,12 @@ _CUT_START = re.compile(r"(?!<channel_messages>)[^<]*(?:</message>|</file>)?")
 _HEADER = re.compile(r'<message [^<>]*? channel_id="([^"<>]*)"[^<>]*? time="([^"<>]*)">')
 
 
-def read_exchanges(rows: Iterable[Sequence[str]]) -> list[Exchange]:
+def read_exchanges(rows: Iterable[Sequence[str]], tags: Sequence[str]) -> list[Exchange]:
     exchanges = []
     for turn_id, prompt, reply in rows:
         is_group = "\n</channel_messages>" in prompt
         asker, parts = _split(prompt) if is_group else (DM_SENDER, [Part(prompt, DM_SENDER)])
-        exchanges.append(Exchange(turn_id, asker, parts, visible_reply(reply) or SILENCE))
+        exchanges.append(Exchange(turn_id, asker, parts, visible_reply(reply, tags) or SILENCE))
     return exchanges
 
 

@@ -10,7 +10,7 @@ from channel_router_openai import _first_format as first_format
 from channel_router_openai._config import Config
 from channel_router_openai._exchange import SILENCE, Author, Exchange, Part, authors, without
 from channel_sdk import Host, Json, Turn
-from channel_sdk.tags import visible_reply
+from channel_sdk.tags import DEFAULT_TAGS, visible_reply
 
 #: Bytes of a session's exchanges as JSON. A stored value holds 1 MB.
 MAX_STORED_BYTES = 990_000
@@ -40,7 +40,8 @@ class History:
             return
         # An exchange that is too long by itself keeps the end of its prompt and the start of its reply.
         room = self._config.history_characters
-        reply = (visible_reply(reply) or SILENCE)[: max(room // 2, room - sum(len(p.text) for p in parts))]
+        reply = visible_reply(reply, turn.internal_tags) or SILENCE
+        reply = reply[: max(room // 2, room - sum(len(p.text) for p in parts))]
         exchange = Exchange(turn.id, Author.of(turn.message), _end_of(parts, room - len(reply)), reply)
         async with self._writing:
             session = await self._open(turn)
@@ -73,14 +74,16 @@ class History:
     async def _open(self, turn: Turn) -> Session:
         """Return the turn's session, without what an earlier run of this turn left."""
         message = turn.message
-        session = self._read(await self._host.storage.get(_PREFIX + turn.session_id) or [])
+        session = self._read(
+            await self._host.storage.get(_PREFIX + turn.session_id) or [], turn.internal_tags
+        )
         exchanges = [exchange for exchange in session.exchanges if exchange.turn_id != turn.id]
         exchanges = first_format.identify(exchanges, [*turn.context, message])
         return Session(message.channel_id, session.expires_at, self._newest(exchanges))
 
-    def _read(self, value: Json) -> Session:
+    def _read(self, value: Json, tags: Sequence[str] = DEFAULT_TAGS) -> Session:
         if isinstance(value, list):
-            exchanges = first_format.read_exchanges(value)
+            exchanges = first_format.read_exchanges(value, tags)
             channel_id, time = first_format.last_message(exchanges) or (None, 0.0)
             # Its expiry was not stored, and erasing from it must not extend its life.
             saved_at = time if 0 <= self._now() - time < self._lifetime else self._now()

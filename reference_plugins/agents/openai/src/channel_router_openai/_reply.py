@@ -1,9 +1,11 @@
 """What a finished completion means for the chat."""
 
+from collections.abc import Sequence
+
 from channel_router_openai._completion import Completion
 from channel_router_openai._failures import Cause, PromptRefused
 from channel_sdk import ChannelRouterError, NoAnswer
-from channel_sdk.tags import is_only_reasoning, strip_internal_tags, visible_reply
+from channel_sdk.tags import visible_reply
 
 CUT_NOTE = "\n\n(The reply was cut short at the length limit.)"
 
@@ -13,17 +15,19 @@ LIMIT_NOTICE = "Sorry, the model reached its length limit before it had an answe
 TOO_LONG_NOTICE = "Sorry, that is too long for the model. Please send something shorter."
 
 
-def reply_of(completion: Completion, *, is_group: bool) -> str:
+def reply_of(completion: Completion, tags: Sequence[str], *, is_group: bool) -> str:
     """Return the text for the router, or raise `NoAnswer`."""
     text = completion.text
-    visible = visible_reply(text)
+    visible = visible_reply(text, tags)
     if completion.was_filtered:
         raise NoAnswer("the endpoint's content filter stopped the reply (content_filter)", FILTER_NOTICE)
     if completion.reached_limit:
         if not visible:
             raise NoAnswer("the model reached its length limit before any answer", LIMIT_NOTICE)
-        return visible + CUT_NOTE  # after `text`, the note could land in a block that is still open
-    if not visible and not is_group and not _chooses_silence(text):
+        # The router strips what it gets, so it gets the model's own text unless that would hide the note.
+        noted = text.rstrip() + CUT_NOTE
+        return noted if visible_reply(noted, tags) == visible + CUT_NOTE else visible + CUT_NOTE
+    if not visible and not is_group and not _chooses_silence(text, tags):
         raise NoAnswer("the model's reply was empty, only reasoning or only NO_REPLY", EMPTY_NOTICE)
     return text
 
@@ -34,6 +38,6 @@ def final_error(refusal: PromptRefused) -> ChannelRouterError:
     return NoAnswer(str(refusal), notice) if notice else refusal
 
 
-def _chooses_silence(text: str) -> bool:
-    """Whether it is only an `<internal>` block, which is how the system prompt says to stay silent."""
-    return bool(text.strip()) and not is_only_reasoning(text) and not strip_internal_tags(text)
+def _chooses_silence(text: str, tags: Sequence[str]) -> bool:
+    """Whether a hidden text has an `<internal>` block, which is how the system prompt says to stay silent."""
+    return bool(visible_reply(text, [tag for tag in tags if tag.casefold() != "internal"]))
