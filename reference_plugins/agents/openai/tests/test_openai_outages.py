@@ -129,6 +129,23 @@ async def test_either_sign_of_the_end_makes_a_stream_whole(start, endpoint):
     assert [await agent.respond(FakeTurn()) for _ in range(2)] == ["a", "b"]
 
 
+def raw_stream(text):
+    return web.Response(text=text, content_type="text/event-stream")
+
+
+@pytest.mark.parametrize("newline", ["", "\n", "\r\n"])
+async def test_the_last_event_counts_without_its_blank_line(start, endpoint, newline):
+    agent, (text, end) = await start(), map(json.dumps, endpoint.says("a"))
+    endpoint.script = [raw_stream(f"data: {text}\n\ndata: {last}{newline}") for last in ("[DONE]", end)]
+    assert [await agent.respond(FakeTurn()) for _ in range(2)] == ["a", "a"]
+
+
+async def test_half_of_the_last_event_does_not_end_a_stream(start, endpoint):
+    text, end = map(json.dumps, endpoint.says(HALF))
+    endpoint.script = [raw_stream(f"data: {text}\n\ndata: {end[:-3]}")]
+    assert await (await start()).respond(FakeTurn()) == "Hello"
+
+
 OVERFLOWS = [
     (400, "Input exceeds the max input token limit"),
     (400, "输入过长"),

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from typing import cast
 
@@ -89,8 +89,7 @@ class Endpoint:
             ) as opened:
                 response = opened.http_response
                 is_labelled = response.headers.get("Content-Type", "").startswith(_EVENT_STREAM)
-                response.headers["Content-Type"] = _EVENT_STREAM  # some servers stream under another type
-                source = aiter(httpx2.EventSource(response))
+                source = aiter(httpx2.EventSource(_as_event_stream(response)))
                 async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
                     async for event in events:
                         has_events = True
@@ -126,3 +125,15 @@ class Endpoint:
             cause = type(error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error).__name__
             url = self._config.base_url
             raise TemporaryError(f"{url} could not be reached, or broke off ({cause})") from None
+
+
+def _as_event_stream(response: httpx2.Response) -> httpx2.Response:
+    """Some servers stream under another type, or leave out the blank line that ends the last event."""
+
+    async def body() -> AsyncIterator[bytes]:
+        async for chunk in response.aiter_bytes():
+            yield chunk
+        yield b"\n\n"
+
+    headers = {"Content-Type": _EVENT_STREAM}
+    return httpx2.Response(response.status_code, headers=headers, content=body(), request=response.request)
