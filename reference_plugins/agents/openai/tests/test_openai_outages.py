@@ -37,7 +37,18 @@ def size_of(body):
     return len(json.dumps(body["messages"]))
 
 
-@pytest.mark.parametrize("answer", [(503, "Loading model"), (500, "oops"), (429, "slow down"), ["drop"]])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (503, "Loading model"),
+        (500, "oops"),
+        (429, "slow down"),
+        ["drop"],
+        ["close"],
+        (502, "Bad Gateway"),
+        (500, "Context size has been exceeded."),
+    ],
+)
 async def test_a_question_is_answered_soon_after_an_outage(start, endpoint, waits, caplog, answer):
     agent = await start()
     await agent.respond(FakeTurn("one"))
@@ -154,6 +165,10 @@ OVERFLOWS = [
     (429, "Request too large for small on tokens per min"),
     (500, "the request exceeds the available context size"),
     (500, "Internal Server Error"),
+    (502, "Bad Gateway"),
+    (504, "Gateway Timeout"),
+    ["drop"],
+    ["close"],
     [{"error": {"message": "index out of range in self"}}],
 ]
 
@@ -216,9 +231,74 @@ async def test_a_refusal_costs_no_history_and_its_text_goes_nowhere(start, endpo
     await agent.respond(FakeTurn("one"))
     refusal = (status, said) if status else [{"error": {"message": said}}]
     endpoint.rule = lambda body: "locker" in str(body) and refusal
-    with caplog.at_level(logging.INFO), pytest.raises(ChannelRouterError) as raised:
+    with anyio.fail_after(4), caplog.at_level(logging.INFO), pytest.raises(ChannelRouterError) as raised:
         await agent.respond(FakeTurn("my locker is 4417"))
     assert (f"HTTP {status}" if status else "failed while answering") in str(raised.value)
     assert "cannot take" not in caplog.text + "".join(traceback.format_exception(raised.value))
     await agent.respond(FakeTurn("two"))
     assert endpoint.sent() == ["one", "Hello", "two"]
+
+
+@pytest.mark.parametrize("overflow", [(502, "Bad Gateway"), ["drop"], ["close"]])
+async def test_a_paste_that_a_gateway_chokes_on_costs_few_waits(start, endpoint, waits, overflow):
+    endpoint.rule = lambda body: len(waits) < 20 and size_of(body) > 14_000 and overflow
+    turn = group_turn(line("bob", "a log line. " * 15_000), line("ann", "why?"))
+    assert await (await start()).respond(turn) == "Hello"
+    assert (size_of(endpoint.requests[-1]) <= 14_000, len(waits)) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (500, "error loading model llama3.2-vision"),
+        (500, "failed to pull image"),
+        (500, "image input is not supported"),
+        (500, "Context size has been exceeded."),
+        (500, "the content filter is down"),
+        [{"error": {"code": 500, "message": "Context size has been exceeded."}}],
+    ],
+)
+async def test_with_nothing_to_leave_out_a_servers_fault_is_an_outage_whatever_it_says(
+    start, endpoint, answer
+):
+    endpoint.script = [answer] * 5
+    assert await (await start()).respond(FakeTurn("hi")) == "Hello"
+
+
+async def test_a_flaky_endpoint_that_answers_every_ping_loses_no_question(start, endpoint, waits):
+    agent = await start()
+    for question in ("without history", "with history"):
+        waits.clear()
+        endpoint.rule = lambda body: len(waits) < 8 and len(body["messages"]) > 1 and (500, "oops")
+        assert await agent.respond(FakeTurn(question)) == "Hello"
+
+
+async def test_a_passing_fault_that_names_a_vision_model_costs_no_image(start, endpoint):
+    endpoint.script = [(500, "error loading model llama3.2-vision")]
+    message = make_message("Look", attachments=(InboundAttachment("a.png", "image/png"),))
+    assert await (await start()).respond(FakeTurn("Look", message, files={"a.png": b"PNG"})) == "Hello"
+    assert endpoint.sent()[0][1]["type"] == "image_url"
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "reason"),
+    [
+        ("hi", (400, "vision is not supported"), "it refused the request"),
+        ("hi", (400, "above the context_window", {"param": "max_tokens"}), "this value of max_tokens"),
+        ("hi " * 300, (400, "above the context_window", {"param": "max_tokens"}), "this value of max_tokens"),
+        ("hi", (400, "max_tokens exceeds the context length"), "names max_tokens"),
+    ],
+)
+async def test_a_refusal_is_not_blamed_on_the_sender_without_cause(start, endpoint, question, answer, reason):
+    agent = await start(parameters={"max_tokens": 99_999})
+    endpoint.script = [answer]
+    with pytest.raises(PermanentError, match=reason):
+        await agent.respond(FakeTurn(question))
+
+
+async def test_history_gives_way_where_it_leaves_no_room_for_max_tokens(start, endpoint):
+    agent = await start(parameters={"max_tokens": 4_000})
+    await agent.respond(FakeTurn("one"))
+    endpoint.script = [(400, "too large: the maximum context length is 4096", {"param": "max_tokens"})]
+    assert await agent.respond(FakeTurn("two")) == "Hello"
+    assert endpoint.sent() == ["two"]

@@ -13,7 +13,7 @@ from channel_router_openai._failures import Cause, PromptRefused
 from channel_router_openai._history import History
 from channel_router_openai._prompt import Prompt, read_prompt
 from channel_router_openai._reply import final_error, reply_of
-from channel_router_openai._retrying import Draft, Retrier
+from channel_router_openai._retrying import Draft, Failures, Retrier
 from channel_router_openai._startup import check_endpoint
 from channel_sdk import AgentManifest, Host, Json, TemporaryError, Turn, hookimpl
 
@@ -76,17 +76,19 @@ class ChatAgent:
         Servers word an overflow in too many ways to list, so any refusal that may be one is met with less.
         """
         assert self._retrier, "`start` runs first"
-        first_refusal = None
+        failures, first_refusal = Failures(), None
         while True:
             try:
-                completion = await self._retrier.complete(self._messages(turn, prompt), draft)
+                completion = await self._retrier.complete(
+                    self._messages(turn, prompt), draft, failures, can_shrink=prompt.can_shrink
+                )
             except PromptRefused as refusal:
                 first_refusal = first_refusal or refusal
                 smaller = prompt.halved()
                 if prompt.has_images and not (smaller and refusal.cause is Cause.LENGTH):
                     smaller = prompt.without_images("not shown: the model did not accept it")
                 if smaller is None:
-                    raise final_error(refusal) from None
+                    raise final_error(refusal, turn.message.content) from None
                 prompt = smaller
             else:
                 if first_refusal:

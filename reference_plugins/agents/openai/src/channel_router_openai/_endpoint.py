@@ -11,7 +11,7 @@ import openai
 
 from channel_router_openai._completion import Completion, Show
 from channel_router_openai._config import Config
-from channel_router_openai._failures import ServerFault, server_fault, status_error
+from channel_router_openai._failures import ServerFault, status_error, stream_error
 from channel_sdk import Json, PermanentError, TemporaryError
 from channel_sdk.http import json_object, retry_after
 
@@ -55,7 +55,8 @@ class Endpoint:
     async def ping(self) -> None:
         """Send the smallest prompt, and hang up as soon as the model answers."""
         async with aclosing(self._events([{"role": "user", "content": "Say OK."}])) as events:
-            await anext(events, None)
+            if await anext(events, None) is None:
+                raise ServerFault(f"{self._config.base_url} ended its stream without an answer")
 
     async def complete(self, messages: Sequence[Json], show: Show) -> Completion:
         """Return the model's reply once it has ended, and pass each part of it to `show` as it arrives."""
@@ -71,7 +72,7 @@ class Endpoint:
             if not completion.has_ended:
                 raise
         if not completion.has_ended:
-            raise TemporaryError(f"{self._config.base_url} broke off its answer")
+            raise ServerFault(f"{self._config.base_url} broke off its answer")
         return completion
 
     async def close(self) -> None:
@@ -83,7 +84,8 @@ class Endpoint:
         The library's own reader hides that one, so that a stream which is cut would pass for whole.
         """
         config, has_events = self._config, False
-        with self._errors():
+        has_images = any(isinstance(message["content"], list) for message in messages)
+        with self._errors(has_images):
             async with self._completions.create(
                 model=config.model, messages=messages, stream=True, extra_body=dict(config.parameters)
             ) as opened:
@@ -97,11 +99,11 @@ class Endpoint:
                             yield None
                             return
                         if event.data:
-                            yield self._parse(event.data)
+                            yield self._parse(event.data, has_images)
         if not has_events and not is_labelled:
             raise PermanentError(f"{config.base_url} did not answer with a stream of chat completions")
 
-    def _parse(self, data: str) -> dict[str, Json]:
+    def _parse(self, data: str, has_images: bool) -> dict[str, Json]:
         url = self._config.base_url
         try:
             event = json.loads(data)
@@ -110,21 +112,23 @@ class Endpoint:
         if not isinstance(event, dict):
             raise ServerFault(f"{url} sent an event that is not a JSON object")
         if event.get("error"):
-            raise server_fault(f"{url} failed while answering", event["error"])
+            raise stream_error(f"{url} failed while answering", event["error"], has_images=has_images)
         return event
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _errors(self, has_images: bool = False) -> Iterator[None]:
         # The library's errors are left out of the chain: they quote the answer, which may quote the key.
         try:
             yield
         except openai.APIStatusError as error:
             wait = retry_after(error.response.headers)
-            raise status_error(self._config, error.status_code, error.body, wait) from None
+            raise status_error(
+                self._config, error.status_code, error.body, wait, has_images=has_images
+            ) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             cause = type(error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error).__name__
             url = self._config.base_url
-            raise TemporaryError(f"{url} could not be reached, or broke off ({cause})") from None
+            raise ServerFault(f"{url} could not be reached, or broke off ({cause})") from None
 
 
 def _as_event_stream(response: httpx2.Response) -> httpx2.Response:

@@ -11,7 +11,10 @@ from channel_sdk import ChannelRouterError, FatalError, Json, PermanentError, Te
 MAX_BODY_CHARACTERS = 5_000
 
 #: Servers share no error codes for these complaints, and some report them as their own failure.
-_ABOUT_IMAGES = re.compile(r"\b(image|multi-?modal|vision)", re.IGNORECASE)
+_IMAGES, _UNSUPPORTED = r"\b(image|multi-?modal|vision)", r"(not |n't |un|only )support"
+_ABOUT_IMAGES = re.compile(
+    f"{_IMAGES}.{{0,40}}{_UNSUPPORTED}|{_UNSUPPORTED}.{{0,40}}{_IMAGES}", re.IGNORECASE
+)
 _ABOUT_FILTER = re.compile(r"content.(filter|policy|management)", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(
     r"context.(length|size|window|limit|overflow)|(prompt|input|request|message)s?.(is.)?too.(long|large)"
@@ -42,10 +45,16 @@ class PromptRefused(PermanentError):
 
 
 class ServerFault(TemporaryError):
-    """The endpoint failed without saying why. It may be down, or choke on this one prompt."""
+    """The endpoint failed. It may be down, or choke on this one prompt, so `cause` is only a hint."""
+
+    def __init__(self, message: str, retry_after: float | None = None, cause: Cause = Cause.UNKNOWN) -> None:
+        super().__init__(message, retry_after)
+        self.cause = cause
 
 
-def status_error(config: Config, status: int, body: Json, retry_after: float | None) -> ChannelRouterError:
+def status_error(
+    config: Config, status: int, body: Json, retry_after: float | None, *, has_images: bool
+) -> ChannelRouterError:
     if status == 401:
         fault = "refused the api_key" if config.api_key else "needs an api_key"
         return FatalError(f"{config.base_url} {fault} (HTTP 401)")
@@ -55,35 +64,42 @@ def status_error(config: Config, status: int, body: Json, retry_after: float | N
     # A limit of tokens per minute that one request exceeds by itself never lifts.
     if status == 413 or (status == 429 and "request too large" in said.lower()):
         return PromptRefused(f"{start}: {Cause.LENGTH.value}", Cause.LENGTH)
-    if status == 500:
-        return server_fault(start, body, retry_after)
+    cause = _cause(body, has_images)
     if status in (400, 422):
-        return _bad_request(config, start, body)
+        return _bad_request(config, start, body, cause)
     text = f"{start}: {_MEANINGS[status]}" if status in _MEANINGS else start
-    return TemporaryError(text, retry_after) if status in (408, 429) or status > 500 else PermanentError(text)
+    if status >= 500:
+        return ServerFault(text, retry_after, cause)
+    return TemporaryError(text, retry_after) if status in (408, 429) else PermanentError(text)
 
 
-def server_fault(start: str, body: Json, retry_after: float | None = None) -> ChannelRouterError:
-    """Return the error for an HTTP 500, or for an error in mid-stream."""
-    if (cause := _cause(body)) is Cause.UNKNOWN:
-        return ServerFault(start, retry_after)
+def stream_error(start: str, body: Json, *, has_images: bool) -> ChannelRouterError:
+    """Return the error for one that came as an event, whose `code` may be the status that it stands for."""
+    cause = _cause(body, has_images)
+    is_servers = isinstance(body, dict) and re.fullmatch(r"5\d\d", str(body.get("code")))
+    if cause is Cause.UNKNOWN or is_servers:
+        return ServerFault(start, cause=cause)
     return PromptRefused(f"{start}: {cause.value}", cause)
 
 
-def _bad_request(config: Config, start: str, body: Json) -> PermanentError:
-    cause, said = _cause(body), _text_of(body)
+def _bad_request(config: Config, start: str, body: Json, cause: Cause) -> PermanentError:
     blamed = body.get("param") if isinstance(body, dict) else None
-    if cause is Cause.UNKNOWN and blamed in ("model", *config.parameters):
-        return PermanentError(f"{start}: it does not take this value of {blamed}")
-    named = [key for key in config.parameters if key in said]
+    if blamed in ("model", *config.parameters):
+        text = f"{start}: it does not take this value of {blamed}"
+        # vLLM blames `max_tokens` when it and the prompt do not fit together, so less may still help.
+        return PermanentError(text) if cause is Cause.UNKNOWN else PromptRefused(text, Cause.UNKNOWN)
+    named = [key for key in config.parameters if key in _text_of(body)]
     hint = f"; it names {' and '.join(named)} from parameters" if named else ""
     return PromptRefused(f"{start}: {cause.value}{hint}", cause)
 
 
-def _cause(body: Json) -> Cause:
+def _cause(body: Json, has_images: bool) -> Cause:
     said = _text_of(body)
-    signs = ((Cause.FILTER, _ABOUT_FILTER), (Cause.LENGTH, _ABOUT_LENGTH), (Cause.IMAGES, _ABOUT_IMAGES))
-    return next((cause for cause, sign in signs if sign.search(said)), Cause.UNKNOWN)
+    if _ABOUT_FILTER.search(said):
+        return Cause.FILTER
+    if _ABOUT_LENGTH.search(said):
+        return Cause.LENGTH
+    return Cause.IMAGES if has_images and _ABOUT_IMAGES.search(said) else Cause.UNKNOWN
 
 
 def _text_of(body: Json) -> str:

@@ -31,6 +31,10 @@ class Prompt:
     def has_images(self) -> bool:
         return any(file.image_url for file in self.files)
 
+    @property
+    def can_shrink(self) -> bool:
+        return self.has_images or any(self._sizes())
+
     def parts(self) -> list[Part]:
         """Return the turn's own text."""
         parts = [Part(self.start), *self.context, self.question]

@@ -7,6 +7,9 @@ from channel_router_openai._failures import Cause, PromptRefused
 from channel_sdk import ChannelRouterError, NoAnswer
 from channel_sdk.tags import visible_reply
 
+#: Characters that any model has room for. If fewer overflow, the settings are at fault and not the sender.
+SHORT_QUESTION = 500
+
 CUT_NOTE = "\n\n(The reply was cut short at the length limit.)"
 
 EMPTY_NOTICE = "Sorry, the model gave no answer. Please try again."
@@ -32,8 +35,10 @@ def reply_of(completion: Completion, tags: Sequence[str], *, is_group: bool) -> 
     return text
 
 
-def final_error(refusal: PromptRefused) -> ChannelRouterError:
+def final_error(refusal: PromptRefused, question: str) -> ChannelRouterError:
     """Return the error for a prompt that is refused with nothing left to leave out."""
+    if refusal.cause is Cause.LENGTH and len(question) < SHORT_QUESTION:
+        return refusal
     notice = {Cause.LENGTH: TOO_LONG_NOTICE, Cause.FILTER: FILTER_NOTICE}.get(refusal.cause)
     return NoAnswer(str(refusal), notice) if notice else refusal
 

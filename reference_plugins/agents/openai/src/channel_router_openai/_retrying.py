@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import anyio
+import attrs
 
 from channel_router_openai._completion import Completion, Show
 from channel_router_openai._failures import Cause, PromptRefused, ServerFault
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 FIRST_WAIT, LONGEST_WAIT = 0.5, 5.0
 #: Seconds between warnings, however many turns wait.
 WARNING_INTERVAL = 60.0
-#: Unexplained faults of one request, after which its prompt is suspected.
+#: Faults in one turn, after which its prompt is suspected.
 FAULTS_BEFORE_PING = 3
 
 BROKE_OFF_NOTE = "\n\n(The answer broke off.)"
@@ -41,24 +42,34 @@ class Draft:
             await self._stream(BROKE_OFF_NOTE)
 
 
+@attrs.define
+class Failures:
+    """Counted over a whole turn, so that each smaller prompt does not wait out the same tries again."""
+
+    faults: int = 0
+
+
 class Retrier:
     def __init__(self, endpoint: "Endpoint", host: Host) -> None:
         self._endpoint, self._host = endpoint, host
         self._warned_at: float | None = None
         self._has_warned = False
 
-    async def complete(self, messages: Sequence[Json], draft: Draft) -> Completion:
-        backoff, faults, takes_other_prompts = Backoff(FIRST_WAIT, LONGEST_WAIT), 0, False
+    async def complete(
+        self, messages: Sequence[Json], draft: Draft, failures: Failures, *, can_shrink: bool
+    ) -> Completion:
+        """A fault is blamed on the prompt only if it `can_shrink`. Otherwise waiting is the only cure."""
+        backoff = Backoff(FIRST_WAIT, LONGEST_WAIT)
         while True:
+            takes_other_prompts = can_shrink and failures.faults >= FAULTS_BEFORE_PING and await self._is_up()
             try:
                 completion = await self._try(messages, draft)
             except TemporaryError as error:
-                is_unexplained = isinstance(error, ServerFault)
-                if is_unexplained and takes_other_prompts:
-                    raise PromptRefused(f"{error}, for this prompt only", Cause.UNKNOWN) from None
+                if isinstance(error, ServerFault):
+                    if takes_other_prompts or error.cause is Cause.IMAGES:
+                        raise PromptRefused(f"{error}, for this prompt", error.cause) from None
+                    failures.faults += 1
                 await self._wait(error, max(backoff.next_delay(), error.retry_after or 0))
-                faults = faults + 1 if is_unexplained else 0
-                takes_other_prompts = faults >= FAULTS_BEFORE_PING and await self._is_up()
             else:
                 if self._has_warned:
                     self._has_warned = False
