@@ -142,3 +142,19 @@ async def test_history_loses_the_blocks_of_the_configured_tags_and_no_others(end
         await chat.say("one")
         await chat.say("two")
     assert endpoint.sent() == ["one", "<thought>A</thought>", "two"]
+
+
+async def test_streams_that_are_always_cut_leave_one_notice_in_the_chat(endpoint):
+    endpoint.rule = lambda _: [endpoint.chunk(content=HALF), "close"]
+    async with chatting(endpoint) as chat:
+        await chat.say("hi")
+    assert chat.channel.texts == ["Sorry, the model's answer broke off. Please try again."]
+    assert len(endpoint.requests) == 3
+
+
+async def test_an_answer_from_less_history_replaces_reasoning_that_had_no_room(endpoint):
+    endpoint.script = [endpoint.says("One."), endpoint.says("<think>hm", "length"), endpoint.says("Two.")]
+    async with chatting(endpoint) as chat:
+        await chat.say("one")
+        await chat.say("two")
+    assert chat.channel.texts == ["One.", "Two."]

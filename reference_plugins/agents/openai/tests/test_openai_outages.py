@@ -302,3 +302,53 @@ async def test_history_gives_way_where_it_leaves_no_room_for_max_tokens(start, e
     endpoint.script = [(400, "too large: the maximum context length is 4096", {"param": "max_tokens"})]
     assert await agent.respond(FakeTurn("two")) == "Hello"
     assert endpoint.sent() == ["two"]
+
+
+def unfinished(endpoint, how):
+    return {
+        "length": endpoint.says("<think>hm", "length"),
+        "filter": endpoint.says("First, take", "content_filter"),
+        "cut": [endpoint.chunk(content=HALF), "close"],
+        "cut in reasoning": [endpoint.chunk(reasoning_content="hm"), "close"],
+    }[how]
+
+
+@pytest.mark.parametrize("how", ["length", "filter", "cut"])
+@pytest.mark.parametrize(("at_fault", "kept"), [("aaa", "cd"), ("ddd", "")])
+async def test_history_that_stops_every_answer_gives_way(start, endpoint, how, at_fault, kept):
+    agent = await start()
+    for letter in "abcd":
+        await agent.respond(FakeTurn(letter * 100))
+    endpoint.rule = lambda body: at_fault in str(body["messages"]) and unfinished(endpoint, how)
+    with anyio.fail_after(30):
+        assert await agent.respond(FakeTurn("e")) == "Hello"
+        assert [text[0] for text in endpoint.sent()[::2]] == [*kept, "e"]
+        assert [await agent.respond(FakeTurn(question)) for question in "fg"] == ["Hello", "Hello"]
+
+
+async def test_context_that_trips_the_filter_costs_no_answer_and_is_not_remembered(start, endpoint):
+    agent = await start()
+    endpoint.rule = lambda body: "rude" in str(body) and unfinished(endpoint, "filter")
+    assert await agent.respond(group_turn(line("bob", "rude"), line("ann", "hi"))) == "Hello"
+    assert await agent.respond(group_turn(line("ann", "and now?"))) == "Hello"
+    assert len(endpoint.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("how", "tries", "words"),
+    [
+        ("length", 3, "length limit"),
+        ("filter", 3, "content filter"),
+        ("cut", 5, "broke off"),
+        ("cut in reasoning", 5, "broke off"),
+    ],
+)
+async def test_a_model_that_never_finishes_is_asked_only_a_few_times(start, endpoint, how, tries, words):
+    agent = await start()
+    for letter in "abcdefgh":
+        await agent.respond(FakeTurn(letter))
+    endpoint.requests.clear()
+    endpoint.rule = lambda _: unfinished(endpoint, how)
+    with anyio.fail_after(30), pytest.raises(channel_sdk.NoAnswer) as raised:
+        await agent.respond(FakeTurn())
+    assert (len(endpoint.requests), words in raised.value.notice) == (tries, True)

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
-from channel_router_openai._completion import Completion
 from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, Config
-from channel_router_openai._failures import Cause, PromptRefused
+from channel_router_openai._failures import Cause, PromptRefused, Unfinished
 from channel_router_openai._history import History
 from channel_router_openai._prompt import Prompt, read_prompt
 from channel_router_openai._reply import final_error, reply_of
 from channel_router_openai._retrying import Draft, Failures, Retrier
 from channel_router_openai._startup import check_endpoint
-from channel_sdk import AgentManifest, Host, Json, TemporaryError, Turn, hookimpl
+from channel_sdk import AgentManifest, ChannelRouterError, Host, Json, TemporaryError, Turn, hookimpl
 
 if TYPE_CHECKING:
     from channel_router_openai._endpoint import Endpoint
@@ -52,8 +51,7 @@ class ChatAgent:
     @hookimpl
     async def respond(self, turn: Turn) -> str | None:
         prompt, draft = await read_prompt(turn, await self._history.before(turn)), Draft(turn.stream)
-        prompt, completion = await self._ask(turn, prompt, draft)
-        reply = reply_of(completion, turn.internal_tags, is_group=turn.message.is_group)
+        prompt, reply = await self._ask(turn, prompt, draft)
         remembered = prompt.without_images("shown earlier, and no longer kept").parts()
         try:
             await self._history.save(turn, remembered, reply)
@@ -70,30 +68,40 @@ class ChatAgent:
     async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
         await self._history.forget_senders(channel_id, sender_ids)
 
-    async def _ask(self, turn: Turn, prompt: Prompt, draft: Draft) -> tuple[Prompt, Completion]:
-        """Return the prompt that the model took, and its answer.
+    async def _ask(self, turn: Turn, prompt: Prompt, draft: Draft) -> tuple[Prompt, str]:
+        """Return the prompt that the model answered, and the reply.
 
-        Servers word an overflow in too many ways to list, so any refusal that may be one is met with less.
+        Servers word an overflow in too many ways to list, so any failure that may be one is met with less.
         """
         assert self._retrier, "`start` runs first"
-        failures, first_refusal = Failures(), None
+        failures, was_unfinished = Failures(), False
+        first_error: ChannelRouterError | None = None
         while True:
+            messages = self._messages(turn, prompt)
             try:
                 completion = await self._retrier.complete(
-                    self._messages(turn, prompt), draft, failures, can_shrink=prompt.can_shrink
+                    messages, draft, failures, can_shrink=prompt.can_shrink
                 )
+                reply = reply_of(completion, turn.internal_tags, is_group=turn.message.is_group)
             except PromptRefused as refusal:
-                first_refusal = first_refusal or refusal
+                first_error = first_error or refusal
                 smaller = prompt.halved()
                 if prompt.has_images and not (smaller and refusal.cause is Cause.LENGTH):
                     smaller = prompt.without_images("not shown: the model did not accept it")
                 if smaller is None:
                     raise final_error(refusal, turn.message.content) from None
                 prompt = smaller
+            except Unfinished as error:
+                # Each of these tries costs a generation, so the second leaves out all history and context.
+                smaller = prompt.alone() if was_unfinished else prompt.halved()
+                if smaller is None:
+                    raise
+                await draft.break_off()
+                prompt, was_unfinished, first_error = smaller, True, first_error or error
             else:
-                if first_refusal:
-                    self._host.logger.warning("answered from part of the prompt, since %s", first_refusal)
-                return prompt, completion
+                if first_error:
+                    self._host.logger.warning("answered from part of the prompt, since %s", first_error)
+                return prompt, reply
 
     def _messages(self, turn: Turn, prompt: Prompt) -> list[Json]:
         system = f"{self._config.system_prompt}\n\n{self._config.instructions}".strip()

@@ -22,6 +22,8 @@ class Completion:
     _length: int = 0
     _finish_reason: str | None = None
     _has_choice: bool = False
+    #: Whether the model has written anything, be it reasoning in a field of its own.
+    has_begun: bool = False
 
     @property
     def text(self) -> str:
@@ -54,11 +56,16 @@ class Completion:
             case [dict(choice), *_]:
                 self._has_choice = True
                 self._finish_reason = choice.get("finish_reason") or self._finish_reason
+                self.has_begun = self.has_begun or _has_output(choice.get("delta"))
                 text = _text_of(choice.get("delta"))
                 self._parts.append(text)
                 self._length += len(text)
                 return text
         return ""
+
+
+def _has_output(delta: Json) -> bool:
+    return isinstance(delta, dict) and any(value for key, value in delta.items() if key != "role")
 
 
 def _text_of(delta: Json) -> str:

@@ -11,7 +11,7 @@ import openai
 
 from channel_router_openai._completion import Completion, Show
 from channel_router_openai._config import Config
-from channel_router_openai._failures import ServerFault, status_error, stream_error
+from channel_router_openai._failures import ServerFault, StreamCut, status_error, stream_error
 from channel_sdk import Json, PermanentError, TemporaryError
 from channel_sdk.http import json_object, retry_after
 
@@ -68,11 +68,11 @@ class Endpoint:
                         await show(text)
                     if completion.is_endless:
                         break
-        except TemporaryError:
             if not completion.has_ended:
-                raise
-        if not completion.has_ended:
-            raise ServerFault(f"{self._config.base_url} broke off its answer")
+                raise ServerFault(f"{self._config.base_url} broke off its answer")
+        except TemporaryError as error:
+            if not completion.has_ended:
+                raise (StreamCut(str(error)) if completion.has_begun else error) from None
         return completion
 
     async def close(self) -> None:

@@ -5,7 +5,7 @@ import re
 from enum import Enum
 
 from channel_router_openai._config import Config
-from channel_sdk import ChannelRouterError, FatalError, Json, PermanentError, TemporaryError
+from channel_sdk import ChannelRouterError, FatalError, Json, NoAnswer, PermanentError, TemporaryError
 
 #: Characters of an error's body that are searched.
 MAX_BODY_CHARACTERS = 5_000
@@ -50,6 +50,14 @@ class ServerFault(TemporaryError):
     def __init__(self, message: str, retry_after: float | None = None, cause: Cause = Cause.UNKNOWN) -> None:
         super().__init__(message, retry_after)
         self.cause = cause
+
+
+class StreamCut(TemporaryError):
+    """The model had begun to write, so each further try costs a whole generation."""
+
+
+class Unfinished(NoAnswer):
+    """The model took the prompt and did not get to an answer. With less before the question, it may."""
 
 
 def status_error(

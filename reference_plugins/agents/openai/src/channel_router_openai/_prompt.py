@@ -72,6 +72,10 @@ class Prompt:
                 prompt = attrs.evolve(prompt, files=_less_of_files(prompt.files))
         return prompt if size else None
 
+    def alone(self) -> "Prompt | None":
+        """Return it without history and context, or None if it has neither."""
+        return attrs.evolve(self, history=(), context=()) if self.history or self.context else None
+
     def _sizes(self) -> tuple[int, int, int]:
         return (
             sum(exchange.size for exchange in self.history),

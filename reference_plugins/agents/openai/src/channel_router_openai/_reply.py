@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from channel_router_openai._completion import Completion
-from channel_router_openai._failures import Cause, PromptRefused
+from channel_router_openai._failures import Cause, PromptRefused, Unfinished
 from channel_sdk import ChannelRouterError, NoAnswer
 from channel_sdk.tags import visible_reply
 
@@ -23,10 +23,10 @@ def reply_of(completion: Completion, tags: Sequence[str], *, is_group: bool) -> 
     text = completion.text
     visible = visible_reply(text, tags)
     if completion.was_filtered:
-        raise NoAnswer("the endpoint's content filter stopped the reply (content_filter)", FILTER_NOTICE)
+        raise Unfinished("the endpoint's content filter stopped the reply (content_filter)", FILTER_NOTICE)
     if completion.reached_limit:
         if not visible:
-            raise NoAnswer("the model reached its length limit before any answer", LIMIT_NOTICE)
+            raise Unfinished("the model reached its length limit before any answer", LIMIT_NOTICE)
         # The router strips what it gets, so it gets the model's own text unless that would hide the note.
         noted = text.rstrip() + CUT_NOTE
         return noted if visible_reply(noted, tags) == visible + CUT_NOTE else visible + CUT_NOTE

@@ -7,7 +7,7 @@ import anyio
 import attrs
 
 from channel_router_openai._completion import Completion, Show
-from channel_router_openai._failures import Cause, PromptRefused, ServerFault
+from channel_router_openai._failures import Cause, PromptRefused, ServerFault, StreamCut, Unfinished
 from channel_sdk import Backoff, ChannelRouterError, Host, Json, TemporaryError
 
 if TYPE_CHECKING:
@@ -19,8 +19,11 @@ FIRST_WAIT, LONGEST_WAIT = 0.5, 5.0
 WARNING_INTERVAL = 60.0
 #: Faults in one turn, after which its prompt is suspected.
 FAULTS_BEFORE_PING = 3
+#: Cut streams in one turn, after which the same prompt is not sent again.
+MAX_CUTS = 3
 
 BROKE_OFF_NOTE = "\n\n(The answer broke off.)"
+BROKE_OFF_NOTICE = "Sorry, the model's answer broke off. Please try again."
 
 
 class Draft:
@@ -47,6 +50,7 @@ class Failures:
     """Counted over a whole turn, so that each smaller prompt does not wait out the same tries again."""
 
     faults: int = 0
+    cuts: int = 0
 
 
 class Retrier:
@@ -65,7 +69,11 @@ class Retrier:
             try:
                 completion = await self._try(messages, draft)
             except TemporaryError as error:
-                if isinstance(error, ServerFault):
+                if isinstance(error, StreamCut):
+                    failures.cuts += 1
+                    if failures.cuts >= MAX_CUTS:
+                        raise Unfinished(f"{error}, {failures.cuts} times", BROKE_OFF_NOTICE) from None
+                elif isinstance(error, ServerFault):
                     if takes_other_prompts or error.cause is Cause.IMAGES:
                         raise PromptRefused(f"{error}, for this prompt", error.cause) from None
                     failures.faults += 1
