@@ -31,6 +31,10 @@ class Prompt:
     def has_images(self) -> bool:
         return any(file.image_url for file in self.files)
 
+    @property
+    def can_shrink(self) -> bool:
+        return self.has_images or any(self._sizes())
+
     def parts(self) -> list[Part]:
         """Return the turn's own text."""
         parts = [Part(self.start), *self.context, self.question]
@@ -67,6 +71,10 @@ class Prompt:
             else:
                 prompt = attrs.evolve(prompt, files=_less_of_files(prompt.files))
         return prompt if size else None
+
+    def alone(self) -> "Prompt | None":
+        """Return it without history and context, or None if it has neither."""
+        return attrs.evolve(self, history=(), context=()) if self.history or self.context else None
 
     def _sizes(self) -> tuple[int, int, int]:
         return (
