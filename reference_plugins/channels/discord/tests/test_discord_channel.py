@@ -79,6 +79,15 @@ class TestDiscord(ChannelConformance):
                 gateway.heartbeats = 0
                 await eventually(lambda: gateway.heartbeats > 2, "heartbeats")
 
+    async def test_only_the_dms_of_senders_who_got_in_are_remembered(self):
+        async with self.running() as bench:
+            for is_stranger in (True, False):
+                bench.host.strangers = {USER} if is_stranger else set()
+                await bench.driver.fake.post(f"dm {is_stranger}", DM)
+                await bench.driver.fake.post(f"after {is_stranger}", DM)
+                await bench.arrival(f"after {is_stranger}")
+                assert any(DM in key for key in await bench.host.storage.items()) != is_stranger
+
     async def test_a_lost_session_is_made_up_for_from_history(self, no_pauses):
         async with self.running() as bench:
             fake = bench.driver.fake

@@ -47,6 +47,14 @@ class TestSlack(ChannelConformance):
             assert contents(bench) == ["on the old one", "on the new one"]
             assert (len(fake.sockets), fake.calls.count("apps.connections.open")) == (1, 3)
 
+    async def test_only_the_dms_of_senders_who_got_in_are_remembered(self):
+        async with self.running() as bench:
+            for is_stranger in (True, False):
+                bench.host.strangers = {USER} if is_stranger else set()
+                await bench.driver.fake.post(f"dm {is_stranger}", DM)
+                await eventually(lambda: not bench.driver.fake.unacknowledged, "the acknowledgement")
+                assert any(DM in key for key in await bench.host.storage.items()) != is_stranger
+
     async def test_what_was_said_in_a_long_outage_is_read_from_history_once(self):
         async with self.bench() as bench:
             fake = bench.driver.fake
