@@ -15,6 +15,15 @@ IRC = {"use": "irc", "host": "irc.example.org", "nick": "Clawia"}
 MAIL = {"use": "email", "address": "a@example.org", "imap_host": "i", "smtp_host": "s", "authserv_id": "m"}
 
 
+def configure(site, **tables):
+    """The core's own environments have only the default plugins."""
+    for kind in ("channels", "agents"):
+        for table in tables.get(kind, {}).values():
+            if table["use"] != "spool":
+                pytest.importorskip(f"channel_router_{table['use']}")
+    site.configure(**tables)
+
+
 def with_ids(key, ids):
     """The tables that put `ids` at `key`."""
     section, table, *_, name = key.split(".")
@@ -44,7 +53,7 @@ ID_LISTS = [
     [("1001,1002", 'write ["1001", "1002"]'), ("1001 ", "'1001 ', with a stray character (SPACE)")],
 )
 def test_every_list_of_ids_is_checked(cli, site, key, entry, shown):
-    site.configure(**with_ids(key, [entry]))
+    configure(site, **with_ids(key, [entry]))
     [line] = cli("check", site.config).mistake.splitlines()
     assert line.startswith(f"{site.config}: {key}: ")
     assert shown in line
@@ -178,7 +187,7 @@ def test_an_empty_secret_is_refused_for_any_plugin(cli, site, monkeypatch, key, 
     monkeypatch.setenv("EMPTY", "")
     monkeypatch.setenv("BLANK", " \r")
     (site.folder / "blank").write_text("\n")
-    site.configure(**with_secret(key, value))
+    configure(site, **with_secret(key, value))
     [line] = cli("check", site.config).mistake.splitlines()
     assert line.startswith(f"{site.config}: {key}: ")
     assert cause in line
@@ -213,7 +222,7 @@ def test_a_form_of_the_shell_is_valid_in_any_other_setting(cli, site, monkeypatc
     monkeypatch.setenv("AGENT", "true")
     agent = {"use": "acp", "cwd": ".", "command": ["sh", "-c", value], "env": {"INNER": value}}
     trigger = {"allow_from": ["mara"], "mode": "keyword", "keywords": [value]}
-    site.configure(agents={"main": agent}, team={"trigger": trigger})
+    configure(site, agents={"main": agent}, team={"trigger": trigger})
     assert cli("check", site.config).out == f"{site.config} is valid. Channels: team.\n"
 
 
@@ -228,7 +237,7 @@ def test_other_text_with_a_dollar_stays(cli, site, value):
 def test_webhooks_without_their_extra_are_a_mistake(site, library):
     qq = {"use": "qqbot", "app_id": "1", "app_secret": "a-secret"}
     channels = {"team": {"use": "spool", "folder": "."}, "socket": qq, "hook": qq | {"transport": "webhook"}}
-    site.configure(channels=channels)
+    configure(site, channels=channels)
     program = f"import sys; sys.modules[{library!r}] = None; from router_core.cli import main; exit(main())"
     command = [sys.executable, "-c", program, "check", site.config]
     ended = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=PATIENCE)

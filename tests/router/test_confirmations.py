@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 
 import anyio
 import pytest
@@ -171,6 +172,11 @@ async def test_a_confirmation_that_is_not_awaited_fails_the_turn_and_names_the_a
     assert "write `await turn.confirm(...)`" in caplog.text
 
 
+async def if_it_is_a_coroutine(turn):
+    if inspect.iscoroutine(result := turn.confirm("Sure?")):
+        await result
+
+
 async def in_anyio_task(turn):
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(turn.confirm, "Sure?")
@@ -179,12 +185,13 @@ async def in_anyio_task(turn):
 @pytest.mark.parametrize(
     "way",
     [
+        if_it_is_a_coroutine,
         in_anyio_task,
         lambda turn: asyncio.create_task(turn.confirm("Sure?")),
         lambda turn: asyncio.wait_for(turn.confirm("Sure?"), 60),
         lambda turn: anyio.to_thread.run_sync(anyio.from_thread.run, turn.confirm, "Sure?"),
     ],
-    ids=["start_soon", "create_task", "wait_for", "from_thread"],
+    ids=["iscoroutine", "start_soon", "create_task", "wait_for", "from_thread"],
 )
 async def test_a_confirmation_is_still_a_coroutine(way):
     async def agent(turn):

@@ -76,6 +76,15 @@ async def test_an_endpoint_that_refuses_connections_is_asked_until_it_is_back(st
         await site.stop()
 
 
+async def test_a_model_that_is_loading_is_sent_nothing_but_the_whole_prompt(start, endpoint):
+    agent = await start()
+    await agent.respond(FakeTurn("one"))
+    endpoint.script = [(503, "Loading model")] * 6
+    assert await agent.respond(FakeTurn("two")) == "Hello"
+    assert endpoint.requests[1:] == [endpoint.requests[-1]] * 7
+    assert endpoint.sent() == ["one", "Hello", "two"]
+
+
 async def test_retry_after_is_kept_to_unless_the_turn_has_no_time_for_it(start, endpoint, waits):
     agent = await start()
     endpoint.script = [(429, "wait", None, {"Retry-After": str(seconds)}) for seconds in (20, 400)]

@@ -128,7 +128,9 @@ class Endpoint:
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             cause = type(error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error).__name__
             url = self._config.base_url
-            raise ServerFault(f"{url} could not be reached, or broke off ({cause})") from None
+            # A request that never arrived cannot be what broke the server.
+            failure = TemporaryError if cause in ("ConnectError", "ConnectTimeout") else ServerFault
+            raise failure(f"{url} could not be reached, or broke off ({cause})") from None
 
 
 def _as_event_stream(response: httpx2.Response) -> httpx2.Response:

@@ -76,6 +76,8 @@ def status_error(
     if status in (400, 422):
         return _bad_request(config, start, body, cause)
     text = f"{start}: {_MEANINGS[status]}" if status in _MEANINGS else start
+    if status == 503 and cause is Cause.UNKNOWN:  # it has not looked at the prompt
+        return TemporaryError(text, retry_after)
     if status >= 500:
         return ServerFault(text, retry_after, cause)
     return TemporaryError(text, retry_after) if status in (408, 429) else PermanentError(text)
