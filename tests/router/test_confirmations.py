@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+from contextlib import closing
 
 import anyio
 import pytest
@@ -164,7 +165,8 @@ async def test_wrong_codes_in_idle_talk_draw_only_a_few_notices():
 
 async def test_a_confirmation_that_is_not_awaited_fails_the_turn_and_names_the_await(caplog):
     async def careless(turn):
-        return "deleted" if turn.confirm("Delete it?") else "kept"
+        with closing(turn.confirm("Delete it?")) as answer:  # closed only to spare Python's own warning
+            return "deleted" if answer else "kept"
 
     async with gated(careless) as chat:
         await chat.say("go")

@@ -24,7 +24,7 @@ class _Unanswered(Coroutine[Any, Any, T]):
     """A whole coroutine, not just an awaitable, so that a task can still be made of it."""
 
     def __init__(self, call: Coroutine[Any, Any, T], name: str) -> None:
-        self._call, self._name, self._is_reported = call, name, False
+        self._call, self._name = call, name
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -33,12 +33,7 @@ class _Unanswered(Coroutine[Any, Any, T]):
     def __bool__(self) -> bool:
         if inspect.getcoroutinestate(self._call) != inspect.CORO_CREATED:
             return True  # asyncio tests a task's coroutine before it prints it
-        self._is_reported = True
         raise TypeError(f"`turn.{self._name}` was not awaited: write `await turn.{self._name}(...)`")
-
-    def __del__(self) -> None:
-        if self._is_reported:
-            self._call.close()  # or Python would warn of the same mistake again
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._call.__await__()
