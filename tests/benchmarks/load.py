@@ -7,7 +7,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from channel_sdk import InboundMessage, hookimpl
+from channel_sdk import ChannelManifest, InboundMessage, hookimpl
 from channel_sdk.hosting import STAGE_HOOKS
 from router_core import Router
 from router_core.cli.run import collect_garbage_seldom
@@ -24,6 +24,10 @@ class Load:
         self.is_running = asyncio.Event()
         self.sent = 0
         self._answers = {}
+
+    @hookimpl
+    def manifest(self):
+        return ChannelManifest(api_version=1, is_local=True)  # or every sender would be a stranger
 
     @hookimpl
     async def run(self, emit):

@@ -34,7 +34,7 @@ async def chat_log_rate(messages, mode):
         await router.wait_idle()
         seconds = time.process_time() - began
     assert outcomes.total() == len(messages)
-    assert not outcomes["overloaded"] + outcomes["layer_failed"]
+    assert not outcomes["not_allowed"] + outcomes["overloaded"] + outcomes["layer_failed"]
     return len(messages) / seconds
 
 
