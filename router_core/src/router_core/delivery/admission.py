@@ -12,12 +12,10 @@ from router_core.delivery.jobs import Arrival
 from router_core.delivery.records import clean
 from router_core.delivery.workplace import Workplace
 from router_core.events import Decision, Outcome
-from router_core.routing.layer_calls import LayerCaller
 from router_core.routing.pipeline import Passage, check_admission
 from router_core.routing.policy import Policy
 from router_core.routing.triggers import evaluate, exclusion
 from router_core.services import Services
-from router_core.time_limits import TimeLimit
 
 #: What the router will store of one message. The sanitizer's own limit is lower.
 MAX_MESSAGE_CHARACTERS = 1_000_000
@@ -63,10 +61,8 @@ async def find_refusal(services: Services, policy: Policy, arrival: Arrival) -> 
     message = arrival.message
     passage = Passage(message, *evaluate(policy.trigger, message))
     layers = [layer for layer in policy.admitting if layer.options.enforce]
-    with anyio.move_on_after(ADMIT_WAIT) as waiting, TimeLimit() as limit:
-        await check_admission(
-            LayerCaller(services, policy, limit, passage.steps, None), policy, passage, layers
-        )
+    with anyio.move_on_after(ADMIT_WAIT) as waiting:
+        await check_admission(services, policy, passage, layers)
     # A layer that failed is asked again from the chat's queue, where there is time for more tries.
     if (halt := passage.halt) is None or halt.outcome is Outcome.LAYER_FAILED:
         return _by_length(arrival, may_tell=passage.will_trigger and not (halt or waiting.cancelled_caught))

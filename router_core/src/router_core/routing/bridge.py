@@ -16,12 +16,11 @@ from router_core.plugins.instances import describe
 from router_core.replying.streaming import Draft, ReplyTooLong
 from router_core.routing.agent_claim import AgentClaim
 from router_core.routing.desk import Desk
-from router_core.routing.layer_calls import LayerCaller
 from router_core.routing.pipeline import Passage, check_admission
 from router_core.routing.policy import Agent
 from router_core.routing.tries import begin_try
 from router_core.routing.turn import RunningTurn
-from router_core.time_limits import TimeLimit, before_waiting
+from router_core.time_limits import before_waiting
 
 TYPING_TIMEOUT = 10.0
 #: How long a turn can wait before its sender is looked up again.
@@ -86,10 +85,7 @@ async def _look_for_blocks(desk: Desk, pending: PendingTurn) -> None:
     if not policy.admitting or services.clock.now() - message.received_at < STALE_AFTER:
         return
     passage = Passage(message, will_trigger=False, trigger_reason="")
-    with TimeLimit() as limit:
-        await check_admission(
-            LayerCaller(services, policy, limit, passage.steps, None), policy, passage, policy.admitting
-        )
+    await check_admission(services, policy, passage, policy.admitting)
     if passage.halt and passage.halt.is_block:
         pending.drop_reason = SENDER_BLOCKED
 

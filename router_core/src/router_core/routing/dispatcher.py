@@ -11,7 +11,6 @@ from router_core.delivery.jobs import Address, Arrival, PendingTurn, Send, Withd
 from router_core.delivery.records import Entry
 from router_core.delivery.turns import Turns
 from router_core.events import Decision, Outcome
-from router_core.plugins.storage import Space
 from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
 from router_core.routing.commands import Commands
@@ -29,14 +28,17 @@ MAX_ERASED = 10_000
 
 class Dispatcher:
     def __init__(
-        self, desk: Desk, admission: Admission, buffers: Buffers, sessions: Sessions, turns: Turns
+        self,
+        desk: Desk,
+        admission: Admission,
+        buffers: Buffers,
+        sessions: Sessions,
+        budgets: Budgets,
+        turns: Turns,
     ) -> None:
         self._desk, self._place, self._buffers, self._turns = desk, desk.place, buffers, turns
-        self._admission, self._sessions = admission, sessions
+        self._admission, self._sessions, self._budgets = admission, sessions, budgets
         self._erased: BoundedDict[str, None] = BoundedDict(MAX_ERASED)
-        journal = desk.place.journal
-        space = Space(desk.place.services, f"router/{journal.channel_id}")
-        self._budgets = Budgets(space, journal)
         self._commands = Commands(self._sessions, buffers, turns, desk.place.services.log)
 
     async def decide(self, arrival: Arrival | Withdrawal | Refusal, limit: TimeLimit) -> None:

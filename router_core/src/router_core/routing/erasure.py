@@ -23,7 +23,6 @@ class Erasure:
         #: For each running turn, who has been blocked since it began.
         self._blocked_during: dict[object, set[str]] = {}
         self._catching_up = anyio.Lock(fast_acquire=True)
-        self._callers = 0
         self._has_failed = False
 
     def add_sender(self, sender_id: str) -> bool:
@@ -58,17 +57,13 @@ class Erasure:
 
     async def catch_up(self) -> None:
         """Erase all that is due, or wait for the task that does."""
-        if not (self._senders or self._sessions or self._callers):
+        if not (self._senders or self._sessions or self._catching_up.locked()):
             return
-        self._callers += 1
-        try:
-            async with self._catching_up:
-                for session_id in list(self._sessions):
-                    self._sessions.discard(session_id)
-                    await self.erase_session(session_id)
-                await self._erase_senders()
-        finally:
-            self._callers -= 1
+        async with self._catching_up:
+            for session_id in list(self._sessions):
+                self._sessions.discard(session_id)
+                await self.erase_session(session_id)
+            await self._erase_senders()
 
     async def _erase_senders(self) -> None:
         senders, self._senders, is_done = frozenset(self._senders), set(), False

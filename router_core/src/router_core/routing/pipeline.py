@@ -65,7 +65,7 @@ async def screen(
 ) -> Passage:
     passage = Passage(message, *evaluate(policy.trigger, message))
     caller = LayerCaller(services, policy, limit, passage.steps, message.received_at)
-    await check_admission(caller, policy, passage, policy.admitting)
+    await _admit(caller, policy, passage, policy.admitting)
     if passage.halt:
         return passage
     passage.is_admitted = True
@@ -81,8 +81,14 @@ async def screen(
 
 
 async def check_admission(
-    caller: LayerCaller, policy: Policy, passage: Passage, layers: Sequence[Layer]
+    services: Services, policy: Policy, passage: Passage, layers: Sequence[Layer]
 ) -> None:
+    """Ask only about admission, outside a chat's queue. A layer that fails is not asked again."""
+    with TimeLimit() as limit:
+        await _admit(LayerCaller(services, policy, limit, passage.steps, None), policy, passage, layers)
+
+
+async def _admit(caller: LayerCaller, policy: Policy, passage: Passage, layers: Sequence[Layer]) -> None:
     """Halt a message that the allow-lists, or the `admit` of one of these layers, keep out."""
     if reason := exclusion(policy.trigger, passage.message):
         passage.halt = Halt(Outcome.NOT_ALLOWED, reason)
@@ -121,7 +127,9 @@ async def _run_stages(
     context: Context,
     stages: Sequence[tuple[str, Outcome]],
 ) -> None:
-    for stage, outcome in () if passage.halt else stages:
+    if passage.halt:
+        return
+    for stage, outcome in stages:
         for layer in policy.stages[stage]:
             verdict = await caller.ask(layer, stage, _offer(stage, policy, passage, context))
             if verdict is not UNCHANGED and isinstance(verdict, Allow):

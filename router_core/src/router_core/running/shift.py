@@ -15,6 +15,7 @@ from router_core.delivery.workplace import Workplace
 from router_core.plugins.instances import describe
 from router_core.plugins.storage import Space
 from router_core.replying.replies import Replies
+from router_core.routing.budgets import Budgets
 from router_core.routing.buffer import Buffers
 from router_core.routing.desk import Desk
 from router_core.routing.dispatcher import Dispatcher
@@ -39,11 +40,10 @@ class Shift:
         erasure = Erasure(place.policy, place.services.log)
         self._desk = Desk(place, replies, self.outbox, erasure)
         self.admission = Admission(place)
-        sessions = Sessions(
-            Space(place.services, f"router/{place.journal.channel_id}"), place.journal, erasure
-        )
+        space = Space(place.services, f"router/{place.journal.channel_id}")
+        sessions, budgets = Sessions(space, place.journal, erasure), Budgets(space, place.journal)
         self.turns = Turns(self._desk, self.buffers, sessions)
-        self.dispatcher = Dispatcher(self._desk, self.admission, self.buffers, sessions, self.turns)
+        self.dispatcher = Dispatcher(self._desk, self.admission, self.buffers, sessions, budgets, self.turns)
         self.inbox = Inbox(place, self.dispatcher.decide, self.dispatcher.tell_of_overload)
         self.is_closing = False
         self._has_posted_jobs = False

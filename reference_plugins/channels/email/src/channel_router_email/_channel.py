@@ -90,8 +90,9 @@ class EmailChannel:
         }
         try:
             await emit(message)
-            for key, value in self._unstored.items() if self._host.has_admitted(message.sender_id) else ():
-                await self._host.storage.set(key, value, ttl=ROUTE_SECONDS)
+            if self._host.has_admitted(message.sender_id):
+                for key, value in self._unstored.items():
+                    await self._host.storage.set(key, value, ttl=ROUTE_SECONDS)
         finally:
             self._unstored = {}
 
