@@ -4,14 +4,12 @@ __version__ = "0.2.0"
 
 from channel_sdk.tags import strip_internal_tags
 from router_core.clock import Clock
-from router_core.config.options import Options, ReplyConfig
-from router_core.config.setup import ConfigError
-from router_core.events import Decision, Outcome, SendEnded, Step, TurnEnded
-from router_core.replying.limits import DEFAULT_MAX_LENGTHS
+from router_core.engine.node import StartError
+from router_core.model.events import ChannelStatus, Decision, Outcome, SendEnded, Step, TurnEnded
+from router_core.model.options import Options, ReplyConfig, TriggerConfig
+from router_core.plugins.setup import ConfigError
 from router_core.router import Router
-from router_core.routing.triggers import TriggerConfig
-from router_core.running.node import StartError
-from router_core.running.status import ChannelStatus
+from router_core.rules.limits import DEFAULT_MAX_LENGTHS
 
 __all__ = [
     "DEFAULT_MAX_LENGTHS",

@@ -1,5 +1,7 @@
 """The router's time, which tests and `replay` replace."""
 
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import anyio
@@ -13,3 +15,8 @@ class Clock:
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
+
+
+def in_seconds(clock: Clock) -> Callable[[], float]:
+    """Return a function that reads the clock in Unix seconds, as stores count time."""
+    return time.time if type(clock) is Clock else lambda: clock.now().timestamp()

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from router_core.events import Decision, SendEnded, Step, TurnEnded
+from router_core.model.events import Decision, SendEnded, Step, TurnEnded
 from router_core.router import Router
 
 __all__ = ["monitoring_app"]

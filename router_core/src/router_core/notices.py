@@ -4,6 +4,10 @@ AGENT_FAILED = "Sorry, I could not answer that. Please try again."
 INTERRUPTED = (
     "I was interrupted while acting on your request. Please check how far I got before asking again."
 )
+FAILED_AFTER_ACTING = (
+    "I failed, but may have acted on your request. Please check how far I got before asking again."
+)
+QUESTION_ENDED = "My settings have changed, so I take my open question as declined."
 SET_ASIDE = "Sorry, I could not finish that message, and have set it aside."
 OVERLOADED = "I have too many messages waiting, and will miss some. Please try again later."
 DAILY_CAP = "I have reached my limit for today. Please try again tomorrow."

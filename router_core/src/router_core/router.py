@@ -2,30 +2,29 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, Self, TypeVar, overload
 
 import anyio
 
 from channel_sdk import Attachment, WebhookRequest, WebhookResponse
 from channel_sdk.hosting import Kind, Mistake, PluginError, Redactor, find_secrets, nearest_name
+from router_core.chat.events import BuffersCleared
 from router_core.clock import Clock
-from router_core.concurrency import HookFailed, run_in
 from router_core.config import changes
 from router_core.config.loading import Source, load_setup
-from router_core.config.options import Options, ReplyConfig
-from router_core.config.setup import ConfigError, Setup
-from router_core.config.trial import try_connections
-from router_core.delivery.jobs import Address, new_id
-from router_core.events import Decision
+from router_core.engine.channel import Channel
+from router_core.engine.host import make_instance
+from router_core.engine.node import Node
+from router_core.engine.services import Services
+from router_core.engine.trial import try_connections
+from router_core.model.events import ChannelStatus, Decision
+from router_core.model.jobs import Address, new_id
+from router_core.model.options import Options, ReplyConfig, TriggerConfig
 from router_core.plugins.audit import audit
-from router_core.plugins.host import RouterHost
-from router_core.plugins.instances import Instance, Recipe
+from router_core.plugins.errors import HookFailed
 from router_core.plugins.registry import Registry
-from router_core.routing.triggers import TriggerConfig
-from router_core.running.channel import Channel
-from router_core.running.node import Node
-from router_core.running.status import ChannelStatus
-from router_core.services import Services
+from router_core.plugins.setup import ConfigError, Setup
 
 E = TypeVar("E")
 Settings = Mapping[str, Any] | None
@@ -52,12 +51,15 @@ class Router:
         return router
 
     def _begin(self, setup: Setup, clock: Clock | None) -> None:
-        self._services = Services.around(setup.store, clock or Clock())
+        self._services = Services(clock or Clock())
+        self._workers, self._log = self._services.workers, self._services.log
         self._channels: dict[str, Channel] = {}
+        self._make = partial(make_instance, self._services, self._channels, lambda: self._setup)
         self._node: Node | None = None
         self._exit = AsyncExitStack()
         self._reloading = anyio.Lock()
         self._setup, self._registry = setup, Registry(setup)
+        self._services.store.instance = self._make(setup.store)
         self._registry = self._build(setup)
 
     # Configuring
@@ -147,7 +149,7 @@ class Router:
             changes.check_reloadable(self._setup, setup)
             registry, node = self._build(setup), self._running()
             warnings = self._check(registry)
-            await run_in(node.tasks, node.start_instances, registry.instances)
+            await node.start_instances(registry.instances)
             self._setup, self._registry = setup, registry
             node.adopt(registry, revive=True)
             self._warn(warnings)
@@ -162,7 +164,8 @@ class Router:
         if self._node:
             raise RuntimeError("this router is running already")
         self.check()
-        return await try_connections(self._registry, self._services)
+        async with self._workers:
+            return await try_connections(self._registry, self._services.store.instance, self._make, self._log)
 
     # Running
 
@@ -170,16 +173,15 @@ class Router:
         if self._node:
             raise RuntimeError("this router is running already")
         self._warn(self.check())
-        tasks = anyio.create_task_group()
-        self._node = node = Node(self._services, self._channels, tasks)
+        self._node = node = Node(self._services, self._channels, self._make, tasks := anyio.create_task_group())
         # The stack is closed without the body's exception, which a task group would wrap in a group.
         self._exit.callback(setattr, self, "_node", None)
+        await self._exit.enter_async_context(self._workers)
         self._exit.push_async_callback(node.stop)
         await self._exit.enter_async_context(tasks)
         self._exit.callback(tasks.cancel_scope.cancel)
         try:
-            # In the program's own task, its cancellation would pass for a plugin's failure.
-            await run_in(tasks, node.start, self._registry)
+            await node.start(self._registry)
         except BaseException:
             await self._exit.aclose()
             raise
@@ -197,31 +199,27 @@ class Router:
     ) -> None:
         """Send text as if an agent had written it. Returns once its pieces are queued."""
         channel, address = self._channel(channel_id), Address(new_id(), chat_id, thread_id)
-        await run_in(self._running().tasks, channel.send_text, text, address)
+        await self._workers.run(channel.intake.send_text(text, address), to_the_end=True)
 
     async def send_attachment(
         self, channel_id: str, chat_id: str, attachment: Attachment, thread_id: str | None = None
     ) -> None:
         """Queue a file, or raise `AttachmentsUnsupported` or `AttachmentRefused`."""
         channel, address = self._channel(channel_id), Address(new_id(), chat_id, thread_id)
-        await run_in(self._running().tasks, channel.send_file, attachment, address)
+        await self._workers.run(channel.intake.send_file(attachment, address), to_the_end=True)
 
     async def handle_webhook(self, channel_id: str, request: WebhookRequest) -> WebhookResponse:
         """Hand a request to a channel. `router_core.webhooks` has an ASGI app that calls this."""
         if (node := self._node) is None:
             return WebhookResponse(503, b"the router is not running")
-        if (channel := self._channels.get(channel_id)) and channel.connection.can("handle_webhook"):
-            return await run_in(node.tasks, channel.handle_webhook, request)
-        return (
-            WebhookResponse(503, b"stopping")
-            if node.is_stopping
-            else WebhookResponse(404, b"no such webhook")
-        )
+        if (channel := self._channels.get(channel_id)) and "handle_webhook" in channel.connection.hooks:
+            return await self._workers.run(channel.intake.handle_webhook(request), to_the_end=True)
+        return WebhookResponse(*(503, b"stopping") if node.is_stopping else (404, b"no such webhook"))
 
     def clear_buffers(self) -> None:
         for channel in self._channels.values():
-            if channel.shift:
-                channel.shift.buffers.clear()
+            if channel.driver:
+                channel.driver.handle(None, BuffersCleared())
 
     # Watching
 
@@ -231,16 +229,15 @@ class Router:
     def subscribe(self, callback: Callable[[E], object], kind: type[E]) -> Callable[[], None]: ...
     def subscribe(self, callback: Callable[[Any], object], kind: type = Decision) -> Callable[[], None]:
         """Call `callback` with each `Decision`, `TurnEnded` or `SendEnded`. Returns a way to unsubscribe."""
-        return self._services.events.subscribe(kind, callback)
+        return self._services.records.subscribe(kind, callback)
 
     async def wait_idle(self) -> None:
         """Return once every accepted message is decided, answered and sent."""
-        while busy := [c.shift for c in self._channels.values() if c.shift and c.shift.waiting]:
-            await busy[0].place.shrunk.until(lambda: not busy[0].waiting or busy[0].place.has_ended)
-            await anyio.lowlevel.checkpoint()
+        while busy := [c.driver for c in self._channels.values() if c.driver and not c.driver.is_idle]:
+            await busy[0].changed.until(lambda: busy[0].is_idle)
 
     def status(self) -> list[ChannelStatus]:
-        return self._node.status() if self._node else []
+        return [channel.status(self._node.name) for channel in self._channels.values()] if self._node else []
 
     @property
     def is_ready(self) -> bool:
@@ -255,12 +252,12 @@ class Router:
     @property
     def takes_webhooks(self) -> bool:
         """Whether it is running a channel that needs `handle_webhook` to be served."""
-        return any(channel.connection.can("handle_webhook") for channel in self._channels.values())
+        return any("handle_webhook" in channel.connection.hooks for channel in self._channels.values())
 
     @property
     def redactor(self) -> Redactor:
         """Knows the configured secrets, and those that plugins have obtained since."""
-        return self._services.redactor
+        return self._log.redactor
 
     def _change(self, setup: Setup, *, may_defer: bool = False) -> None:
         """With `may_defer`, the change needs no check before start-up, which keeps many channels cheap."""
@@ -274,31 +271,27 @@ class Router:
         self._setup = setup
 
     def _build(self, setup: Setup) -> Registry:
-        for recipe in setup.recipes():
-            for secret in find_secrets(recipe.config):
-                self._services.redactor.add(secret)
+        for spec in setup.specs():
+            for secret in find_secrets(spec.config):
+                self._log.redactor.add(secret)
         return self._registry.changed_to(setup, self._make)
 
     def _check(self, registry: Registry) -> list[str]:
         """Channels are created here only to be checked. One whose `create` fails is left to its restarts."""
         mistakes, warnings = [], []
-        for name, recipe in registry.setup.channels.items():
-            if name not in self._channels or self._channels[name].connection.recipe != recipe:
+        for name, spec in registry.setup.channels.items():
+            if name not in self._channels or self._channels[name].connection.spec != spec:
                 try:
-                    self._make(recipe, False)
+                    self._make(spec, False)
                 except PluginError as error:
                     mistakes.append(Mistake(f"channels.{name}", str(error)))
                 except HookFailed as error:
                     warnings.append(f"channel {name!r}: it cannot start, since {error}")
-        return [self._services.redactor.redact(text) for text in (*warnings, *audit(registry, mistakes))]
-
-    def _make(self, recipe: Recipe, may_act: bool) -> Instance:
-        host = RouterHost(recipe, self._services, self._channels, lambda: self._setup, may_act=may_act)
-        return recipe.create(host, self._services.log)
+        return [self._log.redactor.redact(text) for text in (*warnings, *audit(registry, mistakes))]
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:
-            self._services.log.warning("%s", warning)
+            self._log.warning("%s", warning)
 
     def _running(self) -> Node:
         if self._node is None:

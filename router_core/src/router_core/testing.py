@@ -28,10 +28,10 @@ from channel_sdk import (
 )
 from channel_sdk.hosting import STAGE_HOOKS, nearest_name
 from router_core import Clock, Decision, Options, ReplyConfig, Router, SendEnded, TriggerConfig, TurnEnded
-from router_core.concurrency import Signal
 from router_core.config import changes
 from router_core.config.loading import DEFAULT_LAYERS
-from router_core.config.setup import Setup
+from router_core.plugins.loops import Signal
+from router_core.plugins.setup import Setup
 from router_core.stores.memory import MemoryStore
 
 __all__ = ["EditingChannel", "FakeChannel", "FakeClock", "Harness", "ScriptedAgent", "Sent"]
@@ -264,8 +264,8 @@ class Harness:
         self._decided = Signal()
         self._is_entered = False
         # The object, since finding `memory` by its name would double the time of a short test.
-        recipe = changes.store(MemoryStore() if store is None else store)
-        setup = Setup(recipe, options=options or Options(), is_local=local)
+        spec = changes.store(MemoryStore() if store is None else store)
+        setup = Setup(spec, options=options or Options(), is_local=local)
         self.router = Router.from_config(setup, clock=self.clock)
         self.router.add_channel("test", self.channel, plugin_type=plugin_type, reply=reply)
         self.router.set_agent(self.agent)

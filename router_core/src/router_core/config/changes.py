@@ -7,14 +7,14 @@ import attrs
 
 from channel_sdk.hosting import ROUTER_KEYS, Kind, Mistake, PluginError
 from router_core.config.loading import Reader, Table
-from router_core.config.options import AgentOptions, LayerOptions
-from router_core.config.setup import ConfigError, Setup
-from router_core.plugins.instances import Recipe
+from router_core.model.options import AgentOptions, LayerOptions
+from router_core.plugins.setup import ConfigError, Setup
+from router_core.plugins.specs import PluginSpec
 
 
-def store(given: object) -> Recipe:
+def store(given: object) -> PluginSpec:
     if not isinstance(given, str | Mapping):
-        return _recipe("store", "store", given, None)
+        return _spec("store", "store", given, None)
     reader = Reader()
     return reader.checked(reader.store({"use": given} if isinstance(given, str) else given))
 
@@ -24,42 +24,49 @@ def add_channel(
 ) -> Setup:
     if channel_id in setup.channels:
         raise ConfigError([Mistake(f"channels.{channel_id}", "there is a channel with this id already")])
-    recipe = _recipe("channel", channel_id, plugin, config, type_name)
-    return attrs.evolve(setup, channels={**setup.channels, channel_id: recipe})
+    spec = _spec("channel", channel_id, plugin, config, type_name)
+    return attrs.evolve(setup, channels={**setup.channels, channel_id: spec})
 
 
 def add_layer(setup: Setup, name: str, plugin: object, config: Table | None, **options: Any) -> Setup:
-    layer = _recipe("layer", name, plugin, config), LayerOptions(**options)
-    return attrs.evolve(setup, layers={**setup.layers, name: layer})
+    layer = _spec("layer", name, plugin, config), LayerOptions(**options)
+    return attrs.evolve(setup, layers={**setup.layers, name: layer}, unnamed=setup.unnamed - {name})
 
 
 def set_agent(
     setup: Setup, agent: object, config: Table | None, channel_id: str | None, options: Table
 ) -> Setup:
-    # One object is one agent, started once and with one set of places, however many channels have it.
-    name = _name_of(agent, setup.agents) or _free_name(
-        agent if isinstance(agent, str) else "agent", setup.agents
-    )
-    entry = _recipe("agent", name, agent, config), AgentOptions(**options)
-    setup = attrs.evolve(setup, agents={**setup.agents, name: entry})
-    if channel_id is not None:
+    def using(name: str | None) -> Setup:
+        if channel_id is None:
+            return attrs.evolve(setup, default_agent=name)
         return setup.with_rules(channel_id, agent=name)
-    return attrs.evolve(setup, default_agent=name)
+
+    rest = using(None)
+    in_use = {rest.default_agent, *(rules.agent for rules in rest.rules.values())}
+    kept = {name: entry for name, entry in setup.agents.items() if name in in_use}
+    # One object is one agent, started once and with one set of places, however many channels have it.
+    name = _name_of(agent, setup.agents) or _free_name(agent if isinstance(agent, str) else "agent", kept)
+    entry = _spec("agent", name, agent, config), AgentOptions(**options)
+    return attrs.evolve(using(name), agents={**kept, name: entry})
 
 
 def set_stage(setup: Setup, stage: str, layers: Sequence[object], channel_id: str | None) -> Setup:
-    names = []
+    def listing(setup: Setup, names: tuple[str, ...]) -> Setup:
+        if channel_id is None:
+            return attrs.evolve(setup, security={**setup.security, stage: names})
+        return setup.with_rules(channel_id, security={**setup.rules_of(channel_id).security, stage: names})
+
+    def known_name(layer: object) -> str | None:
+        return layer if isinstance(layer, str) else _name_of(layer, setup.layers)
+
+    gone = setup.unnamed - {name for _, _, name in listing(setup, ()).listings()} - {*map(known_name, layers)}
+    kept = {name: layer for name, layer in setup.layers.items() if name not in gone}
+    setup, names = attrs.evolve(setup, layers=kept, unnamed=setup.unnamed - gone), []
     for layer in layers:
-        name = layer if isinstance(layer, str) else _name_of(layer, setup.layers)
-        name = name or _free_name(type(layer).__name__, setup.layers)
+        names.append(name := known_name(layer) or _free_name(type(layer).__name__, setup.layers))
         if name not in setup.layers:
-            setup = add_layer(setup, name, layer, None)
-        names.append(name)
-    if channel_id is not None:
-        return setup.with_rules(
-            channel_id, security={**setup.rules_of(channel_id).security, stage: tuple(names)}
-        )
-    return attrs.evolve(setup, security={**setup.security, stage: tuple(names)})
+            setup = attrs.evolve(add_layer(setup, name, layer, None), unnamed=setup.unnamed | {name})
+    return listing(setup, tuple(names))
 
 
 def set_max_length(setup: Setup, plugin_type: str, length: int) -> Setup:
@@ -74,9 +81,9 @@ def check_reloadable(old: Setup, new: Setup) -> None:
         raise ConfigError([Mistake(name, "can change only with a restart") for name in changed], new.source)
 
 
-def _recipe(
+def _spec(
     kind: Kind, name: str, plugin: object, config: Table | None, type_name: str | None = None
-) -> Recipe:
+) -> PluginSpec:
     key = f"{kind}s.{name}"
     if taken := [setting for setting in config or () if setting in ROUTER_KEYS[kind]]:
         # Passing over `trigger` in silence would leave the channel open.
@@ -85,18 +92,18 @@ def _recipe(
         )
     if isinstance(plugin, str):
         reader = Reader()
-        return reader.checked(reader.recipe(kind, name, {**(config or {}), "use": plugin}, use_key=key))
+        return reader.checked(reader.spec(kind, name, {**(config or {}), "use": plugin}, use_key=key))
     if config:
         raise ConfigError([Mistake(key, "an object takes no settings: pass them to its class")])
     try:
-        return Recipe.from_object(kind, name, plugin, type_name or type(plugin).__name__.lower())
+        return PluginSpec.from_object(kind, name, plugin, type_name or type(plugin).__name__.lower())
     except PluginError as error:
         raise ConfigError([Mistake(key, str(error))]) from None
 
 
-def _name_of(given: object, known: Mapping[str, tuple[Recipe, object]]) -> str | None:
+def _name_of(given: object, known: Mapping[str, tuple[PluginSpec, object]]) -> str | None:
     return next(
-        (name for name, (recipe, _) in known.items() if given is not None and recipe.given is given), None
+        (name for name, (spec, _) in known.items() if given is not None and spec.given is given), None
     )
 
 

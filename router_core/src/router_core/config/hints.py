@@ -7,8 +7,7 @@ from importlib import metadata
 import attrs
 
 from channel_sdk.hosting import STAGE_HOOKS, installed_plugins
-from router_core.config.options import Options, ReplyConfig
-from router_core.routing.triggers import TriggerConfig
+from router_core.model.options import Options, ReplyConfig, TriggerConfig
 
 
 def for_syntax(text: str, error: str) -> str:

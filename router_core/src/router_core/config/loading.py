@@ -26,17 +26,17 @@ from channel_sdk.hosting import (
     structure_config,
 )
 from router_core.config import hints
-from router_core.config.options import (
+from router_core.model.options import (
     AgentOptions,
     LayerOptions,
     MonitoringListener,
     Options,
     ReplyConfig,
+    TriggerConfig,
     WebhookListener,
 )
-from router_core.config.setup import ChannelRules, ConfigError, Security, Setup
-from router_core.plugins.instances import Recipe
-from router_core.routing.triggers import TriggerConfig
+from router_core.plugins.setup import ChannelRules, ConfigError, Security, Setup
+from router_core.plugins.specs import PluginSpec
 
 T = TypeVar("T")
 Table: TypeAlias = Mapping[str, Any]
@@ -95,7 +95,7 @@ class Outline:
     after an edit that a reload has refused.
     """
 
-    store: Recipe
+    store: PluginSpec
     channel_ids: tuple[str, ...]
     path: Path
     _document: Table
@@ -121,12 +121,12 @@ class Outline:
         listed = [name for stages in channels for names in stages.values() for name in names]
         return {name: {"use": name, **tables.get(name, {})} for name in (*listed, *tables)}
 
-    def recipe(self, kind: Kind, name: str) -> Recipe:
+    def spec(self, kind: Kind, name: str) -> PluginSpec:
         reader = Reader(str(self.path), self.path.absolute().parent, environment=self._environment)
-        return reader.checked(reader.recipe(kind, name, self.tables(kind)[name]))
+        return reader.checked(reader.spec(kind, name, self.tables(kind)[name]))
 
 
-def memory_store() -> Recipe:
+def memory_store() -> PluginSpec:
     reader = Reader()
     return reader.checked(reader.store({"use": "memory"}))
 
@@ -199,7 +199,7 @@ class Reader:
         if not channel_tables and not self._mistakes:
             self._mistakes.append(Mistake("channels", "none is configured: add a [channels.NAME] table"))
         options = self._own(Options, self.table(document, "router"), "router") or Options()
-        channels = {name: self.recipe("channel", name, table) for name, table in channel_tables.items()}
+        channels = {name: self.spec("channel", name, table) for name, table in channel_tables.items()}
         rules = {
             name: self._rules(table, f"channels.{name}", options, list(agents))
             for name, table in channel_tables.items()
@@ -211,7 +211,7 @@ class Reader:
         setup = Setup(
             store or memory_store(),
             self._source,
-            channels={name: recipe for name, recipe in channels.items() if recipe},
+            channels={name: spec for name, spec in channels.items() if spec},
             rules=rules,
             agents={name: agent for name, agent in agents.items() if agent},
             default_agent=next(iter(agents)) if len(agents) == 1 else None,
@@ -227,28 +227,28 @@ class Reader:
             raise PartlyRead(self._mistakes, setup.without(self._mistakes))
         return setup
 
-    def store(self, table: Table) -> Recipe | None:
+    def store(self, table: Table) -> PluginSpec | None:
         if table.get("use") == "sqlite":
             table = {"path": "router.db", **table}  # written out, so that it lies beside the file
-        return self.recipe("store", "store", table, key="store")
+        return self.spec("store", "store", table, key="store")
 
     def layer(
         self, name: str, table: Table, listed_at: str | None = None
-    ) -> tuple[Recipe, LayerOptions] | None:
-        recipe = self.recipe("layer", name, {"use": name, **table}, use_key=listed_at)
+    ) -> tuple[PluginSpec, LayerOptions] | None:
+        spec = self.spec("layer", name, {"use": name, **table}, use_key=listed_at)
         own = {key: table[key] for key in attrs.fields_dict(LayerOptions) if key in table}
         options = self._own(LayerOptions, own, f"layers.{name}")
-        return (recipe, options) if recipe and options else None
+        return (spec, options) if spec and options else None
 
-    def agent(self, name: str, table: Table) -> tuple[Recipe, AgentOptions] | None:
-        recipe = self.recipe("agent", name, table)
+    def agent(self, name: str, table: Table) -> tuple[PluginSpec, AgentOptions] | None:
+        spec = self.spec("agent", name, table)
         own = {key: table[key] for key in attrs.fields_dict(AgentOptions) if key in table}
         options = self._own(AgentOptions, own, f"agents.{name}")
-        return (recipe, options) if recipe and options else None
+        return (spec, options) if spec and options else None
 
-    def recipe(
+    def spec(
         self, kind: Kind, name: str, table: Table, key: str | None = None, use_key: str | None = None
-    ) -> Recipe | None:
+    ) -> PluginSpec | None:
         """Load the plugin that `table` uses, and structure the keys that are the plugin's."""
         key = key or f"{kind}s.{name}"
         if kind != "channel":
@@ -267,7 +267,7 @@ class Reader:
             mistake for mistake in found if kind in self._needs or not mistake.is_missing_secret
         ]
         is_usable = config is not None or plugin.manifest.config_type is None or kind not in self._needs
-        return Recipe.from_plugin(name, plugin, config) if is_usable else None
+        return PluginSpec.from_plugin(name, plugin, config) if is_usable else None
 
     def _plugin(self, kind: Kind, table: Table, key: str) -> Plugin | None:
         installed = self._installed[kind]

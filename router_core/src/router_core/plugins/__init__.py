@@ -1,1 +1,1 @@
-"""Configured plugins: making them, calling them safely, and what they are lent."""
+"""Configured plugins: making them, and calling their hooks safely."""

@@ -4,8 +4,8 @@ import attrs
 
 from channel_sdk import Audit
 from channel_sdk.hosting import Mistake, nearest_name
-from router_core.config.setup import ConfigError
-from router_core.plugins.instances import Recipe
+from router_core.plugins.setup import ConfigError
+from router_core.plugins.specs import PluginSpec
 from router_core.plugins.registry import Registry
 
 
@@ -19,8 +19,8 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
     ]
     for name in setup.channels:
         warnings += [f"channel {name!r}: {text}" for text in _audit_channel(registry, name, mistakes)]
-    for name, (recipe, options) in setup.layers.items():
-        if name not in registry.layers and recipe.given is None:
+    for name, (spec, options) in setup.layers.items():
+        if name not in registry.layers and spec.given is None:
             warnings.append(f"layer {name!r} is configured, but no stage lists it")
         elif not options.enforce:
             warnings.append(f"layer {name!r} is on trial (enforce = false), and stops nothing")
@@ -30,28 +30,28 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
 
 
 def _audit_channel(registry: Registry, channel_id: str, mistakes: list[Mistake]) -> list[str]:
-    recipe, policy = registry.setup.channels[channel_id], registry.policies[channel_id]
-    channel, warnings = policy.channel, list[str]()
+    spec, pipeline = registry.setup.channels[channel_id], registry.pipelines[channel_id]
+    channel, warnings = pipeline.policy.channel, list[str]()
 
-    def consult(plugin: Recipe) -> Audit:
+    def consult(plugin: PluginSpec) -> Audit:
         found = plugin.ask("audit_setup", {"config": plugin.config, "channel": channel}, mistakes) or Audit()
         mistakes.extend(Mistake(f"channels.{channel_id}", error) for error in found.errors)
         warnings.extend(found.warnings)
         return found
 
     layers = {
-        layer.name: layer for stage in policy.stages.values() for layer in stage if layer.options.enforce
+        layer.name: layer for stage in pipeline.stages.values() for layer in stage if layer.options.enforce
     }
-    audits = [consult(layer.instance.recipe) for layer in layers.values()]
+    audits = [consult(layer.instance.spec) for layer in layers.values()]
     if any(found.keeps_strangers_out for found in audits):
         channel = attrs.evolve(channel, is_open=False)
-    consult(recipe)
-    if policy.agent:
-        consult(policy.agent.instance.recipe)
+    consult(spec)
+    if pipeline.agent:
+        consult(pipeline.agent.instance.spec)
     else:
         warnings.append("it has no agent, so every turn will fail")
     if channel.is_open:
         warnings.append("it is open to everyone; trigger.allow_from names who may talk to the agent")
-    if skipped := [stage for stage, stage_layers in policy.stages.items() if not stage_layers]:
+    if skipped := [stage for stage, stage_layers in pipeline.stages.items() if not stage_layers]:
         warnings.append(f"these stages have no layer, and are skipped: {', '.join(skipped)}")
     return warnings

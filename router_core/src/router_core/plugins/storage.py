@@ -1,50 +1,73 @@
-"""One instance's key-value space in the store."""
+"""The store as the router calls it, and one instance's key-value space in it."""
 
 import json
-from urllib.parse import quote, unquote
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import unquote
 
 import attrs
 
 from channel_sdk import Json
-from router_core.services import Services
+from router_core.model.plan import store_key, store_name, stored_value
+from router_core.plugins.instances import Instance
 
-MAX_KEY_CHARACTERS = 1_000
-MAX_VALUE_BYTES = 1_000_000
+#: Seconds after which a call counts as a failing store. SQLite waits two for another program's lock.
+OVERDUE_AFTER = 5.0
+#: The hooks whose work does not grow with the store.
+_QUICK_HOOKS = frozenset(("commit", "hold", "read_value", "write_value"))
 
 
-def store_name(text: str) -> str:
-    """Stores are promised ASCII names. This encoding keeps prefixes."""
-    return quote(text, safe="/:", errors="surrogatepass")
+class Store:
+    instance: Instance
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.now = now
+        #: Why the node's own regular calls fail, by the work that makes them.
+        self.errors: dict[object, str] = {}
+        #: The quick calls under way, oldest first.
+        self._calls: dict[object, tuple[str, float]] = {}
+
+    @property
+    def failure(self) -> str | None:
+        return self.overdue or next(iter(self.errors.values()), None)
+
+    @property
+    def overdue(self) -> str | None:
+        hook, began = next(iter(self._calls.values()), ("", time.monotonic()))
+        is_overdue = time.monotonic() - began > OVERDUE_AFTER
+        return f"a call of `{hook}` has had no answer for {OVERDUE_AFTER:g} s" if is_overdue else None
+
+    async def call(self, hook: str, offered: Mapping[str, object]) -> Any:
+        """It has no time-out, since nobody could tell whether a commit that was cut off had happened."""
+        key = object()
+        if hook in _QUICK_HOOKS:
+            self._calls[key] = hook, time.monotonic()
+        try:
+            return await self.instance.hooks[hook](offered)
+        finally:
+            self._calls.pop(key, None)
 
 
 @attrs.frozen
 class Space:
-    _services: Services
-    _name: str = attrs.field(converter=store_name)
+    _store: Store
+    _name: str
 
     async def get(self, key: str) -> Json:
-        value = await self._call("read_value", key=_checked(key), now=self._services.now())
+        value = await self._call("read_value", key=store_key(key), now=self._store.now())
         return None if value is None else json.loads(value)
 
     async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
-        if len(text := json.dumps(value)) > MAX_VALUE_BYTES:
-            raise ValueError(f"a stored value may take {MAX_VALUE_BYTES:,} bytes as JSON, not {len(text):,}")
-        expires_at = None if ttl is None else self._services.now() + ttl
-        await self._call("write_value", key=_checked(key), value=text, expires_at=expires_at)
+        stored = stored_value(self._name, key, value, self._store.now(), ttl)
+        await self._call("write_value", key=stored.key, value=stored.text, expires_at=stored.expires_at)
 
     async def delete(self, key: str) -> None:
-        await self._call("write_value", key=_checked(key), value=None, expires_at=None)
+        await self._call("write_value", key=store_key(key), value=None, expires_at=None)
 
     async def items(self, prefix: str = "") -> dict[str, Json]:
-        values = await self._call("read_values", prefix=_checked(prefix), now=self._services.now())
+        values = await self._call("read_values", prefix=store_key(prefix), now=self._store.now())
         return {unquote(key, errors="surrogatepass"): json.loads(value) for key, value in values.items()}
 
     async def _call(self, hook: str, **offered: object) -> Json:
-        # Not through `Instance.call`: this runs in the plugin's task, which may really be cancelled.
-        return await self._services.store.hooks.call(hook, {"space": self._name, **offered})
-
-
-def _checked(key: str) -> str:
-    if len(key) > MAX_KEY_CHARACTERS:
-        raise ValueError(f"a key may have {MAX_KEY_CHARACTERS:,} characters, not {len(key):,}")
-    return store_name(key)
+        return await self._store.call(hook, {"space": store_name(self._name), **offered})

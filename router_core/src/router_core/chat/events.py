@@ -1,0 +1,160 @@
+"""What a chat can be told. A stored job is an event too, whether it is new or restored."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import attrs
+
+from channel_sdk import ChannelMessage, ChatCommand, Purpose, Role
+from router_core.model.events import Outcome, Step, TurnResult
+from router_core.model.jobs import Arrival, PendingTurn, Send
+from router_core.model.policy import Policy
+
+
+@attrs.define
+class Halt:
+    """Why a message starts no turn, and what the chat is told."""
+
+    outcome: Outcome
+    reason: str
+    layer: str | None = None
+    notice: str | None = None
+    #: Whether the sender has the role `blocked`.
+    is_block: bool = False
+
+
+@attrs.define
+class Screening:
+    """What the stages made of a chat's first waiting message."""
+
+    id: str
+    message: ChannelMessage
+    will_trigger: bool
+    trigger_reason: str
+    steps: list[Step]
+    purpose: Purpose = "request"
+    role: Role = Role.USER
+    #: Whether a layer gave `role`.
+    has_role: bool = False
+    dropped_context: tuple[ChannelMessage, ...] = ()
+    halt: Halt | None = None
+    #: The chat command that it is, with its arguments.
+    command: tuple[ChatCommand, str] | None = None
+    #: Its conversation's session, where a turn or a command needs that.
+    session_id: str | None = None
+
+
+@attrs.define
+class Answered:
+    """The command, if there was one, has run, and the notice is composed."""
+
+    screening: Screening
+    sends: Sequence[Send]
+    has_failed: bool = False
+
+
+@attrs.define
+class Notice:
+    """A text for the chat that is part of no stored work."""
+
+    trace: str
+    message: ChannelMessage
+    text: str
+
+
+@attrs.define
+class NoticeComposed:
+    sends: Sequence[Send]
+
+
+@attrs.define
+class PlaceGiven:
+    to: Arrival | PendingTurn
+
+
+@attrs.define
+class TurnDone:
+    turn: PendingTurn
+    result: TurnResult
+    reason: str = ""
+    sends: Sequence[Send] = ()
+    steps: Sequence[Step] = ()
+    #: `suspect` context may be why the turn failed, so it returns to the buffer for the last time.
+    context: Literal["used", "unused", "suspect"] = "used"
+    seconds: float = 0.0
+
+
+@attrs.define
+class SideEffect:
+    turn: PendingTurn
+
+
+@attrs.define(eq=False)
+class Question:
+    """A turn asks these gates for a confirmation. A yes counts only while it is open."""
+
+    turn: PendingTurn
+    gates: frozenset[object]
+    is_open: bool = False
+
+
+@attrs.define
+class QuestionEnded:
+    question: Question
+
+
+@attrs.define
+class SendDone:
+    """One try. After `stalled`, the channel is down, and the send waits for it with no limit of age."""
+
+    send: Send
+    result: Literal["sent", "temporary", "permanent", "stalled"]
+    seconds: float = 0.0
+    message_ids: Sequence[str] = ()
+    reason: str = ""
+    #: Seconds until the next try, and whether the platform asked for that.
+    delay: float = 0.0
+    is_asked: bool = False
+
+
+@attrs.define(eq=False)
+class Timer:
+    """Asked for by a chat, and handed back to it when due."""
+
+    chat_id: str
+    seconds: float
+
+
+# The rest are told to all of a channel's chats.
+
+
+@attrs.define
+class SenderForgotten:
+    """Their talk goes, and after a block their waiting turns too."""
+
+    sender_id: str
+    is_block: bool
+
+
+@attrs.define
+class PolicyReplaced:
+    policy: Policy
+
+
+@attrs.define
+class Draining:
+    """Questions are refused from now on. With `is_paused`, no other turn begins."""
+
+    is_paused: bool
+
+
+class Drained:
+    """The work that is left was cut short by no fault of its own."""
+
+
+class BuffersCleared:
+    """What the chats have said so far reaches no later turn."""
+
+
+class Upkeep:
+    """Time to drop old failed sends."""

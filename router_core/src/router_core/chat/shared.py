@@ -1,0 +1,44 @@
+"""What the chats of one channel share: its policy, and the totals on which it has limits."""
+
+from collections import OrderedDict
+from datetime import date, timedelta
+
+import attrs
+
+from router_core.model.places import Places
+from router_core.model.plan import Plan, stored_value
+from router_core.model.policy import Policy
+
+
+@attrs.define
+class Shared:
+    policy: Policy
+    #: One place in the whole router, for messages that may have ended the process.
+    suspects: Places
+    #: Turns, by the stored key of their day.
+    daily_turns: dict[str, int] = attrs.Factory(dict)
+    messages: int = 0
+    turns: int = 0
+    sends: int = 0
+    failed: int = 0
+    file_bytes: int = 0
+    questions: int = 0
+    #: The characters in each buffer, by chat and thread. The one that was added to longest ago is first.
+    buffers: OrderedDict[tuple[str, str | None], int] = attrs.Factory(OrderedDict)
+    characters: int = 0
+    #: The conversations that last had a message, likewise.
+    recent: OrderedDict[tuple[str, str | None], None] = attrs.Factory(OrderedDict)
+    #: At least all whose words are held. Spares a search of every chat for each message of a blocked sender.
+    speakers: set[str] = attrs.Factory(set)
+    is_draining: bool = False
+    is_paused: bool = False
+
+    def spend_daily_turn(self, day: date, cap: int, now: float, plan: Plan) -> bool:
+        """The count is stored, so that a restart does not refill it."""
+        key = f"turns/{day}"
+        if (count := self.daily_turns.get(key, 0) + 1) > cap:
+            return False
+        oldest = f"turns/{day - timedelta(days=1)}"
+        self.daily_turns = {other: n for other, n in self.daily_turns.items() if other >= oldest} | {key: count}
+        plan.values.append(stored_value(f"router/{self.policy.channel.id}", key, count, now, ttl=2 * 86_400))
+        return True

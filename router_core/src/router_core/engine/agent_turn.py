@@ -1,0 +1,225 @@
+"""The `Turn` that an agent is given: how it acts in the chat while it works.
+
+Its methods run in the agent's own tasks. What must not stop halfway runs as a job, `to_the_end`.
+"""
+
+from functools import cached_property
+
+import anyio
+import attrs
+
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    AttachmentsUnsupported,
+    ChannelMessage,
+    ChannelRouterError,
+    InboundAttachment,
+    TemporaryError,
+)
+from channel_sdk.hosting import must_be_awaited
+from router_core.chat.events import Question, QuestionEnded, Screening, SideEffect
+from router_core.engine.connection import FILE_TIMEOUT, Connection
+from router_core.engine.driver import Driver
+from router_core.engine.layers import Layers
+from router_core.engine.replies import Replies
+from router_core.engine.services import Current, Services
+from router_core.engine.streaming import Draft
+from router_core.model.jobs import Address, PendingTurn
+from router_core.plugins.errors import describe
+from router_core.plugins.loops import Signal
+from router_core.plugins.registry import Agent
+from router_core.plugins.workers import Call
+from router_core.rules.prompt import build_prompt
+
+#: Calls of `notify` in one turn, so that an agent in a loop cannot flood the chat.
+MAX_NOTICES = 20
+TYPING_TIMEOUT = 10.0
+
+
+class AgentTurn:
+    _is_over = False
+    _notices = _questions = 0
+
+    def __init__(
+        self,
+        turn: PendingTurn,
+        agent: Agent,
+        address: Address,
+        draft: Draft,
+        driver: Driver,
+        current: Current,
+        connection: Connection,
+        replies: Replies,
+        services: Services,
+    ) -> None:
+        self.id, self.message, self.context = turn.id, turn.message, turn.context
+        self.role, self.session_id, self.internal_tags = turn.role, turn.session_id, draft.tags
+        self._turn, self._address, self._draft, self._driver = turn, address, draft, driver
+        self._current, self._connection, self._replies = current, connection, replies
+        self._workers, self._clock, self._log = services.workers, services.clock, services.log
+        self.call, self._changed = Call(agent.options.timeout), Signal()
+
+    def __repr__(self) -> str:
+        return f"<Turn {self.id}>"
+
+    @cached_property
+    def prompt(self) -> str:
+        return build_prompt(self.message, self.context)
+
+    def close(self) -> None:
+        self._is_over = True
+        self._draft.close()
+        self._changed.notify()
+
+    async def keep_typing(self) -> None:
+        while not self._is_over:
+            try:
+                if (channel := self._connection.live) and not self._questions:
+                    await channel.call("send_typing", self._address.arguments(), TYPING_TIMEOUT)
+            except Exception as error:
+                self._log.debug("typing was not shown: %s", describe(error))
+            with anyio.move_on_after(self._connection.manifest.typing_interval):
+                await self._changed.until(lambda: self._is_over)
+
+    async def stream(self, text: str) -> None:
+        self._check("stream", text)
+        self._draft.write(text)
+        await anyio.lowlevel.checkpoint()
+
+    async def notify(self, text: str) -> bool:
+        self._check("notify", text)
+        self._notices += 1
+        if self._notices > MAX_NOTICES:
+            if self._notices == MAX_NOTICES + 1:
+                self._log.warning("a turn's notices past %d are not sent", MAX_NOTICES, extra={"trace": self.id})
+            await anyio.lowlevel.checkpoint()
+            return False
+        try:
+            return await self._workers.run(self._queue_notice(text), to_the_end=True)
+        except TemporaryError as error:
+            self._log.warning("a turn's notice is not sent: %s", error, extra={"trace": self.id})
+            return False
+
+    async def mark_side_effect(self) -> None:
+        self._check()
+        if not self._turn.has_side_effect:
+            self._driver.handle(self.message.chat_id, SideEffect(self._turn))
+        await self._driver.writer.commit()
+        if self._driver.is_closed:
+            raise TemporaryError("the channel has stopped")
+
+    async def send_attachment(self, attachment: Attachment) -> None:
+        self._check()
+        await self._workers.run(self._queue_file(attachment), to_the_end=True)
+
+    @must_be_awaited
+    async def confirm(self, question: str) -> bool:
+        """The turn gives up its place and its clock stands still while a person is asked."""
+        self._check()
+        turn, places = self._turn, self._turn.places
+        assert places
+        self._questions += 1
+        self.call.run_clock(is_paused=True)
+        places.leave(turn)
+        self._changed.notify()
+        try:
+            try:
+                is_approved = await self._ask(question)
+            finally:
+                self._questions -= 1
+                if not (self._questions or self._is_over):
+                    places.wait(turn, self._changed.notify)
+            await self._changed.until(lambda: turn in places.holders or self._questions or self._is_over)
+        finally:
+            # An agent that gave up on its question goes on without waiting for its place, but has a limit.
+            self.call.run_clock(is_paused=self._questions > 0)
+        if is_approved:
+            await self.mark_side_effect()
+        return is_approved
+
+    async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
+        self._check()
+        connection, most = self._connection, self._current.pipeline.policy.options.max_download_bytes
+        offered = {"attachment": attachment, "message": self._owner(attachment), "max_bytes": most}
+        if "fetch_attachment" not in connection.hooks:
+            raise AttachmentsUnsupported(f"channel {connection.spec.id!r} cannot fetch files")
+        too_large = AttachmentRefused(f"the file is larger than {most:,} bytes")
+        if (attachment.size or 0) > most:
+            raise too_large
+        try:
+            with anyio.fail_after(FILE_TIMEOUT):
+                data = await (await connection.when_live()).call("fetch_attachment", offered)
+        except Exception as error:
+            raise AttachmentRefused(self._log.clean(describe(error))) from None
+        if not isinstance(data, bytes | bytearray):
+            raise AttachmentRefused(f"the channel gave {type(data).__name__} instead of bytes")
+        if len(data) > most:
+            raise too_large
+        return Attachment(attachment.filename, attachment.media_type, bytes(data))
+
+    async def read_text(self, attachment: InboundAttachment) -> str:
+        text = (await self.read_attachment(attachment)).data.decode("utf-8-sig", errors="replace")
+        if not text.strip():
+            return ""
+        message = attrs.evolve(self._owner(attachment), id=None, content=text, attachments=())
+        # An agent is about to read this, so no layer may pass over it as idle talk.
+        screening = Screening(self.id, message, True, "", [])
+        layers = Layers(self._current.pipeline, self._clock, self._log, message.received_at.timestamp())
+        await layers.run_stages(screening, ("sanitizer", "prompt_guardian"))
+        if halt := screening.halt:
+            raise AttachmentRefused(f"its text was stopped ({halt.outcome}): {halt.reason}")
+        return screening.message.content
+
+    def _check(self, method: str = "", text: object = "") -> None:
+        if self._is_over:
+            raise ChannelRouterError("this turn has ended")
+        if not isinstance(text, str):
+            raise TypeError(f"{method} takes text, not {type(text).__name__}")
+
+    async def _queue_notice(self, text: str) -> bool:
+        notice = await self._replies.text(text, self._address, literal=True)
+        await self._driver.add_sends(notice.sends)
+        return bool(notice.sends) and not notice.withheld
+
+    async def _queue_file(self, attachment: Attachment) -> None:
+        await self._draft.end_part(*await self._replies.file(attachment, self._address))
+
+    async def _ask(self, text: str) -> bool:
+        """Every gate that can ask must say yes."""
+        driver, gates = self._driver, self._current.pipeline.gates
+        offered = {"question": text, "message": self.message, "role": self.role, "post": self._post}
+        driver.handle(self.message.chat_id, question := Question(self._turn, frozenset(gates)))
+        try:
+            with anyio.CancelScope() as scope:
+                driver.cancellers[question] = scope.cancel
+                for gate in gates:
+                    if not question.is_open or await gate.call("ask_confirmation", offered) is not True:
+                        return False
+                return bool(gates) and question.is_open
+        except Exception:
+            self._log.exception("a gate failed to ask", extra={"trace": self.id})
+        finally:
+            del driver.cancellers[question]
+            driver.handle(self.message.chat_id, QuestionEnded(question))
+        return False
+
+    async def _post(self, text: str) -> bool:
+        return await self._workers.run(self._post_whole(text), to_the_end=True)
+
+    async def _post_whole(self, text: str) -> bool:
+        reply = await self._replies.text(text, self._address, literal=True)
+        if reply.withheld or not reply.is_whole or reply.text != text.strip():
+            return False
+        try:
+            await self._draft.end_part(*reply.sends)
+        except TemporaryError:
+            return False
+        return True
+
+    def _owner(self, attachment: InboundAttachment) -> ChannelMessage:
+        """An agent may fetch only what came with its messages, never a reference of its own making."""
+        for message in (self.message, *self.context):
+            if attachment in message.attachments:
+                return message
+        raise AttachmentRefused("that file did not come with this turn's messages")

@@ -1,0 +1,191 @@
+"""Drives a channel's chats while this node holds its lease.
+
+An event goes to its chat, the plan is stored, and only then its effects begin. Each effect ends in an event.
+"""
+
+import math
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any
+
+import anyio
+
+from channel_sdk import AttachmentRefused, Changes, TemporaryError
+from router_core.chat import events
+from router_core.chat.chats import Chats
+from router_core.chat.shared import Shared
+from router_core.engine.erasure import Erasure
+from router_core.engine.services import Current, Services
+from router_core.engine.writer import Writer
+from router_core.model.jobs import Send, load_job
+from router_core.model.plan import Effect, Plan, store_name
+from router_core.plugins.errors import describe
+from router_core.plugins.loops import Signal
+from router_core.plugins.storage import Space
+from router_core.plugins.workers import CANCEL_GRACE, Job
+
+#: For each channel: bytes of files that are pending or failed.
+MAX_FILE_BYTES = 500_000_000
+
+
+class Driver:
+    def __init__(self, services: Services, current: Current, epoch: int, lease: anyio.CancelScope) -> None:
+        """`lease` has the lease's end as its deadline. Cancelling it has the channel read from the store anew."""
+        self._store, self._workers, self._log = services.store, services.workers, services.log
+        self._current, self._epoch, self._lease = current, epoch, lease
+        self.channel_id = current.pipeline.policy.channel.id
+        self.chats = Chats(Shared(current.pipeline.policy, services.suspects))
+        self.writer = Writer(services, self.channel_id, epoch, self._act, lease.cancel)
+        self.erasure = Erasure(current, services.log)
+        #: The router's own values: sessions, and the turns of each day.
+        self.values = Space(services.store, f"router/{self.channel_id}")
+        #: How each effect that takes time is carried out, and how those under way are cancelled.
+        self.performers: dict[Effect, Callable[[Any], Coroutine[Any, Any, None]]] = {}
+        self.cancellers: dict[object, Callable[[], None]] = {}
+        self.jobs: dict[Job, Effect | None] = {}
+        #: The chats in which a reply is being shown as it grows: True during a call, False between two.
+        self.streaming: dict[str, bool] = {}
+        #: The messages, turns, sends and failed sends that are stored.
+        self.counts = 0, 0, 0, 0
+        self.changed = Signal()
+        self.is_closing = self.is_closed = False
+        self._skipped: set[Effect] = set()
+
+    @property
+    def is_idle(self) -> bool:
+        return self.is_closed or not (any(self.counts[:3]) or self.writer.queue)
+
+    def has_room(self) -> bool:
+        shared = self.chats.shared
+        return shared.messages + shared.turns + shared.sends < shared.policy.options.max_waiting_per_channel
+
+    def has_lease(self) -> bool:
+        # After a pause of the process, jobs can run before the deadline's timer does.
+        if self._lease.deadline != math.inf and anyio.current_time() >= self._lease.deadline:
+            self._lease.cancel()  # or a late renewal would leave it standing, with work that has given up
+        return not self._lease.cancel_called
+
+    def handle(self, chat_id: str | None, event: object) -> None:
+        if not self.is_closed:
+            self.writer.submit(self.chats.handle(chat_id, event, self._store.now()))
+
+    def _act(self, stored: list[Plan]) -> None:
+        for plan in stored:
+            self.counts = plan.counts or self.counts
+            for effect, subject in () if plan.is_duplicate or self.is_closed else plan.effects:
+                if effect == "accept":
+                    self.handle(*subject)
+                elif effect == "wait":
+                    given = partial(self.handle, subject.message.chat_id, events.PlaceGiven(subject))
+                    subject.places.wait(subject, given)
+                elif effect == "leave":
+                    subject.places.leave(subject)
+                elif effect == "cancel":
+                    self.cancellers.get(subject, bool)()
+                elif effect not in self._skipped:
+                    self.jobs[self._workers.start(self.performers[effect](subject), self._after_job)] = effect
+        self.changed.notify()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run work that is no effect, such as showing that the agent types, until the lease ends at most."""
+        self.jobs[job := self._workers.start(work, self._after_job)] = None
+        job.is_cancelled |= self.is_closed
+
+    def _after_job(self, job: Job) -> None:
+        del self.jobs[job]
+        if job.error and not job.is_cancelled:  # its chat would wait for ever, so all begin anew from the store
+            self._workers.log_failure(job)
+            self._lease.cancel()
+        if self.is_closing:
+            self.changed.notify()
+
+    async def add_sends(self, sends: Sequence[Send], *, is_patient: bool = True) -> None:
+        """Store and queue sends that end no other work. Raises `TemporaryError` if there is no room."""
+        if not sends:
+            return
+        chat_id, shared, plan = sends[0].address.chat_id, self.chats.shared, Plan()
+        if self.chats.count_sends(chat_id) >= shared.policy.options.max_waiting_per_chat:
+            raise TemporaryError(f"the outbox of chat {chat_id!r} is full")
+        size = sum(len(send.file.data) for send in sends if send.file)
+        if size and size + shared.file_bytes > MAX_FILE_BYTES:
+            raise AttachmentRefused(f"the outbox can hold only {MAX_FILE_BYTES:,} bytes of files")
+        plan.add = [send.job() for send in sends]
+        plan.effects = [("accept", (chat_id, send)) for send in sends]
+        await self.writer.commit(plan, is_patient=is_patient)
+
+    def forget_sender(self, sender_id: str, *, is_news: bool = True) -> None:
+        """A blocked sender may go on writing, which is no news, and must not cause an erasure each time."""
+        if is_news or sender_id not in self.erasure.erased:
+            self.handle(None, events.SenderForgotten(sender_id, is_block=True))
+            if self.erasure.add_sender(sender_id):
+                self.start(self.erasure.catch_up())
+
+    def follow_policy(self) -> None:
+        old, new = self.chats.shared.policy, self._current.pipeline.policy
+        self.chats.shared.policy = new
+        if old.places is not new.places:
+            for turn in [turn for turn in self.chats.turns() if not turn.is_running]:
+                old.places.leave(turn)
+        self.handle(None, events.PolicyReplaced(new))
+
+    async def restore(self) -> None:
+        """Hand the chats all that the last holder left unfinished."""
+        # Commits take effect in order, so after this one none of the last lease's is still to come.
+        nothing = Changes(store_name(self.channel_id), self._store.now(), self._epoch)
+        await self.writer.read(lambda: self._store.call("commit", {"batch": [nothing]}))
+        self.chats.shared.daily_turns = await self.writer.read(lambda: self.values.items("turns/"))
+        await self.take_jobs(posted_only=False)
+        self.handle(None, events.Upkeep())
+        shared = self.chats.shared
+        self.counts = shared.messages, shared.turns, shared.sends, shared.failed
+
+    async def take_jobs(self, *, posted_only: bool) -> None:
+        offered = {"channel_id": store_name(self.channel_id), "epoch": self._epoch, "posted_only": posted_only}
+        for job in await self.writer.read(lambda: self._store.call("take_jobs", offered)):
+            try:
+                chat_id, event = load_job(job, is_restored=not posted_only)
+            except Exception as error:
+                self._log.error(
+                    "channel %r cannot read its job %s of the kind %r (%s), which stays in the store",
+                    *(self.channel_id, job.id, job.kind, describe(error, quoting=False)),
+                )
+            else:
+                self.handle(chat_id, event)
+
+    async def drain(self, can_send: Callable[[], Coroutine[Any, Any, bool]], *, leave_backlog: bool) -> None:
+        """Take no more, and finish the work that there is, for as long as the settings allow.
+
+        Where another node will take over, only what is in hand is finished.
+        """
+
+        def is_done(queues: slice, *effects: Effect) -> bool:
+            has_work = not {*effects}.isdisjoint(self.jobs.values()) if leave_backlog else any(self.counts[queues])
+            return not has_work and not self.writer.queue
+
+        self.is_closing = True
+        self.handle(None, events.Draining(is_paused=leave_backlog))
+        with anyio.move_on_after(self.chats.shared.policy.options.drain_seconds):
+            self._skipped |= {"screen"} if leave_backlog else set()
+            await self.changed.until(lambda: is_done(slice(2), "screen", "answer", "notify", "run"))
+            self._skipped |= {"send"} if leave_backlog else set()
+            if await can_send():
+                await self.changed.until(lambda: is_done(slice(3), "send"))
+        self.handle(None, events.Drained())
+        if waiting := sum(self.counts[:3]):
+            self._log.warning("channel %r leaves %d unfinished jobs to the store", self.channel_id, waiting)
+
+    async def close(self) -> None:
+        """Cut all work short, and store what has been decided, if the store still takes it."""
+        self.is_closing = self.is_closed = True
+        for job in list(self.jobs):
+            job.cancel()
+        suspects = self.chats.shared.suspects
+        claims: list[Any] = [*suspects.line, *suspects.holders, *self.chats.turns()]
+        for claim in claims:
+            if claim.places and claim.message.channel_id == self.channel_id:
+                claim.places.leave(claim)
+        self.changed.notify()
+        with anyio.move_on_after(CANCEL_GRACE + 1, shield=True):
+            writer = self.writer
+            await self.changed.until(lambda: not self.jobs and (not writer.queue or writer.error or self._store.overdue))
+        self.writer.close()

@@ -1,0 +1,62 @@
+"""Having a channel's agent erase the history of ended sessions, and what blocked senders said."""
+
+from collections.abc import Mapping
+
+import anyio
+
+from channel_sdk import BoundedDict, TemporaryError
+from router_core.engine.services import Current
+from router_core.plugins.errors import Log, describe
+
+#: Seconds. The chat's next message waits for `forget_session`.
+SESSION_TIMEOUT = 10.0
+#: For each channel: the blocked senders whose next message need not start another erasure.
+MAX_ERASED = 10_000
+
+
+class Erasure:
+    def __init__(self, current: Current, log: Log) -> None:
+        self._current, self._log = current, log
+        self.erased: BoundedDict[str, None] = BoundedDict(MAX_ERASED)
+        #: What is still to be erased.
+        self.senders: set[str] = set()
+        self.sessions: set[str] = set()
+        #: For each running turn, who has been blocked since it began. It may store what it read before.
+        self.blocked_during: dict[object, set[str]] = {}
+        self.is_due = False
+        self._catching_up = anyio.Semaphore(1, fast_acquire=True)
+
+    def add_sender(self, sender_id: str) -> bool:
+        """Return whether `catch_up` needs another call for this."""
+        is_first, self.is_due, self.erased[sender_id] = not self.senders, True, None
+        for senders in (self.senders, *self.blocked_during.values()):
+            senders.add(sender_id)
+        return is_first
+
+    async def try_session(self, session_id: str) -> bool:
+        """Erase a session, or return False if that fails for now."""
+        return await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT)
+
+    async def catch_up(self) -> bool:
+        """Erase all that is due, or wait for the job that does. Return whether the senders' words are gone."""
+        async with self._catching_up:
+            for session_id in list(self.sessions):
+                if await self.try_session(session_id):
+                    self.sessions.discard(session_id)
+            senders, self.senders = frozenset(self.senders), set()
+            offered = {"channel_id": self._current.pipeline.policy.channel.id, "sender_ids": senders}
+            if not (is_done := not senders or await self._tell("forget_senders", offered)):
+                self.senders |= senders
+            self.is_due = bool(self.senders or self.sessions)
+            return is_done
+
+    async def _tell(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> bool:
+        """Return False if another try may go better."""
+        agent = self._current.pipeline.agent
+        if agent and hook in agent.instance.hooks:
+            try:
+                await agent.instance.call(hook, offered, timeout or agent.options.timeout)
+            except Exception as error:
+                self._log.error("%s failed in %s: %s", agent.instance, hook, describe(error))
+                return not isinstance(error, TemporaryError)
+        return True

@@ -1,0 +1,201 @@
+"""Asking layers. Whatever one does, the result is a verdict to act on, and a note of its answer."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from channel_sdk import Allow, Backoff, ChannelMessage, Role, Stop, TemporaryError, Verdict
+from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
+from channel_sdk.tags import strip_internal_tags
+from router_core.chat.events import Halt, Screening
+from router_core.clock import Clock
+from router_core.model.events import Outcome, Step, StepResult
+from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
+from router_core.plugins.registry import Layer, Pipeline
+from router_core.rules.commands import as_gates_read
+from router_core.rules.triggers import evaluate
+
+#: The inbound stages in their order, each with the outcome of a message that it stops.
+INBOUND_STAGES = {
+    "rate_limiter": Outcome.RATE_LIMITED,
+    "sanitizer": Outcome.REJECTED,
+    "prompt_guardian": Outcome.DEFLECTED,
+    "user_permissions": Outcome.BLOCKED,
+    "permission_gate": Outcome.CONSUMED,
+}
+#: A layer that raises `TemporaryError` gets these tries even for a message that is past the age for retries.
+LEAST_TRIES = 3
+#: Nearly every verdict equals this one, which needs no checking and changes nothing.
+_UNCHANGED = Allow()
+
+
+class _Failure(Stop):
+    """A layer gave no verdict."""
+
+
+@attrs.define
+class Filtered:
+    """`text` is None if it may not be sent. Then `refusal` says why, and `notice` goes in its place."""
+
+    text: str | None
+    steps: Sequence[Step] = ()
+    refusal: str | None = None
+    notice: str = ""
+
+
+@attrs.define
+class Layers:
+    """A pipeline's layers, asked about one message or one text."""
+
+    _pipeline: Pipeline
+    _clock: Clock
+    _log: Log
+    #: When the time for asking again began, in Unix seconds. None: a layer is asked only once.
+    _since: float | None
+
+    async def admit(self, screening: Screening, layers: Sequence[Layer]) -> None:
+        """Halt a message that the `admit` of one of these layers keeps out."""
+        for layer in layers:
+            offered = {"message": screening.message, "will_trigger": screening.will_trigger}
+            channel = {"channel": self._pipeline.policy.channel}
+            verdict = await self._ask(layer, "user_permissions", offered | channel, screening.steps, "admit")
+            if screening.steps[-1].result == "allowed" and not screening.steps[-1].detail:
+                screening.steps.pop()  # the layer's own stage speaks for it
+            if verdict is not _UNCHANGED and self._apply(verdict, layer, Outcome.NOT_ALLOWED, screening):
+                return
+
+    async def run_stages(
+        self, screening: Screening, stages: Sequence[str], context: Sequence[ChannelMessage] = ()
+    ) -> None:
+        """Take a message through these inbound stages, until one halts it."""
+        for stage in () if screening.halt else stages:
+            for layer in self._pipeline.stages[stage]:
+                message = screening.message
+                if dropped := screening.dropped_context:
+                    context = tuple(earlier for earlier in context if earlier not in dropped)
+                offered = {
+                    "message": as_gates_read(self._pipeline.policy, message) if stage == "permission_gate" else message,
+                    "context": context,
+                    "role": screening.role,
+                    "will_trigger": screening.will_trigger,
+                    "purpose": screening.purpose,
+                }
+                verdict = await self._ask(layer, stage, offered, screening.steps)
+                if verdict is not _UNCHANGED and self._apply(verdict, layer, INBOUND_STAGES[stage], screening):
+                    return
+
+    async def is_answer(self, message: ChannelMessage) -> bool:
+        offered = {"message": as_gates_read(self._pipeline.policy, message)}
+        for gate in self._pipeline.stages["permission_gate"]:
+            if gate.options.enforce and "is_answer" in gate.instance.hooks:
+                try:
+                    if await gate.instance.call("is_answer", offered, gate.options.timeout) is True:
+                        return True
+                except Exception as error:
+                    self._log.error("%s failed: %s", gate.instance, describe(error))
+        return False
+
+    async def filter(self, text: str, where: Mapping[str, object], *, partial: bool) -> Filtered:
+        """The stage `output_filter`. A notice may quote the text, so later filters judge the notice instead."""
+        hook, steps, refusal = "filter_partial" if partial else None, list[Step](), None
+        for layer in self._pipeline.stages["output_filter"]:
+            if partial and not layer.options.enforce:
+                continue
+            verdict = await self._ask(layer, "output_filter", {"text": text, **where}, steps, hook)
+            if isinstance(verdict, Allow):
+                new_text = verdict.content
+            elif verdict.reply and not refusal and not partial:
+                new_text, refusal = verdict.reply, self._log.clean(str(steps[-1]))
+            else:
+                return Filtered(None, steps, refusal or self._log.clean(str(steps[-1])))
+            if new_text is not None and new_text != text:  # a change can splice a tag together
+                text = strip_internal_tags(new_text, self._pipeline.policy.options.internal_tags)
+        return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)
+
+    async def _ask(
+        self, layer: Layer, stage: str, offered: Mapping[str, Any], steps: list[Step], hook: str | None = None
+    ) -> Verdict:
+        began, hook, options = time.perf_counter(), hook or STAGE_HOOKS[stage], layer.options
+        verdict: Verdict
+        try:
+            try:
+                verdict = await layer.instance.call(hook, offered, options.timeout)
+            except TemporaryError as error:
+                verdict = await self._ask_again(layer, hook, offered, error)
+            if type(verdict) is Allow and vars(verdict) == vars(_UNCHANGED):
+                verdict = _UNCHANGED
+            elif fault := verdict_fault(stage, verdict):
+                raise HookFailed(fault)
+        except Exception as error:
+            is_foreign = not isinstance(error, HookFailed | TemporaryError)
+            self._log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign)
+            verdict = _Failure(describe(error, quoting=False))
+        result: StepResult
+        result, detail = ("allowed", "") if verdict is _UNCHANGED else _sum_up(verdict, offered)
+        detail = detail and self._log.redactor.redact(detail)
+        steps.append(Step(stage, layer.name, result, detail, options.enforce, time.perf_counter() - began))
+        return verdict if options.enforce else _UNCHANGED
+
+    async def _ask_again(self, layer: Layer, hook: str, offered: Mapping[str, object], error: TemporaryError) -> Any:
+        if not layer.options.enforce or self._since is None:
+            raise error
+        give_up = self._since + self._pipeline.policy.options.layer_retry_seconds
+        backoff, tries = Backoff(0.25, 15.0), 1
+        while (left := give_up - self._clock.now().timestamp()) > 0 or tries < LEAST_TRIES:
+            delay = backoff.next_delay()
+            await self._clock.sleep(min(asked_delay(error) or delay, max(left, delay)))
+            tries += 1
+            try:
+                return await layer.instance.call(hook, offered, layer.options.timeout)
+            except TemporaryError as again:
+                error = again
+        raise error
+
+    def _apply(self, verdict: Verdict, layer: Layer, outcome: Outcome, screening: Screening) -> bool:
+        """Make the changes that a verdict asks for, and return whether it halts the message."""
+        stop = self._change(verdict, screening) if isinstance(verdict, Allow) else verdict
+        if stop is None:
+            return False
+        outcome = Outcome.LAYER_FAILED if isinstance(stop, _Failure) else Outcome.BLOCKED if stop.is_block else outcome
+        # The bot does not answer talk that was not meant for it, nor a flood.
+        may_speak = outcome is Outcome.CONSUMED or (screening.will_trigger and outcome is not Outcome.RATE_LIMITED)
+        reason = self._log.clean(stop.reason or "no reason given")
+        screening.halt = Halt(outcome, reason, layer.name, stop.reply if may_speak else None, stop.is_block)
+        return True
+
+    def _change(self, allow: Allow, screening: Screening) -> Stop | None:
+        screening.dropped_context += tuple(allow.drop_context)
+        if allow.role is not None:
+            role = allow.role if isinstance(allow.role, Role) else Role(allow.role)
+            if not screening.has_role or role.rank < screening.role.rank:
+                screening.role, screening.has_role = role, True
+            if role is Role.BLOCKED:
+                return Stop("the sender's role is blocked", is_block=True)
+        if changes := _changes_asked(allow, screening.message):
+            message = screening.message = attrs.evolve(screening.message, **changes)
+            # Cleaning can uncover a mention, and a costly layer must not then take this for idle talk.
+            if screening.trigger_reason:
+                screening.will_trigger, screening.trigger_reason = evaluate(self._pipeline.policy.trigger, message)
+            if "content" in changes and not message.content.strip() and not message.attachments:
+                return Stop("nothing is left of the message")
+        return None
+
+
+def _changes_asked(allow: Allow, message: ChannelMessage) -> dict[str, Any]:
+    if allow.content is None and allow.sender_name is None and allow.chat_name is None:
+        return {}
+    wanted = {"content": allow.content, "sender_name": allow.sender_name, "chat_name": allow.chat_name}
+    return {name: text for name, text in wanted.items() if text not in (None, getattr(message, name))}
+
+
+def _sum_up(verdict: Verdict, offered: Mapping[str, Any]) -> tuple[StepResult, str]:
+    if isinstance(verdict, Stop):
+        return "failed" if isinstance(verdict, _Failure) else "stopped", verdict.reason
+    if "text" in offered:
+        is_changed = verdict.content not in (None, offered["text"])
+    else:
+        is_changed = bool(verdict.drop_context or _changes_asked(verdict, offered["message"]))
+    role = [] if verdict.role in (None, Role.USER) else [f"role {verdict.role}"]
+    return "changed" if is_changed else "allowed", "; ".join([*verdict.warnings, *role])

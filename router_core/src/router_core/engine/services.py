@@ -1,0 +1,27 @@
+"""What there is one of in a router. A node, its channels and their drivers hand these out as needed."""
+
+import attrs
+
+from router_core.clock import Clock, in_seconds
+from router_core.engine.records import Records
+from router_core.model.places import Places
+from router_core.plugins.errors import Log
+from router_core.plugins.registry import Pipeline
+from router_core.plugins.storage import Store
+from router_core.plugins.workers import Workers
+
+
+class Services:
+    def __init__(self, clock: Clock) -> None:
+        self.clock, self.log = clock, Log()
+        self.workers = Workers(self.log)
+        self.records = Records(self.log)
+        self.store = Store(in_seconds(clock))
+        self.suspects = Places(1)
+
+
+@attrs.define
+class Current:
+    """The pipeline that is in force on one channel."""
+
+    pipeline: Pipeline

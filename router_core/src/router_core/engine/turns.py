@@ -1,0 +1,138 @@
+"""The effect `run`: one run of the agent, from a turn that may begin to the sends of its reply."""
+
+import time
+
+import attrs
+
+from channel_sdk import ChannelRouterError, NoAnswer, TemporaryError
+from router_core import notices
+from router_core.chat.conversation import SENDER_BLOCKED
+from router_core.chat.events import Screening, TurnDone
+from router_core.engine.agent_turn import AgentTurn
+from router_core.engine.connection import Connection
+from router_core.engine.driver import Driver
+from router_core.engine.layers import Layers
+from router_core.engine.replies import Replies
+from router_core.engine.services import Current, Services
+from router_core.engine.stages import read_session
+from router_core.engine.streaming import Draft, ReplyTooLong
+from router_core.model.events import Outcome, TurnResult
+from router_core.model.jobs import Address, PendingTurn
+from router_core.plugins.errors import HookFailed, describe
+from router_core.plugins.registry import Agent
+from router_core.rules.triggers import exclusion
+
+#: Seconds for which the stages' word on a sender holds, for a turn that has waited for nothing but the store.
+STANDING_HOLDS = 1.0
+
+
+@attrs.frozen
+class Turns:
+    _driver: Driver
+    _current: Current
+    _connection: Connection
+    _replies: Replies
+    _services: Services
+
+    async def run(self, turn: PendingTurn) -> None:
+        driver, erasure, message, began = self._driver, self._driver.erasure, turn.message, time.perf_counter()
+        address, agent = Address.answering(turn.id, message), self._current.pipeline.agent
+        erasure.blocked_during[turn] = blocked = set()
+        try:
+            done = await (self._try(turn, address) if turn.is_running else self._end_untried(turn, address))
+        finally:
+            del erasure.blocked_during[turn]
+            if turn.places:
+                turn.places.leave(turn)
+        if agent and "forget_session" in agent.instance.hooks:
+            # A turn that `/new` overtook has just added to its old session.
+            _, session_id = driver.chats.conversation_of(message.chat_id, message.thread_id)
+            if turn.session_id != (session_id or await read_session(driver, message)):
+                erasure.sessions.add(turn.session_id)
+        if blocked or erasure.sessions:
+            erasure.senders |= blocked
+            await erasure.catch_up()
+        done.seconds = time.perf_counter() - began
+        driver.handle(message.chat_id, done)
+
+    async def _end_untried(self, turn: PendingTurn, address: Address) -> TurnDone:
+        if turn.drop_reason:
+            return TurnDone(turn, "stopped", turn.drop_reason, context="used" if turn.tries else "unused")
+        if turn.has_side_effect:
+            sends = await self._replies.notice(notices.INTERRUPTED, address)
+            return TurnDone(turn, "interrupted", "cut short after it had begun to act", sends)
+        sends = await self._replies.notice(notices.SET_ASIDE, address)
+        return TurnDone(turn, "set_aside", f"cut short {turn.tries} times", sends)
+
+    async def _try(self, turn: PendingTurn, address: Address) -> TurnDone:
+        draft = Draft(self._driver, self._current, self._connection, self._replies, address, self._services.log)
+        try:
+            if (agent := self._current.pipeline.agent) is None:
+                raise HookFailed("this channel has no agent")
+            if refusal := await self._check_standing(turn, address):
+                return refusal
+            if self._driver.erasure.is_due and not await self._driver.erasure.catch_up():
+                raise TemporaryError("the agent could not erase what a blocked sender said")
+            if turn.drop_reason:  # since its try was counted
+                return TurnDone(turn, "stopped", turn.drop_reason, context="unused")
+            reply = await draft.finish(await self._ask(agent, turn, address, draft))
+        except Exception as error:
+            await draft.come_to_rest()
+            return TurnDone(turn, "stopped") if turn.is_stopped else await self._fail(turn, address, draft, error)
+        has_replied = reply.text or draft.has_sent
+        result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
+        reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
+        return TurnDone(turn, result, reason, reply.sends, reply.steps)
+
+    async def _check_standing(self, turn: PendingTurn, address: Address) -> TurnDone | None:
+        """A turn has the standing and the role that hold when it starts, not when it was asked for."""
+        pipeline, services, message = self._current.pipeline, self._services, turn.message
+        if reason := exclusion(pipeline.policy.trigger, message):
+            return TurnDone(turn, "stopped", services.log.clean(reason), context="unused")
+        if turn.drop_reason or (now := services.store.now()) - turn.decided_at < STANDING_HOLDS:
+            return None
+        # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
+        screening, layers = Screening(turn.id, message, False, "", []), Layers(pipeline, services.clock, services.log, now)
+        await layers.admit(screening, pipeline.admitting)
+        screening.will_trigger = True
+        await layers.run_stages(screening, ("user_permissions",))
+        if (halt := screening.halt) is None:
+            turn.role = screening.role
+            return None
+        if halt.outcome is Outcome.LAYER_FAILED:
+            raise TemporaryError(f"layer {halt.layer!r} could not check its sender: {halt.reason}")
+        if halt.is_block:
+            self._driver.forget_sender(message.sender_id, is_news=False)
+        sends = await self._replies.notice(halt.notice, address) if halt.notice else ()
+        return TurnDone(turn, "stopped", SENDER_BLOCKED if halt.is_block else halt.reason, sends, context="unused")
+
+    async def _ask(self, agent: Agent, turn: PendingTurn, address: Address, draft: Draft) -> str | None:
+        # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
+        given = AgentTurn(
+            turn, agent, address, draft, self._driver, self._current, self._connection, self._replies, self._services
+        )
+        self._driver.cancellers[turn] = lambda: given.call.end("was stopped")
+        if "send_typing" in self._connection.hooks:
+            self._driver.start(given.keep_typing())
+        try:
+            text = await agent.instance.call("respond", {"turn": given}, given.call)
+        finally:
+            del self._driver.cancellers[turn]
+            given.close()
+        if not isinstance(text, str | None):
+            raise HookFailed(f"returned {type(text).__name__} instead of text or None")
+        return text
+
+    async def _fail(self, turn: PendingTurn, address: Address, draft: Draft, error: Exception) -> TurnDone:
+        log, is_foreign = self._services.log, not isinstance(error, ChannelRouterError)
+        log.error("a turn failed: %s", describe(error), exc_info=is_foreign and error, extra={"trace": turn.id})
+        notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
+        if isinstance(error, NoAnswer) and isinstance(error.notice, str) and error.notice.strip():
+            notice = error.notice
+        if turn.has_side_effect:  # any other notice may read as advice to ask again
+            notice = notices.FAILED_AFTER_ACTING
+        reason = log.clean(describe(error, quoting=False))
+        if isinstance(error, NoAnswer):
+            return TurnDone(turn, "failed", reason, await draft.withdraw(notice))
+        sends = await self._replies.notice(notice, address)
+        return TurnDone(turn, "failed", reason, sends, context="unused" if isinstance(error, TemporaryError) else "suspect")

@@ -1,0 +1,1 @@
+"""Plain data: options, jobs, events and a channel's policy. No I/O."""

@@ -1,0 +1,214 @@
+"""Unfinished work, and its stored forms. Later releases must go on reading these bodies."""
+
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import attrs
+
+from channel_sdk import Attachment, Backoff, ChannelMessage, InboundAttachment, Job, Piece, Role
+from router_core.model.places import Places
+
+Context: TypeAlias = tuple[ChannelMessage, ...]
+
+
+def new_id() -> str:
+    return os.urandom(10).hex()
+
+
+def new_uuid() -> str:
+    """What `str(uuid.uuid4())` gives, in a quarter of its time."""
+    x = os.urandom(16).hex()
+    return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:]}"
+
+
+def dump_message(message: ChannelMessage) -> dict[str, Any]:
+    body = {}
+    for name, value in vars(message).items():
+        if value or value == "":  # every other false value is its field's default
+            body[name] = value.isoformat() if isinstance(value, datetime) else value
+    if message.attachments:
+        body["attachments"] = [attrs.asdict(file, recurse=False) for file in message.attachments]
+    return body
+
+
+def load_message(body: Mapping[str, Any]) -> ChannelMessage:
+    fields = dict(body)
+    for name in fields.keys() & {"timestamp", "received_at"}:
+        fields[name] = datetime.fromisoformat(fields[name])
+    fields["attachments"] = tuple(InboundAttachment(**file) for file in body.get("attachments", ()))
+    return ChannelMessage(**fields)
+
+
+@attrs.define(eq=False)
+class Arrival:
+    """A message that waits to be decided."""
+
+    id: str
+    message: ChannelMessage
+    #: The starts of the router in which deciding it began. The first of all is not counted.
+    tries: int = 0
+    # The rest is not stored.
+    is_restored: bool = False
+    is_counted: bool = False
+    is_overloaded: bool = False
+    places: Places | None = None
+
+    def job(self) -> Job:
+        body = dump_message(self.message)
+        return Job(self.id, "message", body | {"tries": self.tries} if self.tries else body)
+
+
+@attrs.frozen
+class Withdrawal:
+    """A sender took a message back. It waits in line, since that message may not be buffered yet."""
+
+    id: str
+    chat_id: str
+    message_id: str
+
+    def job(self) -> Job:
+        return Job(self.id, "withdrawal", {"chat_id": self.chat_id, "message_id": self.message_id})
+
+
+@attrs.define(eq=False)
+class PendingTurn:
+    """A turn that has not ended. It takes over its message's id, and its place in the store."""
+
+    id: str
+    message: ChannelMessage
+    context: Context
+    role: Role
+    session_id: str
+    tries: int = 0
+    has_side_effect: bool = False
+    #: Why the agent is not to be asked, now or after a restart.
+    drop_reason: str | None = None
+    # The rest is not stored.
+    #: When its message was decided, if it has not had to wait since.
+    decided_at: float = 0.0
+    #: Context that may not return to the buffer.
+    spent: Context = ()
+    places: Places | None = None
+    #: Whether it has a place at the agent, and its try is counted.
+    is_running: bool = False
+    is_stopped: bool = False
+
+    def job(self) -> Job:
+        body = {
+            "message": dump_message(self.message),
+            "context": list(map(dump_message, self.context)),
+            "role": str(self.role),
+            "session_id": self.session_id,
+            "tries": self.tries,
+            "has_side_effect": self.has_side_effect,
+        }
+        return Job(self.id, "turn", body | {"drop_reason": self.drop_reason} if self.drop_reason else body)
+
+
+@attrs.define
+class Address:
+    """Where a reply goes. `trace` is the id of the message that caused it."""
+
+    trace: str
+    chat_id: str
+    thread_id: str | None = None
+    reply_to: ChannelMessage | None = None
+
+    @classmethod
+    def answering(cls, trace: str, message: ChannelMessage) -> "Address":
+        # A send can wait for days, and the message's text is not to be kept that long.
+        bare: dict[str, Any] = vars(message) | {"content": "", "attachments": ()}
+        return cls(trace, message.chat_id, message.thread_id, ChannelMessage(**bare))
+
+    def arguments(self) -> dict[str, object]:
+        return {"chat_id": self.chat_id, "thread_id": self.thread_id, "reply_to": self.reply_to}
+
+
+@attrs.define(eq=False)
+class Send:
+    """One call of a channel's hook: a piece, a reply's pieces together, or a file."""
+
+    address: Address
+    #: Shared by the sends of one reply, which fail together.
+    reply_id: str
+    queued_at: float
+    pieces: tuple[Piece, ...] = ()
+    file: Attachment | None = None
+    #: A streamed message that this piece replaces.
+    edits: str | None = None
+    #: Also the idempotency key.
+    id: str = attrs.field(factory=new_uuid)
+    error: str | None = None
+    #: The time spent on tries and on the waits between them, while a router ran.
+    tried_seconds: float = 0.0
+    #: The end of the wait that the platform asked for.
+    not_before: float = 0.0
+    has_failed: bool = False
+    # The rest is not stored.
+    is_dropped: bool = False
+    backoff: Backoff | None = None
+
+    def revived(self) -> "Send":
+        """The same send under the same key, with its failure forgotten."""
+        return Send(self.address, self.reply_id, self.queued_at, self.pieces, self.file, self.edits, self.id)
+
+    def job(self) -> Job:
+        address, file = self.address, self.file
+        body = {
+            "trace": address.trace,
+            "chat_id": address.chat_id,
+            "thread_id": address.thread_id,
+            "reply_to": address.reply_to and dump_message(address.reply_to),
+            "reply_id": self.reply_id,
+            "queued_at": self.queued_at,
+            "pieces": [[piece.text, piece.plain_text] for piece in self.pieces],
+            "file": file and [file.filename, file.media_type],
+            "edits": self.edits,
+            "error": self.error,
+        }
+        if self.error:
+            body |= {"tried_seconds": self.tried_seconds, "not_before": self.not_before}
+        return Job(self.id, "failed" if self.has_failed else "send", body, file.data if file else None)
+
+
+@attrs.frozen
+class Order:
+    """The operator's word to a channel's holder: `retry` or `drop` these sends."""
+
+    id: str
+    action: str
+    send_ids: frozenset[str]
+
+    def job(self) -> Job:
+        return Job(self.id, "order", {"action": self.action, "send_ids": sorted(self.send_ids)})
+
+
+def load_send(job: Job) -> Send:
+    body = job.body
+    reply_to = body["reply_to"] and load_message(body["reply_to"])
+    address = Address(body["trace"], body["chat_id"], body["thread_id"], reply_to)
+    pieces = tuple(Piece(*piece) for piece in body["pieces"])
+    file = body["file"] and Attachment(body["file"][0], body["file"][1], job.data or b"")
+    tries = body["error"], body.get("tried_seconds", 0.0), body.get("not_before", 0.0), job.kind == "failed"
+    return Send(address, body["reply_id"], body["queued_at"], pieces, file, body["edits"], job.id, *tries)
+
+
+def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
+    """Return the job's chat, and the event that it is to that chat. An order is to all chats."""
+    body = dict(job.body)
+    match job.kind:
+        case "message":
+            tries = body.pop("tries", 0)
+            return body["chat_id"], Arrival(job.id, load_message(body), tries, is_restored)
+        case "withdrawal":
+            return body["chat_id"], Withdrawal(job.id, **body)
+        case "turn":
+            message, context = load_message(body.pop("message")), map(load_message, body.pop("context"))
+            return message.chat_id, PendingTurn(job.id, message, tuple(context), Role(body.pop("role")), **body)
+        case "send" | "failed":
+            return body["chat_id"], load_send(job)
+        case "order":
+            return None, Order(job.id, body["action"], frozenset(body["send_ids"]))
+    raise ValueError("unknown kind")

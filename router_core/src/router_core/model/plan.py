@@ -1,0 +1,56 @@
+"""What an event calls for: changes to store, and then effects."""
+
+import json
+from typing import Any, Literal, TypeAlias
+from urllib.parse import quote
+
+from channel_sdk import Job, Json, StoredValue
+from router_core.model.events import Decision, SendEnded, SendResult, TurnEnded
+from router_core.model.jobs import Send
+
+MAX_KEY_CHARACTERS = 1_000
+MAX_VALUE_BYTES = 1_000_000
+
+#: Each is about one subject. docs/architecture.md lists them, with the event that comes back.
+Effect: TypeAlias = Literal[
+    "accept", "screen", "answer", "notify", "run", "cancel", "send", "wake", "wait", "leave"
+]
+
+
+class Plan:
+    """The changes are stored whole or not at all, and no effect begins before they are."""
+
+    def __init__(self) -> None:
+        self.add: list[Job] = []
+        self.update: list[Job] = []
+        self.remove: list[str] = []
+        self.values: list[StoredValue] = []
+        #: Events to record and publish, each with what else the record keeps about it.
+        self.entries: list[tuple[Decision | TurnEnded | SendEnded, dict[str, Any]]] = []
+        self.effects: list[tuple[Effect, Any]] = []
+        #: If the store has seen this key, the plan is a duplicate, and nothing of it happens.
+        self.once: bytes | None = None
+        self.is_duplicate = False
+        #: The channel's messages, turns, sends and failed sends once it is stored.
+        self.counts: tuple[int, int, int, int] | None = None
+
+    def record_send(self, channel_id: str, send: Send, result: SendResult, reason: str) -> None:
+        details = {"chat": send.address.chat_id, "send": send.id}
+        self.entries.append((SendEnded(send.address.trace, channel_id, result, reason), details))
+
+
+def store_name(text: str) -> str:
+    """Stores are promised ASCII names. This encoding keeps prefixes."""
+    return quote(text, safe="/:", errors="surrogatepass")
+
+
+def store_key(key: str) -> str:
+    if len(key) > MAX_KEY_CHARACTERS:
+        raise ValueError(f"a key may have {MAX_KEY_CHARACTERS:,} characters, not {len(key):,}")
+    return store_name(key)
+
+
+def stored_value(space: str, key: str, value: Json, now: float = 0.0, ttl: float | None = None) -> StoredValue:
+    if len(text := json.dumps(value)) > MAX_VALUE_BYTES:
+        raise ValueError(f"a stored value may take {MAX_VALUE_BYTES:,} bytes as JSON, not {len(text):,}")
+    return StoredValue(store_name(space), store_key(key), text, None if ttl is None else now + ttl)

@@ -1,0 +1,119 @@
+"""A router's whole configuration, checked. A file gives one, and each setter makes a changed copy."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, cast
+
+import attrs
+
+from channel_sdk import ChannelManifest, ChannelPolicy, ChannelRouterError
+from channel_sdk.hosting import Mistake
+from router_core.model.options import (
+    AgentOptions,
+    LayerOptions,
+    MonitoringListener,
+    Options,
+    ReplyConfig,
+    TriggerConfig,
+    WebhookListener,
+)
+from router_core.plugins.specs import PluginSpec
+
+#: The names of the layers of each stage that is set.
+Security: TypeAlias = Mapping[str, tuple[str, ...]]
+
+
+class ConfigError(ChannelRouterError, ValueError):
+    """Lists every mistake that was found, one to a line."""
+
+    def __init__(self, mistakes: Iterable[Mistake], source: str = "") -> None:
+        self.mistakes = tuple(dict.fromkeys(mistakes))
+        super().__init__("\n".join(f"{source}: {m}" if source else str(m) for m in self.mistakes))
+
+
+@attrs.frozen
+class ChannelRules:
+    """The router's keys of a channel's table."""
+
+    agent: str | None = None
+    trigger: TriggerConfig = attrs.Factory(TriggerConfig)
+    security: Security = attrs.Factory(dict)
+    reply: ReplyConfig = attrs.Factory(ReplyConfig)
+    #: None: those of the whole router.
+    options: Options | None = None
+
+
+@attrs.frozen
+class Setup:
+    store: PluginSpec
+    #: The file's name, for errors.
+    source: str = ""
+    channels: Mapping[str, PluginSpec] = attrs.Factory(dict)
+    rules: Mapping[str, ChannelRules] = attrs.Factory(dict)
+    layers: Mapping[str, tuple[PluginSpec, LayerOptions]] = attrs.Factory(dict)
+    agents: Mapping[str, tuple[PluginSpec, AgentOptions]] = attrs.Factory(dict)
+    default_agent: str | None = None
+    #: The layers that only a stage's setter has named. Each goes once no stage lists it.
+    unnamed: frozenset[str] = frozenset()
+    security: Security = attrs.Factory(dict)
+    #: By plugin type, from `set_max_length`.
+    max_lengths: Mapping[str, int] = attrs.Factory(dict)
+    options: Options = attrs.Factory(Options)
+    webhooks: WebhookListener = attrs.Factory(WebhookListener)
+    monitoring: MonitoringListener | None = None
+    #: Every channel counts as local, whatever its manifest says. For the harness.
+    is_local: bool = False
+
+    def rules_of(self, channel_id: str) -> ChannelRules:
+        return self.rules.get(channel_id) or ChannelRules()
+
+    def policy_of(self, channel_id: str) -> ChannelPolicy:
+        spec, trigger = self.channels[channel_id], self.rules_of(channel_id).trigger
+        manifest = cast(ChannelManifest, spec.manifest)
+        return ChannelPolicy(
+            channel_id,
+            spec.type,
+            trigger.allow_from,
+            trigger.allow_chats,
+            trigger.is_open,
+            self.channels.keys(),
+            is_local=self.is_local or manifest.is_local,
+            answers_strangers=manifest.answers_strangers,
+        )
+
+    def with_rules(self, channel_id: str, **changes: Any) -> "Setup":
+        rules = attrs.evolve(self.rules_of(channel_id), **changes)
+        return attrs.evolve(self, rules={**self.rules, channel_id: rules})
+
+    def without(self, mistakes: Collection[Mistake]) -> "Setup":
+        """Leave out what is at fault or did not load, so that the rest can be searched for more mistakes."""
+        keys = {mistake.key for mistake in mistakes}
+        layers = {name: layer for name, layer in self.layers.items() if f"layers.{name}" not in keys}
+        agents = {name: agent for name, agent in self.agents.items() if f"agents.{name}" not in keys}
+        misplaced = {
+            (mistake.key, name) for mistake in mistakes for name in layers if repr(name) in mistake.text
+        }
+
+        def sound(security: Security, key: str) -> Security:
+            return {
+                stage: tuple(n for n in names if n in layers and (f"{key}.{stage}", n) not in misplaced)
+                for stage, names in security.items()
+            }
+
+        rules = {
+            name: attrs.evolve(own, security=sound(own.security, f"channels.{name}.security"))
+            for name, own in self.rules.items()
+            if name in self.channels
+        }
+        security = sound(self.security, "security")
+        return attrs.evolve(self, layers=layers, agents=agents, rules=rules, security=security)
+
+    def specs(self) -> list[PluginSpec]:
+        plugins = [spec for spec, _ in (*self.layers.values(), *self.agents.values())]
+        return [self.store, *plugins, *self.channels.values()]
+
+    def listings(self) -> Iterator[tuple[str, str, str]]:
+        """Yield the key, the stage and the layer's name for each place where a layer is listed."""
+        tables = {f"channels.{name}.security": rules.security for name, rules in self.rules.items()}
+        for key, security in {"security": self.security, **tables}.items():
+            for stage, names in security.items():
+                yield from ((f"{key}.{stage}", stage, name) for name in names)

@@ -1,0 +1,313 @@
+"""Runs the router's jobs, and the hooks that they call.
+
+Most jobs never wait, and a task, a cancel scope and a timer for each would cost more than routing a message.
+So one worker runs job after job. The first that does wait keeps that worker, and only then gets a timer.
+
+- Each job has a fresh copy of the context in which the router was entered.
+- A hook stays in the task in which it began. If it will not end when told to, it is left behind there, and
+  its job goes on in another worker. So a job may hold no cancel scope or lock while it calls a hook.
+- Workers are in no task group, so that nothing has to wait for a hook that was left behind.
+"""
+
+import asyncio
+import ctypes
+import math
+import types
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator, Mapping
+from contextlib import suppress
+from contextvars import Context, copy_context
+from typing import Any, Self, TypeVar
+
+import anyio
+
+from channel_sdk import TemporaryError
+from router_core.plugins.errors import HookFailed, Log, contain
+from router_core.plugins.loops import Loop, Signal, running_loop
+
+T = TypeVar("T")
+
+#: Jobs that a worker runs before it lets other tasks run.
+BATCH = 64
+#: Seconds for a hook to tidy up after its time-out, and after any other cancellation.
+TIME_OUT_GRACE = 0.25
+CANCEL_GRACE = 5.0
+#: Cancellations that an abandoned hook may swallow before it is no longer run, since it would spin a core.
+MAX_SWALLOWED = 100
+_ENDED = object()
+
+
+class Job:
+    result: Any = None
+    #: What it raised; or, while it is queued, what its hook did.
+    error: BaseException | None = None
+    is_cancelled = is_done = False
+    #: Both only while it waits.
+    scope: anyio.CancelScope | None = None
+    call: "Call | None" = None
+
+    def __init__(self, work: Coroutine[Any, Any, Any], context: Context, on_done: "Callable[[Job], None]") -> None:
+        self.work, self.context, self.on_done = work, context, on_done
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        if self.call:
+            self.call.end("was cancelled")
+        elif self.scope:
+            self.scope.cancel()
+
+
+class Call:
+    """One call of a hook, with its time limit. Pass one to `Workers.call` to pause the time, or to end it."""
+
+    # These are set once the hook waits.
+    workers: "Workers"
+    plugin: object
+    work: Coroutine[Any, Any, Any]
+    request: object
+    job: Job | None = None
+    failure: HookFailed | None = None
+    _timer: asyncio.TimerHandle | None = None
+    _is_paused = False
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = self._left = seconds
+
+    def run_clock(self, *, is_paused: bool | None = None) -> None:
+        self._is_paused = self._is_paused if is_paused is None else is_paused
+        if self.job is None or self.failure or self._left is None or bool(self._timer) != self._is_paused:
+            return
+        if self._timer:
+            self.stop_timer()
+            self._left -= anyio.current_time() - self._since
+        else:
+            self._since, reason = anyio.current_time(), f"timed out after {self._seconds:g} s"
+            self._timer = self.workers.loop.call_later(max(self._left, 0), self.end, reason, TIME_OUT_GRACE)
+
+    def end(self, reason: str, grace: float = CANCEL_GRACE) -> None:
+        """Cancel the hook. Whatever it does now, its caller gets `HookFailed`, after `grace` at the latest."""
+        if self.job and self.job.scope and not self.failure:
+            self.failure = HookFailed(reason)
+            self.job.scope.cancel()
+            self.stop_timer()
+            self._timer = self.workers.loop.call_later(grace, self.workers.abandon, self)
+
+    def stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+
+class Workers:
+    loop: Loop
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._queue: deque[Job] = deque()
+        self._waiting: set[Job] = set()
+        #: The event loop has only weak references to them.
+        self._tasks: set[object] = set()
+        #: The job whose own code is running, which a hook's is not.
+        self._current: Job | None = None
+        self._has_worker = self._is_open = False
+        self._wakeup: asyncio.Future[None] | None = None
+        self._changed = Signal()
+
+    async def __aenter__(self) -> Self:
+        self.loop, self._context, self._is_open = running_loop(), copy_context(), True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._is_open = False
+        for job in (*self._queue, *self._waiting):
+            job.cancel()
+        self._wake()
+        with anyio.move_on_after(CANCEL_GRACE + 1, shield=True):
+            await self._changed.until(lambda: not (self._has_worker or self._waiting))
+
+    def start(self, work: Coroutine[Any, Any, Any], on_done: Callable[[Job], None] | None = None) -> Job:
+        self._queue.append(job := Job(work, self._context.copy(), on_done or self.log_failure))
+        if not self._is_open:
+            job.is_cancelled = True
+        if self._wakeup or not self._has_worker:
+            self._wake()
+        return job
+
+    async def run(self, work: Coroutine[Any, Any, T], *, to_the_end: bool = False) -> T:
+        """Run a job from any task. Cancelling that cancels the job and waits for it, unless `to_the_end`."""
+        done = anyio.Event()
+        job = self.start(work, lambda _: done.set())
+        try:
+            await done.wait()
+        except anyio.get_cancelled_exc_class():
+            if not to_the_end:
+                job.cancel()
+                with anyio.CancelScope(shield=True):
+                    await done.wait()
+            raise
+        if job.is_cancelled:
+            raise TemporaryError("the router has stopped")
+        if job.error:
+            raise contain(job.error)
+        return job.result  # type: ignore[no-any-return]
+
+    @types.coroutine
+    def call(
+        self,
+        plugin: object,
+        hook: Callable[[Mapping[str, object]], Coroutine[Any, Any, Any]],
+        offered: Mapping[str, object],
+        limit: float | Call | None,
+    ) -> Generator[Any, Any, Any]:
+        """Await a hook, from a job or from any task. The caller sees its result or an ordinary `Exception`."""
+        if (job := self._current) is None:
+            return (yield from self.run(self._call_in_job(plugin, hook, offered, limit)).__await__())
+        self._current = None
+        try:
+            work = hook(offered)
+            request = work.send(None)
+        except StopIteration as done:
+            return done.value
+        except BaseException as error:
+            raise contain(error)  # noqa: B904  # it is the same error, or has that as its cause
+        finally:
+            self._current = job
+        call = limit if isinstance(limit, Call) else Call(limit)
+        call.workers, call.plugin, call.work, call.request = self, plugin, work, request
+        return (yield call)
+
+    async def _call_in_job(self, *arguments: Any) -> Any:
+        return await self.call(*arguments)
+
+    def is_calling(self, plugin: object) -> bool:
+        return any(job.call and job.call.plugin is plugin for job in self._waiting)
+
+    def log_failure(self, job: Job) -> None:
+        if job.error and not job.is_cancelled:
+            self._log.error("an internal error", exc_info=job.error)
+
+    def abandon(self, call: Call) -> None:
+        self._log.error("%s %s, and is abandoned since it does not end", call.plugin, call.failure)
+        self._settle(call)
+
+    def _wake(self) -> None:
+        if wakeup := self._wakeup:
+            self._wakeup = None
+            if not wakeup.done():
+                wakeup.set_result(None)
+        elif self._queue and not self._has_worker:
+            self._has_worker = True
+            self._tasks.add(self.loop.create_task(self._work(), context=self._context.copy()))
+
+    async def _work(self) -> None:
+        task = self.loop.current_task()
+        try:
+            # The error is for the scopes that a hook has left open.
+            with suppress(RuntimeError), anyio.CancelScope() as scope:
+                try:
+                    while (waiting := self._run_queue(task)) is None and (self._queue or self._is_open):
+                        if self._queue:
+                            await anyio.lowlevel.checkpoint()
+                        else:
+                            self._wakeup = wakeup = self.loop.create_future()
+                            await wakeup
+                finally:
+                    self._has_worker, self._wakeup = False, None
+                    self._wake()
+                if waiting:
+                    await self._stay_with(*waiting, scope)
+        finally:
+            self._tasks.discard(task)
+            self._changed.notify()
+
+    def _run_queue(self, task: "asyncio.Task[Any] | None") -> tuple[Job, object] | None:
+        """Return the first job that waits, with its request of the event loop."""
+        for _ in range(BATCH):
+            if not self._queue or (task and task.cancelling()):  # a hook's doing, which ends this worker
+                break
+            job = self._queue.popleft()
+            if (request := self._step(job, None, job.error)) is not _ENDED:
+                return job, request
+        return None
+
+    def _step(self, job: Job, answer: object, error: BaseException | None) -> object:
+        """Let a job go on until it waits or ends."""
+        self._current, job.error = job, None
+        try:
+            if job.is_cancelled and (error is None or isinstance(error, Exception)):
+                job.context.run(job.work.close)
+            elif error:
+                return job.context.run(job.work.throw, error)
+            else:
+                return job.context.run(job.work.send, answer)
+        except StopIteration as done:
+            job.result = done.value
+        except KeyboardInterrupt:
+            job.is_cancelled = True
+            raise
+        except BaseException as failure:
+            job.error = failure
+        finally:
+            self._current = None
+        job.is_done = True
+        job.on_done(job)
+        return _ENDED
+
+    @types.coroutine
+    def _stay_with(self, job: Job, request: object, scope: anyio.CancelScope) -> Generator[Any, Any, None]:
+        """Do what `await` does, for a job that has already made its first request."""
+        self._waiting.add(job)
+        job.scope = scope
+        while request is not _ENDED:
+            answer = error = None
+            if isinstance(request, Call):
+                job.call, request.job = request, job
+                request.run_clock()
+            if job.is_cancelled:
+                job.cancel()
+            if not isinstance(request, Call):
+                try:
+                    answer = yield request
+                except BaseException as thrown:
+                    error = thrown
+            else:
+                answer, error = yield from self._follow(request, job.context)
+                self._settle(request)
+                if request.failure:  # this worker's scope is spent
+                    return
+            request = self._step(job, answer, error)
+        self._waiting.discard(job)
+
+    def _follow(self, call: Call, context: Context) -> Generator[Any, Any, tuple[object, BaseException | None]]:
+        """Likewise for a hook. Return its result and its error."""
+        request, swallowed = call.request, 0
+        while swallowed <= (MAX_SWALLOWED if self._is_open else 1):
+            step: Callable[[Any], object]
+            try:
+                step, answer = call.work.send, (yield request)
+            except BaseException as thrown:
+                step, answer = call.work.throw, thrown
+            if call.job is None and anyio.current_effective_deadline() == -math.inf:
+                swallowed += 1
+            elif call.job is None and isinstance(answer, BaseException) and not self._is_open:
+                swallowed = 2  # the event loop is closing, and cancels only once
+            try:
+                request = context.run(step, answer)
+            except StopIteration as done:
+                return done.value, None
+            except BaseException as error:
+                return None, contain(error)
+        anyio.CancelScope(shield=True).__enter__()  # or the scopes that it has open would go on cancelling
+        # Never freed: Python would first close it, which it would swallow too, perhaps for ever.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(call.work))
+        return None, None
+
+    def _settle(self, call: Call) -> None:
+        call.stop_timer()
+        if job := call.job:
+            job.call = call.job = None
+            if call.failure:
+                self._waiting.discard(job)
+                job.scope, job.error = None, call.failure
+                self._queue.append(job)
+                self._wake()

@@ -1,1 +1,0 @@
-"""From the agent's text to the pieces that a platform takes."""

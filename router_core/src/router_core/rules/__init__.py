@@ -1,0 +1,1 @@
+"""Functions of messages and text. No state, and no I/O."""

@@ -1,0 +1,38 @@
+"""Reading chat commands, and the texts of those that only show something."""
+
+import attrs
+
+from channel_sdk import ChannelMessage, ChatCommand, Role
+from router_core.model.policy import Policy
+from router_core.rules.triggers import without_mention
+
+
+def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str] | None:
+    """Return the command and its arguments. An unknown word is an ordinary message, and so is a bot's."""
+    prefix = policy.options.command_prefix
+    if prefix not in message.content or message.is_bot or message.is_from_me:
+        return None
+    text = without_mention(policy.trigger, message).strip()
+    if not text.startswith(prefix):
+        return None
+    word, *rest = text.split(maxsplit=1)
+    command = policy.commands.get(word.removeprefix(prefix).lower())
+    return (command, "".join(rest)) if command else None
+
+
+def as_gates_read(policy: Policy, message: ChannelMessage) -> ChannelMessage:
+    bare = without_mention(policy.trigger, message)
+    return message if bare == message.content else attrs.evolve(message, content=bare)
+
+
+def may_use(command: ChatCommand, role: Role) -> bool:
+    return role.rank >= Role(command.role).rank
+
+
+def help_text(policy: Policy, role: Role) -> str:
+    lines = [
+        f"{policy.options.command_prefix}{command.name} {command.usage}".strip() + f": {command.summary}"
+        for command in policy.commands.values()
+        if may_use(command, role)
+    ]
+    return "\n".join(["Commands:", *lines])
