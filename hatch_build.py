@@ -1,4 +1,4 @@
-"""Writes the requirements of `channel-router`: our own distributions, which no index has."""
+"""Writes the requirements of `channel-router`, most of which are our own distributions and on no index."""
 
 import os
 import re
@@ -27,18 +27,25 @@ class Requirements(MetadataHookInterface):
         def require(name: str, folder: Path) -> str:
             return name if _is_built_by_uv() else f"{name} @ {urls[folder]}"
 
-        def core(extra: str) -> str:
-            return require(f"router-core[{extra}]", root / "router_core")
+        def listener(extra: str) -> list[str]:
+            return [
+                require(f"router-core[{extra}]", root / "router_core"),
+                *self.config["listener-libraries"],
+            ]
 
         # The SDK is named here too, or pip would look up the bare name that every plugin requires.
-        dependencies = [require("channel-sdk", root / "channel_sdk"), core("cli")]
-        extras = {"webhooks": [core("webhooks")], "metrics": [core("metrics")]}
+        dependencies = [
+            require("channel-sdk", root / "channel_sdk"),
+            require("router-core", root / "router_core"),
+        ]
+        dependencies += self.config["libraries"]
+        extras = {"webhooks": listener("webhooks"), "metrics": listener("metrics")}
         for name, folder in plugins.items():
             plugin = require(f"channel-router-{name}", folder)
             if name in self.config["default-plugins"]:
                 dependencies.append(plugin)
             else:
-                extras[name] = [plugin, core("webhooks")] if _takes_webhooks(folder) else [plugin]
+                extras[name] = [plugin, *listener("webhooks")] if _takes_webhooks(folder) else [plugin]
         extras["all"] = sorted({requirement for extra in extras.values() for requirement in extra})
         metadata["dependencies"], metadata["optional-dependencies"] = dependencies, extras
 

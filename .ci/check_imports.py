@@ -11,6 +11,7 @@ CONTRACTS = """
 root_packages =
     channel_sdk
     router_core
+    channel_router
     {plugins}
 include_external_packages = true
 
@@ -18,8 +19,19 @@ include_external_packages = true
 name = Plugins and the core import the SDK, and not each other
 type = layers
 layers =
+    channel_router
     router_core | {siblings}
     channel_sdk
+
+[importlinter:contract:public-faces]
+name = The command uses the core through its public modules, and imports no plugin
+type = forbidden
+source_modules =
+    channel_router
+forbidden_modules =
+    {core_internals}
+    {plugins}
+allow_indirect_imports = true
 
 [importlinter:contract:no-private-access]
 name = A reference plugin has no access that an outsider lacks
@@ -28,6 +40,7 @@ protected_modules =
     channel_sdk.hosting
     {private}
 allowed_importers =
+    channel_router
     channel_sdk
     router_core
 
@@ -35,12 +48,11 @@ allowed_importers =
 name = The router never imports the core's extras
 type = forbidden
 source_modules =
+    router_core.admin
     router_core.router
     router_core.stores
     router_core.testing
 forbidden_modules =
-    router_core.cli
-    router_core.listeners
     router_core.monitoring
     router_core.webhooks
     cyclopts
@@ -51,6 +63,7 @@ forbidden_modules =
     markdown_it
     httpx2
 """
+PUBLIC_MODULES = ("admin", "monitoring", "testing", "webhooks")
 
 
 def main() -> int:
@@ -59,9 +72,12 @@ def main() -> int:
     private = sorted(
         f"channel_sdk.{path.stem}" for path in root.glob("channel_sdk/src/channel_sdk/_[a-z]*.py")
     )
+    core = {path.stem for path in root.glob("router_core/src/router_core/[a-z]*") if path.name != "py.typed"}
+    internals = sorted(f"router_core.{name}" for name in core.difference(PUBLIC_MODULES))
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "contracts.ini")
         lists = {"plugins": "\n    ".join(plugins), "private": "\n    ".join(private)}
+        lists["core_internals"] = "\n    ".join(internals)
         config.write_text(CONTRACTS.format(siblings=" | ".join(plugins), **lists))
         return lint_imports(config_filename=str(config), no_cache=True)
 

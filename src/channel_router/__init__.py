@@ -1,3 +1,3 @@
-"""The distribution that installs the router, its command and the default plugins."""
+"""The command `channel-router`, and the servers that it listens with. The library is `router_core`."""
 
 __version__ = "0.2.0"

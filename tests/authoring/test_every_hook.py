@@ -14,6 +14,7 @@ import attrs
 import pytest
 from contract import HOOKS, arguments_of
 
+from channel_router.cli import main
 from channel_sdk import (
     Action,
     AgentManifest,
@@ -35,7 +36,6 @@ from channel_sdk import (
 )
 from channel_sdk.testing import eventually
 from router_core import Options, Router, TriggerConfig
-from router_core.cli import main
 
 UPLOAD = InboundAttachment("in.txt", "text/plain", ref="ref-1")
 REQUEST = WebhookRequest("POST", {"x-signature": "s"}, b"{}")
@@ -179,7 +179,7 @@ def operate(probes, folder):
         patch.syspath_prepend(folder)
         patch.setitem(sys.modules, "probe_layer", module)
         # The command sets up logging for its process, which here is everyone's.
-        patch.setattr("router_core.cli.opening.log_to_stderr", lambda *_, **__: None)
+        patch.setattr("channel_router.cli.opening.log_to_stderr", lambda *_, **__: None)
         assert main(["check", str(config)]) == 0
         assert main(["paint", str(config), "wall", "hall"]) == 0
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from router_core.cli import main
+from channel_router.cli import main
 
 CHECKOUT = Path(__file__).parents[2].resolve()
 GIT = "git+https://git.example.org/router.git"

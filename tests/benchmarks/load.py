@@ -7,10 +7,10 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from channel_router.cli.run import collect_garbage_seldom
 from channel_sdk import ChannelManifest, InboundMessage, hookimpl
 from channel_sdk.hosting import STAGE_HOOKS
 from router_core import Router
-from router_core.cli.run import collect_garbage_seldom
 
 TEXT = "Could somebody check the disk on the server?"
 CHAT_LOG = Path(__file__).parents[3] / "shared" / "data" / "ubuntu-chat.jsonl"

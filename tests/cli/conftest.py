@@ -7,8 +7,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from cli_rig import PLUGINS, Result, Site
 
+from channel_router.cli import main
 from router_core import Router
-from router_core.cli import main
 
 
 @pytest.fixture

@@ -111,7 +111,7 @@ def test_monitoring_without_its_extra_is_a_mistake_among_the_others(cli, site, m
     assert cli("check", site.config).status == 0
     for name in [name for name in sys.modules if name.startswith(library)]:
         monkeypatch.setitem(sys.modules, name, None)
-    for name in ("router_core.listeners.server", "router_core.monitoring"):
+    for name in ("channel_router.listeners.server", "router_core.monitoring"):
         monkeypatch.delitem(sys.modules, name)
     assert "add the extra 'metrics'" in cli("check", site.config).mistake
     assert cli("replay", "-", "--config", site.config).status == 0

@@ -238,7 +238,9 @@ def test_webhooks_without_their_extra_are_a_mistake(site, library):
     qq = {"use": "qqbot", "app_id": "1", "app_secret": "a-secret"}
     channels = {"team": {"use": "spool", "folder": "."}, "socket": qq, "hook": qq | {"transport": "webhook"}}
     configure(site, channels=channels)
-    program = f"import sys; sys.modules[{library!r}] = None; from router_core.cli import main; exit(main())"
+    program = (
+        f"import sys; sys.modules[{library!r}] = None; from channel_router.cli import main; exit(main())"
+    )
     command = [sys.executable, "-c", program, "check", site.config]
     ended = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=PATIENCE)
     [line] = ended.stderr.splitlines()

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from cli_rig import COMMAND, HOSTILE, assert_shown_as_text, environment, eventually
 
-from router_core.cli import VERBS
+from channel_router.cli import SUBCOMMANDS
 
 
-@pytest.mark.parametrize("verb", [*VERBS, "users"])
+@pytest.mark.parametrize("verb", [*SUBCOMMANDS, "users"])
 def test_every_verb_has_help_and_a_place_in_the_manual(cli, verb):
     assert verb in cli("--help").out
     assert f"Usage: channel-router {verb}" in cli(verb, "--help").out
@@ -61,13 +61,13 @@ def test_output_to_a_full_disk_is_one_line_of_error(site, options):
 
 
 def test_a_verb_on_the_store_imports_no_other_plugin_or_verb(site):
-    code = "import sys; from router_core.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    code = "import sys; from channel_router.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", code, "why", site.config]
     modules = subprocess.run(
         command, env=environment(), capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "router_core.cli.why" in modules
-    unwanted = ("channel_router_", "cli_spool", "prompt_toolkit", "starlette", "router_core.cli.demo")
+    assert "channel_router.cli.why" in modules
+    unwanted = ("channel_router_", "cli_spool", "prompt_toolkit", "starlette", "channel_router.cli.demo")
     assert [name for name in modules if name.startswith(unwanted)] == []
 
 

@@ -8,7 +8,7 @@ import pytest
 from fuzz_rig import MUTATIONS, as_bytes, fuzz, mutated, soup
 from hypothesis import strategies as st
 
-from router_core.cli import main
+from channel_router.cli import main
 
 RECORDING = [
     {"chat_id": "#ops", "sender_id": "mara", "content": "disk?", "is_group": True, "thread_id": "1"},

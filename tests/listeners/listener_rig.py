@@ -11,9 +11,9 @@ import anyio
 import attrs
 from listener_doorbell import Doorbell
 
+from channel_router.listeners import serve_monitoring, serve_webhooks
 from channel_sdk import TemporaryError, hookimpl
-from router_core.config.loading import load_setup
-from router_core.listeners import serve_monitoring, serve_webhooks
+from router_core.admin import load_setup
 from router_core.stores.memory import MemoryStore
 from router_core.testing import Harness
 

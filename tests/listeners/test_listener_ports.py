@@ -13,9 +13,10 @@ import pytest
 import tomli_w
 from listener_rig import LOOPBACK, PATIENCE, Client, document, free_port, until
 
+from channel_router import listeners
 from channel_sdk import UsageError
-from router_core import Router, listeners
-from router_core.config.loading import load_setup
+from router_core import Router
+from router_core.admin import load_setup
 
 pytestmark = pytest.mark.anyio
 
@@ -77,7 +78,7 @@ async def test_a_port_in_use_is_named_with_its_table(table):
 @pytest.mark.parametrize(("table", "extra"), [("webhooks", "webhooks"), ("monitoring", "metrics")])
 async def test_a_missing_extra_is_named(monkeypatch, table, extra):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    monkeypatch.delitem(sys.modules, "router_core.listeners.server", raising=False)
+    monkeypatch.delitem(sys.modules, "channel_router.listeners.server", raising=False)
     with pytest.raises(UsageError, match=f"uvicorn is missing.*`{extra}` extra"):
         async with served(**{table: {"port": free_port()}}):
             pass

@@ -8,9 +8,9 @@ import pytest
 from listener_doorbell import Doorbell
 from listener_rig import PATIENCE, Site, head, message, until, webhook
 
+from channel_router.listeners import server
 from channel_sdk import WebhookResponse, hookimpl
 from router_core import webhooks
-from router_core.listeners import server
 
 pytestmark = pytest.mark.anyio
 

@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from importlib import metadata
 
 import attrs
 
-from channel_sdk.hosting import STAGE_HOOKS, installed_plugins
+from channel_sdk.hosting import STAGE_HOOKS
 from router_core.config.options import Options, ReplyConfig
 from router_core.routing.triggers import TriggerConfig
 
@@ -20,23 +19,6 @@ def for_syntax(text: str, error: str) -> str:
             return f"; the character there is {unicodedata.name(found, ascii(found))}"
         if error.startswith("Invalid value") and (found.isalpha() or found == "$"):
             return '; text needs "quotes", and true and false are in lower case'
-    return ""
-
-
-def add_extra(extra: str) -> str:
-    # No command by the distribution's name: an index may have a stranger's package under it.
-    return f"; add the extra {extra!r} to your install, as docs/install.md says"
-
-
-def extra_for(plugin: str) -> str:
-    """Name the extra that brings a plugin, if the command's distribution has one."""
-    try:
-        requirements = metadata.requires("channel-router") or []
-    except metadata.PackageNotFoundError:
-        return ""
-    is_offered = any(line.startswith(f"channel-router-{plugin};") for line in requirements)
-    if is_offered and all(entry.name != plugin for found in installed_plugins().values() for entry in found):
-        return add_extra(plugin)
     return ""
 
 

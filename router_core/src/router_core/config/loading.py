@@ -57,7 +57,7 @@ MAX_FILE_BYTES = 10_000_000
 
 
 class PartlyRead(ConfigError):
-    """`rest` is what had no mistake. It is never run, only looked through for more."""
+    """`rest` is what could be read. It is never run, only looked through for more mistakes."""
 
     def __init__(self, mistakes: Iterable[Mistake], rest: Setup) -> None:
         super().__init__(mistakes, rest.source)
@@ -84,46 +84,7 @@ def load_setup(
         return Reader(needs=needs, environment=environment).setup(source, default_store="memory")
     path = Path(source)
     reader = Reader(str(path), path.absolute().parent, needs, environment)
-    return reader.setup(_read(path), default_store="sqlite")
-
-
-@attrs.frozen
-class Outline:
-    """A file's store and its other tables, for the verbs that work on the store.
-
-    No other plugin is imported or checked, so those verbs start quickly, need no other secret, and still work
-    after an edit that a reload has refused.
-    """
-
-    store: Recipe
-    channel_ids: tuple[str, ...]
-    path: Path
-    _document: Table
-    _environment: Environment
-
-    @classmethod
-    def load(cls, path: Path, environment: Environment, needs: Collection[Kind] = KINDS) -> "Outline":
-        reader, document = Reader(str(path), path.absolute().parent, needs, environment), _read(path)
-        # A misspelt [store] would have the verb answer from another store.
-        reader.refuse_unknown(document, SECTIONS, "")
-        store = reader.store({"use": "sqlite", **reader.table(document, "store")})
-        channel_ids = tuple(reader.tables(document, "channels"))
-        return cls(reader.checked(store), channel_ids, path, document, environment)
-
-    def tables(self, kind: Kind) -> Mapping[str, Table]:
-        """The table of each instance of a kind, the layers that are only listed included."""
-        reader = Reader()
-        tables = reader.tables(self._document, f"{kind}s")
-        if kind != "layer":
-            return tables
-        security = {**DEFAULT_LAYERS, **reader.security(self._document)}
-        channels = [security | dict(reader.security(table)) for table in self.tables("channel").values()]
-        listed = [name for stages in channels for names in stages.values() for name in names]
-        return {name: {"use": name, **tables.get(name, {})} for name in (*listed, *tables)}
-
-    def recipe(self, kind: Kind, name: str) -> Recipe:
-        reader = Reader(str(self.path), self.path.absolute().parent, environment=self._environment)
-        return reader.checked(reader.recipe(kind, name, self.tables(kind)[name]))
+    return reader.setup(read_toml(path), default_store="sqlite")
 
 
 def memory_store() -> Recipe:
@@ -131,7 +92,7 @@ def memory_store() -> Recipe:
     return reader.checked(reader.store({"use": "memory"}))
 
 
-def _read(path: Path) -> Table:
+def read_toml(path: Path) -> Table:
     text = read_text(path)
     try:
         return tomllib.loads(text)
@@ -224,7 +185,7 @@ class Reader:
         )
         setup = self._with_layers(setup, self.tables(document, "layers"))
         if self._mistakes:
-            raise PartlyRead(self._mistakes, setup.without(self._mistakes))
+            raise PartlyRead(self._mistakes, setup)
         return setup
 
     def store(self, table: Table) -> Recipe | None:
@@ -280,9 +241,7 @@ class Reader:
                     self._plugins[kind, name] = load_plugin(kind, name, installed)
                 return self._plugins[kind, name]
             except PluginError as error:
-                extra = hints.extra_for(name)
-                text = f"no {kind} named {name!r} is installed{extra}" if extra else str(error)
-                self._mistakes.append(Mistake(key, text))
+                self._mistakes.append(Mistake(key, str(error)))
         elif name == "":
             self._mistakes.append(Mistake(key, "is empty"))
         return None

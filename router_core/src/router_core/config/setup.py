@@ -1,6 +1,6 @@
 """A router's whole configuration, checked. A file gives one, and each setter makes a changed copy."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, cast
 
 import attrs
@@ -81,29 +81,6 @@ class Setup:
     def with_rules(self, channel_id: str, **changes: Any) -> "Setup":
         rules = attrs.evolve(self.rules_of(channel_id), **changes)
         return attrs.evolve(self, rules={**self.rules, channel_id: rules})
-
-    def without(self, mistakes: Collection[Mistake]) -> "Setup":
-        """Leave out what is at fault or did not load, so that the rest can be searched for more mistakes."""
-        keys = {mistake.key for mistake in mistakes}
-        layers = {name: layer for name, layer in self.layers.items() if f"layers.{name}" not in keys}
-        agents = {name: agent for name, agent in self.agents.items() if f"agents.{name}" not in keys}
-        misplaced = {
-            (mistake.key, name) for mistake in mistakes for name in layers if repr(name) in mistake.text
-        }
-
-        def sound(security: Security, key: str) -> Security:
-            return {
-                stage: tuple(n for n in names if n in layers and (f"{key}.{stage}", n) not in misplaced)
-                for stage, names in security.items()
-            }
-
-        rules = {
-            name: attrs.evolve(own, security=sound(own.security, f"channels.{name}.security"))
-            for name, own in self.rules.items()
-            if name in self.channels
-        }
-        security = sound(self.security, "security")
-        return attrs.evolve(self, layers=layers, agents=agents, rules=rules, security=security)
 
     def recipes(self) -> list[Recipe]:
         plugins = [recipe for recipe, _ in (*self.layers.values(), *self.agents.values())]

@@ -5,8 +5,8 @@ import logging
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
+from channel_router.cli.terminal import harmless_lines
 from channel_sdk.hosting import Redactor
-from router_core.cli.terminal import harmless_lines
 
 LogFormat: TypeAlias = Literal["text", "json"]
 LogLevel: TypeAlias = Literal["debug", "info", "warning", "error"]

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from router_core.cli.demo.session import Session
+from channel_router.cli.demo.session import Session
 
 #: Bytes of a piped line that are read as one message.
 MAX_LINE = 1_000_000
@@ -31,7 +31,7 @@ async def _main() -> None:
     async with session.room:
         session.view.welcome(is_interactive)
         if is_interactive:
-            from router_core.cli.demo.keyboard import typed_lines
+            from channel_router.cli.demo.keyboard import typed_lines
 
         async for line in typed_lines(session) if is_interactive else _piped_lines():
             await session.take(line)

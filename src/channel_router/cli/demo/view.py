@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from rich.text import Text
 
-from router_core.cli.demo import script
-from router_core.cli.demo.room import INBOUND_LAYERS, Happening, Said, TurnBegan
-from router_core.cli.display import Output, coloured, counted, plain
-from router_core.events import Decision, Outcome, Step
+from channel_router.cli.demo import script
+from channel_router.cli.demo.room import INBOUND_LAYERS, Happening, Said, TurnBegan
+from channel_router.cli.display import Output, coloured, counted, plain
+from router_core import Decision, Outcome, Step
 
 #: Characters of a line that are shown. The router gets all of it.
 MAX_SHOWN = 2_000

@@ -8,9 +8,9 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.shortcuts import CompleteStyle
 
-from router_core.cli.demo import script
-from router_core.cli.demo.room import chat_of
-from router_core.cli.demo.session import COMMANDS, Session
+from channel_router.cli.demo import script
+from channel_router.cli.demo.room import chat_of
+from channel_router.cli.demo.session import COMMANDS, Session
 
 
 async def typed_lines(session: Session) -> AsyncIterator[str]:

@@ -1,14 +1,14 @@
-"""`plugins`: what is installed. The one verb that imports every plugin."""
+"""`plugins`: what is installed. The one subcommand that imports every plugin."""
 
 from collections.abc import Sequence
 from importlib.metadata import EntryPoint
 from typing import Any
 
+from channel_router.cli.display import plain, print_json, print_table
+from channel_router.cli.plugin_subcommands import verbs_of
 from channel_sdk import ChannelManifest
 from channel_sdk.hosting import Kind, PluginError, installed_plugins, load_plugin
-from router_core.cli.display import plain, print_json, print_table
-from router_core.cli.plugin_verbs import verbs_of
-from router_core.replying.limits import max_length
+from router_core.admin import max_length
 
 _UNITS = {"codepoints": "characters", "utf16": "UTF-16 units", "utf8": "bytes"}
 

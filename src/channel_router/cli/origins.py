@@ -12,6 +12,7 @@ from urllib.request import url2pathname
 from channel_sdk import UsageError
 
 SDK = "channel-sdk"
+CORE = "router-core"
 ROUTER = "channel-router"
 SDK_FOLDER = "channel_sdk"
 
@@ -40,13 +41,10 @@ def requirements_for_pip(sdk: str) -> list[str]:
         lines = metadata.requires(ROUTER) or ()
     except metadata.PackageNotFoundError:
         return []
-    names = [ROUTER, *(re.split(r"[^\w.-]", line)[0] for line in lines if ";" not in line)]
+    required = [re.split(r"[^\w.-]", line)[0] for line in lines if ";" not in line]
+    names = [ROUTER, *(name for name in required if name == CORE or name.startswith(f"{ROUTER}-"))]
     is_recorded = sdk == recorded_origin(SDK)
-    origins = {
-        name: recorded_origin(name) if is_recorded else _wheel_beside(sdk, name)
-        for name in names
-        if name != SDK
-    }
+    origins = {name: recorded_origin(name) if is_recorded else _wheel_beside(sdk, name) for name in names}
     return [f"{name} @ {url}" for name, url in origins.items()] if all(origins.values()) else []
 
 

@@ -3,10 +3,10 @@
 import re
 from collections import Counter, deque
 
-from router_core.cli.demo import script
-from router_core.cli.demo.room import Room, chat_of
-from router_core.cli.demo.view import View
-from router_core.events import Decision
+from channel_router.cli.demo import script
+from channel_router.cli.demo.room import Room, chat_of
+from channel_router.cli.demo.view import View
+from router_core import Decision
 
 #: Enough to pass the default rate limit.
 FLOOD = 100

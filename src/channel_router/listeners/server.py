@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from channel_sdk import UsageError
-from router_core.config.options import MonitoringListener, WebhookListener
+from router_core.admin import MonitoringListener, WebhookListener
 
 #: Open connections. With two listeners, that leaves room under the usual limit of 1,024 open files.
 MAX_CONNECTIONS = 400

@@ -9,16 +9,15 @@ from pathlib import Path
 
 import anyio
 
+from channel_router.cli.env_file import EnvFile, read_environment
+from channel_router.cli.extras import naming_extras
+from channel_router.cli.logs import LogFormat, LogLevel, log_to_stderr
+from channel_router.cli.opening import build_router, read_config, redacted_errors
+from channel_router.listeners import serve_listeners
 from channel_sdk import ChannelRouterError
 from channel_sdk.hosting import Redactor
-from router_core.cli.env_file import EnvFile, read_environment
-from router_core.cli.logs import LogFormat, LogLevel, log_to_stderr
-from router_core.cli.opening import build_router, read_config, redacted_errors
-from router_core.concurrency import Signal
-from router_core.config.loading import load_setup
-from router_core.config.setup import Setup
-from router_core.listeners import serve_listeners
-from router_core.router import Router
+from router_core import Router
+from router_core.admin import Setup, load_setup, plugins_of
 
 #: Seconds between two looks at whether any channel is left.
 WATCH_INTERVAL = 0.5
@@ -47,7 +46,7 @@ def run(
     collect_garbage_seldom()  # and again once the plugins are loaded
     try:
         setup = read_config(config, env_file)
-        with redacted_errors(setup.recipes()):
+        with redacted_errors(plugins_of(setup)):
             router = build_router(setup, log_level, log_format)
             return anyio.run(_Service(router, setup, config, env_file).main)
     except ChannelRouterError as error:
@@ -68,8 +67,8 @@ def collect_garbage_seldom() -> None:
 class _Service:
     def __init__(self, router: Router, setup: Setup, config: Path, env_file: Path | None) -> None:
         self._router, self._setup, self._config, self._env_file = router, setup, config, env_file
-        self._is_serving = self._should_stop = self._should_reload = False
-        self._signalled = Signal()
+        self._is_serving = False
+        self._stop, self._reload = anyio.Event(), anyio.Event()
 
     async def main(self) -> int:
         status, failure = 0, None
@@ -98,36 +97,37 @@ class _Service:
         return status
 
     async def _wait_for_the_end(self) -> int:
-        while not self._should_stop:
+        while not self._stop.is_set():
             if self._router.has_failed:
                 log.error("every channel has failed for good, so there is nothing left to serve")
                 return 1
             with anyio.move_on_after(WATCH_INTERVAL):
-                await self._signalled.until(lambda: self._should_stop)
+                await self._stop.wait()
         return 0
 
     async def _listen(self, signals: AsyncIterator[signal.Signals], everything: anyio.CancelScope) -> None:
         async for received in signals:
             if received == signal.SIGHUP:
-                self._should_reload = True
-            elif self._should_stop:  # it came before the first one was heard
+                self._reload.set()
+            elif self._stop.is_set():  # it came before the first one was heard
                 signal.raise_signal(received)
             else:
-                self._should_stop = True
+                self._stop.set()
                 for stop in _STOPS:
                     signal.signal(stop, signal.SIG_DFL)  # works even if a plugin blocks the event loop
                 log.info("stopping on %s; a second signal stops at once", received.name)
                 if not self._is_serving:
                     everything.cancel()
-            self._signalled.notify()
 
     def _read_again(self) -> Setup:
-        return load_setup(self._config, environment=read_environment(self._env_file))
+        environment = read_environment(self._env_file)
+        with naming_extras(str(self._config)):
+            return load_setup(self._config, environment=environment)
 
     async def _reload_when_asked(self) -> None:
         while True:
-            await self._signalled.until(lambda: self._should_reload)
-            self._should_reload = False
+            await self._reload.wait()
+            self._reload = anyio.Event()
             try:
                 await self._router.reload(await anyio.to_thread.run_sync(self._read_again))
             except Exception as error:

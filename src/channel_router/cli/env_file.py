@@ -12,8 +12,8 @@ from cyclopts import Parameter
 from dotenv.parser import Binding, parse_stream
 
 from channel_sdk.hosting import Mistake
-from router_core.config.loading import Environment, read_text
-from router_core.config.setup import ConfigError
+from router_core import ConfigError
+from router_core.admin import Environment, read_text
 
 EnvFile: TypeAlias = Annotated[
     Path | None, Parameter(help="A file of NAME=VALUE lines, for the variables that the environment lacks.")

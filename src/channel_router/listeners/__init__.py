@@ -1,4 +1,4 @@
-"""The HTTP listeners of the `run` verb. Their libraries are imported only for a listener that is needed."""
+"""The HTTP listeners of `run`. Their libraries are imported only for a listener that is needed."""
 
 import asyncio
 import logging
@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 import anyio
 
 from channel_sdk import UsageError
-from router_core.config.setup import Setup
-from router_core.router import Router
+from router_core import Router
+from router_core.admin import Setup
 
 #: Seconds between two looks for a webhook channel that a reload has added.
 WATCH_INTERVAL = 0.25
@@ -31,7 +31,7 @@ async def serve_monitoring(router: Router, setup: Setup) -> AsyncIterator[None]:
         yield
         return
     with _needing("metrics"):
-        from router_core.listeners.server import listen
+        from channel_router.listeners.server import listen
         from router_core.monitoring import monitoring_app
     async with listen(monitoring_app(router), setup.monitoring, "monitoring"):
         yield
@@ -49,7 +49,7 @@ async def serve_webhooks(router: Router, setup: Setup) -> AsyncIterator[None]:
 
 async def _listen_for_webhooks(router: Router, setup: Setup, stack: AsyncExitStack) -> None:
     with _needing("webhooks"):
-        from router_core.listeners.server import listen
+        from channel_router.listeners.server import listen
         from router_core.webhooks import webhook_app
     await stack.enter_async_context(listen(webhook_app(router), setup.webhooks, "webhooks"))
 
@@ -72,4 +72,6 @@ def _needing(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UsageError(f"{error.name} is missing: install router-core with its `{extra}` extra") from None
+        raise UsageError(
+            f"{error.name} is missing: install channel-router with its `{extra}` extra"
+        ) from None

@@ -1,4 +1,4 @@
-"""The verb `new`: a plugin package, written from the templates beside this file."""
+"""`new`: a plugin package, written from the templates beside this file."""
 
 import json
 import re
@@ -9,16 +9,16 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
-from channel_sdk import UsageError
-from channel_sdk.hosting import Kind, installed_plugins
-from router_core.cli.origins import (
+from channel_router.cli.origins import (
     SDK,
     given_origin,
     recorded_origin,
     requirements_for_pip,
     requirements_for_uv,
 )
-from router_core.cli.repack import repack
+from channel_router.cli.repack import repack
+from channel_sdk import UsageError
+from channel_sdk.hosting import Kind, installed_plugins
 
 #: Characters. A name becomes part of file names, a module's and a class's.
 MAX_NAME_LENGTH = 40
@@ -94,7 +94,7 @@ def _render(kind: Kind, name: str, origin: str) -> dict[str, str]:
     }
 
     def fill(template: str) -> str:
-        source = resources.files("router_core.cli") / f"templates/{template}.tmpl"
+        source = resources.files("channel_router.cli") / f"templates/{template}.tmpl"
         return Template(source.read_text("utf-8")).substitute(fields)
 
     install = "install-with-router.md" if for_pip else "install-beside-router.md"

@@ -7,13 +7,12 @@ from typing import Any
 import anyio
 import attrs
 
+from channel_router.cli.display import coloured, local_time, print_json, print_table
+from channel_router.cli.env_file import EnvFile, read_environment
+from channel_router.cli.opening import open_store, require_shared_store
+from channel_router.cli.outline import Outline
 from channel_sdk import ChannelRouterError, UsageError
-from router_core.cli.display import coloured, local_time, print_json, print_table
-from router_core.cli.env_file import EnvFile, read_environment
-from router_core.cli.opening import open_store, require_shared_store
-from router_core.config.loading import Outline
-from router_core.plugins.storage import Space
-from router_core.running.status import STATUS_SPACE, ChannelStatus
+from router_core import ChannelStatus
 
 _QUEUES = ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
 
@@ -53,8 +52,8 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
 
 
 async def _read_reports(outline: Outline) -> dict[str, Any]:
-    async with open_store(outline) as services:
-        return await Space(services, STATUS_SPACE).items()
+    async with open_store(outline) as store:
+        return await store.reports()
 
 
 def _row(channel: dict[str, Any]) -> list[object]:

@@ -1,8 +1,8 @@
-"""Verbs that plugins describe: `channel-router VERB CONFIG [ACTION PARAMETER...]`."""
+"""Subcommands that plugins describe: `channel-router NAME CONFIG [ACTION PARAMETER...]`."""
 
 import difflib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,16 +10,14 @@ from typing import Annotated, Any
 import anyio
 from cyclopts import Parameter
 
+from channel_router.cli.display import print_json, print_table
+from channel_router.cli.env_file import EnvFile, read_environment
+from channel_router.cli.opening import open_store
+from channel_router.cli.outline import Outline
+from channel_router.cli.terminal import harmless_lines
 from channel_sdk import Action, ChannelRouterError, UsageError, Verb
 from channel_sdk.hosting import Kind, Plugin, PluginError, installed_plugins, load_plugin, nearest_name
-from router_core.cli.display import print_json, print_table
-from router_core.cli.env_file import EnvFile, read_environment
-from router_core.cli.opening import chosen_channels, learn_secrets, open_store
-from router_core.cli.terminal import harmless_lines
-from router_core.config.loading import Environment, Outline
-from router_core.plugins.host import RouterHost
-from router_core.plugins.instances import Recipe, describe
-from router_core.running.node import start_instance
+from router_core.admin import Environment, PluginConfig
 
 #: The order of the search. Channels come last, since their libraries are the slowest to import.
 _KINDS: tuple[Kind, ...] = ("layer", "store", "agent", "channel")
@@ -41,8 +39,8 @@ json
 """
 
 
-def verbs_of(plugin: Plugin | Recipe) -> Sequence[Verb]:
-    hooks = plugin.hooks if isinstance(plugin, Plugin) else plugin.module
+def verbs_of(plugin: Plugin) -> Sequence[Verb]:
+    hooks = plugin.hooks
     try:
         verbs = list(hooks.call("describe_verbs", {})) if "describe_verbs" in hooks else []
     except (Exception, SystemExit) as error:
@@ -52,8 +50,8 @@ def verbs_of(plugin: Plugin | Recipe) -> Sequence[Verb]:
     return verbs
 
 
-def plugin_verb(name: str, arguments: Sequence[str], built_in: Collection[str]) -> Callable[..., None]:
-    """Return the function for a verb that is not the command's own, or raise `UsageError`."""
+def plugin_subcommand(name: str, arguments: Sequence[str], built_in: Collection[str]) -> Callable[..., None]:
+    """Return the function for a subcommand that is not the command's own, or raise `UsageError`."""
     described = _describe(name, arguments, built_in)
 
     def command(
@@ -65,9 +63,9 @@ def plugin_verb(name: str, arguments: Sequence[str], built_in: Collection[str]) 
         env_file: EnvFile = None,
     ) -> None:
         outline = Outline.load(config, read_environment(env_file))
-        recipe = _choose(outline, name, instance)
-        verb = next(verb for verb in verbs_of(recipe) if verb.name == name)
-        _show(anyio.run(_run, outline, recipe, _parse(outline, verb, action)), json)
+        chosen = _choose(outline, name, instance)
+        verb = next(verb for verb in verbs_of(chosen.plugin) if verb.name == name)
+        _show(anyio.run(_run, outline, chosen, name, *_parse(outline, verb, action)), json)
 
     actions = "\n".join(f"- `{_usage(action)}`: {action.summary}" for action in described.actions)
     summary, default = described.summary.rstrip("."), described.actions[0].name
@@ -98,7 +96,7 @@ def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) ->
 def _configured(outline: Outline, kind: Kind) -> Iterator[tuple[str, Verb]]:
     """Yield each instance's id with each of its verbs."""
     if kind == "store":
-        yield from ((outline.store.id, verb) for verb in verbs_of(outline.store))
+        yield from ((outline.store.id, verb) for verb in verbs_of(outline.store.plugin))
         return
     installed = installed_plugins()[kind]
     for name, table in outline.tables(kind).items():
@@ -108,14 +106,14 @@ def _configured(outline: Outline, kind: Kind) -> Iterator[tuple[str, Verb]]:
             )
 
 
-def _choose(outline: Outline, verb: str, instance: str | None) -> Recipe:
+def _choose(outline: Outline, verb: str, instance: str | None) -> PluginConfig:
     candidates: list[str] = []
     for kind in _KINDS:
         names = [name for name, offered in _configured(outline, kind) if offered.name == verb]
         if len(names) > 1 and instance is None:
             raise UsageError(f"{' and '.join(names)} each have the verb {verb}: choose with --instance NAME")
         if names and instance in (None, *names):
-            return outline.store if kind == "store" else outline.recipe(kind, instance or names[0])
+            return outline.store if kind == "store" else outline.plugin(kind, instance or names[0])
         candidates += names
     if instance and candidates:
         raise UsageError(f"no instance {instance!r} has the verb {verb}{nearest_name(instance, candidates)}")
@@ -124,7 +122,7 @@ def _choose(outline: Outline, verb: str, instance: str | None) -> Recipe:
     )
 
 
-def _parse(outline: Outline, verb: Verb, words: Sequence[str]) -> dict[str, object]:
+def _parse(outline: Outline, verb: Verb, words: Sequence[str]) -> tuple[str, dict[str, str]]:
     actions = {action.name: action for action in verb.actions}
     name, *values = words or [verb.actions[0].name]
     if (action := actions.get(name)) is None:
@@ -132,28 +130,19 @@ def _parse(outline: Outline, verb: Verb, words: Sequence[str]) -> dict[str, obje
     if len(values) != len(action.parameters):
         raise UsageError(f"usage: channel-router {verb.name} CONFIG {_usage(action)}")
     arguments = dict(zip(action.parameters, values, strict=True))
-    chosen_channels(outline, arguments.get("channel"))
-    return {"verb": verb.name, "action": name, "arguments": arguments}
+    outline.chosen_channels(arguments.get("channel"))
+    return name, arguments
 
 
 def _usage(action: Action) -> str:
     return " ".join((action.name, *map(str.upper, action.parameters)))
 
 
-async def _run(outline: Outline, recipe: Recipe, offered: Mapping[str, object]) -> Any:
-    async with open_store(outline, may_create=True) as services, AsyncExitStack() as started:
-        learn_secrets(services.redactor, [recipe])
-        try:
-            instance = services.store
-            if recipe.kind != "store":
-                instance = recipe.create(RouterHost(recipe, services, {}), services.log)
-                started.push_async_callback(instance.stop)
-            if "run_verb" not in instance.hooks:
-                raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
-            await start_instance(instance, services)
-            return await instance.call("run_verb", offered)
-        except Exception as error:
-            raise ChannelRouterError(services.redactor.redact(describe(error))) from None
+async def _run(
+    outline: Outline, config: PluginConfig, verb: str, action: str, arguments: Mapping[str, str]
+) -> Any:
+    async with open_store(outline, may_create=True) as store:
+        return await store.run_verb(config, verb, action, arguments)
 
 
 def _show(result: Any, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""The command, `channel-router`. Each verb is a module, which is imported only when it is used."""
+"""The command, `channel-router`. Each subcommand is a module, which is imported only when it is used."""
 
 import errno
 import io
@@ -7,11 +7,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from channel_router import __version__
+from channel_router.cli.terminal import complain
 from channel_sdk import ChannelRouterError, UsageError
-from router_core import __version__
-from router_core.cli.terminal import complain
 
-VERBS = {
+SUBCOMMANDS = {
     "demo": "Open a chat room that shows each decision. Needs no set-up.",
     "init": "Write a commented configuration, with a closed allow-list.",
     "check": "Find every mistake in a configuration, and warn of risks.",
@@ -23,12 +23,12 @@ VERBS = {
     "plugins": "List what is installed.",
     "new": "Write a plugin package into ./NAME.",
 }
-_PLUGIN_VERBS = """Plugins add more verbs, such as `users`, for roles and pairing.
-`channel-router plugins` lists them, and `channel-router VERB --help` explains any."""
+_EPILOGUE = """Plugins add more subcommands, such as `users`, for roles and pairing.
+`channel-router plugins` lists them, and `channel-router NAME --help` explains any."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Return 0 for success, 1 when something is down, and 2 for a mistake that the user can mend."""
+    """Return 0 for success, 1 when something is down, and 2 for a mistake that the user can fix."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not end a listing
     try:
@@ -62,37 +62,39 @@ def _dispatch(arguments: list[str]) -> int:
     app = App(
         name="channel-router",
         help="Put an AI agent into chat platforms, safely.",
-        help_epilogue=_PLUGIN_VERBS,
+        help_epilogue=_EPILOGUE,
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for place, (verb, summary) in enumerate(VERBS.items()):
-        target = f"router_core.cli.{verb}:{verb}"
-        app.command(target, name=verb, help=summary, sort_key=place, help_epilogue="")
+    for place, (subcommand, summary) in enumerate(SUBCOMMANDS.items()):
+        target = f"channel_router.cli.{subcommand}:{subcommand}"
+        app.command(target, name=subcommand, help=summary, sort_key=place, help_epilogue="")
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:2], "--help"]
-    verb = arguments[0] if arguments and not arguments[0].startswith("-") else ""
-    if verb and verb not in VERBS:
-        from router_core.cli.plugin_verbs import plugin_verb
+    subcommand = arguments[0] if arguments and not arguments[0].startswith("-") else ""
+    if subcommand and subcommand not in SUBCOMMANDS:
+        from channel_router.cli.plugin_subcommands import plugin_subcommand
 
-        app.command(plugin_verb(verb, arguments[1:], VERBS), name=verb, help_epilogue="")
-    if verb and (verb == "outbox" or verb not in VERBS):
-        _require_config_first(verb, arguments[1:])
+        app.command(
+            plugin_subcommand(subcommand, arguments[1:], SUBCOMMANDS), name=subcommand, help_epilogue=""
+        )
+    if subcommand and (subcommand == "outbox" or subcommand not in SUBCOMMANDS):
+        _require_config_first(subcommand, arguments[1:])
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         cause = str(error)
         if isinstance(error, UnusedCliTokensError):
             cause = f"Too many arguments: {' '.join(error.unused_tokens or ())}."
-        command = f"channel-router {verb}".strip()
+        command = f"channel-router {subcommand}".strip()
         raise UsageError(f"{cause} See `{command} --help`.") from None
 
 
-def _require_config_first(verb: str, words: list[str]) -> None:
-    """Most commands take the action right after the verb, so people write it there."""
+def _require_config_first(subcommand: str, words: list[str]) -> None:
+    """Most commands take the action right after the subcommand, so people write it there."""
     if words and words[0].isalpha() and not {"--help", "-h"} & set(words) and not os.path.lexists(words[0]):
         raise UsageError(
             f"there is no file {words[0]!r}. The configuration comes before the action, "
-            f"as in `channel-router {verb} router.toml {words[0]}`"
+            f"as in `channel-router {subcommand} router.toml {words[0]}`"
         )

@@ -6,18 +6,16 @@ from typing import Self, TypeAlias
 import anyio
 import attrs
 
+from channel_router.cli.demo import script
+from channel_router.cli.opening import build_router, read_config
+from channel_router.cli.stand_in import StandIn
 from channel_sdk import ChannelManifest, InboundMessage, Turn
-from router_core.cli.demo import script
-from router_core.cli.opening import build_router, read_config
-from router_core.cli.stand_in import StandIn
-from router_core.config import changes
-from router_core.config.loading import DEFAULT_LAYERS
-from router_core.events import Decision, Outcome, TurnEnded
-from router_core.routing.pipeline import INBOUND_STAGES
-from router_core.routing.triggers import TriggerConfig
+from router_core import Decision, Outcome, TriggerConfig, TurnEnded
+from router_core.admin import DEFAULT_LAYERS, with_stand_ins
 
 CHANNEL = "demo"
-INBOUND_LAYERS = tuple(layer for stage, _ in INBOUND_STAGES for layer in DEFAULT_LAYERS[stage])
+_INBOUND_STAGES = ("rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate")
+INBOUND_LAYERS = tuple(layer for stage in _INBOUND_STAGES for layer in DEFAULT_LAYERS[stage])
 #: Seconds between two looks at whether the router has come to rest.
 _LOOK_INTERVAL = 0.001
 
@@ -52,8 +50,8 @@ class Room:
             "channels": {CHANNEL: {"use": "console"}},
             "layers": {"roles": {"admins": {CHANNEL: [script.ADMIN]}}},
         }
-        setup = attrs.evolve(read_config(table, needs=["layer"]), channels={})
-        self._router = build_router(changes.add_channel(setup, CHANNEL, self._channel, None, "demo"), "error")
+        setup = with_stand_ins(read_config(table, needs=["layer"]), {CHANNEL: self._channel}, "demo")
+        self._router = build_router(setup, "error")
         self._router.set_agent(self._respond)
         self._router.subscribe(self._on_decision)
         self._router.subscribe(self._on_turn_end, TurnEnded)

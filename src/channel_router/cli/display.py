@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from rich.console import Console
 from rich.text import Text
 
-from router_core.cli.terminal import harmless
+from channel_router.cli.terminal import harmless
 
 #: Cells up to this width line up. A longer one is shown whole, since an id is there to be copied.
 MAX_ALIGNED_WIDTH = 40

@@ -5,8 +5,8 @@ import shlex
 from importlib import resources
 from pathlib import Path
 
+from channel_router.cli.terminal import harmless
 from channel_sdk import UsageError
-from router_core.cli.terminal import harmless
 
 
 def init(config: Path = Path("router.toml"), /) -> None:
@@ -17,7 +17,7 @@ def init(config: Path = Path("router.toml"), /) -> None:
     config
         The file to write. One that exists is left alone.
     """
-    text = (resources.files("router_core.cli") / "starter.toml").read_text("utf-8")
+    text = (resources.files("channel_router.cli") / "starter.toml").read_text("utf-8")
     try:
         # Only for its owner, since a token may be pasted into it.
         with open(

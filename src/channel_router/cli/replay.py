@@ -13,17 +13,13 @@ import anyio
 import attrs
 from cyclopts import Parameter
 
+from channel_router.cli.env_file import EnvFile
+from channel_router.cli.opening import build_router, read_config, redacted_errors
+from channel_router.cli.recording import Recorded, read_recording
+from channel_router.cli.stand_in import StandIn
 from channel_sdk import Turn
-from router_core.cli.env_file import EnvFile
-from router_core.cli.opening import build_router, read_config, redacted_errors
-from router_core.cli.recording import Recorded, read_recording
-from router_core.cli.stand_in import StandIn
-from router_core.clock import Clock
-from router_core.config import changes
-from router_core.config.loading import memory_store
-from router_core.config.setup import Setup
-from router_core.events import Decision, Step, TurnEnded
-from router_core.plugins.instances import Recipe
+from router_core import Clock, Decision, Step, TurnEnded
+from router_core.admin import Setup, plugins_of, with_stand_ins
 
 #: Reasons that the summary gives for each outcome.
 TOP_REASONS = 3
@@ -52,7 +48,7 @@ def replay(
     messages, tally = read_recording(file, setup.channels), _Tally()
     # With --json on a terminal, the lines themselves show the progress.
     has_bar = sys.stderr.isatty() and not (json and sys.stdout.isatty())
-    with redacted_errors(setup.recipes()), _progress(messages, has_bar) as tracked:
+    with redacted_errors(plugins_of(setup)), _progress(messages, has_bar) as tracked:
         anyio.run(_play, setup, tracked, _print_object if json else tally.add)
     if not json:
         tally.show()
@@ -94,10 +90,12 @@ async def _play(setup: Setup, messages: Iterable[Recorded], report: Callable[[_R
         return turn.message.content
 
     channels = {
-        name: StandIn(recipe.manifest, lambda _, text: result.sent.append(text))
-        for name, recipe in setup.channels.items()
+        config.id: StandIn(config.plugin.manifest, lambda _, text: result.sent.append(text))
+        for config in plugins_of(setup)
+        if config.plugin.kind == "channel"
     }
-    router = build_router(_dry(setup, channels, echo), "error", clock=clock)
+    router = build_router(with_stand_ins(setup, channels), "error", clock=clock)
+    router.set_agent(echo)
     router.subscribe(lambda decision: setattr(result, "decision", decision))
     router.subscribe(lambda ending: result.reply_steps.extend(ending.steps), TurnEnded)
     async with router:
@@ -107,16 +105,6 @@ async def _play(setup: Setup, messages: Iterable[Recorded], report: Callable[[_R
             await channels[message.channel_id or next(iter(channels))].receive(message)
             await router.wait_idle()
             report(result)
-
-
-def _dry(setup: Setup, channels: dict[str, StandIn], agent: object) -> Setup:
-    recipes = {
-        name: Recipe.from_object("channel", name, channel, setup.channels[name].type)
-        for name, channel in channels.items()
-    }
-    rules = {name: attrs.evolve(rules, agent=None) for name, rules in setup.rules.items()}
-    setup = attrs.evolve(setup, store=memory_store(), channels=recipes, rules=rules, agents={})
-    return changes.set_agent(setup, agent, None, None, {})
 
 
 @contextmanager
@@ -156,7 +144,7 @@ class _Tally:
         self._sent += len(result.sent)
 
     def show(self) -> None:
-        from router_core.cli.display import Output, coloured, counted, plain, print_table
+        from channel_router.cli.display import Output, coloured, counted, plain, print_table
 
         total = sum(reasons.total() for reasons in self._reasons.values())
         rows: list[list[object]] = []

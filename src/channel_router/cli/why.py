@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import anyio
 from cyclopts import Parameter, validators
 
+from channel_router.cli.display import coloured, counted, local_time, print_json, print_table
+from channel_router.cli.env_file import EnvFile, read_environment
+from channel_router.cli.opening import open_store
+from channel_router.cli.outline import Outline
 from channel_sdk import UsageError
 from channel_sdk.hosting import nearest_name
-from router_core.cli.display import coloured, counted, local_time, print_json, print_table
-from router_core.cli.env_file import EnvFile, read_environment
-from router_core.cli.opening import chosen_channels, open_store
-from router_core.config.loading import Outline
-from router_core.events import Outcome
+from router_core import Outcome
 
 Record = Mapping[str, Any]
 
@@ -55,7 +55,7 @@ def why(
         Print a list of objects.
     """
     outline = Outline.load(config, read_environment(env_file))
-    chosen_channels(outline, channel)
+    outline.chosen_channels(channel)
     if outcome is not None and outcome not in list(Outcome):
         raise UsageError(f"{outcome!r} is not an outcome{nearest_name(outcome, map(str, Outcome))}")
     filters = {"channel": channel, "chat": chat, "sender": sender, "outcome": outcome, "id": id}
@@ -76,9 +76,8 @@ def why(
 
 
 async def _read_records(outline: Outline) -> Sequence[Record]:
-    async with open_store(outline) as services:
-        records: Sequence[Record] = await services.store.call("read_records", {})
-        return records
+    async with open_store(outline) as store:
+        return await store.records()
 
 
 def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import anyio
 
-from router_core.cli.display import Output, coloured, counted, plain
-from router_core.cli.env_file import EnvFile
-from router_core.cli.opening import build_router, read_config, redacted_errors
-from router_core.cli.terminal import complain
+from channel_router.cli.display import Output, coloured, counted, plain
+from channel_router.cli.env_file import EnvFile
+from channel_router.cli.opening import build_router, read_config, redacted_errors
+from channel_router.cli.terminal import complain
+from router_core.admin import plugins_of
 
 
 def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -> int:
@@ -22,7 +23,9 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
         Also start and stop each plugin, which tries its address and its credentials. Exits 1 unless all work.
     """
     setup, output = read_config(config, env_file), Output()
-    with redacted_errors(setup.recipes()):
+    plugins = plugins_of(setup)
+    store = next(config for config in plugins if config.plugin.kind == "store")
+    with redacted_errors(plugins):
         router = build_router(setup, "warning")
         warnings = router.check()
         for warning in warnings:
@@ -35,7 +38,7 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
             errors = anyio.run(router.try_connections)
     broken = []
     for (kind, name), error in errors.items():
-        label = f"{kind} {name}" if kind != "store" else f"store {setup.store.type}"
+        label = f"{kind} {name}" if kind != "store" else f"store {store.plugin.name}"
         state, detail = ("failed", error) if error else doubts.judge(kind, name)
         output.say(coloured(state), " " * (9 - len(state)), plain(f"{label}: {detail}" if detail else label))
         if state in ("failed", "unready"):

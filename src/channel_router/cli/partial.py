@@ -1,0 +1,30 @@
+"""The sound part of a configuration with mistakes. It is never run, only searched for more of them."""
+
+from collections.abc import Collection, Mapping
+
+import attrs
+
+from channel_sdk.hosting import Mistake
+from router_core.admin import Setup
+
+
+def without(setup: Setup, mistakes: Collection[Mistake]) -> Setup:
+    """Leave out what is at fault or did not load."""
+    keys = {mistake.key for mistake in mistakes}
+    layers = {name: layer for name, layer in setup.layers.items() if f"layers.{name}" not in keys}
+    agents = {name: agent for name, agent in setup.agents.items() if f"agents.{name}" not in keys}
+    misplaced = {(mistake.key, name) for mistake in mistakes for name in layers if repr(name) in mistake.text}
+
+    def sound(security: Mapping[str, tuple[str, ...]], key: str) -> Mapping[str, tuple[str, ...]]:
+        return {
+            stage: tuple(n for n in names if n in layers and (f"{key}.{stage}", n) not in misplaced)
+            for stage, names in security.items()
+        }
+
+    rules = {
+        name: attrs.evolve(own, security=sound(own.security, f"channels.{name}.security"))
+        for name, own in setup.rules.items()
+        if name in setup.channels
+    }
+    security = sound(setup.security, "security")
+    return attrs.evolve(setup, layers=layers, agents=agents, rules=rules, security=security)
