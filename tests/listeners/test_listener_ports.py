@@ -145,3 +145,16 @@ async def test_the_command_serves_a_webhook_channel_from_its_reload_until_its_re
                 process.kill()
             await process.aclose()
     assert "Traceback" not in log.read_text()
+
+
+async def test_the_listeners_leave_signal_handlers_alone():
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        client = Client()
+        async with served(webhooks={"port": client.port}):
+            assert await client.post() == 200
+            assert signal.getsignal(signal.SIGTERM) is before
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        assert signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGTERM, before)

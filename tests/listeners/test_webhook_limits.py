@@ -100,11 +100,12 @@ async def test_an_answer_does_not_lift_the_time_for_the_next_headers(monkeypatch
         assert await connection.is_hung_up()
 
 
-async def test_requests_that_are_sent_ahead_are_not_piled_up():
+async def test_requests_that_are_sent_ahead_are_not_piled_up(caplog):
     async with Site().serving() as site, site.webhooks.connect() as connection:
         assert (await connection.ask(HANDSHAKE * 100)).status == 202
         assert await connection.is_hung_up()
     assert len(site.channel.requests) == 1
+    assert "ERROR" not in caplog.text
 
 
 async def test_a_caller_that_never_reads_its_answer_loses_its_place(monkeypatch):

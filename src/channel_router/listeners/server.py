@@ -4,13 +4,15 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
+from typing import cast
 
 import anyio
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from channel_router.listeners.limits import Limits
+from channel_router.listeners.signals import keeping_signal_handlers
 from channel_sdk import UsageError
 from router_core.admin import MonitoringListener, WebhookListener
 
@@ -19,46 +21,6 @@ MAX_CONNECTIONS = 400
 #: Seconds for a request's headers to arrive, and for requests in hand to finish at shutdown.
 HEADER_TIMEOUT = 5.0
 SHUTDOWN_TIMEOUT = 5
-
-_BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-
-
-class _GuardedProtocol(H11Protocol):
-    """Uvicorn alone keeps any number of silent connections for good, and buffers requests sent ahead."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._set_deadline()
-        if len(self.connections) > MAX_CONNECTIONS:
-            self.connections.discard(self)
-            transport.write(_BUSY)
-            transport.close()
-
-    def on_response_complete(self) -> None:
-        self._deadline.cancel()
-        self._set_deadline()
-        # Each answer lets more in than it takes out. No platform or proxy pipelines its requests.
-        if self.conn.trailing_data[0]:
-            self.transport.close()
-        super().on_response_complete()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._deadline.cancel()
-        super().connection_lost(exc)
-
-    def _set_deadline(self) -> None:
-        self._deadline = self.loop.call_later(HEADER_TIMEOUT, self._drop_if_waiting_for_the_caller)
-
-    def _drop_if_waiting_for_the_caller(self) -> None:
-        if self.cycle is None or self.cycle.response_complete or self.flow.write_paused:
-            self.transport.abort()  # `close` would wait for the caller to read
-        else:
-            self._set_deadline()
-
-
-class _Server(uvicorn.Server):
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # they are the command's
 
 
 @asynccontextmanager
@@ -75,9 +37,11 @@ async def listen(
             f"cannot listen on {where.host}:{where.port} ({error.strerror}): change [{table}]"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    limits = Limits(app, _http_protocol(app), MAX_CONNECTIONS, HEADER_TIMEOUT)
     config = uvicorn.Config(
-        app,
-        http=_GuardedProtocol,
+        limits.app,
+        interface="asgi3",
+        http=cast(type[asyncio.Protocol], limits.protocol),  # it is only called
         ws="none",
         lifespan="off",
         log_config=None,
@@ -87,8 +51,9 @@ async def listen(
         limit_concurrency=MAX_CONNECTIONS + 1,  # for requests whose callers have hung up
         timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
     )
-    server = _Server(config)
-    serving = asyncio.create_task(server.serve([listener]))
+    config.load()
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(keeping_signal_handlers(server.serve([listener])))
     logging.getLogger("router_core").info("listening for %s on %s:%d", table, where.host, where.port)
     try:
         yield
@@ -96,3 +61,10 @@ async def listen(
         server.should_exit = True
         with anyio.CancelScope(shield=True):
             await serving
+
+
+def _http_protocol(app: ASGIApp) -> type[asyncio.Protocol]:
+    """h11, even where httptools is installed, since it limits the size of the headers."""
+    config = uvicorn.Config(app, http="h11", ws="none", lifespan="off", log_config=None)
+    config.load()
+    return config.http_protocol_class
