@@ -116,12 +116,12 @@ class MoodyStore(MemoryStore):
         self.stalled = 0
 
     @hookimpl
-    async def commit(self, changes):
+    async def commit(self, batch):
         self.stalled += self.is_stalled
         await until(lambda: not self.is_stalled)
         if self.is_failing:
             raise TemporaryError("the disk at /srv/private is full")
-        return await super().commit(changes)
+        return await super().commit(batch)
 
 
 class Site:

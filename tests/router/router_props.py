@@ -92,11 +92,12 @@ class SlowStore(MemoryStore):
         self._is_slow, self.slow = is_slow, Held()
 
     @hookimpl
-    async def commit(self, changes):
-        is_new = await super().commit(changes)
-        if self._is_slow(changes) and not self.slow.begun.is_set():
-            await self.slow.work(changes)
-        return is_new
+    async def commit(self, batch):
+        results = await super().commit(batch)
+        for changes in batch:
+            if self._is_slow(changes) and not self.slow.begun.is_set():
+                await self.slow.work(changes)
+        return results
 
 
 async def hang(_):

@@ -45,8 +45,9 @@ async def opened(path, **settings):
         await store.stop()
 
 
-def post(store, now=NOW, **fields):
-    return store.commit(Changes("team", now, **fields))
+async def post(store, now=NOW, **fields):
+    [is_new] = await store.commit([Changes("team", now, **fields)])
+    return is_new
 
 
 async def refusal(path):
@@ -77,7 +78,10 @@ async def test_format_1_opens_whole(path):
             Job("a", "send", {"filename": "a.bin"}, b"\x00\xff"),
         ]
         assert await store.take_jobs("desk", holdings.held["desk"], True) == [JOB]
-        assert await store.read_records() == [{"outcome": "triggered"}, {"outcome": "blocked"}]
+        assert await store.read_records(None, 10) == [
+            (2, {"outcome": "blocked"}),
+            (1, {"outcome": "triggered"}),
+        ]
         assert await store.read_values("roles", "", NOW) == {"mara": '"admin"', "code": "7"}
         assert await store.read_values("roles", "", NOW + 60) == {"mara": '"admin"'}
         await store.prune(NOW + 8 * DAY)
@@ -103,7 +107,7 @@ async def test_a_killed_router_loses_nothing_and_leaves_no_lock(path):
             store = sqlite.create(sqlite.Config(pathlib.Path({str(path)!r})))
             await store.start()
             await store.hold(["team"])
-            await store.commit(Changes("team", 0, add=[Job("1", "message", {JOB.body!r})]))
+            await store.commit([Changes("team", 0, add=[Job("1", "message", {JOB.body!r})])])
             print(flush=True)
             await anyio.sleep_forever()
 
@@ -135,7 +139,7 @@ async def test_several_create_one_file_together(path):
         for number in range(4):
             tasks.start_soon(open_and_post, number)
     async with opened(path) as store:
-        assert len(await store.read_records()) == 4
+        assert len(await store.read_records(None, 10)) == 4
 
 
 async def test_stop_stores_what_was_asked_for(path):
@@ -155,14 +159,14 @@ async def test_a_newer_format_is_refused_untouched(path, crashed):
     async with opened(original):
         pass
     with other_program(original) as newer:
-        newer.execute("PRAGMA user_version = 2")
+        newer.execute("PRAGMA user_version = 3")
         if not crashed:
             newer.close()
         files = [Path(shutil.copy(original, path))]
         if crashed:
             files.append(Path(shutil.copy(f"{original}-wal", f"{path}-wal")))
     before = [file.read_bytes() for file in files]
-    assert "format 2, from a newer" in await refusal(path)
+    assert "format 3, from a newer" in await refusal(path)
     assert [file.read_bytes() for file in files] == before
 
 
@@ -265,7 +269,7 @@ async def test_the_file_levels_off_past_the_window(path):
             async with anyio.create_task_group() as tasks:
                 for _ in range(600):
                     changes = Changes("team", NOW + day * DAY, once=chance.randbytes(16), records=[JOB.body])
-                    tasks.start_soon(store.commit, changes)
+                    tasks.start_soon(store.commit, [changes])
             await store.prune(NOW + day * DAY)
             sizes.append(path.stat().st_size)
     assert sizes[8] > 2 * sizes[1]

@@ -23,7 +23,7 @@ from channel_sdk._pacing import Backoff, Pacer
 from channel_sdk._secret import Secret
 from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
-from channel_sdk._store import Changes, Holdings, Job
+from channel_sdk._store import Changes, Holdings, Job, StoredValue, StoreSummary, select_records
 from channel_sdk._turn import Turn
 from channel_sdk._verdicts import Allow, Purpose, Role, Stop, Verdict
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
@@ -68,6 +68,8 @@ __all__ = [
     "Stop",
     "Storage",
     "StoreManifest",
+    "StoreSummary",
+    "StoredValue",
     "TemporaryError",
     "Turn",
     "UsageError",
@@ -76,6 +78,7 @@ __all__ = [
     "WebhookRequest",
     "WebhookResponse",
     "hookimpl",
+    "select_records",
     "skipping_unreadable",
     "split_message",
     "text_length",

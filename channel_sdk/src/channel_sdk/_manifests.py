@@ -51,7 +51,7 @@ class AgentManifest(Manifest):
 
 @attrs.frozen
 class StoreManifest(Manifest):
-    """Describes a store."""
+    """Describes a store. Its `api_version` is 2."""
 
 
 @attrs.frozen

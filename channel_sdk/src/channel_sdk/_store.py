@@ -1,6 +1,6 @@
 """What the router and a store exchange. A store keeps bodies as they are, and never looks inside."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import attrs
 
@@ -21,8 +21,19 @@ class Job:
 
 
 @attrs.frozen(slots=False)
+class StoredValue:
+    """A value to write as part of a commit, such as an adapter's cursor. The fields are `write_value`'s."""
+
+    space: str
+    key: str
+    #: None deletes the value.
+    text: str | None = attrs.field(repr=False)
+    expires_at: float | None = None
+
+
+@attrs.frozen(slots=False)
 class Changes:
-    """One transaction on one channel: all of it is stored, or none. The order is update, remove, add."""
+    """One step on one channel: all of it is stored, or none. The order is update, remove, add."""
 
     channel_id: str
     #: The router's clock, in Unix seconds.
@@ -39,6 +50,7 @@ class Changes:
     records: Sequence[Mapping[str, Json]] = ()
     #: Sixteen bytes. If the store has seen them within its window, of eight days or more, it stores nothing.
     once: bytes | None = None
+    values: Sequence[StoredValue] = ()
 
 
 @attrs.frozen
@@ -51,3 +63,35 @@ class Holdings:
     posted: Set[str] = frozenset()
     #: For how many seconds, from the start of the call, no other node can get them. None: no limit.
     valid_for: float | None = None
+
+
+@attrs.frozen
+class StoreSummary:
+    """What a store holds, and whether it is in use."""
+
+    #: The number of jobs, by channel id and then by kind. A channel or kind with none is left out.
+    jobs: Mapping[str, Mapping[str, int]]
+    #: Whether any router is running on the store now, in this process or another.
+    is_served: bool
+
+
+def select_records(
+    records: Iterable[tuple[int, Mapping[str, Json]]],
+    channel_id: str,
+    sender_id: str | None,
+    chat_id: str | None,
+) -> set[int]:
+    """Return the positions of the entries that `delete_records` is to delete. They may come in any order."""
+    selected: set[int] = set()
+    selected_ids: set[str] = set()
+    others: list[tuple[int, str]] = []
+    for position, entry in records:
+        if entry.get("channel") != channel_id:
+            continue
+        entry_id = entry.get("id")
+        if sender_id in (None, entry.get("sender")) and chat_id in (None, entry.get("chat")):
+            selected.add(position)
+            selected_ids.add(entry_id)
+        elif entry_id:
+            others.append((position, entry_id))
+    return selected.union(position for position, entry_id in others if entry_id in selected_ids)

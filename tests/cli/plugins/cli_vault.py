@@ -6,7 +6,7 @@ from router_core.stores.memory import MemoryStore
 
 @hookimpl
 def manifest():
-    return StoreManifest(api_version=1)
+    return StoreManifest(api_version=2)
 
 
 @hookimpl

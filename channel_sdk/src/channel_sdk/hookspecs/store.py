@@ -1,14 +1,14 @@
-"""Hooks of a store. All are required.
+"""Hooks of a store, at `api_version` 2. All are required.
 
 A store raises `TemporaryError`, naming the cause, for a failure that may pass, and `FatalError` for one
-that will not. Channel ids, spaces, keys and values are ASCII without NUL.
+that will not. Channel ids, spaces, keys and values are ASCII without NUL, except in `delete_records`.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from channel_sdk._messages import Json
-from channel_sdk._store import Changes, Holdings, Job
+from channel_sdk._store import Changes, Holdings, Job, StoreSummary
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
 
@@ -32,13 +32,14 @@ class StoreHooks(InstanceHooks, Protocol):
         """
 
     @hookspec
-    async def commit(self, changes: Changes) -> bool:
-        """Store the changes durably, and return True; or store nothing and return False if `once` is known.
+    async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:
+        """Store the batch durably, in order and in one transaction, and say of each item whether it was new.
 
+        An item whose `once` is known, also from earlier in the batch, gets False, and none of it is stored.
         Commits take effect in the order of the calls. Raise `HoldLost` if `epoch` is out of date. A store
         that cannot tell whether a commit happened ends that epoch, so that the router reads its jobs anew.
 
-        :param changes: One transaction.
+        :param batch: From none to a few thousand items, all with the same `channel_id` and `epoch`.
         """
 
     @hookspec
@@ -58,8 +59,30 @@ class StoreHooks(InstanceHooks, Protocol):
         """
 
     @hookspec
-    async def read_records(self) -> Sequence[Mapping[str, Json]]:
-        """Return the entries of the record that are still kept, oldest first."""
+    async def read_summary(self) -> StoreSummary:
+        """Count the jobs of every channel, and say whether a router is running. Change nothing."""
+
+    @hookspec
+    async def read_records(self, before: int | None, limit: int) -> Sequence[tuple[int, Mapping[str, Json]]]:
+        """Return a page of the record, newest first, as pairs of a position and an entry.
+
+        A later entry has a higher position, and keeps it. Only the last page is shorter than `limit`.
+
+        :param before: Only positions below this. None starts at the newest entry.
+        :param limit: The most entries to return.
+        """
+
+    @hookspec
+    async def delete_records(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> int:
+        """Delete a channel's entries that match, and those that share their "id". Return how many went.
+
+        `select_records` picks them. The three ids are not encoded: each is compared with the text in the
+        entry, exactly, and may hold any character, NUL and lone surrogates included.
+
+        :param channel_id: The entries' "channel".
+        :param sender_id: Their "sender". None matches any entry.
+        :param chat_id: Their "chat". None matches any entry.
+        """
 
     @hookspec
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
@@ -69,6 +92,26 @@ class StoreHooks(InstanceHooks, Protocol):
         :param key: Its name in that space.
         :param value: None deletes it.
         :param expires_at: The Unix time from which it counts as deleted.
+        """
+
+    @hookspec
+    async def swap_value(
+        self,
+        space: str,
+        key: str,
+        expected: str | None,
+        value: str | None,
+        expires_at: float | None,
+        now: float,
+    ) -> bool:
+        """Store a value durably if it is now `expected`, and say whether it was. Atomic across processes.
+
+        :param space: Whose value it is.
+        :param key: Its name in that space.
+        :param expected: None stands for a value that is missing or has expired.
+        :param value: None deletes it.
+        :param expires_at: The Unix time from which the new value counts as deleted.
+        :param now: The router's clock, in Unix seconds.
         """
 
     @hookspec

@@ -6,6 +6,7 @@ directly. Every plugin gets a manager of its own, so that a call cannot reach an
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
@@ -26,6 +27,11 @@ _SPECS = {"channel": ChannelHooks, "layer": LayerHooks, "agent": AgentHooks, "st
 #: Hooks that `api_version` 1 began without. A plugin may have a plain method of such a name.
 _ADDED_LATER = frozenset(("admit", "is_answer", "forget_session", "forget_senders"))
 _ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
+OUTDATED_STORE = (
+    "it is a store of api_version 1, and stores now need api_version 2: upgrade the store's package. "
+    "In a store of your own, make commit take a batch and read_records a page, add swap_value, "
+    'delete_records and read_summary, and set api_version=2 (see "Upgrading a store" in docs/stores.md)'
+)
 
 
 class PluginError(ChannelRouterError):
@@ -66,6 +72,8 @@ def bind_instance(kind: str, instance: object) -> Hooks:
 
     An object that is handed to the router directly has no module, so it may carry the module's hooks too.
     """
+    if kind == "store" and _is_outdated_store(instance):
+        raise PluginError(OUTDATED_STORE)
     required: dict[str, list[tuple[str, ...]]] = {
         "channel": [("send_message",), ("run", "handle_webhook")],
         "layer": [tuple(STAGE_HOOKS.values())],
@@ -73,6 +81,17 @@ def bind_instance(kind: str, instance: object) -> Hooks:
         "store": [(name,) for name in _specified(StoreHooks) if name not in _specified(InstanceHooks)],
     }
     return _bind(instance, (_SPECS[kind], ModuleHooks), required[kind])
+
+
+def _is_outdated_store(store: Any) -> bool:
+    """An object that is handed over need not have a manifest, but version 1's `commit` took `changes`."""
+    # Any other fault is reported by the checks that follow.
+    with suppress(Exception):
+        if "changes" in inspect.signature(store.commit).parameters:
+            return True
+    with suppress(Exception):
+        return hasattr(store.manifest, "channel_sdk_impl") and store.manifest().api_version == 1
+    return False
 
 
 def _specified(specs: type) -> dict[str, Callable[..., object]]:

@@ -7,13 +7,13 @@ from typing import Literal, TypeAlias
 import attrs
 
 from channel_sdk._manifests import AgentManifest, ChannelManifest, LayerManifest, Manifest, StoreManifest
-from channel_sdk.hosting._binding import Hooks, PluginError, bind_module
+from channel_sdk.hosting._binding import OUTDATED_STORE, Hooks, PluginError, bind_module
 from channel_sdk.hosting._converter import field_names, nearest_name
 from channel_sdk.hosting._rules import ROUTER_KEYS
 
 Kind: TypeAlias = Literal["channel", "layer", "agent", "store"]
 KINDS: tuple[Kind, ...] = ("channel", "layer", "agent", "store")
-API_VERSIONS = (1,)
+API_VERSIONS: Mapping[Kind, int] = {"channel": 1, "layer": 1, "agent": 1, "store": 2}
 
 _MANIFESTS: dict[Kind, type[Manifest]] = {
     "channel": ChannelManifest,
@@ -71,19 +71,21 @@ def inspect_plugin(kind: Kind, name: str, module: object) -> Plugin:
 
 def read_manifest(kind: Kind, hooks: Hooks) -> Manifest:
     """Call and check the `manifest` hook. An object without one gets the plainest manifest of its kind."""
-    expected = _MANIFESTS[kind]
+    expected, version = _MANIFESTS[kind], API_VERSIONS[kind]
     try:
-        manifest = hooks.call("manifest", {}) if "manifest" in hooks else expected(API_VERSIONS[-1])
+        manifest = hooks.call("manifest", {}) if "manifest" in hooks else expected(version)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         raise PluginError(f"manifest raised {type(error).__name__}: {error}") from error
     if not isinstance(manifest, expected):
         raise PluginError(f"manifest must return a {expected.__name__}, not {type(manifest).__name__}")
-    if manifest.api_version not in API_VERSIONS:
+    if kind == "store" and manifest.api_version == 1:
+        raise PluginError(OUTDATED_STORE)
+    if manifest.api_version != version:
         raise PluginError(
             f"manifest has api_version {manifest.api_version!r}, and this channel-sdk has only "
-            f"{', '.join(map(str, API_VERSIONS))}: upgrade channel-sdk, or change the manifest"
+            f"{version} for {kind}s: upgrade channel-sdk, or change the manifest"
         )
     if manifest.config_type is not None:
         if (fields := field_names(manifest.config_type)) is None:

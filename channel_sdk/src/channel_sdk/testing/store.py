@@ -57,14 +57,15 @@ class OpenStore:
 
     async def commit(self, channel_id: str = "a", **fields: Any) -> Any:
         defaults: dict[str, Any] = {"now": NOW, "epoch": self.epochs.get(channel_id)}
-        return await self.call("commit", changes=Changes(channel_id, **(defaults | fields)))
+        [is_new] = await self.call("commit", batch=[Changes(channel_id, **(defaults | fields))])
+        return is_new
 
     async def take(self, channel_id: str = "a", *, posted_only: bool = False) -> list[Job]:
         epoch = self.epochs[channel_id]
         return list(await self.call("take_jobs", channel_id=channel_id, epoch=epoch, posted_only=posted_only))
 
     async def records(self) -> list[Any]:
-        return list(await self.call("read_records"))
+        return [entry for _, entry in await self.call("read_records", before=None, limit=1_000_000)][::-1]
 
     async def put(
         self, key: str, value: str | None, expires_at: float | None = None, space: str = "s"

@@ -77,8 +77,8 @@ def why(
 
 async def _read_records(outline: Outline) -> Sequence[Record]:
     async with open_store(outline) as services:
-        records: Sequence[Record] = await services.store.call("read_records", {})
-        return records
+        page = await services.store.call("read_records", {"before": None, "limit": 2**62})
+        return [entry for _, entry in reversed(page)]
 
 
 def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:

@@ -44,8 +44,8 @@ class Journal:
         services = self._services
         now = services.now()
         records = [entry.record(self.channel_id, now, services.redactor) for entry in entries]
-        offered = {"changes": Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)}
-        is_new: bool = await self.use(lambda: self._call("commit", offered), wait=wait)
+        offered = {"batch": [Changes(self._stored_id, now, self._epoch, add, update, remove, records, once)]}
+        is_new: bool = (await self.use(lambda: self._call("commit", offered), wait=wait))[0]
         for entry in entries if is_new else ():
             entry.log(self.channel_id, services.log)
             services.events.publish(entry.event)
@@ -56,7 +56,7 @@ class Journal:
 
         def commit() -> Any:
             changes = Changes(self._stored_id, self._services.now(), self._epoch, update=[job()])
-            return self._call("commit", {"changes": changes})
+            return self._call("commit", {"batch": [changes]})
 
         await self.use(commit)
 

@@ -14,19 +14,20 @@ ONCE_WINDOW = 8 * 24 * 3600
 class SoleHolds:
     """The holds of a store that serves one router, which gets every channel that it asks for."""
 
-    _epochs: dict[str, int] = attrs.Factory(dict)
+    #: By channel id.
+    epochs: dict[str, int] = attrs.Factory(dict)
     _latest: int = 0
 
     def hold(self, channel_ids: Sequence[str]) -> Mapping[str, int]:
         for channel_id in channel_ids:
-            if channel_id not in self._epochs:
+            if channel_id not in self.epochs:
                 self._latest += 1
-                self._epochs[channel_id] = self._latest
-        return {channel_id: self._epochs[channel_id] for channel_id in channel_ids}
+                self.epochs[channel_id] = self._latest
+        return {channel_id: self.epochs[channel_id] for channel_id in channel_ids}
 
     def release(self, channel_id: str) -> None:
-        self._epochs.pop(channel_id, None)
+        self.epochs.pop(channel_id, None)
 
     def check(self, channel_id: str, epoch: int | None) -> None:
-        if epoch is not None and epoch != self._epochs.get(channel_id):
+        if epoch is not None and epoch != self.epochs.get(channel_id):
             raise HoldLost(f"this router no longer holds the channel {channel_id}")

@@ -1,11 +1,20 @@
 """The `memory` store: nothing outlives the process. No hook suspends, so each is atomic."""
 
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
-import attrs
-
-from channel_sdk import Changes, Holdings, Job, Json, StoreManifest, hookimpl
+from channel_sdk import (
+    Changes,
+    Holdings,
+    Job,
+    Json,
+    StoredValue,
+    StoreManifest,
+    StoreSummary,
+    hookimpl,
+    select_records,
+)
 from router_core.stores._embedded import ONCE_WINDOW, SoleHolds
 
 #: `once` keys kept, at about 200 bytes each. Past that the oldest goes before its time.
@@ -16,7 +25,7 @@ MAX_RECORDS = 10_000
 
 @hookimpl
 def manifest() -> StoreManifest:
-    return StoreManifest(api_version=1)
+    return StoreManifest(api_version=2)
 
 
 @hookimpl
@@ -24,13 +33,8 @@ def create() -> "MemoryStore":
     return MemoryStore()
 
 
-@attrs.frozen
-class _Value:
-    text: str
-    expires_at: float | None
-
-    def is_live(self, now: float) -> bool:
-        return self.expires_at is None or now < self.expires_at
+def _live_text(value: StoredValue | None, now: float) -> str | None:
+    return value.text if value and (value.expires_at is None or now < value.expires_at) else None
 
 
 class MemoryStore:
@@ -39,11 +43,18 @@ class MemoryStore:
         self._jobs: defaultdict[str, dict[str, Job]] = defaultdict(dict)
         self._posted: defaultdict[str, set[str]] = defaultdict(set)
         self._seen: OrderedDict[bytes, float] = OrderedDict()
-        self._records: deque[Mapping[str, Json]] = deque(maxlen=MAX_RECORDS)
-        self._values: defaultdict[str, dict[str, _Value]] = defaultdict(dict)
+        self._records: deque[tuple[int, Mapping[str, Json]]] = deque(maxlen=MAX_RECORDS)
+        self._last_position = 0
+        self._is_served = False
+        self._values: defaultdict[str, dict[str, StoredValue]] = defaultdict(dict)
+
+    @hookimpl
+    async def stop(self) -> None:
+        self._is_served = False
 
     @hookimpl
     async def hold(self, channel_ids: Sequence[str]) -> Holdings:
+        self._is_served = True
         held = self._holds.hold(channel_ids)
         return Holdings(held, {channel_id for channel_id in held if self._posted.get(channel_id)})
 
@@ -52,26 +63,45 @@ class MemoryStore:
         self._holds.release(channel_id)
 
     @hookimpl
-    async def commit(self, changes: Changes) -> bool:
-        self._holds.check(changes.channel_id, changes.epoch)
-        if changes.once is not None:
-            if changes.once in self._seen:
-                return False
-            self._seen[changes.once] = changes.now
-            if len(self._seen) > MAX_ONCE_KEYS:
-                self._seen.popitem(last=False)
-        jobs, posted = self._jobs[changes.channel_id], self._posted[changes.channel_id]
-        for job in changes.update:
-            if (old := jobs.get(job.id)) is not None:
-                jobs[job.id] = job if job.data is old.data else attrs.evolve(job, data=old.data)
-        for job_id in changes.remove:
-            jobs.pop(job_id, None)
-            posted.discard(job_id)
-        for job in changes.add:
-            jobs[job.id] = job
-            (posted.add if changes.epoch is None else posted.discard)(job.id)
-        self._records.extend(changes.records)
-        return True
+    async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:  # noqa: C901
+        # Every message passes here four times, so the usual case calls no Python function.
+        if not batch:
+            return []
+        channel_id, epoch = batch[0].channel_id, batch[0].epoch
+        if epoch != self._holds.epochs.get(channel_id):
+            self._holds.check(channel_id, epoch)
+        jobs, posted, seen = self._jobs[channel_id], self._posted[channel_id], self._seen
+        results = [True] * len(batch)
+        for index, changes in enumerate(batch):
+            if changes.once is not None:
+                if changes.once in seen:
+                    results[index] = False
+                    continue
+                seen[changes.once] = changes.now
+                if len(seen) > MAX_ONCE_KEYS:
+                    seen.popitem(last=False)
+            for job in changes.update:
+                if (old := jobs.get(job.id)) is not None:
+                    jobs[job.id] = job if job.data is old.data else Job(job.id, job.kind, job.body, old.data)
+            for job_id in changes.remove:
+                jobs.pop(job_id, None)
+                if posted:
+                    posted.discard(job_id)
+            for job in changes.add:
+                jobs[job.id] = job
+                if epoch is None:
+                    posted.add(job.id)
+                elif posted:
+                    posted.discard(job.id)
+            for entry in changes.records:
+                self._last_position += 1
+                self._records.append((self._last_position, entry))
+            for value in changes.values:
+                if value.text is None:
+                    self._values[value.space].pop(value.key, None)
+                else:
+                    self._values[value.space][value.key] = value
+        return results
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
@@ -84,29 +114,61 @@ class MemoryStore:
         return [Job(job.id, job.kind, job.body) for job in self._jobs[channel_id].values()]
 
     @hookimpl
-    async def read_records(self) -> Sequence[Mapping[str, Json]]:
-        return list(self._records)
+    async def read_summary(self) -> StoreSummary:
+        counts = {name: Counter(job.kind for job in jobs.values()) for name, jobs in self._jobs.items()}
+        return StoreSummary({name: dict(kinds) for name, kinds in counts.items() if kinds}, self._is_served)
+
+    @hookimpl
+    async def read_records(self, before: int | None, limit: int) -> Sequence[tuple[int, Mapping[str, Json]]]:
+        older = (record for record in reversed(self._records) if before is None or record[0] < before)
+        return list(islice(older, limit))
+
+    @hookimpl
+    async def delete_records(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> int:
+        selected = select_records(self._records, channel_id, sender_id, chat_id)
+        self._records = deque((record for record in self._records if record[0] not in selected), MAX_RECORDS)
+        return len(selected)
 
     @hookimpl
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
-        if value is None:
-            self._values[space].pop(key, None)
+        self._set(StoredValue(space, key, value, expires_at))
+
+    @hookimpl
+    async def swap_value(
+        self,
+        space: str,
+        key: str,
+        expected: str | None,
+        value: str | None,
+        expires_at: float | None,
+        now: float,
+    ) -> bool:
+        if _live_text(self._values[space].get(key), now) != expected:
+            return False
+        self._set(StoredValue(space, key, value, expires_at))
+        return True
+
+    def _set(self, value: StoredValue) -> None:
+        if value.text is None:
+            self._values[value.space].pop(value.key, None)
         else:
-            self._values[space][key] = _Value(value, expires_at)
+            self._values[value.space][value.key] = value
 
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:
-        value = self._values[space].get(key)
-        return value.text if value is not None and value.is_live(now) else None
+        return _live_text(self._values[space].get(key), now)
 
     @hookimpl
     async def read_values(self, space: str, prefix: str, now: float) -> Mapping[str, str]:
-        values = self._values[space].items()
-        return {key: value.text for key, value in values if key.startswith(prefix) and value.is_live(now)}
+        return {
+            key: text
+            for key, value in self._values[space].items()
+            if key.startswith(prefix) and (text := _live_text(value, now)) is not None
+        }
 
     @hookimpl
     async def prune(self, now: float) -> None:
         while self._seen and next(iter(self._seen.values())) < now - ONCE_WINDOW:
             self._seen.popitem(last=False)
         for space, values in self._values.items():
-            self._values[space] = {key: value for key, value in values.items() if value.is_live(now)}
+            self._values[space] = {key: v for key, v in values.items() if _live_text(v, now) is not None}

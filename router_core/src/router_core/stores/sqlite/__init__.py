@@ -6,11 +6,10 @@ from pathlib import Path
 import anyio
 import attrs
 
-from channel_sdk import Changes, Holdings, Job, Json, StoreManifest, hookimpl
+from channel_sdk import Changes, Holdings, Job, Json, StoredValue, StoreManifest, StoreSummary, hookimpl
 from router_core.stores._embedded import SoleHolds
 from router_core.stores.sqlite._database import Database
 from router_core.stores.sqlite._worker import Worker
-from router_core.stores.sqlite._writes import changes_write, value_write
 
 
 @attrs.frozen
@@ -21,7 +20,7 @@ class Config:
 
 @hookimpl
 def manifest() -> StoreManifest:
-    return StoreManifest(api_version=1, config_type=Config)
+    return StoreManifest(api_version=2, config_type=Config)
 
 
 @hookimpl
@@ -55,9 +54,10 @@ class SqliteStore:
         self._holds.release(channel_id)
 
     @hookimpl
-    async def commit(self, changes: Changes) -> bool:
-        self._holds.check(changes.channel_id, changes.epoch)
-        return await self._worker.write(changes_write(changes))
+    async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:
+        if batch:
+            self._holds.check(batch[0].channel_id, batch[0].epoch)
+        return await self._worker.write(batch)
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
@@ -69,12 +69,33 @@ class SqliteStore:
         return await self._worker.call(lambda: self._database.read_jobs(channel_id))
 
     @hookimpl
-    async def read_records(self) -> Sequence[Mapping[str, Json]]:
-        return await self._worker.call(self._database.read_records)
+    async def read_summary(self) -> StoreSummary:
+        return await self._worker.call(self._database.read_summary)
+
+    @hookimpl
+    async def read_records(self, before: int | None, limit: int) -> Sequence[tuple[int, Mapping[str, Json]]]:
+        return await self._worker.call(lambda: self._database.read_records(before, limit))
+
+    @hookimpl
+    async def delete_records(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> int:
+        return await self._worker.call(lambda: self._database.delete_records(channel_id, sender_id, chat_id))
 
     @hookimpl
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
-        await self._worker.write(value_write(space, key, value, expires_at))
+        await self._worker.write([Changes("", 0, values=[StoredValue(space, key, value, expires_at)])])
+
+    @hookimpl
+    async def swap_value(
+        self,
+        space: str,
+        key: str,
+        expected: str | None,
+        value: str | None,
+        expires_at: float | None,
+        now: float,
+    ) -> bool:
+        new = StoredValue(space, key, value, expires_at)
+        return await self._worker.call(lambda: self._database.swap_value(expected, new, now))
 
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:

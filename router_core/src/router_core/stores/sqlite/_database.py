@@ -2,15 +2,17 @@
 
 import errno
 import json
+import math
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from channel_sdk import FatalError, Job, Json, TemporaryError
+from channel_sdk import FatalError, Job, Json, StoredValue, StoreSummary, TemporaryError, select_records
 from router_core.stores._embedded import ONCE_WINDOW
-from router_core.stores.sqlite._format import BUSY_TIMEOUT, lock_for_serving, open_store, transaction
-from router_core.stores.sqlite._writes import TRIGGERS, Write, apply_writes
+from router_core.stores.sqlite._files import OpenFiles, is_served, lock_for_serving, lock_path
+from router_core.stores.sqlite._format import BUSY_TIMEOUT, open_store, transaction
+from router_core.stores.sqlite._writes import TRIGGERS, Write, apply_writes, write_value
 
 #: Rows of each table that one step of pruning deletes, so that commits get their turn in between.
 PRUNE_STEP = 500
@@ -40,6 +42,7 @@ class Database:
         self._is_serving = False
         self._rewritten_at: tuple[int, int] | None = None
         self._opened = ExitStack()
+        self._files = OpenFiles()
 
     def open(self) -> None:
         # Two names for one file must share one lock.
@@ -48,13 +51,23 @@ class Database:
         self._opened.callback(self._connection.close)
         self._connection.executescript(TRIGGERS)
         self._connection.execute("CREATE TEMP TABLE kept AS SELECT * FROM jobs WHERE FALSE")
+        self._files.add(self._path, Path(f"{self._path}-wal"), Path(f"{self._path}-shm"))
 
     def close(self) -> None:
-        with self._opened:
-            if self._is_serving:
-                # Closing empties the log. A failing disk is no reason not to close.
-                with suppress(sqlite3.Error):
-                    self.rewrite_jobs()
+        # Closing empties the log. A failing disk is no reason not to close.
+        with suppress(sqlite3.Error, OSError), self._opened:
+            self._files.look()
+            if self._is_serving and not self._files.lost:
+                self.rewrite_jobs()
+
+    def check_files_were_intact(self) -> None:
+        """Fail for good once `serve` has found a file gone."""
+        if self._files.lost:
+            raise FatalError(
+                f"the store's file {self._files.lost} was deleted or replaced while in use, so nothing more "
+                f"can be stored: stop the router, restore {self._path.name} from a backup if it is gone, and "
+                "start the router again"
+            )
 
     def explain(self, error: Exception) -> Exception:
         """Turn a failure of the file into the contract's error for it."""
@@ -74,7 +87,10 @@ class Database:
         """Be the one router on this file, and return the channels that have posted jobs."""
         if not self._is_serving:
             self._opened.callback(lock_for_serving(self._path).close)
+            self._files.add(lock_path(self._path))
             self._is_serving = True
+        self._files.look()
+        self.check_files_were_intact()
         return {
             name for (name,) in self._connection.execute("SELECT DISTINCT channel FROM jobs WHERE posted")
         }
@@ -98,9 +114,37 @@ class Database:
         )
         return [Job(job_id, kind, json.loads(body), data) for job_id, kind, body, data in rows]
 
-    def read_records(self) -> Sequence[Mapping[str, Json]]:
-        rows = self._connection.execute("SELECT entry FROM records ORDER BY position")
-        return [json.loads(entry) for (entry,) in rows]
+    def read_summary(self) -> StoreSummary:
+        jobs: dict[str, dict[str, int]] = {}
+        query = "SELECT channel, kind, count(*) FROM jobs GROUP BY channel, kind"
+        for channel_id, kind, count in self._connection.execute(query):
+            jobs.setdefault(channel_id, {})[kind] = count
+        return StoreSummary(jobs, self._is_serving or is_served(self._path))
+
+    def read_records(self, before: int | None, limit: int) -> Sequence[tuple[int, Mapping[str, Json]]]:
+        rows = self._connection.execute(
+            "SELECT position, entry FROM records WHERE position < ? ORDER BY position DESC LIMIT ?",
+            [math.inf if before is None else before, limit],
+        )
+        return [(position, json.loads(entry)) for position, entry in rows]
+
+    def delete_records(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> int:
+        # Compared in Python, because SQLite's JSON functions cut a text at NUL.
+        query = "SELECT position, entry FROM records WHERE instr(entry, ?)"
+        rows = self._connection.execute(query, [json.dumps(channel_id)]).fetchall()
+        records = ((position, json.loads(entry)) for position, entry in rows)
+        selected = select_records(records, channel_id, sender_id, chat_id)
+        # Only now is the file locked for writing. The entry is compared since a position can be used again.
+        with transaction(self._connection):
+            delete = "DELETE FROM records WHERE position = ? AND entry = ?"
+            return self._connection.executemany(delete, (row for row in rows if row[0] in selected)).rowcount
+
+    def swap_value(self, expected: str | None, new: StoredValue, now: float) -> bool:
+        with transaction(self._connection):
+            if self.read_values(new.space, new.key, new.key, now).get(new.key) != expected:
+                return False
+            write_value(self._connection, new)
+        return True
 
     def read_values(self, space: str, first: str, last: str, now: float) -> Mapping[str, str]:
         rows = self._connection.execute(

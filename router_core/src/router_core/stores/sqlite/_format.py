@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from channel_sdk import FatalError
+from router_core.stores.sqlite._files import create_private, is_served
 
 #: Marks a file as a store: "ChRt".
 APPLICATION_ID = 0x43685274
@@ -31,12 +32,18 @@ MIGRATIONS = (
             PRIMARY KEY (space, key))""",
         "CREATE INDEX plugin_values_by_expiry ON plugin_values (expires_at) WHERE expires_at IS NOT NULL",
     ),
+    # The tables stay, but jobs gain keys that a router of format 1 cannot read. `user_version` is set last,
+    # so here it is still the format that the file was found in.
+    (
+        """INSERT INTO plugin_values
+            SELECT 'store', 'migrated_from', '1', NULL FROM pragma_user_version WHERE user_version = 1""",
+    ),
 )
 
 
 def open_store(path: Path) -> sqlite3.Connection:
     """Open or create a store of the newest format. A file that is refused is left as it was."""
-    _create_private(path)
+    create_private(path)
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     if not os.access(path, os.R_OK | os.W_OK):
@@ -65,37 +72,11 @@ def open_store(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def lock_for_serving(path: Path) -> sqlite3.Connection:
-    """Keep other routers away until the result is closed, or this process dies.
-
-    The lock is SQLite's own, on an empty file beside the store, so it works wherever SQLite does.
-    """
-    lock_path = Path(f"{path}.lock")
-    _create_private(lock_path)
-    lock = sqlite3.connect(lock_path, timeout=0, isolation_level=None)
-    try:
-        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.Error as error:
-        lock.close()
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        raise FatalError(
-            f"another router is running on the store {path}: stop it, or give this one its own `path`"
-        ) from None
-    return lock
-
-
 @contextmanager
 def transaction(connection: sqlite3.Connection) -> Iterator[None]:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
-
-
-def _create_private(path: Path) -> None:
-    # Never opens a file that exists: closing it would drop every lock that this process has on it.
-    with suppress(FileExistsError):
-        path.touch(0o600, exist_ok=False)
 
 
 def _read_format(connection: sqlite3.Connection, path: Path) -> int:
@@ -128,7 +109,13 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
 def _migrate(connection: sqlite3.Connection, path: Path) -> None:
     with transaction(connection):
         # Read again under the lock: another process may have got here first.
-        for migration in MIGRATIONS[_read_format(connection, path) :]:
+        found = _read_format(connection, path)
+        if 0 < found < len(MIGRATIONS) and is_served(path):
+            raise FatalError(
+                f"an older Channel Router is running on the store {path}, and could not read it after the "
+                f"migration to format {len(MIGRATIONS)}: stop it first"
+            )
+        for migration in MIGRATIONS[found:]:
             for statement in migration:
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -5,7 +5,7 @@ A request is queued before its caller first suspends, so cancelling the caller c
 
 import copy
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -15,13 +15,13 @@ import anyio
 import anyio.lowlevel
 import attrs
 
-from channel_sdk import FatalError, TemporaryError
+from channel_sdk import Changes, FatalError, TemporaryError
 from router_core.stores.sqlite._database import Database
 from router_core.stores.sqlite._writes import Write
 
 T = TypeVar("T")
 
-#: Requests that may wait for a disk that has stalled. A busy router has a few thousand.
+#: Requests that may wait for a disk that has stalled. A busy router has a few for each chat.
 MAX_WAITING = 100_000
 
 
@@ -33,6 +33,7 @@ class _Call(Generic[T]):
 
     def run(self, database: Database) -> None:
         try:
+            database.check_files_were_intact()
             self.result = self.function()
         except Exception as error:
             self.error = database.explain(error)
@@ -51,13 +52,14 @@ class _Round:
     writes: list[Write] = attrs.Factory(list)
     transaction: _Call[None] = attrs.field(init=False)
     calls: list[_Call[Any]] = attrs.Factory(list)
+    is_last: bool = False
     done: anyio.Event = attrs.Factory(anyio.Event)
 
 
 class Worker:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._rounds: SimpleQueue[_Round | None] = SimpleQueue()
+        self._rounds: SimpleQueue[_Round] = SimpleQueue()
         self._gathering: _Round | None = None
         self._lock = threading.Lock()
         self._is_running = False
@@ -73,12 +75,13 @@ class Worker:
         """Finish what was asked for, and close the database."""
         if self._is_running:
             self._is_running = False
-            last = _Round(calls=[_Call(self._database.close)])
+            last = _Round(is_last=True)
             self._rounds.put(last)
-            self._rounds.put(None)
             await last.done.wait()
 
-    async def write(self, write: Write) -> bool:
+    async def write(self, batch: Sequence[Changes]) -> Sequence[bool]:
+        # A copy, because the thread reads it even after the caller has been cancelled.
+        write = Write(tuple(batch))
         with self._lock:
             round_ = self._next_round()
             round_.writes.append(write)
@@ -86,7 +89,7 @@ class Worker:
         round_.transaction.outcome()
         if write.error:
             raise write.error
-        return not write.is_duplicate
+        return write.results
 
     async def call(self, function: Callable[[], T]) -> T:
         call = _Call(function)
@@ -107,7 +110,8 @@ class Worker:
         return self._gathering
 
     def _work(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
-        while (round_ := self._rounds.get()) is not None:
+        while True:
+            round_ = self._rounds.get()
             with self._lock:
                 self._gathering = None
             if round_.writes:
@@ -115,5 +119,9 @@ class Worker:
                 round_.transaction.run(self._database)
             for call in round_.calls:
                 call.run(self._database)
+            if round_.is_last:
+                self._database.close()
             with suppress(RuntimeError):  # the event loop has ended
                 call_soon(round_.done.set)
+            if round_.is_last:
+                return

@@ -6,21 +6,18 @@ give it back. So a batch goes in as the rows of one INSERT, into a view whose tr
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import chain
-from types import NoneType
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from itertools import compress
 
 import attrs
 
-from channel_sdk import Changes
+from channel_sdk import Changes, StoredValue
 from router_core.stores.sqlite._format import transaction
 
 #: Rows in one statement. SQLite takes 32,766 parameters.
 MAX_ROWS = 1024
-_COLUMNS, _BODY = 6, 4
-_PLAIN = (str, NoneType)
+_COLUMNS = 6
 _NOTHING, _SEE, _UPDATE, _REMOVE, _ADD, _POST, _RECORD, _SET, _UNSET = range(9)
 
 # These belong to the connection, and are no part of the file's format.
@@ -58,71 +55,77 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 @attrs.define
 class Write:
-    """One commit, as the cells of its rows of `steps`."""
+    """One call of `commit`, and what came of it."""
 
-    cells: list[Any]
-    once: bytes | None = None
-    is_duplicate: bool = False
+    batch: Sequence[Changes]
+    results: Sequence[bool] = ()
     error: Exception | None = None
-
-    def encode_bodies(self) -> None:
-        """Done for a whole round at once, which is much quicker than amid the event loop's other work."""
-        try:
-            for index in range(_BODY, len(self.cells), _COLUMNS):
-                if not isinstance(body := self.cells[index], _PLAIN):
-                    self.cells[index] = _to_json(dict(body))
-        except Exception as error:  # it must not fail the others in its round
-            self.cells, self.once, self.error = [], None, error
-
-
-def changes_write(changes: Changes) -> Write:
-    channel = changes.channel_id
-    cells: list[object] = []
-    if changes.once is not None:
-        cells += (_SEE, "", changes.once, "", "", int(changes.now) + 1)
-    for job in changes.update:
-        cells += (_UPDATE, channel, job.id, job.kind, job.body, "")
-    for job_id in changes.remove:
-        cells += (_REMOVE, channel, job_id, "", "", "")
-    for job in changes.add:
-        action = _POST if changes.epoch is None else _ADD
-        cells += (action, channel, job.id, job.kind, job.body, job.data)
-    for entry in changes.records:
-        cells += (_RECORD, "", "", "", entry, "")
-    return Write(cells, changes.once)
-
-
-def value_write(space: str, key: str, value: str | None, expires_at: float | None) -> Write:
-    return Write([_UNSET if value is None else _SET, space, key, "", value, expires_at])
 
 
 def apply_writes(connection: sqlite3.Connection, writes: Sequence[Write]) -> None:
-    """In one transaction, mark the writes whose `once` is known, and apply the others."""
-    for write in writes:
-        write.encode_bodies()
-    if len(cells := _cells(writes)) <= MAX_ROWS * _COLUMNS:
-        # One statement is a transaction by itself. A duplicate, which is rare, undoes all of it.
-        with suppress(sqlite3.IntegrityError):
+    """In one transaction, apply all changes whose `once` is new, and give each write its results."""
+    cells = _plan(writes, set())
+    # A duplicate is rare, so none is looked for until one undoes the first try.
+    with suppress(sqlite3.IntegrityError):
+        # One statement is a transaction by itself.
+        with transaction(connection) if len(cells) > MAX_ROWS * _COLUMNS else nullcontext():
             _insert(connection, cells)
-            return
+        return
     with transaction(connection):
-        _mark_duplicates(connection, writes)
-        _insert(connection, _cells(writes))
+        _insert(connection, _plan(writes, _known_keys(connection, writes)))
 
 
-def _cells(writes: Sequence[Write]) -> list[object]:
-    return list(chain.from_iterable(write.cells for write in writes if not write.is_duplicate))
+def write_value(connection: sqlite3.Connection, value: StoredValue) -> None:
+    _insert(connection, _cells([Changes("", 0, values=[value])]))
 
 
-def _mark_duplicates(connection: sqlite3.Connection, writes: Sequence[Write]) -> None:
+def _plan(writes: Sequence[Write], known: set[bytes]) -> list[object]:
+    """Return the cells of the changes whose `once` is neither `known` nor earlier in the round."""
+    cells: list[object] = []
+    for write in writes:
+        write.results = results = []
+        keys: set[bytes] = set()
+        for changes in write.batch:
+            results.append(changes.once not in known and changes.once not in keys)
+            if changes.once is not None:
+                keys.add(changes.once)
+        try:
+            cells += _cells(compress(write.batch, results))
+        except Exception as error:  # a body that is not JSON must not fail the other writes of its round
+            write.batch, write.error = (), error
+        else:
+            known |= keys
+    return cells
+
+
+def _cells(batch: Iterable[Changes]) -> list[object]:
+    cells: list[object] = []
+    for changes in batch:
+        channel = changes.channel_id
+        if changes.once is not None:
+            cells += (_SEE, "", changes.once, "", "", int(changes.now) + 1)
+        for job in changes.update:
+            cells += (_UPDATE, channel, job.id, job.kind, _to_json(dict(job.body)), "")
+        for job_id in changes.remove:
+            cells += (_REMOVE, channel, job_id, "", "", "")
+        for job in changes.add:
+            action = _POST if changes.epoch is None else _ADD
+            cells += (action, channel, job.id, job.kind, _to_json(dict(job.body)), job.data)
+        for entry in changes.records:
+            cells += (_RECORD, "", "", "", _to_json(dict(entry)), "")
+        for value in changes.values:
+            action = _UNSET if value.text is None else _SET
+            cells += (action, value.space, value.key, "", value.text, value.expires_at)
+    return cells
+
+
+def _known_keys(connection: sqlite3.Connection, writes: Sequence[Write]) -> set[bytes]:
+    asked: list[object] = [changes.once for write in writes for changes in write.batch if changes.once]
     known: set[bytes] = set()
-    for count, keys in _statements([write.once for write in writes if write.once is not None], 1):
+    for count, keys in _statements(asked, 1):
         found = connection.execute(f"SELECT key FROM seen WHERE key IN (?{',?' * (count - 1)})", keys)
         known.update(key for (key,) in found)
-    for write in writes:
-        if write.once is not None:
-            write.is_duplicate = write.once in known
-            known.add(write.once)
+    return known
 
 
 def _insert(connection: sqlite3.Connection, cells: list[object]) -> None:
