@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
 
 CHANNELS = ["plain1", "plain2", "plain3", "keyed1", "hook1", "hook2"]
 #: Seconds from a holder's fault to the next holder's first send.
-TAKE_OVER = 10
+TAKE_OVER = 5
 REFUSED = {"id": "refused", "chat_id": "outage", "sender_id": "mara", "content": "hello"}
 
 

@@ -31,15 +31,32 @@ async def test_copies_everything_and_goes_on_from_there(start_node, source):
     holdings = await store.hold(["team", "desk"])
     epoch = holdings.held["team"]
     assert holdings.posted == {"desk"}
-    await store.commit(Changes("team", NOW, epoch, add=[Job("0", "new", {})], records=[{"outcome": "new"}]))
+    await store.commit([Changes("team", NOW, epoch, add=[Job("0", "new", {})], records=[{"outcome": "new"}])])
     assert await store.take_jobs("team", epoch, False) == [
         Job("b", "turn", {"text": "nul \x00, lone \ud800, 한글"}),
         Job("a", "send", {"filename": "a.bin"}, b"\x00\xff"),
         Job("0", "new", {}),
     ]
-    assert [entry["outcome"] for entry in await store.read_records()] == ["triggered", "blocked", "new"]
+    assert [entry["outcome"] for _, entry in await store.read_records(None, 9)] == [
+        "new",
+        "blocked",
+        "triggered",
+    ]
     assert await store.read_values("roles", "", NOW + 60) == {"mara": '"admin"'}
-    assert not await store.commit(Changes("team", NOW, once=bytes(range(16))))
+    assert await store.commit([Changes("team", NOW, once=bytes(range(16)))]) == [False]
+    assert await store.read_value("store", "migrated_from", NOW) == "1"
+
+
+@pytest.mark.parametrize("was_migrated", [False, True])
+async def test_a_copy_of_format_2_comes_from_where_its_source_came_from(start_node, source, was_migrated):
+    with closing(sqlite3.connect(source)) as file, file:
+        file.execute("PRAGMA user_version = 2")
+        if was_migrated:
+            file.execute("INSERT INTO plugin_values VALUES ('store', 'migrated_from', '1', NULL)")
+    store = await start_node()
+    await store.write_value("store", "migrated_from", "1", None)  # an empty target that was migrated
+    await copy(store, source)
+    assert await store.read_value("store", "migrated_from", NOW) == ("1" if was_migrated else None)
 
 
 async def test_a_copy_that_differs_is_not_kept(start_node, source, sql):
@@ -73,8 +90,8 @@ async def test_refuses_a_source_that_is_in_use_or_no_store(start_node, source):
         with pytest.raises(UsageError, match="a router is running on"):
             await copy(store, source)
     with closing(sqlite3.connect(source)) as newer:
-        newer.execute("PRAGMA user_version = 2")
-    with pytest.raises(UsageError, match="not a SQLite store of format 1"):
+        newer.execute("PRAGMA user_version = 3")
+    with pytest.raises(UsageError, match="not a SQLite store of format 1 or 2"):
         await copy(store, source)
     source.unlink()
     with pytest.raises(UsageError, match="cannot be read"):

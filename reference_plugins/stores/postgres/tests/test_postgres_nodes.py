@@ -26,21 +26,22 @@ async def held(node, channels="a"):
     return dict((await node.hold(list(channels))).held)
 
 
-def add(node, epoch, channel="a", **fields):
-    return node.commit(Changes(channel, 0, epoch, add=[JOB], **fields))
+async def add(node, epoch, channel="a", **fields):
+    [is_new] = await node.commit([Changes(channel, 0, epoch, add=[JOB], **fields)])
+    return is_new
 
 
 async def test_nodes_that_start_together_migrate_once(start_node, sql):
     await asyncio.gather(*(start_node() for _ in range(6)))
-    assert sql("SELECT version FROM channel_router.store_format") == [(1,)]
+    assert sql("SELECT version FROM channel_router.store_format") == [(2,)]
 
 
 async def test_a_newer_format_is_refused(start_node, sql):
     await start_node()
-    sql("UPDATE channel_router.store_format SET version = 2")
-    with pytest.raises(FatalError, match="format 2, from a newer"):
+    sql("UPDATE channel_router.store_format SET version = 3")
+    with pytest.raises(FatalError, match="format 3, from a newer"):
         await start_node()
-    assert sql("SELECT version FROM channel_router.store_format") == [(2,)]
+    assert sql("SELECT version FROM channel_router.store_format") == [(3,)]
 
 
 async def test_a_new_node_gets_its_share_only_once_it_is_released(start_node):
@@ -151,7 +152,7 @@ async def test_a_lost_answer_ends_the_epoch_and_the_link_recovers(start_node, se
     async with cable_to(server) as cable:
         node = await start_node(server.url(port=cable.port))
         epoch = (await held(node))["a"]
-        await node.commit(Changes("a", 0, epoch))
+        await node.commit([Changes("a", 0, epoch)])
         cable.answers.clear()
         # An established connection that waits, and a new one that does.
         failures = await asyncio.gather(
@@ -166,6 +167,31 @@ async def test_a_lost_answer_ends_the_epoch_and_the_link_recovers(start_node, se
         assert renewed != epoch
         assert await node.take_jobs("a", renewed, False) == [JOB]
         await node.stop()
+
+
+async def test_a_link_that_goes_silent_is_given_up_in_time_to_keep_the_lease(start_node, server):
+    async with cable_to(server) as cable:
+        node = await start_node(server.url(port=cable.port))
+        asked_at = anyio.current_time()
+        first = await node.hold(["a"])
+        cable.answers.clear()
+        with pytest.raises(TemporaryError):
+            await held(node)
+        cable.mend()
+        assert await held(node) == first.held
+        assert anyio.current_time() < asked_at + first.valid_for
+        await node.stop()
+
+
+async def test_a_dead_nodes_locked_lease_does_not_hold_up_a_live_one(start_node, server, sql):
+    dead, live = await start_node(), await start_node()
+    epoch = (await held(dead))["a"]
+    with psycopg.connect(server.url(), options="-c search_path=channel_router") as stranger:
+        stranger.execute("SELECT fence('a', %s)", [epoch])
+        sql(EXPIRE)
+        holdings = await live.hold(["b"])
+    assert "b" in holdings.held
+    assert holdings.valid_for > _leases.LEASE - _leases.LINK_TIMEOUT
 
 
 async def test_nothing_is_acknowledged_while_the_database_is_away(start_node, server):

@@ -8,20 +8,36 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 import attrs
 
 from channel_router_postgres._copy import copy_store
-from channel_router_postgres._leases import Leases
-from channel_router_postgres._link import PATIENT_TIMEOUT, Link, parse_url
+from channel_router_postgres._leases import LINK_TIMEOUT, Leases
+from channel_router_postgres._link import PATIENT_TIMEOUT, TIMEOUT, Link, parse_url
 from channel_router_postgres._schema import migrate
 from channel_router_postgres._writer import Writer
-from channel_sdk import Action, Changes, Holdings, Host, Job, Json, Secret, StoreManifest, Verb, hookimpl
+from channel_sdk import (
+    Action,
+    Changes,
+    Holdings,
+    Host,
+    Job,
+    Json,
+    Secret,
+    StoredValue,
+    StoreManifest,
+    StoreSummary,
+    Verb,
+    hookimpl,
+    select_records,
+)
 
 #: Seconds for which a `once` key is kept: WhatsApp retries for seven days.
 ONCE_WINDOW = 8 * 24 * 3600
 #: Rows that one statement of pruning deletes, so that none runs for long.
 PRUNE_STEP = 10_000
 
+_KEY = "space = %s AND key_hash(key) = key_hash(%s)"
 _LIVE = "(expires_at IS NULL OR expires_at > %s)"
 
 
@@ -33,7 +49,7 @@ class Config:
 
 @hookimpl
 def manifest() -> StoreManifest:
-    return StoreManifest(api_version=1, config_type=Config)
+    return StoreManifest(api_version=2, config_type=Config)
 
 
 @hookimpl
@@ -54,7 +70,8 @@ class PostgresStore:
         self._max_records = config.max_records
         node = f"channel-router {uuid.uuid4()}"
         # A connection for each kind of work, so that a renewal never waits behind a long read.
-        self._links = [Link(config.url, node) for _ in range(3)] + [Link(config.url, node, PATIENT_TIMEOUT)]
+        timeouts = (LINK_TIMEOUT, TIMEOUT, TIMEOUT, PATIENT_TIMEOUT)
+        self._links = [Link(config.url, node, timeout) for timeout in timeouts]
         leases, writes, self._quick, self._bulk = self._links
         self._leases = Leases(leases, node)
         self._writer = Writer(writes, self._leases)
@@ -84,8 +101,8 @@ class PostgresStore:
         await self._leases.give_up(channel_id)
 
     @hookimpl
-    async def commit(self, changes: Changes) -> bool:
-        return await self._writer.commit(changes)
+    async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:
+        return await self._writer.commit(batch)
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
@@ -114,18 +131,66 @@ class PostgresStore:
         return [Job(job_id, kind, json.loads(body), data) for job_id, kind, body, data in rows]
 
     @hookimpl
-    async def read_records(self) -> Sequence[Mapping[str, Json]]:
-        rows = await self._bulk.fetch("SELECT entry FROM records ORDER BY position")
-        return [json.loads(entry) for (entry,) in rows]
+    async def read_summary(self) -> StoreSummary:
+        jobs: dict[str, dict[str, int]] = {}
+        query = "SELECT channel, kind, count(*) FROM jobs GROUP BY channel, kind"
+        for channel_id, kind, count in await self._bulk.fetch(query):
+            jobs.setdefault(channel_id, {})[kind] = count
+        live_nodes = await self._quick.fetch("SELECT 1 FROM nodes WHERE expires_at > clock_timestamp()")
+        return StoreSummary(jobs, bool(live_nodes))
+
+    @hookimpl
+    async def read_records(self, before: int | None, limit: int) -> Sequence[tuple[int, Mapping[str, Json]]]:
+        query = "SELECT position, entry FROM records WHERE position < %s ORDER BY position DESC LIMIT %s"
+        rows = await self._bulk.fetch(query, 2**63 - 1 if before is None else before, limit)
+        return [(position, json.loads(entry)) for position, entry in rows]
+
+    @hookimpl
+    async def delete_records(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> int:
+        # Compared in Python, because PostgreSQL's JSON functions refuse NUL and lone surrogates.
+        query = "SELECT position, entry FROM records WHERE strpos(entry, %s) > 0"
+        rows = await self._bulk.fetch(query, json.dumps(channel_id))
+        records = ((position, json.loads(entry)) for position, entry in rows)
+        # In a thread, so that a long record does not delay the renewal of the lease.
+        selected = await anyio.to_thread.run_sync(select_records, records, channel_id, sender_id, chat_id)
+        delete = "DELETE FROM records WHERE position = ANY(%s::int8[]) RETURNING 1"
+        return len(await self._bulk.fetch(delete, list(selected)))
 
     @hookimpl
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
-        await self._writer.write_value(space, key, value, expires_at)
+        await self._writer.commit([Changes("", 0, values=[StoredValue(space, key, value, expires_at)])])
+
+    @hookimpl
+    async def swap_value(
+        self,
+        space: str,
+        key: str,
+        expected: str | None,
+        value: str | None,
+        expires_at: float | None,
+        now: float,
+    ) -> bool:
+        # Each case is one statement. One that waits for another's write tests its condition again.
+        if expected is None and value is None:
+            return await self.read_value(space, key, now) is None
+        if expected is None:
+            insert = """
+                INSERT INTO plugin_values AS stored VALUES (%s, %s, %s, %s)
+                ON CONFLICT (space, key_hash(key)) DO UPDATE
+                SET value = excluded.value, expires_at = excluded.expires_at WHERE stored.expires_at <= %s
+                RETURNING 1
+            """
+            return bool(await self._quick.fetch(insert, space, key, value, expires_at, now))
+        where, old = f"WHERE {_KEY} AND value = %s AND {_LIVE} RETURNING 1", (space, key, expected, now)
+        if value is None:
+            return bool(await self._quick.fetch(f"DELETE FROM plugin_values {where}", *old))
+        update = f"UPDATE plugin_values SET value = %s, expires_at = %s {where}"
+        return bool(await self._quick.fetch(update, value, expires_at, *old))
 
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:
-        query = "SELECT value FROM plugin_values WHERE space = %s AND key_hash(key) = key_hash(%s)"
-        rows = await self._quick.fetch(f"{query} AND {_LIVE}", space, key, now)
+        query = f"SELECT value FROM plugin_values WHERE {_KEY} AND {_LIVE}"
+        rows = await self._quick.fetch(query, space, key, now)
         return rows[0][0] if rows else None
 
     @hookimpl

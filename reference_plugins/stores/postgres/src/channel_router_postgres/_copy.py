@@ -1,4 +1,4 @@
-"""The verb `copy-store`. It reads format 1 of the SQLite store, which the manual documents."""
+"""The verb `copy-store`. It reads formats 1 and 2 of the SQLite store, which the manual documents."""
 
 import hashlib
 import sqlite3
@@ -10,7 +10,10 @@ from channel_router_postgres._link import Connection, Link
 from channel_sdk import FatalError, UsageError
 
 SQLITE_APPLICATION_ID = 0x43685274
-SQLITE_FORMAT = 1
+#: They have the same tables.
+SQLITE_FORMATS = (1, 2)
+#: Seconds to wait for the file's lock, which `status` takes for a moment to see whether a router has it.
+LOCK_TIMEOUT = 1.0
 #: Seconds that a copy may take: enough for a store of many gigabytes.
 COPY_TIMEOUT = 6 * 3600
 
@@ -45,13 +48,13 @@ def _open_source(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with ExitStack() as opened:
             if (lock_path := Path(f"{path}.lock")).exists():
-                lock = opened.enter_context(closing(sqlite3.connect(lock_path, timeout=0)))
+                lock = opened.enter_context(closing(sqlite3.connect(lock_path, timeout=LOCK_TIMEOUT)))
                 lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             source = opened.enter_context(closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)))
             source.execute("BEGIN")
             marks = source.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-            if marks != (SQLITE_APPLICATION_ID, SQLITE_FORMAT):
-                raise UsageError(f"{path} is not a SQLite store of format {SQLITE_FORMAT}")
+            if marks[0] != SQLITE_APPLICATION_ID or marks[1] not in SQLITE_FORMATS:
+                raise UsageError(f"{path} is not a SQLite store of format 1 or 2")
             yield source
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
@@ -65,10 +68,14 @@ async def _copy(source: sqlite3.Connection, target: Connection) -> list[int]:
         await target.execute(f"LOCK TABLE nodes, {', '.join(_TABLES)} IN EXCLUSIVE MODE")
         if (await target.execute("SELECT FROM nodes WHERE expires_at > clock_timestamp()")).rowcount:
             raise UsageError("a router is running on the PostgreSQL store: stop it first")
+        # An empty store may have been migrated. What counts is where the copied data comes from.
+        await target.execute("DELETE FROM plugin_values WHERE space = 'store' AND key = 'migrated_from'")
         for table in _TABLES:
             if (await target.execute(f"SELECT FROM {table} LIMIT 1")).rowcount:
                 raise UsageError(f"the PostgreSQL store is not empty: its table {table} has rows")
         counts = [await _copy_table(source, target, table) for table in _TABLES]
+        if source.execute("PRAGMA user_version").fetchone() == (1,):
+            await target.execute("INSERT INTO plugin_values VALUES ('store', 'migrated_from', '1', NULL)")
         for table in ("jobs", "records"):
             sequence = f"pg_get_serial_sequence('{table}', 'position')"
             await target.execute(f"SELECT setval({sequence}, max(position)) FROM {table}")

@@ -7,13 +7,17 @@ from contextlib import suppress
 import attrs
 
 from channel_router_postgres._link import Link
+from channel_router_postgres._schema import FORMAT
 from channel_router_postgres._shares import share_out
 from channel_sdk import Holdings, HoldLost, TemporaryError
 
-#: Seconds from a node's last renewal until others take its channels: well within the promised ten.
-LEASE = 6.0
+#: Seconds from a node's last renewal until others take its channels. The rest of the promised five is for
+#: the next holder to notice, load the jobs and connect.
+LEASE = 3.5
 #: Seconds between renewals. In between, `hold` only reads.
-RENEWAL_INTERVAL = 1.0
+RENEWAL_INTERVAL = 0.5
+#: The time-out of the link that renews. After it there is still time to reconnect and keep the lease.
+LINK_TIMEOUT = 2.0
 
 _SURVEY = """
     SELECT name, channels, extract(epoch FROM expires_at - clock_timestamp())::float8,
@@ -22,7 +26,7 @@ _SURVEY = """
     FROM nodes
 """
 _RENEW = """
-    INSERT INTO nodes VALUES (%s, %s, clock_timestamp() + make_interval(secs => %s))
+    INSERT INTO nodes VALUES (%s, %s, clock_timestamp() + make_interval(secs => %s), %s)
     ON CONFLICT (name) DO UPDATE SET channels = excluded.channels, expires_at = excluded.expires_at
 """
 # A node that froze in mid-transaction still has its leases locked.
@@ -30,7 +34,6 @@ _END_SESSIONS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN nodes ON name = application_name
     WHERE expires_at <= clock_timestamp() AND xact_start IS NOT NULL AND usename = current_user
 """
-_REMOVE_EXPIRED = "DELETE FROM nodes WHERE expires_at <= clock_timestamp()"
 _CLAIM = """
     INSERT INTO leases (channel, node) SELECT unnest(%s::text[]), name FROM nodes WHERE name = %s
     ON CONFLICT (channel) DO UPDATE SET epoch = DEFAULT WHERE leases.node = excluded.node
@@ -112,13 +115,13 @@ class Leases:
         own = nodes.get(self._node, _Node())
         if own.seconds_left < LEASE - RENEWAL_INTERVAL or own.channels != channels:
             self._has_joined = True
-            await self._link.fetch(_RENEW, self._node, channels, LEASE)
+            await self._link.fetch(_RENEW, self._node, channels, LEASE, FORMAT)
             nodes = await self._survey()
         if any(node.seconds_left <= 0 for node in nodes.values()):
             # A dead node's rows that stay locked must not cost this one its own channels.
             with suppress(TemporaryError):
                 await self._link.fetch(_END_SESSIONS)
-                await self._link.fetch(_REMOVE_EXPIRED)
+                await self._link.fetch("SELECT remove_expired_nodes()")
             nodes = await self._survey()
         return nodes
 

@@ -16,7 +16,7 @@ from channel_sdk.validators import is_loopback
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
 
-#: Seconds without an answer after which the link counts as dead. Shorter than a lease.
+#: Seconds without an answer after which the link counts as dead.
 TIMEOUT = 4.0
 #: The same for work that grows with the store, such as loading a backlog.
 PATIENT_TIMEOUT = 60.0

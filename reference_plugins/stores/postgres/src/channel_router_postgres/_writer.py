@@ -1,4 +1,4 @@
-"""Group commit: all that waits goes to the server as one call of `apply_commits`.
+"""Group commit: all that waits goes to the server as one call of `apply_batches`.
 
 A commit is queued before its caller first suspends, so cancelling the caller changes nothing.
 """
@@ -8,6 +8,7 @@ import copy
 import json
 from base64 import b64encode
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 
 import attrs
@@ -16,12 +17,12 @@ from channel_router_postgres._leases import Leases
 from channel_router_postgres._link import Link, OutcomeUnknown
 from channel_sdk import Changes, TemporaryError
 
-#: Commits that may wait for a slow database. A busy router has a few thousand.
+#: Commits that may wait for a slow database. A busy router has a few for each chat.
 MAX_WAITING = 100_000
-#: Commits and bytes after which a batch is closed, so that it takes a fraction of the link's time-out.
-BATCH_COMMITS = 1_000
-BATCH_BYTES = 1_000_000
-#: Bytes a second that even a slow link carries. A batch with large files gets that much more time.
+#: `Changes` and bytes after which a round takes no more commits, so that it stays well within the time-out.
+ROUND_CHANGES = 1_000
+ROUND_BYTES = 1_000_000
+#: Bytes a second that even a slow link carries. A round with large files gets that much more time.
 SLOWEST_LINK = 1_000_000
 
 # The output is ASCII, so NUL and lone surrogates are stored like any other text.
@@ -30,19 +31,36 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 @attrs.define
 class _Commit:
-    owner: str
-    epoch: int | None
-    text: str
-    outcome: asyncio.Future[bool] = attrs.Factory(asyncio.Future)
+    """One call of `commit`. It is never split, since it must be one transaction."""
 
-    def settle(self, outcome: bool | Exception) -> None:
+    channel_id: str
+    epoch: int | None
+    count: int
+    text: str
+    outcome: asyncio.Future[Sequence[bool]] = attrs.Factory(asyncio.Future)
+
+    def settle(self, outcome: Sequence[bool] | Exception) -> None:
         if self.outcome.cancelled():
             return
         if isinstance(outcome, Exception):
-            # A copy, or one traceback would grow with every caller in the batch.
+            # A copy, or one traceback would grow with every caller in the round.
             self.outcome.set_exception(copy.copy(outcome))
         else:
             self.outcome.set_result(outcome)
+
+
+def _item(changes: Changes) -> object:
+    steps: list[object] = [("update", job.id, job.kind, _to_json(dict(job.body))) for job in changes.update]
+    steps += [("remove", job_id) for job_id in changes.remove]
+    for job in changes.add:
+        data = None if job.data is None else b64encode(job.data).decode()
+        steps.append(("add", job.id, job.kind, _to_json(dict(job.body)), data))
+    steps += [("record", _to_json(dict(entry))) for entry in changes.records]
+    for value in changes.values:
+        # As text, because JSON has no infinity.
+        expiry = None if value.expires_at is None else str(value.expires_at)
+        steps.append(("unset" if value.text is None else "set", value.space, value.key, value.text, expiry))
+    return None if changes.once is None else changes.once.hex(), int(changes.now) + 1, steps
 
 
 class Writer:
@@ -52,71 +70,57 @@ class Writer:
         self._waiting: deque[_Commit] = deque()
         self._sender: asyncio.Task[None] | None = None
 
-    async def commit(self, changes: Changes) -> bool:
-        self._leases.check(changes.channel_id, changes.epoch)
-        steps: list[object] = [
-            ("update", job.id, job.kind, _to_json(dict(job.body))) for job in changes.update
-        ]
-        steps += [("remove", job_id) for job_id in changes.remove]
-        for job in changes.add:
-            data = None if job.data is None else b64encode(job.data).decode()
-            steps.append(("add", job.id, job.kind, _to_json(dict(job.body)), data))
-        steps += [("record", _to_json(dict(entry))) for entry in changes.records]
-        once = None if changes.once is None else changes.once.hex()
-        text = _to_json([changes.channel_id, changes.epoch, once, int(changes.now) + 1, steps])
-        return await self._submit(_Commit(changes.channel_id, changes.epoch, text))
-
-    async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:
-        # As text, because JSON has no infinity.
-        expiry = None if expires_at is None else str(expires_at)
-        step = ("unset", key) if value is None else ("set", key, value, expiry)
-        await self._submit(_Commit(space, None, _to_json([space, None, None, None, [step]])))
+    async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:
+        channel_id, epoch = (batch[0].channel_id, batch[0].epoch) if batch else ("", None)
+        self._leases.check(channel_id, epoch)
+        if len(self._waiting) >= MAX_WAITING:
+            raise TemporaryError(f"{MAX_WAITING:,} commits are waiting for PostgreSQL")
+        text = _to_json([channel_id, epoch, [_item(changes) for changes in batch]])
+        self._waiting.append(commit := _Commit(channel_id, epoch, len(batch), text))
+        if self._sender is None:
+            self._sender = asyncio.create_task(self._send_all())
+        return await commit.outcome
 
     async def flush(self) -> None:
         """Wait until every earlier commit has been stored, or has failed."""
         if self._sender is not None:
             with suppress(TemporaryError):
-                await self.commit(Changes("", now=0))
-
-    async def _submit(self, commit: _Commit) -> bool:
-        if len(self._waiting) >= MAX_WAITING:
-            raise TemporaryError(f"{MAX_WAITING:,} commits are waiting for PostgreSQL")
-        self._waiting.append(commit)
-        if self._sender is None:
-            self._sender = asyncio.create_task(self._send_all())
-        return await commit.outcome
+                await self.commit([])
 
     async def _send_all(self) -> None:
         try:
             while self._waiting:
-                batch, size = self._next_batch()
+                commits, size = self._next_round()
                 try:
-                    await self._send(batch, size)
+                    await self._send(commits, size)
                 except Exception as error:
-                    for commit in batch:
+                    for commit in commits:
                         if isinstance(error, OutcomeUnknown):
-                            self._leases.end_epoch(commit.owner, commit.epoch)
+                            self._leases.end_epoch(commit.channel_id, commit.epoch)
                         commit.settle(error)
-                    # Those behind it fail too, or each batch would wait out a dead link in its turn.
+                    # Those behind it fail too, or each round would wait out a dead link in its turn.
                     while self._waiting:
                         self._waiting.popleft().settle(error)
         finally:
             self._sender = None
 
-    def _next_batch(self) -> tuple[list[_Commit], int]:
-        batch: list[_Commit] = []
-        size = 0
-        while self._waiting and len(batch) < BATCH_COMMITS and size < BATCH_BYTES:
-            batch.append(commit := self._waiting.popleft())
+    def _next_round(self) -> tuple[list[_Commit], int]:
+        commits: list[_Commit] = []
+        count = size = 0
+        while self._waiting and count < ROUND_CHANGES and size < ROUND_BYTES:
+            commits.append(commit := self._waiting.popleft())
+            count += commit.count
             size += len(commit.text)
-        return batch, size
+        return commits, size
 
-    async def _send(self, batch: list[_Commit], size: int) -> None:
+    async def _send(self, commits: list[_Commit], size: int) -> None:
         [(outcomes,)] = await self._link.fetch(
-            "SELECT apply_commits(%s::jsonb)",
-            f"[{','.join(commit.text for commit in batch)}]",
+            "SELECT apply_batches(%s::jsonb)",
+            f"[{','.join(commit.text for commit in commits)}]",
             extra_time=size / SLOWEST_LINK,
         )
-        for commit, outcome in zip(batch, outcomes, strict=True):
-            is_lost = outcome == "l"
-            commit.settle(self._leases.end_epoch(commit.owner, commit.epoch) if is_lost else outcome == "s")
+        for commit, letters in zip(commits, outcomes, strict=True):
+            if letters is None:
+                commit.settle(self._leases.end_epoch(commit.channel_id, commit.epoch))
+            else:
+                commit.settle([letter == "s" for letter in letters])
