@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import attrs
 import pytest
 
-from channel_sdk import Allow, ChannelManifest, LayerManifest, hookimpl
+from channel_sdk import Allow, ChannelManifest, LayerManifest, StoreManifest, hookimpl
 from channel_sdk.hosting import (
     KINDS,
     ROUTER_KEYS,
@@ -154,6 +154,20 @@ def test_loading_reads_no_property_and_no_field_that_start_will_set():
 def test_a_wrong_manifest_is_refused(manifest, text):
     with pytest.raises(PluginError, match=f"the layer 'acme' breaks the contract: .*{text}"):
         inspect_plugin("layer", "acme", module(manifest))
+
+
+def test_a_store_of_version_1_is_given_the_upgrade_step_and_no_list_of_missing_hooks():
+    async def commit(self, changes): ...
+
+    with pytest.raises(PluginError) as error:
+        inspect_plugin("store", "acme", module(StoreManifest(1)))
+    for text in (
+        str(error.value),
+        refusal("store", commit=hookimpl(commit)),
+        refusal("store", manifest=hookimpl(lambda self: StoreManifest(1))),
+    ):
+        assert "stores now need api_version 2: upgrade the store's package" in text
+        assert "add the hook" not in text
 
 
 @pytest.mark.parametrize("key", ROUTER_KEYS["channel"])

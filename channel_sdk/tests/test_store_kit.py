@@ -1,7 +1,8 @@
 """Each check of the store suite passes a sound store, and catches one with the fault that it is about."""
 
 import itertools
-from collections import defaultdict
+import json
+from collections import Counter, defaultdict
 from types import SimpleNamespace
 
 import anyio
@@ -9,8 +10,9 @@ import anyio.lowlevel
 import attrs
 import pytest
 
-from channel_sdk import FatalError, Holdings, HoldLost, StoreManifest, hookimpl
+from channel_sdk import FatalError, Holdings, HoldLost, StoreManifest, StoreSummary, hookimpl, select_records
 from channel_sdk.testing import BrokenPromise
+from channel_sdk.testing._suite import Conformance
 from channel_sdk.testing.store import StoreConformance
 
 pytestmark = pytest.mark.anyio
@@ -32,6 +34,15 @@ FAULTS = {
     "forgets keys at stop": "test_survives_a_restart",
     "locks in start": "test_serves_a_verb_beside_the_router",
     "no lock": "test_never_gives_a_channel_to_two",
+    "one answer for a batch": "test_applies_a_batch_in_order",
+    "fails halfway": "test_a_batch_that_fails_stores_nothing",
+    "repeats an entry": "test_reads_the_record_in_pages",
+    "keeps the turn's entry": "test_deletes_records_by_sender_and_chat",
+    "values of a duplicate": "test_commits_values_with_the_rest",
+    "swaps an expired value": "test_swaps_only_the_expected_value",
+    "suspends in a swap": "test_loses_no_swap_to_another",
+    "counts only held channels": "test_counts_jobs_by_channel_and_kind",
+    "sees only its own lock": "test_knows_whether_a_router_runs",
 }
 
 
@@ -42,6 +53,7 @@ class Disk:
     seen: dict = attrs.Factory(dict)
     records: list = attrs.Factory(list)
     values: dict = attrs.Factory(dict)
+    positions: object = attrs.Factory(itertools.count)
     owner: object = None
 
 
@@ -91,20 +103,29 @@ class Store:
         del self.epochs[channel_id]
 
     @hookimpl
-    async def commit(self, changes):
+    async def commit(self, batch):
         if self.fault == "overtakes" and next(self.counter) % 2:
             await anyio.lowlevel.checkpoint()
+        if self.fault != "fails halfway":
+            json.dumps([job.body for changes in batch for job in changes.add])
+        results = [await self.apply(changes) for changes in batch]
+        return [all(results)] * len(batch) if self.fault == "one answer for a batch" else results
+
+    async def apply(self, changes):
         self.fence(changes.channel_id, changes.epoch)
-        if changes.once in self.disk.seen:
-            self.disk.records += changes.records if self.fault == "records a duplicate" else []
-            return False
-        if changes.once:
+        json.dumps([job.body for job in changes.add])
+        is_new = changes.once not in self.disk.seen
+        if is_new and changes.once:
             self.disk.seen[changes.once] = changes.now
         if self.fault == "suspends halfway":
             await anyio.lowlevel.checkpoint()
-        self.change_jobs(self.disk.jobs[changes.channel_id], changes)
-        self.disk.records += changes.records
-        return True
+        if is_new:
+            self.change_jobs(self.disk.jobs[changes.channel_id], changes)
+        if is_new or self.fault == "records a duplicate":
+            self.disk.records += [(next(self.disk.positions), entry) for entry in changes.records]
+        if is_new or self.fault == "values of a duplicate":
+            self.disk.values |= {(v.space, v.key): (v.text, v.expires_at) for v in changes.values}
+        return is_new
 
     def change_jobs(self, jobs, changes):
         for job in changes.update:
@@ -133,8 +154,36 @@ class Store:
         return [attrs.evolve(job, data=None) for job in self.disk.jobs[channel_id].values()]
 
     @hookimpl
-    async def read_records(self):
-        return self.disk.records
+    async def read_summary(self):
+        names = self.epochs if self.fault == "counts only held channels" else list(self.disk.jobs)
+        jobs = {name: Counter(job.kind for job in self.disk.jobs[name].values()) for name in names}
+        is_served = (
+            self.disk.owner is self if self.fault == "sees only its own lock" else bool(self.disk.owner)
+        )
+        return StoreSummary({name: kinds for name, kinds in jobs.items() if kinds}, is_served)
+
+    @hookimpl
+    async def read_records(self, before, limit):
+        end = 1e99 if before is None else before + (self.fault == "repeats an entry")
+        return [record for record in reversed(self.disk.records) if record[0] < end][:limit]
+
+    @hookimpl
+    async def delete_records(self, channel_id, sender_id, chat_id):
+        records = self.disk.records
+        if self.fault == "keeps the turn's entry":
+            records = [record for record in records if record[1].get("event") != "turn"]
+        selected = select_records(records, channel_id, sender_id, chat_id)
+        self.disk.records = [record for record in self.disk.records if record[0] not in selected]
+        return len(selected)
+
+    @hookimpl
+    async def swap_value(self, space, key, expected, value, expires_at, now):
+        if self.live(space, 0 if self.fault == "swaps an expired value" else now).get(key) != expected:
+            return False
+        if self.fault == "suspends in a swap":
+            await anyio.lowlevel.checkpoint()
+        self.disk.values[space, key] = (value, expires_at)
+        return True
 
     @hookimpl
     async def write_value(self, space, key, value, expires_at):
@@ -163,7 +212,7 @@ def suite(fault):
     class Suite(StoreConformance):
         max_records = 10
         plugin = SimpleNamespace(
-            manifest=hookimpl(lambda: StoreManifest(api_version=1)),
+            manifest=hookimpl(lambda: StoreManifest(api_version=2)),
             create=hookimpl(lambda: Store(disk, fault)),
         )
 
@@ -171,7 +220,9 @@ def suite(fault):
 
 
 def test_every_check_has_a_faulty_store():
-    assert set(FAULTS.values()) == {name for name in vars(StoreConformance) if name.startswith("test_")}
+    assert set(FAULTS.values()) == {
+        name for name in set(dir(StoreConformance)) - set(dir(Conformance)) if name.startswith("test_")
+    }
 
 
 @pytest.fixture

@@ -17,7 +17,16 @@ from channel_sdk.hosting import ROUTER_KEYS
 PAGE = (DOCS / "hooks.md").read_text("utf-8")
 SECTIONS = dict(re.findall(r"^### (\w+)\n(.*?)(?=^##)", PAGE, re.DOTALL | re.MULTILINE))
 #: These belong to docs/stores.md and docs/rendering.md.
-ELSEWHERE = {"Changes", "HoldLost", "Holdings", "Job", "StoreManifest"}
+ELSEWHERE = {
+    "Changes",
+    "HoldLost",
+    "Holdings",
+    "Job",
+    "StoreManifest",
+    "StoreSummary",
+    "StoredValue",
+    "select_records",
+}
 ELSEWHERE |= {"LengthUnit", "Markup", "Piece", "split_message", "text_length"}
 EXPORTS = {name: getattr(channel_sdk, name) for name in channel_sdk.__all__ if name not in ELSEWHERE}
 

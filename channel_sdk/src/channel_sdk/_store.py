@@ -83,7 +83,7 @@ def select_records(
 ) -> set[int]:
     """Return the positions of the entries that `delete_records` is to delete. They may come in any order."""
     selected: set[int] = set()
-    selected_ids: set[str] = set()
+    selected_ids: set[Json] = set()
     others: list[tuple[int, str]] = []
     for position, entry in records:
         if entry.get("channel") != channel_id:

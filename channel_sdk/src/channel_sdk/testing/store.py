@@ -1,117 +1,30 @@
 """The conformance suite for stores. Subclass `StoreConformance`, name the plugin, and give its settings."""
 
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from types import MappingProxyType
-from typing import Any, ClassVar
+from contextlib import suppress
 
 import anyio
-import attrs
-import pytest
 
-from channel_sdk import Changes, FatalError, HoldLost, Job
-from channel_sdk.testing._suite import Conformance, Instance, check
-from channel_sdk.testing._waiting import POLL_INTERVAL, expect, within
+from channel_sdk import FatalError, Job
+from channel_sdk.testing._store_base import (
+    AWKWARD,
+    CHANNELS,
+    EIGHT_DAYS,
+    KEY,
+    NOW,
+    OpenStore,
+    expect_lost,
+    make_job,
+    same,
+)
+from channel_sdk.testing._store_data import DataChecks
+from channel_sdk.testing._suite import check
+from channel_sdk.testing._waiting import expect
 
-NOW = 1_800_000_000.0
-EIGHT_DAYS = 8 * 24 * 3600
-CHANNELS = ("a", "b")
-KEY = bytes(range(16))
-_AWKWARD: Mapping[str, Any] = {
-    "text": "\x00\ud800 \\u0000 '\"%s 한글 👩‍👧",
-    "\x00": [None, True, 0.1, 2**70, {"": []}],
-}
-
-
-def _job(job_id: str, kind: str = "message", data: bytes | None = None) -> Job:
-    return Job(job_id, kind, {"text": f"{kind} {job_id}"}, data)
-
-
-def _same(found: object, wanted: object) -> None:
-    __tracebackhide__ = True
-    expect(found == wanted, f"{found!r:.300}, and not {wanted!r:.300}")
+__all__ = ["OpenStore", "StoreConformance"]
 
 
-async def _expect_lost(call: Awaitable[object]) -> None:
-    with suppress(HoldLost):
-        await call
-        raise AssertionError("no HoldLost for an epoch that is out of date")
-
-
-@attrs.define
-class OpenStore:
-    """A started store, with short forms of its hooks. They default to the channel `a` and its epoch."""
-
-    instance: Instance
-    epochs: dict[str, int] = attrs.Factory(dict)
-
-    async def hold(self) -> set[str]:
-        """Wait until `CHANNELS` are held, and return those that have posted jobs."""
-        while (holdings := await self.call("hold", channel_ids=CHANNELS)).held.keys() != set(CHANNELS):
-            await anyio.sleep(POLL_INTERVAL)
-        self.epochs = dict(holdings.held)
-        return set(holdings.posted)
-
-    async def call(self, hook: str, **offered: Any) -> Any:
-        return await self.instance.call(hook, **offered)
-
-    async def commit(self, channel_id: str = "a", **fields: Any) -> Any:
-        defaults: dict[str, Any] = {"now": NOW, "epoch": self.epochs.get(channel_id)}
-        [is_new] = await self.call("commit", batch=[Changes(channel_id, **(defaults | fields))])
-        return is_new
-
-    async def take(self, channel_id: str = "a", *, posted_only: bool = False) -> list[Job]:
-        epoch = self.epochs[channel_id]
-        return list(await self.call("take_jobs", channel_id=channel_id, epoch=epoch, posted_only=posted_only))
-
-    async def records(self) -> list[Any]:
-        return [entry for _, entry in await self.call("read_records", before=None, limit=1_000_000)][::-1]
-
-    async def put(
-        self, key: str, value: str | None, expires_at: float | None = None, space: str = "s"
-    ) -> None:
-        await self.call("write_value", space=space, key=key, value=value, expires_at=expires_at)
-
-    async def get(self, key: str, now: float = NOW) -> Any:
-        return await self.call("read_value", space="s", key=key, now=now)
-
-    async def items(self, prefix: str = "", now: float = NOW) -> dict[str, str]:
-        return dict(await self.call("read_values", space="s", prefix=prefix, now=now))
-
-
-class StoreConformance(Conformance):
+class StoreConformance(DataChecks):
     """Each check needs an empty store: override `open_settings` to make a file or a database for it."""
-
-    kind = "store"
-    settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
-    #: False for a store that keeps nothing outside its object.
-    is_durable: ClassVar[bool] = True
-    #: How many entries of the record these settings keep. Choose settings that make it small.
-    max_records: ClassVar[int]
-
-    @asynccontextmanager
-    async def open_settings(self) -> AsyncIterator[Mapping[str, Any]]:
-        yield self.settings
-
-    @asynccontextmanager
-    async def opened(self, settings: Mapping[str, Any]) -> AsyncIterator[OpenStore]:
-        """Give a store as a verb has it: started, and holding nothing."""
-        instance = self.create(settings)
-        async with instance.started(self.patience):
-            with within(self.patience, "the store to answer"):
-                yield OpenStore(instance)
-
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator[OpenStore]:
-        """Give an empty store that holds `CHANNELS`."""
-        async with self.open_settings() as settings, self.opened(settings) as store:
-            await store.hold()
-            yield store
-
-    def _durable_settings(self) -> AbstractAsyncContextManager[Mapping[str, Any]]:
-        if not self.is_durable:
-            pytest.skip("the store is not durable")
-        return self.open_settings()
 
     @check
     async def test_keeps_an_epoch_while_it_holds(self) -> None:
@@ -122,7 +35,7 @@ class StoreConformance(Conformance):
         async with self.serving() as store:
             first = store.epochs
             await store.hold()
-            _same(store.epochs, first)
+            same(store.epochs, first)
 
     @check
     async def test_keeps_jobs_in_order_by_channel(self) -> None:
@@ -131,12 +44,15 @@ class StoreConformance(Conformance):
         Key a job by its channel and id, and sort by a counter.
         """
         async with self.serving() as store:
-            await store.commit(add=[_job("9", data=b"file"), _job("1")])
-            await store.commit("b", add=[_job("1", "other")])
-            await store.commit(add=[_job("5")])
-            _same(list(await store.call("read_jobs", channel_id="a")), [_job("9"), _job("1"), _job("5")])
-            _same(await store.take(), [_job("9", data=b"file"), _job("1"), _job("5")])
-            _same(await store.take("b"), [_job("1", "other")])
+            await store.commit(add=[make_job("9", data=b"file"), make_job("1")])
+            await store.commit("b", add=[make_job("1", "other")])
+            await store.commit(add=[make_job("5")])
+            same(
+                list(await store.call("read_jobs", channel_id="a")),
+                [make_job("9"), make_job("1"), make_job("5")],
+            )
+            same(await store.take(), [make_job("9", data=b"file"), make_job("1"), make_job("5")])
+            same(await store.take("b"), [make_job("1", "other")])
 
     @check
     async def test_updates_and_removes_jobs(self) -> None:
@@ -145,12 +61,12 @@ class StoreConformance(Conformance):
         Change only the kind and the body, and only of a job that is there.
         """
         async with self.serving() as store:
-            await store.commit(add=[_job("1", data=b"file"), _job("2"), _job("3")])
-            await store.commit("b", add=[_job("1"), _job("2")])
-            await store.commit(update=[_job("1", "turn")], remove=["2", "unknown"])
-            await store.commit(update=[_job("2", "turn")])
-            _same(await store.take(), [_job("1", "turn", b"file"), _job("3")])
-            _same(await store.take("b"), [_job("1"), _job("2")])
+            await store.commit(add=[make_job("1", data=b"file"), make_job("2"), make_job("3")])
+            await store.commit("b", add=[make_job("1"), make_job("2")])
+            await store.commit(update=[make_job("1", "turn")], remove=["2", "unknown"])
+            await store.commit(update=[make_job("2", "turn")])
+            same(await store.take(), [make_job("1", "turn", b"file"), make_job("3")])
+            same(await store.take("b"), [make_job("1"), make_job("2")])
 
     @check
     async def test_keeps_any_content(self) -> None:
@@ -158,11 +74,11 @@ class StoreConformance(Conformance):
 
         Keep them as the ASCII text of `json.dumps`, and not in a database's own JSON type.
         """
-        jobs = [Job("1", "send", _AWKWARD, bytes(range(256)) * 8_000), Job("2", "send", {}, b"")]
+        jobs = [Job("1", "send", AWKWARD, bytes(range(256)) * 8_000), Job("2", "send", {}, b"")]
         async with self.serving() as store:
-            await store.commit(add=jobs, records=[_AWKWARD])
+            await store.commit(add=jobs, records=[AWKWARD])
             expect(await store.take() == jobs, "a body or its data came back changed")
-            _same(await store.records(), [_AWKWARD])
+            same(await store.records(), [AWKWARD])
 
     @check
     async def test_stores_nothing_twice(self) -> None:
@@ -173,15 +89,56 @@ class StoreConformance(Conformance):
         answers: dict[str, bool] = {}
 
         async def commit(name: str) -> None:
-            answers[name] = await store.commit(once=KEY, add=[_job(name)], records=[{"by": name}])
+            answers[name] = await store.commit(once=KEY, add=[make_job(name)], records=[{"by": name}])
 
         async with self.serving() as store:
             async with anyio.create_task_group() as tasks:
                 for name in "12":
                     tasks.start_soon(commit, name)
             await commit("3")
-            _same(answers, {"1": True, "2": False, "3": False})
-            _same((await store.take(), await store.records()), ([_job("1")], [{"by": "1"}]))
+            same(answers, {"1": True, "2": False, "3": False})
+            same((await store.take(), await store.records()), ([make_job("1")], [{"by": "1"}]))
+
+    @check
+    async def test_applies_a_batch_in_order(self) -> None:
+        """A batch is applied item by item, and each gets its own answer. It may be empty, or long.
+
+        Skip only the item whose `once` is known, also if an earlier item of the batch brought it.
+        """
+        async with self.serving() as store:
+            await store.commit(once=KEY)
+            same(list(await store.call("commit", batch=[])), [])
+            batch = [
+                store.changes(once=bytes(16), add=[make_job("1"), make_job("2")]),
+                store.changes(once=KEY, remove=["1"], records=[{}]),
+                store.changes(update=[make_job("1", "turn")], remove=["2"]),
+                store.changes(once=bytes(16), add=[make_job("3")]),
+            ]
+            same(list(await store.call("commit", batch=batch)), [True, False, True, False])
+            same((await store.take(), await store.records()), ([make_job("1", "turn")], []))
+            await store.hold()
+            batch = [
+                store.changes("b", once=(n % 1_999 + 1).to_bytes(16), add=[make_job(str(n))])
+                for n in range(2_000)
+            ]
+            same(list(await store.call("commit", batch=batch)), [True] * 1_999 + [False])
+            same(
+                list(await store.call("read_jobs", channel_id="b")), [make_job(str(n)) for n in range(1_999)]
+            )
+
+    @check
+    async def test_a_batch_that_fails_stores_nothing(self) -> None:
+        """If one item of a batch cannot be stored, as with a body that is not JSON, none is.
+
+        Use one transaction for the whole batch, however long it is.
+        """
+        async with self._durable_settings() as settings, self.opened(settings) as store:
+            batch = [store.changes(add=[make_job(str(number))]) for number in range(1_500)]
+            batch.append(store.changes(add=[Job("bad", "send", {"text": object()})]))
+            with suppress(Exception):
+                await store.call("commit", batch=batch)
+            stored = len(await store.call("read_jobs", channel_id="a"))
+            expect(stored in (0, len(batch)), f"{stored} of a batch's {len(batch)} items were stored")
 
     @check
     async def test_remembers_for_eight_days(self) -> None:
@@ -204,7 +161,7 @@ class StoreConformance(Conformance):
         """
 
         async def commit(number: int) -> None:
-            await store.commit(add=[_job(str(number))], update=[_job(str(number - 1), "turn")])
+            await store.commit(add=[make_job(str(number))], update=[make_job(str(number - 1), "turn")])
 
         async def keep_holding() -> None:
             while True:  # as the router does, or on a slow machine a lease would end first
@@ -216,7 +173,10 @@ class StoreConformance(Conformance):
             async with anyio.create_task_group() as tasks:
                 for number in range(1_500):
                     tasks.start_soon(commit, number)
-            _same(await store.take(), [*(_job(str(number), "turn") for number in range(1_499)), _job("1499")])
+            same(
+                await store.take(),
+                [*(make_job(str(number), "turn") for number in range(1_499)), make_job("1499")],
+            )
             renewing.cancel_scope.cancel()
 
     @check
@@ -228,10 +188,10 @@ class StoreConformance(Conformance):
         async with self.serving() as store:
             with anyio.CancelScope() as scope:
                 scope.cancel()
-                await store.commit(once=KEY, add=[_job("1")], records=[{"n": 1}])
+                await store.commit(once=KEY, add=[make_job("1")], records=[{"n": 1}])
             is_known = not await store.commit(once=KEY)
             found = (await store.take(), await store.records())
-            _same(found, ([_job("1")], [{"n": 1}]) if is_known else ([], []))
+            same(found, ([make_job("1")], [{"n": 1}]) if is_known else ([], []))
 
     @check
     async def test_fences_an_old_epoch(self) -> None:
@@ -242,11 +202,11 @@ class StoreConformance(Conformance):
         async with self.serving() as store:
             old = store.epochs["a"]
             await store.call("release", channel_id="a")
-            await _expect_lost(store.commit(add=[_job("1")]))
+            await expect_lost(store.commit(add=[make_job("1")]))
             await store.hold()
-            await _expect_lost(store.commit(epoch=old, once=KEY, add=[_job("1")], records=[{}]))
-            await _expect_lost(store.call("take_jobs", channel_id="a", epoch=old, posted_only=False))
-            _same((await store.take(), await store.records(), await store.commit(once=KEY)), ([], [], True))
+            await expect_lost(store.commit(epoch=old, once=KEY, add=[make_job("1")], records=[{}]))
+            await expect_lost(store.call("take_jobs", channel_id="a", epoch=old, posted_only=False))
+            same((await store.take(), await store.records(), await store.commit(once=KEY)), ([], [], True))
 
     @check
     async def test_hands_posted_jobs_over_once(self) -> None:
@@ -255,57 +215,15 @@ class StoreConformance(Conformance):
         Mark them when they are added, and clear the marks in `take_jobs`.
         """
         async with self.serving() as store:
-            await store.commit(add=[_job("own")])
-            await store.commit(epoch=None, add=[_job("posted")])
+            await store.commit(add=[make_job("own")])
+            await store.commit(epoch=None, add=[make_job("posted")])
             await store.call("read_jobs", channel_id="a")
-            _same(await store.hold(), {"a"})
-            _same(await store.take(posted_only=True), [_job("posted")])
-            _same((await store.hold(), await store.take(posted_only=True)), (set(), []))
-            await store.commit(epoch=None, add=[_job("later")])
-            _same(await store.take(), [_job("own"), _job("posted"), _job("later")])
-            _same(await store.hold(), set())
-
-    @check
-    async def test_bounds_the_record(self) -> None:
-        """After `prune`, the record holds its newest `max_records` entries, oldest first.
-
-        Number the entries, and delete from the low end.
-        """
-        entries: Sequence[Any] = [{"n": number} for number in range(self.max_records + 1_200)]
-        async with self.serving() as store:
-            await store.commit(records=entries)
-            await store.call("prune", now=NOW)
-            _same(await store.records(), entries[-self.max_records :])
-
-    @check
-    async def test_keeps_values_by_space_and_key(self) -> None:
-        """Values are written, replaced, deleted and listed within their space, and a prefix is plain text.
-
-        Compare keys exactly: to SQL's LIKE, `%` and `_` are wildcards.
-        """
-        long_key = "".join(f"\\u{number * 40_503 % 65_536:04x}" for number in range(2_000))
-        values = {"a_1": "1", "a_\x7f": "", "ab1": "3", "A_1": "4", "%": "5", long_key: "6" * 1_000_000}
-        async with self.serving() as store:
-            for key, value in [("gone", "x"), ("a_1", "old"), *values.items(), ("gone", None)]:
-                await store.put(key, value)
-            await store.put("a_1", "another's", space="t")
-            _same([await store.get(key) for key in ("a_1", "a_\x7f", "gone", "a")], ["1", "", None, None])
-            _same(await store.items("a_"), {"a_1": "1", "a_\x7f": ""})
-            _same(await store.items(), values)
-
-    @check
-    async def test_lets_values_expire(self) -> None:
-        """A value counts as deleted from its `expires_at` on, and `prune` deletes only such values.
-
-        Compare with the `now` that is passed in, and not with a clock.
-        """
-        async with self.serving() as store:
-            for key, expiry in [("brief", NOW + 1), ("long", NOW + 2), ("kept", NOW + 1), ("kept", None)]:
-                await store.put(key, "v", expiry)
-            _same([await store.get("brief", now) for now in (NOW, NOW + 1)], ["v", None])
-            _same(await store.items(now=NOW + 1), {"long": "v", "kept": "v"})
-            await store.call("prune", now=NOW + 1)
-            _same(await store.items(), {"long": "v", "kept": "v"})
+            same(await store.hold(), {"a"})
+            same(await store.take(posted_only=True), [make_job("posted")])
+            same((await store.hold(), await store.take(posted_only=True)), (set(), []))
+            await store.commit(epoch=None, add=[make_job("later")])
+            same(await store.take(), [make_job("own"), make_job("posted"), make_job("later")])
+            same(await store.hold(), set())
 
     @check
     async def test_survives_a_restart(self) -> None:
@@ -316,12 +234,12 @@ class StoreConformance(Conformance):
         async with self._durable_settings() as settings:
             async with self.opened(settings) as store:
                 await store.hold()
-                await store.commit(once=KEY, add=[_job("1", data=b"file")], records=[{"n": 1}])
+                await store.commit(once=KEY, add=[make_job("1", data=b"file")], records=[{"n": 1}])
                 await store.put("key", "value")
             async with self.opened(settings) as store:
                 await store.hold()
                 found = [await store.take(), await store.records(), await store.items()]
-                _same(found, [[_job("1", data=b"file")], [{"n": 1}], {"key": "value"}])
+                same(found, [[make_job("1", data=b"file")], [{"n": 1}], {"key": "value"}])
                 expect(not await store.commit(once=KEY), "a `once` key was forgotten")
 
     @check
@@ -332,14 +250,14 @@ class StoreConformance(Conformance):
         """
         async with self._durable_settings() as settings, self.opened(settings) as router:
             await router.hold()
-            await router.commit(add=[_job("1")])
+            await router.commit(add=[make_job("1")])
             await router.get("role")
             async with self.opened(settings) as verb:
-                _same(list(await verb.call("read_jobs", channel_id="a")), [_job("1")])
-                await verb.commit(remove=["1"], add=[_job("2")])
+                same(list(await verb.call("read_jobs", channel_id="a")), [make_job("1")])
+                await verb.commit(remove=["1"], add=[make_job("2")])
                 await verb.put("role", "admin")
             found = [await router.hold(), await router.take(), await router.get("role")]
-            _same(found, [{"a"}, [_job("2")], "admin"])
+            same(found, [{"a"}, [make_job("2")], "admin"])
 
     @check
     async def test_never_gives_a_channel_to_two(self) -> None:
@@ -351,4 +269,34 @@ class StoreConformance(Conformance):
             await first.hold()
             async with self.opened(settings) as second:
                 with suppress(FatalError):
-                    _same(dict((await second.call("hold", channel_ids=CHANNELS)).held), {})
+                    same(dict((await second.call("hold", channel_ids=CHANNELS)).held), {})
+
+    @check
+    async def test_counts_jobs_by_channel_and_kind(self) -> None:
+        """The summary counts the jobs of every channel, held or not, and leaves out those with none.
+
+        Count from the jobs themselves, and not from the channels that are held.
+        """
+        async with self.serving() as store:
+            await store.commit(add=[make_job("1"), make_job("2"), make_job("3", "send")])
+            await store.commit("b", add=[make_job("1")])
+            await store.commit("b", remove=["1"])
+            await store.commit("renamed", add=[make_job("1", "turn")])
+            jobs = (await store.call("read_summary")).jobs
+            found = {channel_id: dict(kinds) for channel_id, kinds in jobs.items()}
+            same(found, {"a": {"message": 2, "send": 1}, "renamed": {"turn": 1}})
+
+    @check
+    async def test_knows_whether_a_router_runs(self) -> None:
+        """A store is served from a router's first `hold` until its `stop`, and a verb sees that too.
+
+        Look at the lock or the leases that `hold` takes, without taking them.
+        """
+        async with self.open_settings() as settings, self.opened(settings) as verb:
+            async with self.opened(settings) as router:
+                watchers = [router, verb] if self.is_durable else [router]
+                for is_served in (False, True):
+                    for watcher in watchers:
+                        same((await watcher.call("read_summary")).is_served, is_served)
+                    await router.hold()
+            same((await verb.call("read_summary")).is_served, False)
