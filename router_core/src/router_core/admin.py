@@ -152,9 +152,11 @@ class Store:
     async def __aexit__(self, *_: object) -> None:
         await self._services.store.stop()
 
-    async def records(self) -> Sequence[Mapping[str, Any]]:
-        records: Sequence[Mapping[str, Any]] = await self._services.store.call("read_records", {})
-        return records
+    async def records(self, before: int | None, limit: int) -> Sequence[tuple[int, Table]]:
+        """A page of the record, newest first, as the store's `read_records` gives it."""
+        offered = {"before": before, "limit": limit}
+        page: Sequence[tuple[int, Table]] = await self._services.store.call("read_records", offered)
+        return page
 
     async def reports(self) -> dict[str, Any]:
         """The latest `ChannelStatus` of each channel, as JSON, by its id."""

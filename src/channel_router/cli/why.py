@@ -1,10 +1,10 @@
-"""`why`: the store's record, put together for each message."""
+"""`why`: what became of recent messages."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import anyio
 from cyclopts import Parameter, validators
@@ -13,11 +13,10 @@ from channel_router.cli.display import coloured, counted, local_time, print_json
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store
 from channel_router.cli.outline import Outline
+from channel_router.cli.record import Found, Record, find_messages
 from channel_sdk import UsageError
 from channel_sdk.hosting import nearest_name
 from router_core import Outcome
-
-Record = Mapping[str, Any]
 
 
 def why(
@@ -60,60 +59,23 @@ def why(
         raise UsageError(f"{outcome!r} is not an outcome{nearest_name(outcome, map(str, Outcome))}")
     filters = {"channel": channel, "chat": chat, "sender": sender, "outcome": outcome, "id": id}
     wanted = {key: value for key, value in filters.items() if value is not None}
-    everything = _messages(anyio.run(_read_records, outline))
-    matching = [message for message in everything if wanted.items() <= message.items()]
-    shown = matching[-limit:]
+    found = anyio.run(_find, outline, wanted, limit)
+    shown = found.messages
     if json:
         print_json([one | {"time": datetime.fromtimestamp(one["time"], UTC).isoformat()} for one in shown])
     elif shown:
         print_table(("time", "channel", "chat", "sender", "outcome", "layer", "why"), map(_row, shown))
-        if len(shown) < len(matching):
-            print(f"These are the last {len(shown):,} of {len(matching):,}. --limit shows more.")
-    elif everything:
-        print(f"Nothing matches, among {counted(len(everything), 'recorded message')}.")
+        if found.has_older:
+            print(f"These are the last {len(shown):,}. --limit shows more.")
+    elif found.searched:
+        print(f"Nothing matches, among {counted(found.searched, 'recorded message')}.")
     else:
         print("No message is recorded. If one was sent, `status` shows whether its channel is up.")
 
 
-async def _read_records(outline: Outline) -> Sequence[Record]:
+async def _find(outline: Outline, wanted: Mapping[str, str], limit: int) -> Found:
     async with open_store(outline) as store:
-        return await store.records()
-
-
-def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
-    messages: dict[str, dict[str, Any]] = {}
-    #: By channel and the platform's id, for a failure that the platform reports later.
-    delivered: dict[tuple[str, str], dict[str, Any]] = {}
-    sends: dict[str, dict[str, Any]] = {}
-    for record in records:
-        if record["event"] == "decision":
-            # A message that is set aside has a second decision, which replaces only its outcome.
-            message = messages.setdefault(record["id"], _begin(record))
-            message |= {key: record[key] for key in ("outcome", "layer", "reason")}
-            continue
-        ending = {"result": record["result"], "reason": record["reason"]}
-        if send := delivered.get((record["channel"], record.get("reported_for", ""))):
-            send |= ending
-        elif (known := messages.get(record["id"])) is None:
-            continue  # sent by a program, or its decision is no longer kept
-        elif record["event"] == "turn":
-            known["turn"] = ending | {"sends": record.get("sends", 0)}
-            known["notes"] += record.get("notes", ())
-        elif (send_id := record.get("send", "")) in sends:
-            sends[send_id] |= ending
-        else:
-            known["sends"].append(ending)
-            sends[send_id] = ending
-        for message_id in record.get("message_ids", ()) if record.get("send") in sends else ():
-            delivered[record["channel"], message_id] = sends[record["send"]]
-    return list(messages.values())
-
-
-def _begin(record: Record) -> dict[str, Any]:
-    message = {"id": record["id"], "time": record["at"]}
-    message |= {key: record[key] for key in ("channel", "chat", "sender", "outcome", "layer", "reason")}
-    message |= {"message_id": record["message"], "notes": list(record.get("notes", ()))}
-    return message | {"turn": None, "sends": []} | ({"text": record["text"]} if "text" in record else {})
+        return await find_messages(store, wanted, limit)
 
 
 def _row(message: Record) -> list[object]:
