@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 from anyio.from_thread import start_blocking_portal
-from cli_rig import PLUGINS, Result, Site
+from cli_rig import PLUGINS, Result, Service, Site
 
 from channel_router.cli import main
 from router_core import Router
@@ -49,3 +49,18 @@ def serving(site, cli):
                 yield
 
     return serve
+
+
+@pytest.fixture
+def start(site):
+    services = []
+
+    def start(*options, **variables):
+        services.append(Service(site, *options, **variables))
+        return services[-1]
+
+    yield start
+    for service in services:
+        service.process.kill()
+        service.process.wait()
+        service.process.stdout.close()

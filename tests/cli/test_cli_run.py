@@ -2,62 +2,11 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
-from cli_rig import COMMAND, PATIENCE, environment, eventually
+from cli_rig import PATIENCE, eventually
 
 PATIENT = {"main": {"use": "patient", "folder": "."}}
-
-
-class Service:
-    def __init__(self, site, *options, **variables):
-        self._log = site.folder / "log"
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [COMMAND, "run", site.config, *options],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=environment(**variables),
-            )
-
-    @property
-    def log(self):
-        return self._log.read_text()
-
-    def logged(self, text, times=1):
-        eventually(lambda: self.log.count(text) >= times or self.process.poll() is not None)
-        assert self.log.count(text) >= times, self.log
-
-    def reload(self, answer="reloaded"):
-        before = self.log.count(answer)
-        self.process.send_signal(signal.SIGHUP)
-        self.logged(answer, before + 1)
-
-    def ended(self):
-        assert self.process.communicate(timeout=PATIENCE)[0] == b""
-        assert "Traceback" not in self.log
-        return self.process.returncode
-
-    def stop(self):
-        self.process.terminate()
-        assert self.ended() == 0
-
-
-@pytest.fixture
-def start(site):
-    services = []
-
-    def start(*options, **variables):
-        services.append(Service(site, *options, **variables))
-        return services[-1]
-
-    yield start
-    for service in services:
-        service.process.kill()
-        service.process.wait()
-        service.process.stdout.close()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

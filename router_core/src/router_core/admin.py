@@ -29,16 +29,16 @@ from router_core.config.setup import Setup
 from router_core.delivery.jobs import Order, Send, new_id
 from router_core.delivery.journal import Journal
 from router_core.delivery.outbox import send_entry
+from router_core.liveness import Activity, watch_activity
 from router_core.plugins.host import RouterHost
 from router_core.plugins.instances import Instance, Recipe, describe
-from router_core.plugins.storage import Space
 from router_core.replying.limits import max_length
 from router_core.running.node import start_instance
-from router_core.running.status import STATUS_SPACE
 from router_core.services import Services
 
 __all__ = [
     "DEFAULT_LAYERS",
+    "Activity",
     "Environment",
     "MonitoringListener",
     "PartlyRead",
@@ -158,9 +158,8 @@ class Store:
         page: Sequence[tuple[int, Table]] = await self._services.store.call("read_records", offered)
         return page
 
-    async def reports(self) -> dict[str, Any]:
-        """The latest `ChannelStatus` of each channel, as JSON, by its id."""
-        return await Space(self._services, STATUS_SPACE).items()
+    async def activity(self) -> Activity:
+        return await watch_activity(self._services.store, self._services.now)
 
     async def replies(self, channel_id: str) -> list[Reply]:
         grouped: dict[str, list[Send]] = {}

@@ -1,5 +1,6 @@
 """`status`: the reports that running routers keep in the store."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from channel_router.cli.opening import open_store, require_shared_store
 from channel_router.cli.outline import Outline
 from channel_sdk import ChannelRouterError, UsageError
 from router_core import ChannelStatus
+from router_core.admin import Activity
 
 _QUEUES = ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
+_STUCK = "a router runs and cannot write its store, or is frozen: check the disk's free space, and the log"
 
 
 def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> int:
@@ -32,16 +35,13 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
     if not outline.channel_ids:
         raise UsageError(f"{config}: channels: none is configured, so there is nothing to report")
     try:
-        reports = anyio.run(_read_reports, outline)
-        absent = {"state": "down", "last_error": "no router is serving it"}
+        known = _judge(anyio.run(_watch, outline), outline.channel_ids)
     except ChannelRouterError as error:
-        reports, absent = {}, {"state": "unknown", "store_error": str(error)}
-    blank = dict.fromkeys(attrs.fields_dict(ChannelStatus))
-    tables = outline.tables("channel")
-    # A channel that has left the file is still served, until a reload.
+        known = {name: {"state": "unknown", "store_error": str(error)} for name in outline.channel_ids}
+    blank, tables = dict.fromkeys(attrs.fields_dict(ChannelStatus)), outline.tables("channel")
     channels = [
-        blank | (reports.get(name) or {"id": name, "type": tables[name].get("use"), **absent})
-        for name in dict.fromkeys((*outline.channel_ids, *reports))
+        {**blank, "id": name, "type": tables.get(name, {}).get("use"), **fields}
+        for name, fields in known.items()
     ]
     if json:
         print_json(channels)
@@ -51,9 +51,24 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
     return 0 if all(one["state"] == "up" and not one["store_error"] for one in channels) else 1
 
 
-async def _read_reports(outline: Outline) -> dict[str, Any]:
+async def _watch(outline: Outline) -> Activity:
     async with open_store(outline) as store:
-        return await store.reports()
+        return await store.activity()
+
+
+def _judge(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mapping[str, Any]]:
+    """Return what is known of each channel. One that has left the file is still served, until a reload."""
+    known: dict[str, Mapping[str, Any]] = {}
+    for name in (*channel_ids, *activity.reports):
+        report = activity.reports.get(name, {})
+        if report.get("node") in activity.live_nodes:
+            known[name] = report
+        elif activity.is_stuck:
+            known[name] = {"state": "unknown", "node": report.get("node"), "store_error": _STUCK}
+        elif name in channel_ids:
+            cause = "its node is dead, frozen or cannot write" if report else "no router is serving it"
+            known[name] = {"state": "down", "node": report.get("node"), "last_error": cause}
+    return known
 
 
 def _row(channel: dict[str, Any]) -> list[object]:

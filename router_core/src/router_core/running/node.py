@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from channel_sdk import ChannelRouterError, Holdings
 from router_core.concurrency import Signal
 from router_core.config.setup import Setup
+from router_core.liveness import HEARTBEAT_INTERVAL, HEARTBEAT_LIFETIME, NODES_SPACE, STATUS_SPACE
 from router_core.plugins.host import RouterHost
 from router_core.plugins.instances import Instance, describe
 from router_core.plugins.registry import Registry
@@ -21,7 +22,6 @@ from router_core.running.channel import Channel
 from router_core.running.status import (
     REPORT_INTERVAL,
     REPORT_LIFETIME,
-    STATUS_SPACE,
     ChannelStatus,
     status_of,
 )
@@ -61,6 +61,7 @@ class Node:
         self._served: set[Channel] = set()
         self._served_changed = Signal()
         self._granted: set[str] = set()
+        self._beats = 0
 
     @property
     def is_ready(self) -> bool:
@@ -74,12 +75,13 @@ class Node:
             await self._services.store.call("hold", {"channel_ids": []})  # refuses a second process
         except Exception as error:
             raise StartError(self._services.redactor.redact(describe(error))) from None
+        # From here on the store counts as served, and a layer may take minutes to start.
+        self.tasks.start_soon(self._repeat, self._beat, HEARTBEAT_INTERVAL)
         await self.start_instances(registry.instances)
         self.adopt(registry)
         await self._ask_store()
         for job, seconds in (
             (self._ask_store, HOLD_INTERVAL),
-            (self._report, 1.0),
             (self._read_reports, REPORT_INTERVAL),
             (self._prune, PRUNE_INTERVAL),
         ):
@@ -193,6 +195,12 @@ class Node:
         for name in self._granted - channels.keys():
             await self._services.store.call("release", {"channel_id": name})
             self._granted.discard(name)
+
+    async def _beat(self) -> None:
+        """The reports come first, so that whoever sees a new heartbeat reads current ones."""
+        await self._report()
+        self._beats += 1
+        await Space(self._services, NODES_SPACE).set(self.name, self._beats, ttl=HEARTBEAT_LIFETIME)
 
     async def _report(self) -> None:
         """Write each held channel's status when its state changes, and before the last report expires.

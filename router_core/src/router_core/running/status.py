@@ -8,8 +8,6 @@ import attrs
 from router_core.delivery.jobs import Arrival, PendingTurn
 from router_core.running.channel import Channel
 
-#: The key-value space that holds one report for each channel, by its id.
-STATUS_SPACE = "status"
 #: Seconds. A report is renewed well before it expires, so a missing one means that no node holds the channel.
 REPORT_INTERVAL = 3.0
 REPORT_LIFETIME = 10.0
