@@ -11,9 +11,9 @@ import anyio
 import attrs
 from listener_doorbell import Doorbell
 
+from channel_router.listeners import serve_monitoring, serve_webhooks
 from channel_sdk import TemporaryError, hookimpl
-from router_core.config.loading import load_setup
-from router_core.listeners import serve_monitoring, serve_webhooks
+from router_core.admin import load_setup
 from router_core.stores.memory import MemoryStore
 from router_core.testing import Harness
 
@@ -116,12 +116,12 @@ class MoodyStore(MemoryStore):
         self.stalled = 0
 
     @hookimpl
-    async def commit(self, changes):
+    async def commit(self, batch):
         self.stalled += self.is_stalled
         await until(lambda: not self.is_stalled)
         if self.is_failing:
             raise TemporaryError("the disk at /srv/private is full")
-        return await super().commit(changes)
+        return await super().commit(batch)
 
 
 class Site:

@@ -11,9 +11,16 @@ import anyio
 import attrs
 from anyio.abc import TaskGroup
 
-from channel_sdk import ChannelRouterError, Holdings
+from channel_sdk import ChannelRouterError, Holdings, TemporaryError
 from router_core.chat.events import Upkeep
 from router_core.engine.channel import Channel
+from router_core.engine.liveness import (
+    HEARTBEAT_INTERVAL,
+    NODES_SPACE,
+    REPORT_INTERVAL,
+    REPORT_LIFETIME,
+    STATUS_SPACE,
+)
 from router_core.engine.services import Services
 from router_core.model.plan import Plan, store_name, stored_value
 from router_core.plugins.errors import Log, describe
@@ -27,13 +34,6 @@ from router_core.plugins.workers import Job
 #: Seconds between two calls of the store's `hold`, and of its `prune`.
 HOLD_INTERVAL = 0.25
 PRUNE_INTERVAL = 60.0
-#: The key-value spaces of each channel's report, and of each node's heartbeat, which `status` reads.
-STATUS_SPACE = "status"
-HEARTBEAT_SPACE = "nodes"
-#: Seconds. A report is renewed well before it expires, so a missing one means that no node holds the channel.
-HEARTBEAT_INTERVAL = 1.0
-REPORT_INTERVAL = 3.0
-REPORT_LIFETIME = 10.0
 
 
 class StartError(ChannelRouterError):
@@ -77,12 +77,13 @@ class Node:
             await self._store.call("hold", {"channel_ids": []})  # refuses a second process
         except Exception as error:
             raise StartError(self._log.redactor.redact(describe(error))) from None
+        # From here on the store counts as served, and a layer may take minutes to start.
+        self._tasks.start_soon(self._repeat, self._beat, HEARTBEAT_INTERVAL, True)
         await self.start_instances(registry.instances)
         self.adopt(registry)
         await self._try(self._ask_store, is_vital=True)
         self._tasks.start_soon(self._repeat, self._ask_store, HOLD_INTERVAL, True)
-        self._tasks.start_soon(self._repeat, self._beat, HEARTBEAT_INTERVAL, True)
-        self._tasks.start_soon(self._repeat, self._report, HEARTBEAT_INTERVAL)
+        self._tasks.start_soon(self._repeat, self._watch_store, HEARTBEAT_INTERVAL)
         self._tasks.start_soon(self._repeat, self._read_reports, REPORT_INTERVAL)
         self._tasks.start_soon(self._repeat, self._prune, PRUNE_INTERVAL)
         for channel in list(self._channels.values()):
@@ -183,26 +184,27 @@ class Node:
             self._granted.discard(name)
 
     async def _beat(self) -> None:
-        """A router that cannot write its store cannot say so there, so `status` looks for this."""
-        await Space(self._store, HEARTBEAT_SPACE).set(self.name, next(self._beats), ttl=REPORT_LIFETIME)
+        """The reports come first, so that whoever sees a new heartbeat reads current ones."""
+        await self._report()
+        await Space(self._store, NODES_SPACE).set(self.name, next(self._beats), ttl=REPORT_LIFETIME)
 
     async def _report(self) -> None:
         """Write each held channel's status when its state changes, and before the last report expires.
 
-        This is also how a channel with no traffic learns that the store works again. It awaits nothing, so
-        it also sees a store that hangs.
+        This is also how a channel with no traffic learns that the store works again.
         """
-        self._log_failure()
-        now = anyio.current_time()
+        now, writer = anyio.current_time(), None
         for channel in self._channels.values():
-            if (driver := channel.driver) and not (driver.is_closing or self._store.overdue):
+            if (driver := channel.driver) and not driver.is_closing:
                 state = (channel.connection.state, channel.connection.since, driver.writer.error)
                 last_state, last_time = self._reported.get(channel.id, (None, -math.inf))
                 if state != last_state or driver.writer.error or now - last_time >= REPORT_INTERVAL:
                     self._reported[channel.id], status, plan = (state, now), channel.status(self.name), Plan()
                     report = attrs.asdict(status) | {"since": status.since.isoformat(timespec="seconds")}
                     plan.values = [stored_value(STATUS_SPACE, channel.id, report, self._store.now(), REPORT_LIFETIME)]
-                    driver.writer.submit(plan, is_patient=False)
+                    (writer := driver.writer).submit(plan, is_patient=False)
+        with suppress(TemporaryError):  # its writer has noted that
+            await (writer.commit(is_patient=False) if writer else anyio.lowlevel.checkpoint())
 
     async def _read_reports(self) -> None:
         """Learn how full the other nodes' channels are, since this node stores work for them too."""
@@ -232,9 +234,10 @@ class Node:
             self._log.debug("upkeep waits for the store: %s", cause := self._log.clean(describe(error)))
             if is_vital:
                 self._store.errors[work] = cause
-                self._log_failure()
+                await self._watch_store()
 
-    def _log_failure(self) -> None:
+    async def _watch_store(self) -> None:
+        """It calls nothing, so it also sees a store that hangs."""
         if (failure := self._store.failure) and failure != self._logged_failure:
             self._log.error("the store is failing: %s", failure)
         self._logged_failure = failure

@@ -1,0 +1,233 @@
+"""What the command needs beyond `Router`: the parts of a configuration, and access to a store."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+
+from channel_sdk import ChannelRouterError
+from channel_sdk.hosting import KINDS, Kind, Plugin, PluginError, find_secrets
+from router_core.clock import Clock
+from router_core.config.loading import (
+    DEFAULT_LAYERS,
+    SECTIONS,
+    Environment,
+    PartlyRead,
+    Reader,
+    Source,
+    Table,
+    load_setup,
+    memory_store,
+    read_text,
+    read_toml,
+)
+from router_core.engine.host import make_instance
+from router_core.engine.liveness import Activity, watch_activity
+from router_core.engine.node import start_instance
+from router_core.engine.services import Services
+from router_core.engine.writer import Writer
+from router_core.model.jobs import Order, Send, load_send, new_id
+from router_core.model.options import MonitoringListener, WebhookListener
+from router_core.model.plan import Plan, store_name
+from router_core.plugins.errors import HookFailed, describe
+from router_core.plugins.instances import Instance
+from router_core.plugins.setup import Setup
+from router_core.plugins.specs import PluginSpec
+from router_core.rules.limits import max_length
+
+__all__ = [
+    "DEFAULT_LAYERS",
+    "Activity",
+    "Environment",
+    "MonitoringListener",
+    "PartlyRead",
+    "PluginConfig",
+    "Reply",
+    "Setup",
+    "Source",
+    "Store",
+    "Table",
+    "WebhookListener",
+    "load_setup",
+    "max_length",
+    "plugins_of",
+    "read_plugin",
+    "read_store",
+    "read_text",
+    "webhook_channels",
+    "with_stand_ins",
+]
+
+
+@attrs.frozen
+class PluginConfig:
+    """One table of a configuration: its name, the plugin that it uses, and that plugin's checked settings."""
+
+    id: str
+    plugin: Plugin
+    settings: Any = attrs.field(repr=False)
+
+
+def read_store(
+    path: Path, environment: Environment, needs: Collection[Kind] = KINDS
+) -> tuple[PluginConfig, Table]:
+    """Return a file's store, and the whole document. No other plugin is loaded. Raises `ConfigError`."""
+    reader, document = Reader(str(path), path.absolute().parent, needs, environment), read_toml(path)
+    reader.refuse_unknown(document, SECTIONS, "")  # a misspelt [store] would mean another store
+    store = reader.store({"use": "sqlite", **reader.table(document, "store")})
+    reader.tables(document, "channels")
+    return _plain(reader.checked(store)), document
+
+
+def read_plugin(path: Path, environment: Environment, kind: Kind, name: str, table: Table) -> PluginConfig:
+    """Check one table of the file at `path`. Raises `ConfigError`."""
+    reader = Reader(str(path), path.absolute().parent, environment=environment)
+    return _plain(reader.checked(reader.spec(kind, name, table)))
+
+
+def plugins_of(setup: Setup) -> list[PluginConfig]:
+    return [_plain(spec) for spec in setup.specs()]
+
+
+def webhook_channels(setup: Setup) -> list[str]:
+    """Create each channel to find out, since a plugin may choose its transport by a setting."""
+    services, names = Services(Clock()), []
+    for name, spec in setup.channels.items():
+        with suppress(PluginError, HookFailed):
+            if "handle_webhook" in make_instance(services, {}, lambda: setup, spec).hooks:
+                names.append(name)
+    return names
+
+
+def with_stand_ins(setup: Setup, channels: Mapping[str, object], type_name: str | None = None) -> Setup:
+    """Keep the policy, with these objects in place of the channels, the memory store and no agent."""
+    specs = {
+        name: PluginSpec.from_object("channel", name, channel, type_name or setup.channels[name].type)
+        for name, channel in channels.items()
+    }
+    rules = {name: attrs.evolve(rules, agent=None) for name, rules in setup.rules.items()}
+    return attrs.evolve(
+        setup, store=memory_store(), channels=specs, rules=rules, agents={}, default_agent=None
+    )
+
+
+@attrs.frozen
+class Reply:
+    """The sends of one reply that are still in the outbox."""
+
+    id: str
+    channel_id: str
+    chat_id: str
+    #: The id of the message that caused it.
+    answers: str
+    queued_at: float
+    send_ids: tuple[str, ...]
+    texts: tuple[str, ...]
+    filenames: tuple[str, ...]
+    has_failed: bool
+    error: str | None
+    #: False if the platform reported the failure after the text was deleted.
+    can_be_sent: bool
+    _sends: Sequence[Send] = attrs.field(repr=False)
+
+
+class Store:
+    """Open inside `async with`, beside whichever router serves it. None stands for an empty store."""
+
+    def __init__(self, store: PluginConfig | None) -> None:
+        self._services, self._exit = Services(Clock()), AsyncExitStack()
+        self._setup, self._store = Setup(_spec(store) if store else memory_store()), self._services.store
+        #: Knows the secrets of the store, and of each plugin that is run on it.
+        self.redactor = self._services.log.redactor
+        self._store.instance = self._create(self._setup.store)
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._services.workers)
+            await self._start(self._store.instance, stack)
+            self._exit = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exit.aclose()
+
+    async def records(self, before: int | None, limit: int) -> Sequence[tuple[int, Table]]:
+        """A page of the record, newest first, as the store's `read_records` gives it."""
+        return list(await self._store.call("read_records", {"before": before, "limit": limit}))
+
+    async def activity(self) -> Activity:
+        return await watch_activity(self._store)
+
+    async def replies(self, channel_id: str) -> list[Reply]:
+        grouped: dict[str, list[Send]] = {}
+        for job in await self._store.call("read_jobs", {"channel_id": store_name(channel_id)}):
+            if job.kind in ("send", "failed"):
+                grouped.setdefault(job.body["reply_id"], []).append(load_send(job))
+        return [_reply(channel_id, sends) for sends in grouped.values()]
+
+    async def retry(self, reply: Reply) -> None:
+        (plan := Plan()).update = [send.revived().job() for send in reply._sends if send.has_failed]
+        await self._order("retry", reply, plan)
+
+    async def drop(self, reply: Reply) -> None:
+        (plan := Plan()).remove = list(reply.send_ids)
+        for send in reply._sends:
+            plan.record_send(reply.channel_id, send, "dropped", "by the operator")
+        await self._order("drop", reply, plan)
+
+    async def _order(self, action: str, reply: Reply, plan: Plan) -> None:
+        """The commit that changes the sends also tells the channel's router, which has them in memory."""
+        plan.add.append(Order(new_id(), action, frozenset(reply.send_ids)).job())
+        await Writer(self._services, reply.channel_id).commit(plan, is_patient=False)
+
+    async def run_verb(self, config: PluginConfig, verb: str, action: str, arguments: Table) -> Any:
+        """Start the plugin on this store, call its `run_verb`, and stop it."""
+        async with AsyncExitStack() as stack:
+            try:
+                is_store = config.plugin.kind == "store"
+                instance = self._store.instance if is_store else self._create(_spec(config))
+                if "run_verb" not in instance.hooks:
+                    raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
+                await self._start(instance, self._exit if is_store else stack)
+                return await instance.call("run_verb", {"verb": verb, "action": action, "arguments": arguments})
+            except Exception as error:
+                raise ChannelRouterError(self.redactor.redact(describe(error))) from None
+
+    def _create(self, spec: PluginSpec) -> Instance:
+        for secret in find_secrets(spec.config):
+            self.redactor.add(secret)
+        return make_instance(self._services, {}, lambda: self._setup, spec)
+
+    async def _start(self, instance: Instance, stack: AsyncExitStack) -> None:
+        stack.push_async_callback(instance.stop)
+        await start_instance(instance, self._services.log)
+
+
+def _plain(spec: PluginSpec) -> PluginConfig:
+    return PluginConfig(
+        spec.id, Plugin(spec.kind, spec.type, spec.manifest, spec.module), spec.config
+    )
+
+
+def _spec(config: PluginConfig) -> PluginSpec:
+    return PluginSpec.from_plugin(config.id, config.plugin, config.settings)
+
+
+def _reply(channel_id: str, sends: Sequence[Send]) -> Reply:
+    first = sends[0]
+    return Reply(
+        id=first.reply_id,
+        channel_id=channel_id,
+        chat_id=first.address.chat_id,
+        answers=first.address.trace,
+        queued_at=first.queued_at,
+        send_ids=tuple(send.id for send in sends),
+        texts=tuple(piece.text for send in sends for piece in send.pieces),
+        filenames=tuple(send.file.filename for send in sends if send.file),
+        has_failed=any(send.has_failed for send in sends),
+        error=next((send.error for send in sends if send.error), None),
+        can_be_sent=bool(first.pieces or first.file),
+        sends=sends,
+    )

@@ -1,0 +1,100 @@
+"""The command, `channel-router`. Each subcommand is a module, which is imported only when it is used."""
+
+import errno
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from channel_router import __version__
+from channel_router.cli.terminal import complain
+from channel_sdk import ChannelRouterError, UsageError
+
+SUBCOMMANDS = {
+    "demo": "Open a chat room that shows each decision. Needs no set-up.",
+    "init": "Write a commented configuration, with a closed allow-list.",
+    "check": "Find every mistake in a configuration, and warn of risks.",
+    "run": "Serve until SIGINT or SIGTERM.",
+    "replay": "Try a policy on recorded messages.",
+    "status": "Show how each channel is doing.",
+    "why": "Show what became of recent messages, and which layer decided.",
+    "outbox": "List, retry or drop the replies that are not sent.",
+    "plugins": "List what is installed.",
+    "new": "Write a plugin package into ./NAME.",
+}
+_EPILOGUE = """Plugins add more subcommands, such as `users`, for roles and pairing.
+`channel-router plugins` lists them, and `channel-router NAME --help` explains any."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Return 0 for success, 1 when something is down, and 2 for a mistake that the user can fix."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not end a listing
+    try:
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except ChannelRouterError as error:
+        complain(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()  # the reader has seen enough, as `head` does
+        return 0
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _discard_output()
+        complain(f"the output cannot be written: {error.strerror}")
+        return 2
+    return status
+
+
+def _discard_output() -> None:
+    """Python's last flush must not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _dispatch(arguments: list[str]) -> int:
+    from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+
+    app = App(
+        name="channel-router",
+        help="Put an AI agent into chat platforms, safely.",
+        help_epilogue=_EPILOGUE,
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for place, (subcommand, summary) in enumerate(SUBCOMMANDS.items()):
+        target = f"channel_router.cli.{subcommand}:{subcommand}"
+        app.command(target, name=subcommand, help=summary, sort_key=place, help_epilogue="")
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
+    subcommand = arguments[0] if arguments and not arguments[0].startswith("-") else ""
+    if subcommand and subcommand not in SUBCOMMANDS:
+        from channel_router.cli.plugin_subcommands import plugin_subcommand
+
+        app.command(
+            plugin_subcommand(subcommand, arguments[1:], SUBCOMMANDS), name=subcommand, help_epilogue=""
+        )
+    if subcommand and (subcommand == "outbox" or subcommand not in SUBCOMMANDS):
+        _require_config_first(subcommand, arguments[1:])
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        cause = str(error)
+        if isinstance(error, UnusedCliTokensError):
+            cause = f"Too many arguments: {' '.join(error.unused_tokens or ())}."
+        command = f"channel-router {subcommand}".strip()
+        raise UsageError(f"{cause} See `{command} --help`.") from None
+
+
+def _require_config_first(subcommand: str, words: list[str]) -> None:
+    """Most commands take the action right after the subcommand, so people write it there."""
+    if words and words[0].isalpha() and not {"--help", "-h"} & set(words) and not os.path.lexists(words[0]):
+        raise UsageError(
+            f"there is no file {words[0]!r}. The configuration comes before the action, "
+            f"as in `channel-router {subcommand} router.toml {words[0]}`"
+        )

@@ -1,0 +1,77 @@
+"""`check`: judge a configuration, and try its connections."""
+
+import logging
+from pathlib import Path
+
+import anyio
+
+from channel_router.cli.display import Output, coloured, counted, plain
+from channel_router.cli.env_file import EnvFile
+from channel_router.cli.opening import build_router, read_config, redacted_errors
+from channel_router.cli.terminal import complain
+from router_core.admin import plugins_of
+
+
+def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -> int:
+    """Find every mistake in a configuration, and warn of risks.
+
+    Parameters
+    ----------
+    config
+        The configuration file.
+    connect
+        Also start and stop each plugin, which tries its address and its credentials. Exits 1 unless all work.
+    """
+    setup, output = read_config(config, env_file), Output()
+    plugins = plugins_of(setup)
+    store = next(config for config in plugins if config.plugin.kind == "store")
+    with redacted_errors(plugins):
+        router = build_router(setup, "warning")
+        warnings = router.check()
+        for warning in warnings:
+            output.say(coloured("warning"), ": ", plain(warning))
+        but = f", with {counted(len(warnings), 'warning')}" if warnings else ""
+        output.say(plain(f"{config} is valid{but}. Channels: {', '.join(setup.channels)}."))
+        if not connect:
+            return 0
+        with _Doubts() as doubts:
+            errors = anyio.run(router.try_connections)
+    broken = []
+    for (kind, name), error in errors.items():
+        label = f"{kind} {name}" if kind != "store" else f"store {store.plugin.name}"
+        state, detail = ("failed", error) if error else doubts.judge(kind, name)
+        output.say(coloured(state), " " * (9 - len(state)), plain(f"{label}: {detail}" if detail else label))
+        if state in ("failed", "unready"):
+            broken.append(label)
+        if error and kind == "store":
+            break  # nothing else was tried
+    if broken:
+        complain(f"not working: {', '.join(broken)}")
+    return 1 if broken else 0
+
+
+class _Doubts(logging.Handler):
+    """A plugin may start with a warning that its server is away, which must not read as "ok"."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._gravest: dict[str, logging.LogRecord] = {}
+
+    def __enter__(self) -> "_Doubts":
+        logging.getLogger("router_core").addHandler(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("router_core").removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno > self._gravest.setdefault(record.name, record).levelno:
+            self._gravest[record.name] = record
+
+    def judge(self, kind: str, name: str) -> tuple[str, str]:
+        """Return the state of a plugin that started, and what it said, which its host has redacted."""
+        if (record := self._gravest.get(f"router_core.{kind}s.{name}")) is None:
+            return "ok", ""
+        # A channel that cannot connect raises, so its warnings are advice. The other kinds start regardless.
+        is_advice = kind == "channel" and record.levelno < logging.ERROR
+        return "warning" if is_advice else "unready", record.getMessage()
