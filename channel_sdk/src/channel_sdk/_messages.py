@@ -1,8 +1,8 @@
 """Messages and files, as adapters, layers and agents see them."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import attrs
 
@@ -88,5 +88,17 @@ class ChannelMessage(InboundMessage):
         return self.timestamp or self.received_at
 
 
-#: Hands a message to the router, and returns once it is stored. Acknowledge it only then.
-Emit: TypeAlias = Callable[[InboundMessage], Awaitable[None]]
+class Emit(Protocol):
+    """Hands messages to the router, and returns once they are stored. Acknowledge them only then."""
+
+    async def __call__(
+        self, *messages: InboundMessage, values: Mapping[str, Json] | None = None, ttl: float | None = None
+    ) -> None:
+        """Store up to 1,000 messages, in order, and the `values` in one commit.
+
+        A bad message or value, or too many messages, raises `ValueError`, and nothing is stored.
+
+        :param values: Entries for the channel's own `host.storage`, such as a cursor. They are stored even
+            if the messages are duplicates or refused, or there is none.
+        :param ttl: Seconds after which each of the `values` is gone.
+        """

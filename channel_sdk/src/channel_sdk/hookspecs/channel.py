@@ -23,8 +23,8 @@ class ChannelHooks(InstanceHooks, Protocol):
         If it raises, the channel is stopped, created afresh and started again, with backoff. If it returns,
         the channel has no more to say, and goes on sending.
 
-        :param emit: Returns once the message is stored, and waits while the store fails or the channel is
-            full. Acknowledge a message, or move a cursor past it, only afterwards.
+        :param emit: Returns once the messages are stored, and waits while the store fails or the channel is
+            full. Acknowledge a message only afterwards, and pass a cursor as `values`.
         """
 
     @hookspec

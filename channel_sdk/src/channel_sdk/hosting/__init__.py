@@ -18,10 +18,22 @@ from channel_sdk.hosting._discovery import (
     read_manifest,
 )
 from channel_sdk.hosting._redaction import RedactingLogger, Redactor, find_secrets
-from channel_sdk.hosting._rules import ROUTER_KEYS, STAGE_HOOKS, message_fault, verdict_fault
+from channel_sdk.hosting._rules import (
+    MAX_EMITTED,
+    MAX_KEY_CHARACTERS,
+    MAX_VALUE_BYTES,
+    ROUTER_KEYS,
+    STAGE_HOOKS,
+    emit_fault,
+    message_fault,
+    verdict_fault,
+)
 
 __all__ = [
     "KINDS",
+    "MAX_EMITTED",
+    "MAX_KEY_CHARACTERS",
+    "MAX_VALUE_BYTES",
     "ROUTER_KEYS",
     "STAGE_HOOKS",
     "Hooks",
@@ -33,6 +45,7 @@ __all__ = [
     "RedactingLogger",
     "Redactor",
     "bind_instance",
+    "emit_fault",
     "expand_variables",
     "find_secrets",
     "inspect_plugin",

@@ -1,12 +1,18 @@
 """The parts of the contract that a signature cannot express."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from types import MappingProxyType, NoneType
 
 from channel_sdk._messages import ChannelMessage, InboundAttachment, InboundMessage
 from channel_sdk._verdicts import Allow, Role, Stop
+
+#: Messages in one call of `emit`, which is one commit.
+MAX_EMITTED = 1_000
+#: The limits that `Storage` states.
+MAX_KEY_CHARACTERS = 1_000
+MAX_VALUE_BYTES = 1_000_000
 
 #: The stages in their order, each with its hook.
 STAGE_HOOKS = MappingProxyType(
@@ -74,6 +80,33 @@ def _stop_fault(stage: str, stop: Stop) -> str | None:
         return "set is_block, which only user_permissions may"
     is_text = isinstance(stop.reason, str) and isinstance(stop.reply, str | None)
     return None if is_text else "returned a Stop whose reason or reply is not text"
+
+
+def emit_fault(messages: Sequence[object], values: object = None, ttl: object = None) -> str | None:
+    """Say why a channel may not call `emit` with these arguments, or return None if it may."""
+    if len(messages) > MAX_EMITTED:
+        return f"one call takes at most {MAX_EMITTED:,} messages, not {len(messages):,}"
+    for message in messages:
+        if fault := message_fault(message):
+            return fault
+    if ttl is not None and not isinstance(ttl, int | float):
+        return f"ttl must be a number of seconds, not {type(ttl).__name__}"
+    return None if values is None else _values_fault(values)
+
+
+def _values_fault(values: object) -> str | None:
+    if not isinstance(values, Mapping):
+        return f"values must be a mapping, not {type(values).__name__}"
+    for key, value in values.items():
+        if not isinstance(key, str) or len(key) > MAX_KEY_CHARACTERS:
+            return f"a key of values must be text of at most {MAX_KEY_CHARACTERS:,} characters"
+        try:
+            size = len(json.dumps(value))
+        except (TypeError, ValueError) as error:
+            return f"values must be JSON values: {error}"
+        if size > MAX_VALUE_BYTES:
+            return f"a stored value may take {MAX_VALUE_BYTES:,} bytes as JSON, not {size:,}"
+    return None
 
 
 def message_fault(message: object) -> str | None:

@@ -14,6 +14,7 @@ from channel_sdk import (
     ChannelMessage,
     FatalError,
     InboundMessage,
+    Json,
     PermanentError,
     Piece,
     TemporaryError,
@@ -21,7 +22,7 @@ from channel_sdk import (
     WebhookResponse,
     split_message,
 )
-from channel_sdk.hosting import message_fault
+from channel_sdk.hosting import emit_fault
 from channel_sdk.testing._driver import Driver, Place, Said, Seen, WebhookDriver
 from channel_sdk.testing._fakes import FakeHost, make_message
 from channel_sdk.testing._suite import Instance, sole_cause
@@ -33,6 +34,15 @@ FALLBACK_LENGTH = 2_000
 
 class RunFailed(AssertionError):
     """`run` raised something after which the router would create the channel afresh."""
+
+
+@attrs.frozen
+class Commit:
+    """What one call of `emit` stored."""
+
+    messages: tuple[ChannelMessage, ...]
+    values: Mapping[str, Json]
+    ttl: float | None
 
 
 class Bench:
@@ -53,7 +63,10 @@ class Bench:
         self.host = FakeHost()
         #: Every message that was emitted, as the store would hand it back.
         self.emitted: list[ChannelMessage] = []
-        #: Awaited in `emit`, after the message is listed. It plays a store that is slow or failing.
+        #: Every call of `emit` that returned.
+        self.commits: list[Commit] = []
+        #: Awaited in `emit`, between listing the messages and setting the values. It plays a slow or failing
+        #: store.
         self.store: Callable[[], Awaitable[object]] = anyio.lowlevel.checkpoint
         self._create = create
         self._faults: list[str] = []
@@ -89,15 +102,24 @@ class Bench:
                 raise cause from None
             raise RunFailed(f"`run` raised {type(cause).__name__}: {cause}") from error
 
-    async def _emit(self, message: InboundMessage) -> None:
-        if fault := message_fault(message):
+    async def _emit(
+        self, *messages: InboundMessage, values: Mapping[str, Json] | None = None, ttl: float | None = None
+    ) -> None:
+        if fault := emit_fault(messages, values, ttl):
             self._faults.append(fault)
             raise ValueError(fault)
+        commit = Commit(tuple(map(self._accepted, messages)), _through_json(dict(values or {})), ttl)
+        self.emitted += commit.messages
+        await self.store()
+        for key, value in commit.values.items():
+            self.host.storage.write(key, value, ttl)
+        self.commits.append(commit)
+
+    def _accepted(self, message: InboundMessage) -> ChannelMessage:
         fields = {field.name: getattr(message, field.name) for field in attrs.fields(InboundMessage)}
         fields["metadata"] = _through_json(dict(message.metadata))
         fields["attachments"] = tuple(attrs.evolve(f, ref=_through_json(f.ref)) for f in message.attachments)
-        self.emitted.append(make_message(**fields, channel_id=self.host.id))
-        await self.store()
+        return make_message(**fields, channel_id=self.host.id)
 
     async def wait_until_listening(self) -> None:
         with within(self.patience, "the channel to listen"):

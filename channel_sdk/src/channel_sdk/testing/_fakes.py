@@ -20,12 +20,15 @@ from channel_sdk import (
     Role,
     TemporaryError,
 )
-from channel_sdk.hosting import RedactingLogger, Redactor, must_be_awaited
+from channel_sdk.hosting import (
+    MAX_KEY_CHARACTERS,
+    MAX_VALUE_BYTES,
+    RedactingLogger,
+    Redactor,
+    must_be_awaited,
+)
 from channel_sdk.tags import DEFAULT_TAGS
 
-#: The limits that `Storage` states.
-MAX_KEY_CHARACTERS = 1_000
-MAX_VALUE_BYTES = 1_000_000
 #: The limit that `Turn.notify` states.
 MAX_NOTICES = 20
 
@@ -58,6 +61,10 @@ class FakeStorage:
 
     async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
         await self._reach(key)
+        self.write(key, value, ttl)
+
+    def write(self, key: str, value: Json, ttl: float | None = None) -> None:
+        """Set a value without letting other tasks run, as a part of a commit."""
         text = json.dumps(value)
         if len(text) > MAX_VALUE_BYTES:
             raise ValueError(f"a stored value has at most {MAX_VALUE_BYTES:,} bytes as JSON")

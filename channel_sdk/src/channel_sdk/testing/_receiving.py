@@ -100,7 +100,7 @@ class ReceivingChecks(ChannelChecks):
     async def test_nothing_is_acknowledged_before_emit_returns(self) -> None:
         """A message whose `emit` never returned comes again after a restart, under the same id.
 
-        Acknowledge it, or move the cursor in `host.storage`, only after `await emit(...)` has returned.
+        Acknowledge it only after `await emit(...)` has returned, and pass the cursor to that as `values`.
         """
         async with self.bench("acks") as bench:
             async with bench.serving():

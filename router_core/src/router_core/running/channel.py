@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import anyio
 
@@ -12,10 +12,12 @@ from channel_sdk import (
     FatalError,
     Host,
     InboundMessage,
+    Json,
     TemporaryError,
     WebhookRequest,
     WebhookResponse,
 )
+from channel_sdk.hosting import emit_fault
 from router_core.concurrency import Signal
 from router_core.delivery.admission import Refusal, find_refusal
 from router_core.delivery.inbox import stamp, store_once
@@ -43,6 +45,7 @@ MAX_REFUSED = 1_000
 class Channel:
     def __init__(self, recipe: Recipe, policy: Policy, host: Host, services: Services) -> None:
         self.id, self.policy, self._services = recipe.id, policy, services
+        self._storage = host.storage
         self.connection = Connection(recipe, host, services)
         self.replies = Replies(services, self.connection, lambda: self.policy)
         #: The senders whose latest message was kept out.
@@ -74,7 +77,31 @@ class Channel:
 
     # Coming in
 
-    async def emit(self, message: InboundMessage) -> None:
+    async def emit(
+        self, *messages: InboundMessage, values: Mapping[str, Json] | None = None, ttl: float | None = None
+    ) -> None:
+        await self._emit_each(self._emit_one, messages, values, ttl)
+
+    async def _emit_at_once(
+        self, *messages: InboundMessage, values: Mapping[str, Json] | None = None, ttl: float | None = None
+    ) -> None:
+        await self._emit_each(self._emit_one_at_once, messages, values, ttl)
+
+    async def _emit_each(
+        self,
+        emit: Callable[[InboundMessage], Awaitable[None]],
+        messages: Sequence[InboundMessage],
+        values: Mapping[str, Json] | None,
+        ttl: float | None,
+    ) -> None:
+        if (values is not None or len(messages) != 1) and (fault := emit_fault(messages, values, ttl)):
+            raise ValueError(fault)
+        for message in messages:
+            await emit(message)
+        for key, value in (values or {}).items():
+            await self._storage.set(key, value, ttl=ttl)
+
+    async def _emit_one(self, message: InboundMessage) -> None:
         arrival = self._stamp(message)
         if next(self._emitted) % BATCH == 0:
             await anyio.lowlevel.checkpoint()  # an adapter with a backlog must not starve the router
@@ -111,7 +138,7 @@ class Channel:
             return WebhookResponse(503, b"try again later")
         return response
 
-    async def _emit_at_once(self, message: InboundMessage) -> None:
+    async def _emit_one_at_once(self, message: InboundMessage) -> None:
         arrival, shift = self._stamp(message), self.shift
         self._check_room()
         if shift and not shift.is_closing:
