@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import logging
+from unittest.mock import Mock
 from urllib.parse import quote, urlencode
 
 import attrs
 import pytest
 
 from channel_sdk import Secret
-from channel_sdk.hosting import RedactingLogger, Redactor, find_secrets
+from channel_sdk.hosting import RedactingLogger, Redactor, _redaction, find_secrets
 from channel_sdk.hosting._redaction import MAX_RUNTIME_SECRETS
 
 
@@ -53,6 +54,18 @@ def test_a_secret_that_starts_with_another_is_hidden_whole():
 
 def test_a_placeholder_does_not_spoil_ordinary_words():
     assert knowing("", "x", "any").redact("many boxes") == "many boxes"
+
+
+def test_adding_many_secrets_spells_each_once_and_sorts_once(monkeypatch):
+    spell, sort = Mock(wraps=_redaction._spell), Mock(wraps=sorted)
+    monkeypatch.setattr(_redaction, "_spell", spell)
+    monkeypatch.setattr(_redaction, "sorted", sort, raising=False)
+    redactor = knowing(*(f"secret{number}" for number in range(1_000)))
+    for _ in range(2):
+        assert redactor.redact("secret1 secret999") == "[redacted] [redacted]"
+    assert (spell.call_count, sort.call_count) == (1_000, 1)
+    redactor.add("one more")
+    assert (redactor.redactable_tail("and one m"), spell.call_count) == (5, 1_001)
 
 
 def test_only_obtained_secrets_are_forgotten_and_the_oldest_first():

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import logging
 import re
+import threading
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -68,25 +69,41 @@ class Redactor:
     """Knows secrets, as written and as they appear in a URL, a form, a repr or JSON."""
 
     def __init__(self) -> None:
-        self._configured: set[str] = set()
-        self._obtained: deque[str] = deque(maxlen=MAX_RUNTIME_SECRETS)
+        self._obtained: deque[str] = deque()
+        #: Of each secret. `add` only spells the new one, and the next use sorts, so adding many is linear.
+        self._spelt: dict[str, tuple[str, ...]] = {}
         self._spellings: list[str] = []
+        self._is_sorted = True
+        #: Plugins log from threads too, and an order from before an `add` must not outlast it.
+        self._lock = threading.RLock()
 
     def add(self, secret: str, *, configured: bool = True) -> None:
-        if len(secret) < SHORTEST_SECRET or secret in self._configured or secret in self._obtained:
-            return
-        (self._configured.add if configured else self._obtained.append)(secret)
-        spellings = {each for known in (*self._configured, *self._obtained) for each in _spell(known)}
-        # Longest first, so that a secret which starts with another is hidden whole.
-        self._spellings = sorted(spellings, key=len, reverse=True)
+        with self._lock:
+            if len(secret) < SHORTEST_SECRET or secret in self._spelt:
+                return
+            self._spelt[secret], self._is_sorted = _spell(secret), False
+            if not configured:
+                self._obtained.append(secret)
+                if len(self._obtained) > MAX_RUNTIME_SECRETS:
+                    del self._spelt[self._obtained.popleft()]
+
+    def _sort(self) -> None:
+        with self._lock:
+            # Longest first, so that a secret which starts with another is hidden whole.
+            self._spellings = sorted(set().union(*self._spelt.values()), key=len, reverse=True)
+            self._is_sorted = True
 
     def redact(self, text: str) -> str:
+        if not self._is_sorted:
+            self._sort()
         for spelling in self._spellings:
             text = text.replace(spelling, REDACTED)
         return text
 
     def redactable_tail(self, text: str) -> int:
         """Return the length of the longest end of `text` that starts a secret without finishing it."""
+        if not self._is_sorted:
+            self._sort()
         longest = 0
         for secret in self._spellings:
             start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
