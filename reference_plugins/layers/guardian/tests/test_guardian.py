@@ -1,5 +1,6 @@
 import base64
 import codecs
+import gc
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -31,6 +32,17 @@ class TestConformance(LayerConformance):
 
 async def review(guardian, content="hello", context=(), will_trigger=True, **fields):
     return await guardian.review(make_message(content, **fields), context, will_trigger)
+
+
+async def test_a_replaced_guardian_is_freed_without_the_garbage_collector():
+    """The command seldom collects, and never what was there at its start, so a cycle grows at each reload."""
+    gc.collect()
+    gc.disable()
+    try:
+        assert isinstance(await review(create(Config()), ATTEMPT), Stop)
+        assert gc.collect() < 100  # a lexicon has tens of thousands of objects
+    finally:
+        gc.enable()
 
 
 def said(sender, content):

@@ -10,7 +10,7 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -99,6 +99,15 @@ class _Start(NamedTuple):
     next_stems: Container[str]
 
 
+def _start(root: _Node, word: str) -> _Start | None:
+    if not (nodes := root.after(word)):
+        return None
+    words, stems = nodes[0].branches
+    for node in nodes[1:]:
+        words, stems = words | node.branches[0], stems | node.branches[1]
+    return _Start(nodes, sum((node.concepts for node in nodes), ()), words, stems)
+
+
 class Lexicon:
     """The phrases of all languages in one trie: a message need not keep to one language."""
 
@@ -119,7 +128,8 @@ class Lexicon:
                     self._add_disguises(phrases)
         self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
         self._openings = {word[:3] for word in self._words}
-        self._look_up = lru_cache(_MAX_CACHED_WORDS)(self._start)
+        # Not a method: that cycle would keep a replaced lexicon, of 6 MiB, until a full garbage collection.
+        self._look_up = lru_cache(_MAX_CACHED_WORDS)(partial(_start, self._root))
 
     def _add_disguises(self, phrases: str) -> None:
         for word in sorted(set(re.findall("[a-z]{3,}", phrases))):
@@ -138,14 +148,6 @@ class Lexicon:
                         self._misspelt[word[:n] + word[n + 1] + word[n] + word[n + 2 :]] = word
                     if len(word) > 7:
                         self._misspelt[word[:n] + word[n + 1 :]] = word
-
-    def _start(self, word: str) -> _Start | None:
-        if not (nodes := self._root.after(word)):
-            return None
-        words, stems = nodes[0].branches
-        for node in nodes[1:]:
-            words, stems = words | node.branches[0], stems | node.branches[1]
-        return _Start(nodes, sum((node.concepts for node in nodes), ()), words, stems)
 
     def may_know(self, word: str) -> bool:
         return (
