@@ -42,14 +42,15 @@ class PluginError(ChannelRouterError):
 class Hooks:
     """The hooks that one module or object has."""
 
-    _bound: Mapping[str, Callable[[Mapping[str, object]], Any]]
+    #: Each takes the offered arguments.
+    bound: Mapping[str, Callable[[Mapping[str, object]], Any]]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._bound
+        return name in self.bound
 
     def call(self, name: str, offered: Mapping[str, object]) -> Any:
         """Call a hook with those of the `offered` arguments that it takes. Await an async hook's result."""
-        return self._bound[name](offered)
+        return self.bound[name](offered)
 
 
 def _taking_its_arguments(hook: Callable[..., Any]) -> Callable[[Mapping[str, object]], Any]:
