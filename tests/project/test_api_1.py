@@ -1,5 +1,6 @@
-"""A real router runs the frozen plugins of api_version 1. If this fails, mend the router, never them."""
+"""A real router runs the frozen channel, layer and agent. If this fails, fix the router, never them."""
 
+import importlib
 import json
 import os
 from contextlib import asynccontextmanager
@@ -12,10 +13,11 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from manual import COMMAND
 
 from channel_sdk import WebhookRequest
-from router_core import Router, SendEnded
+from channel_sdk.hosting import PluginError
+from router_core import ConfigError, Router, SendEnded
 
 FROZEN = Path(__file__).with_name("api_1")
-CONFIG = FROZEN / "router.toml"
+UPGRADE_STEP = "stores now need api_version 2: upgrade the store's package"
 
 pytestmark = pytest.mark.anyio
 
@@ -49,31 +51,41 @@ class Platform:
 
 
 @pytest.fixture
-def serve(tmp_path, monkeypatch):
+def config(tmp_path, monkeypatch):
+    """The frozen configuration, with SQLite in place of the frozen store."""
     monkeypatch.syspath_prepend(FROZEN)
-    monkeypatch.setenv("FROZEN_STORE", str(tmp_path / "store.json"))
+    monkeypatch.setenv("FROZEN_STORE", str(tmp_path / "router.db"))
+    frozen = (FROZEN / "router.toml").read_text("utf-8")
+    path = tmp_path / "router.toml"
+    path.write_text(frozen.replace('[store]\nuse = "frozen"', '[store]\nuse = "sqlite"'), "utf-8")
+    return path
 
+
+@pytest.fixture
+def serve(config, monkeypatch):
     @asynccontextmanager
     async def serve(batches=False):
         with anyio.fail_after(60):
             async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
                 monkeypatch.setenv("FROZEN_PORT", str(listener.extra(SocketAttribute.local_port)))
                 monkeypatch.setenv("FROZEN_BATCHES", str(batches))
-                async with Router.from_config(CONFIG) as router:
+                async with Router.from_config(config) as router:
                     stream = await listener.listeners[0].accept()
                     platform = Platform(router, stream)
                     assert await platform.next("login") == {"login": "frozen-token", "name": "room"}
                     yield platform
                 async with stream:
                     await platform.next("logout")
+                with pytest.raises(BlockingIOError):  # it logs in once, so no second connection waits
+                    listener.listeners[0].extra(SocketAttribute.raw_socket).accept()[0].close()
 
     return serve
 
 
-async def verb(name, *arguments):
+async def verb(name, config, *arguments):
     environment = os.environ | {"PYTHONPATH": str(FROZEN)}
     done = await anyio.run_process(
-        [COMMAND, name, CONFIG, *arguments, "--json"], env=environment, check=False
+        [COMMAND, name, config, *arguments, "--json"], env=environment, check=False
     )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -135,7 +147,7 @@ async def test_a_webhook_is_answered_in_one_batch_within_the_channels_own_limit(
         assert await platform.next("texts") == {"texts": ["first", "second"]}
 
 
-async def test_verbs_read_what_the_router_stored(serve):
+async def test_verbs_read_what_the_router_stored(serve, config):
     async with serve() as platform:
         assert await platform.say("!note buy ice") == "command"
         assert await platform.next_text() == "Noted."
@@ -144,9 +156,29 @@ async def test_verbs_read_what_the_router_stored(serve):
         await platform.say("hi", chat_id="gone")
         await platform.router.wait_idle()
         assert (sends[-1].result, sends[-1].reason) == ("failed", "no such chat")
-    assert await verb("notes", "show", "ines") == [{"text": "buy ice"}]
-    assert [entry["outcome"] for entry in await verb("why")] == ["command", "triggered"]
-    assert [entry["state"] for entry in await verb("outbox")] == ["failed"]
+    assert await verb("notes", config, "show", "ines") == [{"text": "buy ice"}]
+    assert [entry["outcome"] for entry in await verb("why", config)] == ["command", "triggered"]
+    assert [entry["state"] for entry in await verb("outbox", config)] == ["failed"]
+
+
+async def test_the_channel_logs_in_once(serve):
+    async with serve() as platform:
+        assert await platform.say("hi") == "triggered"
+
+
+@pytest.mark.usefixtures("config")
+def test_the_frozen_store_is_refused_with_the_upgrade_step(monkeypatch):
+    monkeypatch.setenv("FROZEN_PORT", "1")
+    monkeypatch.setenv("FROZEN_BATCHES", "false")
+    with pytest.raises(ConfigError, match=UPGRADE_STEP):
+        Router.from_config(FROZEN / "router.toml")
+
+
+@pytest.mark.usefixtures("config")
+def test_the_frozen_store_is_refused_as_an_object_too(tmp_path):
+    frozen = importlib.import_module("frozen_store")
+    with pytest.raises((ConfigError, PluginError), match=UPGRADE_STEP):
+        Router(store=frozen.create(frozen.Config(tmp_path / "store.json")))
 
 
 def test_the_frozen_files_are_as_released(released):

@@ -97,7 +97,7 @@ async def test_a_second_router_is_refused_and_harms_nothing(rig):
 async def test_a_newer_or_a_damaged_file_stops_start_up_untouched(rig):
     async with rig.router():
         pass
-    rig.query("PRAGMA user_version = 2")
+    rig.query("PRAGMA user_version = 3")
     for content, cause in [(rig.path.read_bytes(), "from a newer"), (b"x" * 8_192, "is damaged")]:
         rig.path.write_bytes(content)
         with pytest.raises(StartError, match=cause):
