@@ -11,7 +11,7 @@ from load import echoing, loaded, said, sqlite_in
 from peers.race import resident_mib
 
 from router_core import Clock
-from router_core.running import node
+from router_core.engine import node
 
 CHATS, ROUNDS, EACH_ROUND = 64, 10, 100_000
 STEP = timedelta(days=40) / (ROUNDS * EACH_ROUND)

@@ -105,7 +105,7 @@ async def test_a_failing_store_gives_a_503_and_the_redelivery_is_answered_once()
 
 
 async def test_a_store_that_hangs_gives_a_503(monkeypatch):
-    monkeypatch.setattr("router_core.running.channel.WEBHOOK_TIMEOUT", 0.05)
+    monkeypatch.setattr("router_core.engine.intake.WEBHOOK_TIMEOUT", 0.05)
     async with Site().serving() as site:
         site.store.is_stalled = True
         assert await site.webhooks.post() == 503

@@ -7,7 +7,7 @@ import attrs
 
 from channel_sdk import Secret
 from router_core import Options, ReplyConfig, TriggerConfig
-from router_core.config.options import AgentOptions, LayerOptions, MonitoringListener, WebhookListener
+from router_core.model.options import AgentOptions, LayerOptions, MonitoringListener, WebhookListener
 
 REQUIRED = attrs.NOTHING
 ROUTER_CLASSES = {

@@ -21,8 +21,8 @@ from manual import COMMAND, ROOT, blocks, code_in, rows, tables
 from prometheus_client.parser import text_string_to_metric_families
 
 from router_core import Outcome, Router, TriggerConfig
-from router_core.events import SendResult, TurnResult
-from router_core.routing.policy import BUILT_IN_COMMANDS
+from router_core.model.events import SendResult, TurnResult
+from router_core.model.policy import BUILT_IN_COMMANDS
 from router_core.testing import Harness
 
 LIBRARY, ROUTING, OPERATIONS = "docs/library.md", "docs/routing.md", "docs/operations.md"

@@ -2,7 +2,7 @@ import pytest
 from router_props import MENTION, ROOM, Held, Layer, SlowStore, context_of, let_others_run, with_roles
 
 from channel_sdk import Allow, Stop, TemporaryError
-from router_core.routing import buffer
+from router_core.chat import chats
 from router_core.testing import Harness
 
 pytestmark = pytest.mark.anyio
@@ -121,7 +121,7 @@ async def test_blocking_reaches_the_context_of_a_turn_that_still_waits(busy_chat
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BUFFERS", 2), ("MAX_CHARACTERS", 3)])
 async def test_past_a_bound_the_buffer_used_longest_ago_goes(monkeypatch, limit, value):
-    monkeypatch.setattr(buffer, limit, value)
+    monkeypatch.setattr(chats, limit, value)
     async with Harness(trigger=MENTION) as chat:
         for name in "abac":
             await chat.say(name, chat_id=name, is_group=True)

@@ -191,7 +191,9 @@ class Store:
                 if "run_verb" not in instance.hooks:
                     raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
                 await self._start(instance, self._exit if is_store else stack)
-                return await instance.call("run_verb", {"verb": verb, "action": action, "arguments": arguments})
+                return await instance.call(
+                    "run_verb", {"verb": verb, "action": action, "arguments": arguments}
+                )
             except Exception as error:
                 raise ChannelRouterError(self.redactor.redact(describe(error))) from None
 
@@ -206,9 +208,7 @@ class Store:
 
 
 def _plain(spec: PluginSpec) -> PluginConfig:
-    return PluginConfig(
-        spec.id, Plugin(spec.kind, spec.type, spec.manifest, spec.module), spec.config
-    )
+    return PluginConfig(spec.id, Plugin(spec.kind, spec.type, spec.manifest, spec.module), spec.config)
 
 
 def _spec(config: PluginConfig) -> PluginSpec:

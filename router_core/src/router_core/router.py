@@ -173,7 +173,9 @@ class Router:
         if self._node:
             raise RuntimeError("this router is running already")
         self._warn(self.check())
-        self._node = node = Node(self._services, self._channels, self._make, tasks := anyio.create_task_group())
+        self._node = node = Node(
+            self._services, self._channels, self._make, tasks := anyio.create_task_group()
+        )
         # The stack is closed without the body's exception, which a task group would wrap in a group.
         self._exit.callback(setattr, self, "_node", None)
         await self._exit.enter_async_context(self._workers)

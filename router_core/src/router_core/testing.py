@@ -37,7 +37,7 @@ from router_core.stores.memory import MemoryStore
 __all__ = ["EditingChannel", "FakeChannel", "FakeClock", "Harness", "ScriptedAgent", "Sent"]
 
 #: Seconds of real time after which a wait fails the test instead of hanging it.
-PATIENCE = 30.0
+PATIENCE = 4.0
 
 
 async def _wait(signal: Signal, condition: Callable[[], object], what: str) -> None:

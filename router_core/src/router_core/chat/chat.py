@@ -30,7 +30,17 @@ NOTICE_INTERVAL = timedelta(hours=1)
 
 
 class Chat:
-    __slots__ = ("_bot_answers", "_shared", "_told_at", "_turns", "conversations", "id", "inbox", "outbox", "ready")
+    __slots__ = (
+        "_bot_answers",
+        "_shared",
+        "_told_at",
+        "_turns",
+        "conversations",
+        "id",
+        "inbox",
+        "outbox",
+        "ready",
+    )
 
     def __init__(self, chat_id: str, shared: Shared) -> None:
         self.id, self._shared = chat_id, shared
@@ -73,14 +83,23 @@ class Chat:
                 self._screen_next(plan)
             case events.PlaceGiven(turn) if self._shared.is_paused:
                 plan.effects.append(("leave", turn))
-            case events.Drained() if self.inbox and isinstance(first := self.inbox[0], Arrival) and first.is_counted:
+            case events.Drained() if (
+                self.inbox and isinstance(first := self.inbox[0], Arrival) and first.is_counted
+            ):
                 first.tries -= 1
                 plan.update.append(first.job())
-            case events.SideEffect(turn) | events.Question(turn) | events.QuestionEnded(events.Question(turn)):
+            case (
+                events.SideEffect(turn) | events.Question(turn) | events.QuestionEnded(events.Question(turn))
+            ):
                 conversation = self.conversations.get(turn.message.thread_id)
                 if conversation and conversation.turns[:1] == [turn]:
                     conversation.handle(event, plan)
-            case events.SenderForgotten() | events.PolicyReplaced() | events.Draining() | events.BuffersCleared():
+            case (
+                events.SenderForgotten()
+                | events.PolicyReplaced()
+                | events.Draining()
+                | events.BuffersCleared()
+            ):
                 for conversation in self.conversations.values():
                     conversation.handle(event, plan)
                 self._end_dropped_turns(plan)

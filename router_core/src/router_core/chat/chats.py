@@ -56,7 +56,9 @@ class Chats:
         return len(chat.outbox.pending) if (chat := self._chats.get(chat_id)) else 0
 
     def turns(self) -> Iterator[PendingTurn]:
-        return (turn for chat in self._chats.values() for c in chat.conversations.values() for turn in c.turns)
+        return (
+            turn for chat in self._chats.values() for c in chat.conversations.values() for turn in c.turns
+        )
 
     def waiting_since(self) -> Iterator[float]:
         """When the first work of each queue came."""
@@ -93,7 +95,9 @@ class Chats:
         failed = sorted((send for chat in chats for send in chat.outbox.failed), key=lambda s: -s.queued_at)
         for rank, send in enumerate(failed):
             if rank >= MAX_FAILED or send.queued_at < now - KEEP_FAILED_FOR:
-                plan.record_send(self.shared.policy.channel.id, send, "dropped", "failed, and nobody retried it")
+                plan.record_send(
+                    self.shared.policy.channel.id, send, "dropped", "failed, and nobody retried it"
+                )
                 plan.remove.append(send.id)
         expired = set(plan.remove)
         for chat in chats:

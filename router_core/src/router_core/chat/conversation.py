@@ -49,7 +49,9 @@ class Conversation:
                 if self._close_questions(plan, lambda question: not question.gates <= policy.gates):
                     turn = self.turns[0]
                     shared.messages += 1
-                    plan.effects.append(("notify", events.Notice(turn.id, turn.message, notices.QUESTION_ENDED)))
+                    plan.effects.append(
+                        ("notify", events.Notice(turn.id, turn.message, notices.QUESTION_ENDED))
+                    )
             case events.SenderForgotten(sender_id, is_block):
                 self.forget(lambda message: message.sender_id == sender_id, plan)
                 if is_block:
@@ -71,7 +73,9 @@ class Conversation:
             characters -= len(messages[start].content)
             start += 1
         self.buffer = messages[start:]
-        self._spent = self._spent and tuple(message for message in self._spent if _is_in(message, self.buffer))
+        self._spent = self._spent and tuple(
+            message for message in self._spent if _is_in(message, self.buffer)
+        )
         shared.characters += characters - shared.buffers.get(self.key, 0)
         if is_added_to or not messages:
             shared.buffers.pop(self.key, None)

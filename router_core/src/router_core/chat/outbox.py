@@ -40,7 +40,9 @@ class Outbox:
         if done.result == "sent":
             address = send.address
             ended = SendEnded(address.trace, self._shared.policy.channel.id, "sent", "", done.seconds)
-            plan.entries.append((ended, {"chat": address.chat_id, "send": send.id, "message_ids": done.message_ids}))
+            plan.entries.append(
+                (ended, {"chat": address.chat_id, "send": send.id, "message_ids": done.message_ids})
+            )
             plan.remove.append(send.id)
             if not send.is_dropped:
                 self._remove(send)
@@ -92,7 +94,10 @@ class Outbox:
             # A reply with a hole in it misleads, so the rest fails with this piece.
             for piece in [piece for piece in self.pending if piece.reply_id == send.reply_id]:
                 self._remove(piece)
-                piece.has_failed, piece.error = True, done.reason if piece is send else "an earlier piece failed"
+                piece.has_failed, piece.error = (
+                    True,
+                    done.reason if piece is send else "an earlier piece failed",
+                )
                 self.add(piece, now, plan)
                 plan.record_send(policy.channel.id, piece, "failed", piece.error)
                 plan.update.append(piece.job())

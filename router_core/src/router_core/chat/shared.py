@@ -39,6 +39,8 @@ class Shared:
         if (count := self.daily_turns.get(key, 0) + 1) > cap:
             return False
         oldest = f"turns/{day - timedelta(days=1)}"
-        self.daily_turns = {other: n for other, n in self.daily_turns.items() if other >= oldest} | {key: count}
+        self.daily_turns = {other: n for other, n in self.daily_turns.items() if other >= oldest} | {
+            key: count
+        }
         plan.values.append(stored_value(f"router/{self.policy.channel.id}", key, count, now, ttl=2 * 86_400))
         return True

@@ -92,7 +92,9 @@ class AgentTurn:
         self._notices += 1
         if self._notices > MAX_NOTICES:
             if self._notices == MAX_NOTICES + 1:
-                self._log.warning("a turn's notices past %d are not sent", MAX_NOTICES, extra={"trace": self.id})
+                self._log.warning(
+                    "a turn's notices past %d are not sent", MAX_NOTICES, extra={"trace": self.id}
+                )
             await anyio.lowlevel.checkpoint()
             return False
         try:

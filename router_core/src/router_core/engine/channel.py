@@ -50,7 +50,9 @@ class Channel:
 
     def status(self, node: str) -> ChannelStatus:
         link, driver, store = self.connection, self.driver, self._services.store
-        status = ChannelStatus(self.id, link.spec.type, link.state, link.since, link.last_error, link.restarts, node)
+        status = ChannelStatus(
+            self.id, link.spec.type, link.state, link.since, link.last_error, link.restarts, node
+        )
         if driver is None:
             return status
         now, names = store.now(), ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
@@ -127,6 +129,8 @@ class Channel:
 
     async def _release(self) -> None:
         try:
-            await self._services.store.instance.call("release", {"channel_id": store_name(self.id)}, RELEASE_TIMEOUT)
+            await self._services.store.instance.call(
+                "release", {"channel_id": store_name(self.id)}, RELEASE_TIMEOUT
+            )
         except Exception as error:
             self._services.log.warning("channel %r was not handed over: %s", self.id, describe(error))

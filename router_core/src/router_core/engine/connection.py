@@ -29,7 +29,12 @@ class Connection:
     """It runs while this node holds the channel. One that takes webhooks, as any node does, starts before."""
 
     def __init__(
-        self, spec: PluginSpec, make: Callable[[PluginSpec], Instance], workers: Workers, clock: Clock, log: Log
+        self,
+        spec: PluginSpec,
+        make: Callable[[PluginSpec], Instance],
+        workers: Workers,
+        clock: Clock,
+        log: Log,
     ) -> None:
         self.spec, self.manifest = spec, cast(ChannelManifest, spec.manifest)
         self._make, self._workers, self._clock, self._log = make, workers, clock, log

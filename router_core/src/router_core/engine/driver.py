@@ -93,7 +93,9 @@ class Driver:
 
     def _after_job(self, job: Job) -> None:
         del self.jobs[job]
-        if job.error and not job.is_cancelled:  # its chat would wait for ever, so all begin anew from the store
+        if (
+            job.error and not job.is_cancelled
+        ):  # its chat would wait for ever, so all begin anew from the store
             self._workers.log_failure(job)
             self._lease.cancel()
         if self.is_closing:
@@ -140,7 +142,11 @@ class Driver:
         self.counts = shared.messages, shared.turns, shared.sends, shared.failed
 
     async def take_jobs(self, *, posted_only: bool) -> None:
-        offered = {"channel_id": store_name(self.channel_id), "epoch": self._epoch, "posted_only": posted_only}
+        offered = {
+            "channel_id": store_name(self.channel_id),
+            "epoch": self._epoch,
+            "posted_only": posted_only,
+        }
         for job in await self.writer.read(lambda: self._store.call("take_jobs", offered)):
             try:
                 chat_id, event = load_job(job, is_restored=not posted_only)
@@ -159,7 +165,9 @@ class Driver:
         """
 
         def is_done(queues: slice, *effects: Effect) -> bool:
-            has_work = not {*effects}.isdisjoint(self.jobs.values()) if leave_backlog else any(self.counts[queues])
+            has_work = (
+                not {*effects}.isdisjoint(self.jobs.values()) if leave_backlog else any(self.counts[queues])
+            )
             return not has_work and not self.writer.queue
 
         self.is_closing = True
@@ -187,5 +195,7 @@ class Driver:
         self.changed.notify()
         with anyio.move_on_after(CANCEL_GRACE + 1, shield=True):
             writer = self.writer
-            await self.changed.until(lambda: not self.jobs and (not writer.queue or writer.error or self._store.overdue))
+            await self.changed.until(
+                lambda: not self.jobs and (not writer.queue or writer.error or self._store.overdue)
+            )
         self.writer.close()

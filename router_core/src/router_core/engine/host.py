@@ -85,6 +85,10 @@ class Host:
 
 
 def make_instance(
-    services: Services, channels: Mapping[str, Channel], setup: Callable[[], Setup], spec: PluginSpec, may_act: bool = True
+    services: Services,
+    channels: Mapping[str, Channel],
+    setup: Callable[[], Setup],
+    spec: PluginSpec,
+    may_act: bool = True,
 ) -> Instance:
     return Instance(spec, Host(spec, services, channels, setup, may_act), services.workers, services.log)

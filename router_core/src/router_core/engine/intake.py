@@ -58,8 +58,15 @@ class Intake:
     waiting_elsewhere = 0
     has_posted_jobs = False
 
-    def __init__(self, current: Current, connection: Connection, replies: Replies, services: Services) -> None:
-        self._id, self._current, self._connection, self._replies = connection.spec.id, current, connection, replies
+    def __init__(
+        self, current: Current, connection: Connection, replies: Replies, services: Services
+    ) -> None:
+        self._id, self._current, self._connection, self._replies = (
+            connection.spec.id,
+            current,
+            connection,
+            replies,
+        )
         self._now, self._clock, self._log = services.store.now, services.clock, services.log
         self._poster, self.posted = Writer(services, self._id), Signal()
         self.admitted: BoundedDict[tuple[str, str], None] = BoundedDict(MAX_ADMITTED)
@@ -86,14 +93,20 @@ class Intake:
             is_known = not pipeline.admitting or (message.chat_id, message.sender_id) in self.admitted
             must_ask |= not is_known or len(message.content) > MAX_MESSAGE_CHARACTERS
         if last and values:
-            last.values = [stored_value(f"channel/{self._id}", *entry, self._now(), ttl) for entry in values.items()]
+            last.values = [
+                stored_value(f"channel/{self._id}", *entry, self._now(), ttl) for entry in values.items()
+            ]
         if not is_patient:
             self._check_room()
         elif len(arrivals) > 1 or not (self.driver and self.driver.has_room()) or self.driver.is_closing:
             await self._wait_for_room(arrivals)
         halts = await self._ask_admission(arrivals) if must_ask else {}
         # Where other nodes take webhooks too, all go through the store, which keeps their order.
-        driver = self.driver if is_patient or not (self.is_shared or (self.driver and self.driver.is_closing)) else None
+        driver = (
+            self.driver
+            if is_patient or not (self.is_shared or (self.driver and self.driver.is_closing))
+            else None
+        )
         plans = [self._plan(arrival, halts.get(arrival)) for arrival in arrivals]
         writer = driver.writer if driver else self._poster
         await writer.commit(*plans, *([last] if last else ()), is_patient=is_patient)
@@ -119,7 +132,9 @@ class Intake:
         if halt.is_block and self.driver:
             self.driver.forget_sender(message.sender_id, is_news=False)
         judged = (screening.role, screening.steps) if screening else ()
-        plan.entries.append((Decision(arrival.id, message, halt.outcome, halt.reason, halt.layer, *judged), {}))
+        plan.entries.append(
+            (Decision(arrival.id, message, halt.outcome, halt.reason, halt.layer, *judged), {})
+        )
         if halt.notice:
             plan.effects.append(("accept", (message.chat_id, Notice(arrival.id, message, halt.notice))))
         return plan
@@ -134,7 +149,9 @@ class Intake:
                 reason = "its id has been seen in this chat"
                 rest.entries.append((Decision(arrival.id, arrival.message, Outcome.DUPLICATE, reason), {}))
             elif not driver and plan.effects and isinstance(notice := plan.effects[0][1][1], Notice):
-                await self._queue(await self._replies.notice(notice.text, Address.answering(notice.trace, notice.message)))
+                await self._queue(
+                    await self._replies.notice(notice.text, Address.answering(notice.trace, notice.message))
+                )
         if not driver:
             self.expect_posted_jobs()
         await (driver.writer if driver else self._poster).commit(rest, is_patient=is_patient)
@@ -146,7 +163,9 @@ class Intake:
         chat_ids = {arrival.message.chat_id for arrival in arrivals} if len(arrivals) > 1 else ()
         most = max(self._current.pipeline.policy.options.max_waiting_per_chat // 2 - len(arrivals), 0)
         with anyio.move_on_after(BACKLOG_WAIT):
-            await driver.changed.until(lambda: all(driver.chats.count_messages(chat) <= most for chat in chat_ids))
+            await driver.changed.until(
+                lambda: all(driver.chats.count_messages(chat) <= most for chat in chat_ids)
+            )
         # A channel that is closing never has room again, and its `run` is about to be cancelled.
         await driver.changed.until(lambda: driver.has_room() and not driver.is_closing)
 
@@ -160,8 +179,12 @@ class Intake:
         self._askers += 1
         try:
             async with AsyncExitStack() as locks:
-                for chat_id in sorted({arrival.message.chat_id for arrival in arrivals}):  # keeps each chat's order
-                    await locks.enter_async_context(self._asking.setdefault(chat_id, anyio.Lock(fast_acquire=True)))
+                for chat_id in sorted(
+                    {arrival.message.chat_id for arrival in arrivals}
+                ):  # keeps each chat's order
+                    await locks.enter_async_context(
+                        self._asking.setdefault(chat_id, anyio.Lock(fast_acquire=True))
+                    )
                 return {arrival: await self._admit(arrival) for arrival in arrivals}
         finally:
             self._askers -= 1
@@ -178,11 +201,15 @@ class Intake:
             await Layers(pipeline, self._clock, self._log, None).admit(screening, enforced)
         if screening.halt and screening.halt.outcome is not Outcome.LAYER_FAILED:
             return screening
-        if not is_too_long:  # a layer that failed is asked again from the chat's queue, which has time for that
+        if (
+            not is_too_long
+        ):  # a layer that failed is asked again from the chat's queue, which has time for that
             return None
         is_unheard = screening.halt or waiting.cancelled_caught or message.is_bot or message.is_from_me
         notice = notices.MESSAGE_TOO_LONG if screening.will_trigger and not is_unheard else None
-        screening.halt = Halt(Outcome.REJECTED, f"longer than {MAX_MESSAGE_CHARACTERS:,} characters", notice=notice)
+        screening.halt = Halt(
+            Outcome.REJECTED, f"longer than {MAX_MESSAGE_CHARACTERS:,} characters", notice=notice
+        )
         return screening
 
     async def handle_webhook(self, request: WebhookRequest) -> WebhookResponse:
@@ -215,8 +242,12 @@ class Intake:
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         trace, reason, plan = new_id(), self._log.clean(reason), Plan()
-        plan.add.append(Send(Address(trace, chat_id), trace, self._now(), error=reason, has_failed=True).job())
-        plan.entries.append((SendEnded(trace, self._id, "failed", reason), {"chat": chat_id, "reported_for": message_id}))
+        plan.add.append(
+            Send(Address(trace, chat_id), trace, self._now(), error=reason, has_failed=True).job()
+        )
+        plan.entries.append(
+            (SendEnded(trace, self._id, "failed", reason), {"chat": chat_id, "reported_for": message_id})
+        )
         await self._post(plan)
 
     async def send_text(self, text: str, address: Address) -> None:

@@ -76,14 +76,18 @@ class Layers:
                 if dropped := screening.dropped_context:
                     context = tuple(earlier for earlier in context if earlier not in dropped)
                 offered = {
-                    "message": as_gates_read(self._pipeline.policy, message) if stage == "permission_gate" else message,
+                    "message": as_gates_read(self._pipeline.policy, message)
+                    if stage == "permission_gate"
+                    else message,
                     "context": context,
                     "role": screening.role,
                     "will_trigger": screening.will_trigger,
                     "purpose": screening.purpose,
                 }
                 verdict = await self._ask(layer, stage, offered, screening.steps)
-                if verdict is not _UNCHANGED and self._apply(verdict, layer, INBOUND_STAGES[stage], screening):
+                if verdict is not _UNCHANGED and self._apply(
+                    verdict, layer, INBOUND_STAGES[stage], screening
+                ):
                     return
 
     async def is_answer(self, message: ChannelMessage) -> bool:
@@ -138,7 +142,9 @@ class Layers:
         steps.append(Step(stage, layer.name, result, detail, options.enforce, time.perf_counter() - began))
         return verdict if options.enforce else _UNCHANGED
 
-    async def _ask_again(self, layer: Layer, hook: str, offered: Mapping[str, object], error: TemporaryError) -> Any:
+    async def _ask_again(
+        self, layer: Layer, hook: str, offered: Mapping[str, object], error: TemporaryError
+    ) -> Any:
         if not layer.options.enforce or self._since is None:
             raise error
         give_up = self._since + self._pipeline.policy.options.layer_retry_seconds
@@ -158,9 +164,17 @@ class Layers:
         stop = self._change(verdict, screening) if isinstance(verdict, Allow) else verdict
         if stop is None:
             return False
-        outcome = Outcome.LAYER_FAILED if isinstance(stop, _Failure) else Outcome.BLOCKED if stop.is_block else outcome
+        outcome = (
+            Outcome.LAYER_FAILED
+            if isinstance(stop, _Failure)
+            else Outcome.BLOCKED
+            if stop.is_block
+            else outcome
+        )
         # The bot does not answer talk that was not meant for it, nor a flood.
-        may_speak = outcome is Outcome.CONSUMED or (screening.will_trigger and outcome is not Outcome.RATE_LIMITED)
+        may_speak = outcome is Outcome.CONSUMED or (
+            screening.will_trigger and outcome is not Outcome.RATE_LIMITED
+        )
         reason = self._log.clean(stop.reason or "no reason given")
         screening.halt = Halt(outcome, reason, layer.name, stop.reply if may_speak else None, stop.is_block)
         return True
@@ -177,7 +191,9 @@ class Layers:
             message = screening.message = attrs.evolve(screening.message, **changes)
             # Cleaning can uncover a mention, and a costly layer must not then take this for idle talk.
             if screening.trigger_reason:
-                screening.will_trigger, screening.trigger_reason = evaluate(self._pipeline.policy.trigger, message)
+                screening.will_trigger, screening.trigger_reason = evaluate(
+                    self._pipeline.policy.trigger, message
+                )
             if "content" in changes and not message.content.strip() and not message.attachments:
                 return Stop("nothing is left of the message")
         return None

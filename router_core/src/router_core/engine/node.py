@@ -50,7 +50,11 @@ async def start_instance(instance: Instance, log: Log) -> None:
 
 class Node:
     def __init__(
-        self, services: Services, channels: dict[str, Channel], make: Callable[[PluginSpec], Instance], tasks: TaskGroup
+        self,
+        services: Services,
+        channels: dict[str, Channel],
+        make: Callable[[PluginSpec], Instance],
+        tasks: TaskGroup,
     ) -> None:
         self.name = f"{platform.node()}:{os.getpid()}"
         self.is_stopping = self._has_started = False
@@ -88,7 +92,9 @@ class Node:
         self._tasks.start_soon(self._repeat, self._prune, PRUNE_INTERVAL)
         for channel in list(self._channels.values()):
             await channel.changed.until(lambda: channel.is_settled)  # noqa: B023
-        await self._services.workers.run(anyio.lowlevel.checkpoint())  # channels that fail at once have done so
+        await self._services.workers.run(
+            anyio.lowlevel.checkpoint()
+        )  # channels that fail at once have done so
         self._has_started = True
 
     async def start_instances(self, instances: Sequence[Instance]) -> None:
@@ -160,7 +166,9 @@ class Node:
 
     async def _retire(self, instances: list[Instance], in_hand: list[Job]) -> None:
         """Work that began under the old pipeline still calls the old instances."""
-        while not all(job.is_done for job in in_hand) or any(map(self._services.workers.is_calling, instances)):
+        while not all(job.is_done for job in in_hand) or any(
+            map(self._services.workers.is_calling, instances)
+        ):
             await anyio.sleep(0.05)  # too rare a wait to be told of each job's end
         for instance in reversed(instances):
             if instance not in self._instances:  # a setter may have put it back
@@ -201,7 +209,9 @@ class Node:
                 if state != last_state or driver.writer.error or now - last_time >= REPORT_INTERVAL:
                     self._reported[channel.id], status, plan = (state, now), channel.status(self.name), Plan()
                     report = attrs.asdict(status) | {"since": status.since.isoformat(timespec="seconds")}
-                    plan.values = [stored_value(STATUS_SPACE, channel.id, report, self._store.now(), REPORT_LIFETIME)]
+                    plan.values = [
+                        stored_value(STATUS_SPACE, channel.id, report, self._store.now(), REPORT_LIFETIME)
+                    ]
                     (writer := driver.writer).submit(plan, is_patient=False)
         with suppress(TemporaryError):  # its writer has noted that
             await (writer.commit(is_patient=False) if writer else anyio.lowlevel.checkpoint())
@@ -212,7 +222,9 @@ class Node:
             reports = await self._reports.items()
             for channel in others:
                 report = reports.get(channel.id, {})
-                channel.intake.waiting_elsewhere = sum(n for key, n in report.items() if key.startswith("waiting_"))
+                channel.intake.waiting_elsewhere = sum(
+                    n for key, n in report.items() if key.startswith("waiting_")
+                )
 
     async def _prune(self) -> None:
         await self._store.call("prune", {"now": self._store.now()})
@@ -220,7 +232,9 @@ class Node:
             if channel.driver:
                 channel.driver.handle(None, Upkeep())
 
-    async def _repeat(self, work: Callable[[], Awaitable[None]], seconds: float, is_vital: bool = False) -> None:
+    async def _repeat(
+        self, work: Callable[[], Awaitable[None]], seconds: float, is_vital: bool = False
+    ) -> None:
         while True:
             await self._try(work, is_vital=is_vital)
             await anyio.sleep(seconds)

@@ -163,7 +163,9 @@ class Replies:
             with anyio.move_on_after(LIMITS_TIMEOUT):
                 await connection.is_up_once_started()
             try:
-                own = connection.live and await connection.live.call("reply_limits", address.arguments(), LIMITS_TIMEOUT)
+                own = connection.live and await connection.live.call(
+                    "reply_limits", address.arguments(), LIMITS_TIMEOUT
+                )
             except Exception:
                 self._log.exception("channel %r failed to give its limits", connection.spec.id)
         return own if isinstance(own, ReplyLimits) else _MANIFESTS_LIMITS
@@ -179,7 +181,9 @@ class Replies:
     ) -> tuple[list[Piece], Attachment | None]:
         """Too many pieces: send a file where that is possible, and otherwise say that the text is cut."""
         data = text.encode(errors="replace")
-        if "send_attachment" in self._connection.hooks and not self._file_refusal("text/plain", len(data), own):
+        if "send_attachment" in self._connection.hooks and not self._file_refusal(
+            "text/plain", len(data), own
+        ):
             note = await self.render(notices.SENT_AS_FILE, max_length, literal=True)
             return note[: max_pieces - 1], Attachment("reply.txt", "text/plain", data)
         note = await self.render(notices.CUT, max_length, literal=True)

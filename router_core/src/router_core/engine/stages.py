@@ -55,7 +55,9 @@ class Stages:
             if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
                 screening.purpose = purpose
                 await layers.run_stages(screening, ("rate_limiter",), context)
-        await layers.run_stages(screening, ("prompt_guardian", "user_permissions", "permission_gate"), context)
+        await layers.run_stages(
+            screening, ("prompt_guardian", "user_permissions", "permission_gate"), context
+        )
         if (halt := screening.halt) is None:
             driver.erasure.erased.pop(message.sender_id, None)
             if not screening.session_id and (screening.will_trigger or screening.command):
@@ -74,7 +76,9 @@ class Stages:
             has_failed = not await driver.erasure.try_session(screening.session_id or "")
             text = notices.COMMAND_FAILED if has_failed else notices.NEW_SESSION
         elif screening.command:
-            text = await self._run_command(screening.id, message, screening.command[0].name, screening.command[1])
+            text = await self._run_command(
+                screening.id, message, screening.command[0].name, screening.command[1]
+            )
             await driver.erasure.catch_up()  # a block is confirmed once it has taken effect
         sends = await self._compose(screening.id, message, text) if text else ()
         driver.handle(message.chat_id, Answered(screening, sends, has_failed))
@@ -83,7 +87,9 @@ class Stages:
         sends = await self._compose(notice.trace, notice.message, notice.text)
         self._driver.handle(notice.message.chat_id, NoticeComposed(sends))
 
-    async def _run_command(self, trace: str, message: ChannelMessage, name: str, arguments: str) -> str | None:
+    async def _run_command(
+        self, trace: str, message: ChannelMessage, name: str, arguments: str
+    ) -> str | None:
         offered = {"name": name, "arguments": arguments, "message": message}
         try:
             owner = self._current.pipeline.command_owners[name]

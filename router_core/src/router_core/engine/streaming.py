@@ -39,7 +39,13 @@ class Draft:
     """The text of one turn. A question or a file in mid-turn ends a part of it, so that order is kept."""
 
     def __init__(
-        self, driver: Driver, current: Current, connection: Connection, replies: Replies, address: Address, log: Log
+        self,
+        driver: Driver,
+        current: Current,
+        connection: Connection,
+        replies: Replies,
+        address: Address,
+        log: Log,
     ) -> None:
         self._driver, self._current, self._connection = driver, current, connection
         self._replies, self._address, self._log = replies, address, log
@@ -166,7 +172,9 @@ class Draft:
         delay: float | None = 0.0
         while delay is not None:
             await self._has_grown.until(lambda: self._is_stale or self._is_closed)
-            await driver.changed.until(lambda: not (chat_id in driver.streaming or driver.chats.count_sends(chat_id)))
+            await driver.changed.until(
+                lambda: not (chat_id in driver.streaming or driver.chats.count_sends(chat_id))
+            )
             try:
                 driver.streaming[chat_id] = False
                 async with self._showing:
@@ -249,4 +257,6 @@ class Draft:
             return []
         max_length, _ = await self._replies.limits(self._address)
         pieces = tuple(await self._replies.render(notices.WITHDRAWN, max_length, literal=True))
-        return [Send(self._address, new_id(), self._replies.now(), pieces, edits=message_id) for message_id in ids]
+        return [
+            Send(self._address, new_id(), self._replies.now(), pieces, edits=message_id) for message_id in ids
+        ]

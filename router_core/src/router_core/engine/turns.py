@@ -35,7 +35,12 @@ class Turns:
     _services: Services
 
     async def run(self, turn: PendingTurn) -> None:
-        driver, erasure, message, began = self._driver, self._driver.erasure, turn.message, time.perf_counter()
+        driver, erasure, message, began = (
+            self._driver,
+            self._driver.erasure,
+            turn.message,
+            time.perf_counter(),
+        )
         address, agent = Address.answering(turn.id, message), self._current.pipeline.agent
         erasure.blocked_during[turn] = blocked = set()
         try:
@@ -65,7 +70,9 @@ class Turns:
         return TurnDone(turn, "set_aside", f"cut short {turn.tries} times", sends)
 
     async def _try(self, turn: PendingTurn, address: Address) -> TurnDone:
-        draft = Draft(self._driver, self._current, self._connection, self._replies, address, self._services.log)
+        draft = Draft(
+            self._driver, self._current, self._connection, self._replies, address, self._services.log
+        )
         try:
             if (agent := self._current.pipeline.agent) is None:
                 raise HookFailed("this channel has no agent")
@@ -78,7 +85,11 @@ class Turns:
             reply = await draft.finish(await self._ask(agent, turn, address, draft))
         except Exception as error:
             await draft.come_to_rest()
-            return TurnDone(turn, "stopped") if turn.is_stopped else await self._fail(turn, address, draft, error)
+            return (
+                TurnDone(turn, "stopped")
+                if turn.is_stopped
+                else await self._fail(turn, address, draft, error)
+            )
         has_replied = reply.text or draft.has_sent
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
         reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
@@ -92,7 +103,10 @@ class Turns:
         if turn.drop_reason or (now := services.store.now()) - turn.decided_at < STANDING_HOLDS:
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
-        screening, layers = Screening(turn.id, message, False, "", []), Layers(pipeline, services.clock, services.log, now)
+        screening, layers = (
+            Screening(turn.id, message, False, "", []),
+            Layers(pipeline, services.clock, services.log, now),
+        )
         await layers.admit(screening, pipeline.admitting)
         screening.will_trigger = True
         await layers.run_stages(screening, ("user_permissions",))
@@ -104,12 +118,22 @@ class Turns:
         if halt.is_block:
             self._driver.forget_sender(message.sender_id, is_news=False)
         sends = await self._replies.notice(halt.notice, address) if halt.notice else ()
-        return TurnDone(turn, "stopped", SENDER_BLOCKED if halt.is_block else halt.reason, sends, context="unused")
+        return TurnDone(
+            turn, "stopped", SENDER_BLOCKED if halt.is_block else halt.reason, sends, context="unused"
+        )
 
     async def _ask(self, agent: Agent, turn: PendingTurn, address: Address, draft: Draft) -> str | None:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
         given = AgentTurn(
-            turn, agent, address, draft, self._driver, self._current, self._connection, self._replies, self._services
+            turn,
+            agent,
+            address,
+            draft,
+            self._driver,
+            self._current,
+            self._connection,
+            self._replies,
+            self._services,
         )
         self._driver.cancellers[turn] = lambda: given.call.end("was stopped")
         if "send_typing" in self._connection.hooks:
@@ -125,7 +149,9 @@ class Turns:
 
     async def _fail(self, turn: PendingTurn, address: Address, draft: Draft, error: Exception) -> TurnDone:
         log, is_foreign = self._services.log, not isinstance(error, ChannelRouterError)
-        log.error("a turn failed: %s", describe(error), exc_info=is_foreign and error, extra={"trace": turn.id})
+        log.error(
+            "a turn failed: %s", describe(error), exc_info=is_foreign and error, extra={"trace": turn.id}
+        )
         notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
         if isinstance(error, NoAnswer) and isinstance(error.notice, str) and error.notice.strip():
             notice = error.notice
@@ -135,4 +161,10 @@ class Turns:
         if isinstance(error, NoAnswer):
             return TurnDone(turn, "failed", reason, await draft.withdraw(notice))
         sends = await self._replies.notice(notice, address)
-        return TurnDone(turn, "failed", reason, sends, context="unused" if isinstance(error, TemporaryError) else "suspect")
+        return TurnDone(
+            turn,
+            "failed",
+            reason,
+            sends,
+            context="unused" if isinstance(error, TemporaryError) else "suspect",
+        )

@@ -92,7 +92,9 @@ class Writer:
                     for event, details in plan.entries:
                         entries.append(records.entry(event, details, channel_id, now))
                     jobs = plan.add, plan.update, plan.remove
-                    batch.append(Changes(self._stored_id, now, self._epoch, *jobs, entries, plan.once, plan.values))
+                    batch.append(
+                        Changes(self._stored_id, now, self._epoch, *jobs, entries, plan.once, plan.values)
+                    )
                     changed.append(plan)
             try:
                 results = await self._store.call("commit", {"batch": batch}) if batch else ()

@@ -206,7 +206,9 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
             return body["chat_id"], Withdrawal(job.id, **body)
         case "turn":
             message, context = load_message(body.pop("message")), map(load_message, body.pop("context"))
-            return message.chat_id, PendingTurn(job.id, message, tuple(context), Role(body.pop("role")), **body)
+            return message.chat_id, PendingTurn(
+                job.id, message, tuple(context), Role(body.pop("role")), **body
+            )
         case "send" | "failed":
             return body["chat_id"], load_send(job)
         case "order":

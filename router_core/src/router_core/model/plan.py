@@ -50,7 +50,9 @@ def store_key(key: str) -> str:
     return store_name(key)
 
 
-def stored_value(space: str, key: str, value: Json, now: float = 0.0, ttl: float | None = None) -> StoredValue:
+def stored_value(
+    space: str, key: str, value: Json, now: float = 0.0, ttl: float | None = None
+) -> StoredValue:
     if len(text := json.dumps(value)) > MAX_VALUE_BYTES:
         raise ValueError(f"a stored value may take {MAX_VALUE_BYTES:,} bytes as JSON, not {len(text):,}")
     return StoredValue(store_name(space), store_key(key), text, None if ttl is None else now + ttl)

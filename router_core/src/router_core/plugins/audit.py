@@ -4,9 +4,9 @@ import attrs
 
 from channel_sdk import Audit
 from channel_sdk.hosting import Mistake, nearest_name
+from router_core.plugins.registry import Registry
 from router_core.plugins.setup import ConfigError
 from router_core.plugins.specs import PluginSpec
-from router_core.plugins.registry import Registry
 
 
 def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:

@@ -47,7 +47,9 @@ class Instance:
                 except Exception:
                     self._log.exception("%s failed to stop", self)
 
-    def call(self, hook: str, offered: Mapping[str, object], timeout: float | Call | None = None) -> Awaitable[Any]:
+    def call(
+        self, hook: str, offered: Mapping[str, object], timeout: float | Call | None = None
+    ) -> Awaitable[Any]:
         function = self.hooks[hook] if self._is_started else partial(self._start_first, hook)
         return self._workers.call(self, function, offered, timeout)
 

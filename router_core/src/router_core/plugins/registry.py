@@ -74,11 +74,15 @@ class Registry:
         for name in (name for name in setup.agents if name in used):
             (spec, limits), agent = setup.agents[name], self.agents.get(name)
             if instance := self._instance(spec, agent.instance if agent else None, make, True, mistakes):
-                new.agents[name] = Agent(instance, limits, agent.places if agent else Places(limits.max_concurrent))
+                new.agents[name] = Agent(
+                    instance, limits, agent.places if agent else Places(limits.max_concurrent)
+                )
         for key, stage, name in setup.listings():
             if name in new.layers and STAGE_HOOKS[stage] not in (hooks := new.layers[name].instance.hooks):
                 serves = ", ".join(other for other, hook in STAGE_HOOKS.items() if hook in hooks)
-                mistakes.append(Mistake(key, f"the layer {name!r} has no hook {STAGE_HOOKS[stage]}; it serves {serves}"))
+                mistakes.append(
+                    Mistake(key, f"the layer {name!r} has no hook {STAGE_HOOKS[stage]}; it serves {serves}")
+                )
         for name in () if mistakes else setup.channels:
             new.pipelines[name] = new._pipeline(name, mistakes)
         if mistakes:
@@ -100,7 +104,9 @@ class Registry:
     def _pipeline(self, channel_id: str, mistakes: list[Mistake]) -> Pipeline:
         setup, rules = self.setup, self.setup.rules_of(channel_id)
         security = {**setup.security, **rules.security}
-        stages = {stage: tuple(self.layers[name] for name in security.get(stage, ())) for stage in STAGE_HOOKS}
+        stages = {
+            stage: tuple(self.layers[name] for name in security.get(stage, ())) for stage in STAGE_HOOKS
+        }
         agent = self.agents.get(rules.agent or setup.default_agent or "")
         limit = rules.reply.max_message_length or setup.max_lengths.get(setup.channels[channel_id].type)
         acting = [layer.instance for layers in stages.values() for layer in layers if layer.options.enforce]
@@ -128,7 +134,9 @@ def _commands(
         key = f"{instance.spec.kind}s.{instance.spec.id}"
         for command in instance.spec.ask("describe_chat_commands", {}, mistakes) or ():
             if not _can_be_given(command):
-                mistakes.append(Mistake(key, f"{command!r} is not a ChatCommand of one word and a known role"))
+                mistakes.append(
+                    Mistake(key, f"{command!r} is not a ChatCommand of one word and a known role")
+                )
                 continue
             if (name := command.name.lower()) in commands:
                 owner = owners.get(name, "the router")

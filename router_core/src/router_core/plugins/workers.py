@@ -46,7 +46,9 @@ class Job:
     scope: anyio.CancelScope | None = None
     call: "Call | None" = None
 
-    def __init__(self, work: Coroutine[Any, Any, Any], context: Context, on_done: "Callable[[Job], None]") -> None:
+    def __init__(
+        self, work: Coroutine[Any, Any, Any], context: Context, on_done: "Callable[[Job], None]"
+    ) -> None:
         self.work, self.context, self.on_done = work, context, on_done
 
     def cancel(self) -> None:
@@ -278,7 +280,9 @@ class Workers:
             request = self._step(job, answer, error)
         self._waiting.discard(job)
 
-    def _follow(self, call: Call, context: Context) -> Generator[Any, Any, tuple[object, BaseException | None]]:
+    def _follow(
+        self, call: Call, context: Context
+    ) -> Generator[Any, Any, tuple[object, BaseException | None]]:
         """Likewise for a hook. Return its result and its error."""
         request, swallowed = call.request, 0
         while swallowed <= (MAX_SWALLOWED if self._is_open else 1):

@@ -30,7 +30,9 @@ def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: date
 
 def key_in_chat(message: ChannelMessage, name: str | None) -> bytes:
     """Sixteen bytes that stand for a message's id, or a thread's, in this message's chat."""
-    return hashlib.blake2b(ascii((message.channel_id, message.chat_id, name)).encode(), digest_size=16).digest()
+    return hashlib.blake2b(
+        ascii((message.channel_id, message.chat_id, name)).encode(), digest_size=16
+    ).digest()
 
 
 def first_session_id(message: ChannelMessage) -> str:
