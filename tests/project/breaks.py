@@ -13,4 +13,6 @@ class Break:
     edits: tuple[tuple[str, str, str], ...] = ()
 
 
-BREAKS: list[Break] = []
+BREAKS: list[Break] = [
+    Break("Upgrade the store's package, or follow [Upgrading a store]", names=("StoreHooks.commit",)),
+]

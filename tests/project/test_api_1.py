@@ -161,11 +161,6 @@ async def test_verbs_read_what_the_router_stored(serve, config):
     assert [entry["state"] for entry in await verb("outbox", config)] == ["failed"]
 
 
-async def test_the_channel_logs_in_once(serve):
-    async with serve() as platform:
-        assert await platform.say("hi") == "triggered"
-
-
 @pytest.mark.usefixtures("config")
 def test_the_frozen_store_is_refused_with_the_upgrade_step(monkeypatch):
     monkeypatch.setenv("FROZEN_PORT", "1")

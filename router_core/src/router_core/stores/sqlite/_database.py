@@ -60,7 +60,7 @@ class Database:
             if self._is_serving and not self._files.lost:
                 self.rewrite_jobs()
 
-    def check_files_were_intact(self) -> None:
+    def refuse_if_lost(self) -> None:
         """Fail for good once `serve` has found a file gone."""
         if self._files.lost:
             raise FatalError(
@@ -90,7 +90,7 @@ class Database:
             self._files.add(lock_path(self._path))
             self._is_serving = True
         self._files.look()
-        self.check_files_were_intact()
+        self.refuse_if_lost()
         return {
             name for (name,) in self._connection.execute("SELECT DISTINCT channel FROM jobs WHERE posted")
         }

@@ -33,7 +33,7 @@ class _Call(Generic[T]):
 
     def run(self, database: Database) -> None:
         try:
-            database.check_files_were_intact()
+            database.refuse_if_lost()
             self.result = self.function()
         except Exception as error:
             self.error = database.explain(error)
