@@ -8,6 +8,8 @@ import attrs
 import pytest
 
 from channel_sdk import Allow, ChannelManifest, LayerManifest, hookimpl
+from channel_sdk.hookspecs import hookspec
+from channel_sdk.hookspecs.layer import LayerHooks
 from channel_sdk.hosting import (
     KINDS,
     ROUTER_KEYS,
@@ -78,6 +80,24 @@ def test_every_fault_is_named_at_once():
     assert "reveiw is not a hook of this kind of plugin; did you mean 'review'?" in message
     assert "start is named like a hook: add @hookimpl" in message
     assert "add the hook check_rate or sanitize or review" in message
+
+
+@pytest.mark.parametrize("name", ["sanitize", "check_permission", "ask_confirmation", "filter_partial"])
+def test_an_unmarked_hook_of_version_1_is_refused_beside_a_marked_one(name):
+    async def marked(self): ...
+    async def unmarked(self): ...
+
+    assert f"{name} is named like a hook" in refusal(review=hookimpl(marked), **{name: unmarked})
+
+
+@pytest.mark.parametrize("name", ["admit", "is_answer", "added_tomorrow"])
+def test_a_hook_that_is_added_later_breaks_no_plugin(name, monkeypatch):
+    async def added_tomorrow(self): ...
+    async def review(self): ...
+    def helper(self, text): ...
+
+    monkeypatch.setattr(LayerHooks, "added_tomorrow", hookspec(added_tomorrow), raising=False)
+    assert name not in bind_instance("layer", type("Old", (), {"review": hookimpl(review), name: helper})())
 
 
 def test_a_hook_of_another_kind_is_refused():

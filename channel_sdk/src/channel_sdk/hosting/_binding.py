@@ -23,8 +23,19 @@ from channel_sdk.hosting._converter import nearest_name
 from channel_sdk.hosting._rules import STAGE_HOOKS
 
 _SPECS = {"channel": ChannelHooks, "layer": LayerHooks, "agent": AgentHooks, "store": StoreHooks}
-#: Hooks that `api_version` 1 began without. A plugin may have a plain method of such a name.
-_ADDED_LATER = frozenset(("admit", "is_answer", "forget_session", "forget_senders"))
+_INSTANCE = "start stop run_verb run_chat_command"
+#: The hooks that `api_version` 1 began with. An unmarked method of such a name is refused, since a layer that
+#: forgot @hookimpl would check nothing. Never add a name: a working plugin may have such a method.
+#: A store's own hooks need no entry, as all are required.
+_RESERVED = {
+    "channel": f"{_INSTANCE} run handle_webhook send_message send_messages send_attachment edit_message "
+    "send_typing reply_limits fetch_attachment",
+    "layer": f"{_INSTANCE} check_rate sanitize review check_permission process_reply ask_confirmation "
+    "filter_response filter_partial",
+    "agent": f"{_INSTANCE} respond",
+    "store": _INSTANCE,
+    "module": "manifest create audit_setup describe_verbs describe_chat_commands",
+}
 _ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
 
 
@@ -58,7 +69,7 @@ def _taking_its_arguments(hook: Callable[..., Any]) -> Callable[[Mapping[str, ob
 
 
 def bind_module(module: object) -> Hooks:
-    return _bind(module, (ModuleHooks,), required=[("manifest",), ("create",)])
+    return _bind(module, (ModuleHooks,), _RESERVED["module"].split(), required=[("manifest",), ("create",)])
 
 
 def bind_instance(kind: str, instance: object) -> Hooks:
@@ -72,19 +83,20 @@ def bind_instance(kind: str, instance: object) -> Hooks:
         "agent": [("respond",)],
         "store": [(name,) for name in _specified(StoreHooks) if name not in _specified(InstanceHooks)],
     }
-    return _bind(instance, (_SPECS[kind], ModuleHooks), required[kind])
+    return _bind(instance, (_SPECS[kind], ModuleHooks), _RESERVED[kind].split(), required[kind])
 
 
 def _specified(specs: type) -> dict[str, Callable[..., object]]:
     return {name: getattr(specs, name) for name in dir(specs) if not name.startswith("_")}
 
 
-def _bind(plugin: object, specs: tuple[type, ...], required: list[tuple[str, ...]]) -> Hooks:
+def _bind(
+    plugin: object, specs: tuple[type, ...], reserved: list[str], required: list[tuple[str, ...]]
+) -> Hooks:
     manager = pluggy.PluginManager("channel_sdk")
     for group in specs:
         manager.add_hookspecs(group)
     known = {name: spec for group in specs for name, spec in _specified(group).items()}
-    reserved = _specified(specs[0]).keys() - _ADDED_LATER
     faults: list[str] = []
     present: set[str] = set()
     for attribute in dir(plugin):
