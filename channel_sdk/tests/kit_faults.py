@@ -124,6 +124,7 @@ class Reorders(SocketPager):
 
 
 @caught_by("nothing_is_acknowledged_before_emit_returns", "waiting for it to come again")
+@caught_by("interrupted_catch_up_loses_nothing", "waiting for the whole backlog")
 class AcknowledgesFirst(SocketPager):
     async def take(self, event, link, emit):
         await link.send_str(event["id"])

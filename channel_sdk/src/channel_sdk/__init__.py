@@ -2,6 +2,7 @@
 
 __version__ = "0.2.0"
 
+from channel_sdk._backlog import Backlog
 from channel_sdk._bounded import BoundedDict
 from channel_sdk._errors import (
     AttachmentRefused,
@@ -37,6 +38,7 @@ __all__ = [
     "AttachmentRefused",
     "AttachmentsUnsupported",
     "Audit",
+    "Backlog",
     "Backoff",
     "BoundedDict",
     "Changes",

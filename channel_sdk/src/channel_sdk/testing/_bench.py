@@ -110,7 +110,8 @@ class Bench:
             raise ValueError(fault)
         commit = Commit(tuple(map(self._accepted, messages)), _through_json(dict(values or {})), ttl)
         self.emitted += commit.messages
-        await self.store()
+        # Values alone are like `storage.set`. Holding them too would keep the next message from a test.
+        await (self.store() if messages else anyio.lowlevel.checkpoint())
         for key, value in commit.values.items():
             self.host.storage.write(key, value, ttl)
         self.commits.append(commit)

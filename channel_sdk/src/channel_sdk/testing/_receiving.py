@@ -117,6 +117,31 @@ class ReceivingChecks(ChannelChecks):
             expect(again[0].id == first.id, f"its id changed from {first.id!r} to {again[0].id!r}")
 
     @check
+    async def test_interrupted_catch_up_loses_nothing(self) -> None:
+        """A backlog arrives whole and in order, also if the channel is stopped while it is being stored.
+
+        Pass the cursor to the `emit` that takes the last message before it, and store it nowhere earlier.
+        """
+        async with self.bench("acks") as bench:
+            async with bench.serving():
+                await bench.hear()
+                await anyio.sleep(GRACE)
+            words = [unique_word() for _ in range(3)]
+            for word in words:
+                await bench.say(word)
+            working, bench.store = bench.store, anyio.sleep_forever
+            bench.emitted.clear()
+            async with bench.serving(wait=False):
+                await bench.arrival("")
+                await anyio.sleep(GRACE)
+            bench.store = working
+            bench.emitted.clear()
+            async with bench.serving():
+                await eventually(lambda: all(map(bench.holding, words)), "the whole backlog", self.patience)
+            order = [bench.emitted.index(bench.holding(word)[0]) for word in words]
+            expect(order == sorted(order), f"they came in the order {order}")
+
+    @check
     async def test_inbound_file_is_fetched_whole(self) -> None:
         """A sender's file can be fetched byte for byte, also after a restart, but not past `max_bytes`.
 

@@ -88,6 +88,35 @@ class TestDiscord(ChannelConformance):
                 await bench.arrival(f"after {is_stranger}")
                 assert any(DM in key for key in await bench.host.storage.items()) != is_stranger
 
+    async def test_a_dm_takes_its_cursor_along_while_its_sender_gets_in(self):
+        async with self.running() as bench:
+            for number, is_stranger in enumerate([True, False, False, True, True]):
+                bench.host.strangers = {USER} if is_stranger else set()
+                await bench.driver.fake.post(f"dm {number}", DM)
+                await bench.hear("group")  # it is taken once the DM is done with
+            in_dm = [c for c in bench.commits if not any(message.is_group for message in c.messages)]
+            shapes = [(len(commit.messages), len(commit.values)) for commit in in_dm]
+            assert shapes == [(1, 0), (1, 0), (0, 1), (1, 1), (1, 1), (1, 0)]
+            assert {commit.ttl for commit in in_dm} == {30 * 86_400}
+
+    @pytest.mark.parametrize("chat", [GROUP, DM])
+    async def test_a_page_of_history_and_its_cursor_are_one_commit(self, chat):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            async with bench.serving():
+                heard = await fake.post("heard", chat)
+                await eventually(lambda: any(commit.values for commit in bench.commits), "the cursor")
+            [(key, cursor)] = bench.commits[-1].values.items()
+            assert (cursor, len(bench.commits)) == (heard["id"], 1 if chat == GROUP else 2)
+            bench.commits.clear()
+            await fake.post("first", chat)
+            await fake.post("unreadable", chat, timestamp="never")
+            last = await fake.post("last", chat)
+            async with bench.serving():
+                [commit] = await eventually(lambda: bench.commits, "a commit")
+            assert [message.content for message in commit.messages] == ["first", "last"]
+            assert commit.values == {key: last["id"]}
+
     async def test_a_lost_session_is_made_up_for_from_history(self, no_pauses):
         async with self.running() as bench:
             fake = bench.driver.fake

@@ -99,6 +99,16 @@ class TestEmail(ChannelConformance):
 
             assert await in_mail_client(bench.driver, unread) == [1, 2, 3, 4]
 
+    async def test_the_cursor_goes_with_the_mail_unless_a_first_route_is_still_to_be_stored(self):
+        async with self.running() as bench:
+            await bench.hear()
+            await bench.hear()
+            await eventually(lambda: len(bench.commits) == 5, "five commits")
+            kinds = [(len(c.messages), {key.partition(":")[0] for key in c.values}) for c in bench.commits]
+            assert kinds == [(1, set()), (0, {"route"}), (0, {"cursor"}), (1, {"cursor"}), (0, {"route"})]
+            assert [uid for _, uid in bench.commits[3].values.values()] == [2]
+            assert bench.commits[3].ttl is None
+
     async def test_renumbered_mailbox_is_not_answered_and_serves_no_other_file(self):
         async with self.bench() as bench:
             driver = bench.driver

@@ -60,6 +60,32 @@ class TestMatrix(ChannelConformance):
                 await bench.arrival(missed[-1])
             assert texts(bench) == ["first", *missed]
 
+    async def test_a_sync_and_its_cursor_are_one_commit(self):
+        async with self.bench() as bench:
+            async with bench.serving():
+                await bench.hear()
+                await eventually(lambda: any(commit.messages for commit in bench.commits), "its commit")
+            for text in "abc":
+                await bench.say(text)
+            bench.commits.clear()
+            async with bench.serving():
+                commit, *_ = await eventually(lambda: bench.commits, "a commit")
+            assert [message.content for message in commit.messages] == list("abc")
+            assert list(commit.values) == [f"since:{bench.driver.bot.id}"]
+
+    async def test_a_missed_message_is_stored_before_its_redaction_is_passed_on(self):
+        async def forget_message(_chat_id, _message_id):
+            stored_by_then.extend(m.content for commit in bench.commits for m in commit.messages)
+
+        async with self.bench() as bench:
+            stored_by_then, bench.host.forget_message = [], forget_message
+            async with bench.serving():
+                old = await bench.hear("group")
+            await bench.say("missed", "group")
+            await bench.driver.mara.call("PUT", f"rooms/{old.chat_id}/redact/{old.id}/1", {})
+            async with bench.serving():
+                assert "missed" in await eventually(lambda: stored_by_then, "the redaction")
+
     async def test_only_an_allowed_user_can_invite(self, caplog):
         async with self.bench() as bench:
             bot, mara = bench.driver.bot, bench.driver.mara

@@ -51,6 +51,31 @@ class TestMattermost(ChannelConformance):
             assert contents(bench) == [first.content, *texts]
             assert (last.sender_name, last.chat_name, last.is_group) == ("test.user", "Ops", True)
 
+    async def test_each_page_of_posts_and_its_cursor_are_one_commit(self):
+        async with self.bench() as bench:
+            async with bench.serving():
+                pass
+            for number in range(150):
+                await bench.driver.fake.post(f"missed {number}.")
+            async with bench.serving():
+                await bench.arrival("missed 149.")
+                await bench.hear()
+                await eventually(lambda: len(bench.commits) == 3, "three commits")
+            assert [len(commit.messages) for commit in bench.commits] == [100, 50, 1]
+            for commit in bench.commits:
+                assert commit.values[f"cursor:{BOT}"]["recent_ids"][-1] == commit.messages[-1].id
+
+    async def test_a_post_whose_commit_failed_comes_again(self):
+        async def fail_once():
+            bench.store = working
+            raise TemporaryError("the store is failing")
+
+        async with self.running() as bench:
+            working, bench.store = bench.store, fail_once
+            await bench.driver.fake.post("once more")
+            [commit] = await eventually(lambda: bench.commits, "a commit")
+            assert [message.content for message in commit.messages] == ["once more"]
+
     async def test_history_is_skipped_but_what_came_during_an_outage_is_not(self):
         async with self.bench() as bench:
             fake = bench.driver.fake
@@ -206,7 +231,7 @@ class TestMattermost(ChannelConformance):
     async def test_a_message_that_emit_refuses_does_not_hold_up_the_next(self):
         offered = []
 
-        async def emit(message):
+        async def emit(message, values=None, ttl=None):
             offered.append(message.content)
             if message.content == "odd":
                 raise ValueError("sender_name must be text")

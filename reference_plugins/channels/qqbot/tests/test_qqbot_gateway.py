@@ -34,6 +34,15 @@ async def logins(fake, count):
     return fake.gateway.logins[:count]
 
 
+async def test_a_message_and_its_sequence_number_are_one_commit(bench):
+    async with bench.serving():
+        await bench.hear()
+        await eventually(lambda: len(bench.commits) == 2, "the commits of READY and of the message")
+    ready, said = bench.commits
+    [(key, session)] = ready.values.items()
+    assert (len(said.messages), said.values) == (1, {key: session | {"seq": session["seq"] + 1}})
+
+
 async def test_what_is_said_during_a_dropped_link_or_a_restart_arrives_once(bench, fake):
     async with bench.serving():
         await bench.say("first")

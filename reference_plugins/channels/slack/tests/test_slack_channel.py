@@ -55,6 +55,36 @@ class TestSlack(ChannelConformance):
                 await eventually(lambda: not bench.driver.fake.unacknowledged, "the acknowledgement")
                 assert any(DM in key for key in await bench.host.storage.items()) != is_stranger
 
+    async def test_a_dm_takes_its_cursor_along_while_its_sender_gets_in(self):
+        async with self.running() as bench:
+            for number, is_stranger in enumerate([True, False, False, True, True]):
+                bench.host.strangers = {USER} if is_stranger else set()
+                await bench.driver.fake.post(f"dm {number}", DM)
+                await bench.hear("group")  # it is taken once the DM is done with
+            in_dm = [c for c in bench.commits if not any(message.is_group for message in c.messages)]
+            shapes = [(len(commit.messages), len(commit.values)) for commit in in_dm]
+            assert shapes == [(1, 0), (1, 0), (0, 1), (1, 1), (1, 1), (1, 0)]
+            assert {commit.ttl for commit in in_dm} == {30 * 86_400}
+
+    async def test_a_page_of_history_and_its_cursor_are_one_commit(self):
+        async with self.bench() as bench:
+            fake, key = bench.driver.fake, f"cursor:{BOT}:{GROUP}"
+            async with bench.serving():
+                heard = await fake.post("heard")
+                await eventually(lambda: not fake.unacknowledged, "the acknowledgement")
+            await eventually(lambda: not fake.sockets, "the socket to close")
+            await fake.post("first")
+            await fake.post("unreadable", user=None)
+            last = await fake.post("last")
+            fake.unacknowledged.clear()
+            async with bench.serving():
+                await eventually(lambda: len(bench.commits) > 1, "the catch-up")
+            place = {"channel_type": heard["channel_type"], "team_id": TEAM}
+            assert [([m.content for m in commit.messages], commit.values) for commit in bench.commits] == [
+                (["heard"], {key: {"ts": heard["ts"], **place}}),
+                (["first", "last"], {key: {"ts": last["ts"], **place}}),
+            ]
+
     async def test_what_was_said_in_a_long_outage_is_read_from_history_once(self):
         async with self.bench() as bench:
             fake = bench.driver.fake
@@ -236,7 +266,7 @@ class TestSlack(ChannelConformance):
     async def test_a_message_that_emit_refuses_does_not_hold_up_the_next(self):
         offered = []
 
-        async def emit(message):
+        async def emit(message, values=None, ttl=None):
             offered.append(message.content)
             if message.content == "odd":
                 raise ValueError("sender_name must be text")

@@ -105,9 +105,11 @@ class TestTelegram(ChannelConformance):
     async def test_a_message_that_emit_refuses_does_not_hold_up_the_next(self):
         offered = []
 
-        async def emit(message):
-            offered.append(message.content)
-            if message.content == "odd":
+        async def emit(*messages, values=None, ttl=None):
+            texts = [message.content for message in messages]
+            if "odd" not in texts or len(texts) == 1:  # a refused page is offered again, one by one
+                offered.extend(texts)
+            if "odd" in texts:
                 raise ValueError("sender_name must be text")
 
         async with self.bench() as bench:
@@ -119,6 +121,16 @@ class TestTelegram(ChannelConformance):
                     fake.post(text=text)
                 await eventually(lambda: offered == ["odd", "sound"], "both messages")
                 tasks.cancel_scope.cancel()
+
+    async def test_a_page_of_updates_is_one_commit(self):
+        async with self.bench() as bench:
+            async with bench.serving():
+                pass
+            for text in "abc":
+                bench.driver.fake.post(text=text)
+            async with bench.serving():
+                await eventually(lambda: bench.commits, "a commit")
+            assert [message.content for message in bench.commits[0].messages] == list("abc")
 
     async def test_edits_notices_and_nonsense_are_passed_over(self, caplog):
         async with self.running() as bench:

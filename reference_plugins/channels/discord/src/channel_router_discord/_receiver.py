@@ -10,7 +10,16 @@ import discord
 from channel_router_discord._client import Client
 from channel_router_discord._errors import discord_errors
 from channel_router_discord._inbound import Bot, Chat, read_message
-from channel_sdk import Emit, Host, Json, PermanentError, TemporaryError, skipping_unreadable
+from channel_sdk import (
+    Backlog,
+    BoundedDict,
+    Emit,
+    Host,
+    Json,
+    PermanentError,
+    TemporaryError,
+    skipping_unreadable,
+)
 
 #: Events that may wait for `emit`, since the Gateway cannot be paused. Past that the channel starts afresh.
 MAX_WAITING_EVENTS = 10_000
@@ -32,6 +41,8 @@ class Receiver:
     _bot: Bot
     _host: Host
     _emit: Emit
+    #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
+    _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_DMS), init=False)
 
     async def run(self) -> None:
         queue, events = anyio.create_memory_object_stream[tuple[str, Json]](MAX_WAITING_EVENTS)
@@ -64,11 +75,16 @@ class Receiver:
     async def _deliver(self, data: Json, chat: Chat) -> None:
         if not (message := read_message(data, chat, self._bot)):
             return
-        await self._emit(message)
         if chat.guild_id:
-            await self._host.storage.set(self._key("guild", chat.guild_id), message.id)
-        elif not message.is_from_me and self._host.has_admitted(message.sender_id):
-            await self._host.storage.set(self._key("dm", chat.id), message.id, ttl=DM_MEMORY_SECONDS)
+            await self._emit(message, values={self._key("guild", chat.guild_id): message.id})
+            return
+        cursor, is_known = {self._key("dm", chat.id): message.id}, message.sender_id in self._admitted
+        await self._emit(message, values=cursor if is_known else None, ttl=DM_MEMORY_SECONDS)
+        if message.is_from_me or not self._host.has_admitted(message.sender_id):
+            self._admitted.pop(message.sender_id, None)
+        elif not is_known:
+            await self._emit(values=cursor, ttl=DM_MEMORY_SECONDS)
+            self._admitted[message.sender_id] = None
 
     def _key(self, kind: str, identifier: str = "") -> str:
         return f"cursor:{self._bot.id}:{kind}:{identifier}"
@@ -77,9 +93,11 @@ class Receiver:
         cursors = await self._host.storage.items(prefix := self._key("dm"))
         for key in sorted(cursors, key=lambda key: int(cursors[key]))[-MAX_KNOWN_DMS:]:
             chat = Chat(key.removeprefix(prefix))
-            for data in reversed(await self._history(chat.id, int(cursors[key]))):
-                with skipping_unreadable(self._host, "message"):
-                    await self._deliver(data, chat)
+            async with Backlog(self._emit, self._host, DM_MEMORY_SECONDS) as backlog:
+                for data in reversed(await self._history(chat.id, int(cursors[key]))):
+                    with skipping_unreadable(self._host, "message"):
+                        if message := read_message(data, chat, self._bot):
+                            await backlog.add(message, None if message.is_from_me else {key: message.id})
 
     async def _catch_up_on_guild(self, data: Json) -> None:
         if data.get("unavailable") or not (guild := self._client.get_guild(int(data["id"]))):
@@ -97,12 +115,15 @@ class Receiver:
                 missed += await self._history(channel_id, after, before=last_id + 1)
         members: dict[str, Json] = {}
         # One cursor serves all of a server's channels, so it must pass through them together.
-        for message in sorted(missed, key=lambda message: int(message["id"])):
-            with skipping_unreadable(self._host, "message"):
-                if (author_id := message["author"]["id"]) not in members:
-                    members[author_id] = await self._member(guild.id, author_id)
-                if chat := await self._chat(message["channel_id"], data["id"]):
-                    await self._deliver(message | {"member": members[author_id]}, chat)
+        async with Backlog(self._emit, self._host) as backlog:
+            for found in sorted(missed, key=lambda found: int(found["id"])):
+                with skipping_unreadable(self._host, "message"):
+                    if (author_id := found["author"]["id"]) not in members:
+                        members[author_id] = await self._member(guild.id, author_id)
+                    found["member"] = members[author_id]
+                    chat = await self._chat(found["channel_id"], data["id"])
+                    if chat and (message := read_message(found, chat, self._bot)):
+                        await backlog.add(message, {key: message.id})
 
     async def _history(self, channel_id: str, after: int, before: int | None = None) -> list[Json]:
         """Return the newest messages first."""

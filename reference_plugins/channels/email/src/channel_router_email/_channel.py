@@ -22,6 +22,7 @@ from channel_sdk import (
     Pacer,
     PermanentError,
     hookimpl,
+    skipping_unreadable,
 )
 
 #: Mails to one address in an hour: the last guard against a responder that does not say it is one.
@@ -66,33 +67,45 @@ class EmailChannel:
                 elif newest > last:
                     for uid in await mailbox.uids(last + 1, newest):
                         await self._receive(mailbox, validity, uid, emit)
-                        await storage.set(self._cursor_key, [validity, uid])
+                        last = uid
                 else:
                     await mailbox.wait(waits.next_delay())
                     continue
-                validity, last = current, newest
-                await storage.set(self._cursor_key, [validity, last])
+                if (validity, last) != (current, newest):
+                    validity, last = current, newest
+                    await storage.set(self._cursor_key, [validity, last])
                 waits.reset()
 
     async def _receive(self, mailbox: Mailbox, validity: int, uid: int, emit: Emit) -> None:
+        cursor = {self._cursor_key: [validity, uid]}
+        if message := await self._fetch(mailbox, validity, uid):
+            # A first route lets the bot write to its sender, so the cursor waits for it: a crash loses none.
+            is_known = await self._host.storage.get(_route_key(message.chat_id, None))
+            with skipping_unreadable(self._host, "mail"):
+                await self._deliver(message, cursor if is_known else None, emit)
+                if is_known:
+                    return
+        await emit(values=cursor)
+
+    async def _fetch(self, mailbox: Mailbox, validity: int, uid: int) -> InboundMessage | None:
         try:
             fetched = await mailbox.fetch(validity, uid)
-            if await self._report_bounce(fetched):
-                return
-            message = await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
+            if not await self._report_bounce(fetched):
+                return await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
         except Skipped as reason:
             self._host.logger.warning("Skipped mail %d: %s", uid, reason)
-            return
+        return None
+
+    async def _deliver(self, message: InboundMessage, cursor: dict[str, Json] | None, emit: Emit) -> None:
         route = message.metadata["route"]
         self._unstored = {
             _route_key(message.chat_id, None): {"to": route["to"]},
             _route_key(message.chat_id, message.thread_id): route,
         }
         try:
-            await emit(message)
+            await emit(message, values=cursor)
             if self._host.has_admitted(message.sender_id):
-                for key, value in self._unstored.items():
-                    await self._host.storage.set(key, value, ttl=ROUTE_SECONDS)
+                await emit(values=self._unstored, ttl=ROUTE_SECONDS)
         finally:
             self._unstored = {}
 

@@ -9,7 +9,7 @@ import nio  # type: ignore[import-untyped]
 
 from channel_router_matrix._client import Client
 from channel_router_matrix._events import Room, read_message, replied_to
-from channel_sdk import Backoff, Emit, Host, PermanentError, TemporaryError, skipping_unreadable
+from channel_sdk import Backlog, Backoff, Emit, Host, PermanentError, TemporaryError, skipping_unreadable
 
 #: Milliseconds that the homeserver holds a sync open. nio gives up on a silent link 15 seconds later.
 POLL_MILLISECONDS = 30_000
@@ -47,8 +47,10 @@ class Receiver:
         while True:
             try:
                 self._batch = self._batch or await self._sync(POLL_MILLISECONDS)
-                await self._handle(self._batch, emit)
-                self._batch = None
+                async with Backlog(emit, self._host) as backlog:
+                    await self._handle(self._batch, backlog)
+                self._since, self._batch = self._batch.next_batch, None
+                await self._answer_invitations()
                 backoff.reset()
             except TemporaryError as error:
                 self._host.logger.warning("Sync failed, and will be tried again: %s", error)
@@ -60,20 +62,22 @@ class Receiver:
         wanted = {"room": room, "presence": nothing, "account_data": nothing}
         return await self._client.sync(milliseconds, wanted, self._since, full_state)
 
-    async def _handle(self, batch: nio.SyncResponse, emit: Emit) -> None:
+    async def _handle(self, batch: nio.SyncResponse, backlog: Backlog) -> None:
         await self._client.tend_keys(batch)
         for event in batch.to_device_events:
             if isinstance(event, nio.RoomKeyEvent):
-                await self._unlock(event, emit)
+                await self._unlock(event, backlog)
         if self._since is not None:
             for room_id, update in batch.rooms.join.items():
-                await self._deliver(room_id, await self._new_events(room_id, update.timeline), emit)
+                await self._deliver(room_id, await self._new_events(room_id, update.timeline), backlog)
         for room_id in batch.rooms.leave:
             self._client.rooms.pop(room_id, None)
-        await self._answer_invitations(list(batch.rooms.invite))
+        for room_id in batch.rooms.invite:
+            if room := self._client.invited_rooms.get(room_id):
+                await self._host.storage.set(f"invitation:{room_id}", room.inviter, ttl=INVITATION_SECONDS)
+                del self._client.invited_rooms[room_id]
         if batch.next_batch != self._since:
-            await self._host.storage.set(self._cursor_key, batch.next_batch)
-            self._since = batch.next_batch
+            await backlog.add(None, {self._cursor_key: batch.next_batch})
 
     async def _new_events(self, room_id: str, timeline: nio.Timeline) -> list[nio.Event]:
         """Return all that happened since the cursor, or since the bot joined if that is later."""
@@ -103,7 +107,7 @@ class Receiver:
             and event.membership == "join" != event.prev_membership
         )
 
-    async def _deliver(self, room_id: str, events: Sequence[nio.Event], emit: Emit) -> None:
+    async def _deliver(self, room_id: str, events: Sequence[nio.Event], backlog: Backlog) -> None:
         state = self._client.rooms.get(room_id)
         if state is None or not events:
             return
@@ -114,19 +118,20 @@ class Receiver:
         room = Room(room_id, state.named_room_name(), state.member_count > 2, self._client.user_id, names)
         for event in events:
             with skipping_unreadable(self._host):
-                await self._take(event, room, emit)
+                await self._take(event, room, backlog)
 
-    async def _take(self, event: nio.Event, room: Room, emit: Emit) -> None:
+    async def _take(self, event: nio.Event, room: Room, backlog: Backlog) -> None:
         if isinstance(event, nio.RoomMessage | nio.RoomEncryptedMedia):
-            await self._emit_message(event, room, emit)
+            await self._add_message(event, room, backlog)
         elif isinstance(event, nio.MegolmEvent):
             await self._wait_for_key(room.id, event)
         elif isinstance(event, nio.RedactionEvent) and not event.decrypted:
+            await backlog.flush()  # it may hold that message
             await self._host.forget_message(room.id, event.redacts)
         elif isinstance(event, nio.BadEvent | nio.UnknownBadEvent | nio.UnknownEncryptedEvent):
             self._host.logger.warning("Skipped a malformed event in %s", room.id)
 
-    async def _emit_message(self, event: nio.Event, room: Room, emit: Emit) -> None:
+    async def _add_message(self, event: nio.Event, room: Room, backlog: Backlog) -> None:
         message = read_message(event.source, room)
         if message is None:
             return
@@ -134,7 +139,7 @@ class Receiver:
             with suppress(PermanentError):
                 parent = (await self._client.room_get_event(room.id, parent_id)).event
                 message = attrs.evolve(message, mentions_bot=parent.source.get("sender") == room.own_id)
-        await emit(message)
+        await backlog.add(message)
 
     async def _wait_for_key(self, room_id: str, event: nio.MegolmEvent) -> None:
         self._host.logger.warning("No key yet for %s from %s in %s", event.event_id, event.sender, room_id)
@@ -143,22 +148,19 @@ class Receiver:
         if len(waiting) < MAX_LOCKED_EVENTS and event.event_id not in waiting:
             await self._host.storage.set(key, [*waiting, event.event_id], ttl=LOCKED_SECONDS)
 
-    async def _unlock(self, room_key: nio.RoomKeyEvent, emit: Emit) -> None:
+    async def _unlock(self, room_key: nio.RoomKeyEvent, backlog: Backlog) -> None:
         """Between homeservers, a key can arrive after the messages that it opens."""
         key = _locked_key(room_key.room_id, room_key.session_id)
         if waiting := await self._host.storage.get(key):
             for event_id in waiting:
                 with suppress(PermanentError):
                     found = await self._client.room_get_event(room_key.room_id, event_id)
-                    await self._deliver(room_key.room_id, [found.event], emit)
+                    await self._deliver(room_key.room_id, [found.event], backlog)
+            await backlog.flush()
             await self._host.storage.delete(key)
 
-    async def _answer_invitations(self, room_ids: Sequence[str]) -> None:
+    async def _answer_invitations(self) -> None:
         storage, logger = self._host.storage, self._host.logger
-        for room_id in room_ids:
-            if room := self._client.invited_rooms.get(room_id):
-                await storage.set(f"invitation:{room_id}", room.inviter, ttl=INVITATION_SECONDS)
-                del self._client.invited_rooms[room_id]
         for key, inviter in (await storage.items("invitation:")).items():
             room_id = key.partition(":")[2]
             try:

@@ -10,10 +10,12 @@ from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._cursor import Cursor
 from channel_router_mattermost._inbound import Bot, ends_history, read_post
 from channel_sdk import (
+    Backlog,
     Backoff,
     BoundedDict,
     Emit,
     Host,
+    InboundMessage,
     Json,
     PermanentError,
     TemporaryError,
@@ -46,11 +48,15 @@ class Receiver:
         factory=lambda: BoundedDict(MAX_KNOWN_THREADS), init=False
     )
 
+    @property
+    def _key(self) -> str:
+        return f"cursor:{self._bot.id}"
+
     async def run(self) -> None:
-        if stored := await self._host.storage.get(f"cursor:{self._bot.id}"):
+        if stored := await self._host.storage.get(self._key):
             self._cursor = Cursor(**stored)
         else:
-            await self._store_cursor()
+            await self._host.storage.set(self._key, attrs.asdict(self._cursor))
         while True:
             try:
                 await self._listen()
@@ -102,7 +108,7 @@ class Receiver:
                 "display_name": data.get("channel_display_name"),
                 "team_id": data.get("team_id"),
             }
-            await self._deliver(json.loads(data["post"]), channel, data.get("sender_name"))
+            await self._deliver([(json.loads(data["post"]), channel, data.get("sender_name"))])
         elif kind == "post_deleted":
             post = json.loads(data["post"])
             await self._host.forget_message(post["channel_id"], post["id"])
@@ -123,9 +129,8 @@ class Receiver:
         )
         names = {user["id"]: user["username"] for user in senders}
         # One cursor serves all channels, so it must pass through them together.
-        for post, channel in sorted(missed, key=lambda pair: pair[0]["create_at"]):
-            with skipping_unreadable(self._host, "post"):
-                await self._deliver(post, channel, names.get(post["user_id"]))
+        missed.sort(key=lambda pair: pair[0]["create_at"])
+        await self._deliver([(post, channel, names.get(post["user_id"])) for post, channel in missed])
 
     async def _posts_after(self, since: int, channel_id: str) -> list[Json]:
         """Read pages from the newest back. The API's own `since` drops an arbitrary part of a long gap."""
@@ -144,18 +149,22 @@ class Receiver:
         self._host.logger.warning("channel %s: caught up on the last %d posts only", channel_id, len(posts))
         return posts
 
-    async def _deliver(self, post: Json, channel: Json, sender_name: str | None) -> None:
-        message = read_post(post, channel, sender_name, self._bot)
-        if message is None or message.id in self._cursor.recent_ids:
-            return
-        if message.thread_id and not message.mentions_bot and await self._started_by_bot(message.thread_id):
-            message = attrs.evolve(message, mentions_bot=True)
-        await self._emit(message)
-        self._cursor = self._cursor.after(message, self._host.now())
-        await self._store_cursor()
+    async def _deliver(self, posts: list[tuple[Json, Json, str | None]]) -> None:
+        cursor = self._cursor
+        async with Backlog(self._emit, self._host) as backlog:
+            for post, channel, sender_name in posts:
+                with skipping_unreadable(self._host, "post"):
+                    message = await self._read(post, channel, sender_name)
+                    if message and message.id not in cursor.recent_ids:
+                        cursor = cursor.after(message, self._host.now())
+                        await backlog.add(message, {self._key: attrs.asdict(cursor)})
+        self._cursor = cursor  # only now, or a reconnection would pass over what was not stored
 
-    async def _store_cursor(self) -> None:
-        await self._host.storage.set(f"cursor:{self._bot.id}", attrs.asdict(self._cursor))
+    async def _read(self, post: Json, channel: Json, sender_name: str | None) -> InboundMessage | None:
+        message = read_post(post, channel, sender_name, self._bot)
+        if message and message.thread_id and not message.mentions_bot:
+            return attrs.evolve(message, mentions_bot=await self._started_by_bot(message.thread_id))
+        return message
 
     async def _started_by_bot(self, root_id: str) -> bool:
         if root_id not in self._is_own_thread:

@@ -137,12 +137,11 @@ class Gateway:
         if event == "READY":
             with skipping_unreadable(self._host):
                 self._session = {"session_id": data["session_id"], "seq": 0}
-        elif event != "RESUMED":
-            await self._receiver.take(event, data)
+        session = self._session | {"seq": seq} if self._session and isinstance(seq, int) else None
+        await self._receiver.take(event, data, session and {self._key: session})
+        self._session = session or self._session
+        if event not in ("READY", "RESUMED"):
             self._note_sound_link()
-        if self._session and isinstance(seq, int):
-            self._session["seq"] = seq
-            await self._host.storage.set(self._key, self._session)
 
     def _note_sound_link(self) -> None:
         """Not at READY: a link that ends straight after it would spend the day's sessions in a loop."""

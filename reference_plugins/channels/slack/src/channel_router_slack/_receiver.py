@@ -10,10 +10,12 @@ from channel_router_slack._api import Api, slack_errors
 from channel_router_slack._inbound import Bot, ids_to_name, is_written, read_message
 from channel_router_slack._names import Names
 from channel_sdk import (
+    Backlog,
     Backoff,
     BoundedDict,
     Emit,
     Host,
+    InboundMessage,
     Json,
     Pacer,
     PermanentError,
@@ -53,6 +55,8 @@ class Receiver:
     _from_history: BoundedDict[tuple[str, str], bool] = attrs.field(
         factory=lambda: BoundedDict(MAX_KNOWN_CHATS * MAX_MISSED_MESSAGES), init=False
     )
+    #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
+    _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_CHATS), init=False)
     _emitting: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
 
     async def note_gap(self) -> None:
@@ -92,22 +96,29 @@ class Receiver:
                     await self._catch_up(event["channel"], HISTORY_SECONDS)
                 async with self._emitting:
                     await self._deliver(payload)
-                    await self._advance(payload)
             elif event.get("subtype") == "message_deleted":
                 await self._host.forget_message(event["channel"], event["deleted_ts"])
 
-    async def _deliver(self, payload: Json) -> None:
+    async def _read(self, payload: Json) -> InboundMessage | None:
         event = payload["event"]
-        if (event["channel"], event["ts"]) not in self._from_history:
-            await self._emit(read_message(payload, await self._names.of(ids_to_name(event)), self._bot))
+        if not is_written(event) or (event["channel"], event["ts"]) in self._from_history:
+            return None
+        return read_message(payload, await self._names.of(ids_to_name(event)), self._bot)
 
-    async def _advance(self, payload: Json) -> None:
-        event = payload["event"]
+    async def _deliver(self, payload: Json) -> None:
+        if not (message := await self._read(payload)):
+            return
+        event, sender = payload["event"], message.sender_id
+        cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
+        values = None if message.chat_id in self._behind else {self._key(message.chat_id): cursor}
         # Strangers' DMs must not push the other chats out.
-        is_wanted = event["channel_type"] != "im" or self._host.has_admitted(event.get("user", ""))
-        if is_wanted and event["channel"] not in self._behind:
-            cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
-            await self._host.storage.set(self._key(event["channel"]), cursor, ttl=CHAT_MEMORY_SECONDS)
+        is_wanted = message.is_group or sender in self._admitted
+        await self._emit(message, values=values if is_wanted else None, ttl=CHAT_MEMORY_SECONDS)
+        if not self._host.has_admitted(sender):
+            self._admitted.pop(sender, None)
+        elif values and not is_wanted:
+            await self._emit(values=values, ttl=CHAT_MEMORY_SECONDS)
+            self._admitted[sender] = None
 
     async def _catch_up(self, chat_id: str, seconds: float | None = None) -> None:
         if not (cursor := self._behind.get(chat_id)):
@@ -123,14 +134,15 @@ class Receiver:
             if reading.cancelled_caught or self._behind.get(chat_id) is not cursor:
                 return
             place = {"channel": chat_id, "channel_type": cursor.channel_type}
-            for message in missed:
-                with skipping_unreadable(self._host, "message"):
-                    if is_written(message):
-                        await self._deliver({"team_id": cursor.team_id, "event": message | place})
-                        self._from_history[chat_id, message["ts"]] = True
-            if missed:
-                stored = attrs.asdict(attrs.evolve(cursor, ts=missed[-1]["ts"]))
-                await self._host.storage.set(self._key(chat_id), stored, ttl=CHAT_MEMORY_SECONDS)
+            read = []
+            async with Backlog(self._emit, self._host, CHAT_MEMORY_SECONDS) as backlog:
+                for found in missed:
+                    message, passed = None, attrs.evolve(cursor, ts=found["ts"])
+                    with skipping_unreadable(self._host, "message"):
+                        message = await self._read({"team_id": cursor.team_id, "event": found | place})
+                    await backlog.add(message, {self._key(chat_id): attrs.asdict(passed)})
+                    read += [(chat_id, found["ts"])] if message else []
+            self._from_history.update(dict.fromkeys(read, True))
             del self._behind[chat_id]
 
     async def _missed(self, chat_id: str, since: str) -> list[Json]:

@@ -12,6 +12,7 @@ from channel_router_telegram._inbound import Bot, read_message
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
+    Backlog,
     Backoff,
     ChannelMessage,
     Emit,
@@ -79,9 +80,10 @@ class Telegram:
         offset = None
         while True:
             updates = await self._poll(offset)
-            for update in updates:
-                with skipping_unreadable(self._host, "update"):
-                    await self._take(update, first_start, emit)
+            async with Backlog(emit, self._host) as backlog:
+                for update in updates:
+                    with skipping_unreadable(self._host, "update"):
+                        await self._take(update, first_start, backlog)
             # The next poll acknowledges these. No offset outlasts it: after a quiet week, ids start anew.
             offset = updates[-1]["update_id"] + 1 if updates else None
 
@@ -98,7 +100,7 @@ class Telegram:
                 self._host.logger.info("polling again: %s", error)
                 await anyio.sleep(error.retry_after or backoff.next_delay())
 
-    async def _take(self, update: Json, first_start: int, emit: Emit) -> None:
+    async def _take(self, update: Json, first_start: int, backlog: Backlog) -> None:
         log, message = self._host.logger, update["message"]
         if new_id := message.get("migrate_to_chat_id"):
             log.warning(
@@ -107,7 +109,7 @@ class Telegram:
                 new_id,
             )
         if message["date"] >= first_start and (inbound := read_message(message, self._bot)):
-            await emit(inbound)
+            await backlog.add(inbound)
         else:
             log.debug("skipped update %s: history, or neither text nor a file", update["update_id"])
 
