@@ -6,6 +6,7 @@ from pathlib import Path
 
 NAMES = (
     "beside_peers",
+    "beside_released",
     "breakdown",
     "routing",
     "layers",

@@ -1,20 +1,17 @@
-"""The same work in Channel Router and four peers, by turns: speed, time to the first echo, and memory.
+"""The same work in this commit, the released one and four peers, by turns: speed, start and memory.
 
-Each peer is installed once, into an environment of its own below `.servers`.
+Each of the others is installed once, into an environment of its own below `.servers`.
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from contestants import drive, launch, python_with, released_python
 from figures import Report
 from peers.race import TEXT, resident_mib
 
-HERE = Path(__file__).parent
 COMMAND = Path(sys.executable).with_name("channel-router")
 PEERS = {
     # opsdroid imports pkg_resources, which later versions of setuptools lack.
@@ -25,28 +22,6 @@ PEERS = {
 }
 PASSES = 5
 CONFIG = '[agents.main]\nuse = "echo"\n[channels.terminal]\nuse = "console"\n'
-
-
-def python_with(name):
-    folder = HERE.parents[1] / ".servers" / name
-    subprocess.run(["uv", "venv", "-q", "--allow-existing", "--python", sys.executable, folder], check=True)
-    install = ["uv", "pip", "install", "-q", "--compile-bytecode", "--python", folder, *PEERS[name]]
-    subprocess.run(install, check=True, cwd=folder)
-    return folder / "bin" / "python"
-
-
-def launch(command, home):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen(command, **pipes, text=True, cwd=home, env=os.environ | {"HOME": home})
-
-
-def drive(name, python):
-    with tempfile.TemporaryDirectory() as home:
-        began = time.perf_counter()
-        with launch([python, HERE / "peers" / f"drive_{name}.py"], home) as process:
-            figures = (json.loads(line) for line in process.stdout if line.startswith("{"))  # some log there
-            first = next(figures) | {"ms": (time.perf_counter() - began) * 1000}
-            return first | next(figures)
 
 
 def drive_the_command():
@@ -63,21 +38,28 @@ def drive_the_command():
 
 
 def main(report):
-    pythons = {"channel_router": sys.executable} | {name: python_with(name) for name in PEERS}
+    drivers = {"channel_router": ("channel_router", sys.executable)}
+    drivers["released"] = ("channel_router", released_python())
+    drivers |= {name: (name, python_with(name, requirements)) for name, requirements in PEERS.items()}
     passes = [
-        {name: drive(name, python) for name, python in pythons.items()} | {"command": drive_the_command()}
+        {name: drive(*driver) for name, driver in drivers.items()} | {"command": drive_the_command()}
         for _ in range(PASSES)
     ]
-    rate = {name: max(run[name]["rate"] for run in passes) for name in pythons}
-    for name in pythons:
+    rate = {name: max(run[name]["rate"] for run in passes) for name in drivers}
+    for name in drivers:
         report.figure(f"{name}: messages per CPU second", rate[name])
+    report.figure(
+        "our rate over the released commit's", rate["channel_router"] / rate["released"], at_least=2.0
+    )
     fastest = max(rate[name] for name in PEERS)
     report.figure("our rate over the fastest peer's", rate["channel_router"] / fastest, at_least=1.0)
     for key, what in (("ms", "ms to the first echo"), ("mib", "MiB at rest")):
         best = {name: min(run[name][key] for run in passes) for name in passes[0]}
         bound = min(best["nonebot2"] * 1.5, *(best[name] for name in PEERS if name != "nonebot2"))
         for name, value in best.items():
-            report.figure(f"{name}: {what}", value, at_most=None if name in PEERS else bound)
+            report.figure(
+                f"{name}: {what}", value, at_most=bound if name in ("channel_router", "command") else None
+            )
 
 
 if __name__ == "__main__":

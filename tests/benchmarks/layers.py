@@ -1,4 +1,4 @@
-"""Time the six default layers on lines of real chat, and on 20,000 and 200,000 characters.
+"""Time the six default layers on lines of chat, and on 20,000 and 200,000 characters.
 
     python tests/benchmarks/layers.py
 
@@ -7,16 +7,15 @@ The hooks are called directly, so the router's own work is left out: routing.py 
 """
 
 import base64
-import json
 import platform
 import statistics
 import sys
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import anyio
+import chat_log
 
 import channel_router_confirm as confirm
 import channel_router_guardian as guardian
@@ -27,7 +26,6 @@ import channel_router_sanitizer as sanitizer
 from channel_sdk import ChannelMessage, Role
 from channel_sdk.testing import FakeHost, make_message
 
-CHAT = Path(__file__).parents[3] / "shared/data/ubuntu-chat.jsonl"
 MAX_LINE_SECONDS = 0.0002
 #: The larger is the sanitizer's limit.
 SMALL, LARGE = 20_000, 200_000
@@ -81,7 +79,7 @@ def chat_lines() -> list[ChannelMessage]:
             is_group=True,
             timestamp=start + timedelta(seconds=5 * number),
         )
-        for number, line in enumerate(map(json.loads, CHAT.read_bytes().splitlines()))
+        for number, line in enumerate(chat_log.rows())
     ]
 
 
@@ -131,8 +129,6 @@ async def scaling() -> bool:
 
 
 if __name__ == "__main__":
-    if not CHAT.exists():
-        sys.exit(f"{CHAT} is absent, and the typical line is taken from it")
     print(f"Python {platform.python_version()}, {platform.machine()}\n")
     if not all([anyio.run(typical_line), anyio.run(scaling)]):
         sys.exit(1)

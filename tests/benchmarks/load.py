@@ -7,13 +7,20 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import attrs
+
 from channel_sdk import ChannelManifest, InboundMessage, hookimpl
 from channel_sdk.hosting import STAGE_HOOKS
 from router_core import Router
-from router_core.cli.run import collect_garbage_seldom
+
+try:
+    from channel_router.cli.run import collect_garbage_seldom
+except ModuleNotFoundError:  # the released commit runs these benchmarks too
+    from router_core.cli.run import collect_garbage_seldom
 
 TEXT = "Could somebody check the disk on the server?"
-CHAT_LOG = Path(__file__).parents[3] / "shared" / "data" / "ubuntu-chat.jsonl"
+#: Without it every sender would be a stranger. The released commit has neither the field nor strangers.
+LOCAL = {"is_local": True} if "is_local" in attrs.fields_dict(ChannelManifest) else {}
 DEFAULT_LAYERS = ("rate-limit", "sanitizer", "guardian", "roles", "confirm", "redact")
 
 logging.getLogger("router_core").setLevel(logging.ERROR)
@@ -27,7 +34,7 @@ class Load:
 
     @hookimpl
     def manifest(self):
-        return ChannelManifest(api_version=1, is_local=True)  # or every sender would be a stranger
+        return ChannelManifest(api_version=1, **LOCAL)
 
     @hookimpl
     async def run(self, emit):
@@ -64,10 +71,15 @@ def sqlite_in(folder):
     return {"use": "sqlite", "path": str(Path(folder, "router.db"))}
 
 
-@asynccontextmanager
-async def loaded(router):
-    """Run `router` with a `Load` as its channel `load`, and wait at the end until all is sent."""
+def loaded(router):
+    """Run `router` with a `Load` as its channel `load`."""
     router.add_channel("load", load := Load())
+    return running(router, load)
+
+
+@asynccontextmanager
+async def running(router, load):
+    """Wait until `load` runs, and at the end until all is sent."""
     async with router:
         await load.is_running.wait()
         gc.unfreeze()  # what the last run left

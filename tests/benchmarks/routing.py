@@ -1,15 +1,15 @@
 """Messages a second and added time, from `emit` to `send_message`. Rates are the best of five."""
 
 import asyncio
-import json
 import statistics
 import tempfile
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import chat_log
 from figures import Report
-from load import CHAT_LOG, echoing, loaded, said, sqlite_in
+from load import echoing, loaded, said, sqlite_in
 
 from channel_sdk import InboundMessage
 from router_core import TriggerConfig
@@ -19,7 +19,7 @@ PACE, PACED = 100, 2_000
 
 
 def recorded():
-    rows = map(json.loads, CHAT_LOG.read_text(encoding="utf-8").splitlines())
+    rows = chat_log.rows()
     return [InboundMessage(**row | {"timestamp": datetime.fromisoformat(row["timestamp"])}) for row in rows]
 
 
