@@ -13,4 +13,6 @@ class Break:
     edits: tuple[tuple[str, str, str], ...] = ()
 
 
-BREAKS: list[Break] = []
+BREAKS: list[Break] = [
+    Break("Give your own stand-in for `emit` the signature", names=("Emit",)),
+]

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
-import attrs
-
 from channel_sdk._host import Host
 from channel_sdk._messages import Emit, InboundMessage, Json
 from channel_sdk._skipping import skipping_unreadable
@@ -14,19 +12,15 @@ from channel_sdk._skipping import skipping_unreadable
 PAGE_SIZE = 100
 
 
-@attrs.define
 class Backlog:
     """For `async with`: emits what is added, in order, 100 to a commit. Values are set with that `ttl`.
 
     A message that `emit` refuses is skipped with a warning, and so are the values that were added with it.
     """
 
-    _emit: Emit
-    _host: Host
-    _ttl: float | None = None
-    _page: list[tuple[tuple[InboundMessage, ...], Mapping[str, Json]]] = attrs.field(
-        factory=list, init=False, repr=False
-    )
+    def __init__(self, emit: Emit, host: Host, ttl: float | None = None) -> None:
+        self._emit, self._host, self._ttl = emit, host, ttl
+        self._page: list[tuple[tuple[InboundMessage, ...], Mapping[str, Json]]] = []
 
     async def __aenter__(self) -> Self:
         return self
