@@ -15,4 +15,5 @@ class Break:
 
 BREAKS: list[Break] = [
     Break("Upgrade the store's package, or follow [Upgrading a store]", names=("StoreHooks.commit",)),
+    Break("Give your own stand-in for `emit` the signature", names=("Emit",)),
 ]
