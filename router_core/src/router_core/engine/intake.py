@@ -20,7 +20,7 @@ from channel_sdk import (
     WebhookRequest,
     WebhookResponse,
 )
-from channel_sdk.hosting import MAX_EMITTED
+from channel_sdk.hosting import MAX_EMITTED, emit_fault
 from router_core import notices
 from router_core.chat.events import Halt, Notice, Screening
 from router_core.engine.connection import Connection
@@ -83,8 +83,8 @@ class Intake:
         is_patient: bool = True,
     ) -> None:
         """Store the messages, or only why they are refused, in one commit with the adapter's values."""
-        if len(messages) > MAX_EMITTED:
-            raise ValueError(f"one call of emit takes {MAX_EMITTED:,} messages, not {len(messages):,}")
+        if fault := emit_fault(messages, values, ttl):
+            raise ValueError(f"channel {self._id!r} emitted a bad message: {fault}")
         arrivals, last, pipeline = [], Plan() if values else None, self._current.pipeline
         must_ask = self._askers > 0
         for emitted in messages:

@@ -5,11 +5,9 @@ from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
 from channel_sdk import Job, Json, StoredValue
+from channel_sdk.hosting import MAX_KEY_CHARACTERS, MAX_VALUE_BYTES
 from router_core.model.events import Decision, SendEnded, SendResult, TurnEnded
 from router_core.model.jobs import Send
-
-MAX_KEY_CHARACTERS = 1_000
-MAX_VALUE_BYTES = 1_000_000
 
 #: Each is about one subject. docs/architecture.md lists them, with the event that comes back.
 Effect: TypeAlias = Literal[

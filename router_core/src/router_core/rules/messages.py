@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from channel_sdk import ChannelMessage, InboundMessage
-from channel_sdk.hosting import message_fault
 from router_core.rules.files import clean_filename, clean_media_type
 
 _FIELDS = tuple(attrs.fields_dict(InboundMessage))
@@ -17,8 +16,6 @@ _read_fields = attrgetter(*_FIELDS)
 
 
 def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: datetime) -> ChannelMessage:
-    if fault := message_fault(message):
-        raise ValueError(f"channel {channel_id!r} emitted a bad message: {fault}")
     fields: dict[str, Any] = dict(zip(_FIELDS, _read_fields(message), strict=True))
     fields["metadata"] = copy.deepcopy(dict(message.metadata)) if message.metadata else {}
     fields["attachments"] = ()
