@@ -160,7 +160,14 @@ def operate(probes, folder):
     """An installed layer has a module, and meets the command."""
     module = probes.plugin(
         manifest=LayerManifest(1, Config),
-        create=probes.plugin(start=None, stop=None, check_rate=Allow(), run_verb="painted"),
+        create=probes.plugin(
+            start=None,
+            stop=None,
+            check_rate=Allow(),
+            run_verb="painted",
+            describe_stored_channels={"old": "1 colour"},
+            forget_channel=None,
+        ),
         audit_setup=None,
         describe_verbs=[Verb("paint", "Paint", [Action("wall", "a wall", ["room"])])],
     )
@@ -182,6 +189,7 @@ def operate(probes, folder):
         patch.setattr("channel_router.cli.opening.log_to_stderr", lambda *_, **__: None)
         assert main(["check", str(config)]) == 0
         assert main(["paint", str(config), "wall", "hall"]) == 0
+        assert main(["leftovers", str(config), "drop", "old"]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -246,6 +254,8 @@ EXPECTED = {
     "ask_confirmation": {"question": "Sure?", "message": saying("help"), "role": "admin", "post": callable},
     "filter_response": OUTBOUND | {"text": "one two"},
     "filter_partial": OUTBOUND | {"text": "one"},
+    "describe_stored_channels": {},
+    "forget_channel": {"channel_id": "old"},
     "respond": {"turn": lambda turn: (turn.message.id, turn.role) == ("2", "admin")},
     "forget_session": {"session_id": lambda session_id: len(session_id) == 32},
     "forget_senders": {"channel_id": "team", "sender_ids": {"eve"}},

@@ -1,7 +1,7 @@
 """What the command needs beyond `Router`: the parts of a configuration, and access to a store."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,17 +29,20 @@ from router_core.config.setup import Setup
 from router_core.delivery.jobs import Order, Send, new_id
 from router_core.delivery.journal import Journal
 from router_core.delivery.outbox import send_entry
+from router_core.leftovers import Leftover, drop_leftover, find_leftovers
 from router_core.liveness import Activity, watch_activity
 from router_core.plugins.host import RouterHost
 from router_core.plugins.instances import Instance, Recipe, describe
 from router_core.replying.limits import max_length
 from router_core.running.node import start_instance
 from router_core.services import Services
+from router_core.stores.sqlite._format import has_newest_format
 
 __all__ = [
     "DEFAULT_LAYERS",
     "Activity",
     "Environment",
+    "Leftover",
     "MonitoringListener",
     "PartlyRead",
     "PluginConfig",
@@ -49,6 +52,7 @@ __all__ = [
     "Store",
     "Table",
     "WebhookListener",
+    "has_newest_format",
     "load_setup",
     "max_length",
     "plugins_of",
@@ -181,19 +185,42 @@ class Store:
         journal = Journal(self._services, reply.channel_id)
         await journal.commit(*entries, remove=reply.send_ids, add=[order], wait=False)
 
+    async def leftovers(self, layers: Sequence[PluginConfig], configured: Collection[str]) -> list[Leftover]:
+        """A layer is started only if it is asked. One that fails is logged, and passed over."""
+        services, instances = self._services, []
+
+        def log_failure(layer: object, error: Exception) -> None:
+            services.log.warning("%s cannot say what it has stored: %s", layer, describe(error))
+
+        async with AsyncExitStack() as stack:
+            for layer in layers:
+                try:
+                    instances.append(self._create(layer, stack))
+                except ChannelRouterError as error:
+                    log_failure(f"layer {layer.id!r}", error)
+            return await find_leftovers(services.store, instances, configured, services.now, log_failure)
+
+    async def drop_leftover(self, layers: Sequence[PluginConfig], channel_id: str) -> None:
+        async with self._running_plugins() as stack:
+            instances = [self._create(layer, stack) for layer in layers]
+            await drop_leftover(self._services.store, instances, channel_id, self._services.now())
+
     async def run_verb(self, config: PluginConfig, verb: str, action: str, arguments: Table) -> Any:
         """Start the plugin on this store, call its `run_verb`, and stop it."""
-        async with AsyncExitStack() as stack:
-            try:
-                instance = self._create(config, stack)
-                if "run_verb" not in instance.hooks:
-                    raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
-                await start_instance(instance, self._services)
-                return await instance.call(
-                    "run_verb", {"verb": verb, "action": action, "arguments": arguments}
-                )
-            except Exception as error:
-                raise ChannelRouterError(self.redactor.redact(describe(error))) from None
+        async with self._running_plugins() as stack:
+            instance = self._create(config, stack)
+            if "run_verb" not in instance.hooks:
+                raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
+            await start_instance(instance, self._services)
+            return await instance.call("run_verb", {"verb": verb, "action": action, "arguments": arguments})
+
+    @asynccontextmanager
+    async def _running_plugins(self) -> AsyncIterator[AsyncExitStack]:
+        try:
+            async with AsyncExitStack() as stack:
+                yield stack
+        except Exception as error:
+            raise ChannelRouterError(self.redactor.redact(describe(error))) from None
 
     def _create(self, config: PluginConfig, stack: AsyncExitStack) -> Instance:
         if config.plugin.kind == "store":

@@ -20,6 +20,7 @@ SUBCOMMANDS = {
     "status": "Show how each channel is doing.",
     "why": "Show what became of recent messages, and which layer decided.",
     "outbox": "List, retry or drop the replies that are not sent.",
+    "leftovers": "List or drop what is stored for channels that are not configured.",
     "plugins": "List what is installed.",
     "new": "Write a plugin package into ./NAME.",
 }
@@ -79,7 +80,7 @@ def _dispatch(arguments: list[str]) -> int:
         app.command(
             plugin_subcommand(subcommand, arguments[1:], SUBCOMMANDS), name=subcommand, help_epilogue=""
         )
-    if subcommand and (subcommand == "outbox" or subcommand not in SUBCOMMANDS):
+    if subcommand and (subcommand in ("outbox", "leftovers") or subcommand not in SUBCOMMANDS):
         _require_config_first(subcommand, arguments[1:])
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0

@@ -1,6 +1,7 @@
 """`check`: judge a configuration, and try its connections."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -9,7 +10,8 @@ from channel_router.cli.display import Output, coloured, counted, plain
 from channel_router.cli.env_file import EnvFile
 from channel_router.cli.opening import build_router, read_config, redacted_errors
 from channel_router.cli.terminal import complain
-from router_core.admin import plugins_of
+from channel_sdk import ChannelRouterError
+from router_core.admin import PluginConfig, Setup, Store, has_newest_format, plugins_of
 
 
 def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -> int:
@@ -28,6 +30,9 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
     with redacted_errors(plugins):
         router = build_router(setup, "warning")
         warnings = router.check()
+        if _may_read(store, connect):
+            with suppress(ChannelRouterError):  # `--connect` reports a store that fails
+                warnings += anyio.run(_leftovers, setup, store)
         for warning in warnings:
             output.say(coloured("warning"), ": ", plain(warning))
         but = f", with {counted(len(warnings), 'warning')}" if warnings else ""
@@ -48,6 +53,19 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
     if broken:
         complain(f"not working: {', '.join(broken)}")
     return 1 if broken else 0
+
+
+def _may_read(store: PluginConfig, connect: bool) -> bool:
+    """Opening a store creates or migrates it, which only `--connect` may do."""
+    if store.plugin.name == "sqlite" and not connect:
+        return has_newest_format(store.settings.path)
+    return connect
+
+
+async def _leftovers(setup: Setup, config: PluginConfig) -> list[str]:
+    layers = [layer for layer in plugins_of(setup) if layer.plugin.kind == "layer"]
+    async with Store(config) as store:
+        return [leftover.warning(setup.source) for leftover in await store.leftovers(layers, setup.channels)]
 
 
 class _Doubts(logging.Handler):

@@ -12,6 +12,7 @@ import attrs
 from channel_router.cli.extras import naming_extras
 from channel_sdk import UsageError
 from channel_sdk.hosting import KINDS, STAGE_HOOKS, Kind, expand_variables, nearest_name
+from router_core import ConfigError
 from router_core.admin import DEFAULT_LAYERS, Environment, PluginConfig, Table, read_plugin, read_store
 
 
@@ -47,12 +48,22 @@ class Outline:
             return tables
         security = {**DEFAULT_LAYERS, **self._security(self._document)}
         channels = [security | self._security(table) for table in self.tables("channel").values()]
-        listed = [name for stages in channels for names in stages.values() for name in names]
+        listed = [name for stages in channels or [security] for names in stages.values() for name in names]
         return {name: {"use": name, **tables.get(name, {})} for name in (*listed, *tables)}
 
     def plugin(self, kind: Kind, name: str) -> PluginConfig:
         with naming_extras(str(self.path)):
             return read_plugin(self.path, self._environment, kind, name, self.tables(kind)[name])
+
+    def layers(self) -> tuple[list[PluginConfig], dict[str, ConfigError]]:
+        """Return the layers that can be set up, and the error of each other one, such as a missing secret."""
+        layers, errors = [], {}
+        for name in self.tables("layer"):
+            try:
+                layers.append(self.plugin("layer", name))
+            except ConfigError as error:
+                errors[name] = error
+        return layers, errors
 
     def _security(self, parent: Table) -> dict[str, tuple[str, ...]]:
         """Whatever is not a list of names counts as an empty one. `check` reports it."""

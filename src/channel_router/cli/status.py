@@ -12,9 +12,10 @@ from channel_router.cli.display import coloured, local_time, print_json, print_t
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store, require_shared_store
 from channel_router.cli.outline import Outline
+from channel_router.cli.terminal import complain, harmless
 from channel_sdk import ChannelRouterError, UsageError
 from router_core import ChannelStatus
-from router_core.admin import Activity
+from router_core.admin import Activity, Leftover
 
 _QUEUES = ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
 _STUCK = "a router runs and cannot write its store, or is frozen: check the disk's free space, and the log"
@@ -34,8 +35,10 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
     require_shared_store(outline)
     if not outline.channel_ids:
         raise UsageError(f"{config}: channels: none is configured, so there is nothing to report")
+    leftovers: list[Leftover] = []
     try:
-        known = _judge(anyio.run(_watch, outline), outline.channel_ids)
+        activity, leftovers = anyio.run(_read, outline)
+        known = _judge(activity, outline.channel_ids)
     except ChannelRouterError as error:
         known = {name: {"state": "unknown", "store_error": str(error)} for name in outline.channel_ids}
     blank, tables = dict.fromkeys(attrs.fields_dict(ChannelStatus)), outline.tables("channel")
@@ -48,12 +51,15 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
     else:
         headings = ("channel", "type", "state", "since", "inbox", "turns", "outbox", "failed", "node")
         print_table((*headings, "last error"), map(_row, channels))
+    for leftover in leftovers:
+        (complain if json else print)(harmless(f"warning: {leftover.warning(str(config))}"))
     return 0 if all(one["state"] == "up" and not one["store_error"] for one in channels) else 1
 
 
-async def _watch(outline: Outline) -> Activity:
+async def _read(outline: Outline) -> tuple[Activity, list[Leftover]]:
     async with open_store(outline) as store:
-        return await store.activity()
+        layers, _ = outline.layers()  # `check` reports the errors
+        return await store.activity(), await store.leftovers(layers, outline.channel_ids)
 
 
 def _judge(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mapping[str, Any]]:

@@ -4,7 +4,7 @@ A stage's hook returns `Allow` or `Stop`. If it raises, times out or returns any
 is stopped; after `TemporaryError` it is asked again. One object serves all chats concurrently.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
 from channel_sdk._messages import ChannelMessage
@@ -124,4 +124,18 @@ class LayerHooks(InstanceHooks, Protocol):
         :param channel_id: The channel that it leaves by.
         :param chat_id: The chat that it is for.
         :param is_group: Whether that is a group.
+        """
+
+    @hookspec
+    async def describe_stored_channels(self) -> Mapping[str, str]:
+        """Say in a few words what this layer has stored for each channel, by its id. Change nothing.
+
+        The operator is shown those of channels that are not configured, as in "2 roles (1 blocked, 1 user)".
+        """
+
+    @hookspec
+    async def forget_channel(self, channel_id: str) -> None:
+        """Delete what this layer has stored for a channel, because the operator drops it.
+
+        :param channel_id: A channel that is not configured. The layer may have nothing for it.
         """

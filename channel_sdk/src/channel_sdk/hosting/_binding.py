@@ -25,7 +25,9 @@ from channel_sdk.hosting._rules import STAGE_HOOKS
 
 _SPECS = {"channel": ChannelHooks, "layer": LayerHooks, "agent": AgentHooks, "store": StoreHooks}
 #: Hooks that `api_version` 1 began without. A plugin may have a plain method of such a name.
-_ADDED_LATER = frozenset(("admit", "is_answer", "forget_session", "forget_senders"))
+_ADDED_LATER = frozenset(
+    ("admit", "is_answer", "forget_session", "forget_senders", "describe_stored_channels", "forget_channel")
+)
 _ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
 OUTDATED_STORE = (
     "it is a store of api_version 1, and stores now need api_version 2: upgrade the store's package. "

@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup
 from channel_sdk import ChannelRouterError, Holdings
 from router_core.concurrency import Signal
 from router_core.config.setup import Setup
+from router_core.leftovers import find_leftovers
 from router_core.liveness import HEARTBEAT_INTERVAL, HEARTBEAT_LIFETIME, NODES_SPACE, STATUS_SPACE
 from router_core.plugins.host import RouterHost
 from router_core.plugins.instances import Instance, describe
@@ -88,7 +89,22 @@ class Node:
             self.tasks.start_soon(self._repeat, job, seconds)
         for channel in list(self._channels.values()):
             await channel.changed.until(lambda: channel.is_settled)  # noqa: B023
+        await self._warn_of_leftovers(registry)
         self._has_started = True
+
+    async def _warn_of_leftovers(self, registry: Registry) -> None:
+        services, setup = self._services, registry.setup
+
+        def log_failure(plugin: object, error: Exception) -> None:
+            services.log.warning("%s cannot say what it has stored: %s", plugin, describe(error))
+
+        try:
+            for leftover in await find_leftovers(
+                services.store, registry.instances, setup.channels, services.now, log_failure, self.name
+            ):
+                services.log.warning("%s", leftover.warning(setup.source))
+        except Exception as error:
+            log_failure(services.store, error)
 
     async def start_instances(self, instances: Sequence[Instance]) -> None:
         """Start all that are new, or none."""

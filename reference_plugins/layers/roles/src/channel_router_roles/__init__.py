@@ -2,6 +2,7 @@
 
 __version__ = "0.2.0"
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import anyio
@@ -114,6 +115,20 @@ class Roles:
     async def run_chat_command(self, name: str, arguments: str, message: ChannelMessage) -> str:
         return await self._manager.run_command(name, arguments, message)
 
+    @hookimpl
+    async def describe_stored_channels(self) -> Mapping[str, str]:
+        counts: defaultdict[str, Counter[Role]] = defaultdict(Counter)
+        for (channel_id, _), role in (await self._directory.read_stored()).items():
+            counts[channel_id][role] += 1
+        return {channel_id: _describe(roles) for channel_id, roles in counts.items()}
+
+    @hookimpl
+    async def forget_channel(self, channel_id: str) -> None:
+        for kind in ("request", "told", "role"):
+            for key in await self._host.storage.items(storage_key(kind, channel_id)):
+                await self._host.storage.delete(key)
+        await self._directory.expire_caches()
+
     async def _refuse_blocked(self, message: ChannelMessage, will_trigger: bool) -> Stop:
         tell = _may_reply(message, will_trigger) and await self._spend_notice(message)
         return Stop("the sender is blocked", reply=BLOCKED_NOTICE if tell else None, is_block=True)
@@ -125,6 +140,11 @@ class Roles:
                 return False
             await self._host.storage.set(key, True, ttl=NOTICE_SECONDS)
             return True
+
+
+def _describe(roles: Counter[Role]) -> str:
+    each = ", ".join(f"{number:,} {role}" for role, number in sorted(roles.items()))
+    return f"{roles.total():,} {'role' if roles.total() == 1 else 'roles'} ({each})"
 
 
 def _may_reply(message: ChannelMessage, will_trigger: bool) -> bool:

@@ -71,10 +71,17 @@ class Directory:
             raise UsageError(f"{MAX_STORED_ROLES:,} roles are stored, which is the limit. Remove some first.")
         else:
             await storage.set(storage_key("role", *sender), [channel, sender_id, role.value])
+        await self.expire_caches()
+        await self.everyone()
+
+    async def expire_caches(self) -> None:
         # Written last and read first, so that no cache pairs a new version with old roles. It is random,
         # since two writers would arrive at the same count.
-        await storage.set("version", secrets.token_hex(8))
-        await self.everyone()
+        await self._host.storage.set("version", secrets.token_hex(8))
+
+    async def read_stored(self) -> dict[Sender, Role]:
+        entries = (await self._host.storage.items("role:")).values()
+        return {(channel, sender_id): Role(role) for channel, sender_id, role in entries}
 
     def _cached_role(self, sender: Sender) -> Role | None:
         return self.configured.get(sender) or self._stored.get(sender)
@@ -87,8 +94,7 @@ class Directory:
         started = self._host.now().timestamp()
         version = await self._host.storage.get("version") or ""
         if version != self._version:
-            entries = (await self._host.storage.items("role:")).values()
-            stored = {(channel, sender_id): Role(role) for channel, sender_id, role in entries}
+            stored = await self.read_stored()
             new = stored.items() - self._stored.items()
             if self._version is None:
                 new |= self.configured.items()

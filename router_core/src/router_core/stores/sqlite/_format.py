@@ -48,10 +48,7 @@ def open_store(path: Path) -> sqlite3.Connection:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     if not os.access(path, os.R_OK | os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only, or another user's")
-    # Closing a connection that can write would fold a leftover log into the file.
-    mode = "ro" if Path(f"{path}-wal").exists() else "rw"
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", timeout=BUSY_TIMEOUT, uri=True)) as probe:
-        found = _read_format(probe, path)
+    found = _probe_format(path)
     for file in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
         # A restored backup may be open to others. SQLite gives new side files the store's own mode.
         with suppress(FileNotFoundError):
@@ -70,6 +67,21 @@ def open_store(path: Path) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def has_newest_format(path: Path) -> bool:
+    """Whether there is a store that `open_store` would neither create nor migrate."""
+    try:
+        return _probe_format(path.resolve()) == len(MIGRATIONS)
+    except (OSError, sqlite3.Error, FatalError):
+        return False
+
+
+def _probe_format(path: Path) -> int:
+    # Closing a connection that can write would fold a leftover log into the file.
+    mode = "ro" if Path(f"{path}-wal").exists() else "rw"
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", timeout=BUSY_TIMEOUT, uri=True)) as probe:
+        return _read_format(probe, path)
 
 
 @contextmanager
