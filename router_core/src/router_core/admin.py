@@ -1,7 +1,7 @@
 """What the command needs beyond `Router`: the parts of a configuration, and access to a store."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from router_core.config.loading import (
     read_toml,
 )
 from router_core.engine.host import make_instance
+from router_core.engine.leftovers import Leftover, drop_leftover, find_leftovers
 from router_core.engine.liveness import Activity, watch_activity
 from router_core.engine.node import start_instance
 from router_core.engine.services import Services
@@ -36,11 +37,13 @@ from router_core.plugins.instances import Instance
 from router_core.plugins.setup import Setup
 from router_core.plugins.specs import PluginSpec
 from router_core.rules.limits import max_length
+from router_core.stores.sqlite._format import has_newest_format
 
 __all__ = [
     "DEFAULT_LAYERS",
     "Activity",
     "Environment",
+    "Leftover",
     "MonitoringListener",
     "PartlyRead",
     "PluginConfig",
@@ -50,6 +53,7 @@ __all__ = [
     "Store",
     "Table",
     "WebhookListener",
+    "has_newest_format",
     "load_setup",
     "max_length",
     "plugins_of",
@@ -137,21 +141,24 @@ class Store:
     """Open inside `async with`, beside whichever router serves it. None stands for an empty store."""
 
     def __init__(self, store: PluginConfig | None) -> None:
-        self._services, self._exit = Services(Clock()), AsyncExitStack()
-        self._setup, self._store = Setup(_spec(store) if store else memory_store()), self._services.store
-        #: Knows the secrets of the store, and of each plugin that is run on it.
-        self.redactor = self._services.log.redactor
+        self._services = services = Services(Clock())
+        self._setup, self._created = Setup(_spec(store) if store else memory_store()), list[Instance]()
+        #: `redactor` knows the secrets of the store, and of each plugin that is run on it.
+        self._store, self._log, self.redactor = services.store, services.log, services.log.redactor
         self._store.instance = self._create(self._setup.store)
 
     async def __aenter__(self) -> Self:
-        async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self._services.workers)
-            await self._start(self._store.instance, stack)
-            self._exit = stack.pop_all()
+        await self._services.workers.__aenter__()
+        async with AsyncExitStack() as undo:
+            undo.push_async_exit(self)
+            await start_instance(self._store.instance, self._log)
+            undo.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._exit.aclose()
+        for instance in reversed(self._created):
+            await instance.stop()
+        await self._services.workers.__aexit__()
 
     async def records(self, before: int | None, limit: int) -> Sequence[tuple[int, Table]]:
         """A page of the record, newest first, as the store's `read_records` gives it."""
@@ -182,29 +189,41 @@ class Store:
         plan.add.append(Order(new_id(), action, frozenset(reply.send_ids)).job())
         await Writer(self._services, reply.channel_id).commit(plan, is_patient=False)
 
-    async def run_verb(self, config: PluginConfig, verb: str, action: str, arguments: Table) -> Any:
-        """Start the plugin on this store, call its `run_verb`, and stop it."""
-        async with AsyncExitStack() as stack:
+    async def leftovers(self, layers: Sequence[PluginConfig], configured: Collection[str]) -> list[Leftover]:
+        """A layer is started only if it is asked. One that fails is logged, and passed over."""
+        instances = []
+        for layer in layers:
             try:
-                is_store = config.plugin.kind == "store"
-                instance = self._store.instance if is_store else self._create(_spec(config))
-                if "run_verb" not in instance.hooks:
-                    raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
-                await self._start(instance, self._exit if is_store else stack)
-                return await instance.call(
-                    "run_verb", {"verb": verb, "action": action, "arguments": arguments}
-                )
-            except Exception as error:
-                raise ChannelRouterError(self.redactor.redact(describe(error))) from None
+                instances.append(self._create(_spec(layer)))
+            except ChannelRouterError as error:
+                self._log.warning("layer %r cannot say what it has stored: %s", layer.id, error)
+        return await find_leftovers(self._store, instances, configured, self._log)
+
+    async def drop_leftover(self, layers: Sequence[PluginConfig], channel_id: str) -> None:
+        with self._plain_errors():
+            await drop_leftover(self._store, [self._create(_spec(layer)) for layer in layers], channel_id)
+
+    async def run_verb(self, config: PluginConfig, verb: str, action: str, arguments: Table) -> Any:
+        """Start the plugin on this store, and call its `run_verb`."""
+        with self._plain_errors():
+            instance = self._store.instance if config.plugin.kind == "store" else self._create(_spec(config))
+            if "run_verb" not in instance.hooks:
+                raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
+            await start_instance(instance, self._log)
+            return await instance.call("run_verb", {"verb": verb, "action": action, "arguments": arguments})
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise ChannelRouterError(self.redactor.redact(describe(error))) from None
 
     def _create(self, spec: PluginSpec) -> Instance:
         for secret in find_secrets(spec.config):
             self.redactor.add(secret)
-        return make_instance(self._services, {}, lambda: self._setup, spec)
-
-    async def _start(self, instance: Instance, stack: AsyncExitStack) -> None:
-        stack.push_async_callback(instance.stop)
-        await start_instance(instance, self._services.log)
+        self._created.append(make_instance(self._services, {}, lambda: self._setup, spec))
+        return self._created[-1]
 
 
 def _plain(spec: PluginSpec) -> PluginConfig:

@@ -14,6 +14,7 @@ from anyio.abc import TaskGroup
 from channel_sdk import ChannelRouterError, Holdings, TemporaryError
 from router_core.chat.events import Upkeep
 from router_core.engine.channel import Channel
+from router_core.engine.leftovers import find_leftovers
 from router_core.engine.liveness import (
     HEARTBEAT_INTERVAL,
     NODES_SPACE,
@@ -95,6 +96,14 @@ class Node:
         await self._services.workers.run(
             anyio.lowlevel.checkpoint()
         )  # channels that fail at once have done so
+        try:
+            setup = registry.setup
+            for leftover in await find_leftovers(
+                self._store, registry.instances, setup.channels, self._log, self.name
+            ):
+                self._log.warning("%s", leftover.warning(setup.source))
+        except Exception as error:
+            self._log.warning("the store cannot say what it has stored: %s", describe(error))
         self._has_started = True
 
     async def start_instances(self, instances: Sequence[Instance]) -> None:
@@ -111,7 +120,7 @@ class Node:
         """Put a registry in force, in one step. Only a channel whose own settings changed is restarted."""
         wanted = [self._store.instance, *registry.instances]
         for instance in [instance for instance in wanted if instance not in self._instances]:
-            self._tasks.start_soon(self._start_late, instance)
+            instance.start_soon()
         if retired := [instance for instance in self._instances if instance not in wanted]:
             self._retiring += retired
             jobs = [item for c in self._channels.values() if c.driver for item in c.driver.jobs.items()]
@@ -155,14 +164,6 @@ class Node:
             del self._channels[channel.id]
         self._served.discard(channel)
         self._served_changed.notify()
-
-    async def _start_late(self, instance: Instance) -> None:
-        """A setter added it. Were its first call to start it, that call's time-out would limit the start."""
-        try:
-            if instance in self._instances:
-                await start_instance(instance, self._log)
-        except StartError as error:
-            self._log.error("%s", error)  # each call to it tries again
 
     async def _retire(self, instances: list[Instance], in_hand: list[Job]) -> None:
         """Work that began under the old pipeline still calls the old instances."""

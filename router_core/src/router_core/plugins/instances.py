@@ -7,9 +7,9 @@ from typing import Any
 import anyio
 
 from channel_sdk import Host
-from router_core.plugins.errors import Log
+from router_core.plugins.errors import Log, describe
 from router_core.plugins.specs import PluginSpec
-from router_core.plugins.workers import Call, Workers
+from router_core.plugins.workers import Call, Job, Workers
 
 #: Seconds.
 STOP_TIMEOUT = 10.0
@@ -22,6 +22,7 @@ class Instance:
         self.spec, self._workers, self._log = spec, workers, log
         self.hooks = spec.create(host).bound
         self._needs_stop = self._is_started = "start" not in self.hooks
+        self._late_start: Job | None = None
         self._starting = anyio.Semaphore(1, fast_acquire=True)
 
     def __str__(self) -> str:
@@ -36,12 +37,24 @@ class Instance:
                 await self._workers.call(self, self.hooks["start"], {}, timeout)
                 self._is_started = True
 
+    def start_soon(self) -> None:
+        """A setter added it. Were its first call to start it, that call's time-out would limit the start."""
+
+        def report(job: Job) -> None:
+            if isinstance(job.error, Exception):  # each call to it tries again
+                self._log.error("%s cannot start: %s", self, describe(job.error))
+
+        self._late_start = self._workers.start(self.start(), report)
+
     async def stop(self) -> None:
         """Not for a job to call, since it is shielded."""
-        needs_stop, self._needs_stop = self._needs_stop, False
-        self._is_started = "start" not in self.hooks
-        if needs_stop and "stop" in self.hooks:
-            with anyio.CancelScope(shield=True):
+        if self._late_start:
+            self._late_start.cancel()
+        with anyio.CancelScope(shield=True):
+            async with self._starting:
+                needs_stop, self._needs_stop = self._needs_stop, False
+                self._is_started, self._late_start = "start" not in self.hooks, None
+            if needs_stop and "stop" in self.hooks:
                 try:
                     await self._workers.call(self, self.hooks["stop"], {}, STOP_TIMEOUT)
                 except Exception:
