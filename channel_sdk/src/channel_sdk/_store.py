@@ -31,7 +31,7 @@ class StoredValue:
     expires_at: float | None = None
 
 
-@attrs.frozen(slots=False)
+@attrs.define
 class Changes:
     """One step on one channel: all of it is stored, or none. The order is update, remove, add."""
 

@@ -54,11 +54,12 @@ class Router:
         self._services = Services(clock or Clock())
         self._workers, self._log = self._services.workers, self._services.log
         self._channels: dict[str, Channel] = {}
+        self._setup: Setup = setup
         self._make = partial(make_instance, self._services, self._channels, lambda: self._setup)
         self._node: Node | None = None
         self._exit = AsyncExitStack()
         self._reloading = anyio.Lock()
-        self._setup, self._registry = setup, Registry(setup)
+        self._registry = Registry(setup)
         self._services.store.instance = self._make(setup.store)
         self._registry = self._build(setup)
 

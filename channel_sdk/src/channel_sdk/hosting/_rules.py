@@ -3,7 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from types import MappingProxyType, NoneType
+from operator import attrgetter
+from types import MappingProxyType
+from typing import Any
+
+import attrs
 
 from channel_sdk._messages import ChannelMessage, InboundAttachment, InboundMessage
 from channel_sdk._verdicts import Allow, Role, Stop
@@ -42,12 +46,12 @@ _TEXT_SETTERS = {
     "chat_name": ("sanitizer", "prompt_guardian"),
 }
 _ROLES = tuple(Role)
-_OPTIONAL_TEXTS = ("id", "sender_name", "chat_name", "thread_id", "mention_text")
-_FIELD_TYPES: tuple[tuple[str, type | tuple[type, ...], str], ...] = (
-    *((field, str, "text") for field in ("chat_id", "sender_id", "content")),
-    *((field, (NoneType, str), "text") for field in _OPTIONAL_TEXTS),
-    *((field, bool, "True or False") for field in ("is_group", "is_from_me", "is_bot", "mentions_bot")),
-)
+_KINDS_OF_FIELD: dict[Any, str] = {str: "text", str | None: "text", bool: "True or False"}
+#: The fields whose annotation says all that there is to check.
+_PLAIN_FIELDS: dict[str, Any] = {
+    f.name: f.type for f in attrs.fields(InboundMessage) if f.type in _KINDS_OF_FIELD
+}
+_read_plain_fields = attrgetter(*_PLAIN_FIELDS)
 
 
 def verdict_fault(stage: str, verdict: object) -> str | None:
@@ -113,20 +117,19 @@ def message_fault(message: object) -> str | None:
     """Say why a channel may not emit `message`, or return None if it may."""
     if not isinstance(message, InboundMessage):
         return f"expected an InboundMessage, not {type(message).__name__}"
-    for field, kinds, name in _FIELD_TYPES:
-        if not isinstance(value := getattr(message, field), kinds):
-            return f"{field} must be {name}, not {type(value).__name__}"
+    if not all(map(isinstance, _read_plain_fields(message), _PLAIN_FIELDS.values())):
+        for field, kind in _PLAIN_FIELDS.items():
+            if not isinstance(value := getattr(message, field), kind):
+                return f"{field} must be {_KINDS_OF_FIELD[kind]}, not {type(value).__name__}"
     if not message.chat_id or not message.sender_id:  # strangers would share a conversation, or a role
         return f"{'sender_id' if message.chat_id else 'chat_id'} must not be empty"
     time = message.timestamp
     if time is not None and not (isinstance(time, datetime) and time.tzinfo and 1 < time.year < 9999):
         return "timestamp must be a datetime with a time zone"
-    return _extras_fault(message)
+    return None if message.attachments == () and message.metadata == {} else _extras_fault(message)
 
 
 def _extras_fault(message: InboundMessage) -> str | None:
-    if message.attachments == () and message.metadata == {}:
-        return None
     if not _is_list_of(message.attachments, InboundAttachment):
         return "attachments must be a tuple of InboundAttachment"
     if not all(_is_list_of((file.filename, file.media_type), str) for file in message.attachments):

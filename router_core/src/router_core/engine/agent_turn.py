@@ -168,7 +168,8 @@ class AgentTurn:
         # An agent is about to read this, so no layer may pass over it as idle talk.
         screening = Screening(self.id, message, True, "", [])
         layers = Layers(self._current.pipeline, self._clock, self._log, message.received_at.timestamp())
-        await layers.run_stages(screening, ("sanitizer", "prompt_guardian"))
+        stages = self._current.pipeline.stages
+        await layers.ask(stages["sanitizer"] + stages["prompt_guardian"], screening)
         if halt := screening.halt:
             raise AttachmentRefused(f"its text was stopped ({halt.outcome}): {halt.reason}")
         return screening.message.content

@@ -49,7 +49,6 @@ class Driver:
         self.counts = 0, 0, 0, 0
         self.changed = Signal()
         self.is_closing = self.is_closed = False
-        self._skipped: set[Effect] = set()
 
     @property
     def is_idle(self) -> bool:
@@ -69,24 +68,24 @@ class Driver:
         if not self.is_closed:
             self.writer.submit(self.chats.handle(chat_id, event, self._store.now()))
 
-    def _act(self, stored: list[Plan]) -> None:
-        for plan in stored:
+    def _act(self, stored: Sequence[Plan]) -> None:
+        for plan in () if self.is_closed else stored:
             self.counts = plan.counts or self.counts
-            for effect, subject in () if plan.is_duplicate or self.is_closed else plan.effects:
-                if effect == "accept":
-                    self.handle(*subject)
+            for effect, subject in plan.effects:
+                if perform := self.performers.get(effect):
+                    self.jobs[self._workers.start(perform(subject), self._after_job)] = effect
+                elif effect == "accept":
+                    self.writer.submit(self.chats.handle(*subject, plan.now))
                 elif effect == "wait":
                     given = partial(self.handle, subject.message.chat_id, events.PlaceGiven(subject))
                     subject.places.wait(subject, given)
                 elif effect == "leave":
                     subject.places.leave(subject)
-                elif effect == "cancel":
-                    self.cancellers.get(subject, bool)()
-                elif effect not in self._skipped:
-                    self.jobs[self._workers.start(self.performers[effect](subject), self._after_job)] = effect
+                elif effect == "cancel" and subject in self.cancellers:
+                    self.cancellers[subject]()
         self.changed.notify()
 
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
+    def start(self, work: Coroutine[Any, Any, object]) -> None:
         """Run work that is no effect, such as showing that the agent types, until the lease ends at most."""
         self.jobs[job := self._workers.start(work, self._after_job)] = None
         job.is_cancelled |= self.is_closed
@@ -164,20 +163,18 @@ class Driver:
         Where another node will take over, only what is in hand is finished.
         """
 
-        def is_done(queues: slice, *effects: Effect) -> bool:
-            has_work = (
-                not {*effects}.isdisjoint(self.jobs.values()) if leave_backlog else any(self.counts[queues])
-            )
-            return not has_work and not self.writer.queue
+        async def finish(count: Callable[[], int], *effects: Effect) -> None:
+            if leave_backlog:
+                del self.performers[effects[0]]
+            busy = (lambda: not {*effects}.isdisjoint(self.jobs.values())) if leave_backlog else count
+            await self.changed.until(lambda: not busy() and not self.writer.queue)
 
         self.is_closing = True
         self.handle(None, events.Draining(is_paused=leave_backlog))
         with anyio.move_on_after(self.chats.shared.policy.options.drain_seconds):
-            self._skipped |= {"screen"} if leave_backlog else set()
-            await self.changed.until(lambda: is_done(slice(2), "screen", "answer", "notify", "run"))
-            self._skipped |= {"send"} if leave_backlog else set()
+            await finish(lambda: sum(self.counts[:2]), "screen", "answer", "notify", "run")
             if await can_send():
-                await self.changed.until(lambda: is_done(slice(3), "send"))
+                await finish(lambda: sum(self.counts[:3]), "send")
         self.handle(None, events.Drained())
         if waiting := sum(self.counts[:3]):
             self._log.warning("channel %r leaves %d unfinished jobs to the store", self.channel_id, waiting)

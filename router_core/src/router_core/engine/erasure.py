@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import anyio
 
-from channel_sdk import BoundedDict, TemporaryError
+from channel_sdk import TemporaryError
 from router_core.engine.services import Current
 from router_core.plugins.errors import Log, describe
 
@@ -17,7 +17,7 @@ MAX_ERASED = 10_000
 class Erasure:
     def __init__(self, current: Current, log: Log) -> None:
         self._current, self._log = current, log
-        self.erased: BoundedDict[str, None] = BoundedDict(MAX_ERASED)
+        self.erased: set[str] = set()
         #: What is still to be erased.
         self.senders: set[str] = set()
         self.sessions: set[str] = set()
@@ -28,8 +28,10 @@ class Erasure:
 
     def add_sender(self, sender_id: str) -> bool:
         """Return whether `catch_up` needs another call for this."""
-        is_first, self.is_due, self.erased[sender_id] = not self.senders, True, None
-        for senders in (self.senders, *self.blocked_during.values()):
+        is_first, self.is_due = not self.senders, True
+        if len(self.erased) >= MAX_ERASED:
+            self.erased.pop()
+        for senders in (self.erased, self.senders, *self.blocked_during.values()):
             senders.add(sender_id)
         return is_first
 

@@ -198,7 +198,7 @@ class Intake:
         screening = Screening(arrival.id, message, *evaluate(pipeline.policy.trigger, message), [])
         with anyio.move_on_after(ADMIT_WAIT) as waiting:
             enforced = [layer for layer in pipeline.admitting if layer.options.enforce]
-            await Layers(pipeline, self._clock, self._log, None).admit(screening, enforced)
+            await Layers(pipeline, self._clock, self._log, None).ask(enforced, screening)
         if screening.halt and screening.halt.outcome is not Outcome.LAYER_FAILED:
             return screening
         if (

@@ -1,34 +1,35 @@
 """Asking layers. Whatever one does, the result is a verdict to act on, and a note of its answer."""
 
-import time
 from collections.abc import Mapping, Sequence
+from time import perf_counter
 from typing import Any
 
 import attrs
 
 from channel_sdk import Allow, Backoff, ChannelMessage, Role, Stop, TemporaryError, Verdict
-from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
+from channel_sdk.hosting import verdict_fault
 from channel_sdk.tags import strip_internal_tags
 from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
 from router_core.model.events import Outcome, Step, StepResult
+from router_core.model.jobs import Context
 from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
 from router_core.plugins.registry import Layer, Pipeline
 from router_core.rules.commands import as_gates_read
 from router_core.rules.triggers import evaluate
 
-#: The inbound stages in their order, each with the outcome of a message that it stops.
-INBOUND_STAGES = {
-    "rate_limiter": Outcome.RATE_LIMITED,
-    "sanitizer": Outcome.REJECTED,
-    "prompt_guardian": Outcome.DEFLECTED,
-    "user_permissions": Outcome.BLOCKED,
-    "permission_gate": Outcome.CONSUMED,
+#: The outcome of a message that each inbound hook stops.
+_OUTCOMES = {
+    "admit": Outcome.NOT_ALLOWED,
+    "check_rate": Outcome.RATE_LIMITED,
+    "sanitize": Outcome.REJECTED,
+    "review": Outcome.DEFLECTED,
+    "check_permission": Outcome.BLOCKED,
+    "process_reply": Outcome.CONSUMED,
 }
 #: A layer that raises `TemporaryError` gets these tries even for a message that is past the age for retries.
 LEAST_TRIES = 3
-#: Nearly every verdict equals this one, which needs no checking and changes nothing.
-_UNCHANGED = Allow()
+_NO_CHANGE = vars(Allow())
 
 
 class _Failure(Stop):
@@ -55,40 +56,45 @@ class Layers:
     #: When the time for asking again began, in Unix seconds. None: a layer is asked only once.
     _since: float | None
 
-    async def admit(self, screening: Screening, layers: Sequence[Layer]) -> None:
-        """Halt a message that the `admit` of one of these layers keeps out."""
-        for layer in layers:
-            offered = {"message": screening.message, "will_trigger": screening.will_trigger}
-            channel = {"channel": self._pipeline.policy.channel}
-            verdict = await self._ask(layer, "user_permissions", offered | channel, screening.steps, "admit")
-            if screening.steps[-1].result == "allowed" and not screening.steps[-1].detail:
-                screening.steps.pop()  # the layer's own stage speaks for it
-            if verdict is not _UNCHANGED and self._apply(verdict, layer, Outcome.NOT_ALLOWED, screening):
+    async def ask(self, layers: Sequence[Layer], screening: Screening, context: Context = ()) -> None:
+        """Put a message to these layers, until one halts it."""
+        policy, steps, offered = self._pipeline.policy, screening.steps, None
+        for layer in () if screening.halt else layers:
+            offered = offered or {
+                "message": screening.message,
+                "context": context,
+                "channel": policy.channel,
+                "role": screening.role,
+                "will_trigger": screening.will_trigger,
+                "purpose": screening.purpose,
+            }
+            if layer.hook == "process_reply":
+                offered["message"] = as_gates_read(policy, screening.message)
+            began = perf_counter()
+            try:
+                answer = await layer.instance.call(layer.hook, offered, layer.options.timeout)
+            except Exception as error:
+                answer = error
+            if type(answer) is Allow and answer.__dict__ == _NO_CHANGE:  # nearly always
+                if layer.hook != "admit":  # for which the layer's own stage speaks
+                    steps.append(
+                        Step(
+                            layer.stage,
+                            layer.name,
+                            "allowed",
+                            "",
+                            layer.options.enforce,
+                            perf_counter() - began,
+                        )
+                    )
+                continue
+            verdict, step = await self._judge(layer, layer.hook, offered, answer, began)
+            if layer.hook != "admit" or step.result != "allowed" or step.detail:
+                steps.append(step)
+            if layer.options.enforce and self._apply(verdict, layer, screening):
                 return
-
-    async def run_stages(
-        self, screening: Screening, stages: Sequence[str], context: Sequence[ChannelMessage] = ()
-    ) -> None:
-        """Take a message through these inbound stages, until one halts it."""
-        for stage in () if screening.halt else stages:
-            for layer in self._pipeline.stages[stage]:
-                message = screening.message
-                if dropped := screening.dropped_context:
-                    context = tuple(earlier for earlier in context if earlier not in dropped)
-                offered = {
-                    "message": as_gates_read(self._pipeline.policy, message)
-                    if stage == "permission_gate"
-                    else message,
-                    "context": context,
-                    "role": screening.role,
-                    "will_trigger": screening.will_trigger,
-                    "purpose": screening.purpose,
-                }
-                verdict = await self._ask(layer, stage, offered, screening.steps)
-                if verdict is not _UNCHANGED and self._apply(
-                    verdict, layer, INBOUND_STAGES[stage], screening
-                ):
-                    return
+            offered, dropped = None, screening.dropped_context
+            context = tuple(earlier for earlier in context if earlier not in dropped) if dropped else context
 
     async def is_answer(self, message: ChannelMessage) -> bool:
         offered = {"message": as_gates_read(self._pipeline.policy, message)}
@@ -103,44 +109,47 @@ class Layers:
 
     async def filter(self, text: str, where: Mapping[str, object], *, partial: bool) -> Filtered:
         """The stage `output_filter`. A notice may quote the text, so later filters judge the notice instead."""
-        hook, steps, refusal = "filter_partial" if partial else None, list[Step](), None
+        hook, steps, refusal = "filter_partial" if partial else "filter_response", list[Step](), None
         for layer in self._pipeline.stages["output_filter"]:
             if partial and not layer.options.enforce:
                 continue
-            verdict = await self._ask(layer, "output_filter", {"text": text, **where}, steps, hook)
-            if isinstance(verdict, Allow):
-                new_text = verdict.content
+            offered, began = {"text": text, **where}, perf_counter()
+            try:
+                answer = await layer.instance.call(hook, offered, layer.options.timeout)
+            except Exception as error:
+                answer = error
+            verdict, step = await self._judge(layer, hook, offered, answer, began)
+            steps.append(step)
+            if isinstance(verdict, Allow) or not layer.options.enforce:
+                new_text = verdict.content if isinstance(verdict, Allow) and layer.options.enforce else None
             elif verdict.reply and not refusal and not partial:
-                new_text, refusal = verdict.reply, self._log.clean(str(steps[-1]))
+                new_text, refusal = verdict.reply, self._log.clean(str(step))
             else:
-                return Filtered(None, steps, refusal or self._log.clean(str(steps[-1])))
+                return Filtered(None, steps, refusal or self._log.clean(str(step)))
             if new_text is not None and new_text != text:  # a change can splice a tag together
                 text = strip_internal_tags(new_text, self._pipeline.policy.options.internal_tags)
         return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)
 
-    async def _ask(
-        self, layer: Layer, stage: str, offered: Mapping[str, Any], steps: list[Step], hook: str | None = None
-    ) -> Verdict:
-        began, hook, options = time.perf_counter(), hook or STAGE_HOOKS[stage], layer.options
-        verdict: Verdict
+    async def _judge(
+        self, layer: Layer, hook: str, offered: Mapping[str, Any], answer: Any, began: float
+    ) -> tuple[Verdict, Step]:
+        """`answer` is what the hook returned or raised."""
         try:
-            try:
-                verdict = await layer.instance.call(hook, offered, options.timeout)
-            except TemporaryError as error:
-                verdict = await self._ask_again(layer, hook, offered, error)
-            if type(verdict) is Allow and vars(verdict) == vars(_UNCHANGED):
-                verdict = _UNCHANGED
-            elif fault := verdict_fault(stage, verdict):
+            if isinstance(answer, TemporaryError):
+                answer = await self._ask_again(layer, hook, offered, answer)
+            elif isinstance(answer, Exception):
+                raise answer
+            if fault := verdict_fault(layer.stage, answer):
                 raise HookFailed(fault)
         except Exception as error:
             is_foreign = not isinstance(error, HookFailed | TemporaryError)
             self._log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign)
-            verdict = _Failure(describe(error, quoting=False))
-        result: StepResult
-        result, detail = ("allowed", "") if verdict is _UNCHANGED else _sum_up(verdict, offered)
+            answer = _Failure(describe(error, quoting=False))
+        result, detail = _sum_up(answer, offered)
         detail = detail and self._log.redactor.redact(detail)
-        steps.append(Step(stage, layer.name, result, detail, options.enforce, time.perf_counter() - began))
-        return verdict if options.enforce else _UNCHANGED
+        return answer, Step(
+            layer.stage, layer.name, result, detail, layer.options.enforce, perf_counter() - began
+        )
 
     async def _ask_again(
         self, layer: Layer, hook: str, offered: Mapping[str, object], error: TemporaryError
@@ -159,18 +168,13 @@ class Layers:
                 error = again
         raise error
 
-    def _apply(self, verdict: Verdict, layer: Layer, outcome: Outcome, screening: Screening) -> bool:
+    def _apply(self, verdict: Verdict, layer: Layer, screening: Screening) -> bool:
         """Make the changes that a verdict asks for, and return whether it halts the message."""
         stop = self._change(verdict, screening) if isinstance(verdict, Allow) else verdict
         if stop is None:
             return False
-        outcome = (
-            Outcome.LAYER_FAILED
-            if isinstance(stop, _Failure)
-            else Outcome.BLOCKED
-            if stop.is_block
-            else outcome
-        )
+        outcome = Outcome.BLOCKED if stop.is_block else _OUTCOMES[layer.hook]
+        outcome = Outcome.LAYER_FAILED if isinstance(stop, _Failure) else outcome
         # The bot does not answer talk that was not meant for it, nor a flood.
         may_speak = outcome is Outcome.CONSUMED or (
             screening.will_trigger and outcome is not Outcome.RATE_LIMITED

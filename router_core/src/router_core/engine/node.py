@@ -213,7 +213,8 @@ class Node:
                     plan.values = [
                         stored_value(STATUS_SPACE, channel.id, report, self._store.now(), REPORT_LIFETIME)
                     ]
-                    (writer := driver.writer).submit(plan, is_patient=False)
+                    plan.is_patient = False
+                    (writer := driver.writer).submit(plan)
         with suppress(TemporaryError):  # its writer has noted that
             await (writer.commit(is_patient=False) if writer else anyio.lowlevel.checkpoint())
 

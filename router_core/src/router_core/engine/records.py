@@ -2,19 +2,20 @@
 
 import inspect
 import logging
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
 
 import anyio
 
-from router_core.model.events import Decision, Outcome, SendEnded, TurnEnded
+from router_core.model.events import Decision, SendEnded, TurnEnded
+from router_core.model.plan import Entry
 from router_core.plugins.errors import MAX_CHARACTERS, Log
 
-Event: TypeAlias = Decision | TurnEnded | SendEnded
-
-_ROUTINE = frozenset(
-    (Outcome.BUFFERED, Outcome.IGNORED, Outcome.DUPLICATE, Outcome.RATE_LIMITED, Outcome.NOT_ALLOWED)
-)
+_KEPT = slice(MAX_CHARACTERS)
+_remark, _UNREMARKABLE = attrgetter("result", "detail"), {("allowed", "")}
+_ROUTINE = ("buffered", "ignored", "duplicate", "rate_limited", "not_allowed")
+_LEVELS = dict.fromkeys(_ROUTINE, logging.DEBUG) | dict.fromkeys(("sent", "replied", "silent"), logging.INFO)
 
 
 class Records:
@@ -29,44 +30,57 @@ class Records:
             raise TypeError("a subscriber is a plain function, so that it cannot hold up a chat")
         if kind not in self._subscribers:
             raise TypeError(f"the kinds of event are Decision, TurnEnded and SendEnded, not {kind!r}")
-        self._subscribers[kind][key := object()] = callback
+        # Replaced, not changed, since a subscriber may do this while it is called.
+        self._subscribers[kind] = self._subscribers[kind] | {(key := object()): callback}
 
         def unsubscribe() -> None:
-            self._subscribers[kind].pop(key, None)
+            self._subscribers[kind] = {
+                k: other for k, other in self._subscribers[kind].items() if k is not key
+            }
 
         return unsubscribe
 
-    def entry(self, event: Event, details: dict[str, Any], channel_id: str, now: float) -> dict[str, Any]:
-        """Return the event as it is stored. Its reason was cleaned where it was made."""
-        entry = {"id": event.id, "at": now, "channel": channel_id, "reason": event.reason, **details}
-        if isinstance(event, Decision):
-            message = event.message
-            entry["event"], entry["outcome"], entry["layer"] = "decision", str(event.outcome), event.layer
-            entry["chat"], entry["sender"] = message.chat_id, message.sender_id[:MAX_CHARACTERS]
-            entry["message"] = message.id and message.id[:MAX_CHARACTERS]
-        else:
-            entry["event"], entry["result"] = "turn" if isinstance(event, TurnEnded) else "send", event.result
-        entry["chat"] = entry["chat"][:MAX_CHARACTERS]
-        if "text" in entry:
-            entry["text"] = self._log.clean(entry["text"])
-        for step in () if isinstance(event, SendEnded) else event.steps:
-            is_the_reason = step.enforced and step.result in ("stopped", "failed")
-            if (step.detail or step.result != "allowed") and not is_the_reason:
-                entry.setdefault("notes", []).append(self._log.clean(str(step)))
-        return entry
+    def entries(self, events: Sequence[Entry], channel_id: str, now: float) -> list[dict[str, Any]]:
+        """Return the events as they are stored. Their reasons were cleaned where they were made."""
+        entries = []
+        for event, details in events:
+            entry = {"id": event.id, "at": now, "channel": channel_id, "reason": event.reason} | details
+            entries.append(entry)
+            if isinstance(event, SendEnded):
+                entry["event"], entry["result"], entry["chat"] = "send", event.result, details["chat"][_KEPT]
+                continue
+            if isinstance(event, TurnEnded):
+                entry["event"], entry["result"], entry["chat"] = "turn", event.result, details["chat"][_KEPT]
+            else:
+                message = event.message
+                entry["event"], entry["outcome"], entry["layer"] = "decision", str(event.outcome), event.layer
+                entry["chat"], entry["sender"] = message.chat_id[_KEPT], message.sender_id[_KEPT]
+                entry["message"] = message.id and message.id[_KEPT]
+                if "text" in details:
+                    entry["text"] = self._log.clean(details["text"])
+            if not _UNREMARKABLE.issuperset(map(_remark, event.steps)):
+                # A step that ended it is the reason already.
+                steps = [s for s in event.steps if not (s.enforced and s.result in ("stopped", "failed"))]
+                if notes := [self._log.clean(str(s)) for s in steps if _remark(s) not in _UNREMARKABLE]:
+                    entry["notes"] = notes
+        return entries
 
-    def publish(self, event: Event, channel_id: str) -> None:
-        if isinstance(event, Decision):
-            level = logging.DEBUG if event.outcome in _ROUTINE else logging.INFO
-        else:
-            level = logging.INFO if event.result in ("sent", "replied", "silent") else logging.WARNING
-        if self._log.logger.isEnabledFor(level):
-            kind = "turn" if isinstance(event, TurnEnded) else "send"
-            what = event.outcome if isinstance(event, Decision) else f"{kind} {event.result}"
-            reason = f" {event.reason!r}" if event.reason else ""
-            self._log.log(level, "%s: %s%s", channel_id, what, reason, extra={"trace": event.id})
-        for callback in tuple(self._subscribers[type(event)].values()):
-            try:
-                callback(event)
-            except (Exception, anyio.get_cancelled_exc_class()):  # a real cancellation needs an `await`
-                self._log.exception("a subscriber failed")
+    def publish(self, events: Sequence[Entry], channel_id: str) -> None:
+        for event, _ in events:
+            what = event.outcome if isinstance(event, Decision) else event.result
+            level = _LEVELS.get(what, logging.INFO if isinstance(event, Decision) else logging.WARNING)
+            if self._log.logger.isEnabledFor(level):
+                kind = (
+                    ""
+                    if isinstance(event, Decision)
+                    else "turn "
+                    if isinstance(event, TurnEnded)
+                    else "send "
+                )
+                reason = f" {event.reason!r}" if event.reason else ""
+                self._log.log(level, "%s: %s%s%s", channel_id, kind, what, reason, extra={"trace": event.id})
+            for callback in self._subscribers[type(event)].values():
+                try:
+                    callback(event)
+                except (Exception, anyio.get_cancelled_exc_class()):  # a real cancellation needs an `await`
+                    self._log.exception("a subscriber failed")

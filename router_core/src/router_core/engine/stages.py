@@ -40,7 +40,7 @@ class Stages:
         if reason := exclusion(pipeline.policy.trigger, message):
             screening.halt = Halt(Outcome.NOT_ALLOWED, self._log.clean(reason))
         elif pipeline.admitting:
-            await layers.admit(screening, pipeline.admitting)
+            await layers.ask(pipeline.admitting, screening)
             self._admitted.pop(key := (message.chat_id, message.sender_id), None)
             if not screening.halt:
                 self._admitted[key] = None
@@ -48,18 +48,16 @@ class Stages:
             screening.command = recognise(pipeline.policy, message)
             is_answer = driver.chats.shared.questions and await layers.is_answer(message)
             screening.purpose = "answer" if is_answer else _purpose(screening)
-            await layers.run_stages(screening, ("rate_limiter", "sanitizer"), context)
+            await layers.ask(pipeline.early, screening)
         if screening.message is not message:
             screening.command = recognise(pipeline.policy, screening.message)
             # Or one hidden character in a mention would buy a request at the price of idle talk.
             if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
                 screening.purpose = purpose
-                await layers.run_stages(screening, ("rate_limiter",), context)
-        await layers.run_stages(
-            screening, ("prompt_guardian", "user_permissions", "permission_gate"), context
-        )
+                await layers.ask(pipeline.stages["rate_limiter"], screening)
+        await layers.ask(pipeline.late, screening, context)
         if (halt := screening.halt) is None:
-            driver.erasure.erased.pop(message.sender_id, None)
+            driver.erasure.erased.discard(message.sender_id)
             if not screening.session_id and (screening.will_trigger or screening.command):
                 screening.session_id = await read_session(driver, message)
         elif halt.is_block:

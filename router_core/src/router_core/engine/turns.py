@@ -42,7 +42,7 @@ class Turns:
             time.perf_counter(),
         )
         address, agent = Address.answering(turn.id, message), self._current.pipeline.agent
-        erasure.blocked_during[turn] = blocked = set()
+        blocked = erasure.blocked_during[turn] = set()
         try:
             done = await (self._try(turn, address) if turn.is_running else self._end_untried(turn, address))
         finally:
@@ -107,9 +107,9 @@ class Turns:
             Screening(turn.id, message, False, "", []),
             Layers(pipeline, services.clock, services.log, now),
         )
-        await layers.admit(screening, pipeline.admitting)
+        await layers.ask(pipeline.admitting, screening)
         screening.will_trigger = True
-        await layers.run_stages(screening, ("user_permissions",))
+        await layers.ask(pipeline.stages["user_permissions"], screening)
         if (halt := screening.halt) is None:
             turn.role = screening.role
             return None

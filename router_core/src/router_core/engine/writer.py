@@ -1,31 +1,22 @@
 """A channel's commits, in order: all that waits goes to the store as one transaction, until that works."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import time
+import types
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 import anyio
-import attrs
 
-from channel_sdk import Backoff, Changes, HoldLost, TemporaryError
+from channel_sdk import Backoff, HoldLost, TemporaryError
 from router_core.engine.services import Services
 from router_core.model.plan import Plan, store_name
 from router_core.plugins.errors import describe
-from router_core.plugins.workers import Job
+from router_core.plugins.workers import PARK, Job
 
 T = TypeVar("T")
 
 #: Plans after which a transaction is closed, so that it stays quick.
 MAX_BATCH = 1_000
-
-
-@attrs.define
-class _Request:
-    """Plans that are stored together. Unless it is patient, it is withdrawn when the store fails."""
-
-    plans: Sequence[Plan]
-    is_patient: bool = True
-    done: Any = None
-    error: str | None = None
 
 
 class Writer:
@@ -36,33 +27,41 @@ class Writer:
         services: Services,
         channel_id: str,
         epoch: int | None = None,
-        on_stored: Callable[[list[Plan]], None] = lambda _: None,
+        on_stored: Callable[[Sequence[Plan]], None] = lambda _: None,
         on_lost: Callable[[], None] = lambda: None,
     ) -> None:
         self._store, self._workers, self._records = services.store, services.workers, services.records
         self._log, self._channel_id, self._epoch = services.log, channel_id, epoch
-        self._stored_id, self._on_stored, self._on_lost = store_name(channel_id), on_stored, on_lost
-        self.queue: list[_Request] = []
+        self._on_stored, self._on_lost, self._backoff = on_stored, on_lost, Backoff(0.05, 2.0)
+        self.queue: list[Plan] = []
         self.error: str | None = None
         self._job: Job | None = None
         self._is_closed = False
 
-    def submit(self, *plans: Plan, is_patient: bool = True) -> _Request:
-        self.queue.append(request := _Request(plans, is_patient))
+    def submit(self, plan: Plan) -> None:
+        self.queue.append(plan)
         if self._job is None:
             self._job = self._workers.start(self._write_all(), self._after_job)
             self._job.is_cancelled |= self._is_closed
-        return request
+        elif self._job.is_parked:
+            self._workers.resume(self._job)
 
     async def commit(self, *plans: Plan, is_patient: bool = True) -> None:
-        """Return once these and all earlier plans are stored. Cancelling this does not withdraw them."""
+        """Return once these are stored, together, and all earlier plans. Cancelling this withdraws nothing.
+
+        While the store fails, this waits; or, unless `is_patient`, raises `TemporaryError` and stores nothing.
+        """
         if not is_patient and (cause := self._store.overdue or (self.queue and self.error)):
             raise TemporaryError(f"the store is failing: {cause}")
-        request = self.submit(*plans, is_patient=is_patient)
-        request.done = self._workers.loop.create_future()
-        await request.done
-        if request.error:
-            raise TemporaryError(request.error)
+        *others, last = plans or [Plan()]
+        for plan in others:
+            plan.is_patient, plan.joins_next = is_patient, True
+        self.queue += others
+        last.is_patient, last.done = is_patient, self._workers.loop.create_future()
+        self.submit(last)
+        await last.done
+        if last.error:
+            raise TemporaryError(last.error)
 
     async def read(self, operation: Callable[[], Awaitable[T]]) -> T:
         """Carry out another operation on the store, again and again until it works."""
@@ -75,62 +74,61 @@ class Writer:
             await anyio.sleep(backoff.next_delay())
 
     def close(self) -> None:
+        """Refuse all that waits, and all that comes later."""
         self._is_closed = True
         if self._job:
             self._job.cancel()
+            if self._job.is_parked:
+                self._workers.resume(self._job)
 
-    async def _write_all(self) -> None:
-        queue, records, channel_id, backoff = self.queue, self._records, self._channel_id, None
-        while queue:
-            now, taken, plans, changed, batch = self._store.now(), 0, list[Plan](), [], []
-            while taken < len(queue) and len(plans) < MAX_BATCH:
-                plans += queue[taken].plans
-                taken += 1
+    @types.coroutine
+    def _write_all(self) -> Generator[Any, Any, None]:
+        queue, store, records, channel_id = self.queue, self._store, self._records, self._channel_id
+        stored_id, commit = store_name(channel_id), store.instance.hooks["commit"]
+        while True:
+            while not queue:
+                yield PARK
+            end = MAX_BATCH
+            while end < len(queue) and queue[end - 1].joins_next:
+                end += 1
+            plans, batch, now = queue[:end], [], store.now()
             for plan in plans:
-                if plan.add or plan.update or plan.remove or plan.entries or plan.values:
-                    entries = []
-                    for event, details in plan.entries:
-                        entries.append(records.entry(event, details, channel_id, now))
-                    jobs = plan.add, plan.update, plan.remove
-                    batch.append(
-                        Changes(self._stored_id, now, self._epoch, *jobs, entries, plan.once, plan.values)
+                if plan.entries or plan.add or plan.update or plan.remove or plan.values:
+                    plan.channel_id, plan.epoch, plan.now = stored_id, self._epoch, now
+                    plan.records = records.entries(plan.entries, channel_id, now) if plan.entries else ()
+                    batch.append(plan)
+            if batch:
+                store.calls[self] = "commit", time.monotonic()
+                try:
+                    try:
+                        results = yield from commit({"batch": batch})
+                    finally:
+                        del store.calls[self]
+                except Exception as error:
+                    self._note_failure(error)
+                    self._refuse(
+                        [p for p in queue if not p.is_patient], f"the store is failing: {self.error}"
                     )
-                    changed.append(plan)
-            try:
-                results = await self._store.call("commit", {"batch": batch}) if batch else ()
-            except Exception as error:
-                self._note_failure(error)
-                self._refuse(f"the store is failing: {self.error}", also_patient=False)
-                backoff = backoff or Backoff(0.05, 2.0)
-                await anyio.sleep(backoff.next_delay() if queue else 0)
-                continue
-            if self.error and batch:
-                self.error = backoff = None
-                self._log.info("channel %r can use the store again", channel_id)
-            for request in queue[:taken]:
-                if request.done and not request.done.done():
-                    request.done.set_result(None)
-            del queue[:taken]
-            for plan, is_new in zip(changed, results, strict=True):
-                plan.is_duplicate = not is_new
-                for event, _ in plan.entries if is_new else ():
-                    records.publish(event, channel_id)
+                    yield from anyio.sleep(self._backoff.next_delay() if queue else 0).__await__()
+                    continue
+                if self.error or not all(results):
+                    self._note_results(batch, results)
+            del queue[: len(plans)]
+            for plan in plans:
+                if plan.done is not None and not plan.done.done():
+                    plan.done.set_result(None)
+                if plan.entries:
+                    records.publish(plan.entries, channel_id)
             self._on_stored(plans)
 
-    def _after_job(self, job: Job) -> None:
-        self._job = None
-        if job.error or job.is_cancelled:
-            self._workers.log_failure(job)
-            self._refuse("the channel has stopped", also_patient=True)
-            self._on_lost()
-
-    def _refuse(self, error: str, *, also_patient: bool) -> None:
-        for request in self.queue:
-            if also_patient or not request.is_patient:
-                request.error = error
-                if request.done and not request.done.done():
-                    request.done.set_result(None)
-        self.queue[:] = [request for request in self.queue if not request.error]
+    def _note_results(self, batch: list[Plan], results: Sequence[bool]) -> None:
+        if self.error:
+            self.error = None
+            self._backoff.reset()
+            self._log.info("channel %r can use the store again", self._channel_id)
+        for plan, is_new in zip(batch, results, strict=True):
+            if not is_new:
+                plan.is_duplicate, plan.entries, plan.effects = True, [], []
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, HoldLost):
@@ -138,4 +136,17 @@ class Writer:
         if (cause := self._log.clean(describe(error))) != self.error:
             self.error = cause
             self._log.error("channel %r cannot use the store: %s", self._channel_id, cause)
-        self._on_stored([])
+        self._on_stored(())
+
+    def _after_job(self, job: Job) -> None:
+        self._job = None
+        self._workers.log_failure(job)
+        self._refuse(self.queue, "the channel has stopped")
+        self._on_lost()
+
+    def _refuse(self, plans: list[Plan], error: str) -> None:
+        for plan in plans:
+            plan.error = error
+            if plan.done is not None and not plan.done.done():
+                plan.done.set_result(None)
+        self.queue[:] = [plan for plan in self.queue if not plan.error]

@@ -36,7 +36,7 @@ class Outcome(StrEnum):
     SET_ASIDE = "set_aside"
 
 
-@attrs.frozen(slots=False)
+@attrs.define(unsafe_hash=True)
 class Step:
     """One layer's answer. With `enforced` false it was only recorded."""
 

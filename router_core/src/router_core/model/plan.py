@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
-from channel_sdk import Job, Json, StoredValue
+from channel_sdk import Changes, Job, Json, StoredValue
 from channel_sdk.hosting import MAX_KEY_CHARACTERS, MAX_VALUE_BYTES
 from router_core.model.events import Decision, SendEnded, SendResult, TurnEnded
 from router_core.model.jobs import Send
@@ -13,24 +13,29 @@ from router_core.model.jobs import Send
 Effect: TypeAlias = Literal[
     "accept", "screen", "answer", "notify", "run", "cancel", "send", "wake", "wait", "leave"
 ]
+Entry: TypeAlias = tuple[Decision | TurnEnded | SendEnded, dict[str, Any]]
 
 
-class Plan:
+class Plan(Changes):
     """The changes are stored whole or not at all, and no effect begins before they are."""
 
+    add: list[Job]
+    update: list[Job]
+    remove: list[str]
+    values: list[StoredValue]
+    #: The channel's messages, turns, sends and failed sends once it is stored.
+    counts: tuple[int, int, int, int] | None = None
+    # The rest is the writer's. It sets the channel, the epoch, the time and the records too.
+    is_patient = True
+    joins_next = is_duplicate = False
+    done: Any = None
+    error: str | None = None
+
     def __init__(self) -> None:
-        self.add: list[Job] = []
-        self.update: list[Job] = []
-        self.remove: list[str] = []
-        self.values: list[StoredValue] = []
+        self.add, self.update, self.remove, self.values, self.once = [], [], [], [], None
         #: Events to record and publish, each with what else the record keeps about it.
-        self.entries: list[tuple[Decision | TurnEnded | SendEnded, dict[str, Any]]] = []
+        self.entries: list[Entry] = []
         self.effects: list[tuple[Effect, Any]] = []
-        #: If the store has seen this key, the plan is a duplicate, and nothing of it happens.
-        self.once: bytes | None = None
-        self.is_duplicate = False
-        #: The channel's messages, turns, sends and failed sends once it is stored.
-        self.counts: tuple[int, int, int, int] | None = None
 
     def record_send(self, channel_id: str, send: Send, result: SendResult, reason: str) -> None:
         details = {"chat": send.address.chat_id, "send": send.id}

@@ -1,13 +1,13 @@
 """A plugin that has been created: starting it, calling it and stopping it."""
 
-from collections.abc import Awaitable, Mapping
-from functools import partial
+import types
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import anyio
 
 from channel_sdk import Host
-from router_core.plugins.errors import Log, describe
+from router_core.plugins.errors import Log, contain, describe
 from router_core.plugins.specs import PluginSpec
 from router_core.plugins.workers import Call, Job, Workers
 
@@ -34,7 +34,7 @@ class Instance:
         async with self._starting:
             self._needs_stop = True
             if not self._is_started:
-                await self._workers.call(self, self.hooks["start"], {}, timeout)
+                await self.call("start", {}, timeout)
                 self._is_started = True
 
     def start_soon(self) -> None:
@@ -56,15 +56,38 @@ class Instance:
                 self._is_started, self._late_start = "start" not in self.hooks, None
             if needs_stop and "stop" in self.hooks:
                 try:
-                    await self._workers.call(self, self.hooks["stop"], {}, STOP_TIMEOUT)
+                    await self.call("stop", {}, STOP_TIMEOUT)
                 except Exception:
                     self._log.exception("%s failed to stop", self)
 
+    @types.coroutine
     def call(
-        self, hook: str, offered: Mapping[str, object], timeout: float | Call | None = None
-    ) -> Awaitable[Any]:
-        function = self.hooks[hook] if self._is_started else partial(self._start_first, hook)
-        return self._workers.call(self, function, offered, timeout)
+        self, hook: str, offered: Mapping[str, object], limit: float | Call | None = None
+    ) -> Generator[Any, Any, Any]:
+        """Await a hook, from a job or from any task. If it waits, the job's worker takes it from here."""
+        workers = self._workers
+        if (job := workers.current) is None:
+            return (yield from workers.run(self._call_in_job(hook, offered, limit)).__await__())
+        workers.current = None
+        try:
+            work = (
+                self.hooks[hook](offered)
+                if self._is_started or hook in ("start", "stop")
+                else self._start_first(hook, offered)
+            )
+            request = work.send(None)
+        except StopIteration as done:
+            return done.value
+        except BaseException as error:
+            raise contain(error)  # noqa: B904  # it is the same error, or has that as its cause
+        finally:
+            workers.current = job
+        call = limit if isinstance(limit, Call) else Call(limit)
+        call.workers, call.plugin, call.work, call.request = workers, self, work, request
+        return (yield call)
+
+    async def _call_in_job(self, *arguments: Any) -> Any:
+        return await self.call(*arguments)
 
     async def _start_first(self, hook: str, offered: Mapping[str, object]) -> Any:
         """A setter added it to a running router, and its start is under way or has failed."""

@@ -24,6 +24,9 @@ class Layer:
     name: str
     instance: Instance
     options: LayerOptions
+    #: The stage in which a pipeline has it, and the hook that is asked there.
+    stage: str = ""
+    hook: str = ""
 
 
 @attrs.frozen
@@ -45,6 +48,9 @@ class Pipeline:
     #: The layers that are asked beside the allow-lists, and the gates that can ask a question.
     admitting: tuple[Layer, ...]
     gates: tuple[Instance, ...]
+    #: The inbound layers in their order: up to the sanitizer, and after it.
+    early: tuple[Layer, ...]
+    late: tuple[Layer, ...]
 
 
 @attrs.frozen
@@ -105,13 +111,20 @@ class Registry:
         setup, rules = self.setup, self.setup.rules_of(channel_id)
         security = {**setup.security, **rules.security}
         stages = {
-            stage: tuple(self.layers[name] for name in security.get(stage, ())) for stage in STAGE_HOOKS
+            stage: tuple(
+                attrs.evolve(self.layers[name], stage=stage, hook=hook) for name in security.get(stage, ())
+            )
+            for stage, hook in STAGE_HOOKS.items()
         }
         agent = self.agents.get(rules.agent or setup.default_agent or "")
         limit = rules.reply.max_message_length or setup.max_lengths.get(setup.channels[channel_id].type)
         acting = [layer.instance for layers in stages.values() for layer in layers if layer.options.enforce]
         commands, owners = _commands([*acting, *([agent.instance] if agent else [])], mistakes)
-        admitting = tuple(layer for layer in stages["user_permissions"] if "admit" in layer.instance.hooks)
+        admitting = tuple(
+            attrs.evolve(layer, hook="admit")
+            for layer in stages["user_permissions"]
+            if "admit" in layer.instance.hooks
+        )
         enforced = [gate.instance for gate in stages["permission_gate"] if gate.options.enforce]
         gates = tuple(gate for gate in enforced if "ask_confirmation" in gate.hooks)
         policy = Policy(
@@ -123,7 +136,9 @@ class Registry:
             agent.places if agent else Places(1),
             frozenset(gates),
         )
-        return Pipeline(policy, stages, agent, owners, admitting, gates)
+        early = stages["rate_limiter"] + stages["sanitizer"]
+        late = stages["prompt_guardian"] + stages["user_permissions"] + stages["permission_gate"]
+        return Pipeline(policy, stages, agent, owners, admitting, gates, early, late)
 
 
 def _commands(

@@ -26,7 +26,7 @@ class Store:
         #: Why the node's own regular calls fail, by the work that makes them.
         self.errors: dict[object, str] = {}
         #: The quick calls under way, oldest first.
-        self._calls: dict[object, tuple[str, float]] = {}
+        self.calls: dict[object, tuple[str, float]] = {}
 
     @property
     def failure(self) -> str | None:
@@ -34,7 +34,7 @@ class Store:
 
     @property
     def overdue(self) -> str | None:
-        hook, began = next(iter(self._calls.values()), ("", time.monotonic()))
+        hook, began = next(iter(self.calls.values()), ("", time.monotonic()))
         is_overdue = time.monotonic() - began > OVERDUE_AFTER
         return f"a call of `{hook}` has had no answer for {OVERDUE_AFTER:g} s" if is_overdue else None
 
@@ -42,11 +42,11 @@ class Store:
         """It has no time-out, since nobody could tell whether a commit that was cut off had happened."""
         key = object()
         if hook in _QUICK_HOOKS:
-            self._calls[key] = hook, time.monotonic()
+            self.calls[key] = hook, time.monotonic()
         try:
             return await self.instance.hooks[hook](offered)
         finally:
-            self._calls.pop(key, None)
+            self.calls.pop(key, None)
 
 
 @attrs.frozen

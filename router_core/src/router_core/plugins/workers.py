@@ -14,10 +14,10 @@ import ctypes
 import math
 import types
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import Context, copy_context
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import anyio
 
@@ -26,6 +26,7 @@ from router_core.plugins.errors import HookFailed, Log, contain
 from router_core.plugins.loops import Loop, Signal, running_loop
 
 T = TypeVar("T")
+Work: TypeAlias = Coroutine[Any, Any, Any] | Generator[Any, Any, Any]
 
 #: Jobs that a worker runs before it lets other tasks run.
 BATCH = 64
@@ -34,21 +35,20 @@ TIME_OUT_GRACE = 0.25
 CANCEL_GRACE = 5.0
 #: Cancellations that an abandoned hook may swallow before it is no longer run, since it would spin a core.
 MAX_SWALLOWED = 100
-_ENDED = object()
+#: A job that yields this rests in no task until it is resumed, which is cheaper than a new job.
+PARK = object()
 
 
 class Job:
     result: Any = None
     #: What it raised; or, while it is queued, what its hook did.
     error: BaseException | None = None
-    is_cancelled = is_done = False
+    is_cancelled = is_parked = is_done = False
     #: Both only while it waits.
     scope: anyio.CancelScope | None = None
     call: "Call | None" = None
 
-    def __init__(
-        self, work: Coroutine[Any, Any, Any], context: Context, on_done: "Callable[[Job], None]"
-    ) -> None:
+    def __init__(self, work: Work, context: Context, on_done: "Callable[[Job], object]") -> None:
         self.work, self.context, self.on_done = work, context, on_done
 
     def cancel(self) -> None:
@@ -70,7 +70,7 @@ class Call:
     job: Job | None = None
     failure: HookFailed | None = None
     _timer: asyncio.TimerHandle | None = None
-    _is_paused = False
+    _is_paused, _since = False, 0.0
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = self._left = seconds
@@ -110,7 +110,7 @@ class Workers:
         #: The event loop has only weak references to them.
         self._tasks: set[object] = set()
         #: The job whose own code is running, which a hook's is not.
-        self._current: Job | None = None
+        self.current: Job | None = None
         self._has_worker = self._is_open = False
         self._wakeup: asyncio.Future[None] | None = None
         self._changed = Signal()
@@ -127,13 +127,17 @@ class Workers:
         with anyio.move_on_after(CANCEL_GRACE + 1, shield=True):
             await self._changed.until(lambda: not (self._has_worker or self._waiting))
 
-    def start(self, work: Coroutine[Any, Any, Any], on_done: Callable[[Job], None] | None = None) -> Job:
-        self._queue.append(job := Job(work, self._context.copy(), on_done or self.log_failure))
-        if not self._is_open:
-            job.is_cancelled = True
+    def start(self, work: Work, on_done: Callable[[Job], object]) -> Job:
+        self._queue.append(job := Job(work, self._context.copy(), on_done))
         if self._wakeup or not self._has_worker:
             self._wake()
         return job
+
+    def resume(self, parked: Job) -> None:
+        parked.is_parked = False
+        self._queue.append(parked)
+        if self._wakeup or not self._has_worker:
+            self._wake()
 
     async def run(self, work: Coroutine[Any, Any, T], *, to_the_end: bool = False) -> T:
         """Run a job from any task. Cancelling that cancels the job and waits for it, unless `to_the_end`."""
@@ -152,34 +156,6 @@ class Workers:
         if job.error:
             raise contain(job.error)
         return job.result  # type: ignore[no-any-return]
-
-    @types.coroutine
-    def call(
-        self,
-        plugin: object,
-        hook: Callable[[Mapping[str, object]], Coroutine[Any, Any, Any]],
-        offered: Mapping[str, object],
-        limit: float | Call | None,
-    ) -> Generator[Any, Any, Any]:
-        """Await a hook, from a job or from any task. The caller sees its result or an ordinary `Exception`."""
-        if (job := self._current) is None:
-            return (yield from self.run(self._call_in_job(plugin, hook, offered, limit)).__await__())
-        self._current = None
-        try:
-            work = hook(offered)
-            request = work.send(None)
-        except StopIteration as done:
-            return done.value
-        except BaseException as error:
-            raise contain(error)  # noqa: B904  # it is the same error, or has that as its cause
-        finally:
-            self._current = job
-        call = limit if isinstance(limit, Call) else Call(limit)
-        call.workers, call.plugin, call.work, call.request = self, plugin, work, request
-        return (yield call)
-
-    async def _call_in_job(self, *arguments: Any) -> Any:
-        return await self.call(*arguments)
 
     def is_calling(self, plugin: object) -> bool:
         return any(job.call and job.call.plugin is plugin for job in self._waiting)
@@ -224,43 +200,49 @@ class Workers:
 
     def _run_queue(self, task: "asyncio.Task[Any] | None") -> tuple[Job, object] | None:
         """Return the first job that waits, with its request of the event loop."""
+        queue = self._queue
         for _ in range(BATCH):
-            if not self._queue or (task and task.cancelling()):  # a hook's doing, which ends this worker
+            if not queue or (task and task.cancelling()):  # a hook's doing, which ends this worker
                 break
-            job = self._queue.popleft()
-            if (request := self._step(job, None, job.error)) is not _ENDED:
+            job = queue.popleft()
+            if (request := self._step(job, None, job.error)) is not PARK:
                 return job, request
         return None
 
     def _step(self, job: Job, answer: object, error: BaseException | None) -> object:
-        """Let a job go on until it waits or ends."""
-        self._current, job.error = job, None
+        """Let a job go on until it waits, and return its request of the event loop. `PARK` if it has none."""
+        self.current = job
         try:
-            if job.is_cancelled and (error is None or isinstance(error, Exception)):
+            if (job.is_cancelled or not self._is_open) and (error is None or isinstance(error, Exception)):
+                job.is_cancelled = True
                 job.context.run(job.work.close)
-            elif error:
-                return job.context.run(job.work.throw, error)
             else:
-                return job.context.run(job.work.send, answer)
+                job.error = None
+                request = (
+                    job.context.run(job.work.throw, error)
+                    if error
+                    else job.context.run(job.work.send, answer)
+                )
+                job.is_parked = request is PARK
+                return request
         except StopIteration as done:
             job.result = done.value
         except KeyboardInterrupt:
-            job.is_cancelled = True
             raise
         except BaseException as failure:
             job.error = failure
         finally:
-            self._current = None
+            self.current = None
         job.is_done = True
         job.on_done(job)
-        return _ENDED
+        return PARK
 
     @types.coroutine
     def _stay_with(self, job: Job, request: object, scope: anyio.CancelScope) -> Generator[Any, Any, None]:
         """Do what `await` does, for a job that has already made its first request."""
         self._waiting.add(job)
         job.scope = scope
-        while request is not _ENDED:
+        while request is not PARK:
             answer = error = None
             if isinstance(request, Call):
                 job.call, request.job = request, job
@@ -279,6 +261,7 @@ class Workers:
                     return
             request = self._step(job, answer, error)
         self._waiting.discard(job)
+        job.scope = None
 
     def _follow(
         self, call: Call, context: Context

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from channel_sdk import ChannelMessage, InboundMessage
+from router_core.model.jobs import message_of
 from router_core.rules.files import clean_filename, clean_media_type
 
 _FIELDS = tuple(attrs.fields_dict(InboundMessage))
@@ -22,7 +23,8 @@ def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: date
     for file in message.attachments:
         name, media_type = clean_filename(file.filename), clean_media_type(file.media_type)
         fields["attachments"] += (attrs.evolve(file, filename=name, media_type=media_type),)
-    return ChannelMessage(**fields, channel_id=channel_id, channel_type=channel_type, received_at=now)
+    fields["channel_id"], fields["channel_type"], fields["received_at"] = channel_id, channel_type, now
+    return message_of(fields)
 
 
 def key_in_chat(message: ChannelMessage, name: str | None) -> bytes:
