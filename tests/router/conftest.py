@@ -11,7 +11,7 @@ def anyio_backend():
 
 @pytest.fixture
 def pagers(monkeypatch):
-    """Installs the plugins `pager` and `broken`. Its value lists the pagers that have been started."""
+    """Installs `pager`, `asker` and `broken`. Its value lists the pagers that have been started."""
     monkeypatch.syspath_prepend(Path(__file__).parent / "plugins")
     monkeypatch.setattr(module := importlib.import_module("router_pager"), "started", [])
     return module.started

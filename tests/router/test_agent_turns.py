@@ -4,7 +4,7 @@ import anyio
 import pytest
 from router_props import ROOM, Held, Layer, hang, let_others_run
 
-from channel_sdk import Allow, ChannelRouterError, TemporaryError
+from channel_sdk import Allow, ChannelRouterError, NoAnswer, TemporaryError
 from router_core import Options, notices
 from router_core.testing import Harness
 
@@ -25,11 +25,12 @@ async def test_a_chats_messages_are_decided_in_arrival_order_and_hold_up_no_othe
     assert [decision.message.content for decision in chat.decisions] == ["elsewhere", "first", "second"]
 
 
-async def test_a_chats_turns_run_one_at_a_time_while_deciding_goes_on():
+@pytest.mark.parametrize("thread_id", [None, "t"])
+async def test_a_conversations_turns_run_one_at_a_time_while_deciding_goes_on(thread_id):
     slow = Held("slow answer")
     async with Harness(slow.work) as chat:
-        await chat.say("first", wait=False)
-        assert (await chat.say("second", thread_id="t", wait=False)).outcome == "triggered"
+        await chat.say("first", thread_id=thread_id, wait=False)
+        assert (await chat.say("second", thread_id=thread_id, wait=False)).outcome == "triggered"
         await let_others_run()
         assert asked(chat) == ["first"]
         slow.release()
@@ -72,9 +73,10 @@ async def test_each_reply_lands_in_its_own_thread_however_late():
     async with Harness(slow.work, "for T2") as chat:
         await chat.say("one", id="1", thread_id="T1", wait=False, **ROOM)
         await chat.say("two", id="2", thread_id="T2", wait=False, **ROOM)
+        await chat.channel.wait_for_texts("for T2")
         slow.release()
     sent = [(sent.text, sent.thread_id, sent.reply_to.id) for sent in chat.channel.sent]
-    assert sent == [("for T1", "T1", "1"), ("for T2", "T2", "2")]
+    assert sent == [("for T2", "T2", "2"), ("for T1", "T1", "1")]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +98,24 @@ async def test_a_failing_agent_gives_one_short_notice_and_is_not_asked_again(fai
     assert chat.channel.texts == ["Sorry, I could not answer that. Please try again.", "second"]
     assert [ended.result for ended in chat.turn_endings] == ["failed", "replied"]
     assert asked(chat) == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    "ending", [RuntimeError(), TemporaryError("down"), NoAnswer("refused", notice="Ask again."), b"bytes", hang]
+)
+async def test_a_turn_that_fails_after_a_side_effect_says_that_it_may_have_acted(ending):
+    async def acts(turn):
+        await turn.mark_side_effect()
+        if isinstance(ending, Exception):
+            raise ending
+        return await hang(turn) if ending is hang else ending
+
+    async with Harness(acts, RuntimeError()) as chat:
+        if ending is hang:
+            chat.router.set_agent(chat.agent, timeout=0.2)
+        await chat.say("acts")
+        await chat.say("does not act")
+    assert chat.channel.texts == [notices.FAILED_AFTER_ACTING, notices.AGENT_FAILED]
 
 
 async def test_an_agent_that_hangs_times_out_and_gives_up_its_place():

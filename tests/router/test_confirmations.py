@@ -343,6 +343,29 @@ async def test_a_question_that_a_filter_rewrites_means_no():
     assert chat.channel.texts == ["kept"]
 
 
+@pytest.mark.parametrize(
+    ("answer", "notice"), [("yes", notices.FAILED_AFTER_ACTING), ("no", notices.AGENT_FAILED)]
+)
+async def test_a_turn_that_fails_after_a_yes_says_that_it_may_have_acted(answer, notice):
+    async def agent(turn):
+        await turn.confirm("Delete 3 files?")
+        raise RuntimeError
+
+    async with gated(agent) as chat:
+        await chat.say(f"{answer} {await ask(chat)}")
+    assert chat.channel.texts[1:] == [notice]
+
+
+async def test_an_open_question_holds_up_only_its_own_thread():
+    async with gated() as chat:
+        code = await ask(chat, thread_id="T1")
+        await chat.say("behind it", thread_id="T1", wait=False)
+        await chat.say("beside it", thread_id="T2", wait=False)
+        await chat.channel.wait_for_sent(2)
+        await chat.say(f"yes {code}", thread_id="T1")
+    assert chat.channel.texts[1:] == ["beside it", "deleted", "behind it"]
+
+
 async def test_a_yes_marks_the_turn_so_that_it_never_runs_again():
     acting = Held()
 

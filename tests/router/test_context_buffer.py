@@ -140,12 +140,20 @@ async def test_the_contexts_of_several_failed_turns_return_in_the_order_in_which
 
 
 async def test_blocking_reaches_the_context_of_a_turn_that_is_being_stored():
-    store = SlowStore(lambda changes: any(job.kind == "turn" for job in changes.update))
-    async with with_roles(Harness(trigger=MENTION, store=store), admins=["boss"]) as chat:
+    async def review(message):
+        return await command.work(message) if message.content == "/block eve" else Allow()
+
+    # A channel's commits keep their order, so the command is accepted first, and held back in a layer.
+    store, command = SlowStore(lambda changes: any(job.kind == "turn" for job in changes.update)), Held(Allow())
+    chat = Harness(trigger=MENTION, store=store, prompt_guardian=Layer(review))
+    async with with_roles(chat, admins=["boss"]):
         await chat.say("spam", sender_id="eve", **ROOM)
+        await chat.emit("/block eve", sender_id="boss")
+        await command.begun.wait()
         await chat.emit("@Clawia hi", **ROOM)
         await store.slow.begun.wait()
-        await chat.say("/block eve", sender_id="boss", wait=False)
+        command.release()
+        await let_others_run()
         store.slow.release()
     assert context_of(chat.agent.turns[0]) == []
 

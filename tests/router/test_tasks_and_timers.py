@@ -1,14 +1,14 @@
-"""The router shares cancel scopes and tasks among calls. No plugin may be able to tell."""
+"""One task runs the hooks of many messages, in one cancel scope. No plugin may be able to tell."""
 
 import asyncio
 from contextvars import ContextVar
 
 import anyio
 import pytest
-from router_props import Layer, hang
+from router_props import ROOM, Layer, hang
 
-from channel_sdk import Allow
-from router_core.testing import Harness
+from channel_sdk import Allow, hookimpl
+from router_core.testing import FakeChannel, Harness
 
 pytestmark = pytest.mark.anyio
 on_both_backends = pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
@@ -77,6 +77,78 @@ async def test_a_context_variable_never_reaches_another_chat():
         for chat_id in "abab":
             await chat.say("whose?", chat_id=chat_id)
     assert chat.channel.texts == ["mine"] * 4
+
+
+@on_both_backends
+@pytest.mark.parametrize("waits", [False, True])
+async def test_each_message_and_turn_starts_from_the_context_in_which_the_router_was_entered(
+    waits, anyio_backend
+):
+    owner, found = ContextVar("owner"), []
+
+    async def claim(name):
+        found.append(owner.get())
+        owner.set(name)
+        if waits:
+            await anyio.lowlevel.checkpoint()
+        assert owner.get() == name
+
+    async def layer(message):
+        await claim(f"the layer, for {message.sender_id}")
+        return Allow()
+
+    async def agent(turn):
+        await claim(f"the agent, for {turn.message.sender_id}")
+        await chat.router.send_response("test", "quiet", "psst")
+        return "done"
+
+    class Channel(FakeChannel):
+        @hookimpl
+        async def send_message(self, chat_id, text):
+            await claim("the channel")
+            return await super().send_message(chat_id, text, None, None, "")
+
+    owner.set("before it was made")
+    chat = Harness(agent, agent, agent, sanitizer=Layer(layer), channel=Channel())
+    owner.set("the program")
+    async with chat:
+        owner.set("whoever emits")
+        await chat.say("hello", sender_id="ada", **ROOM)
+        await chat.say("hello", sender_id="eve", **ROOM)
+        await chat.say("hello", chat_id="quiet")
+        assert owner.get() == "whoever emits"
+    assert chat.channel.texts == ["psst", "done"] * 3
+    assert found == ["the program"] * 12
+
+
+@on_both_backends
+async def test_a_hook_stays_in_the_task_in_which_it_began(anyio_backend):
+    tasks = []
+
+    async def wander():
+        tasks.append(own := {anyio.get_current_task().id})
+        async with anyio.Lock():  # only the task that took it can release it
+            for _ in range(3):
+                await anyio.lowlevel.checkpoint()
+                own.add(anyio.get_current_task().id)
+
+    async def layer(_):
+        await wander()
+        return Allow()
+
+    async def agent(turn):
+        first = anyio.get_current_task().id
+        await wander()
+        await turn.mark_side_effect()
+        await turn.notify("working")
+        tasks.append({first, anyio.get_current_task().id})
+        return "done"
+
+    async with Harness(*[agent] * 5, sanitizer=Layer(layer), output_filter=Layer(layer)) as chat:
+        for number in range(5):
+            await chat.emit("hello", chat_id=str(number))
+    assert chat.channel.texts.count("done") == 5
+    assert {len(own) for own in tasks} == {1}
 
 
 async def test_cancelling_the_task_of_a_call_that_is_over_harms_nothing():

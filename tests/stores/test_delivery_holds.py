@@ -92,3 +92,32 @@ async def test_a_channel_that_is_granted_again_as_it_leaves_is_released_again():
             store.is_slow_to_release = True
             tasks.start_soon(watch)
     assert store.granted == set()
+
+
+@pytest.mark.parametrize("is_login_slow", [False, True])
+async def test_a_channel_that_both_runs_and_takes_webhooks_starts_once(rig, is_login_slow):
+    life, may_log_in = [], anyio.Event()
+
+    class Both(Platform):
+        @hookimpl
+        async def start(self):
+            life.append("start")
+            if is_login_slow:
+                await may_log_in.wait()
+
+        @hookimpl
+        async def run(self, emit):
+            life.append("run")
+            await super().run(emit)
+
+        @hookimpl
+        async def stop(self):
+            life.append("stop")
+
+    async with rig.router(channel=Both()) as chat:
+        await until(lambda: life and status(chat).is_held)
+        may_log_in.set()
+        await chat.say("by run")
+        assert await post(chat, "by webhook") == 200
+        await chat.settle()
+    assert (life, chat.channel.texts) == (["start", "run", "stop"], ["by run", "by webhook"])

@@ -77,7 +77,8 @@ class Chat:
         self.outbox += [(turn.id, text) for text in texts]
 
     def crash(self):
-        self.held_up_by = None
+        if self.held_up_by != "throttle":  # a `retry_after` is stored, and a plain backoff is not
+            self.held_up_by = None
         for turn in self.turns:
             turn.is_running = False
 

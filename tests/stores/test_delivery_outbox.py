@@ -67,14 +67,55 @@ async def test_retries_back_off_with_jitter_for_an_hour(rig, error):
 
 
 async def test_a_restart_does_not_begin_the_hour_anew(rig):
-    for after in (0, 3_600):
+    for after in (0, 4_000):
+        chat = rig.router(after=after)
+        chat.channel.troubles["chat"] += [TemporaryError("down", retry_after=2_000)] * 2
+        async with chat:
+            if not after:
+                await chat.emit("hello")
+            chat.clock.advance(await chat.clock.next_sleep())
+            await (chat.settle() if after else chat.clock.next_sleep())
+        assert tried(chat) == ["hello"] * 2
+    assert rig.jobs == ["failed"]
+
+
+async def test_the_time_that_the_router_was_down_is_no_part_of_the_hour(rig):
+    for after in (0, DAY):
         chat = rig.router(after=after)
         chat.channel.troubles["chat"].append(TemporaryError("down"))
         async with chat:
             if not after:
                 await chat.emit("hello")
-            await until(lambda: chat.send_endings)  # noqa: B023
-    assert rig.jobs == ["failed"]
+            delay = await chat.clock.next_sleep()
+            if after:
+                chat.clock.advance(delay)
+                await chat.settle()
+    assert (chat.channel.texts, rig.jobs) == (["hello"], [])
+
+
+@pytest.mark.parametrize("restarts", [[1], [1, 5, 14]])
+async def test_a_retry_after_is_kept_to_across_restarts(rig, restarts):
+    async with rig.router() as chat:
+        chat.channel.troubles["chat"].append(TemporaryError("slow down", retry_after=15))
+        await chat.emit(LONG)
+        await chat.clock.next_sleep()
+    for after in restarts:
+        async with rig.router(after=after) as chat:
+            assert (await chat.clock.next_sleep(), tried(chat)) == (15 - after, [])
+            if after == restarts[-1]:
+                chat.clock.advance(15 - after)
+                await chat.settle()
+    assert chat.channel.texts == PIECES
+
+
+@pytest.mark.parametrize(("retry_after", "after"), [(15, 15), (None, 0)])
+async def test_a_retry_after_that_has_passed_or_a_plain_backoff_delays_no_restart(rig, retry_after, after):
+    async with rig.router() as chat:
+        chat.channel.troubles["chat"].append(TemporaryError("down", retry_after=retry_after))
+        await chat.emit("hello")
+        await chat.clock.next_sleep()
+    async with rig.router(after=after) as chat:
+        await chat.channel.wait_for_texts("hello")
 
 
 async def test_a_restart_resumes_at_the_piece_in_hand_under_its_key(rig):

@@ -119,3 +119,29 @@ async def test_a_restart_does_not_bring_back_the_talk_of_a_blocked_sender(rig):
     async with rig.router() as chat:
         await chat.settle()
     assert [turn.context for turn in chat.agent.turns] == [(), ()]
+
+
+async def test_a_stop_that_was_confirmed_holds_though_the_process_dies_while_the_agent_tidies_up(rig):
+    begun, tidied = anyio.Event(), anyio.Event()
+
+    async def tidy(_):
+        begun.set()
+        try:
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await tidied.wait()
+
+    remains = Rig(rig.path.with_name("remains.db"))
+    async with rig.router(tidy) as before:
+        await before.say("work", wait=False)
+        await before.say("more work", wait=False)
+        await begun.wait()
+        await before.emit("/stop")
+        await before.channel.wait_for_texts(notices.STOPPED)
+        rig.query("VACUUM INTO ?", str(remains.path))  # all that a kill would leave
+        assert before.turn_endings == []
+        tidied.set()
+    async with remains.router() as chat:
+        await chat.settle()
+    assert (chat.agent.turns, [ended.result for ended in chat.turn_endings]) == ([], ["stopped"] * 2)

@@ -1,0 +1,69 @@
+"""A message that ends the process whenever a layer reads it, in real processes on SQLite."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from crashing_router import CRASHED
+
+from router_core import notices
+
+PROGRAM = Path(__file__).with_name("crashing_router.py")
+
+
+class Starts:
+    def __init__(self, rig):
+        self._path, self._events = rig.path, []
+
+    def __call__(self, manner, *said):
+        """Run one process to its end, and return its exit status."""
+        command = [sys.executable, PROGRAM, self._path, manner, *said]
+        ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert "Traceback" not in ended.stderr
+        self._events += map(json.loads, ended.stdout.splitlines())
+        return ended.returncode
+
+    def seen(self, kind):
+        return [tuple(rest) for first, *rest in self._events if first == kind]
+
+
+@pytest.fixture
+def start(rig):
+    return Starts(rig)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["a:poison", "a:behind it", "b:slow verdict", "b:elsewhere"],
+        ["b:slow verdict", "b:elsewhere", "a:poison", "a:behind it"],
+    ],
+    ids=["poison first", "poison last"],
+)
+def test_it_is_set_aside_at_the_fourth_start_and_no_other_message_is_blamed(rig, start, said):
+    assert [start("at once", *said), *(start("at once") for _ in range(3))] == [CRASHED] * 3 + [0]
+    innocent = ["behind it", "elsewhere", "slow verdict"]
+    outcomes = [("poison", "set_aside"), *((text, "triggered") for text in innocent)]
+    assert sorted(start.seen("decided")) == sorted(outcomes)
+    assert {text for (text,) in start.seen("asked")} == set(innocent)
+    assert [text for chat, text in start.seen("sent") if chat == "a"] == [notices.SET_ASIDE, "behind it"]
+    assert {text for chat, text in start.seen("sent") if chat == "b"} == {"slow verdict", "elsewhere"}
+    [record] = [record for record in rig.records if record.get("outcome") == "set_aside"]
+    assert (record["reason"], rig.jobs) == ("deciding it was cut short 3 times", [])
+
+
+@pytest.mark.parametrize("chat", ["a", "b"])
+def test_a_turn_that_each_of_its_crashes_cuts_short_is_still_answered(rig, start, chat):
+    first = start("amid a turn", f"{chat}:slow turn", "a:poison")
+    assert [first, *(start("amid a turn") for _ in range(3))] == [CRASHED] * 3 + [0]
+    assert start.seen("asked") == [("slow turn",)] * 4
+    assert (sorted(start.seen("sent")), rig.jobs) == ([("a", notices.SET_ASIDE), (chat, "slow turn")], [])
+
+
+def test_clean_restarts_do_not_count_against_a_message(start):
+    assert [start("leaves", "a:hello", "b:hello"), *(start("leaves") for _ in range(3))] == [0] * 4
+    assert start.seen("decided") == []
+    assert start("at once") == 0
+    assert sorted(start.seen("sent")) == [("a", "hello"), ("b", "hello")]
