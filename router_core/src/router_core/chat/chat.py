@@ -79,6 +79,10 @@ class Chat:
                 self.outbox.wake(event, plan)
             case Order():
                 self.outbox.obey(event, now, plan)
+            case events.PlaceGone(turn):
+                turn.tries, turn.is_running, turn.decided_at = turn.tries - 1, False, 0.0
+                plan.update.append(turn.job())
+                self._make_ready(turn, plan)
             case events.PlaceGiven(Arrival()):
                 self._screen_next(plan)
             case events.PlaceGiven(turn) if self._shared.is_paused:
@@ -310,7 +314,8 @@ class Chat:
             if len(self.outbox.pending) >= policy.options.max_waiting_per_chat and not turn.places:
                 return
             turn.places = policy.places
-            if not turn.places.take(turn):
+            # A first try claims its place once it is stored, or places would stand idle while the disk writes.
+            if not ((turn.places.has_room() and not turn.tries) or turn.places.take(turn)):
                 plan.effects.append(("wait", turn))
                 return
             del self.ready[0]

@@ -73,6 +73,13 @@ class PlaceGiven:
 
 
 @attrs.define
+class PlaceGone:
+    """The place that was free for a turn has been taken while its try was being stored."""
+
+    turn: PendingTurn
+
+
+@attrs.define
 class TurnDone:
     turn: PendingTurn
     result: TurnResult

@@ -7,7 +7,7 @@ import attrs
 from channel_sdk import ChannelRouterError, NoAnswer, TemporaryError
 from router_core import notices
 from router_core.chat.conversation import SENDER_BLOCKED
-from router_core.chat.events import Screening, TurnDone
+from router_core.chat.events import PlaceGone, Screening, TurnDone
 from router_core.engine.agent_turn import AgentTurn
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
@@ -35,12 +35,11 @@ class Turns:
     _services: Services
 
     async def run(self, turn: PendingTurn) -> None:
-        driver, erasure, message, began = (
-            self._driver,
-            self._driver.erasure,
-            turn.message,
-            time.perf_counter(),
-        )
+        driver, erasure, message = self._driver, self._driver.erasure, turn.message
+        if turn.is_running and turn.places and not turn.places.take(turn):
+            driver.handle(message.chat_id, PlaceGone(turn))
+            return
+        began = time.perf_counter()
         address, agent = Address.answering(turn.id, message), self._current.pipeline.agent
         blocked = erasure.blocked_during[turn] = set()
         try:

@@ -12,6 +12,9 @@ class Places:
         self.holders: set[Hashable] = set()
         self.line: OrderedDict[Hashable, Callable[[], None]] = OrderedDict()
 
+    def has_room(self) -> bool:
+        return not self.line and len(self.holders) < self._limit
+
     def take(self, who: Hashable) -> bool:
         """Return whether `who` has a place now."""
         if not self.line and len(self.holders) < self._limit:

@@ -134,8 +134,9 @@ class Workers:
         return job
 
     def resume(self, parked: Job) -> None:
+        """It overtakes a long queue, so that what it waits for next goes on while the rest of that runs."""
         parked.is_parked = False
-        self._queue.append(parked)
+        self._queue.insert(BATCH, parked)
         if self._wakeup or not self._has_worker:
             self._wake()
 

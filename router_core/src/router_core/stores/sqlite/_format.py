@@ -59,7 +59,7 @@ def open_store(path: Path) -> sqlite3.Connection:
         _use_write_ahead_log(connection)
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"
+            "PRAGMA cache_size = -16000; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"
         )
         if found < len(MIGRATIONS):
             _migrate(connection, path)
