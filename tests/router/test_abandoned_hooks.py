@@ -79,8 +79,8 @@ async def test_a_verdict_given_in_answer_to_the_time_out_does_not_count(caplog):
     assert "abandoned" not in caplog.text
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("way", WAYS)
+# `trio.run` itself waits for a shielded task, so there only the router's shutdown does not.
+@pytest.mark.parametrize(("backend", "way"), [("asyncio", "swallows"), ("asyncio", "shields"), ("trio", "swallows")])
 def test_the_process_exits_without_waiting_for_it(backend, way):
     program = Path(__file__).with_name("stubborn_hooks.py")
     ended = subprocess.run([sys.executable, program, backend, way], capture_output=True, text=True, timeout=15)

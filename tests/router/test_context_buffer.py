@@ -140,19 +140,19 @@ async def test_the_contexts_of_several_failed_turns_return_in_the_order_in_which
 
 
 async def test_blocking_reaches_the_context_of_a_turn_that_is_being_stored():
-    async def review(message):
-        return await command.work(message) if message.content == "/block eve" else Allow()
+    async def judge(message):
+        return await block.work(message) if message.content == "worse" else Allow()
 
-    # A channel's commits keep their order, so the command is accepted first, and held back in a layer.
-    store, command = SlowStore(lambda changes: any(job.kind == "turn" for job in changes.update)), Held(Allow())
-    chat = Harness(trigger=MENTION, store=store, prompt_guardian=Layer(review))
-    async with with_roles(chat, admins=["boss"]):
+    # A channel's commits keep their order, so what leads to the block is accepted first, and held in a layer.
+    store = SlowStore(lambda changes: any(job.kind == "turn" for job in changes.update))
+    block = Held(Stop("abuse", is_block=True))
+    async with Harness(trigger=MENTION, store=store, user_permissions=Layer(judge)) as chat:
         await chat.say("spam", sender_id="eve", **ROOM)
-        await chat.emit("/block eve", sender_id="boss")
-        await command.begun.wait()
+        await chat.emit("worse", sender_id="eve")
+        await block.begun.wait()
         await chat.emit("@Clawia hi", **ROOM)
         await store.slow.begun.wait()
-        command.release()
+        block.release()
         await let_others_run()
         store.slow.release()
     assert context_of(chat.agent.turns[0]) == []

@@ -138,6 +138,7 @@ def _bind(
         raise PluginError("\n".join(faults))
     manager.register(plugin)
     found = {name: getattr(manager.hook, name).get_hookimpls()[0].function for name in present}
+    manager.unregister(plugin)  # a manager is a cycle, and would keep a replaced plugin alive
     return Hooks({name: _taking_its_arguments(hook) for name, hook in found.items()})
 
 

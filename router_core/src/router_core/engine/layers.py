@@ -1,5 +1,6 @@
 """Asking layers. Whatever one does, the result is a verdict to act on, and a note of its answer."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
@@ -74,21 +75,13 @@ class Layers:
             try:
                 answer = await layer.instance.call(layer.hook, offered, layer.options.timeout)
             except Exception as error:
-                answer = error
+                answer = await self._recover(layer, layer.hook, offered, error)
             if type(answer) is Allow and answer.__dict__ == _NO_CHANGE:  # nearly always
                 if layer.hook != "admit":  # for which the layer's own stage speaks
-                    steps.append(
-                        Step(
-                            layer.stage,
-                            layer.name,
-                            "allowed",
-                            "",
-                            layer.options.enforce,
-                            perf_counter() - began,
-                        )
-                    )
+                    seconds = perf_counter() - began
+                    steps.append(Step(layer.stage, layer.name, "allowed", "", layer.options.enforce, seconds))
                 continue
-            verdict, step = await self._judge(layer, layer.hook, offered, answer, began)
+            verdict, step = self._judge(layer, offered, answer, began)
             if layer.hook != "admit" or step.result != "allowed" or step.detail:
                 steps.append(step)
             if layer.options.enforce and self._apply(verdict, layer, screening):
@@ -117,8 +110,8 @@ class Layers:
             try:
                 answer = await layer.instance.call(hook, offered, layer.options.timeout)
             except Exception as error:
-                answer = error
-            verdict, step = await self._judge(layer, hook, offered, answer, began)
+                answer = await self._recover(layer, hook, offered, error)
+            verdict, step = self._judge(layer, offered, answer, began)
             steps.append(step)
             if isinstance(verdict, Allow) or not layer.options.enforce:
                 new_text = verdict.content if isinstance(verdict, Allow) and layer.options.enforce else None
@@ -130,43 +123,34 @@ class Layers:
                 text = strip_internal_tags(new_text, self._pipeline.policy.options.internal_tags)
         return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)
 
-    async def _judge(
-        self, layer: Layer, hook: str, offered: Mapping[str, Any], answer: Any, began: float
-    ) -> tuple[Verdict, Step]:
-        """`answer` is what the hook returned or raised."""
-        try:
-            if isinstance(answer, TemporaryError):
-                answer = await self._ask_again(layer, hook, offered, answer)
-            elif isinstance(answer, Exception):
-                raise answer
-            if fault := verdict_fault(layer.stage, answer):
-                raise HookFailed(fault)
-        except Exception as error:
-            is_foreign = not isinstance(error, HookFailed | TemporaryError)
-            self._log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign)
-            answer = _Failure(describe(error, quoting=False))
+    def _judge(self, layer: Layer, offered: Mapping[str, Any], answer: Any, began: float) -> tuple[Verdict, Step]:
+        if not isinstance(answer, _Failure) and (fault := verdict_fault(layer.stage, answer)):
+            answer = self._failure(layer, HookFailed(fault))
         result, detail = _sum_up(answer, offered)
-        detail = detail and self._log.redactor.redact(detail)
-        return answer, Step(
-            layer.stage, layer.name, result, detail, layer.options.enforce, perf_counter() - began
-        )
+        detail, seconds = detail and self._log.redactor.redact(detail), perf_counter() - began
+        return answer, Step(layer.stage, layer.name, result, detail, layer.options.enforce, seconds)
 
-    async def _ask_again(
-        self, layer: Layer, hook: str, offered: Mapping[str, object], error: TemporaryError
-    ) -> Any:
-        if not layer.options.enforce or self._since is None:
-            raise error
+    async def _recover(self, layer: Layer, hook: str, offered: Mapping[str, object], error: Exception) -> Any:
+        """Ask again while the error is temporary and there is time. Return the answer, or a failure."""
+        if self._since is None or not layer.options.enforce or not isinstance(error, TemporaryError):
+            return self._failure(layer, error)
         give_up = self._since + self._pipeline.policy.options.layer_retry_seconds
-        backoff, tries = Backoff(0.25, 15.0), 1
-        while (left := give_up - self._clock.now().timestamp()) > 0 or tries < LEAST_TRIES:
-            delay = backoff.next_delay()
-            await self._clock.sleep(min(asked_delay(error) or delay, max(left, delay)))
-            tries += 1
+        backoff, asked = Backoff(0.25, 15.0), asked_delay(error)
+        for tries in itertools.count(2):
+            delay, left = backoff.next_delay(), give_up - self._clock.now().timestamp()
+            await self._clock.sleep(min(asked or delay, max(left, delay)))
             try:
                 return await layer.instance.call(hook, offered, layer.options.timeout)
-            except TemporaryError as again:
-                error = again
-        raise error
+            except Exception as again:
+                is_over = tries >= LEAST_TRIES and self._clock.now().timestamp() >= give_up
+                if is_over or not isinstance(again, TemporaryError):
+                    return self._failure(layer, again)
+                asked = asked_delay(again)
+
+    def _failure(self, layer: Layer, error: Exception) -> _Failure:
+        is_foreign = not isinstance(error, HookFailed | TemporaryError)
+        self._log.error("%s failed: %s", layer.instance, describe(error), exc_info=is_foreign and error)
+        return _Failure(describe(error, quoting=False))
 
     def _apply(self, verdict: Verdict, layer: Layer, screening: Screening) -> bool:
         """Make the changes that a verdict asks for, and return whether it halts the message."""

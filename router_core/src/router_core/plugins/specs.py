@@ -1,7 +1,7 @@
 """How to make a configured plugin."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import attrs
@@ -82,10 +82,13 @@ def _as_agent(given: Any) -> object:
     function = getattr(given, "respond", given)
     if not inspect.iscoroutinefunction(function) and not inspect.iscoroutinefunction(type(function).__call__):
         raise PluginError("an agent is an async function of the turn, or an object with an async `respond`")
+    return _FunctionAgent(function)
 
-    class FunctionAgent:
-        @hookimpl
-        async def respond(self, turn: Turn) -> Any:
-            return await function(turn)
 
-    return FunctionAgent()
+@attrs.frozen
+class _FunctionAgent:
+    _function: Callable[[Turn], Awaitable[Any]]
+
+    @hookimpl
+    async def respond(self, turn: Turn) -> Any:
+        return await self._function(turn)

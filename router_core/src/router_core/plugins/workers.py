@@ -33,8 +33,8 @@ BATCH = 64
 #: Seconds for a hook to tidy up after its time-out, and after any other cancellation.
 TIME_OUT_GRACE = 0.25
 CANCEL_GRACE = 5.0
-#: Cancellations that an abandoned hook may swallow before it is no longer run, since it would spin a core.
-MAX_SWALLOWED = 100
+#: Cancellations that a hook may swallow before it is no longer run, since it would spin a core.
+MAX_SWALLOWED = 1_000
 #: A job that yields this rests in no task until it is resumed, which is cheaper than a new job.
 PARK = object()
 
@@ -68,7 +68,8 @@ class Call:
     work: Coroutine[Any, Any, Any]
     request: object
     job: Job | None = None
-    failure: HookFailed | None = None
+    #: Why it was ended.
+    failure: str | None = None
     _timer: asyncio.TimerHandle | None = None
     _is_paused, _since = False, 0.0
 
@@ -89,7 +90,7 @@ class Call:
     def end(self, reason: str, grace: float = CANCEL_GRACE) -> None:
         """Cancel the hook. Whatever it does now, its caller gets `HookFailed`, after `grace` at the latest."""
         if self.job and self.job.scope and not self.failure:
-            self.failure = HookFailed(reason)
+            self.failure = reason
             self.job.scope.cancel()
             self.stop_timer()
             self._timer = self.workers.loop.call_later(grace, self.workers.abandon, self)
@@ -275,7 +276,7 @@ class Workers:
                 step, answer = call.work.send, (yield request)
             except BaseException as thrown:
                 step, answer = call.work.throw, thrown
-            if call.job is None and anyio.current_effective_deadline() == -math.inf:
+            if call.failure and anyio.current_effective_deadline() == -math.inf:
                 swallowed += 1
             elif call.job is None and isinstance(answer, BaseException) and not self._is_open:
                 swallowed = 2  # the event loop is closing, and cancels only once
@@ -285,6 +286,10 @@ class Workers:
                 return done.value, None
             except BaseException as error:
                 return None, contain(error)
+            finally:
+                del answer  # an error, whose traceback would make a cycle that keeps the plugin alive
+        if call.job:
+            self.abandon(call)
         anyio.CancelScope(shield=True).__enter__()  # or the scopes that it has open would go on cancelling
         # Never freed: Python would first close it, which it would swallow too, perhaps for ever.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(call.work))
@@ -296,6 +301,6 @@ class Workers:
             job.call = call.job = None
             if call.failure:
                 self._waiting.discard(job)
-                job.scope, job.error = None, call.failure
+                job.scope, job.error = None, HookFailed(call.failure)
                 self._queue.append(job)
                 self._wake()
