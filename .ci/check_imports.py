@@ -23,6 +23,38 @@ layers =
     router_core | {siblings}
     channel_sdk
 
+[importlinter:contract:core]
+name = The core's packages import in one direction, for types too
+type = layers
+containers =
+    router_core
+layers =
+    testing | monitoring | webhooks
+    router | admin
+    config
+    engine
+    stores
+    plugins
+    chat
+    rules
+    model
+    clock | notices
+exhaustive = true
+
+[importlinter:contract:no-io]
+name = The state machines and their rules have no event loop, clock or plugin
+type = forbidden
+source_modules =
+    router_core.chat
+    router_core.model
+    router_core.rules
+forbidden_modules =
+    anyio
+    asyncio
+    time
+    router_core.clock
+allow_indirect_imports = true
+
 [importlinter:contract:public-faces]
 name = The command uses the core through its public modules, and imports no plugin
 type = forbidden

@@ -1,4 +1,4 @@
-"""Hooks that do not end when they are cancelled. As a program, it leaves one of each kind behind and exits."""
+"""Hooks that do not end when they are cancelled. As a program, it leaves one of each behind and exits."""
 
 import logging
 import sys

@@ -48,7 +48,10 @@ async def test_it_is_abandoned_and_logged_and_the_chat_goes_on(kind, way, anyio_
     assert chat.channel.texts == [*heard.get(kind, []), "second"]
     assert caplog.text.count(ABANDONED) == 1
     if kind == "layer":
-        assert (chat.decisions[0].outcome, chat.decisions[0].reason) == ("layer_failed", "timed out after 0.01 s")
+        assert (chat.decisions[0].outcome, chat.decisions[0].reason) == (
+            "layer_failed",
+            "timed out after 0.01 s",
+        )
 
 
 @pytest.mark.parametrize("anyio_backend", BACKENDS)
@@ -80,10 +83,14 @@ async def test_a_verdict_given_in_answer_to_the_time_out_does_not_count(caplog):
 
 
 # `trio.run` itself waits for a shielded task, so there only the router's shutdown does not.
-@pytest.mark.parametrize(("backend", "way"), [("asyncio", "swallows"), ("asyncio", "shields"), ("trio", "swallows")])
+@pytest.mark.parametrize(
+    ("backend", "way"), [("asyncio", "swallows"), ("asyncio", "shields"), ("trio", "swallows")]
+)
 def test_the_process_exits_without_waiting_for_it(backend, way):
     program = Path(__file__).with_name("stubborn_hooks.py")
-    ended = subprocess.run([sys.executable, program, backend, way], capture_output=True, text=True, timeout=15)
+    ended = subprocess.run(
+        [sys.executable, program, backend, way], capture_output=True, text=True, timeout=15
+    )
     assert (ended.returncode, ended.stdout) == (0, "left the router\n"), ended.stderr
     assert ended.stderr.count(ABANDONED) == len(KINDS)
     assert "Traceback" not in ended.stderr.rpartition("leaving")[2]

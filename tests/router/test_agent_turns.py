@@ -101,7 +101,8 @@ async def test_a_failing_agent_gives_one_short_notice_and_is_not_asked_again(fai
 
 
 @pytest.mark.parametrize(
-    "ending", [RuntimeError(), TemporaryError("down"), NoAnswer("refused", notice="Ask again."), b"bytes", hang]
+    "ending",
+    [RuntimeError(), TemporaryError("down"), NoAnswer("refused", notice="Ask again."), b"bytes", hang],
 )
 async def test_a_turn_that_fails_after_a_side_effect_says_that_it_may_have_acted(ending):
     async def acts(turn):

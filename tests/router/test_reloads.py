@@ -22,7 +22,11 @@ async def asking(turn):
 def config(**tables):
     channel = {"use": "pager", "trigger": {"allow_from": ["user"]}}
     usual = {"agents": {"main": {"use": "asker"}}, "channels": {"a": channel}}
-    return usual | tables | {"security": {"rate_limiter": [], "prompt_guardian": []} | tables.get("security", {})}
+    return (
+        usual
+        | tables
+        | {"security": {"rate_limiter": [], "prompt_guardian": []} | tables.get("security", {})}
+    )
 
 
 async def say(pagers, content, chat_id="chat"):

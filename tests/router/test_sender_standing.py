@@ -128,7 +128,10 @@ async def test_a_block_by_an_admin_ends_all_that_senders_waiting_turns_and_no_ot
     async with with_roles(Harness(slow.work), admins=["boss"]) as chat:
         chat.router.set_agent(chat.agent, max_concurrent=1)
         await chat.say("slow", wait=False, **ROOM)
-        own = [await chat.say("from bob", **HELLO | place) for place in ({}, {"thread_id": "t"}, {"chat_id": "b"})]
+        own = [
+            await chat.say("from bob", **HELLO | place)
+            for place in ({}, {"thread_id": "t"}, {"chat_id": "b"})
+        ]
         await chat.say("from ada", sender_id="ada", wait=False, **ROOM)
         await chat.say("/block bob", sender_id="boss", wait=False)
         slow.release()

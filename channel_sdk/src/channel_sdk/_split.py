@@ -38,7 +38,7 @@ def split_message(text: str, max_length: int, unit: LengthUnit = "codepoints") -
     reopened, if the limit leaves room for that. Only a single code point can be longer than `max_length`.
     """
     check_limit(max_length, unit)
-    if reach(text, 0, max_length, unit) == len(text):
+    if len(text) <= max_length and text_length(text, unit) <= max_length:
         return [text] if text.strip() else []
     fences = [fence for fence in _fences(text) if _overhead(text, fence, unit) <= max_length]
     pieces = []

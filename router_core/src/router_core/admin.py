@@ -29,7 +29,8 @@ from router_core.engine.liveness import Activity, watch_activity
 from router_core.engine.node import start_instance
 from router_core.engine.services import Services
 from router_core.engine.writer import Writer
-from router_core.model.jobs import Order, Send, load_send, new_id
+from router_core.model.jobs import Order, Send, load_send
+from router_core.model.messages import new_id
 from router_core.model.options import MonitoringListener, WebhookListener
 from router_core.model.plan import Plan, store_name
 from router_core.plugins.errors import HookFailed, describe

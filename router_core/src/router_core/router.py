@@ -19,7 +19,8 @@ from router_core.engine.node import Node
 from router_core.engine.services import Services
 from router_core.engine.trial import try_connections
 from router_core.model.events import ChannelStatus, Decision
-from router_core.model.jobs import Address, new_id
+from router_core.model.jobs import Address
+from router_core.model.messages import new_id
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
 from router_core.plugins.audit import audit
 from router_core.plugins.errors import HookFailed

@@ -129,8 +129,7 @@ class Channel:
 
     async def _release(self) -> None:
         try:
-            await self._services.store.instance.call(
-                "release", {"channel_id": store_name(self.id)}, RELEASE_TIMEOUT
-            )
+            offered = {"channel_id": store_name(self.id)}
+            await self._services.store.instance.call("release", offered, RELEASE_TIMEOUT)
         except Exception as error:
             self._services.log.warning("channel %r was not handed over: %s", self.id, describe(error))

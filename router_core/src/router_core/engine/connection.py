@@ -110,9 +110,9 @@ class Connection:
     def _settle(self) -> bool:
         """Enter the state that is due between two instances, and return whether one is wanted."""
         is_wanted = not self._is_closed and (self._emit is not None or "handle_webhook" in self.hooks)
-        if self.state != "failed" and (self.state != "restarting" or not is_wanted):
-            if (state := "starting" if is_wanted else "stopped") != self.state:
-                self._enter(cast(State, state))
+        due: State = "starting" if is_wanted else "stopped"
+        if self.state not in (due, "failed") and (self.state != "restarting" or not is_wanted):
+            self._enter(due)
         return is_wanted and self.state != "failed"
 
     async def _live_once(self) -> None:

@@ -30,7 +30,7 @@ MAX_FILE_BYTES = 500_000_000
 
 class Driver:
     def __init__(self, services: Services, current: Current, epoch: int, lease: anyio.CancelScope) -> None:
-        """`lease` has the lease's end as its deadline. Cancelling it has the channel read from the store anew."""
+        """`lease` ends when the lease does. Cancelling it has the channel read from the store anew."""
         self._store, self._workers, self._log = services.store, services.workers, services.log
         self._current, self._epoch, self._lease = current, epoch, lease
         self.channel_id = current.pipeline.policy.channel.id
@@ -68,14 +68,19 @@ class Driver:
         if not self.is_closed:
             self.writer.submit(self.chats.handle(chat_id, event, self._store.now()))
 
-    def _act(self, stored: Sequence[Plan]) -> None:
+    def _act(self, stored: list[Plan]) -> None:
         for plan in () if self.is_closed else stored:
             self.counts = plan.counts or self.counts
             for effect, subject in plan.effects:
                 if perform := self.performers.get(effect):
                     self.jobs[self._workers.start(perform(subject), self._after_job)] = effect
                 elif effect == "accept":
-                    self.writer.submit(self.chats.handle(*subject, plan.now))
+                    chat_id, event = subject
+                    next_plan = self.chats.handle(chat_id, event, plan.now)
+                    if self.writer.queue or next_plan.has_changes():
+                        self.writer.submit(next_plan)
+                    else:  # nothing has to be stored before it
+                        stored.append(next_plan)
                 elif effect == "wait":
                     given = partial(self.handle, subject.message.chat_id, events.PlaceGiven(subject))
                     subject.places.wait(subject, given)
@@ -92,9 +97,8 @@ class Driver:
 
     def _after_job(self, job: Job) -> None:
         del self.jobs[job]
-        if (
-            job.error and not job.is_cancelled
-        ):  # its chat would wait for ever, so all begin anew from the store
+        if job.error and not job.is_cancelled:
+            # Its chat would wait for ever, so all begin anew from the store.
             self._workers.log_failure(job)
             self._lease.cancel()
         if self.is_closing:
@@ -141,11 +145,8 @@ class Driver:
         self.counts = shared.messages, shared.turns, shared.sends, shared.failed
 
     async def take_jobs(self, *, posted_only: bool) -> None:
-        offered = {
-            "channel_id": store_name(self.channel_id),
-            "epoch": self._epoch,
-            "posted_only": posted_only,
-        }
+        channel_id = store_name(self.channel_id)
+        offered = {"channel_id": channel_id, "epoch": self._epoch, "posted_only": posted_only}
         for job in await self.writer.read(lambda: self._store.call("take_jobs", offered)):
             try:
                 chat_id, event = load_job(job, is_restored=not posted_only)

@@ -40,7 +40,7 @@ class Erasure:
         return await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT)
 
     async def catch_up(self) -> bool:
-        """Erase all that is due, or wait for the job that does. Return whether the senders' words are gone."""
+        """Erase all that is due, or wait for the job that does. Return whether the senders are gone."""
         async with self._catching_up:
             for session_id in list(self.sessions):
                 if await self.try_session(session_id):

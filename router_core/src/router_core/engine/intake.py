@@ -16,6 +16,7 @@ from channel_sdk import (
     FatalError,
     InboundMessage,
     Json,
+    Role,
     TemporaryError,
     WebhookRequest,
     WebhookResponse,
@@ -30,7 +31,8 @@ from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.writer import Writer
 from router_core.model.events import Decision, Outcome, SendEnded, TurnEnded
-from router_core.model.jobs import Address, Arrival, Send, Withdrawal, new_id
+from router_core.model.jobs import Address, Arrival, Send, Withdrawal
+from router_core.model.messages import new_id
 from router_core.model.plan import Plan, stored_value
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
@@ -61,12 +63,8 @@ class Intake:
     def __init__(
         self, current: Current, connection: Connection, replies: Replies, services: Services
     ) -> None:
-        self._id, self._current, self._connection, self._replies = (
-            connection.spec.id,
-            current,
-            connection,
-            replies,
-        )
+        self._id = connection.spec.id
+        self._current, self._connection, self._replies = current, connection, replies
         self._now, self._clock, self._log = services.store.now, services.clock, services.log
         self._poster, self.posted = Writer(services, self._id), Signal()
         self.admitted: BoundedDict[tuple[str, str], None] = BoundedDict(MAX_ADMITTED)
@@ -93,20 +91,17 @@ class Intake:
             is_known = not pipeline.admitting or (message.chat_id, message.sender_id) in self.admitted
             must_ask |= not is_known or len(message.content) > MAX_MESSAGE_CHARACTERS
         if last and values:
-            last.values = [
-                stored_value(f"channel/{self._id}", *entry, self._now(), ttl) for entry in values.items()
-            ]
+            space, now = f"channel/{self._id}", self._now()
+            last.values = [stored_value(space, *entry, now, ttl) for entry in values.items()]
         if not is_patient:
             self._check_room()
         elif len(arrivals) > 1 or not (self.driver and self.driver.has_room()) or self.driver.is_closing:
             await self._wait_for_room(arrivals)
         halts = await self._ask_admission(arrivals) if must_ask else {}
         # Where other nodes take webhooks too, all go through the store, which keeps their order.
-        driver = (
-            self.driver
-            if is_patient or not (self.is_shared or (self.driver and self.driver.is_closing))
-            else None
-        )
+        driver = self.driver
+        if driver and not is_patient and (self.is_shared or driver.is_closing):
+            driver = None
         plans = [self._plan(arrival, halts.get(arrival)) for arrival in arrivals]
         writer = driver.writer if driver else self._poster
         await writer.commit(*plans, *([last] if last else ()), is_patient=is_patient)
@@ -131,10 +126,9 @@ class Intake:
             self.refused[message.sender_id] = None
         if halt.is_block and self.driver:
             self.driver.forget_sender(message.sender_id, is_news=False)
-        judged = (screening.role, screening.steps) if screening else ()
-        plan.entries.append(
-            (Decision(arrival.id, message, halt.outcome, halt.reason, halt.layer, *judged), {})
-        )
+        role, steps = (screening.role, screening.steps) if screening else (Role.USER, ())
+        decision = Decision(arrival.id, message, halt.outcome, halt.reason, halt.layer, role, steps)
+        plan.entries.append((decision, {}))
         if halt.notice:
             plan.effects.append(("accept", (message.chat_id, Notice(arrival.id, message, halt.notice))))
         return plan
@@ -142,16 +136,15 @@ class Intake:
     async def _follow_up(
         self, arrivals: list[Arrival], plans: list[Plan], driver: Driver | None, *, is_patient: bool
     ) -> None:
-        """Record the duplicates, and send the notices that no driver will. Other outcomes are stored by then."""
+        """Record the duplicates, and send the notices that no driver will."""
         rest = Plan()
         for arrival, plan in zip(arrivals, plans, strict=True):
             if plan.is_duplicate:
                 reason = "its id has been seen in this chat"
                 rest.entries.append((Decision(arrival.id, arrival.message, Outcome.DUPLICATE, reason), {}))
             elif not driver and plan.effects and isinstance(notice := plan.effects[0][1][1], Notice):
-                await self._queue(
-                    await self._replies.notice(notice.text, Address.answering(notice.trace, notice.message))
-                )
+                address = Address.answering(notice.trace, notice.message)
+                await self._queue(await self._replies.notice(notice.text, address))
         if not driver:
             self.expect_posted_jobs()
         await (driver.writer if driver else self._poster).commit(rest, is_patient=is_patient)
@@ -163,9 +156,8 @@ class Intake:
         chat_ids = {arrival.message.chat_id for arrival in arrivals} if len(arrivals) > 1 else ()
         most = max(self._current.pipeline.policy.options.max_waiting_per_chat // 2 - len(arrivals), 0)
         with anyio.move_on_after(BACKLOG_WAIT):
-            await driver.changed.until(
-                lambda: all(driver.chats.count_messages(chat) <= most for chat in chat_ids)
-            )
+            while any(driver.chats.count_messages(chat_id) > most for chat_id in chat_ids):
+                await driver.changed.wait()
         # A channel that is closing never has room again, and its `run` is about to be cancelled.
         await driver.changed.until(lambda: driver.has_room() and not driver.is_closing)
 
@@ -179,12 +171,10 @@ class Intake:
         self._askers += 1
         try:
             async with AsyncExitStack() as locks:
-                for chat_id in sorted(
-                    {arrival.message.chat_id for arrival in arrivals}
-                ):  # keeps each chat's order
-                    await locks.enter_async_context(
-                        self._asking.setdefault(chat_id, anyio.Lock(fast_acquire=True))
-                    )
+                # The locks keep each chat's order.
+                for chat_id in sorted({arrival.message.chat_id for arrival in arrivals}):
+                    lock = self._asking.setdefault(chat_id, anyio.Lock(fast_acquire=True))
+                    await locks.enter_async_context(lock)
                 return {arrival: await self._admit(arrival) for arrival in arrivals}
         finally:
             self._askers -= 1
@@ -201,15 +191,12 @@ class Intake:
             await Layers(pipeline, self._clock, self._log, None).ask(enforced, screening)
         if screening.halt and screening.halt.outcome is not Outcome.LAYER_FAILED:
             return screening
-        if (
-            not is_too_long
-        ):  # a layer that failed is asked again from the chat's queue, which has time for that
-            return None
+        if not is_too_long:
+            return None  # a layer that failed is asked again from the chat's queue, which has time for that
         is_unheard = screening.halt or waiting.cancelled_caught or message.is_bot or message.is_from_me
         notice = notices.MESSAGE_TOO_LONG if screening.will_trigger and not is_unheard else None
-        screening.halt = Halt(
-            Outcome.REJECTED, f"longer than {MAX_MESSAGE_CHARACTERS:,} characters", notice=notice
-        )
+        reason = f"longer than {MAX_MESSAGE_CHARACTERS:,} characters"
+        screening.halt = Halt(Outcome.REJECTED, reason, notice=notice)
         return screening
 
     async def handle_webhook(self, request: WebhookRequest) -> WebhookResponse:
@@ -242,12 +229,10 @@ class Intake:
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         trace, reason, plan = new_id(), self._log.clean(reason), Plan()
-        plan.add.append(
-            Send(Address(trace, chat_id), trace, self._now(), error=reason, has_failed=True).job()
-        )
-        plan.entries.append(
-            (SendEnded(trace, self._id, "failed", reason), {"chat": chat_id, "reported_for": message_id})
-        )
+        send = Send(Address(trace, chat_id), trace, self._now(), error=reason, has_failed=True)
+        plan.add.append(send.job())
+        details = {"chat": chat_id, "reported_for": message_id}
+        plan.entries.append((SendEnded(trace, self._id, "failed", reason), details))
         await self._post(plan)
 
     async def send_text(self, text: str, address: Address) -> None:

@@ -1,6 +1,5 @@
 """Asking layers. Whatever one does, the result is a verdict to act on, and a note of its answer."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
@@ -101,7 +100,7 @@ class Layers:
         return False
 
     async def filter(self, text: str, where: Mapping[str, object], *, partial: bool) -> Filtered:
-        """The stage `output_filter`. A notice may quote the text, so later filters judge the notice instead."""
+        """The stage `output_filter`. A notice may quote the text, so later filters judge it too."""
         hook, steps, refusal = "filter_partial" if partial else "filter_response", list[Step](), None
         for layer in self._pipeline.stages["output_filter"]:
             if partial and not layer.options.enforce:
@@ -123,7 +122,9 @@ class Layers:
                 text = strip_internal_tags(new_text, self._pipeline.policy.options.internal_tags)
         return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)
 
-    def _judge(self, layer: Layer, offered: Mapping[str, Any], answer: Any, began: float) -> tuple[Verdict, Step]:
+    def _judge(
+        self, layer: Layer, offered: Mapping[str, Any], answer: Any, began: float
+    ) -> tuple[Verdict, Step]:
         if not isinstance(answer, _Failure) and (fault := verdict_fault(layer.stage, answer)):
             answer = self._failure(layer, HookFailed(fault))
         result, detail = _sum_up(answer, offered)
@@ -135,8 +136,9 @@ class Layers:
         if self._since is None or not layer.options.enforce or not isinstance(error, TemporaryError):
             return self._failure(layer, error)
         give_up = self._since + self._pipeline.policy.options.layer_retry_seconds
-        backoff, asked = Backoff(0.25, 15.0), asked_delay(error)
-        for tries in itertools.count(2):
+        backoff, asked, tries = Backoff(0.25, 15.0), asked_delay(error), 1
+        while True:
+            tries += 1
             delay, left = backoff.next_delay(), give_up - self._clock.now().timestamp()
             await self._clock.sleep(min(asked or delay, max(left, delay)))
             try:
@@ -160,9 +162,8 @@ class Layers:
         outcome = Outcome.BLOCKED if stop.is_block else _OUTCOMES[layer.hook]
         outcome = Outcome.LAYER_FAILED if isinstance(stop, _Failure) else outcome
         # The bot does not answer talk that was not meant for it, nor a flood.
-        may_speak = outcome is Outcome.CONSUMED or (
-            screening.will_trigger and outcome is not Outcome.RATE_LIMITED
-        )
+        is_for_us = screening.will_trigger or outcome is Outcome.CONSUMED
+        may_speak = is_for_us and outcome is not Outcome.RATE_LIMITED
         reason = self._log.clean(stop.reason or "no reason given")
         screening.halt = Halt(outcome, reason, layer.name, stop.reply if may_speak else None, stop.is_block)
         return True
@@ -179,9 +180,8 @@ class Layers:
             message = screening.message = attrs.evolve(screening.message, **changes)
             # Cleaning can uncover a mention, and a costly layer must not then take this for idle talk.
             if screening.trigger_reason:
-                screening.will_trigger, screening.trigger_reason = evaluate(
-                    self._pipeline.policy.trigger, message
-                )
+                trigger = self._pipeline.policy.trigger
+                screening.will_trigger, screening.trigger_reason = evaluate(trigger, message)
             if "content" in changes and not message.content.strip() and not message.attachments:
                 return Stop("nothing is left of the message")
         return None

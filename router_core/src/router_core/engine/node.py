@@ -92,16 +92,14 @@ class Node:
         self._tasks.start_soon(self._repeat, self._read_reports, REPORT_INTERVAL)
         self._tasks.start_soon(self._repeat, self._prune, PRUNE_INTERVAL)
         for channel in list(self._channels.values()):
-            await channel.changed.until(lambda: channel.is_settled)  # noqa: B023
-        await self._services.workers.run(
-            anyio.lowlevel.checkpoint()
-        )  # channels that fail at once have done so
+            while not channel.is_settled:
+                await channel.changed.wait()
+        # After one job, the channels that fail at once have done so.
+        await self._services.workers.run(anyio.lowlevel.checkpoint())
         try:
-            setup = registry.setup
-            for leftover in await find_leftovers(
-                self._store, registry.instances, setup.channels, self._log, self.name
-            ):
-                self._log.warning("%s", leftover.warning(setup.source))
+            layers, configured = registry.instances, registry.setup.channels
+            for leftover in await find_leftovers(self._store, layers, configured, self._log, self.name):
+                self._log.warning("%s", leftover.warning(registry.setup.source))
         except Exception as error:
             self._log.warning("the store cannot say what it has stored: %s", describe(error))
         self._has_started = True
@@ -167,9 +165,8 @@ class Node:
 
     async def _retire(self, instances: list[Instance], in_hand: list[Job]) -> None:
         """Work that began under the old pipeline still calls the old instances."""
-        while not all(job.is_done for job in in_hand) or any(
-            map(self._services.workers.is_calling, instances)
-        ):
+        is_called = self._services.workers.is_calling
+        while not all(job.is_done for job in in_hand) or any(map(is_called, instances)):
             await anyio.sleep(0.05)  # too rare a wait to be told of each job's end
         for instance in reversed(instances):
             if instance not in self._instances:  # a setter may have put it back

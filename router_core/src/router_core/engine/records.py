@@ -4,26 +4,28 @@ import inspect
 import logging
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 
-from router_core.model.events import Decision, SendEnded, TurnEnded
+from router_core.model.events import Decision, Outcome, SendEnded, SendResult, TurnEnded, TurnResult
 from router_core.model.plan import Entry
 from router_core.plugins.errors import MAX_CHARACTERS, Log
 
 _KEPT = slice(MAX_CHARACTERS)
 _remark, _UNREMARKABLE = attrgetter("result", "detail"), {("allowed", "")}
-_ROUTINE = ("buffered", "ignored", "duplicate", "rate_limited", "not_allowed")
-_LEVELS = dict.fromkeys(_ROUTINE, logging.DEBUG) | dict.fromkeys(("sent", "replied", "silent"), logging.INFO)
+_KINDS = {Decision: "decision", TurnEnded: "turn", SendEnded: "send"}
+_LEVELS = {
+    **dict.fromkeys((*get_args(TurnResult), *get_args(SendResult)), logging.WARNING),
+    **dict.fromkeys((*Outcome, "sent", "replied", "silent"), logging.INFO),
+    **dict.fromkeys(("buffered", "ignored", "duplicate", "rate_limited", "not_allowed"), logging.DEBUG),
+}
 
 
 class Records:
     def __init__(self, log: Log) -> None:
-        self._log = log
-        self._subscribers: dict[type, dict[object, Callable[[Any], object]]] = {
-            kind: {} for kind in (Decision, TurnEnded, SendEnded)
-        }
+        self._log, self._is_logged = log, log.logger.isEnabledFor
+        self._subscribers: dict[type, dict[object, Callable[[Any], object]]] = {kind: {} for kind in _KINDS}
 
     def subscribe(self, kind: type, callback: Callable[[Any], object]) -> Callable[[], None]:
         if not callable(callback) or inspect.iscoroutinefunction(callback):
@@ -34,9 +36,7 @@ class Records:
         self._subscribers[kind] = self._subscribers[kind] | {(key := object()): callback}
 
         def unsubscribe() -> None:
-            self._subscribers[kind] = {
-                k: other for k, other in self._subscribers[kind].items() if k is not key
-            }
+            self._subscribers[kind] = {k: v for k, v in self._subscribers[kind].items() if k is not key}
 
         return unsubscribe
 
@@ -46,39 +46,30 @@ class Records:
         for event, details in events:
             entry = {"id": event.id, "at": now, "channel": channel_id, "reason": event.reason} | details
             entries.append(entry)
-            if isinstance(event, SendEnded):
-                entry["event"], entry["result"], entry["chat"] = "send", event.result, details["chat"][_KEPT]
-                continue
-            if isinstance(event, TurnEnded):
-                entry["event"], entry["result"], entry["chat"] = "turn", event.result, details["chat"][_KEPT]
-            else:
+            if isinstance(event, Decision):
                 message = event.message
                 entry["event"], entry["outcome"], entry["layer"] = "decision", str(event.outcome), event.layer
                 entry["chat"], entry["sender"] = message.chat_id[_KEPT], message.sender_id[_KEPT]
                 entry["message"] = message.id and message.id[_KEPT]
-                if "text" in details:
+                if details:
                     entry["text"] = self._log.clean(details["text"])
-            if not _UNREMARKABLE.issuperset(map(_remark, event.steps)):
+            else:
+                entry["event"], entry["result"] = _KINDS[type(event)], event.result
+                entry["chat"] = details["chat"][_KEPT]
+            if (steps := getattr(event, "steps", ())) and not _UNREMARKABLE.issuperset(map(_remark, steps)):
                 # A step that ended it is the reason already.
-                steps = [s for s in event.steps if not (s.enforced and s.result in ("stopped", "failed"))]
+                steps = [s for s in steps if not (s.enforced and s.result in ("stopped", "failed"))]
                 if notes := [self._log.clean(str(s)) for s in steps if _remark(s) not in _UNREMARKABLE]:
                     entry["notes"] = notes
         return entries
 
     def publish(self, events: Sequence[Entry], channel_id: str) -> None:
         for event, _ in events:
-            what = event.outcome if isinstance(event, Decision) else event.result
-            level = _LEVELS.get(what, logging.INFO if isinstance(event, Decision) else logging.WARNING)
-            if self._log.logger.isEnabledFor(level):
-                kind = (
-                    ""
-                    if isinstance(event, Decision)
-                    else "turn "
-                    if isinstance(event, TurnEnded)
-                    else "send "
-                )
+            what: str = event.outcome if isinstance(event, Decision) else event.result
+            if self._is_logged(level := _LEVELS[what]):
+                what = what if isinstance(event, Decision) else f"{_KINDS[type(event)]} {what}"
                 reason = f" {event.reason!r}" if event.reason else ""
-                self._log.log(level, "%s: %s%s%s", channel_id, kind, what, reason, extra={"trace": event.id})
+                self._log.log(level, "%s: %s%s", channel_id, what, reason, extra={"trace": event.id})
             for callback in self._subscribers[type(event)].values():
                 try:
                     callback(event)

@@ -11,6 +11,7 @@ from channel_sdk import (
     Attachment,
     AttachmentRefused,
     AttachmentsUnsupported,
+    ChannelManifest,
     Piece,
     ReplyLimits,
     split_message,
@@ -23,7 +24,8 @@ from router_core.engine.connection import Connection
 from router_core.engine.layers import Filtered, Layers
 from router_core.engine.services import Current
 from router_core.model.events import Step
-from router_core.model.jobs import Address, Send, new_id
+from router_core.model.jobs import Address, Send
+from router_core.model.messages import new_id
 from router_core.plugins.errors import Log
 from router_core.rules import limits
 from router_core.rules.files import clean_filename, clean_media_type
@@ -69,19 +71,28 @@ class Replies:
             return Reply(await self.notice(notices.TOO_LONG, address), withheld=reason)
         if not (text := text.strip()):
             return Reply()
-        filtered = await self.filter(text, address)
-        if filtered.text is None:
-            text, literal, withheld = filtered.notice, True, filtered.refusal
-        else:
-            text, withheld = filtered.text, None if filtered.text else "the output filters left nothing"
-        own = await self._own_limits(address)
+        reply, connection = Reply(text=text), self._connection
+        if self._current.pipeline.stages["output_filter"]:
+            filtered = await self.filter(text, address)
+            reply.text, reply.steps = (
+                filtered.notice if filtered.text is None else filtered.text,
+                filtered.steps,
+            )
+            if not filtered.text:
+                literal, reply.withheld = True, filtered.refusal or "the output filters left nothing"
+        own = await self._own_limits(address) if "reply_limits" in connection.hooks else _MANIFESTS_LIMITS
         max_length, max_pieces = self._text_limits(own)
-        pieces, file = await self.render(text, max_length, literal=literal), None
-        is_whole = max_pieces is None or len(pieces) <= max_pieces
-        if max_pieces and not is_whole:
-            pieces, file = await self._shorten(text, pieces, max_length, max_pieces, literal, own)
-        sends = self._sends(address, pieces, file, may_batch)
-        return Reply(sends, text, withheld, is_whole, filtered.steps)
+        pieces, file = await self.render(reply.text, max_length, literal=literal), None
+        if max_pieces and len(pieces) > max_pieces:
+            reply.is_whole = False
+            pieces, file = await self._shorten(reply.text, pieces, max_length, literal, own)
+        is_batch = pieces and may_batch and "send_messages" in connection.hooks
+        reply_id, now, reply.sends = new_id(), self.now(), (sends := [])
+        for group in [tuple(pieces)] if is_batch else zip(pieces):
+            sends.append(Send(address, reply_id, now, group))
+        if file:
+            sends.append(Send(address, reply_id, now, file=file))
+        return reply
 
     async def notice(self, text: str, address: Address) -> Sequence[Send]:
         """A notice that cannot be made does not keep its message or its turn from ending."""
@@ -92,11 +103,9 @@ class Replies:
             return ()
 
     async def file(self, attachment: Attachment, address: Address) -> Sequence[Send]:
-        channel_id = self._connection.spec.id
         if "send_attachment" not in self._connection.hooks:
-            raise AttachmentsUnsupported(
-                f"channel {channel_id!r} ({self._connection.spec.type}) cannot send files"
-            )
+            spec = self._connection.spec
+            raise AttachmentsUnsupported(f"channel {spec.id!r} ({spec.type}) cannot send files")
         if not isinstance(attachment, Attachment) or not isinstance(attachment.data, bytes | bytearray):
             raise TypeError("an attachment is an Attachment whose data is bytes")
         media_type = clean_media_type(attachment.media_type)
@@ -111,11 +120,9 @@ class Replies:
         return [*caption, Send(address, reply_id, self.now(), file=file)]
 
     async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
-        if not (pipeline := self._current.pipeline).stages["output_filter"]:
-            return Filtered(text)
         is_group = address.reply_to is None or address.reply_to.is_group
         where = {"channel_id": self._connection.spec.id, "chat_id": address.chat_id, "is_group": is_group}
-        layers = Layers(pipeline, self._clock, self._log, None if partial else self.now())
+        layers = Layers(self._current.pipeline, self._clock, self._log, None if partial else self.now())
         return await layers.filter(text, where, partial=partial)
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
@@ -125,23 +132,13 @@ class Replies:
     def _text_limits(self, own: ReplyLimits) -> tuple[int, int | None]:
         manifest, setting = self._connection.manifest, self._current.pipeline.policy.reply
         length = own.max_message_length or manifest.max_message_length
-        pieces = own.max_pieces or manifest.max_pieces
-        return (
-            limits.max_length(self._connection.spec.type, length, setting.max_message_length),
-            limits.lowered(pieces, setting.max_pieces),
-        )
+        length = limits.max_length(self._connection.spec.type, length, setting.max_message_length)
+        return length, limits.lowered(own.max_pieces or manifest.max_pieces, setting.max_pieces)
 
     async def render(self, text: str, max_length: int, *, literal: bool = False) -> list[Piece]:
-        markup, unit = self._connection.manifest.markup, self._connection.manifest.length_unit
-
-        def render() -> list[Piece]:
-            # No platform can carry a lone surrogate, and the failing send would hold up its chat.
-            whole = text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", text)
-            if markup is None:
-                return [Piece(piece) for piece in split_message(whole, max_length, unit)]
-            return (markup.render_literal if literal else markup.render)(whole, max_length, unit)
-
-        return render() if len(text) < RENDER_IN_THREAD_FROM else await anyio.to_thread.run_sync(render)
+        if len(text) < RENDER_IN_THREAD_FROM:
+            return _render(self._connection.manifest, text, max_length, literal)
+        return await anyio.to_thread.run_sync(_render, self._connection.manifest, text, max_length, literal)
 
     def _file_refusal(self, media_type: str, size: int, own: ReplyLimits) -> str | None:
         """Say why the chat cannot take such a file, or return None."""
@@ -149,9 +146,8 @@ class Replies:
         bare_type = media_type.partition(";")[0].strip().lower()
         if kinds is not None and not any(fnmatchcase(bare_type, kind) for kind in kinds):
             return f"the file is {bare_type}, and in this chat {channel} takes {', '.join(kinds) or 'none'}"
-        most = (
-            own.max_attachment_bytes or self._connection.manifest.max_attachment_bytes or MAX_ATTACHMENT_BYTES
-        )
+        declared = own.max_attachment_bytes or self._connection.manifest.max_attachment_bytes
+        most = declared or MAX_ATTACHMENT_BYTES
         return f"the file has {size:,} bytes, and {channel} takes {most:,}" if size > most else None
 
     def _visible(self, text: str) -> str:
@@ -163,27 +159,19 @@ class Replies:
             with anyio.move_on_after(LIMITS_TIMEOUT):
                 await connection.is_up_once_started()
             try:
-                own = connection.live and await connection.live.call(
-                    "reply_limits", address.arguments(), LIMITS_TIMEOUT
-                )
+                if channel := connection.live:
+                    own = await channel.call("reply_limits", address.arguments(), LIMITS_TIMEOUT)
             except Exception:
                 self._log.exception("channel %r failed to give its limits", connection.spec.id)
         return own if isinstance(own, ReplyLimits) else _MANIFESTS_LIMITS
 
     async def _shorten(
-        self,
-        text: str,
-        pieces: list[Piece],
-        max_length: int,
-        max_pieces: int,
-        literal: bool,
-        own: ReplyLimits,
+        self, text: str, pieces: list[Piece], max_length: int, literal: bool, own: ReplyLimits
     ) -> tuple[list[Piece], Attachment | None]:
         """Too many pieces: send a file where that is possible, and otherwise say that the text is cut."""
-        data = text.encode(errors="replace")
-        if "send_attachment" in self._connection.hooks and not self._file_refusal(
-            "text/plain", len(data), own
-        ):
+        data, max_pieces = text.encode(errors="replace"), self._text_limits(own)[1] or 1
+        can_attach = "send_attachment" in self._connection.hooks
+        if can_attach and not self._file_refusal("text/plain", len(data), own):
             note = await self.render(notices.SENT_AS_FILE, max_length, literal=True)
             return note[: max_pieces - 1], Attachment("reply.txt", "text/plain", data)
         note = await self.render(notices.CUT, max_length, literal=True)
@@ -193,15 +181,13 @@ class Replies:
         start = await self.render(text, room, literal=literal) if room > 0 else []
         return [_joined(start[0], note[0]) if start else note[0]], None
 
-    def _sends(
-        self, address: Address, pieces: list[Piece], file: Attachment | None, may_batch: bool
-    ) -> list[Send]:
-        reply_id, now = new_id(), self.now()
-        if pieces and may_batch and "send_messages" in self._connection.hooks:
-            sends = [Send(address, reply_id, now, tuple(pieces))]
-        else:
-            sends = [Send(address, reply_id, now, (piece,)) for piece in pieces]
-        return [*sends, Send(address, reply_id, now, file=file)] if file else sends
+
+def _render(manifest: ChannelManifest, text: str, max_length: int, literal: bool) -> list[Piece]:
+    # No platform can carry a lone surrogate, and the failing send would hold up its chat.
+    text = text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", text)
+    if (markup := manifest.markup) is None:
+        return list(map(Piece, split_message(text, max_length, manifest.length_unit)))
+    return (markup.render_literal if literal else markup.render)(text, max_length, manifest.length_unit)
 
 
 def _joined(first: Piece, second: Piece) -> Piece:

@@ -49,11 +49,8 @@ class Sender:
                 if not isinstance(error, ChannelRouterError) and send.error is None:
                     self._log.exception("a send raised", extra={"trace": send.address.trace})
                 send.backoff, asked = send.backoff or Backoff(1.0, 120.0), asked_delay(error)
-                done.result, done.delay, done.is_asked = (
-                    "temporary",
-                    asked or send.backoff.next_delay(),
-                    bool(asked),
-                )
+                done.result, done.is_asked = "temporary", bool(asked)
+                done.delay = asked or send.backoff.next_delay()
         done.seconds = time.perf_counter() - began
         driver.handle(chat_id, done)
 

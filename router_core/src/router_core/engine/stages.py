@@ -4,7 +4,7 @@ from collections.abc import MutableMapping, Sequence
 
 import attrs
 
-from channel_sdk import ChannelMessage, Purpose, UsageError
+from channel_sdk import ChannelMessage, ChatCommand, Purpose, UsageError
 from router_core import notices
 from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening, SenderForgotten
 from router_core.clock import Clock
@@ -74,9 +74,7 @@ class Stages:
             has_failed = not await driver.erasure.try_session(screening.session_id or "")
             text = notices.COMMAND_FAILED if has_failed else notices.NEW_SESSION
         elif screening.command:
-            text = await self._run_command(
-                screening.id, message, screening.command[0].name, screening.command[1]
-            )
+            text = await self._run_command(screening.id, message, *screening.command)
             await driver.erasure.catch_up()  # a block is confirmed once it has taken effect
         sends = await self._compose(screening.id, message, text) if text else ()
         driver.handle(message.chat_id, Answered(screening, sends, has_failed))
@@ -86,9 +84,9 @@ class Stages:
         self._driver.handle(notice.message.chat_id, NoticeComposed(sends))
 
     async def _run_command(
-        self, trace: str, message: ChannelMessage, name: str, arguments: str
+        self, trace: str, message: ChannelMessage, command: ChatCommand, arguments: str
     ) -> str | None:
-        offered = {"name": name, "arguments": arguments, "message": message}
+        offered = {"name": (name := command.name), "arguments": arguments, "message": message}
         try:
             owner = self._current.pipeline.command_owners[name]
             answer = await owner.call("run_chat_command", offered, COMMAND_TIMEOUT)

@@ -16,7 +16,8 @@ from router_core.engine.connection import SEND_TIMEOUT, Connection
 from router_core.engine.driver import Driver
 from router_core.engine.replies import MAX_REPLY_CHARACTERS, RENDER_IN_THREAD_FROM, Replies, Reply
 from router_core.engine.services import Current
-from router_core.model.jobs import Address, Send, new_id, new_uuid
+from router_core.model.jobs import Address, Send
+from router_core.model.messages import new_id, new_uuid
 from router_core.plugins.errors import Log, asked_delay, describe
 from router_core.plugins.loops import Signal
 
@@ -38,31 +39,32 @@ class _Shown:
 class Draft:
     """The text of one turn. A question or a file in mid-turn ends a part of it, so that order is kept."""
 
+    # Few turns stream, so the others do not pay for setting these.
+    _size = 0
+    _ended_parts = ""
+    #: What had been written when the first part with any text ended.
+    _sent = ""
+    #: The text of the part that was last shown.
+    _part = ""
+    _withheld: str | None = None
+    _is_stale = _is_closed = False
+    #: Whether a part, a question or a file has gone before the end of the turn.
+    has_sent = False
+
     def __init__(
         self,
         driver: Driver,
         current: Current,
         connection: Connection,
         replies: Replies,
-        address: Address,
+        to: Address,
         log: Log,
     ) -> None:
         self._driver, self._current, self._connection = driver, current, connection
-        self._replies, self._address, self._log = replies, address, log
+        self._replies, self._address, self._log = replies, to, log
         self.tags = current.pipeline.policy.options.internal_tags
         self._written: list[str] = []
-        self._size = 0
-        self._ended_parts = ""
-        #: What had been written when the first part with any text ended.
-        self._sent = ""
-        #: The text of the part that was last shown.
-        self._part = ""
         self._shown: list[_Shown] = []
-        self._withheld: str | None = None
-        self._is_stale = False
-        self._is_closed = False
-        #: Whether a part, a question or a file has gone before the end of the turn.
-        self.has_sent = False
         self._has_grown = Signal()
 
     @cached_property
@@ -159,22 +161,20 @@ class Draft:
         safe = (await self._replies.filter(text, self._address, partial=True)).text or ""
         if safe == text or safe == (await self._replies.filter(text, self._address)).text:
             return text
-        same = next(
-            (n for n, (a, b) in enumerate(zip(text.lstrip(), safe, strict=False)) if a != b), len(safe)
-        )
+        pairs = enumerate(zip(text.lstrip(), safe, strict=False))
+        same = next((index for index, (one, other) in pairs if one != other), len(safe))
         # `safe` is trimmed, so the spaces before and after its words count as safe too.
         end = len(text) - len(text.lstrip()) + same + 1
         return text[: max(text.rfind(" ", 0, end), text.rfind("\n", 0, end)) + 1]
 
     async def _keep_showing(self) -> None:
-        """A chat gets one call at a time, and one edit in each interval, however many threads stream in it."""
+        """A chat gets one call at a time, and one edit in each interval, however many threads stream."""
         driver, chat_id = self._driver, self._address.chat_id
         delay: float | None = 0.0
         while delay is not None:
             await self._has_grown.until(lambda: self._is_stale or self._is_closed)
-            await driver.changed.until(
-                lambda: not (chat_id in driver.streaming or driver.chats.count_sends(chat_id))
-            )
+            while chat_id in driver.streaming or driver.chats.count_sends(chat_id):
+                await driver.changed.wait()
             try:
                 driver.streaming[chat_id] = False
                 async with self._showing:
@@ -257,6 +257,4 @@ class Draft:
             return []
         max_length, _ = await self._replies.limits(self._address)
         pieces = tuple(await self._replies.render(notices.WITHDRAWN, max_length, literal=True))
-        return [
-            Send(self._address, new_id(), self._replies.now(), pieces, edits=message_id) for message_id in ids
-        ]
+        return [Send(self._address, new_id(), self._replies.now(), pieces, edits=old) for old in ids]

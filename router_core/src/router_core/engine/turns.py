@@ -69,9 +69,8 @@ class Turns:
         return TurnDone(turn, "set_aside", f"cut short {turn.tries} times", sends)
 
     async def _try(self, turn: PendingTurn, address: Address) -> TurnDone:
-        draft = Draft(
-            self._driver, self._current, self._connection, self._replies, address, self._services.log
-        )
+        log = self._services.log
+        draft = Draft(self._driver, self._current, self._connection, self._replies, address, log)
         try:
             if (agent := self._current.pipeline.agent) is None:
                 raise HookFailed("this channel has no agent")
@@ -84,11 +83,9 @@ class Turns:
             reply = await draft.finish(await self._ask(agent, turn, address, draft))
         except Exception as error:
             await draft.come_to_rest()
-            return (
-                TurnDone(turn, "stopped")
-                if turn.is_stopped
-                else await self._fail(turn, address, draft, error)
-            )
+            if turn.is_stopped:
+                return TurnDone(turn, "stopped")
+            return await self._fail(turn, address, draft, error)
         has_replied = reply.text or draft.has_sent
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
         reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
@@ -102,10 +99,8 @@ class Turns:
         if turn.drop_reason or (now := services.store.now()) - turn.decided_at < STANDING_HOLDS:
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
-        screening, layers = (
-            Screening(turn.id, message, False, "", []),
-            Layers(pipeline, services.clock, services.log, now),
-        )
+        screening = Screening(turn.id, message, False, "", [])
+        layers = Layers(pipeline, services.clock, services.log, now)
         await layers.ask(pipeline.admitting, screening)
         screening.will_trigger = True
         await layers.ask(pipeline.stages["user_permissions"], screening)
@@ -117,23 +112,13 @@ class Turns:
         if halt.is_block:
             self._driver.forget_sender(message.sender_id, is_news=False)
         sends = await self._replies.notice(halt.notice, address) if halt.notice else ()
-        return TurnDone(
-            turn, "stopped", SENDER_BLOCKED if halt.is_block else halt.reason, sends, context="unused"
-        )
+        reason = SENDER_BLOCKED if halt.is_block else halt.reason
+        return TurnDone(turn, "stopped", reason, sends, context="unused")
 
     async def _ask(self, agent: Agent, turn: PendingTurn, address: Address, draft: Draft) -> str | None:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
-        given = AgentTurn(
-            turn,
-            agent,
-            address,
-            draft,
-            self._driver,
-            self._current,
-            self._connection,
-            self._replies,
-            self._services,
-        )
+        parts = self._driver, self._current, self._connection, self._replies, self._services
+        given = AgentTurn(turn, agent, address, draft, *parts)
         self._driver.cancellers[turn] = lambda: given.call.end("was stopped")
         if "send_typing" in self._connection.hooks:
             self._driver.start(given.keep_typing())
@@ -147,10 +132,8 @@ class Turns:
         return text
 
     async def _fail(self, turn: PendingTurn, address: Address, draft: Draft, error: Exception) -> TurnDone:
-        log, is_foreign = self._services.log, not isinstance(error, ChannelRouterError)
-        log.error(
-            "a turn failed: %s", describe(error), exc_info=is_foreign and error, extra={"trace": turn.id}
-        )
+        log, foreign = self._services.log, None if isinstance(error, ChannelRouterError) else error
+        log.error("a turn failed: %s", describe(error), exc_info=foreign, extra={"trace": turn.id})
         notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
         if isinstance(error, NoAnswer) and isinstance(error.notice, str) and error.notice.strip():
             notice = error.notice
@@ -160,10 +143,5 @@ class Turns:
         if isinstance(error, NoAnswer):
             return TurnDone(turn, "failed", reason, await draft.withdraw(notice))
         sends = await self._replies.notice(notice, address)
-        return TurnDone(
-            turn,
-            "failed",
-            reason,
-            sends,
-            context="unused" if isinstance(error, TemporaryError) else "suspect",
-        )
+        is_suspect = not isinstance(error, TemporaryError)
+        return TurnDone(turn, "failed", reason, sends, context="suspect" if is_suspect else "unused")

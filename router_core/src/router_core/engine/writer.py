@@ -27,7 +27,7 @@ class Writer:
         services: Services,
         channel_id: str,
         epoch: int | None = None,
-        on_stored: Callable[[Sequence[Plan]], None] = lambda _: None,
+        on_stored: Callable[[list[Plan]], None] = lambda _: None,
         on_lost: Callable[[], None] = lambda: None,
     ) -> None:
         self._store, self._workers, self._records = services.store, services.workers, services.records
@@ -49,7 +49,7 @@ class Writer:
     async def commit(self, *plans: Plan, is_patient: bool = True) -> None:
         """Return once these are stored, together, and all earlier plans. Cancelling this withdraws nothing.
 
-        While the store fails, this waits; or, unless `is_patient`, raises `TemporaryError` and stores nothing.
+        While the store fails, this waits. Unless `is_patient`, it raises `TemporaryError` and stores nothing.
         """
         if not is_patient and (cause := self._store.overdue or (self.queue and self.error)):
             raise TemporaryError(f"the store is failing: {cause}")
@@ -106,9 +106,8 @@ class Writer:
                         del store.calls[self]
                 except Exception as error:
                     self._note_failure(error)
-                    self._refuse(
-                        [p for p in queue if not p.is_patient], f"the store is failing: {self.error}"
-                    )
+                    impatient = [plan for plan in queue if not plan.is_patient]
+                    self._refuse(impatient, f"the store is failing: {self.error}")
                     yield from anyio.sleep(self._backoff.next_delay() if queue else 0).__await__()
                     continue
                 if self.error or not all(results):
@@ -136,7 +135,7 @@ class Writer:
         if (cause := self._log.clean(describe(error))) != self.error:
             self.error = cause
             self._log.error("channel %r cannot use the store: %s", self._channel_id, cause)
-        self._on_stored(())
+        self._on_stored([])
 
     def _after_job(self, job: Job) -> None:
         self._job = None

@@ -1,55 +1,16 @@
 """Unfinished work, and its stored forms. Later releases must go on reading these bodies."""
 
-import os
-from collections.abc import Mapping
-from datetime import datetime
-from operator import attrgetter, countOf, itemgetter
-from typing import Any, TypeAlias
+from operator import attrgetter
+from typing import TypeAlias
 
 import attrs
 
-from channel_sdk import Attachment, Backoff, ChannelMessage, InboundAttachment, Job, Piece, Role
+from channel_sdk import Attachment, Backoff, ChannelMessage, Job, Piece, Role
+from router_core.model.messages import dump_message, load_message, message_of, new_uuid
 from router_core.model.places import Places
 
 Context: TypeAlias = tuple[ChannelMessage, ...]
-_is_set, _texts_of = itemgetter(1), attrgetter("text", "plain_text")
-
-
-def new_id() -> str:
-    return os.urandom(10).hex()
-
-
-def new_uuid() -> str:
-    """What `str(uuid.uuid4())` gives, in a quarter of its time."""
-    x = os.urandom(16).hex()
-    return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:]}"
-
-
-def message_of(fields: dict[str, Any]) -> ChannelMessage:
-    """What `ChannelMessage(**fields)` gives when no field is missing, in a fifth of its time."""
-    object.__setattr__(message := object.__new__(ChannelMessage), "__dict__", fields)
-    return message
-
-
-def dump_message(message: ChannelMessage) -> dict[str, Any]:
-    fields = vars(message)
-    body = dict(filter(_is_set, fields.items()))  # a false value is its field's default, except for ""
-    body["content"], body["received_at"] = message.content, message.received_at.isoformat()
-    if countOf(fields.values(), "") > (not message.content):
-        body |= {name: value for name, value in fields.items() if value == ""}
-    if message.timestamp:
-        body["timestamp"] = message.timestamp.isoformat()
-    if message.attachments:
-        body["attachments"] = [attrs.asdict(file, recurse=False) for file in message.attachments]
-    return body
-
-
-def load_message(body: Mapping[str, Any]) -> ChannelMessage:
-    fields = dict(body)
-    for name in fields.keys() & {"timestamp", "received_at"}:
-        fields[name] = datetime.fromisoformat(fields[name])
-    fields["attachments"] = tuple(InboundAttachment(**file) for file in body.get("attachments", ()))
-    return ChannelMessage(**fields)
+_texts_of = attrgetter("text", "plain_text")
 
 
 @attrs.define(eq=False)
@@ -216,10 +177,9 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
         case "withdrawal":
             return body["chat_id"], Withdrawal(job.id, **body)
         case "turn":
-            message, context = load_message(body.pop("message")), map(load_message, body.pop("context"))
-            return message.chat_id, PendingTurn(
-                job.id, message, tuple(context), Role(body.pop("role")), **body
-            )
+            message, role = load_message(body.pop("message")), Role(body.pop("role"))
+            context = tuple(map(load_message, body.pop("context")))
+            return message.chat_id, PendingTurn(job.id, message, context, role, **body)
         case "send" | "failed":
             return body["chat_id"], load_send(job)
         case "order":

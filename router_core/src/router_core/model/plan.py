@@ -37,6 +37,9 @@ class Plan(Changes):
         self.entries: list[Entry] = []
         self.effects: list[tuple[Effect, Any]] = []
 
+    def has_changes(self) -> bool:
+        return bool(self.entries or self.add or self.update or self.remove or self.values)
+
     def record_send(self, channel_id: str, send: Send, result: SendResult, reason: str) -> None:
         details = {"chat": send.address.chat_id, "send": send.id}
         self.entries.append((SendEnded(send.address.trace, channel_id, result, reason), details))

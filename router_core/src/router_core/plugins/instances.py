@@ -70,11 +70,8 @@ class Instance:
             return (yield from workers.run(self._call_in_job(hook, offered, limit)).__await__())
         workers.current = None
         try:
-            work = (
-                self.hooks[hook](offered)
-                if self._is_started or hook in ("start", "stop")
-                else self._start_first(hook, offered)
-            )
+            is_ready = self._is_started or hook in ("start", "stop")
+            work = self.hooks[hook](offered) if is_ready else self._start_first(hook, offered)
             request = work.send(None)
         except StopIteration as done:
             return done.value

@@ -65,7 +65,10 @@ class Signal:
             self._event.set()
             self._event = None
 
+    async def wait(self) -> None:
+        self._event = self._event or anyio.Event()
+        await self._event.wait()
+
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
-            self._event = self._event or anyio.Event()
-            await self._event.wait()
+            await self.wait()

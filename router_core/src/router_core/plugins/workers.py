@@ -88,7 +88,7 @@ class Call:
             self._timer = self.workers.loop.call_later(max(self._left, 0), self.end, reason, TIME_OUT_GRACE)
 
     def end(self, reason: str, grace: float = CANCEL_GRACE) -> None:
-        """Cancel the hook. Whatever it does now, its caller gets `HookFailed`, after `grace` at the latest."""
+        """Cancel the hook. Whatever it does now, its caller gets `HookFailed` within `grace` seconds."""
         if self.job and self.job.scope and not self.failure:
             self.failure = reason
             self.job.scope.cancel()
@@ -220,11 +220,8 @@ class Workers:
                 job.context.run(job.work.close)
             else:
                 job.error = None
-                request = (
-                    job.context.run(job.work.throw, error)
-                    if error
-                    else job.context.run(job.work.send, answer)
-                )
+                step: Callable[[Any], object] = job.work.throw if error else job.work.send
+                request = job.context.run(step, error or answer)
                 job.is_parked = request is PARK
                 return request
         except StopIteration as done:

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from channel_sdk import ChannelMessage, InboundMessage
-from router_core.model.jobs import message_of
+from router_core.model.messages import message_of
 from router_core.rules.files import clean_filename, clean_media_type
 
 _FIELDS = tuple(attrs.fields_dict(InboundMessage))
