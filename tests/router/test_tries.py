@@ -33,17 +33,18 @@ async def test_a_turn_that_can_begin_is_stored_once_and_one_in_line_is_counted_w
     assert store.tries == {"first": [1], "second": [0, 1]}
 
 
-async def test_a_turn_keeps_its_place_while_its_try_is_being_stored():
-    store = CountingStore()
-    chat = Harness(store=store)
+async def test_the_count_is_taken_back_if_the_place_has_gone_during_the_commit():
+    store, held = CountingStore(), Held()
+    chat = Harness(held.work, store=store)
     chat.add_channel("other")  # its commits do not wait for those of `test`
     async with chat:
         chat.router.set_agent(chat.agent, max_concurrent=1)
-        await chat.emit("slow to store")
+        await chat.emit("overtaken")
         await store.slow.begun.wait()
-        await chat.say("quicker", channel_id="other", wait=False)
-        await let_others_run()
-        assert (store.tries, chat.agent.turns) == ({"slow to store": [1], "quicker": [0]}, [])
+        await chat.emit("quicker", channel_id="other")
+        await held.begun.wait()
         store.slow.release()
-    assert store.tries == {"slow to store": [1], "quicker": [0, 1]}
-    assert [turn.message.content for turn in chat.agent.turns] == ["slow to store", "quicker"]
+        await let_others_run()
+        assert store.tries["overtaken"] == [1, 0]
+        held.release()
+    assert store.tries["overtaken"] == [1, 0, 1]

@@ -78,8 +78,9 @@ class Turns:
                 return refusal
             if self._driver.erasure.is_due and not await self._driver.erasure.catch_up():
                 raise TemporaryError("the agent could not erase what a blocked sender said")
-            if turn.drop_reason:  # since its try was counted
-                return TurnDone(turn, "stopped", turn.drop_reason, context="unused")
+            # Last, since either can change during the waits above.
+            if reason := turn.drop_reason or exclusion(self._current.pipeline.policy.trigger, turn.message):
+                return TurnDone(turn, "stopped", log.clean(reason), context="unused")
             reply = await draft.finish(await self._ask(agent, turn, address, draft))
         except Exception as error:
             await draft.come_to_rest()
@@ -94,9 +95,8 @@ class Turns:
     async def _check_standing(self, turn: PendingTurn, address: Address) -> TurnDone | None:
         """A turn has the standing and the role that hold when it starts, not when it was asked for."""
         pipeline, services, message = self._current.pipeline, self._services, turn.message
-        if reason := exclusion(pipeline.policy.trigger, message):
-            return TurnDone(turn, "stopped", services.log.clean(reason), context="unused")
-        if turn.drop_reason or (now := services.store.now()) - turn.decided_at < STANDING_HOLDS:
+        is_fresh = (now := services.store.now()) - turn.decided_at < STANDING_HOLDS
+        if is_fresh or turn.drop_reason or exclusion(pipeline.policy.trigger, message):
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
         screening = Screening(turn.id, message, False, "", [])
