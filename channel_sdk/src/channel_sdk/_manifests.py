@@ -30,7 +30,7 @@ class ChannelManifest(Manifest):
     max_pieces: int | None = attrs.field(default=None, validator=optional(gt(0)))
     #: The largest file that `send_attachment` takes.
     max_attachment_bytes: int | None = attrs.field(default=None, validator=optional(gt(0)))
-    #: Seconds between two calls of `send_typing`, and between two calls of `edit_message`, in one chat.
+    #: Seconds between two calls of `send_typing` in one turn, and between two of `edit_message` in one chat.
     typing_interval: float = 4.0
     edit_interval: float = 1.5
     #: Only whoever runs the router can write to it, as at a terminal. It has no strangers to keep out.

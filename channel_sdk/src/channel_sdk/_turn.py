@@ -32,7 +32,7 @@ class Turn(Protocol):
 
     @property
     def role(self) -> Role:
-        """The role of the sender of `message`."""
+        """The role of the sender of `message`, when the turn starts."""
 
     @property
     def internal_tags(self) -> Sequence[str]:

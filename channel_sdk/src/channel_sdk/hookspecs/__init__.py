@@ -2,6 +2,9 @@
 
 A hook takes only the arguments that it wants, by name. Hooks of the plugin's module are plain functions;
 hooks of the object that `create` returns are coroutines.
+
+Each message, turn and send starts from a fresh copy of the context in which the router was entered. A hook
+that has not ended 0.25 s after its time-out, or 5 s after another cancellation, is abandoned.
 """
 
 import pluggy

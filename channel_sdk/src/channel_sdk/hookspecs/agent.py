@@ -13,9 +13,9 @@ class AgentHooks(InstanceHooks, Protocol):
     async def respond(self, turn: Turn) -> str | None:
         """Required. Return the reply as Markdown, or None to stay silent.
 
-        Called concurrently for different chats, and cancelled by `/stop`, a time-out or shutdown. If it
-        raises or times out, the chat gets one short notice. The turn's context is put back, except after
-        `NoAnswer`.
+        Called concurrently for different chats, and for the threads of one chat. It is cancelled by `/stop`,
+        a time-out or shutdown. If it raises or times out, the chat gets one short notice. The turn's context
+        is put back, except after `NoAnswer`.
 
         :param turn: The prompt, the messages behind it, and the ways to act in the chat.
         """

@@ -1,8 +1,8 @@
 """Hooks of a channel. A capability is the presence of its hook.
 
 A hook that sends raises `TemporaryError` to be called again, `PermanentError` if that is useless, and
-`FatalError` to stop the channel. Any other exception counts as temporary. Sends run beside `run`,
-one at a time for each chat, and concurrently for different chats.
+`FatalError` to stop the channel. Any other exception counts as temporary. Sends and edits run beside `run`,
+one at a time for each chat, over all its threads, and concurrently for different chats.
 """
 
 from collections.abc import Sequence

@@ -20,7 +20,8 @@ class LayerHooks(InstanceHooks, Protocol):
         """For a layer of `user_permissions`: keep a stranger out, beside the allow-lists.
 
         It is asked before the message is stored, and one that it lets in is put to it again before the
-        stages. A `Stop` gives the outcome `not_allowed`, and erases nothing.
+        stages. A `Stop` gives the outcome `not_allowed`, and erases nothing. When a turn that has waited
+        starts, it is asked once more, with the sanitized message and `will_trigger` false.
 
         :param message: The message as it arrived. No layer has cleaned it, or limited its sender's rate.
         :param channel: Whom the operator has let into its channel.
@@ -65,6 +66,8 @@ class LayerHooks(InstanceHooks, Protocol):
     @hookspec
     async def check_permission(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
         """Stage `user_permissions`. `Allow` may give a `role`; of several, the lowest wins.
+
+        It is asked again about the same message when a turn that has waited starts.
 
         :param message: The sanitized message.
         :param role: The sender's role so far.
