@@ -7,12 +7,13 @@ from pathlib import Path
 
 import anyio
 import pytest
-from router_props import Layer, let_others_run
+from router_props import Held, Layer, let_others_run
 from stubborn_hooks import KINDS, WAYS, Stubborn, harness_with
 
 from channel_sdk import Allow
 from router_core import notices
-from router_core.engine import sending, stages
+from router_core.engine import agent_turn, sending, stages
+from router_core.plugins import workers
 from router_core.testing import Harness
 
 pytestmark = pytest.mark.anyio
@@ -66,6 +67,35 @@ async def test_what_it_returns_in_the_end_is_not_used(kind, anyio_backend):
         await chat.say("second")
     assert chat.channel.texts == [*[notices.AGENT_FAILED] * (kind == "agent"), "second"]
     assert len(chat.decisions) == 2
+
+
+@pytest.mark.parametrize("ending", ["time-out", "/stop"])
+async def test_an_agent_that_has_begun_to_act_has_longer_to_halt_its_tools(ending, monkeypatch, caplog):
+    monkeypatch.setattr(workers.Call, "grace", 0.0)
+    monkeypatch.setattr(agent_turn, "CANCEL_GRACE", 0.0)
+    acting, halting = anyio.Event(), Held()
+
+    async def agent(turn):
+        await turn.mark_side_effect()
+        acting.set()
+        try:
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await halting.work(turn)
+                await turn.notify("The edit is unfinished.")
+
+    async with Harness() as chat:
+        chat.router.set_agent(agent, timeout=0.2 if ending == "time-out" else 60)
+        await chat.emit("edit it")
+        await acting.wait()
+        if ending == "/stop":
+            await chat.emit("/stop")
+        await halting.begun.wait()
+        await let_others_run()
+        halting.release()
+    assert "The edit is unfinished." in chat.channel.texts
+    assert "abandoned" not in caplog.text
 
 
 async def test_a_verdict_given_in_answer_to_the_time_out_does_not_count(caplog):

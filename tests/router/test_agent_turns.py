@@ -102,7 +102,7 @@ async def test_a_failing_agent_gives_one_short_notice_and_is_not_asked_again(fai
 
 @pytest.mark.parametrize(
     "ending",
-    [RuntimeError(), TemporaryError("down"), NoAnswer("refused", notice="Ask again."), b"bytes", hang],
+    [RuntimeError(), TemporaryError("down"), NoAnswer("refused"), b"bytes", hang],
 )
 async def test_a_turn_that_fails_after_a_side_effect_says_that_it_may_have_acted(ending):
     async def acts(turn):
@@ -117,6 +117,16 @@ async def test_a_turn_that_fails_after_a_side_effect_says_that_it_may_have_acted
         await chat.say("acts")
         await chat.say("does not act")
     assert chat.channel.texts == [notices.FAILED_AFTER_ACTING, notices.AGENT_FAILED]
+
+
+async def test_an_agents_own_notice_after_a_side_effect_is_kept_and_says_that_it_may_have_acted():
+    async def acts(turn):
+        await turn.mark_side_effect()
+        raise NoAnswer("no text", "I ran out of tokens.")
+
+    async with Harness(acts) as chat:
+        await chat.say("act")
+    assert chat.channel.texts == [f"I ran out of tokens.\n\n{notices.MAY_HAVE_ACTED}"]
 
 
 async def test_an_agent_that_hangs_times_out_and_gives_up_its_place():

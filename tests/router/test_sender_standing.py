@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 from router_props import ROOM, Held, Layer, with_roles
 
-from channel_sdk import Allow, Stop, hookimpl
+from channel_sdk import Allow, Stop, TemporaryError, hookimpl
 from router_core import Options, TriggerConfig, notices
 from router_core.stores.memory import MemoryStore
 from router_core.testing import Harness
@@ -159,3 +159,32 @@ async def test_a_turn_whose_sender_loses_access_during_a_slow_check_does_not_run
             chat.router.set_trigger_config("test", TriggerConfig(allow_from=["user"]))
         checking.release()
     assert (bobs_turns(chat), chat.turn_endings[-1].result) == ([], "stopped")
+
+
+async def test_stop_ends_a_turn_whose_check_waits_for_a_failing_layer():
+    async def check(message):
+        if message.content == "from bob" and chat.turn_endings:
+            raise TemporaryError("the directory is down")
+        return Allow()
+
+    slow = Held()
+    async with Harness(slow.work, user_permissions=Layer(check)) as chat:
+        await chat.say("slow", wait=False, **ROOM)
+        await chat.say("from bob", **HELLO)
+        slow.release()
+        await chat.clock.next_sleep()
+        await chat.say("/stop", sender_id="bob", **ROOM)
+    assert (bobs_turns(chat), chat.turn_endings[-1].result) == ([], "stopped")
+
+
+async def test_a_sender_who_is_refused_at_the_start_of_a_turn_loses_their_buffered_talk():
+    slow, doorman = Held(), Doorman()
+    async with Harness(slow.work, trigger=TriggerConfig(mode="mention"), user_permissions=doorman) as chat:
+        await chat.say("@Clawia slow", wait=False, **ROOM)
+        await chat.say("@Clawia from bob", **HELLO)
+        await chat.say("more from bob", **HELLO)
+        doorman.for_bob["check_permission"] = Stop("left the team")
+        slow.release()
+        await chat.settle()
+        await chat.say("@Clawia next", **ROOM)
+    assert (chat.agent.turns[-1].message.content, chat.agent.turns[-1].context) == ("@Clawia next", ())

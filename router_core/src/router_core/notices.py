@@ -7,6 +7,7 @@ INTERRUPTED = (
 FAILED_AFTER_ACTING = (
     "I failed, but may have acted on your request. Please check how far I got before asking again."
 )
+MAY_HAVE_ACTED = "I may have acted on your request. Please check how far I got before asking again."
 QUESTION_ENDED = "My settings have changed, so I take my open question as declined."
 SET_ASIDE = "Sorry, I could not finish that message, and have set it aside."
 OVERLOADED = "I have too many messages waiting, and will miss some. Please try again later."

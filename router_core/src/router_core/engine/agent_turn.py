@@ -29,12 +29,14 @@ from router_core.model.jobs import Address, PendingTurn
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
 from router_core.plugins.registry import Agent
-from router_core.plugins.workers import Call
+from router_core.plugins.workers import CANCEL_GRACE, Call
 from router_core.rules.prompt import build_prompt
 
 #: Calls of `notify` in one turn, so that an agent in a loop cannot flood the chat.
 MAX_NOTICES = 20
 TYPING_TIMEOUT = 10.0
+#: Seconds for an agent that has begun to act to halt its tools, and say what they did, before the next turn.
+ACTING_GRACE = 15.0
 
 
 class AgentTurn:
@@ -66,6 +68,9 @@ class AgentTurn:
     @cached_property
     def prompt(self) -> str:
         return build_prompt(self.message, self.context)
+
+    def stop(self) -> None:
+        self.call.end("was stopped", max(self.call.grace, CANCEL_GRACE))
 
     def close(self) -> None:
         self._is_over = True
@@ -105,6 +110,7 @@ class AgentTurn:
 
     async def mark_side_effect(self) -> None:
         self._check()
+        self.call.grace = ACTING_GRACE
         if not self._turn.has_side_effect:
             self._driver.handle(self.message.chat_id, SideEffect(self._turn))
         await self._driver.writer.commit()

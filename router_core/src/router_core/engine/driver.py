@@ -17,6 +17,7 @@ from router_core.chat.shared import Shared
 from router_core.engine.erasure import Erasure
 from router_core.engine.services import Current, Services
 from router_core.engine.writer import Writer
+from router_core.model.events import Outcome
 from router_core.model.jobs import Send, load_job
 from router_core.model.plan import Effect, Plan, store_name
 from router_core.plugins.errors import describe
@@ -124,6 +125,13 @@ class Driver:
             self.handle(None, events.SenderForgotten(sender_id, is_block=True))
             if self.erasure.add_sender(sender_id):
                 self.start(self.erasure.catch_up())
+
+    def follow_refusal(self, sender_id: str, halt: events.Halt) -> None:
+        """Whoever `user_permissions` refuses loses their buffered talk, and after a block much more."""
+        if halt.is_block:
+            self.forget_sender(sender_id, is_news=False)
+        elif halt.outcome is Outcome.BLOCKED:
+            self.handle(None, events.SenderForgotten(sender_id, is_block=False))
 
     def follow_policy(self) -> None:
         old, new = self.chats.shared.policy, self._current.pipeline.policy

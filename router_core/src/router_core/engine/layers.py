@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
+import anyio
 import attrs
 
 from channel_sdk import Allow, Backoff, ChannelMessage, Role, Stop, TemporaryError, Verdict
@@ -55,6 +56,13 @@ class Layers:
     _log: Log
     #: When the time for asking again began, in Unix seconds. None: a layer is asked only once.
     _since: float | None
+    _waiting: anyio.CancelScope | None = None
+
+    def give_up(self) -> None:
+        """Ask no failing layer again."""
+        self._since = None
+        if self._waiting:
+            self._waiting.cancel()
 
     async def ask(self, layers: Sequence[Layer], screening: Screening, context: Context = ()) -> None:
         """Put a message to these layers, until one halts it."""
@@ -133,21 +141,23 @@ class Layers:
 
     async def _recover(self, layer: Layer, hook: str, offered: Mapping[str, object], error: Exception) -> Any:
         """Ask again while the error is temporary and there is time. Return the answer, or a failure."""
-        if self._since is None or not layer.options.enforce or not isinstance(error, TemporaryError):
+        backoff, tries = Backoff(0.25, 15.0), 1
+        retry_for = self._pipeline.policy.options.layer_retry_seconds
+        try:
+            while self._since is not None and layer.options.enforce and isinstance(error, TemporaryError):
+                delay, left = backoff.next_delay(), self._since + retry_for - self._clock.now().timestamp()
+                if left <= 0 and tries >= LEAST_TRIES:
+                    break
+                with anyio.CancelScope() as self._waiting:
+                    await self._clock.sleep(min(asked_delay(error) or delay, max(left, delay)))
+                if self._since is not None:
+                    try:
+                        return await layer.instance.call(hook, offered, layer.options.timeout)
+                    except Exception as again:
+                        error, tries = again, tries + 1
             return self._failure(layer, error)
-        give_up = self._since + self._pipeline.policy.options.layer_retry_seconds
-        backoff, asked, tries = Backoff(0.25, 15.0), asked_delay(error), 1
-        while True:
-            tries += 1
-            delay, left = backoff.next_delay(), give_up - self._clock.now().timestamp()
-            await self._clock.sleep(min(asked or delay, max(left, delay)))
-            try:
-                return await layer.instance.call(hook, offered, layer.options.timeout)
-            except Exception as again:
-                is_over = tries >= LEAST_TRIES and self._clock.now().timestamp() >= give_up
-                if is_over or not isinstance(again, TemporaryError):
-                    return self._failure(layer, again)
-                asked = asked_delay(again)
+        finally:
+            del error  # its traceback would make a cycle that keeps a replaced layer alive
 
     def _failure(self, layer: Layer, error: Exception) -> _Failure:
         is_foreign = not isinstance(error, HookFailed | TemporaryError)

@@ -6,7 +6,7 @@ import attrs
 
 from channel_sdk import ChannelMessage, ChatCommand, Purpose, UsageError
 from router_core import notices
-from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening, SenderForgotten
+from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening
 from router_core.clock import Clock
 from router_core.engine.driver import Driver
 from router_core.engine.layers import Layers
@@ -60,10 +60,8 @@ class Stages:
             driver.erasure.erased.discard(message.sender_id)
             if not screening.session_id and (screening.will_trigger or screening.command):
                 screening.session_id = await read_session(driver, message)
-        elif halt.is_block:
-            driver.forget_sender(message.sender_id, is_news=False)
-        elif halt.outcome is Outcome.BLOCKED:
-            driver.handle(None, SenderForgotten(message.sender_id, is_block=False))
+        else:
+            driver.follow_refusal(message.sender_id, halt)
         driver.handle(message.chat_id, screening)
 
     async def answer(self, screening: Screening) -> None:

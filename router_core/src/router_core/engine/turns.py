@@ -101,16 +101,19 @@ class Turns:
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
         screening = Screening(turn.id, message, False, "", [])
         layers = Layers(pipeline, services.clock, services.log, now)
-        await layers.ask(pipeline.admitting, screening)
-        screening.will_trigger = True
-        await layers.ask(pipeline.stages["user_permissions"], screening)
+        self._driver.cancellers[turn] = layers.give_up
+        try:
+            await layers.ask(pipeline.admitting, screening)
+            screening.will_trigger = True
+            await layers.ask(pipeline.stages["user_permissions"], screening)
+        finally:
+            del self._driver.cancellers[turn]
         if (halt := screening.halt) is None:
             turn.role = screening.role
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not check its sender: {halt.reason}")
-        if halt.is_block:
-            self._driver.forget_sender(message.sender_id, is_news=False)
+        self._driver.follow_refusal(message.sender_id, halt)
         sends = await self._replies.notice(halt.notice, address) if halt.notice else ()
         reason = SENDER_BLOCKED if halt.is_block else halt.reason
         return TurnDone(turn, "stopped", reason, sends, context="unused")
@@ -119,7 +122,7 @@ class Turns:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
         parts = self._driver, self._current, self._connection, self._replies, self._services
         given = AgentTurn(turn, agent, address, draft, *parts)
-        self._driver.cancellers[turn] = lambda: given.call.end("was stopped")
+        self._driver.cancellers[turn] = given.stop
         if "send_typing" in self._connection.hooks:
             self._driver.start(given.keep_typing())
         try:
@@ -136,8 +139,8 @@ class Turns:
         log.error("a turn failed: %s", describe(error), exc_info=foreign, extra={"trace": turn.id})
         notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
         if isinstance(error, NoAnswer) and isinstance(error.notice, str) and error.notice.strip():
-            notice = error.notice
-        if turn.has_side_effect:  # any other notice may read as advice to ask again
+            notice = f"{error.notice}\n\n{notices.MAY_HAVE_ACTED}" if turn.has_side_effect else error.notice
+        elif turn.has_side_effect:  # the usual notice advises to ask again
             notice = notices.FAILED_AFTER_ACTING
         reason = log.clean(describe(error, quoting=False))
         if isinstance(error, NoAnswer):

@@ -72,6 +72,8 @@ class Call:
     failure: str | None = None
     _timer: asyncio.TimerHandle | None = None
     _is_paused, _since = False, 0.0
+    #: Seconds to tidy up after its time-out.
+    grace = TIME_OUT_GRACE
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = self._left = seconds
@@ -85,7 +87,9 @@ class Call:
             self._left -= anyio.current_time() - self._since
         else:
             self._since, reason = anyio.current_time(), f"timed out after {self._seconds:g} s"
-            self._timer = self.workers.loop.call_later(max(self._left, 0), self.end, reason, TIME_OUT_GRACE)
+            self._timer = self.workers.loop.call_later(
+                max(self._left, 0), lambda: self.end(reason, self.grace)
+            )
 
     def end(self, reason: str, grace: float = CANCEL_GRACE) -> None:
         """Cancel the hook. Whatever it does now, its caller gets `HookFailed` within `grace` seconds."""
