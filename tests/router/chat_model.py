@@ -140,7 +140,7 @@ class Model:
                     self._clear(conversation)
 
     def _decide(self, screening):
-        """Return the outcome, and what the chat is told: a text, None, or ... for whatever the command says."""
+        """Return the outcome, and the notice: a text, None, or ... for whatever a command says."""
         message, options = screening.message, self.policy.options
         here, chat = where(message), message.chat_id
         if halt := screening.halt:

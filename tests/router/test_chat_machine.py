@@ -258,3 +258,22 @@ TestChats.settings = settings(
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
+
+
+def test_a_place_that_is_free_for_a_moment_leaves_no_turn_stuck():
+    world = new_world(limit=1)
+    places = world.policy.places
+    places.take("another channel")
+    say(world, ("group", "t1"), "ada", "@bot hi")
+    say(world, ("group", "t2"), "bob", "@bot hi")
+    world.commit()
+    world.commit()
+    world.step(*world.tasks)  # Ada's turn will get in line, once that plan is stored
+
+    places.leave("another channel")
+    world.handle(None, events.Upkeep())
+    places.take("another channel")
+    finish(world, "screen", "run")
+    places.leave("another channel")
+
+    check_all_ends(world)

@@ -313,9 +313,10 @@ class Chat:
             turn = self.ready[0]
             if len(self.outbox.pending) >= policy.options.max_waiting_per_chat and not turn.places:
                 return
-            turn.places = policy.places
-            # A first try claims its place once it is stored, or places would stand idle while the disk writes.
-            if not ((turn.places.has_room() and not turn.tries) or turn.places.take(turn)):
+            # A first try claims its place once stored, or places would stand idle while the disk writes.
+            # Not if it has asked to wait: it could then be in line, and be given a place out of turn.
+            is_new, turn.places = not (turn.tries or turn.places), policy.places
+            if not ((is_new and turn.places.has_room()) or turn.places.take(turn)):
                 plan.effects.append(("wait", turn))
                 return
             del self.ready[0]
