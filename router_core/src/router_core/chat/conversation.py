@@ -47,17 +47,15 @@ class Conversation:
             case events.PolicyReplaced(policy):
                 # The gate that takes the answers now would not know the code.
                 if self._close_questions(plan, lambda question: not question.gates <= policy.gates):
-                    turn = self.turns[0]
+                    notice = events.Notice(self.turns[0].id, self.turns[0].message, notices.QUESTION_ENDED)
                     shared.messages += 1
-                    plan.effects.append(
-                        ("notify", events.Notice(turn.id, turn.message, notices.QUESTION_ENDED))
-                    )
+                    plan.effects.append(("notify", notice))
             case events.SenderForgotten(sender_id, is_block):
                 self.forget(lambda message: message.sender_id == sender_id, plan)
                 if is_block:
                     self._drop(self.turns, sender_id, SENDER_BLOCKED, plan)
-                elif any(turn.message.sender_id == sender_id for turn in self.turns):
-                    shared.speakers.add(sender_id)
+                else:  # a later block must still find their turns
+                    shared.speakers.update(turn.message.sender_id for turn in self.turns)
             case Withdrawal():
                 self.forget(lambda message: message.id == event.message_id, plan)
             case events.BuffersCleared():
