@@ -25,6 +25,9 @@ from router_core.rules.messages import first_session_id
 from router_core.rules.triggers import evaluate
 
 ADMIN = "root"
+#: Some of the choices for an agent, and for a send.
+FAILS_FOR_NOW, FAILS, ASKS, GOES_ON = 3, 4, 8, 15
+THROTTLED = 3
 
 
 @attrs.define(eq=False)
@@ -44,6 +47,13 @@ class World:
         self.accepted, self.outcomes, self.ended = set(), {}, set()
         #: By job: the restarts that it has been through, and the times that the agent was given it.
         self.restarts, self.asked = Counter(), Counter()
+        #: By message: the crashes that it has been through, and those that cut its screening short.
+        self.crashes, self.cut_short, self.tasks = Counter(), Counter(), []
+        self.restart()
+
+    def crash(self):
+        self.crashes.update(self.jobs.keys())
+        self.cut_short.update(arrival.id for arrival in self.under_way("screen"))
         self.restart()
 
     def restart(self):
@@ -76,6 +86,7 @@ class World:
         decided = {entry.id: entry.outcome for entry, _ in plan.entries if isinstance(entry, Decision)}
         for key in [key for key, outcome in decided.items() if outcome == "set_aside"]:
             assert self.restarts[key] >= 3
+            assert self.crashes[key] >= 2 or key not in model.inbox
             expected |= model.end_message(key, "set_aside") if key in model.inbox else {key: "set_aside"}
         assert decided == expected
         model.take_withdrawals(chat)
@@ -144,6 +155,7 @@ class World:
         return [Send(address, reply, self.now, (Piece("text"),), id=next(self.ids)) for _ in range(count)]
 
     def _screen(self, arrival):
+        assert self.cut_short[arrival.id] < 3
         yield
         message, sender = arrival.message, arrival.message.sender_id
         assert self.model.waiting(message.chat_id)[0] == arrival.id

@@ -6,11 +6,11 @@
 import os
 import random
 import sys
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+from chat_checks import CONVERSATIONS, check, check_all_ends, finish
 from chat_model import where
-from chat_world import ADMIN, World
+from chat_world import ADMIN, ASKS, FAILS, FAILS_FOR_NOW, GOES_ON, THROTTLED, World
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -22,7 +22,6 @@ from router_core.model.options import Options, ReplyConfig, TriggerConfig
 from router_core.model.places import Places
 from router_core.model.policy import BUILT_IN_COMMANDS, Policy
 
-CONVERSATIONS = [("group", None), ("group", "t1"), ("group", "t2"), ("dm", None)]
 SENDERS = ["ada", "bob", ADMIN, "bot"]
 TEXTS = ["@bot hi"] * 6 + ["talk"] * 4 + ["/stop", "/stop", "/new", "attack"]
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -63,88 +62,6 @@ def say(world, conversation, sender, text):
     return message
 
 
-def finish(world, *effects):
-    """Store every plan, and let these effects, or all, succeed until none is left."""
-    for _ in range(10_000):
-        world.commit()
-        tasks = [task for task in world.runnable() if task.effect in effects or not effects]
-        if not (tasks or world.plans):
-            return
-        for task in tasks:
-            world.step(task)
-    raise AssertionError("the work never ends")
-
-
-def check(world):
-    check_store(world)
-    check_memory(world)
-    if not world.plans:
-        check_nothing_waits_in_vain(world)
-
-
-def check_store(world):
-    """It holds what the model held when the last stored plan was made."""
-    jobs, durable = world.jobs.values(), world.durable
-    assert world.accepted - world.outcomes.keys() == {job.id for job in jobs if job.kind == "message"}
-    turns = {job.id: job.body for job in jobs if job.kind == "turn"}
-    triggered = {key for key, outcome in world.outcomes.items() if outcome == "triggered"}
-    assert triggered - world.ended == turns.keys() == durable.turns.keys()
-    for key, turn in durable.turns.items():
-        assert [message["id"] for message in turns[key]["context"]] == [m.id for m in turn.context]
-        assert ("drop_reason" in turns[key], turns[key]["has_side_effect"]) == turn[-2:]
-    pieces = [(job.id, job.kind == "failed") for job in jobs if job.kind in ("send", "failed")]
-    assert pieces == [(key, piece.has_failed) for key, piece in durable.pieces.items()]
-    assert sorted(world.values.values()) == sorted(durable.sessions.values())
-
-
-def check_memory(world):
-    model = world.model
-    for conversation in CONVERSATIONS:
-        assert list(world.chats.conversation_of(*conversation)[0]) == model.buffers[conversation]
-    assert world.chats.shared.questions == len(model.questions)
-    busy = [
-        *(("turn", where(turn.message)) for turn in world.under_way("run")),
-        *(("send", send.address.chat_id) for send in world.under_way("send")),
-        *(("send", timer.chat_id) for timer in world.under_way("wake")),
-        *(("message", item.message.chat_id) for item in world.under_way("screen", "answer")),
-    ]
-    assert len(busy) == len(set(busy))
-    assert all(turn in turn.places.holders for turn in world.at_agent)
-    for places, most in zip(world.places, world.most_running, strict=True):
-        assert sum(turn.places is places for turn in world.at_agent) <= most
-
-
-def check_nothing_waits_in_vain(world):
-    """With every plan stored, all work is under way or has a reason to wait."""
-    model, turns, deciding = world.model, world.under_way("run"), world.under_way("screen", "answer")
-    kinds = Counter(job.kind for job in world.jobs.values())
-    messages = kinds["message"] + kinds["withdrawal"] + len(world.under_way("notify"))
-    assert world.counts == (messages, kinds["turn"], kinds["send"], kinds["failed"])
-    assert {turn for places in world.places for turn in places.holders} <= set(turns)
-    assert {arrival.id for arrival in world.suspects.holders} <= {item.id for item in deciding}
-    assert {turn for turn in world.at_agent if turn.id in model.stopped} <= world.cancelled
-    is_full = len(world.places[world.agent].holders) >= world.limits[world.agent]
-    sending = [send.address.chat_id for send in world.under_way("send")]
-    sending += [timer.chat_id for timer in world.under_way("wake")]
-    for conversation in CONVERSATIONS:
-        unsent, waiting = model.unsent(conversation[0]), model.waiting(conversation[0])
-        assert bool(unsent) == (conversation[0] in sending)
-        if waiting and waiting[0] not in {item.id for item in deciding}:
-            assert world.suspects.holders
-            assert world.restarts[waiting[0]] >= 2
-        if (queue := model.queue(conversation)) and queue[0] not in {turn.id for turn in turns}:
-            assert not model.turns[queue[0]].is_dropped
-            assert is_full or model.is_paused or len(unsent) >= world.policy.options.max_waiting_per_chat
-
-
-def check_all_ends(world):
-    finish(world)
-    check(world)
-    assert not world.tasks
-    assert {job.kind for job in world.jobs.values()} <= {"failed"}
-    assert not any(places.holders or places.line for places in (*world.places, world.suspects))
-
-
 @seed(int(os.environ.get("SEED", "0")))
 class ChatMachine(RuleBasedStateMachine):
     world = None
@@ -166,6 +83,14 @@ class ChatMachine(RuleBasedStateMachine):
             else:
                 return
             check(world)
+
+    def step_all(self, effect, choice):
+        while self.world.plans:
+            self.world.commit()
+        for task in self.world.runnable():
+            if task.effect == effect:
+                self.world.step(task, choice)
+                check(self.world)
 
     @rule(dice=dice)
     def work(self, dice):
@@ -196,15 +121,44 @@ class ChatMachine(RuleBasedStateMachine):
         finish(self.world, "screen", "answer")
 
     @rule(dice=dice)
+    def converse_with_a_failing_agent(self, dice):
+        """Context returns to the buffer only after a long run of events, which chance seldom makes."""
+        world, conversation = self.world, dice.choice(CONVERSATIONS)
+        for _ in range(3):
+            for text in ["talk", "@bot hi", *dice.choice([[], [], ["/new"], ["/stop"]])]:
+                say(world, conversation, ADMIN, text)
+            for effect, choice in [("screen", 0), ("run", GOES_ON), ("answer", dice.randrange(4))] * 3:
+                self.step_all(effect, choice)
+            self.step_all("run", dice.choice([FAILS, FAILS, FAILS_FOR_NOW]))
+
+    @rule(dice=dice)
+    def ask_as_the_stop_is_stored(self, dice):
+        for turn in self.world.under_way("run")[:1]:
+            finish(self.world, "screen", "answer")
+            say(self.world, where(turn.message), turn.message.sender_id, "/stop")
+            self.step_all("screen", 0)
+            for task in self.world.runnable():
+                self.world.step(task, ASKS)
+            self.go_on(dice)
+
+    @rule(dice=dice)
+    def throttle_and_crash(self, dice):
+        self.step_all("send", THROTTLED)
+        self.world.commit()
+        self.crash(dice, times=1)
+
+    @rule(dice=dice)
     def withdraw(self, dice):
         for message in self.said[-dice.randint(1, 6) :][:1]:
             self.world.emit(message.chat_id, Withdrawal(next(self.world.ids), message.chat_id, message.id))
         self.go_on(dice)
 
-    @rule(dice=dice, sender=st.sampled_from(SENDERS), is_block=st.booleans())
-    def change_standing(self, dice, sender, is_block):
+    @rule(dice=dice, blocks=st.sampled_from([[True], [False], [False, True]]))
+    def change_standing(self, dice, blocks):
         self.world.model.blocked.clear()  # or soon nobody would be left to speak
-        self.world.handle(None, events.SenderForgotten(sender, is_block))
+        sender = dice.choice(SENDERS)
+        for is_block in blocks:
+            self.world.handle(None, events.SenderForgotten(sender, is_block))
         self.go_on(dice)
 
     @rule(dice=dice, agent=st.integers(0, 1), limit=limits)
@@ -221,18 +175,19 @@ class ChatMachine(RuleBasedStateMachine):
     def crash(self, dice, times):
         for _ in range(times):
             self.world.now += dice.choice([1, 100])
-            self.world.restart()
+            self.world.crash()
             if dice.random() < 0.7:
                 self.world.commit()
-            self.go_on(dice, 20 // times)
+            self.go_on(dice, 20 if times == 1 else dice.choice([1, 4]))
 
-    @rule(dice=dice, is_paused=st.booleans())
-    def stop_and_start(self, dice, is_paused):
-        self.world.handle(None, events.Draining(is_paused))
-        self.go_on(dice)
-        self.world.handle(None, events.Drained())
-        self.world.commit()
-        self.world.restart()
+    @rule(dice=dice, is_paused=st.booleans(), times=st.sampled_from([1, 1, 3]))
+    def stop_and_start(self, dice, is_paused, times):
+        for _ in range(times):
+            self.world.handle(None, events.Draining(is_paused))
+            self.go_on(dice, 20 if times == 1 else 2)
+            self.world.handle(None, events.Drained())
+            self.world.commit()
+            self.world.restart()
 
     @rule()
     def let_all_end(self):
