@@ -26,7 +26,7 @@ from router_core.rules.triggers import evaluate
 
 ADMIN = "root"
 #: Some of the choices for an agent, and for a send.
-FAILS_FOR_NOW, FAILS, ASKS, GOES_ON = 3, 4, 8, 15
+FAILS_FOR_NOW, FAILS, ACTS, ASKS, GOES_ON = 3, 4, 6, 8, 15
 THROTTLED = 3
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from chat_checks import CONVERSATIONS, check, check_all_ends, finish
 from chat_model import where
-from chat_world import ADMIN, ASKS, FAILS, FAILS_FOR_NOW, GOES_ON, THROTTLED, World
+from chat_world import ACTS, ADMIN, ASKS, FAILS, FAILS_FOR_NOW, GOES_ON, THROTTLED, World
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -142,7 +142,9 @@ class ChatMachine(RuleBasedStateMachine):
             self.go_on(dice)
 
     @rule(dice=dice)
-    def throttle_and_crash(self, dice):
+    def crash_after_side_effects_and_retry_after(self, dice):
+        for _ in range(3):
+            self.step_all("run", ACTS)
         self.step_all("send", THROTTLED)
         self.world.commit()
         self.crash(dice, times=1)
@@ -185,6 +187,9 @@ class ChatMachine(RuleBasedStateMachine):
         for _ in range(times):
             self.world.handle(None, events.Draining(is_paused))
             self.go_on(dice, 20 if times == 1 else 2)
+            if is_paused and times == 1:
+                finish(self.world, "run")
+                check(self.world)
             self.world.handle(None, events.Drained())
             self.world.commit()
             self.world.restart()
@@ -205,7 +210,7 @@ class ChatMachine(RuleBasedStateMachine):
 
 TestChats = ChatMachine.TestCase
 TestChats.settings = settings(
-    max_examples=int(os.environ.get("EXAMPLES", "100")),
+    max_examples=int(os.environ.get("EXAMPLES", "120")),
     stateful_step_count=40,
     deadline=None,
     database=None,
