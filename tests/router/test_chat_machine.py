@@ -237,3 +237,17 @@ def test_a_place_that_is_free_for_a_moment_leaves_no_turn_stuck():
     places.leave("another channel")
 
     check_all_ends(world)
+
+
+def test_a_paused_channel_passes_on_a_place_that_it_is_given():
+    world = new_world(limit=1)
+    world.policy.places.take("another channel")
+    say(world, ("dm", None), "ada", "hi")
+    finish(world)
+    world.handle(None, events.Draining(is_paused=True))
+
+    world.policy.places.leave("another channel")
+    finish(world)
+
+    assert world.policy.places.has_room()
+    assert not world.asked
