@@ -78,7 +78,10 @@ def check_nothing_waits_in_vain(world):
             assert world.restarts[waiting[0]] >= 2
         if (queue := model.queue(conversation)) and queue[0] not in {turn.id for turn in turns}:
             assert not model.turns[queue[0]].is_dropped
-            assert is_full or model.is_paused or len(unsent) >= world.policy.options.max_waiting_per_chat
+            is_backed_up = len(unsent) >= world.policy.options.max_waiting_per_chat
+            own = {turn for turn in turns if turn.message.chat_id == conversation[0]}
+            has_its_share = len(own - {question.turn for question in model.questions}) >= 2  # of up to 3
+            assert is_full or model.is_paused or is_backed_up or has_its_share
 
 
 def check_all_ends(world):

@@ -36,6 +36,10 @@ class Durable(NamedTuple):
     pieces: dict
     sessions: dict
     blocked: set
+    #: Messages that will not return to a buffer.
+    spent: set
+    #: The answer of each `/stop` that has been carried out.
+    stops: dict
 
     def copy(self):
         return Durable(*(part.copy() for part in self))
@@ -48,12 +52,10 @@ def where(message):
 class Model:
     def __init__(self, durable, policy):
         self.durable, self.policy = durable.copy(), policy
-        self.turns, self.pieces, self.sessions, self.blocked = self.durable
+        self.turns, self.pieces, self.sessions, self.blocked, self.spent, self.stops = self.durable
         #: The chat of each message or withdrawal that waits, and the message that is withdrawn.
         self.inbox = {}
         self.buffers = defaultdict(list)
-        #: Messages that will not return to a buffer.
-        self.spent = set()
         #: Chats that have heard that they are overloaded. All messages arrive within an hour.
         self.told = set()
         self.stopped, self.questions, self.outcomes = set(), set(), {}
@@ -147,8 +149,9 @@ class Model:
             is_told = halt.notice and not self._is_looping(message)
             return halt.outcome, halt.notice if is_told else None
         if screening.command:
-            is_stop = message.content == "/stop"
-            return "command", self._stop(here, message.sender_id, screening.role) if is_stop else ...
+            if message.content == "/stop" and screening.id not in self.stops:
+                self.stops[screening.id] = self._stop(here, message.sender_id, screening.role)
+            return "command", self.stops.get(screening.id, ...)
         if not screening.will_trigger:
             if message.is_group:
                 self.buffers[here] = [*self.buffers[here], message][-BUFFER_SIZE:]

@@ -43,7 +43,7 @@ class World:
         self.policy, self.now, self.ids = policy, 1_000, map(str, itertools.count())
         #: Two agents, so that a reload can move the channel from one to the other.
         self.limits, self.agent = [limit, limit], 0
-        self.jobs, self.values, self.durable = {}, {}, Durable({}, {}, {}, set())
+        self.jobs, self.values, self.durable = {}, {}, Durable({}, {}, {}, set(), set(), {})
         self.accepted, self.outcomes, self.ended = set(), {}, set()
         #: By job: the restarts that it has been through, and the times that the agent was given it.
         self.restarts, self.asked = Counter(), Counter()

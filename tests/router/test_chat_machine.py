@@ -251,3 +251,26 @@ def test_a_paused_channel_passes_on_a_place_that_it_is_given():
 
     assert world.policy.places.has_room()
     assert not world.asked
+
+
+def test_a_crash_before_an_admins_stop_is_confirmed_does_not_stop_the_next_turn_too():
+    world = new_world(limit=1)
+    for sender, text in [("ada", "@bot hi"), ("bob", "@bot hi"), (ADMIN, "/stop")]:
+        say(world, ("group", None), sender, text)
+    finish(world, "screen")
+    world.crash()
+    finish(world, "screen")
+    check_all_ends(world)
+    assert list(world.asked) == ["1"]
+
+
+def test_talk_from_before_new_stays_out_of_the_buffer_after_a_restart():
+    world = new_world(limit=1)
+    for text in ["talk", "@bot hi", "/new"]:
+        say(world, ("group", None), "ada", text)
+    finish(world, "screen", "answer")
+    world.crash()
+    world.commit()
+    while world.tasks:
+        world.step(*world.tasks, FAILS_FOR_NOW)
+    assert world.chats.conversation_of("group", None)[0] == ()

@@ -188,3 +188,19 @@ async def test_a_sender_who_is_refused_at_the_start_of_a_turn_loses_their_buffer
         await chat.settle()
         await chat.say("@Clawia next", **ROOM)
     assert (chat.agent.turns[-1].message.content, chat.agent.turns[-1].context) == ("@Clawia next", ())
+
+
+@pytest.mark.parametrize("text", ["@Clawia from bob", "talk from bob"])
+async def test_a_block_reaches_a_message_that_has_just_passed_user_permissions(text):
+    async def gate(message):
+        return await slow.work(message) if message.sender_id == "bob" else Allow()
+
+    slow = Held(Allow())
+    chat = Harness(trigger=TriggerConfig(mode="mention"), permission_gate=Layer(gate))
+    async with with_roles(chat, admins=["boss"]):
+        await chat.emit(text, sender_id="bob", **ROOM)
+        await slow.begun.wait()
+        await chat.say("/block bob", sender_id="boss", wait=False)
+        slow.release()
+        await chat.say("@Clawia next", **ROOM)
+    assert [(turn.message.content, turn.context) for turn in chat.agent.turns] == [("@Clawia next", ())]

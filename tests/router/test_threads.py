@@ -2,7 +2,7 @@
 
 import anyio
 import pytest
-from router_props import ROOM, Held, hang, let_others_run, with_roles
+from router_props import ROOM, Held, code_in, hang, let_others_run, with_roles
 
 from channel_sdk import hookimpl
 from router_core import notices
@@ -40,6 +40,41 @@ async def test_a_chat_with_many_threads_does_not_push_ahead_of_other_chats():
         await let_others_run()
         slow.release()
     assert [turn.message.content for turn in chat.agent.turns] == ["slow", "a1", "b1", "c1", "a2", "b2", "a3"]
+
+
+@pytest.mark.parametrize(("places", "share"), [(3, 2), (4, 3), (16, 12)])
+async def test_a_chat_with_many_slow_threads_leaves_places_for_other_chats(places, share):
+    async def agent(turn):
+        if turn.message.chat_id == "other":
+            return "answered"
+        begun.append(turn)
+        return await slow.work(turn)
+
+    slow, begun = Held(), []
+    async with Harness() as chat:
+        chat.router.set_agent(agent, max_concurrent=places)
+        for number in range(20):
+            await say(chat, "slow", f"T{number}")
+        await say(chat, "quick", None, chat_id="other")
+        await chat.channel.wait_for_texts("answered")
+        assert len(begun) == share
+        slow.release()
+    assert len(begun) == 20
+
+
+async def test_open_questions_do_not_count_against_a_chats_share():
+    async def agent(turn):
+        return "answered" if turn.message.content == "quick" else str(await turn.confirm("Go on?"))
+
+    async with Harness(permission_gate="confirm") as chat:
+        chat.router.set_agent(agent, max_concurrent=2)
+        for number in range(3):
+            await say(chat, "ask", f"T{number}", sender_id=f"user{number}")
+        await chat.channel.wait_for_sent(3)
+        await say(chat, "quick", "T9")
+        await chat.channel.wait_for_texts("answered")
+        for sent in chat.channel.sent[:3]:
+            await say(chat, f"no {code_in(sent.text)}", sent.thread_id, sender_id=f"user{sent.thread_id[1]}")
 
 
 @pytest.mark.parametrize("places", [1, 16])

@@ -6,6 +6,7 @@ independently, so that `/stop` and the answer to a question get through during a
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import cast
 
 from channel_sdk import ChannelMessage, Role
 from router_core import notices
@@ -27,11 +28,14 @@ MAX_TURN_TRIES = 4
 MAX_MESSAGE_TRIES = 2
 #: A chat hears once in this time that it is overloaded, not once for each message.
 NOTICE_INTERVAL = timedelta(hours=1)
+#: Shared, since most chats have no running turn, and an empty set takes 216 bytes.
+_NO_TURNS = frozenset[PendingTurn]()
 
 
 class Chat:
     __slots__ = (
         "_bot_answers",
+        "_running",
         "_shared",
         "_told_at",
         "_turns",
@@ -50,6 +54,7 @@ class Chat:
         #: Turns that are first in their conversations, and have not begun. Only one is in line for a place,
         #: so that a chat with many threads does not push ahead of other chats.
         self.ready: list[PendingTurn] = []
+        self._running = _NO_TURNS
         self._turns = self._bot_answers = 0
         self._told_at: datetime | None = None
 
@@ -81,6 +86,7 @@ class Chat:
                 self.outbox.obey(event, now, plan)
             case events.PlaceGone(turn):
                 turn.tries, turn.is_running, turn.decided_at = turn.tries - 1, False, 0.0
+                self._running = self._running - {turn} or _NO_TURNS
                 plan.update.append(turn.job())
                 self._make_ready(turn, plan)
             case events.PlaceGiven(Arrival()):
@@ -225,7 +231,11 @@ class Chat:
         if not may_use(command, role):
             notice = notices.ADMINS_ONLY
         elif command.name == "stop":
-            notice = self._stop(conversation, message.sender_id, role is Role.ADMIN, plan)
+            # The answer is stored with the stop, or after a crash it would stop the next turn too.
+            arrival, is_admin = cast(Arrival, self.inbox[0]), role is Role.ADMIN
+            notice = arrival.answer or self._stop(conversation, message.sender_id, is_admin, plan)
+            arrival.answer = notice
+            plan.update.append(arrival.job())
         elif command.name == "whoami":
             notice = f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
         elif command.name == "help":
@@ -311,7 +321,8 @@ class Chat:
         policy = self._shared.policy
         while self.ready and not self._shared.is_paused:
             turn = self.ready[0]
-            if len(self.outbox.pending) >= policy.options.max_waiting_per_chat and not turn.places:
+            is_backed_up = len(self.outbox.pending) >= policy.options.max_waiting_per_chat
+            if not turn.places and (is_backed_up or (self._running and self._has_its_share())):
                 return
             # A first try claims its place once stored, or places would stand idle while the disk writes.
             # Not if it has asked to wait: it could then be in line, and be given a place out of turn.
@@ -321,14 +332,21 @@ class Chat:
                 return
             del self.ready[0]
             turn.tries, turn.is_running = turn.tries + 1, True
+            self._running |= {turn}
             plan.update.append(turn.job())
             plan.effects.append(("run", turn))
+
+    def _has_its_share(self) -> bool:
+        """A turn that waits for an answer holds no place."""
+        at_agent = sum(not self.conversations[turn.message.thread_id].questions for turn in self._running)
+        return at_agent >= self._shared.policy.places.most_for_one_chat
 
     def _end_turn(self, done: events.TurnDone, now: float, plan: Plan) -> None:
         if done.turn.is_stopped and done.result != "stopped":  # whatever the agent had ready by then
             done = events.TurnDone(done.turn, "stopped", seconds=done.seconds)
         conversation = self._conversation(done.turn.message)
         conversation.end_turn(done, plan)
+        self._running = self._running - {done.turn} or _NO_TURNS
         self._turns -= 1
         self._shared.turns -= 1
         self._add_sends(done.sends, now, plan)

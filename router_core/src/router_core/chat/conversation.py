@@ -17,7 +17,7 @@ SENDER_BLOCKED = "its sender was blocked"
 
 
 class Conversation:
-    __slots__ = ("_questions", "_shared", "_spent", "buffer", "key", "session_id", "turns")
+    __slots__ = ("_shared", "_spent", "buffer", "key", "questions", "session_id", "turns")
 
     def __init__(self, chat_id: str, thread_id: str | None, shared: Shared) -> None:
         self.key, self._shared = (chat_id, thread_id), shared
@@ -28,7 +28,7 @@ class Conversation:
         self.session_id: str | None = None
         #: Only the first may run.
         self.turns: list[PendingTurn] = []
-        self._questions: tuple[events.Question, ...] = ()
+        self.questions: tuple[events.Question, ...] = ()
 
     def handle(self, event: object, plan: Plan) -> None:
         shared = self._shared
@@ -38,7 +38,7 @@ class Conversation:
                 plan.update.append(turn.job())
             case events.Question() if not shared.is_draining and not event.turn.is_stopped:
                 event.is_open = True
-                self._questions += (event,)
+                self.questions += (event,)
                 shared.questions += 1
             case events.QuestionEnded(question):
                 self._close_questions(plan, lambda other: other is question)
@@ -60,8 +60,9 @@ class Conversation:
                 self.forget(lambda message: message.id == event.message_id, plan)
             case events.BuffersCleared():
                 self.keep(())
-                for turn in self.turns:
+                for turn in filter(lambda turn: turn.context, self.turns):
                     turn.spent = turn.context
+                    plan.update.append(turn.job())
 
     def keep(self, messages: Context, *, is_added_to: bool = False) -> None:
         """Make these the buffer, as far as they fit."""
@@ -100,7 +101,7 @@ class Conversation:
 
     def end_turn(self, done: events.TurnDone, plan: Plan) -> None:
         turn, message = self.turns.pop(0), done.turn.message
-        if self._questions:
+        if self.questions:
             self._close_questions(plan, lambda _: True)
         ended = TurnEnded(turn.id, message.channel_id, done.result, done.reason, done.seconds, done.steps)
         plan.entries.append((ended, {"chat": message.chat_id, "sends": len(done.sends)}))
@@ -135,11 +136,11 @@ class Conversation:
         return bool(own)
 
     def _close_questions(self, plan: Plan, is_meant: Callable[[events.Question], bool]) -> bool:
-        closed = list(filter(is_meant, self._questions))
+        closed = list(filter(is_meant, self.questions))
         for question in closed:
             question.is_open = False
             plan.effects.append(("cancel", question))
-        self._questions = tuple(question for question in self._questions if question.is_open)
+        self.questions = tuple(question for question in self.questions if question.is_open)
         self._shared.questions -= len(closed)
         return bool(closed)
 

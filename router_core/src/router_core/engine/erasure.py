@@ -18,6 +18,7 @@ class Erasure:
     def __init__(self, current: Current, log: Log) -> None:
         self._current, self._log = current, log
         self.erased: set[str] = set()
+        self.blocks = 0
         #: What is still to be erased.
         self.senders: set[str] = set()
         self.sessions: set[str] = set()
@@ -28,7 +29,7 @@ class Erasure:
 
     def add_sender(self, sender_id: str) -> bool:
         """Return whether `catch_up` needs another call for this."""
-        is_first, self.is_due = not self.senders, True
+        is_first, self.is_due, self.blocks = not self.senders, True, self.blocks + 1
         if len(self.erased) >= MAX_ERASED:
             self.erased.pop()
         for senders in (self.erased, self.senders, *self.blocked_during.values()):

@@ -55,13 +55,16 @@ class Stages:
             if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
                 screening.purpose = purpose
                 await layers.ask(pipeline.stages["rate_limiter"], screening)
+        erasure, blocks = driver.erasure, driver.erasure.blocks
         await layers.ask(pipeline.late, screening, context)
-        if (halt := screening.halt) is None:
-            driver.erasure.erased.discard(message.sender_id)
-            if not screening.session_id and (screening.will_trigger or screening.command):
-                screening.session_id = await read_session(driver, message)
+        if not (screening.session_id or screening.halt) and (screening.will_trigger or screening.command):
+            screening.session_id = await read_session(driver, message)
+        if erasure.blocks != blocks and message.sender_id in erasure.erased:  # perhaps since that stage
+            await layers.ask(pipeline.stages["user_permissions"], screening, context)
+        if screening.halt:
+            driver.follow_refusal(message.sender_id, screening.halt)
         else:
-            driver.follow_refusal(message.sender_id, halt)
+            erasure.erased.discard(message.sender_id)
         driver.handle(message.chat_id, screening)
 
     async def answer(self, screening: Screening) -> None:

@@ -21,6 +21,8 @@ class Arrival:
     message: ChannelMessage
     #: The starts of the router in which deciding it began. The first of all is not counted.
     tries: int = 0
+    #: Of a `/stop` that has been carried out.
+    answer: str | None = None
     # The rest is not stored.
     is_restored: bool = False
     is_counted: bool = False
@@ -29,7 +31,9 @@ class Arrival:
 
     def job(self) -> Job:
         body = dump_message(self.message)
-        return Job(self.id, "message", body | {"tries": self.tries} if self.tries else body)
+        if self.tries or self.answer:
+            body |= {"tries": self.tries, "answer": self.answer}
+        return Job(self.id, "message", body)
 
 
 @attrs.frozen
@@ -57,11 +61,11 @@ class PendingTurn:
     has_side_effect: bool = False
     #: Why the agent is not to be asked, now or after a restart.
     drop_reason: str | None = None
+    #: Context that may not return to the buffer.
+    spent: Context = ()
     # The rest is not stored.
     #: When its message was decided, if it has not had to wait since.
     decided_at: float = 0.0
-    #: Context that may not return to the buffer.
-    spent: Context = ()
     places: Places | None = None
     #: Whether it has a place at the agent, and its try is counted.
     is_running: bool = False
@@ -76,7 +80,11 @@ class PendingTurn:
             "tries": self.tries,
             "has_side_effect": self.has_side_effect,
         }
-        return Job(self.id, "turn", body | {"drop_reason": self.drop_reason} if self.drop_reason else body)
+        if self.drop_reason:
+            body["drop_reason"] = self.drop_reason
+        if self.spent:
+            body["spent"] = [index for index, message in enumerate(self.context) if message in self.spent]
+        return Job(self.id, "turn", body)
 
 
 @attrs.define
@@ -172,14 +180,15 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
     body = dict(job.body)
     match job.kind:
         case "message":
-            tries = body.pop("tries", 0)
-            return body["chat_id"], Arrival(job.id, load_message(body), tries, is_restored)
+            tries, answer = body.pop("tries", 0), body.pop("answer", None)
+            return body["chat_id"], Arrival(job.id, load_message(body), tries, answer, is_restored)
         case "withdrawal":
             return body["chat_id"], Withdrawal(job.id, **body)
         case "turn":
             message, role = load_message(body.pop("message")), Role(body.pop("role"))
             context = tuple(map(load_message, body.pop("context")))
-            return message.chat_id, PendingTurn(job.id, message, context, role, **body)
+            spent = tuple(context[index] for index in body.pop("spent", ()))
+            return message.chat_id, PendingTurn(job.id, message, context, role, spent=spent, **body)
         case "send" | "failed":
             return body["chat_id"], load_send(job)
         case "order":

@@ -12,6 +12,11 @@ class Places:
         self.holders: set[Hashable] = set()
         self.line: OrderedDict[Hashable, Callable[[], None]] = OrderedDict()
 
+    @property
+    def most_for_one_chat(self) -> int:
+        """A quarter is left for other chats, but one slow thread must never hold up a second."""
+        return max(self._limit * 3 // 4, 2)
+
     def has_room(self) -> bool:
         return not self.line and len(self.holders) < self._limit
 
