@@ -160,6 +160,18 @@ async def test_readiness_follows_the_store():
         assert await health(site) == [200, 200]
 
 
+async def test_a_store_that_hangs_is_not_ready_within_seconds(caplog):
+    site = Site()
+    async with site.monitored(), site.serving():
+        site.store.is_stalled = True
+        with anyio.fail_after(10):
+            await until(lambda: "has had no answer" in caplog.text)
+        assert await health(site) == [200, 503]
+        site.store.is_stalled = False
+        await until(lambda: site.router.is_ready)
+        assert await health(site) == [200, 200]
+
+
 async def test_the_monitoring_port_takes_no_webhook():
     site = Site()
     async with site.monitored(), site.router:

@@ -159,8 +159,9 @@ async def test_requests_whose_callers_have_left_count_towards_the_limit(monkeypa
         for number in (1, 2, 3):
             async with site.webhooks.connect() as connection:
                 connection.send(webhook(message()))
-                await until(lambda: site.store.stalled == number)  # noqa: B023
+                await until(lambda: len(site.channel.requests) == number)  # noqa: B023
                 connection.writer.write_eof()
                 assert await connection.is_hung_up()
         assert await site.webhooks.post() == 503
+        assert len(site.channel.requests) == 3, "the listener refused it, not the channel"
         site.store.is_stalled = False

@@ -23,6 +23,20 @@ def root(request):
     return ROOT if request.param == "today" else request.getfixturevalue("released")
 
 
+@pytest.fixture(params=["memory", "sqlite"])
+def run_program(request, tmp_path):
+    """Run a program as it is printed, or with its `Router()` on SQLite, as the page's table has it."""
+
+    def run(source, typed=""):
+        if request.param == "sqlite":
+            source = source.replace("Router()", 'Router({"use": "sqlite", "path": "router.db"})')
+        printed = python("-c", source, typed=typed, folder=tmp_path)
+        assert (tmp_path / "router.db").exists() == (request.param == "sqlite")
+        return printed
+
+    return run
+
+
 @pytest.fixture
 def app_client(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -44,27 +58,28 @@ def python(*arguments, typed="", folder=None):
     return done.stdout
 
 
-def test_the_router_from_code_chats_until_bye(root):
+def test_the_router_from_code_chats_until_bye(root, run_program):
     source, _, _ = blocks(root / "docs/library.md", "python")
-    assert sorted(python("-c", source, typed="hello\nbye\n").splitlines()) == [
+    assert sorted(run_program(source, typed="hello\nbye\n").splitlines()) == [
         "BYE",
         "HELLO",
         "I am listening.",
     ]
 
 
-def test_the_example_with_a_layer_prints_what_the_page_says(root):
+def test_the_example_with_a_layer_prints_what_the_page_says(root, run_program):
     _, source, _ = blocks(root / "docs/library.md", "python")
-    assert [python("-c", source)] == blocks(root / "docs/library.md", "text")
+    assert [run_program(source)] == blocks(root / "docs/library.md", "text")
 
 
-def test_the_asgi_app_serves_both_listeners(root, app_client):
+def test_the_asgi_app_serves_both_listeners(root, app_client, tmp_path):
     _, _, source = blocks(root / "docs/library.md", "python")
     client = app_client(source)
     assert client.get("/internal/readyz").status_code == 503
     with client:
         assert client.get("/internal/readyz").status_code == 200
         assert client.post("/chat/webhooks/terminal").text == "no such webhook"
+    assert (tmp_path / "router.db").exists()
 
 
 def test_the_asgi_app_serves_webhooks(root, app_client):
@@ -74,10 +89,12 @@ def test_the_asgi_app_serves_webhooks(root, app_client):
 
 
 @pytest.mark.anyio
-async def test_the_shortest_plugin_admits_only_the_staff(root):
+@pytest.mark.parametrize("store", ["memory", "sqlite"])
+async def test_the_shortest_plugin_admits_only_the_staff(root, store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     [source] = blocks(root / "README.md", "python")
     exec(source, module := {})
-    async with Harness(user_permissions=module["create"]()) as chat:
+    async with Harness(user_permissions=module["create"](), store=store) as chat:
         outcomes = [(await chat.say("hello", sender_id=sender)).outcome for sender in ("mara", "tomo")]
     assert outcomes == ["triggered", "blocked"]
 

@@ -86,6 +86,19 @@ async def test_a_chat_stops_at_a_send_that_cannot_be_recorded(rig, trouble, caus
     assert (chat.channel.texts, rig.jobs) == (PIECES, [])
 
 
+async def test_files_that_are_deleted_are_noticed_with_no_traffic_and_nothing_more_is_accepted(rig, caplog):
+    async with rig.router() as chat:
+        await chat.say("before")
+        for file in rig.path.parent.iterdir():
+            file.unlink()
+        with anyio.fail_after(5):
+            await until(lambda: not chat.router.is_ready)
+        assert "was deleted or replaced" in status(chat).store_error
+        assert "was deleted or replaced" in caplog.text
+        assert await post(chat, "hello") == 503
+    assert chat.channel.texts == ["before"]
+
+
 async def test_a_second_router_is_refused_and_harms_nothing(rig):
     async with rig.router() as chat:
         with pytest.raises(StartError, match="another router is running"):
@@ -137,3 +150,32 @@ async def test_the_work_in_a_file_of_format_1_is_finished(rig):
     )
     assert ("sending", "piece two", "66f95987-8798-41c3-8bbe-e1f0a62aa98c") in platform.tries
     assert (platform.heard("kicked"), rig.jobs) == ("", ["failed"])
+
+
+async def test_the_work_in_a_file_of_format_2_is_finished(rig):
+    """Never write this fixture anew either. It is what a kill left, at the start of the harness's clock."""
+    shutil.copy(Path(__file__).with_name("format_2_unfinished.sqlite"), rig.path)
+    assert rig.jobs == ["message"] * 2 + ["turn"] * 3 + ["send"] * 2 + ["failed"]
+    async with rig.router(after=60, layer=(layer := SlowLayer())) as chat:
+        platform = chat.channel
+        assert await chat.clock.next_sleep() == 540, "the rest of the platform's `retry_after`"
+        assert rig.query("SELECT json_extract(body, '$.tries') FROM jobs WHERE id = '1888c6410631dafc55ce'") == [(2,)]
+        layer.go_on.set()
+        await until(lambda: rig.jobs == ["send", "send", "failed"])
+        assert platform.heard("sending") == ""
+        chat.clock.advance(540)
+        assert (await chat.say("again", chat_id="sending", id="s1")).outcome == "duplicate"
+    assert platform.heard() == "waiting 1 한글 \x00 2"
+    assert platform.heard("sending") == "piece two piece three"
+    assert ("sending", "piece two", "174ce6b5-0f9c-4e37-a9cd-257513a1387d") in platform.tries
+    assert [sent.thread_id for sent in platform.sent if sent.chat_id == "room"] == ["t1"]
+    [turn] = [turn for turn in chat.agent.turns if turn.message.chat_id == "room"]
+    assert (turn.id, turn.session_id) == ("b93e3d387e8a826f09d9", "9dc23fce7a0cf9198e1545d92b02c894")
+    assert [(message.sender_id, message.content) for message in turn.context] == [("jun", "disk is full")]
+    assert platform.heard("stopping") == "first"
+    assert [ended.reason for ended in chat.turn_endings if ended.result == "stopped"] == ["before it began"]
+    assert (platform.heard("kicked"), rig.jobs) == ("", ["failed"])
+    await rig.outbox("retry", "--all")
+    async with rig.router(after=600) as chat:
+        await chat.settle()
+    assert (chat.channel.texts, rig.jobs) == (["unheard"], [])
