@@ -43,7 +43,7 @@ class WatchedStore(MemoryStore):
     @hookimpl
     async def commit(self, batch):
         if any(value.key == "cursor" for changes in batch for value in changes.values):
-            self.pages.append([job.body["message"]["content"] for changes in batch for job in changes.add])
+            self.pages.append([job.body["content"] for changes in batch for job in changes.add])
             self.begun.set()
             await self.go_on.wait()
         return await super().commit(batch)
