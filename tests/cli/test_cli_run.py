@@ -1,7 +1,10 @@
 """The real `channel-router run`, and its signals."""
 
 import json
+import resource
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from cli_rig import PATIENCE, eventually
@@ -150,3 +153,18 @@ def test_sighup_reads_the_env_file_again(site, start):
     service.logged("is up", 2)
     service.stop()
     assert site.life == ["start first-1234", "stop", "start second-1234", "stop"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's memory from /proc")
+def test_memory_levels_off_over_reloads_that_each_replace_the_guardian(site, start):
+    service, mebibytes = start(), []
+    service.logged("running")
+    for number in range(1, 16):
+        site.configure(layers={"guardian": {"threshold": 1 + number / 100}})
+        service.reload()
+        site.say("hello", chat_id=str(number), sender=("mara", "jun")[number % 2])
+        eventually(lambda: len(site.sent) == number)  # noqa: B023
+        pages = Path(f"/proc/{service.process.pid}/statm").read_text().split()[1]
+        mebibytes.append(int(pages) * resource.getpagesize() / 2**20)
+    service.stop()
+    assert mebibytes[-1] - mebibytes[4] < 12, f"a guardian takes about 6 MiB: {mebibytes}"

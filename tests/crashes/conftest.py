@@ -11,6 +11,7 @@ sys.path += [
         "reference_plugins/stores/postgres/tests",
         "reference_plugins/agents/openai/tests",
         "tests/project",
+        "tests/stores",
     )
 ]
 

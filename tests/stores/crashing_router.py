@@ -29,7 +29,9 @@ async def main(path, manner, *said):
     class Channel(FakeChannel):
         @hookimpl
         async def run(self, emit):
-            await emit(*(InboundMessage(chat_id=chat, sender_id="user", content=text) for chat, text in pairs))
+            await emit(
+                *(InboundMessage(chat_id=chat, sender_id="user", content=text) for chat, text in pairs)
+            )
             has_emitted.set()
 
         @hookimpl

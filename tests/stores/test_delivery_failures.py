@@ -159,7 +159,9 @@ async def test_the_work_in_a_file_of_format_2_is_finished(rig):
     async with rig.router(after=60, layer=(layer := SlowLayer())) as chat:
         platform = chat.channel
         assert await chat.clock.next_sleep() == 540, "the rest of the platform's `retry_after`"
-        assert rig.query("SELECT json_extract(body, '$.tries') FROM jobs WHERE id = '1888c6410631dafc55ce'") == [(2,)]
+        assert rig.query(
+            "SELECT json_extract(body, '$.tries') FROM jobs WHERE id = '1888c6410631dafc55ce'"
+        ) == [(2,)]
         layer.go_on.set()
         await until(lambda: rig.jobs == ["send", "send", "failed"])
         assert platform.heard("sending") == ""

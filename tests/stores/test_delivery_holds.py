@@ -3,7 +3,7 @@
 import anyio
 import attrs
 import pytest
-from delivery_rig import LONG, PIECES, Platform, status, until
+from delivery_rig import LONG, PIECES, Platform, post, status, until
 
 from channel_sdk import TemporaryError, hookimpl
 from router_core import Options

@@ -2,7 +2,7 @@
 
 import anyio
 import pytest
-from delivery_rig import SlowLayer, hang, until
+from delivery_rig import Rig, SlowLayer, hang, until
 
 from channel_sdk import Allow, Stop, hookimpl
 from router_core import TriggerConfig, notices
