@@ -50,7 +50,7 @@ async def main(path, manner, *said):
                     await in_agent.wait()
                 os._exit(CRASHED)
             if message.content == "slow verdict":
-                # The poison strikes meanwhile if it is screened beside this one. No event says that it is not.
+                # The poison strikes meanwhile if it is screened beside this one. No event says otherwise.
                 with anyio.move_on_after(0.5):
                     await is_set_aside.wait()
             return Allow()
