@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import Any
 
 import attrs
@@ -119,6 +120,8 @@ def _bind(
     known = {name: spec for group in specs for name, spec in _specified(group).items()}
     faults: list[str] = []
     present: set[str] = set()
+    # Registered in the plugin's place: pluggy would call its `__eq__`, which may read fields not yet set.
+    marked = SimpleNamespace()
     for attribute in dir(plugin):
         if (options := manager.parse_hookimpl_opts(plugin, attribute)) is not None:
             function = getattr(plugin, attribute)
@@ -127,6 +130,7 @@ def _bind(
             if name in present:
                 faults.append(f"{_line(function)}: {name} is implemented twice")
             present.add(name)
+            setattr(marked, attribute, function)
         elif attribute in reserved and inspect.isroutine(inspect.getattr_static(plugin, attribute, None)):
             where = _line(getattr(plugin, attribute))
             faults.append(f"{where}: {attribute} is named like a hook: add @hookimpl, or rename it")
@@ -136,9 +140,9 @@ def _bind(
             faults.append(f"{_line(plugin)}: add the hook {' or '.join(choices)}, marked with @hookimpl")
     if faults:
         raise PluginError("\n".join(faults))
-    manager.register(plugin)
+    manager.register(marked)
     found = {name: getattr(manager.hook, name).get_hookimpls()[0].function for name in present}
-    manager.unregister(plugin)  # a manager is a cycle, and would keep a replaced plugin alive
+    manager.unregister(marked)  # a manager is a cycle, and would keep a replaced plugin alive
     return Hooks({name: _taking_its_arguments(hook) for name, hook in found.items()})
 
 
