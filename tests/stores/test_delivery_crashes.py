@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,10 @@ def test_it_is_set_aside_at_the_fourth_start_and_no_other_message_is_blamed(rig,
     assert [start("at once", *said), *(start("at once") for _ in range(3))] == [CRASHED] * 3 + [0]
     innocent = ["behind it", "elsewhere", "slow verdict"]
     outcomes = [("poison", "set_aside"), *((text, "triggered") for text in innocent)]
-    assert sorted(start.seen("decided")) == sorted(outcomes)
+    # A subscriber misses a decision that is stored just as the process dies. The record has them all.
+    assert Counter(start.seen("decided")) <= Counter(outcomes)
+    recorded = Counter((record["chat"], record["outcome"]) for record in rig.records if "outcome" in record)
+    assert recorded == {("a", "set_aside"): 1, ("a", "triggered"): 1, ("b", "triggered"): 2}
     assert {text for (text,) in start.seen("asked")} == set(innocent)
     assert [text for chat, text in start.seen("sent") if chat == "a"] == [notices.SET_ASIDE, "behind it"]
     assert {text for chat, text in start.seen("sent") if chat == "b"} == {"slow verdict", "elsewhere"}

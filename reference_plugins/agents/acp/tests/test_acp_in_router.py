@@ -16,7 +16,7 @@ pytestmark = pytest.mark.anyio
 RAN = TIDY_UP | {"status": "completed"}
 HEAD = "The agent acted without permission (execute)."
 NOTICE = f'{HEAD}\n"rm -r build"'
-FAILED = "Sorry, I could not answer that. Please try again."
+FAILED = "I failed, but may have acted on your request. Please check how far I got before asking again."
 
 
 class WithholdsRudeText:
