@@ -272,5 +272,5 @@ def test_talk_from_before_new_stays_out_of_the_buffer_after_a_restart():
     world.crash()
     world.commit()
     while world.tasks:
-        world.step(*world.tasks, FAILS_FOR_NOW)
+        world.step(world.tasks[0], FAILS_FOR_NOW)
     assert world.chats.conversation_of("group", None)[0] == ()

@@ -66,13 +66,14 @@ async def test_open_questions_do_not_count_against_a_chats_share():
     async def agent(turn):
         return "answered" if turn.message.content == "quick" else str(await turn.confirm("Go on?"))
 
-    async with Harness(permission_gate="confirm") as chat:
+    async with Harness() as chat:
+        chat.router.set_permission_gate("confirm")
         chat.router.set_agent(agent, max_concurrent=2)
         for number in range(3):
             await say(chat, "ask", f"T{number}", sender_id=f"user{number}")
         await chat.channel.wait_for_sent(3)
         await say(chat, "quick", "T9")
-        await chat.channel.wait_for_texts("answered")
+        assert (await chat.channel.wait_for_sent(4))[3].text == "answered"
         for sent in chat.channel.sent[:3]:
             await say(chat, f"no {code_in(sent.text)}", sent.thread_id, sender_id=f"user{sent.thread_id[1]}")
 

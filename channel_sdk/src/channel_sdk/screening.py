@@ -84,6 +84,7 @@ class Screen:
         return Allow()
 
     async def _context_fault(self, text: str) -> str | None:
+        await anyio.lowlevel.checkpoint()  # a hook has its deadline from its first wait
         # The router's own time-out would leave the context in the buffer, to fail every later message too.
         seconds = (anyio.current_effective_deadline() - anyio.current_time()) * CONTEXT_TIME_SHARE
         with anyio.move_on_after(seconds):

@@ -58,6 +58,11 @@ class Chat:
         self._turns = self._bot_answers = 0
         self._told_at: datetime | None = None
 
+    @property
+    def unanswered(self) -> int:
+        """Messages to decide, and turns that have not ended."""
+        return len(self.inbox) + self._turns
+
     def handle(self, event: object, now: float, plan: Plan) -> None:  # noqa: C901
         match event:
             case Arrival() | Withdrawal():

@@ -49,8 +49,8 @@ class Chats:
         found = (chat := self._chats.get(chat_id)) and chat.conversations.get(thread_id)
         return (found.buffer, found.session_id) if found else ((), None)
 
-    def count_messages(self, chat_id: str) -> int:
-        return len(chat.inbox) if (chat := self._chats.get(chat_id)) else 0
+    def count_unanswered(self, chat_id: str) -> int:
+        return chat.unanswered if (chat := self._chats.get(chat_id)) else 0
 
     def count_sends(self, chat_id: str) -> int:
         return len(chat.outbox.pending) if (chat := self._chats.get(chat_id)) else 0

@@ -152,11 +152,11 @@ class Intake:
     async def _wait_for_room(self, arrivals: Sequence[Arrival]) -> None:
         if (driver := self.driver) is None:
             raise TemporaryError(f"channel {self._id!r} is not running")
-        # Pages are stored faster than a chat decides them, and a backlog is no flood.
+        # Pages are stored faster than a chat answers them, and a backlog is no flood.
         chat_ids = {arrival.message.chat_id for arrival in arrivals} if len(arrivals) > 1 else ()
         most = max(self._current.pipeline.policy.options.max_waiting_per_chat // 2 - len(arrivals), 0)
         with anyio.move_on_after(BACKLOG_WAIT):
-            while any(driver.chats.count_messages(chat_id) > most for chat_id in chat_ids):
+            while any(driver.chats.count_unanswered(chat_id) > most for chat_id in chat_ids):
                 await driver.changed.wait()
         # A channel that is closing never has room again, and its `run` is about to be cancelled.
         await driver.changed.until(lambda: driver.has_room() and not driver.is_closing)

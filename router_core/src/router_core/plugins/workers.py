@@ -86,10 +86,13 @@ class Call:
             self.stop_timer()
             self._left -= anyio.current_time() - self._since
         else:
-            self._since, reason = anyio.current_time(), f"timed out after {self._seconds:g} s"
-            self._timer = self.workers.loop.call_later(
-                max(self._left, 0), lambda: self.end(reason, self.grace)
-            )
+            self._since = anyio.current_time()
+            self._timer = self.workers.loop.call_later(max(self._left, 0), self.time_out)
+            if self.job.scope:  # a hook budgets its time by `anyio.current_effective_deadline()`
+                self.job.scope.deadline = self._since + self._left
+
+    def time_out(self) -> None:
+        self.end(f"timed out after {self._seconds:g} s", self.grace)
 
     def end(self, reason: str, grace: float = CANCEL_GRACE) -> None:
         """Cancel the hook. Whatever it does now, its caller gets `HookFailed` within `grace` seconds."""
@@ -103,6 +106,8 @@ class Call:
         if self._timer:
             self._timer.cancel()
             self._timer = None
+            if self.job and self.job.scope:
+                self.job.scope.deadline = math.inf
 
 
 class Workers:
@@ -259,6 +264,8 @@ class Workers:
                     error = thrown
             else:
                 answer, error = yield from self._follow(request, job.context)
+                if scope.cancel_called and not request.failure:  # its deadline came before the timer
+                    request.time_out()
                 self._settle(request)
                 if request.failure:  # this worker's scope is spent
                     return
