@@ -25,7 +25,7 @@ PARTS = {
     "the reply: tags, limits, splitting, sending": (
         r"/engine/(replies|streaming|sending)\.py|/channel_sdk/(tags/|_split\.py|_measure\.py)"
     ),
-    "rules, stages and the turn": r"/router_core/(rules/|engine/(stages|turn)\.py)",
+    "rules, stages and the turn": r"/router_core/(rules/|engine/(stages|layers|turns|agent_turn)\.py)",
     "the rest": "",
 }
 

@@ -4,7 +4,7 @@ import time
 
 import attrs
 
-from channel_sdk import ChannelRouterError, NoAnswer, TemporaryError
+from channel_sdk import ChannelRouterError, NoAnswer, Role, TemporaryError
 from router_core import notices
 from router_core.chat.conversation import SENDER_BLOCKED
 from router_core.chat.events import PlaceGone, Screening, TurnDone
@@ -97,6 +97,9 @@ class Turns:
         pipeline, services, message = self._current.pipeline, self._services, turn.message
         is_fresh = (now := services.store.now()) - turn.decided_at < STANDING_HOLDS
         if is_fresh or turn.drop_reason or exclusion(pipeline.policy.trigger, message):
+            return None
+        if not pipeline.stages["user_permissions"]:
+            turn.role = Role.USER
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
         screening = Screening(turn.id, message, False, "", [])

@@ -7,16 +7,12 @@ import os
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from itertools import compress
-from operator import ne
 from typing import Any
 
 import attrs
 
 from channel_sdk import ChannelMessage, InboundAttachment
 
-_DEFAULTS: dict[str, object] = {field.name: field.default for field in attrs.fields(ChannelMessage)}
-_DEFAULTS["metadata"] = {}
 _isoformat = lru_cache(1_024)(datetime.isoformat)
 
 
@@ -37,9 +33,8 @@ def message_of(fields: dict[str, Any]) -> ChannelMessage:
 
 
 def dump_message(message: ChannelMessage) -> dict[str, Any]:
-    """Fields that have their default are left out."""
-    fields = message.__dict__
-    body = dict(compress(fields.items(), map(ne, fields.values(), map(_DEFAULTS.get, fields))))
+    """A false value is its field's default, except for an empty text, and is left out."""
+    body = {name: value for name, value in message.__dict__.items() if value or value == ""}
     body["received_at"] = _isoformat(message.received_at)
     if message.timestamp:
         body["timestamp"] = message.timestamp.isoformat()
