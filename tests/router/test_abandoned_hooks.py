@@ -40,7 +40,7 @@ async def test_it_is_abandoned_and_logged_and_the_chat_goes_on(kind, way, anyio_
             await chat.settle()
             rounds = hook.rounds
             await let_others_run()
-            assert hook.rounds == rounds, "it spins"
+            assert hook.rounds - rounds < 10, "it spins, once for each of twenty turns of the event loop"
             await chat.say("second")
         assert not hook.has_ended
     finally:
@@ -96,6 +96,36 @@ async def test_an_agent_that_has_begun_to_act_has_longer_to_halt_its_tools(endin
         halting.release()
     assert "The edit is unfinished." in chat.channel.texts
     assert "abandoned" not in caplog.text
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("ending", ["time-out", "/stop"])
+async def test_a_hook_that_waits_for_its_own_tasks_to_tidy_up_gets_to_its_end(ending, anyio_backend):
+    running, ended = anyio.Event(), anyio.Event()
+
+    async def child():
+        try:
+            running.set()
+            await asyncio.Future()
+        finally:
+            for _ in range(5_000):  # its task group absorbs a cancellation at each
+                await asyncio.sleep(0)
+
+    async def agent(turn):
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(child())
+        finally:
+            ended.set()
+
+    async with Harness() as chat:
+        chat.router.set_agent(agent, timeout=0.05 if ending == "time-out" else 60)
+        await chat.emit("work")
+        await running.wait()
+        if ending == "/stop":
+            await chat.emit("/stop")
+        with anyio.fail_after(10):
+            await ended.wait()
 
 
 async def test_a_verdict_given_in_answer_to_the_time_out_does_not_count(caplog):

@@ -86,3 +86,20 @@ async def test_a_programs_send_is_refused_while_a_call_is_overdue(complaint):
         finally:
             store.go_on.set()
     assert chat.channel.sent == []
+
+
+async def test_shutdown_does_not_wait_for_a_channel_that_cannot_read_its_jobs():
+    class Unreadable(MemoryStore):
+        @hookimpl
+        async def take_jobs(self, channel_id, epoch, posted_only):
+            if channel_id == "added":
+                asked.set()
+                raise TemporaryError("the disk is failing")
+            return await super().take_jobs(channel_id, epoch, posted_only)
+
+    asked = anyio.Event()
+    with anyio.fail_after(20):
+        async with Harness(store=Unreadable()) as chat:
+            chat.add_channel("added")
+            await asked.wait()
+    assert chat.router.status() == []

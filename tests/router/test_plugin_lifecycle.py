@@ -254,3 +254,58 @@ def test_an_error_at_load_does_not_quote_a_secret(pagers, monkeypatch):
     with pytest.raises(ConfigError, match="illegal header value") as refused:
         with_secret(Harness()).router.check()
     assert SECRET not in f"{refused.value} {refused.value.mistakes}"
+
+
+async def test_a_setter_during_shutdown_starts_no_channel_again():
+    async def agent(turn):
+        while router.is_ready:
+            await anyio.lowlevel.checkpoint()
+        router.set_max_length("other", 500)
+        return "done"
+
+    trail, router = [], Router()
+    router.add_channel("a", channel := LivingChannel().noting("channel", trail))
+    router.set_agent(agent)
+    with anyio.fail_after(20):
+        async with router:
+            await channel.receive(InboundMessage(chat_id="chat", sender_id="user", content="hello"))
+    assert (trail, channel.texts) == (["start channel", "stop channel"], ["done"])
+
+
+async def test_a_removed_channels_agent_is_stopped_once_the_channel_has_drained():
+    class Agent(LivingAgent):
+        @hookimpl
+        async def stop(self):
+            await super().stop()
+            stopped.set()
+
+    async def screen(message):
+        await anyio.sleep(0.06)  # longer than the router's pause between two looks at retired plugins
+        return Allow()
+
+    trail, stopped = [], anyio.Event()
+    chat = Harness(sanitizer=Layer(screen))
+    without = chat.router._setup
+    channel = chat.add_channel("removed")
+    chat.router.set_agent(Agent().noting("agent", trail), channel_id="removed")
+    async with chat:
+        for text in "abcd":
+            await chat.emit(text, channel_id="removed")
+        await chat.router.reload(without)
+        await stopped.wait()
+        assert channel.texts == list("abcd")
+    assert trail == ["start agent", "stop agent"]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_layer_that_cancels_its_own_task_does_not_restart_the_channel(
+    anyio_backend, tmp_path, caplog
+):
+    async def cancel(message):
+        asyncio.current_task().cancel()
+        return Allow()
+
+    async with Harness(sanitizer=Layer(cancel), store={"use": "sqlite", "path": tmp_path / "r.db"}) as chat:
+        await chat.say("hello")
+    assert chat.channel.texts == ["hello"]
+    assert "internal error" not in caplog.text

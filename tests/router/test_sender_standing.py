@@ -204,3 +204,20 @@ async def test_a_block_reaches_a_message_that_has_just_passed_user_permissions(t
         slow.release()
         await chat.say("@Clawia next", **ROOM)
     assert [(turn.message.content, turn.context) for turn in chat.agent.turns] == [("@Clawia next", ())]
+
+
+@pytest.mark.parametrize("text", ["@Clawia from bob", "talk from bob"])
+@pytest.mark.parametrize("role", ["blocked", "user"])
+async def test_a_setter_reaches_a_message_that_is_in_the_stages(text, role):
+    async def review(message):
+        return await slow.work(message) if message.sender_id == "bob" else Allow()
+
+    slow = Held(Allow())
+    chat = Harness(trigger=TriggerConfig(mode="mention"), prompt_guardian=Layer(review))
+    async with with_roles(chat, admins=["bob"]):
+        await chat.emit(text, sender_id="bob", **ROOM)
+        await slow.begun.wait()
+        chat.router.set_user_permissions(Layer(Allow(role=role)))
+        slow.release()
+    [decision] = chat.decisions
+    assert (decision.outcome == "blocked", decision.role) == (role == "blocked", role)

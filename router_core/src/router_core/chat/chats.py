@@ -77,6 +77,8 @@ class Chats:
                 shared.speakers.discard(sender_id)
             case events.PolicyReplaced(policy):
                 shared.policy = policy
+                for turn in self.turns():
+                    turn.decided_at = 0.0  # so that the new layers are asked about its sender
             case events.Draining(is_paused):
                 shared.is_draining, shared.is_paused = True, is_paused
             case events.Upkeep():

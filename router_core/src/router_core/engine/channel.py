@@ -78,6 +78,8 @@ class Channel:
     def leave(self) -> None:
         """Have `serve` drain the channel and return."""
         self.is_leaving = True
+        if self._lease and not self.driver:  # it is reading its jobs, which lasts as long as the store fails
+            self._lease.cancel()
         self.changed.notify()
 
     async def serve(self) -> None:

@@ -130,6 +130,8 @@ class Node:
         for name, spec in registry.setup.channels.items():
             channel = self._channels.get(name)
             if channel is None or channel.is_leaving:
+                if self.is_stopping:
+                    continue
                 self._channels[name] = Channel(spec, registry.pipelines[name], self._make, self._services)
                 self._served.add(self._channels[name])
                 self._tasks.start_soon(self._serve, self._channels[name], channel)
@@ -166,6 +168,8 @@ class Node:
     async def _retire(self, instances: list[Instance], in_hand: list[Job]) -> None:
         """Work that began under the old pipeline still calls the old instances."""
         is_called = self._services.workers.is_calling
+        leaving = {channel for channel in self._served if channel.is_leaving}
+        await self._served_changed.until(lambda: leaving.isdisjoint(self._served))
         while not all(job.is_done for job in in_hand) or any(map(is_called, instances)):
             await anyio.sleep(0.05)  # too rare a wait to be told of each job's end
         for instance in reversed(instances):

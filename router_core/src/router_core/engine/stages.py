@@ -4,7 +4,7 @@ from collections.abc import MutableMapping, Sequence
 
 import attrs
 
-from channel_sdk import ChannelMessage, ChatCommand, Purpose, UsageError
+from channel_sdk import ChannelMessage, ChatCommand, Purpose, Role, UsageError
 from router_core import notices
 from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening
 from router_core.clock import Clock
@@ -59,8 +59,16 @@ class Stages:
         await layers.ask(pipeline.late, screening, context)
         if not (screening.session_id or screening.halt) and (screening.will_trigger or screening.command):
             screening.session_id = await read_session(driver, message)
-        if erasure.blocks != blocks and message.sender_id in erasure.erased:  # perhaps since that stage
-            await layers.ask(pipeline.stages["user_permissions"], screening, context)
+        while not screening.halt and (self._current.pipeline is not pipeline or erasure.blocks != blocks):
+            # The sender's standing may have changed since that stage.
+            old, pipeline, blocks = (
+                pipeline.stages["user_permissions"],
+                self._current.pipeline,
+                erasure.blocks,
+            )
+            if (new := pipeline.stages["user_permissions"]) != old or message.sender_id in erasure.erased:
+                screening.role, screening.has_role = Role.USER, False
+                await layers.ask(pipeline.admitting + new, screening, context)
         if screening.halt:
             driver.follow_refusal(message.sender_id, screening.halt)
         else:

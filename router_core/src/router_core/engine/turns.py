@@ -112,6 +112,8 @@ class Turns:
         finally:
             del self._driver.cancellers[turn]
         if (halt := screening.halt) is None:
+            if self._current.pipeline.stages["user_permissions"] != pipeline.stages["user_permissions"]:
+                return await self._check_standing(turn, address)
             turn.role = screening.role
             return None
         if halt.outcome is Outcome.LAYER_FAILED:

@@ -33,8 +33,8 @@ BATCH = 16
 #: Seconds for a hook to tidy up after its time-out, and after any other cancellation.
 TIME_OUT_GRACE = 0.25
 CANCEL_GRACE = 5.0
-#: Cancellations that a hook may swallow before it is no longer run, since it would spin a core.
-MAX_SWALLOWED = 1_000
+#: Cancellations that a hook may swallow at full speed. anyio repeats one at each turn of the event loop.
+MAX_SWALLOWED = 100
 #: A job that yields this rests in no task until it is resumed, which is cheaper than a new job.
 PARK = object()
 
@@ -123,7 +123,7 @@ class Workers:
         self.current: Job | None = None
         self._has_worker = self._is_open = False
         self._wakeup: asyncio.Future[None] | None = None
-        self._changed = Signal()
+        self._changed, self._closed = Signal(), Signal()
 
     async def __aenter__(self) -> Self:
         self.loop, self._context, self._is_open = running_loop(), copy_context(), True
@@ -131,6 +131,7 @@ class Workers:
 
     async def __aexit__(self, *_: object) -> None:
         self._is_open = False
+        self._closed.notify()
         for job in (*self._queue, *self._waiting):
             job.cancel()
         self._wake()
@@ -203,6 +204,11 @@ class Workers:
                 finally:
                     self._has_worker, self._wakeup = False, None
                     self._wake()
+                if waiting and task and task.cancelling() and not isinstance(waiting[1], Call):
+                    # An earlier hook has cancelled this task, which must not end the router's own work.
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.sleep(0)
+                    task.uncancel()
                 if waiting:
                     await self._stay_with(*waiting, scope)
         finally:
@@ -277,17 +283,21 @@ class Workers:
         self, call: Call, context: Context
     ) -> Generator[Any, Any, tuple[object, BaseException | None]]:
         """Likewise for a hook. Return its result and its error."""
-        request, swallowed = call.request, 0
-        while swallowed <= (MAX_SWALLOWED if self._is_open else 1):
+        request, swallowed, since = call.request, 0, 0.0
+        while True:
             step: Callable[[Any], object]
             try:
                 step, answer = call.work.send, (yield request)
             except BaseException as thrown:
                 step, answer = call.work.throw, thrown
-            if call.failure and anyio.current_effective_deadline() == -math.inf:
-                swallowed += 1
-            elif call.job is None and isinstance(answer, BaseException) and not self._is_open:
-                swallowed = 2  # the event loop is closing, and cancels only once
+            if call.failure and (
+                isinstance(answer, BaseException) or anyio.current_effective_deadline() == -math.inf
+            ):
+                swallowed, since = swallowed + 1, since or anyio.current_time()
+                if swallowed > MAX_SWALLOWED:
+                    yield from self._pause((anyio.current_time() - since) / 10).__await__()
+                if call.job is None and not self._is_open:  # the event loop would wait for it
+                    break
             try:
                 request = context.run(step, answer)
             except StopIteration as done:
@@ -296,12 +306,15 @@ class Workers:
                 return None, contain(error)
             finally:
                 del answer  # an error, whose traceback would make a cycle that keeps the plugin alive
-        if call.job:
-            self.abandon(call)
         anyio.CancelScope(shield=True).__enter__()  # or the scopes that it has open would go on cancelling
         # Never freed: Python would first close it, which it would swallow too, perhaps for ever.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(call.work))
         return None, None
+
+    async def _pause(self, seconds: float) -> None:
+        """Keep a hook from spinning a core. It still runs, since it may only be waiting for its own tasks."""
+        with suppress(asyncio.CancelledError), anyio.move_on_after(seconds, shield=True):
+            await self._closed.until(lambda: not self._is_open)
 
     def _settle(self, call: Call) -> None:
         call.stop_timer()
