@@ -194,3 +194,13 @@ async def test_leaving_the_router_waits_only_for_the_stated_time():
         await chat.say("hello", wait=False)
         await slow.begun.wait()
     assert (chat.channel.sent, chat.turn_endings) == ([], [])
+
+
+async def test_a_reply_that_a_filter_fails_on_after_a_side_effect_leaves_a_notice():
+    async def acts(turn):
+        await turn.mark_side_effect()
+        return "deleted"
+
+    async with Harness(acts, output_filter=Layer(RuntimeError(), Allow())) as chat:
+        await chat.say("delete it")
+    assert (chat.channel.texts, chat.turn_endings[0].result) == ([notices.FAILED_AFTER_ACTING], "withheld")

@@ -309,3 +309,17 @@ async def test_a_layer_that_cancels_its_own_task_does_not_restart_the_channel(
         await chat.say("hello")
     assert chat.channel.texts == ["hello"]
     assert "internal error" not in caplog.text
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+@pytest.mark.parametrize("is_busy", [False, True])
+async def test_a_router_whose_scope_is_cancelled_stops_its_plugins_and_exits(is_busy, anyio_backend):
+    trail, slow = [], Held()
+    with anyio.CancelScope() as scope:
+        async with Harness(slow.work, channel=LivingChannel().noting("channel", trail)) as chat:
+            if is_busy:
+                await chat.emit("work")
+                await slow.begun.wait()
+            scope.cancel()
+            await anyio.sleep_forever()
+    assert trail == ["start channel", "stop channel"]

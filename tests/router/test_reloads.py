@@ -218,3 +218,22 @@ async def test_a_replaced_object_is_freed_once_its_work_in_hand_ends(kind, resul
         slow.release()
         await wait_for(freed)
     assert chat.turn_endings[0].result == "replied"
+
+
+async def test_a_reload_that_renames_a_channel_names_the_roles_that_it_leaves_behind(pagers, caplog):
+    class Warned(logging.Handler):
+        def emit(self, record):
+            if "is not configured" in record.getMessage():
+                warned.set()
+
+    before, warned = config(layers={"roles": {"admins": {"a": ["user"]}}}), anyio.Event()
+    logging.getLogger("router_core").addHandler(handler := Warned())
+    try:
+        async with Router.from_config(before) as router:
+            await say(pagers, "/block eve")
+            await router.wait_idle()
+            await router.reload(config(channels={"b": before["channels"]["a"]}))
+            await warned.wait()
+    finally:
+        logging.getLogger("router_core").removeHandler(handler)
+    assert "channel 'a' is not configured, but the store has 1 " in caplog.text

@@ -2,7 +2,8 @@
 
 Its arguments are the store, a manner, and messages as CHAT:TEXT. With the manner `leaves`, no layer gives a
 verdict, and the router stops cleanly. Otherwise the layer ends the process on the text `poison`: `at once`,
-or `amid a turn` for the text `slow turn`.
+or `amid a turn` for the text `slow turn`. The manners `admit`, `respond` and `filter_response` name another
+hook that does so, and the last on all text for the chat `a`.
 """
 
 import json
@@ -22,6 +23,27 @@ def report(*event):
     print(json.dumps(event), flush=True)
 
 
+def end_if(is_fatal):
+    return os._exit(CRASHED) if is_fatal else Allow()
+
+
+class OtherStages:
+    def __init__(self, manner):
+        self._manner = manner
+
+    @hookimpl
+    async def admit(self, message):
+        return end_if(self._manner == "admit" and message.content == "poison")
+
+    @hookimpl
+    async def check_permission(self):
+        return Allow()
+
+    @hookimpl
+    async def filter_response(self, chat_id):
+        return end_if(self._manner == "filter_response" and chat_id == "a")
+
+
 async def main(path, manner, *said):
     pairs = [text.split(":") for text in said]
     has_emitted, in_layer, in_agent, is_set_aside = (anyio.Event() for _ in range(4))
@@ -29,9 +51,7 @@ async def main(path, manner, *said):
     class Channel(FakeChannel):
         @hookimpl
         async def run(self, emit):
-            await emit(
-                *(InboundMessage(chat_id=chat, sender_id="user", content=text) for chat, text in pairs)
-            )
+            await emit(*(InboundMessage(chat, "user", text, id=text) for chat, text in pairs))
             has_emitted.set()
 
         @hookimpl
@@ -41,12 +61,13 @@ async def main(path, manner, *said):
     class Layer:
         @hookimpl
         async def review(self, message):
-            await has_emitted.wait()
+            if pairs:
+                await has_emitted.wait()
             in_layer.set()
             if manner == "leaves":
                 await anyio.sleep_forever()
-            if message.content == "poison":
-                if manner == "amid a turn":
+            if message.content == "poison" and manner in ("at once", "amid a turn"):
+                with anyio.move_on_after(1 if manner == "amid a turn" else 0):  # none runs beside a suspect
                     await in_agent.wait()
                 os._exit(CRASHED)
             if message.content == "slow verdict":
@@ -57,6 +78,7 @@ async def main(path, manner, *said):
 
     async def agent(turn):
         report("asked", turn.message.content)
+        end_if(manner == "respond" and turn.message.content == "poison")
         if turn.message.content == "slow turn":
             in_agent.set()
             await is_set_aside.wait()
@@ -69,6 +91,8 @@ async def main(path, manner, *said):
 
     chat = Harness(channel=Channel(), store={"use": "sqlite", "path": path}, options=Options(drain_seconds=0))
     chat.router.set_prompt_guardian(Layer())
+    chat.router.set_user_permissions(layer := OtherStages(manner))
+    chat.router.set_output_filter(layer)
     chat.router.set_agent(agent)
     chat.router.subscribe(note)
     async with chat:

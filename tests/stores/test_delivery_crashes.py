@@ -59,11 +59,40 @@ def test_it_is_set_aside_at_the_fourth_start_and_no_other_message_is_blamed(rig,
 
 
 @pytest.mark.parametrize("chat", ["a", "b"])
-def test_a_turn_that_each_of_its_crashes_cuts_short_is_still_answered(rig, start, chat):
+def test_a_turn_that_its_crashes_cut_short_is_still_answered(rig, start, chat):
     first = start("amid a turn", f"{chat}:slow turn", "a:poison")
     assert [first, *(start("amid a turn") for _ in range(3))] == [CRASHED] * 3 + [0]
-    assert start.seen("asked") == [("slow turn",)] * 4
+    assert start.seen("asked") == [("slow turn",)] * 3  # not while the poison is a suspect
     assert (sorted(start.seen("sent")), rig.jobs) == ([("a", notices.SET_ASIDE), (chat, "slow turn")], [])
+
+
+def crashes_until_it_runs(start, manner, *said, is_redelivered=False):
+    for crashes in range(9):
+        if start(manner, *said if is_redelivered or not crashes else ()) == 0:
+            return crashes
+    raise AssertionError("every start dies")
+
+
+def outcomes(rig):
+    return {record["message"]: record["outcome"] for record in rig.records if "outcome" in record}
+
+
+def test_a_turn_that_ends_the_process_costs_no_message_that_is_being_decided(rig, start):
+    assert crashes_until_it_runs(start, "respond", "a:poison", "b:slow verdict") == 4
+    assert outcomes(rig) == {"poison": "set_aside", "slow verdict": "triggered"}
+    assert ("b", "slow verdict") in start.seen("sent")
+
+
+def test_a_filter_that_ends_the_process_on_the_notice_too_does_not_stop_every_start(rig, start):
+    assert crashes_until_it_runs(start, "filter_response", "a:poison") == 6
+    assert (outcomes(rig), rig.jobs) == ({"poison": "set_aside"}, [])
+
+
+def test_a_message_that_ends_the_process_before_it_is_stored_is_set_aside_too(rig, start):
+    assert crashes_until_it_runs(start, "admit", "a:poison", "b:hello", is_redelivered=True) == 6
+    assert ("b", "hello") in start.seen("sent")
+    assert ("poison", "set_aside") in start.seen("decided")
+    assert ("poison",) not in start.seen("asked")
 
 
 def test_clean_restarts_do_not_count_against_a_message(start):

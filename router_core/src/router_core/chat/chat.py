@@ -26,6 +26,8 @@ from router_core.rules.triggers import evaluate
 #: gets fewer than a turn, so that it is set aside before the turns that it cuts short.
 MAX_TURN_TRIES = 4
 MAX_MESSAGE_TRIES = 2
+#: Further tries, only to end a turn with a notice.
+NOTICE_TRIES = 2
 #: A chat hears once in this time that it is overloaded, not once for each message.
 NOTICE_INTERVAL = timedelta(hours=1)
 #: Shared, since most chats have no running turn, and an empty set takes 216 bytes.
@@ -312,6 +314,9 @@ class Chat:
 
     def _make_ready(self, turn: PendingTurn, plan: Plan) -> None:
         if turn.drop_reason or turn.has_side_effect or turn.tries >= MAX_TURN_TRIES:
+            if not turn.drop_reason:  # its notice passes the output filters, which may be what crashes
+                turn.tries = max(turn.tries, MAX_TURN_TRIES) + 1
+                plan.update.append(turn.job())
             plan.effects.append(("run", turn))  # only to end it, for which it needs no place
         else:
             self.ready.append(turn)

@@ -10,6 +10,7 @@ from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
 from router_core.engine.intake import Intake
 from router_core.engine.replies import Replies
+from router_core.engine.restoring import Restorer
 from router_core.engine.sending import Sender
 from router_core.engine.services import Current, Services
 from router_core.engine.stages import Stages
@@ -103,15 +104,17 @@ class Channel:
         turns = Turns(driver, self.current, connection, self._replies, services)
         driver.performers = {"screen": stages.screen, "answer": stages.answer, "notify": stages.notify}
         driver.performers |= {"run": turns.run, "send": sender.send, "wake": sender.wake}
+        restorer = Restorer(driver, epoch, services.store, services.log)
         try:
             with lease:
-                await driver.restore()
+                await restorer.restore()
                 intake.driver = driver
                 driver.follow_policy()  # it may have changed meanwhile
                 connection.attach(intake.emit)
-                driver.start(self._take_posted_jobs(driver))
+                driver.start(self._take_posted_jobs(driver, restorer))
                 self.changed.notify()
                 await self.changed.until(lambda: self._epoch is None or self.is_leaving)
+                restorer.note_clean_stop()
                 await driver.drain(connection.is_up_once_started, leave_backlog=intake.is_shared)
         finally:
             lease.cancel()
@@ -122,12 +125,12 @@ class Channel:
             intake.driver = self._lease = None
             self.changed.notify()
 
-    async def _take_posted_jobs(self, driver: Driver) -> None:
+    async def _take_posted_jobs(self, driver: Driver, restorer: Restorer) -> None:
         while True:
             # Also while the channel is full: an order to drop sends may be what makes room.
             await self.intake.posted.until(lambda: self.intake.has_posted_jobs and not driver.is_closing)
             self.intake.has_posted_jobs = False
-            await driver.take_jobs(posted_only=True)
+            await restorer.take_posted_jobs()
 
     async def _release(self) -> None:
         try:

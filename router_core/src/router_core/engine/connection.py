@@ -95,16 +95,18 @@ class Connection:
         backoff = Backoff(1.0, 300.0)
         while True:
             await self.changed.until(self._settle)
-            with anyio.CancelScope() as self._attempt:
-                began = self._clock.now()
-                await self._live_once()
-                if (self._clock.now() - began).total_seconds() > START_TIMEOUT + STABLE_AFTER:
-                    backoff.reset()
-                if self.state == "restarting":
-                    await self._clock.sleep(backoff.next_delay())
-                    self.restarts += 1
-            self._attempt = None
-            self.changed.notify()
+            try:
+                with anyio.CancelScope() as self._attempt:
+                    began = self._clock.now()
+                    await self._live_once()
+                    if (self._clock.now() - began).total_seconds() > START_TIMEOUT + STABLE_AFTER:
+                        backoff.reset()
+                    if self.state == "restarting":
+                        await self._clock.sleep(backoff.next_delay())
+                        self.restarts += 1
+            finally:
+                self._attempt = None
+                self.changed.notify()
             await anyio.lowlevel.checkpoint_if_cancelled()
 
     def _settle(self) -> bool:

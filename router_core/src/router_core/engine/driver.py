@@ -10,7 +10,7 @@ from typing import Any
 
 import anyio
 
-from channel_sdk import AttachmentRefused, Changes, TemporaryError
+from channel_sdk import AttachmentRefused, TemporaryError
 from router_core.chat import events
 from router_core.chat.chats import Chats
 from router_core.chat.shared import Shared
@@ -18,9 +18,8 @@ from router_core.engine.erasure import Erasure
 from router_core.engine.services import Current, Services
 from router_core.engine.writer import Writer
 from router_core.model.events import Outcome
-from router_core.model.jobs import Send, load_job
-from router_core.model.plan import Effect, Plan, store_name
-from router_core.plugins.errors import describe
+from router_core.model.jobs import Send
+from router_core.model.plan import Effect, Plan
 from router_core.plugins.loops import Signal
 from router_core.plugins.storage import Space
 from router_core.plugins.workers import CANCEL_GRACE, Job
@@ -33,7 +32,7 @@ class Driver:
     def __init__(self, services: Services, current: Current, epoch: int, lease: anyio.CancelScope) -> None:
         """`lease` ends when the lease does. Cancelling it has the channel read from the store anew."""
         self._store, self._workers, self._log = services.store, services.workers, services.log
-        self._current, self._epoch, self._lease = current, epoch, lease
+        self._current, self._lease = current, lease
         self.channel_id = current.pipeline.policy.channel.id
         self.chats = Chats(Shared(current.pipeline.policy, services.suspects))
         self.writer = Writer(services, self.channel_id, epoch, self._act, lease.cancel)
@@ -50,6 +49,8 @@ class Driver:
         self.counts = 0, 0, 0, 0
         self.changed = Signal()
         self.is_closing = self.is_closed = False
+        #: Until this Unix time, messages are stored before `admit` is asked, so that its crashes count.
+        self.stores_first_until = 0.0
 
     @property
     def is_idle(self) -> bool:
@@ -140,31 +141,6 @@ class Driver:
             for turn in [turn for turn in self.chats.turns() if not turn.is_running]:
                 old.places.leave(turn)
         self.handle(None, events.PolicyReplaced(new))
-
-    async def restore(self) -> None:
-        """Hand the chats all that the last holder left unfinished."""
-        # Commits take effect in order, so after this one none of the last lease's is still to come.
-        nothing = Changes(store_name(self.channel_id), self._store.now(), self._epoch)
-        await self.writer.read(lambda: self._store.call("commit", {"batch": [nothing]}))
-        self.chats.shared.daily_turns = await self.writer.read(lambda: self.values.items("turns/"))
-        await self.take_jobs(posted_only=False)
-        self.handle(None, events.Upkeep())
-        shared = self.chats.shared
-        self.counts = shared.messages, shared.turns, shared.sends, shared.failed
-
-    async def take_jobs(self, *, posted_only: bool) -> None:
-        channel_id = store_name(self.channel_id)
-        offered = {"channel_id": channel_id, "epoch": self._epoch, "posted_only": posted_only}
-        for job in await self.writer.read(lambda: self._store.call("take_jobs", offered)):
-            try:
-                chat_id, event = load_job(job, is_restored=not posted_only)
-            except Exception as error:
-                self._log.error(
-                    "channel %r cannot read its job %s of the kind %r (%s), which stays in the store",
-                    *(self.channel_id, job.id, job.kind, describe(error, quoting=False)),
-                )
-            else:
-                self.handle(chat_id, event)
 
     async def drain(self, can_send: Callable[[], Coroutine[Any, Any, bool]], *, leave_backlog: bool) -> None:
         """Take no more, and finish the work that there is, for as long as the settings allow.

@@ -183,7 +183,8 @@ class Intake:
         pipeline, message = self._current.pipeline, arrival.message
         is_too_long = len(message.content) > MAX_MESSAGE_CHARACTERS
         is_known = (message.chat_id, message.sender_id) in self.admitted
-        if exclusion(pipeline.policy.trigger, message) or (is_known and not is_too_long):
+        is_wary = self.driver and self._now() < self.driver.stores_first_until
+        if exclusion(pipeline.policy.trigger, message) or ((is_known or is_wary) and not is_too_long):
             return None
         screening = Screening(arrival.id, message, *evaluate(pipeline.policy.trigger, message), [])
         with anyio.move_on_after(ADMIT_WAIT) as waiting:

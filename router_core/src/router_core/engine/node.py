@@ -96,12 +96,7 @@ class Node:
                 await channel.changed.wait()
         # After one job, the channels that fail at once have done so.
         await self._services.workers.run(anyio.lowlevel.checkpoint())
-        try:
-            layers, configured = registry.instances, registry.setup.channels
-            for leftover in await find_leftovers(self._store, layers, configured, self._log, self.name):
-                self._log.warning("%s", leftover.warning(registry.setup.source))
-        except Exception as error:
-            self._log.warning("the store cannot say what it has stored: %s", describe(error))
+        await self._warn_of_leftovers()
         self._has_started = True
 
     async def start_instances(self, instances: Sequence[Instance]) -> None:
@@ -116,7 +111,7 @@ class Node:
 
     def adopt(self, registry: Registry, *, revive: bool = False) -> None:
         """Put a registry in force, in one step. Only a channel whose own settings changed is restarted."""
-        wanted = [self._store.instance, *registry.instances]
+        self._registry, wanted = registry, [self._store.instance, *registry.instances]
         for instance in [instance for instance in wanted if instance not in self._instances]:
             instance.start_soon()
         if retired := [instance for instance in self._instances if instance not in wanted]:
@@ -164,6 +159,16 @@ class Node:
             del self._channels[channel.id]
         self._served.discard(channel)
         self._served_changed.notify()
+        if not (self.is_stopping or channel.id in self._channels):  # a reload has removed or renamed it
+            await self._warn_of_leftovers()
+
+    async def _warn_of_leftovers(self) -> None:
+        layers, setup = self._registry.instances, self._registry.setup
+        try:
+            for leftover in await find_leftovers(self._store, layers, setup.channels, self._log, self.name):
+                self._log.warning("%s", leftover.warning(setup.source))
+        except Exception as error:
+            self._log.warning("the store cannot say what it has stored: %s", describe(error))
 
     async def _retire(self, instances: list[Instance], in_hand: list[Job]) -> None:
         """Work that began under the old pipeline still calls the old instances."""

@@ -6,6 +6,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Role, TemporaryError
 from router_core import notices
+from router_core.chat.chat import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.chat.conversation import SENDER_BLOCKED
 from router_core.chat.events import PlaceGone, Screening, TurnDone
 from router_core.engine.agent_turn import AgentTurn
@@ -62,11 +63,12 @@ class Turns:
     async def _end_untried(self, turn: PendingTurn, address: Address) -> TurnDone:
         if turn.drop_reason:
             return TurnDone(turn, "stopped", turn.drop_reason, context="used" if turn.tries else "unused")
+        notice = notices.INTERRUPTED if turn.has_side_effect else notices.SET_ASIDE
+        may_tell = turn.tries <= MAX_TURN_TRIES + NOTICE_TRIES
+        sends = await self._replies.notice(notice, address) if may_tell else ()
         if turn.has_side_effect:
-            sends = await self._replies.notice(notices.INTERRUPTED, address)
             return TurnDone(turn, "interrupted", "cut short after it had begun to act", sends)
-        sends = await self._replies.notice(notices.SET_ASIDE, address)
-        return TurnDone(turn, "set_aside", f"cut short {turn.tries} times", sends)
+        return TurnDone(turn, "set_aside", f"cut short {turn.tries - 1} times", sends)
 
     async def _try(self, turn: PendingTurn, address: Address) -> TurnDone:
         log = self._services.log
@@ -87,6 +89,8 @@ class Turns:
             if turn.is_stopped:
                 return TurnDone(turn, "stopped")
             return await self._fail(turn, address, draft, error)
+        if reply.withheld and turn.has_side_effect and not reply.sends:
+            reply.sends = await self._replies.notice(notices.FAILED_AFTER_ACTING, address)
         has_replied = reply.text or draft.has_sent
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
         reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
