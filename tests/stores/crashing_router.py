@@ -61,7 +61,7 @@ async def main(path, manner, *said):
     class Layer:
         @hookimpl
         async def review(self, message):
-            if pairs:
+            if pairs and manner != "admit":
                 await has_emitted.wait()
             in_layer.set()
             if manner == "leaves":
