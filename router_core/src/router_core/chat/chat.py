@@ -5,12 +5,12 @@ independently, so that `/stop` and the answer to a question get through during a
 """
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 from typing import cast
 
 from channel_sdk import ChannelMessage, Role
 from router_core import notices
 from router_core.chat import events
+from router_core.chat.budget import Budget
 from router_core.chat.conversation import Conversation
 from router_core.chat.events import Halt, Screening
 from router_core.chat.outbox import Outbox
@@ -28,18 +28,15 @@ MAX_TURN_TRIES = 4
 MAX_MESSAGE_TRIES = 2
 #: Further tries, only to end a turn with a notice.
 NOTICE_TRIES = 2
-#: A chat hears once in this time that it is overloaded, not once for each message.
-NOTICE_INTERVAL = timedelta(hours=1)
 #: Shared, since most chats have no running turn, and an empty set takes 216 bytes.
 _NO_TURNS = frozenset[PendingTurn]()
 
 
 class Chat:
     __slots__ = (
-        "_bot_answers",
+        "_budget",
         "_running",
         "_shared",
-        "_told_at",
         "_turns",
         "conversations",
         "id",
@@ -57,8 +54,7 @@ class Chat:
         #: so that a chat with many threads does not push ahead of other chats.
         self.ready: list[PendingTurn] = []
         self._running = _NO_TURNS
-        self._turns = self._bot_answers = 0
-        self._told_at: datetime | None = None
+        self._turns, self._budget = 0, Budget(shared)
 
     @property
     def unanswered(self) -> int:
@@ -171,7 +167,11 @@ class Chat:
         plan.entries.append((Decision(arrival.id, message, halt.outcome, halt.reason), {}))
         plan.remove.append(arrival.id)
         is_for_us = evaluate(self._shared.policy.trigger, message)[0]
-        if halt.notice and is_for_us and (halt.outcome is Outcome.SET_ASIDE or self._may_tell(message)):
+        if (
+            halt.notice
+            and is_for_us
+            and (halt.outcome is Outcome.SET_ASIDE or self._budget.may_tell(message))
+        ):
             self._shared.messages += 1
             plan.effects.append(("notify", events.Notice(arrival.id, message, halt.notice)))
 
@@ -183,7 +183,7 @@ class Chat:
             conversation.keep(tuple(earlier for earlier in conversation.buffer if earlier not in dropped))
         if halt:
             screening.command = None
-            if halt.notice and halt.outcome is not Outcome.CONSUMED and not self._may_answer(message):
+            if halt.notice and halt.outcome is not Outcome.CONSUMED and not self._budget.may_answer(message):
                 halt.notice = None
         elif screening.command:
             halt = self._command(conversation, screening, plan)
@@ -192,7 +192,7 @@ class Chat:
             if message.is_group:
                 self._shared.speakers.add(message.sender_id)
                 conversation.keep((*conversation.buffer, message), is_added_to=True)
-        elif (halt := self._over_budget(message, now, plan)) is None:
+        elif (halt := self._budget.spend_turn(message, self._turns, now, plan)) is None:
             self._add_turn(conversation, turn := conversation.new_turn(screening, now), plan)
             self._begin_turns(plan)
             if not turn.is_running:
@@ -264,35 +264,6 @@ class Chat:
         ended = [conversation.stop(sender_id, is_admin, plan) for conversation in meant]
         self._end_dropped_turns(plan)
         return notices.STOPPED if any(ended) else notices.NOT_YOURS_TO_STOP
-
-    # Budgets
-
-    def _over_budget(self, message: ChannelMessage, now: float, plan: Plan) -> Halt | None:
-        options, is_bot = self._shared.policy.options, message.is_bot or message.is_from_me
-        if is_bot and not self._may_answer(message):
-            reason = f"bots have had their {options.max_bot_turns} answers in a row in this chat"
-            return Halt(Outcome.LOOP_LIMITED, reason)
-        cap = options.max_turns_per_day
-        if self._turns >= options.max_waiting_per_chat:
-            reason, notice = f"{self._turns:,} turns wait in this chat", notices.OVERLOADED
-        elif cap and not self._shared.spend_daily_turn(message.received_at.date(), cap, now, plan):
-            reason, notice = f"the daily cap of {cap:,} turns is spent", notices.DAILY_CAP
-        else:
-            self._bot_answers = self._bot_answers if is_bot else 0
-            return None
-        return Halt(Outcome.OVERLOADED, reason, notice=notice if self._may_tell(message) else None)
-
-    def _may_answer(self, message: ChannelMessage) -> bool:
-        """A turn or a notice can keep two bots going. Counted, not timed, so that a slow loop ends too."""
-        if message.is_bot or message.is_from_me:
-            self._bot_answers += 1
-            return self._bot_answers <= self._shared.policy.options.max_bot_turns
-        return True
-
-    def _may_tell(self, message: ChannelMessage) -> bool:
-        if is_due := self._told_at is None or message.received_at - self._told_at >= NOTICE_INTERVAL:
-            self._told_at = message.received_at
-        return is_due
 
     # Turns
 

@@ -1,0 +1,49 @@
+"""How much a chat may ask for: turns in line and in a day, answers to bots, and notices of overload."""
+
+from datetime import datetime, timedelta
+
+from channel_sdk import ChannelMessage
+from router_core import notices
+from router_core.chat.events import Halt
+from router_core.chat.shared import Shared
+from router_core.model.events import Outcome
+from router_core.model.plan import Plan
+
+#: A chat hears once in this time that it is overloaded, not once for each message.
+NOTICE_INTERVAL = timedelta(hours=1)
+
+
+class Budget:
+    __slots__ = ("_bot_answers", "_shared", "_told_at")
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared, self._bot_answers = shared, 0
+        self._told_at: datetime | None = None
+
+    def spend_turn(self, message: ChannelMessage, waiting: int, now: float, plan: Plan) -> Halt | None:
+        """Return why the message may not become a turn, if it may not. `waiting` counts the chat's turns."""
+        options, is_bot = self._shared.policy.options, message.is_bot or message.is_from_me
+        if is_bot and not self.may_answer(message):
+            reason = f"bots have had their {options.max_bot_turns} answers in a row in this chat"
+            return Halt(Outcome.LOOP_LIMITED, reason)
+        cap = options.max_turns_per_day
+        if waiting >= options.max_waiting_per_chat:
+            reason, notice = f"{waiting:,} turns wait in this chat", notices.OVERLOADED
+        elif cap and not self._shared.spend_daily_turn(message.received_at.date(), cap, now, plan):
+            reason, notice = f"the daily cap of {cap:,} turns is spent", notices.DAILY_CAP
+        else:
+            self._bot_answers = self._bot_answers if is_bot else 0
+            return None
+        return Halt(Outcome.OVERLOADED, reason, notice=notice if self.may_tell(message) else None)
+
+    def may_answer(self, message: ChannelMessage) -> bool:
+        """A turn or a notice can keep two bots going. Counted, not timed, so that a slow loop ends too."""
+        if message.is_bot or message.is_from_me:
+            self._bot_answers += 1
+            return self._bot_answers <= self._shared.policy.options.max_bot_turns
+        return True
+
+    def may_tell(self, message: ChannelMessage) -> bool:
+        if is_due := self._told_at is None or message.received_at - self._told_at >= NOTICE_INTERVAL:
+            self._told_at = message.received_at
+        return is_due
