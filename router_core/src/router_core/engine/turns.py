@@ -1,6 +1,7 @@
 """The effect `run`: one run of the agent, from a turn that may begin to the sends of its reply."""
 
 import time
+from collections.abc import Sequence
 
 import attrs
 
@@ -17,7 +18,7 @@ from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.stages import read_session
 from router_core.engine.streaming import Draft, ReplyTooLong
-from router_core.model.events import Outcome, TurnResult
+from router_core.model.events import Outcome, Step, TurnResult
 from router_core.model.jobs import Address, PendingTurn
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.registry import Agent
@@ -89,7 +90,7 @@ class Turns:
             if turn.is_stopped:
                 return TurnDone(turn, "stopped")
             return await self._fail(turn, address, draft, error)
-        if reply.withheld and turn.has_side_effect and not reply.sends:
+        if turn.has_side_effect and reply.withheld and not reply.sends and _has_failed(reply.steps):
             reply.sends = await self._replies.notice(notices.FAILED_AFTER_ACTING, address)
         has_replied = reply.text or draft.has_sent
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
@@ -157,3 +158,8 @@ class Turns:
         sends = await self._replies.notice(notice, address)
         is_suspect = not isinstance(error, TemporaryError)
         return TurnDone(turn, "failed", reason, sends, context="suspect" if is_suspect else "unused")
+
+
+def _has_failed(filters: Sequence[Step]) -> bool:
+    """A filter that stops a reply may have chosen silence. One that fails has not."""
+    return any(step.enforced and step.result == "failed" for step in filters)
