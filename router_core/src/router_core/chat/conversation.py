@@ -1,6 +1,7 @@
 """One thread of a chat, or the chat outside its threads: its buffer, session, turns and open questions."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from channel_sdk import ChannelMessage
 from router_core import notices
@@ -14,6 +15,7 @@ MAX_MESSAGES = 50
 #: In one buffer, which the guardian and the model read at once. Its latest message stays, however long.
 MAX_BUFFER_CHARACTERS = 200_000
 SENDER_BLOCKED = "its sender was blocked"
+_content = attrgetter("content")
 
 
 class Conversation:
@@ -67,7 +69,7 @@ class Conversation:
     def keep(self, messages: Context, *, is_added_to: bool = False) -> None:
         """Make these the buffer, as far as they fit."""
         shared, start = self._shared, max(len(messages) - MAX_MESSAGES, 0)
-        characters = sum([len(message.content) for message in messages[start:]])
+        characters = sum(map(len, map(_content, messages[start:])))
         while characters > MAX_BUFFER_CHARACTERS and start < len(messages) - 1:
             characters -= len(messages[start].content)
             start += 1

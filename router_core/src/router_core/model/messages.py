@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress
+from operator import countOf
 from typing import Any
 
 import attrs
@@ -34,8 +36,11 @@ def message_of(fields: dict[str, Any]) -> ChannelMessage:
 
 def dump_message(message: ChannelMessage) -> dict[str, Any]:
     """A false value is its field's default, except for an empty text, and is left out."""
-    body = {name: value for name, value in message.__dict__.items() if value or value == ""}
-    body["received_at"] = _isoformat(message.received_at)
+    fields = message.__dict__
+    body = dict(compress(fields.items(), fields.values()))
+    body["content"], body["received_at"] = message.content, _isoformat(message.received_at)
+    if countOf(fields.values(), "") > (not message.content):
+        body |= {name: value for name, value in fields.items() if value == ""}
     if message.timestamp:
         body["timestamp"] = message.timestamp.isoformat()
     if message.attachments:

@@ -28,8 +28,8 @@ from router_core.plugins.loops import Loop, Signal, running_loop
 T = TypeVar("T")
 Work: TypeAlias = Coroutine[Any, Any, Any] | Generator[Any, Any, Any]
 
-#: Jobs that a worker runs before it lets other tasks run. Few, so that the store works beside the rest.
-BATCH = 16
+#: Jobs that a worker runs before it lets other tasks run.
+BATCH = 64
 #: Seconds for a hook to tidy up after its time-out, and after any other cancellation.
 TIME_OUT_GRACE = 0.25
 CANCEL_GRACE = 5.0
