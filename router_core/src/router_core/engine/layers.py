@@ -30,7 +30,7 @@ _OUTCOMES = {
 }
 #: A layer that raises `TemporaryError` gets these tries even for a message that is past the age for retries.
 LEAST_TRIES = 3
-_NO_CHANGE = vars(Allow())
+_NO_CHANGE, _A_USER = vars(Allow()), vars(Allow(role=Role.USER))
 
 
 class _Failure(Stop):
@@ -83,7 +83,11 @@ class Layers:
                 answer = await layer.instance.call(layer.hook, offered, layer.options.timeout)
             except Exception as error:
                 answer = await self._recover(layer, layer.hook, offered, error)
-            if type(answer) is Allow and answer.__dict__ == _NO_CHANGE:  # nearly always
+            # Nearly every answer is one of these two, which need no judging.
+            fields = answer.__dict__ if type(answer) is Allow else None
+            if fields == _NO_CHANGE or (fields == _A_USER and layer.hook == "check_permission"):
+                if answer.role and layer.options.enforce:
+                    screening.role, screening.has_role, offered = Role.USER, True, None
                 if layer.hook != "admit":  # for which the layer's own stage speaks
                     seconds = perf_counter() - began
                     steps.append(Step(layer.stage, layer.name, "allowed", "", layer.options.enforce, seconds))
