@@ -246,7 +246,7 @@ class Workers:
         except BaseException as failure:
             job.error = failure
         finally:
-            self.current = None
+            self.current = error = None  # a traceback keeps this frame, so a cycle would keep the plugin
         job.is_done = True
         job.on_done(job)
         return PARK
@@ -274,8 +274,9 @@ class Workers:
                     request.time_out()
                 self._settle(request)
                 if request.failure:  # this worker's scope is spent
+                    error = None
                     return
-            request = self._step(job, answer, error)
+            request, error = self._step(job, answer, error), None
         self._waiting.discard(job)
         job.scope = None
 
