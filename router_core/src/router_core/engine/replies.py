@@ -74,10 +74,8 @@ class Replies:
         reply, connection = Reply(text=text), self._connection
         if self._current.pipeline.stages["output_filter"]:
             filtered = await self.filter(text, address)
-            reply.text, reply.steps = (
-                filtered.notice if filtered.text is None else filtered.text,
-                filtered.steps,
-            )
+            reply.text = filtered.notice if filtered.text is None else filtered.text
+            reply.steps = filtered.steps
             if not filtered.text:
                 literal, reply.withheld = True, filtered.refusal or "the output filters left nothing"
         own = await self._own_limits(address) if "reply_limits" in connection.hooks else _MANIFESTS_LIMITS
@@ -85,13 +83,14 @@ class Replies:
         pieces, file = await self.render(reply.text, max_length, literal=literal), None
         if max_pieces and len(pieces) > max_pieces:
             reply.is_whole = False
-            pieces, file = await self._shorten(reply.text, pieces, max_length, literal, own)
+            pieces, file = await self._shorten(reply.text, pieces, max_length, max_pieces, literal, own)
         is_batch = pieces and may_batch and "send_messages" in connection.hooks
-        reply_id, now, reply.sends = new_id(), self.now(), (sends := [])
+        reply_id, now, sends = new_id(), self.now(), []
         for group in [tuple(pieces)] if is_batch else zip(pieces):
             sends.append(Send(address, reply_id, now, group))
         if file:
             sends.append(Send(address, reply_id, now, file=file))
+        reply.sends = sends
         return reply
 
     async def notice(self, text: str, address: Address) -> Sequence[Send]:
@@ -166,10 +165,16 @@ class Replies:
         return own if isinstance(own, ReplyLimits) else _MANIFESTS_LIMITS
 
     async def _shorten(
-        self, text: str, pieces: list[Piece], max_length: int, literal: bool, own: ReplyLimits
+        self,
+        text: str,
+        pieces: list[Piece],
+        max_length: int,
+        max_pieces: int,
+        literal: bool,
+        own: ReplyLimits,
     ) -> tuple[list[Piece], Attachment | None]:
         """Too many pieces: send a file where that is possible, and otherwise say that the text is cut."""
-        data, max_pieces = text.encode(errors="replace"), self._text_limits(own)[1] or 1
+        data = text.encode(errors="replace")
         can_attach = "send_attachment" in self._connection.hooks
         if can_attach and not self._file_refusal("text/plain", len(data), own):
             note = await self.render(notices.SENT_AS_FILE, max_length, literal=True)

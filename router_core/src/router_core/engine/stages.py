@@ -61,11 +61,8 @@ class Stages:
             screening.session_id = await read_session(driver, message)
         while not screening.halt and (self._current.pipeline is not pipeline or erasure.blocks != blocks):
             # The sender's standing may have changed since that stage.
-            old, pipeline, blocks = (
-                pipeline.stages["user_permissions"],
-                self._current.pipeline,
-                erasure.blocks,
-            )
+            old = pipeline.stages["user_permissions"]
+            pipeline, blocks = self._current.pipeline, erasure.blocks
             if (new := pipeline.stages["user_permissions"]) != old or message.sender_id in erasure.erased:
                 screening.role, screening.has_role = Role.USER, False
                 await layers.ask(pipeline.admitting + new, screening, context)

@@ -57,11 +57,11 @@ class Draft:
         current: Current,
         connection: Connection,
         replies: Replies,
-        to: Address,
+        address: Address,
         log: Log,
     ) -> None:
         self._driver, self._current, self._connection = driver, current, connection
-        self._replies, self._address, self._log = replies, to, log
+        self._replies, self._address, self._log = replies, address, log
         self.tags = current.pipeline.policy.options.internal_tags
         self._written: list[str] = []
         self._shown: list[_Shown] = []

@@ -1,6 +1,6 @@
 """A message's stored form, and quick ways to make messages and ids.
 
-Each message needs these several times, and the ordinary ways cost a sixth of all its time.
+Each message needs these several times, and the ordinary ways are slower.
 """
 
 import os
