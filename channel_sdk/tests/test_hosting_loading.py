@@ -38,7 +38,9 @@ def refusal(kind="layer", **members):
 
 
 def faulty_hooks():
-    def sync(self, message): ...
+    def plain_generator(self, message):
+        yield
+
     async def unknown(self, mesage): ...
     async def defaulted(self, message, strict=True): ...
     async def keyword_only(self, *, message): ...
@@ -48,7 +50,7 @@ def faulty_hooks():
         yield
 
     return [
-        (sync, "must be written `async def review`"),
+        (plain_generator, "must be written `async def review`"),
         (generator, "must be written `async def review`"),
         (unknown, "no parameter mesage; it offers message, context, role, will_trigger"),
         (defaulted, "no parameter strict"),

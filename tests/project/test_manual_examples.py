@@ -20,8 +20,8 @@ import tomli_w
 from manual import COMMAND, ROOT, blocks, code_in, rows, tables
 from prometheus_client.parser import text_string_to_metric_families
 
+from channel_sdk import SendResult, TurnResult
 from router_core import Outcome, Router, TriggerConfig
-from router_core.model.events import SendResult, TurnResult
 from router_core.model.policy import BUILT_IN_COMMANDS
 from router_core.testing import Harness
 

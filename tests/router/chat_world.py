@@ -12,11 +12,10 @@ from functools import partial
 import attrs
 from chat_model import Durable, Model, where
 
-from channel_sdk import Piece, Role
+from channel_sdk import Decision, Outcome, Piece, Role, TurnEnded
 from router_core.chat import events
 from router_core.chat.chats import Chats
 from router_core.chat.shared import Shared
-from router_core.model.events import Decision, Outcome, TurnEnded
 from router_core.model.jobs import Address, Send, load_job
 from router_core.model.places import Places
 from router_core.model.plan import Plan

@@ -15,8 +15,26 @@ from channel_sdk._errors import (
     TemporaryError,
     UsageError,
 )
+from channel_sdk._events import (
+    Decision,
+    Event,
+    Outcome,
+    SendEnded,
+    SendResult,
+    Step,
+    StepResult,
+    TurnEnded,
+    TurnResult,
+)
 from channel_sdk._host import Host, Storage
-from channel_sdk._manifests import AgentManifest, ChannelManifest, LayerManifest, ReplyLimits, StoreManifest
+from channel_sdk._manifests import (
+    AgentManifest,
+    ChannelManifest,
+    LayerManifest,
+    ObserverManifest,
+    ReplyLimits,
+    StoreManifest,
+)
 from channel_sdk._markup import LengthUnit, Markup, Piece
 from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttachment, InboundMessage, Json
 from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Verb
@@ -26,7 +44,7 @@ from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
 from channel_sdk._store import Changes, Holdings, Job, StoredValue, StoreSummary, select_records
 from channel_sdk._turn import Turn
-from channel_sdk._verdicts import Allow, Purpose, Role, Stop, Verdict
+from channel_sdk._verdicts import Allow, Direction, Purpose, Role, Stop, TextKind, Verdict
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
 from channel_sdk.hookspecs import hookimpl
 
@@ -47,7 +65,10 @@ __all__ = [
     "ChannelPolicy",
     "ChannelRouterError",
     "ChatCommand",
+    "Decision",
+    "Direction",
     "Emit",
+    "Event",
     "FatalError",
     "HoldLost",
     "Holdings",
@@ -60,6 +81,8 @@ __all__ = [
     "LengthUnit",
     "Markup",
     "NoAnswer",
+    "ObserverManifest",
+    "Outcome",
     "Pacer",
     "PermanentError",
     "Piece",
@@ -67,13 +90,20 @@ __all__ = [
     "ReplyLimits",
     "Role",
     "Secret",
+    "SendEnded",
+    "SendResult",
+    "Step",
+    "StepResult",
     "Stop",
     "Storage",
     "StoreManifest",
     "StoreSummary",
     "StoredValue",
     "TemporaryError",
+    "TextKind",
     "Turn",
+    "TurnEnded",
+    "TurnResult",
     "UsageError",
     "Verb",
     "Verdict",

@@ -38,7 +38,7 @@ class AttachmentsUnsupported(ChannelRouterError):
 
 
 class AttachmentRefused(ChannelRouterError):
-    """This file is too large, or its text was stopped by a security layer."""
+    """This file is too large, or a security layer stopped it or its text."""
 
 
 class UsageError(ChannelRouterError):

@@ -1,6 +1,7 @@
 """What the router lends a plugin instance."""
 
 import logging
+from collections.abc import Callable
 from datetime import datetime
 from typing import Protocol
 
@@ -19,6 +20,13 @@ class Storage(Protocol):
 
     async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
         """Store the value, durably. With `ttl` it is gone after that many seconds."""
+
+    async def update(self, key: str, fn: Callable[[Json], Json], ttl: float | None = None) -> Json:
+        """Replace the value by `fn(value)` and return that, atomically across tasks and nodes.
+
+        `fn` is given None for a missing value, and deletes the value by returning None. It is called again
+        if another node came between, so it must have no other effect. If it raises, nothing is stored.
+        """
 
     async def delete(self, key: str) -> None:
         """Remove the key, if it is there."""

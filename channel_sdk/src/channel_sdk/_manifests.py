@@ -50,6 +50,11 @@ class AgentManifest(Manifest):
 
 
 @attrs.frozen
+class ObserverManifest(Manifest):
+    """Describes an observer."""
+
+
+@attrs.frozen
 class StoreManifest(Manifest):
     """Describes a store. Its `api_version` is 2."""
 

@@ -1,6 +1,6 @@
 """One request to an agent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment
@@ -35,6 +35,10 @@ class Turn(Protocol):
         """The role of the sender of `message`, when the turn starts."""
 
     @property
+    def labels(self) -> Mapping[str, str]:
+        """What the layers said of `message`, and of the files read or sent so far. Never in the prompt."""
+
+    @property
     def internal_tags(self) -> Sequence[str]:
         """The tags whose blocks the router removes from the reply, for `channel_sdk.tags`."""
 
@@ -65,13 +69,13 @@ class Turn(Protocol):
     async def send_attachment(self, attachment: Attachment) -> None:
         """Queue a file, after any text streamed so far and before the rest.
 
-        Raises `AttachmentsUnsupported` or `AttachmentRefused`.
+        It passes the stage `file_filter`. Raises `AttachmentsUnsupported` or `AttachmentRefused`.
         """
 
     async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
-        """Fetch a file of `message` or `context` through its adapter.
+        """Fetch a file of `message` or `context` through its adapter, and pass it through `file_filter`.
 
-        Raises `AttachmentsUnsupported`, or `AttachmentRefused` if it is too large or cannot be had.
+        Raises `AttachmentsUnsupported`, or `AttachmentRefused` if it is too large, stopped or cannot be had.
         """
 
     async def read_text(self, attachment: InboundAttachment) -> str:

@@ -1,16 +1,20 @@
 """What a security layer answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
 import attrs
 
-from channel_sdk._messages import ChannelMessage
+from channel_sdk._messages import Attachment, ChannelMessage
 
 #: What a message is for. A `request` would start a turn and `talk` would not; `stop` is that chat command,
 #: and `command` any other; an `answer` is to an open confirmation.
 Purpose: TypeAlias = Literal["request", "talk", "command", "stop", "answer"]
+#: What a text on its way to a chat is. A `notice` is the router's, a layer's or from `turn.notify`.
+TextKind: TypeAlias = Literal["reply", "notice", "question", "caption", "filename"]
+#: `in`: an agent reads the file. `out`: it is sent to a chat.
+Direction: TypeAlias = Literal["in", "out"]
 
 
 class Role(StrEnum):
@@ -40,6 +44,10 @@ class Allow:
     chat_name: str | None = None
     #: `prompt_guardian`: messages of `context` to take out of the buffer.
     drop_context: Sequence[ChannelMessage] = ()
+    #: Any stage but `output_filter`: facts for later layers and the agent. They are recorded, like warnings.
+    labels: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    #: `file_filter`: the file to use instead.
+    attachment: Attachment | None = None
 
 
 @attrs.frozen

@@ -107,14 +107,14 @@ def webhook_channels(setup: Setup) -> list[str]:
 
 
 def with_stand_ins(setup: Setup, channels: Mapping[str, object], type_name: str | None = None) -> Setup:
-    """Keep the policy, with these objects in place of the channels, the memory store and no agent."""
+    """Keep the policy, with these objects as the channels, the memory store, no agent, no observer."""
     specs = {
         name: PluginSpec.from_object("channel", name, channel, type_name or setup.channels[name].type)
         for name, channel in channels.items()
     }
     rules = {name: attrs.evolve(rules, agent=None) for name, rules in setup.rules.items()}
     return attrs.evolve(
-        setup, store=memory_store(), channels=specs, rules=rules, agents={}, default_agent=None
+        setup, store=memory_store(), channels=specs, rules=rules, agents={}, default_agent=None, observers={}
     )
 
 

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from router_core.model.events import Decision, SendEnded, Step, TurnEnded
+from channel_sdk import Decision, SendEnded, Step, TurnEnded
 from router_core.router import Router
 
 __all__ = ["monitoring_app"]
@@ -89,4 +89,7 @@ class _ChannelGauges(Collector):
             depth.add_metric([status.id, "turns"], status.waiting_turns)
             depth.add_metric([status.id, "sends"], status.waiting_sends)
             depth.add_metric([status.id, "failed"], status.failed_sends)
-        yield from (up, depth, age, restarts)
+        missed = CounterMetricFamily(f"{_PREFIX}_missed_events", "Events missed", labels=["observer"])
+        for name, count in self._router.missed_events.items():
+            missed.add_metric([name], count)
+        yield from (up, depth, age, restarts, missed)

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, overload
 
 import anyio
 
-from channel_sdk import Attachment, WebhookRequest, WebhookResponse
+from channel_sdk import Attachment, Decision, WebhookRequest, WebhookResponse
 from channel_sdk.hosting import Kind, Mistake, PluginError, Redactor, find_secrets, nearest_name
 from router_core.chat.events import BuffersCleared
 from router_core.clock import Clock
@@ -18,10 +18,10 @@ from router_core.engine.host import make_instance
 from router_core.engine.node import Node
 from router_core.engine.services import Services
 from router_core.engine.trial import try_connections
-from router_core.model.events import ChannelStatus, Decision
 from router_core.model.jobs import Address
 from router_core.model.messages import new_id
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
+from router_core.model.status import ChannelStatus
 from router_core.plugins.audit import audit
 from router_core.plugins.errors import HookFailed
 from router_core.plugins.registry import Registry
@@ -91,6 +91,12 @@ class Router:
         """What a `[layers.NAME]` table does. The layer acts once a stage's setter names it."""
         self._change(changes.add_layer(self._setup, name, plugin, config, enforce=enforce, timeout=timeout))
 
+    def add_observer(
+        self, name: str, plugin: object, config: Settings = None, *, timeout: float = 10.0
+    ) -> None:
+        """What an `[observers.NAME]` table does. It is told of every event from now on."""
+        self._change(changes.add_observer(self._setup, name, plugin, config, timeout))
+
     def set_agent(
         self,
         agent: object,
@@ -126,6 +132,9 @@ class Router:
     def set_output_filter(self, *layers: object, channel_id: str | None = None) -> None:
         self._change(changes.set_stage(self._setup, "output_filter", layers, channel_id))
 
+    def set_file_filter(self, *layers: object, channel_id: str | None = None) -> None:
+        self._change(changes.set_stage(self._setup, "file_filter", layers, channel_id))
+
     def set_trigger_config(self, channel_id: str, config: TriggerConfig) -> None:
         if not isinstance(config, TriggerConfig):
             raise TypeError(f"expected a TriggerConfig, not {type(config).__name__}")
@@ -143,7 +152,7 @@ class Router:
     async def reload(self, path_or_mapping: Source | Setup) -> None:
         """Put a whole new configuration in force, or raise and leave the old one as it is.
 
-        Layers, agents and channels whose settings are the same keep running, with their state.
+        Plugins whose settings are the same keep running, with their state.
         """
         async with self._reloading:
             given = path_or_mapping
@@ -242,6 +251,11 @@ class Router:
 
     def status(self) -> list[ChannelStatus]:
         return [channel.status(self._node.name) for channel in self._channels.values()] if self._node else []
+
+    @property
+    def missed_events(self) -> dict[str, int]:
+        """For each observer, by its name: the events that it has missed since it started."""
+        return {queue.observer.instance.spec.id: queue.missed for queue in self._services.records.queues}
 
     @property
     def is_ready(self) -> bool:

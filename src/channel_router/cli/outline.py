@@ -44,6 +44,8 @@ class Outline:
         """The table of each instance of a kind, the layers that are only listed included."""
         section = _table(self._document, f"{kind}s")
         tables = {name: table for name, table in section.items() if isinstance(table, Mapping)}
+        if kind == "observer":
+            return {name: {"use": name, **table} for name, table in tables.items()}
         if kind != "layer":
             return tables
         security = {**DEFAULT_LAYERS, **self._security(self._document)}

@@ -40,6 +40,6 @@ class InstanceHooks(Protocol):
         The text of a `UsageError` goes to the chat too. Any other error gives a notice without details.
 
         :param name: The name of a `ChatCommand` from `describe_chat_commands`.
-        :param arguments: The rest of the message.
+        :param arguments: The rest of the message. A layer gets it as it was typed, and an agent sanitized.
         :param message: The message, which has passed the stages.
         """

@@ -7,9 +7,9 @@ is stopped; after `TemporaryError` it is asked again. One object serves all chat
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
-from channel_sdk._messages import ChannelMessage
+from channel_sdk._messages import Attachment, ChannelMessage
 from channel_sdk._operating import ChannelPolicy
-from channel_sdk._verdicts import Purpose, Role, Verdict
+from channel_sdk._verdicts import Direction, Purpose, Role, TextKind, Verdict
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
 
@@ -30,7 +30,12 @@ class LayerHooks(InstanceHooks, Protocol):
 
     @hookspec
     async def check_rate(
-        self, message: ChannelMessage, role: Role, will_trigger: bool, purpose: Purpose
+        self,
+        message: ChannelMessage,
+        role: Role,
+        will_trigger: bool,
+        purpose: Purpose,
+        labels: Mapping[str, str],
     ) -> Verdict:
         """Stage `rate_limiter`. A `Stop` is always silent.
 
@@ -38,20 +43,29 @@ class LayerHooks(InstanceHooks, Protocol):
         :param role: The sender's role so far: `user` until `user_permissions` has spoken.
         :param will_trigger: Whether the message, as it now reads, would start a turn.
         :param purpose: What the message is for, so that each kind can have a budget of its own.
+        :param labels: What earlier layers said of the message.
         """
 
     @hookspec
-    async def sanitize(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+    async def sanitize(
+        self, message: ChannelMessage, role: Role, will_trigger: bool, labels: Mapping[str, str]
+    ) -> Verdict:
         """Stage `sanitizer`. `Allow` may give new `content`, `sender_name` and `chat_name`.
 
         :param message: The message, as earlier layers left it.
         :param role: The sender's role so far.
         :param will_trigger: Whether the message, as it now reads, would start a turn.
+        :param labels: What earlier layers said of the message.
         """
 
     @hookspec
     async def review(
-        self, message: ChannelMessage, context: Sequence[ChannelMessage], role: Role, will_trigger: bool
+        self,
+        message: ChannelMessage,
+        context: Sequence[ChannelMessage],
+        role: Role,
+        will_trigger: bool,
+        labels: Mapping[str, str],
     ) -> Verdict:
         """Stage `prompt_guardian`. `Stop.reply` is the deflection. `Allow` may give `drop_context`.
 
@@ -61,10 +75,13 @@ class LayerHooks(InstanceHooks, Protocol):
         :param context: The buffered messages of its chat or thread, oldest first.
         :param role: The sender's role so far.
         :param will_trigger: Whether the message would start a turn.
+        :param labels: What earlier layers said of the message.
         """
 
     @hookspec
-    async def check_permission(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+    async def check_permission(
+        self, message: ChannelMessage, role: Role, will_trigger: bool, labels: Mapping[str, str]
+    ) -> Verdict:
         """Stage `user_permissions`. `Allow` may give a `role`; of several, the lowest wins.
 
         It is asked again about the same message when a turn that has waited starts.
@@ -72,15 +89,26 @@ class LayerHooks(InstanceHooks, Protocol):
         :param message: The sanitized message.
         :param role: The sender's role so far.
         :param will_trigger: Whether the message would start a turn, and so whether a `Stop.reply` is sent.
+        :param labels: What earlier layers said of the message.
         """
 
     @hookspec
-    async def process_reply(self, message: ChannelMessage, role: Role, will_trigger: bool) -> Verdict:
+    async def process_reply(
+        self,
+        message: ChannelMessage,
+        role: Role,
+        will_trigger: bool,
+        labels: Mapping[str, str],
+        sanitized: str,
+    ) -> Verdict:
         """Stage `permission_gate`. `Stop` means that the gate took the message; its reply is always sent.
 
-        :param message: The message, with any mention of the bot removed.
+        :param message: The sanitized message, but with its text as it was typed, so that masking breaks no
+            code. Any mention of the bot, and characters that cannot be seen, are removed.
         :param role: The sender's role.
         :param will_trigger: Whether the message would otherwise start a turn.
+        :param labels: What earlier layers said of the message.
+        :param sanitized: Its text as the sanitizer left it, for a gate that keeps or passes on text.
         """
 
     @hookspec
@@ -89,7 +117,7 @@ class LayerHooks(InstanceHooks, Protocol):
 
         Asked before the rate limiter, while a question is open on the channel. Anything but True means no.
 
-        :param message: The message as it arrived, with any mention of the bot removed.
+        :param message: The message as it arrived, with its text as `process_reply` is given it.
         """
 
     @hookspec
@@ -108,17 +136,41 @@ class LayerHooks(InstanceHooks, Protocol):
         """
 
     @hookspec
-    async def filter_response(self, text: str, channel_id: str, chat_id: str, is_group: bool) -> Verdict:
+    async def filter_response(
+        self,
+        text: str,
+        channel_id: str,
+        chat_id: str,
+        is_group: bool,
+        reply_to: ChannelMessage | None,
+        role: Role,
+        labels: Mapping[str, str],
+        kind: TextKind,
+    ) -> Verdict:
         """Stage `output_filter`. `Allow` may give new `content`. After a `Stop`, the text is not sent.
 
         :param text: A whole reply, caption, file name or notice, without internal tags and not yet split.
         :param channel_id: The channel that it leaves by.
         :param chat_id: The chat that it is for.
         :param is_group: Whether that is a group. True if the router cannot tell.
+        :param reply_to: The sanitized message that it answers, or None.
+        :param role: The role of that message's sender, or `user` if there is none.
+        :param labels: What the layers said of that message.
+        :param kind: What the text is.
         """
 
     @hookspec
-    async def filter_partial(self, text: str, channel_id: str, chat_id: str, is_group: bool) -> Verdict:
+    async def filter_partial(
+        self,
+        text: str,
+        channel_id: str,
+        chat_id: str,
+        is_group: bool,
+        reply_to: ChannelMessage | None,
+        role: Role,
+        labels: Mapping[str, str],
+        kind: TextKind,
+    ) -> Verdict:
         """Judge a reply that is still growing. A channel streams only if all its output filters have this.
 
         Give as `content` what is safe to show however the text goes on. A `Stop` ends the streaming.
@@ -127,6 +179,36 @@ class LayerHooks(InstanceHooks, Protocol):
         :param channel_id: The channel that it leaves by.
         :param chat_id: The chat that it is for.
         :param is_group: Whether that is a group.
+        :param reply_to: The sanitized message that it answers, or None.
+        :param role: The role of that message's sender, or `user` if there is none.
+        :param labels: What the layers said of that message.
+        :param kind: Always `reply`.
+        """
+
+    @hookspec
+    async def filter_file(
+        self,
+        attachment: Attachment,
+        direction: Direction,
+        channel_id: str,
+        chat_id: str,
+        is_group: bool,
+        message: ChannelMessage | None,
+        role: Role,
+        labels: Mapping[str, str],
+    ) -> Verdict:
+        """Stage `file_filter`. `Allow` may give another `attachment`. After a `Stop`, the file is refused.
+
+        `Stop.reply` goes to the chat, and the agent gets `AttachmentRefused` with the reason.
+
+        :param attachment: The file, as earlier layers left it. Its name and type are only claims.
+        :param direction: `in` when an agent reads it, and `out` when it is to be sent.
+        :param channel_id: The channel that it came by or leaves by.
+        :param chat_id: Its chat.
+        :param is_group: Whether that is a group. True if the router cannot tell.
+        :param message: The sanitized message that it came with, or that it answers. None if there is none.
+        :param role: The role of the sender who triggered the turn, or `user` if there is no turn.
+        :param labels: The turn's labels so far.
         """
 
     @hookspec

@@ -7,6 +7,7 @@ directly. Every plugin gets a manager of its own, so that a call cannot reach an
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any
@@ -20,11 +21,19 @@ from channel_sdk.hookspecs.channel import ChannelHooks
 from channel_sdk.hookspecs.instance import InstanceHooks
 from channel_sdk.hookspecs.layer import LayerHooks
 from channel_sdk.hookspecs.module import ModuleHooks
+from channel_sdk.hookspecs.observer import ObserverHooks
 from channel_sdk.hookspecs.store import StoreHooks
 from channel_sdk.hosting._converter import nearest_name
 from channel_sdk.hosting._rules import STAGE_HOOKS
+from channel_sdk.hosting._threads import ThreadPool
 
-_SPECS = {"channel": ChannelHooks, "layer": LayerHooks, "agent": AgentHooks, "store": StoreHooks}
+_SPECS = {
+    "channel": ChannelHooks,
+    "layer": LayerHooks,
+    "agent": AgentHooks,
+    "observer": ObserverHooks,
+    "store": StoreHooks,
+}
 _INSTANCE = "start stop run_verb run_chat_command"
 #: The hooks that `api_version` 1 began with. An unmarked method of such a name is refused, since a layer that
 #: forgot @hookimpl would check nothing. Never add a name: a working plugin may have such a method.
@@ -35,9 +44,12 @@ _RESERVED = {
     "layer": f"{_INSTANCE} check_rate sanitize review check_permission process_reply ask_confirmation "
     "filter_response filter_partial",
     "agent": f"{_INSTANCE} respond",
+    "observer": f"{_INSTANCE} on_event on_missed",
     "store": _INSTANCE,
     "module": "manifest create audit_setup describe_verbs describe_chat_commands",
 }
+#: These are given something to await. A store's hooks cannot run in threads either, which keep no order.
+_ASYNC_ONLY = ("respond", "run", "handle_webhook", "ask_confirmation")
 _ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
 OUTDATED_STORE = (
     "it is a store of api_version 1, and stores now need api_version 2: upgrade the store's package. "
@@ -91,6 +103,7 @@ def bind_instance(kind: str, instance: object) -> Hooks:
         "channel": [("send_message",), ("run", "handle_webhook")],
         "layer": [tuple(STAGE_HOOKS.values())],
         "agent": [("respond",)],
+        "observer": [("on_event",)],
         "store": [(name,) for name in _specified(StoreHooks) if name not in _specified(InstanceHooks)],
     }
     return _bind(instance, (_SPECS[kind], ModuleHooks), _RESERVED[kind].split(), required[kind])
@@ -126,7 +139,11 @@ def _bind(
         if (options := manager.parse_hookimpl_opts(plugin, attribute)) is not None:
             function = getattr(plugin, attribute)
             name = options.get("specname") or attribute
-            faults += [f"{_line(function)}: {fault}" for fault in _faults(name, function, options, known)]
+            if name not in known and options.get("optionalhook"):  # a hook of another version of the SDK
+                continue
+            may_block = name not in _ASYNC_ONLY and StoreHooks not in specs
+            found_faults = _faults(name, function, options, known, may_block)
+            faults += [f"{_line(function)}: {fault}" for fault in found_faults]
             if name in present:
                 faults.append(f"{_line(function)}: {name} is implemented twice")
             present.add(name)
@@ -143,7 +160,11 @@ def _bind(
     manager.register(marked)
     found = {name: getattr(manager.hook, name).get_hookimpls()[0].function for name in present}
     manager.unregister(marked)  # a manager is a cycle, and would keep a replaced plugin alive
-    return Hooks({name: _taking_its_arguments(hook) for name, hook in found.items()})
+    bound, threads = {name: _taking_its_arguments(hook) for name, hook in found.items()}, ThreadPool()
+    for name, hook in found.items():
+        if inspect.iscoroutinefunction(known[name]) and not inspect.iscoroutinefunction(hook):
+            bound[name] = partial(threads.run, bound[name])
+    return Hooks(bound)
 
 
 def _faults(
@@ -151,6 +172,7 @@ def _faults(
     function: Callable[..., object],
     options: Mapping[str, object],
     known: Mapping[str, Callable[..., object]],
+    may_block: bool,
 ) -> Iterator[str]:
     if name not in known:
         yield f"{name} is not a hook of this kind of plugin{nearest_name(name, known)}"
@@ -159,7 +181,8 @@ def _faults(
         if options.get(option):
             yield f"remove {option} from {name}: the configuration orders plugins"
     is_async = inspect.iscoroutinefunction(known[name])
-    if inspect.iscoroutinefunction(function) != is_async or inspect.isasyncgenfunction(function):
+    is_right_kind = inspect.iscoroutinefunction(function) == is_async or (is_async and may_block)
+    if not is_right_kind or inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
         yield f"{name} must be written `{'async def' if is_async else 'def'} {name}`, and return its result"
     offered = list(inspect.signature(known[name]).parameters)[1:]
     if inspect.ismethod(function):

@@ -6,19 +6,27 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from channel_sdk._manifests import AgentManifest, ChannelManifest, LayerManifest, Manifest, StoreManifest
+from channel_sdk._manifests import (
+    AgentManifest,
+    ChannelManifest,
+    LayerManifest,
+    Manifest,
+    ObserverManifest,
+    StoreManifest,
+)
 from channel_sdk.hosting._binding import OUTDATED_STORE, Hooks, PluginError, bind_module
 from channel_sdk.hosting._converter import field_names, nearest_name
 from channel_sdk.hosting._rules import ROUTER_KEYS
 
-Kind: TypeAlias = Literal["channel", "layer", "agent", "store"]
-KINDS: tuple[Kind, ...] = ("channel", "layer", "agent", "store")
-API_VERSIONS: Mapping[Kind, int] = {"channel": 1, "layer": 1, "agent": 1, "store": 2}
+Kind: TypeAlias = Literal["channel", "layer", "agent", "observer", "store"]
+KINDS: tuple[Kind, ...] = ("channel", "layer", "agent", "observer", "store")
+API_VERSIONS: Mapping[Kind, int] = {"channel": 1, "layer": 1, "agent": 1, "observer": 1, "store": 2}
 
 _MANIFESTS: dict[Kind, type[Manifest]] = {
     "channel": ChannelManifest,
     "layer": LayerManifest,
     "agent": AgentManifest,
+    "observer": ObserverManifest,
     "store": StoreManifest,
 }
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from channel_sdk._messages import ChannelMessage, InboundAttachment, InboundMessage
+from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment, InboundMessage
 from channel_sdk._verdicts import Allow, Role, Stop
 
 #: Messages in one call of `emit`, which is one commit.
@@ -17,6 +17,9 @@ MAX_EMITTED = 1_000
 #: The limits that `Storage` states.
 MAX_KEY_CHARACTERS = 1_000
 MAX_VALUE_BYTES = 1_000_000
+#: Labels in one verdict, and characters in a label's name or value.
+MAX_LABELS = 32
+MAX_LABEL_CHARACTERS = 200
 
 #: The stages in their order, each with its hook.
 STAGE_HOOKS = MappingProxyType(
@@ -27,6 +30,7 @@ STAGE_HOOKS = MappingProxyType(
         "user_permissions": "check_permission",
         "permission_gate": "process_reply",
         "output_filter": "filter_response",
+        "file_filter": "filter_file",
     }
 )
 
@@ -36,6 +40,7 @@ ROUTER_KEYS = MappingProxyType(
         "channel": ("use", "agent", "trigger", "security", "reply", "router"),
         "layer": ("use", "enforce", "timeout", "router"),
         "agent": ("use", "timeout", "max_concurrent", "router"),
+        "observer": ("use", "timeout", "router"),
         "store": ("use", "router"),
     }
 )
@@ -76,7 +81,32 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
         return "set drop_context, which only prompt_guardian may"
     if not _is_list_of(verdict.warnings, str) or not _is_list_of(verdict.drop_context, ChannelMessage):
         return "gave warnings that are not a list of texts, or drop_context that is not a list of messages"
+    return _labels_fault(stage, verdict.labels) or _file_fault(stage, verdict.attachment)
+
+
+def _labels_fault(stage: str, labels: object) -> str | None:
+    if not isinstance(labels, Mapping) or not _is_list_of(texts := [*labels, *labels.values()], str):
+        return "gave labels that are not a mapping of text to text"
+    if labels and stage == "output_filter":
+        return "set labels, which output_filter may not"
+    if len(labels) > MAX_LABELS or max(map(len, texts), default=0) > MAX_LABEL_CHARACTERS:
+        return f"gave more than {MAX_LABELS} labels, or one of over {MAX_LABEL_CHARACTERS} characters"
     return None
+
+
+def _file_fault(stage: str, file: object) -> str | None:
+    if file is None:
+        return None
+    if stage != "file_filter":
+        return "set attachment, which only file_filter may"
+    is_sound = (
+        isinstance(file, Attachment)
+        and isinstance(file.data, bytes | bytearray)
+        and _is_list_of((file.filename, file.media_type, file.caption or ""), str)
+    )
+    return (
+        None if is_sound else "gave an attachment that is not an Attachment of bytes with a name and a type"
+    )
 
 
 def _stop_fault(stage: str, stop: Stop) -> str | None:

@@ -11,7 +11,16 @@ from typing import Any, ClassVar
 import anyio
 import pytest
 
-from channel_sdk import Allow, ChannelMessage, ChannelPolicy, InboundAttachment, NoAnswer, Role, Stop
+from channel_sdk import (
+    Allow,
+    Attachment,
+    ChannelMessage,
+    ChannelPolicy,
+    InboundAttachment,
+    NoAnswer,
+    Role,
+    Stop,
+)
 from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
 from channel_sdk.testing._fakes import FakeTurn, make_message
 from channel_sdk.testing._suite import Conformance, Instance, check
@@ -168,6 +177,12 @@ class LayerConformance(AnsweringChecks):
             "channel_id": message.channel_id,
             "chat_id": message.chat_id,
             "is_group": message.is_group,
+            "labels": {},
+            "sanitized": message.content,
+            "reply_to": message,
+            "kind": "reply",
+            "attachment": Attachment("a.txt", "text/plain", message.content.encode(errors="surrogatepass")),
+            "direction": "in" if message.is_group else "out",
         }
         return {hook: await instance.call(hook, **offered) for hook in _HOOK_STAGES if hook in instance.hooks}
 

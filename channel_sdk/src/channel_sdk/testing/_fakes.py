@@ -63,6 +63,15 @@ class FakeStorage:
         await self._reach(key)
         self.write(key, value, ttl)
 
+    async def update(self, key: str, fn: Callable[[Json], Json], ttl: float | None = None) -> Json:
+        await self._reach(key)
+        value = fn(self._read(key) if self._holds(key) else None)
+        if value is None:
+            self._entries.pop(key, None)
+        else:
+            self.write(key, value, ttl)
+        return value
+
     def write(self, key: str, value: Json, ttl: float | None = None) -> None:
         """Set a value without letting other tasks run, as a part of a commit."""
         text = json.dumps(value)
@@ -179,6 +188,7 @@ class FakeTurn:
     #: False plays a channel that cannot carry files.
     carries_files: bool = True
     internal_tags: Sequence[str] = DEFAULT_TAGS
+    labels: Mapping[str, str] = attrs.Factory(dict)
     questions: list[str] = attrs.field(factory=list, init=False)
     streamed: list[str] = attrs.field(factory=list, init=False)
     notices: list[str] = attrs.field(factory=list, init=False)

@@ -2,11 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from channel_sdk import ChannelMessage
+from channel_sdk import ChannelMessage, Outcome
 from router_core import notices
 from router_core.chat.events import Halt
 from router_core.chat.shared import Shared
-from router_core.model.events import Outcome
 from router_core.model.plan import Plan
 
 #: A chat hears once in this time that it is overloaded, not once for each message.

@@ -7,7 +7,7 @@ independently, so that `/stop` and the answer to a question get through during a
 from collections.abc import Sequence
 from typing import cast
 
-from channel_sdk import ChannelMessage, Role
+from channel_sdk import ChannelMessage, Decision, Outcome, Role
 from router_core import notices
 from router_core.chat import events
 from router_core.chat.budget import Budget
@@ -15,7 +15,6 @@ from router_core.chat.conversation import Conversation
 from router_core.chat.events import Halt, Screening
 from router_core.chat.outbox import Outbox
 from router_core.chat.shared import Shared
-from router_core.model.events import Decision, Outcome
 from router_core.model.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
 from router_core.model.plan import Plan, stored_value
 from router_core.rules.commands import help_text, may_use

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from channel_sdk import ChannelMessage
+from channel_sdk import ChannelMessage, Decision, Outcome, TurnEnded
 from router_core import notices
 from router_core.chat import events
 from router_core.chat.shared import Shared
-from router_core.model.events import Decision, Outcome, TurnEnded
 from router_core.model.jobs import Context, PendingTurn, Withdrawal
 from router_core.model.plan import Plan
 

@@ -5,8 +5,7 @@ from typing import Literal
 
 import attrs
 
-from channel_sdk import ChannelMessage, ChatCommand, Purpose, Role
-from router_core.model.events import Outcome, Step, TurnResult
+from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, Step, TurnResult
 from router_core.model.jobs import Arrival, PendingTurn, Send
 from router_core.model.policy import Policy
 

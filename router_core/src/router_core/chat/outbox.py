@@ -2,9 +2,9 @@
 
 from collections.abc import Set
 
+from channel_sdk import SendEnded
 from router_core.chat.events import SendDone, Timer
 from router_core.chat.shared import Shared
-from router_core.model.events import SendEnded
 from router_core.model.jobs import Order, Send
 from router_core.model.plan import Plan
 

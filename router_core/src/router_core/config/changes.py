@@ -7,7 +7,7 @@ import attrs
 
 from channel_sdk.hosting import ROUTER_KEYS, Kind, Mistake, PluginError
 from router_core.config.loading import Reader, Table
-from router_core.model.options import AgentOptions, LayerOptions
+from router_core.model.options import AgentOptions, LayerOptions, ObserverOptions
 from router_core.plugins.setup import ConfigError, Setup
 from router_core.plugins.specs import PluginSpec
 
@@ -31,6 +31,11 @@ def add_channel(
 def add_layer(setup: Setup, name: str, plugin: object, config: Table | None, **options: Any) -> Setup:
     layer = _spec("layer", name, plugin, config), LayerOptions(**options)
     return attrs.evolve(setup, layers={**setup.layers, name: layer}, unnamed=setup.unnamed - {name})
+
+
+def add_observer(setup: Setup, name: str, plugin: object, config: Table | None, timeout: float) -> Setup:
+    observer = _spec("observer", name, plugin, config), ObserverOptions(timeout=timeout)
+    return attrs.evolve(setup, observers={**setup.observers, name: observer})
 
 
 def set_agent(

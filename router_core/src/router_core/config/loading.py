@@ -30,6 +30,7 @@ from router_core.model.options import (
     AgentOptions,
     LayerOptions,
     MonitoringListener,
+    ObserverOptions,
     Options,
     ReplyConfig,
     TriggerConfig,
@@ -50,9 +51,20 @@ DEFAULT_LAYERS = MappingProxyType(
         "user_permissions": ("roles",),
         "permission_gate": ("confirm",),
         "output_filter": ("redact",),
+        "file_filter": (),
     }
 )
-SECTIONS = ("store", "agents", "channels", "security", "layers", "router", "webhooks", "monitoring")
+SECTIONS = (
+    "store",
+    "agents",
+    "channels",
+    "security",
+    "layers",
+    "observers",
+    "router",
+    "webhooks",
+    "monitoring",
+)
 MAX_FILE_BYTES = 10_000_000
 
 
@@ -156,7 +168,14 @@ class Reader:
         self.refuse_unknown(document, SECTIONS, "")
         store = self.store({"use": default_store, **self.table(document, "store")})
         agent_tables, channel_tables = self.tables(document, "agents"), self.tables(document, "channels")
-        agents = {name: self.agent(name, table) for name, table in agent_tables.items()}
+        agents = {
+            name: self._with_options("agent", name, table, AgentOptions)
+            for name, table in agent_tables.items()
+        }
+        observers = {
+            name: self._with_options("observer", name, {"use": name, **table}, ObserverOptions)
+            for name, table in self.tables(document, "observers").items()
+        }
         if not channel_tables and not self._mistakes:
             self._mistakes.append(Mistake("channels", "none is configured: add a [channels.NAME] table"))
         options = self._own(Options, self.table(document, "router"), "router") or Options()
@@ -175,6 +194,7 @@ class Reader:
             channels={name: spec for name, spec in channels.items() if spec},
             rules=rules,
             agents={name: agent for name, agent in agents.items() if agent},
+            observers={name: observer for name, observer in observers.items() if observer},
             default_agent=next(iter(agents)) if len(agents) == 1 else None,
             security={**{stage: DEFAULT_LAYERS[stage] for stage in unset}, **security},
             options=options,
@@ -193,18 +213,12 @@ class Reader:
             table = {"path": "router.db", **table}  # written out, so that it lies beside the file
         return self.spec("store", "store", table, key="store")
 
-    def layer(
-        self, name: str, table: Table, listed_at: str | None = None
-    ) -> tuple[PluginSpec, LayerOptions] | None:
-        spec = self.spec("layer", name, {"use": name, **table}, use_key=listed_at)
-        own = {key: table[key] for key in attrs.fields_dict(LayerOptions) if key in table}
-        options = self._own(LayerOptions, own, f"layers.{name}")
-        return (spec, options) if spec and options else None
-
-    def agent(self, name: str, table: Table) -> tuple[PluginSpec, AgentOptions] | None:
-        spec = self.spec("agent", name, table)
-        own = {key: table[key] for key in attrs.fields_dict(AgentOptions) if key in table}
-        options = self._own(AgentOptions, own, f"agents.{name}")
+    def _with_options(
+        self, kind: Kind, name: str, table: Table, options_type: type[T], use_key: str | None = None
+    ) -> tuple[PluginSpec, T] | None:
+        spec = self.spec(kind, name, table, use_key=use_key)
+        own = {key: table[key] for key in ROUTER_KEYS[kind] if key in table and key not in ("use", "router")}
+        options = self._own(options_type, own, f"{kind}s.{name}")
         return (spec, options) if spec and options else None
 
     def spec(
@@ -274,10 +288,13 @@ class Reader:
         return {stage: self._own(tuple[str, ...], table[stage], f"{key}.{stage}") or () for stage in stages}
 
     def _with_layers(self, setup: Setup, tables: Mapping[str, Table]) -> Setup:
-        layers = {name: self.layer(name, table) for name, table in tables.items()}
+        layers = {
+            name: self._with_options("layer", name, {"use": name, **table}, LayerOptions)
+            for name, table in tables.items()
+        }
         for key, _, name in setup.listings():
             if name not in layers:
-                layers[name] = self.layer(name, {}, listed_at=key)
+                layers[name] = self._with_options("layer", name, {"use": name}, LayerOptions, key)
         return attrs.evolve(setup, layers={name: layer for name, layer in layers.items() if layer})
 
     def _expand(self, value: object, key: str, mistakes: list[Mistake]) -> object:
@@ -291,7 +308,7 @@ class Reader:
         if isinstance(value := parent.get(name, {}), Mapping):
             return value
         key = f"{key}.{name}" if key else name
-        heading = f"{key}.NAME" if key in ("agents", "channels", "layers") else key
+        heading = f"{key}.NAME" if key in ("agents", "channels", "layers", "observers") else key
         self._mistakes.append(Mistake(key, f"expected a table, such as [{heading}]"))
         return {}
 

@@ -15,8 +15,8 @@ from router_core.engine.sending import Sender
 from router_core.engine.services import Current, Services
 from router_core.engine.stages import Stages
 from router_core.engine.turns import Turns
-from router_core.model.events import ChannelStatus
 from router_core.model.plan import store_name
+from router_core.model.status import ChannelStatus
 from router_core.plugins.errors import describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.loops import Signal

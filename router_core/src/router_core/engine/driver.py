@@ -10,14 +10,13 @@ from typing import Any
 
 import anyio
 
-from channel_sdk import AttachmentRefused, TemporaryError
+from channel_sdk import AttachmentRefused, Outcome, TemporaryError
 from router_core.chat import events
 from router_core.chat.chats import Chats
 from router_core.chat.shared import Shared
 from router_core.engine.erasure import Erasure
 from router_core.engine.services import Current, Services
 from router_core.engine.writer import Writer
-from router_core.model.events import Outcome
 from router_core.model.jobs import Send
 from router_core.model.plan import Effect, Plan
 from router_core.plugins.loops import Signal

@@ -13,11 +13,15 @@ import anyio
 from channel_sdk import (
     Attachment,
     BoundedDict,
+    Decision,
     FatalError,
     InboundMessage,
     Json,
+    Outcome,
     Role,
+    SendEnded,
     TemporaryError,
+    TurnEnded,
     WebhookRequest,
     WebhookResponse,
 )
@@ -30,7 +34,6 @@ from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.writer import Writer
-from router_core.model.events import Decision, Outcome, SendEnded, TurnEnded
 from router_core.model.jobs import Address, Arrival, Send, Withdrawal
 from router_core.model.messages import new_id
 from router_core.model.plan import Plan, stored_value

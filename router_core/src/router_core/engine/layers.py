@@ -7,12 +7,22 @@ from typing import Any
 import anyio
 import attrs
 
-from channel_sdk import Allow, Backoff, ChannelMessage, Role, Stop, TemporaryError, Verdict
+from channel_sdk import (
+    Allow,
+    Backoff,
+    ChannelMessage,
+    Outcome,
+    Role,
+    Step,
+    StepResult,
+    Stop,
+    TemporaryError,
+    Verdict,
+)
 from channel_sdk.hosting import verdict_fault
 from channel_sdk.tags import strip_internal_tags
 from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
-from router_core.model.events import Outcome, Step, StepResult
 from router_core.model.jobs import Context
 from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
 from router_core.plugins.registry import Layer, Pipeline

@@ -22,6 +22,7 @@ from router_core.engine.liveness import (
     REPORT_LIFETIME,
     STATUS_SPACE,
 )
+from router_core.engine.observing import EventQueue, time_until
 from router_core.engine.services import Services
 from router_core.model.plan import Plan, store_name, stored_value
 from router_core.plugins.errors import Log, describe
@@ -35,15 +36,17 @@ from router_core.plugins.workers import Job
 #: Seconds between two calls of the store's `hold`, and of its `prune`.
 HOLD_INTERVAL = 0.25
 PRUNE_INTERVAL = 60.0
+#: Seconds. Messages are not taken before the observers have started.
+OBSERVER_START_TIMEOUT = 10.0
 
 
 class StartError(ChannelRouterError):
-    """A store, layer or agent could not start."""
+    """A store, layer, agent or observer could not start."""
 
 
 async def start_instance(instance: Instance, log: Log) -> None:
     try:
-        await instance.start()
+        await instance.start(OBSERVER_START_TIMEOUT if instance.spec.kind == "observer" else None)
     except Exception as error:
         # No chained cause: its text has not been redacted.
         raise StartError(log.redactor.redact(f"{instance} cannot start: {describe(error)}")) from None
@@ -77,6 +80,7 @@ class Node:
 
     async def start(self, registry: Registry) -> None:
         self._store.errors.clear()
+        self._services.records.queues = []
         await self.start_instances([self._store.instance])
         try:
             await self._store.call("hold", {"channel_ids": []})  # refuses a second process
@@ -114,7 +118,8 @@ class Node:
         self._registry, wanted = registry, [self._store.instance, *registry.instances]
         for instance in [instance for instance in wanted if instance not in self._instances]:
             instance.start_soon()
-        if retired := [instance for instance in self._instances if instance not in wanted]:
+        self._adopt_observers(registry)
+        if retired := [old for old in self._instances if old not in wanted and old.spec.kind != "observer"]:
             self._retiring += retired
             jobs = [item for c in self._channels.values() if c.driver for item in c.driver.jobs.items()]
             in_hand = [job for job, effect in jobs if effect in ("screen", "answer", "notify", "run")]
@@ -137,11 +142,37 @@ class Node:
         for agent in registry.agents.values():
             agent.places.resize(agent.options.max_concurrent)
 
+    def _adopt_observers(self, registry: Registry) -> None:
+        records = self._services.records
+        old, records.queues = {queue.observer.instance: queue for queue in records.queues}, []
+        for observer in {observer.instance: observer for observer in registry.observers.values()}.values():
+            queue = old.pop(observer.instance, None) or EventQueue(
+                observer, self._services.workers, self._log
+            )
+            queue.observer = observer
+            records.queues.append(queue)
+        for queue in old.values():
+            self._close_soon(queue, anyio.current_time() + registry.setup.options.drain_seconds)
+
+    def _close_soon(self, queue: EventQueue, deadline: float) -> None:
+        async def close() -> None:
+            await queue.close(deadline)
+            if self.is_stopping or instance not in self._instances:  # a setter may have put it back
+                await instance.stop(time_until(deadline))
+            self._retiring.remove(instance)
+            self._served_changed.notify()
+
+        self._retiring.append(instance := queue.observer.instance)
+        self._tasks.start_soon(close)
+
     async def drain(self) -> None:
-        self.is_stopping = True
+        self.is_stopping, deadline = True, anyio.current_time() + self._registry.setup.options.drain_seconds
         for channel in self._served:
             channel.leave()
         await self._served_changed.until(lambda: not self._served)
+        for queue in self._services.records.queues:
+            self._close_soon(queue, deadline)
+        await self._served_changed.until(lambda: all(old.spec.kind != "observer" for old in self._retiring))
 
     async def stop(self) -> None:
         """Call this once the tasks have ended."""

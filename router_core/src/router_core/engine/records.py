@@ -1,4 +1,4 @@
-"""Where events go: into the store's record, which `why` reads, into the log, and to subscribers."""
+"""Where events go: into the store's record, which `why` reads, into the log, to subscribers and observers."""
 
 import inspect
 import logging
@@ -8,7 +8,8 @@ from typing import Any, get_args
 
 import anyio
 
-from router_core.model.events import Decision, Outcome, SendEnded, SendResult, TurnEnded, TurnResult
+from channel_sdk import Decision, Outcome, SendEnded, SendResult, TurnEnded, TurnResult
+from router_core.engine.observing import EventQueue
 from router_core.model.plan import Entry
 from router_core.plugins.errors import MAX_CHARACTERS, Log
 
@@ -26,6 +27,7 @@ class Records:
     def __init__(self, log: Log) -> None:
         self._log, self._is_logged = log, log.logger.isEnabledFor
         self._subscribers: dict[type, dict[object, Callable[[Any], object]]] = {kind: {} for kind in _KINDS}
+        self.queues: list[EventQueue] = []
 
     def subscribe(self, kind: type, callback: Callable[[Any], object]) -> Callable[[], None]:
         if not callable(callback) or inspect.iscoroutinefunction(callback):
@@ -63,8 +65,10 @@ class Records:
                     entry["notes"] = notes
         return entries
 
-    def publish(self, events: Sequence[Entry], channel_id: str) -> None:
-        for event, _ in events:
+    def publish(self, events: Sequence[Entry], channel_id: str, now: float) -> None:
+        for event, details in events:
+            for queue in self.queues:
+                queue.add(event, now, "text" in details)
             what: str = event.outcome if isinstance(event, Decision) else event.result
             if self._is_logged(level := _LEVELS[what]):
                 what = what if isinstance(event, Decision) else f"{_KINDS[type(event)]} {what}"

@@ -14,6 +14,7 @@ from channel_sdk import (
     ChannelManifest,
     Piece,
     ReplyLimits,
+    Step,
     split_message,
     text_length,
 )
@@ -23,7 +24,6 @@ from router_core.clock import Clock, in_seconds
 from router_core.engine.connection import Connection
 from router_core.engine.layers import Filtered, Layers
 from router_core.engine.services import Current
-from router_core.model.events import Step
 from router_core.model.jobs import Address, Send
 from router_core.model.messages import new_id
 from router_core.plugins.errors import Log

@@ -4,7 +4,7 @@ from collections.abc import MutableMapping, Sequence
 
 import attrs
 
-from channel_sdk import ChannelMessage, ChatCommand, Purpose, Role, UsageError
+from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, UsageError
 from router_core import notices
 from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening
 from router_core.clock import Clock
@@ -12,7 +12,6 @@ from router_core.engine.driver import Driver
 from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current
-from router_core.model.events import Outcome
 from router_core.model.jobs import Address, Arrival, Send
 from router_core.plugins.errors import Log
 from router_core.rules.commands import recognise

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from channel_sdk import ChannelRouterError, NoAnswer, Role, TemporaryError
+from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Role, Step, TemporaryError, TurnResult
 from router_core import notices
 from router_core.chat.chat import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.chat.conversation import SENDER_BLOCKED
@@ -18,7 +18,6 @@ from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.stages import read_session
 from router_core.engine.streaming import Draft, ReplyTooLong
-from router_core.model.events import Outcome, Step, TurnResult
 from router_core.model.jobs import Address, PendingTurn
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.registry import Agent

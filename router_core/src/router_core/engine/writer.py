@@ -117,7 +117,7 @@ class Writer:
                 if plan.done is not None and not plan.done.done():
                     plan.done.set_result(None)
                 if plan.entries:
-                    records.publish(plan.entries, channel_id)
+                    records.publish(plan.entries, channel_id, now)
             self._on_stored(plans)
 
     def _note_results(self, batch: list[Plan], results: Sequence[bool]) -> None:

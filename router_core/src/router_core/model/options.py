@@ -107,6 +107,13 @@ class AgentOptions:
 
 
 @attrs.frozen(kw_only=True)
+class ObserverOptions:
+    """The router's keys of an `[observers.NAME]` table."""
+
+    timeout: float = _positive(10.0)
+
+
+@attrs.frozen(kw_only=True)
 class WebhookListener:
     """The `[webhooks]` table."""
 

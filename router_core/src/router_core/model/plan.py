@@ -4,9 +4,8 @@ import json
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
-from channel_sdk import Changes, Job, Json, StoredValue
+from channel_sdk import Changes, Decision, Job, Json, SendEnded, SendResult, StoredValue, TurnEnded
 from channel_sdk.hosting import MAX_KEY_CHARACTERS, MAX_VALUE_BYTES
-from router_core.model.events import Decision, SendEnded, SendResult, TurnEnded
 from router_core.model.jobs import Send
 
 #: Each is about one subject. docs/architecture.md lists them, with the event that comes back.

@@ -46,7 +46,7 @@ class Instance:
 
         self._late_start = self._workers.start(self.start(), report)
 
-    async def stop(self) -> None:
+    async def stop(self, timeout: float = STOP_TIMEOUT) -> None:
         """Not for a job to call, since it is shielded."""
         if self._late_start:
             self._late_start.cancel()
@@ -56,7 +56,7 @@ class Instance:
                 self._is_started, self._late_start = "start" not in self.hooks, None
             if needs_stop and "stop" in self.hooks:
                 try:
-                    await self.call("stop", {}, STOP_TIMEOUT)
+                    await self.call("stop", {}, timeout)
                 except Exception:
                     self._log.exception("%s failed to stop", self)
 

@@ -1,4 +1,4 @@
-"""The layers and agents that a setup calls for, and from them each channel's pipeline."""
+"""The layers, agents and observers that a setup calls for, and from them each channel's pipeline."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
@@ -8,7 +8,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError, ChatCommand, Role
 from channel_sdk.hosting import STAGE_HOOKS, Mistake
-from router_core.model.options import AgentOptions, LayerOptions
+from router_core.model.options import AgentOptions, LayerOptions, ObserverOptions
 from router_core.model.places import Places
 from router_core.model.policy import BUILT_IN_COMMANDS, Policy
 from router_core.plugins.instances import Instance
@@ -37,6 +37,12 @@ class Agent:
 
 
 @attrs.frozen
+class Observer:
+    instance: Instance
+    options: ObserverOptions
+
+
+@attrs.frozen
 class Pipeline:
     """A channel's policy and plugins. It is replaced whole, so no message meets a half-replaced stage."""
 
@@ -58,6 +64,7 @@ class Registry:
     setup: Setup
     layers: dict[str, Layer] = attrs.Factory(dict)
     agents: dict[str, Agent] = attrs.Factory(dict)
+    observers: dict[str, Observer] = attrs.Factory(dict)
     pipelines: dict[str, Pipeline] = attrs.Factory(dict)
     #: The instances around objects that were handed over, for as long as they are in use.
     _of_objects: WeakValueDictionary[tuple[str, int], Instance] = attrs.Factory(WeakValueDictionary)
@@ -65,7 +72,8 @@ class Registry:
     @property
     def instances(self) -> list[Instance]:
         """In the order in which they start."""
-        plugins: list[Layer | Agent] = [*self.layers.values(), *self.agents.values()]
+        plugins: list[Observer | Layer | Agent] = [*self.observers.values(), *self.layers.values()]
+        plugins += self.agents.values()
         return list(dict.fromkeys(plugin.instance for plugin in plugins))
 
     def changed_to(self, setup: Setup, make: Maker) -> "Registry":
@@ -83,17 +91,24 @@ class Registry:
                 new.agents[name] = Agent(
                     instance, limits, agent.places if agent else Places(limits.max_concurrent)
                 )
-        for key, stage, name in setup.listings():
-            if name in new.layers and STAGE_HOOKS[stage] not in (hooks := new.layers[name].instance.hooks):
-                serves = ", ".join(other for other, hook in STAGE_HOOKS.items() if hook in hooks)
-                mistakes.append(
-                    Mistake(key, f"the layer {name!r} has no hook {STAGE_HOOKS[stage]}; it serves {serves}")
-                )
+        for name, (spec, own) in setup.observers.items():
+            old = observer.instance if (observer := self.observers.get(name)) else None
+            if instance := self._instance(spec, old, make, False, mistakes):
+                new.observers[name] = Observer(instance, own)
+        new._check_listings(mistakes)
         for name in () if mistakes else setup.channels:
             new.pipelines[name] = new._pipeline(name, mistakes)
         if mistakes:
             raise ConfigError(mistakes, setup.source)
         return new
+
+    def _check_listings(self, mistakes: list[Mistake]) -> None:
+        for key, stage, name in self.setup.listings():
+            if name in self.layers and STAGE_HOOKS[stage] not in (hooks := self.layers[name].instance.hooks):
+                serves = ", ".join(other for other, hook in STAGE_HOOKS.items() if hook in hooks)
+                mistakes.append(
+                    Mistake(key, f"the layer {name!r} has no hook {STAGE_HOOKS[stage]}; it serves {serves}")
+                )
 
     def _instance(
         self, spec: PluginSpec, old: Instance | None, make: Maker, may_act: bool, mistakes: list[Mistake]

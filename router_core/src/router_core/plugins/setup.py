@@ -11,6 +11,7 @@ from router_core.model.options import (
     AgentOptions,
     LayerOptions,
     MonitoringListener,
+    ObserverOptions,
     Options,
     ReplyConfig,
     TriggerConfig,
@@ -51,6 +52,7 @@ class Setup:
     rules: Mapping[str, ChannelRules] = attrs.Factory(dict)
     layers: Mapping[str, tuple[PluginSpec, LayerOptions]] = attrs.Factory(dict)
     agents: Mapping[str, tuple[PluginSpec, AgentOptions]] = attrs.Factory(dict)
+    observers: Mapping[str, tuple[PluginSpec, ObserverOptions]] = attrs.Factory(dict)
     default_agent: str | None = None
     #: The layers that only a stage's setter has named. Each goes once no stage lists it.
     unnamed: frozenset[str] = frozenset()
@@ -85,7 +87,9 @@ class Setup:
         return attrs.evolve(self, rules={**self.rules, channel_id: rules})
 
     def specs(self) -> list[PluginSpec]:
-        plugins = [spec for spec, _ in (*self.layers.values(), *self.agents.values())]
+        plugins = [
+            spec for spec, _ in (*self.layers.values(), *self.agents.values(), *self.observers.values())
+        ]
         return [self.store, *plugins, *self.channels.values()]
 
     def listings(self) -> Iterator[tuple[str, str, str]]:

@@ -5,17 +5,19 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
+import anyio
 import attrs
 
-from channel_sdk import Json
+from channel_sdk import Backoff, Json
 from router_core.model.plan import store_key, store_name, stored_value
 from router_core.plugins.instances import Instance
 
 #: Seconds after which a call counts as a failing store. SQLite waits two for another program's lock.
 OVERDUE_AFTER = 5.0
 #: The hooks whose work does not grow with the store.
-_QUICK_HOOKS = frozenset(("commit", "hold", "read_value", "write_value"))
+_QUICK_HOOKS = frozenset(("commit", "hold", "read_value", "write_value", "swap_value"))
 
 
 class Store:
@@ -27,6 +29,7 @@ class Store:
         self.errors: dict[object, str] = {}
         #: The quick calls under way, oldest first.
         self.calls: dict[object, tuple[str, float]] = {}
+        self.updating: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
 
     @property
     def failure(self) -> str | None:
@@ -61,6 +64,19 @@ class Space:
     async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
         stored = stored_value(self._name, key, value, self._store.now(), ttl)
         await self._call("write_value", key=stored.key, value=stored.text, expires_at=stored.expires_at)
+
+    async def update(self, key: str, fn: Callable[[Json], Json], ttl: float | None = None) -> Json:
+        """This node's tasks take turns, so only another node's write makes it try again."""
+        store, backoff = self._store, Backoff(0.001, 0.1)
+        async with store.updating.setdefault((self._name, key), anyio.Lock()):
+            while True:
+                old = await self._call("read_value", key=store_key(key), now=store.now())
+                value = fn(None if old is None else json.loads(old))
+                new = stored_value(self._name, key, value, store.now(), ttl)
+                swap = {"expected": old, "value": None if value is None else new.text, "now": store.now()}
+                if await self._call("swap_value", key=new.key, expires_at=new.expires_at, **swap):
+                    return value
+                await anyio.sleep(backoff.next_delay())
 
     async def delete(self, key: str) -> None:
         await self._call("write_value", key=store_key(key), value=None, expires_at=None)

@@ -78,6 +78,10 @@ class Call:
     def __init__(self, seconds: float | None) -> None:
         self._seconds = self._left = seconds
 
+    @property
+    def has_waited(self) -> bool:
+        return hasattr(self, "work")
+
     def run_clock(self, *, is_paused: bool | None = None) -> None:
         self._is_paused = self._is_paused if is_paused is None else is_paused
         if self.job is None or self.failure or self._left is None or bool(self._timer) != self._is_paused:

@@ -1,13 +1,13 @@
-"""What the router tells its subscribers, and its operator."""
+"""What the router tells its observers and subscribers."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
 import attrs
 
-from channel_sdk import ChannelMessage, Role
+from channel_sdk._messages import ChannelMessage
+from channel_sdk._verdicts import Role
 
 TurnResult: TypeAlias = Literal[
     "replied", "silent", "withheld", "failed", "stopped", "interrupted", "set_aside"
@@ -36,7 +36,7 @@ class Outcome(StrEnum):
     SET_ASIDE = "set_aside"
 
 
-@attrs.define(unsafe_hash=True)
+@attrs.frozen(slots=False)
 class Step:
     """One layer's answer. With `enforced` false it was only recorded."""
 
@@ -46,6 +46,8 @@ class Step:
     detail: str = ""
     enforced: bool = True
     seconds: float = 0.0
+    #: When the layer answered, in Unix seconds of real time.
+    ended_at: float = attrs.field(default=0.0, eq=False, repr=False)
 
     def __str__(self) -> str:
         text = f"{self.layer} {self.result}{'' if self.enforced else ' (not enforced)'}"
@@ -65,6 +67,7 @@ class Decision:
     layer: str | None = None
     role: Role = Role.USER
     steps: Sequence[Step] = ()
+    labels: Mapping[str, str] = attrs.field(factory=dict, hash=False)
 
 
 @attrs.frozen(slots=False)
@@ -74,7 +77,7 @@ class TurnEnded:
     result: TurnResult
     reason: str = ""
     seconds: float = 0.0
-    #: The answers of the output filters.
+    #: The answers of the layers that judged its files and its reply.
     steps: Sequence[Step] = ()
 
 
@@ -89,22 +92,5 @@ class SendEnded:
     seconds: float = 0.0
 
 
-@attrs.frozen
-class ChannelStatus:
-    id: str
-    type: str
-    #: `starting`, `up`, `restarting`, `failed` or `stopped`.
-    state: str
-    since: datetime
-    last_error: str | None
-    restarts: int
-    node: str
-    #: False where another node holds the channel. Then the queues below are that node's, and zero here.
-    is_held: bool = False
-    store_error: str | None = None
-    waiting_messages: int = 0
-    waiting_turns: int = 0
-    waiting_sends: int = 0
-    failed_sends: int = 0
-    #: The age of the oldest work that waits.
-    oldest_seconds: float = 0.0
+#: Later releases add kinds, so an observer passes over any that it does not know.
+Event: TypeAlias = Decision | TurnEnded | SendEnded

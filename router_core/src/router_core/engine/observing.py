@@ -1,0 +1,148 @@
+"""One observer's queue. A message only ever adds to it, so the observer cannot hold a message up."""
+
+import copy
+import math
+import time
+from collections import deque
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import anyio
+import attrs
+
+from channel_sdk import ChannelRouterError, Decision, Event, TurnEnded
+from router_core.model.messages import message_of
+from router_core.plugins.errors import Log, describe
+from router_core.plugins.loops import Signal
+from router_core.plugins.registry import Observer
+from router_core.plugins.workers import TIME_OUT_GRACE, Call, Job, Workers
+
+#: In the queue: events, and characters of their messages.
+MAX_EVENTS = 50_000
+MAX_CHARACTERS = 20_000_000
+#: Seconds that an observer may keep the event loop before it gives way.
+TIME_SLICE = 0.001
+#: Seconds that it has at least for each part of its end: the last events, `on_missed` and `stop`.
+LAST_CHANCE = 1.0
+#: Seconds between two lines in the log about one observer's trouble.
+LOG_INTERVAL = 60.0
+
+
+@attrs.define
+class _Item:
+    event: Event
+    time: float
+    record_text: bool
+    characters: int
+    #: The events after this one for which there was no room.
+    gap: int = 0
+
+
+class EventQueue:
+    def __init__(self, observer: Observer, workers: Workers, log: Log) -> None:
+        self.observer, self._workers, self._log = observer, workers, log
+        #: The events that it has missed, and those of them that it has not been told of.
+        self.missed = self._untold = 0
+        #: The one that it is being told of is still there.
+        self._items: deque[_Item] = deque()
+        self._characters, self._worked, self._logged_at = 0, 0.0, -math.inf
+        self._call: Call | None = None
+        self._is_closed = False
+        self._added, self._closing, self._ended = Signal(), anyio.Event(), anyio.Event()
+        workers.start(self._tell_all(), self._after_job)
+
+    def add(self, event: Event, now: float, record_text: bool) -> None:
+        if len(self._items) < MAX_EVENTS and self._characters < MAX_CHARACTERS:
+            characters = len(event.message.content) if isinstance(event, Decision) else 0
+            self._items.append(_Item(event, now, record_text, characters))
+            self._characters += characters
+            self._added.notify()
+        else:
+            self._items[-1].gap += 1
+            self.missed += 1
+            self._complain("is too slow, and misses events")
+
+    async def close(self, deadline: float) -> None:
+        """Let the observer have its events until `deadline`, and then tell it how many are left."""
+        self._closing.set()
+        self._added.notify()
+        with anyio.move_on_after(time_until(deadline)):
+            await self._ended.wait()
+        self._is_closed = True
+        if self._call:
+            self._call.end("was cut short", TIME_OUT_GRACE)
+        await self._ended.wait()
+        self.missed += len(self._items)
+        self._untold += sum(1 + item.gap for item in self._items)
+        self._items.clear()
+        await self._tell_of_gap(LAST_CHANCE)
+        if self.missed:
+            self._log.warning("%s has missed %d events", self.observer.instance, self.missed)
+
+    def _after_job(self, job: Job) -> None:
+        self._workers.log_failure(job)
+        self._ended.set()
+
+    async def _tell_all(self) -> None:
+        items = self._items
+        while not self._is_closed and (items or not self._closing.is_set()):
+            if not items:
+                await self._added.wait()
+                continue
+            item = items[0]
+            offered = {"event": _copy(item.event), "time": datetime.fromtimestamp(item.time, UTC)}
+            has_failed = not await self._tell("on_event", offered | {"record_text": item.record_text})
+            items.popleft()
+            self._characters -= item.characters
+            self.missed += has_failed
+            self._untold += has_failed + item.gap
+            if self._untold and not self._is_closed:
+                await self._tell_of_gap(self.observer.options.timeout)
+            if self._worked >= TIME_SLICE:
+                await self._give_way()
+
+    async def _give_way(self) -> None:
+        """It gets a third of the event loop, and a tenth while events keep coming and there is room."""
+        worked, self._worked, waiting = self._worked, 0.0, len(self._items)
+        with anyio.move_on_after(2 * worked):
+            await self._closing.wait()
+        if waiting < len(self._items) < MAX_EVENTS // 2 and self._characters < MAX_CHARACTERS // 2:
+            with anyio.move_on_after(7 * worked):
+                await self._closing.wait()
+
+    async def _tell_of_gap(self, timeout: float) -> None:
+        is_due = self._untold and "on_missed" in self.observer.instance.hooks
+        if not is_due or await self._tell("on_missed", {"count": self._untold}, timeout):
+            self._untold = 0
+
+    async def _tell(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> bool:
+        self._call = call = Call(timeout or self.observer.options.timeout)
+        began = time.perf_counter()
+        try:
+            await self.observer.instance.call(hook, offered, call)
+        except Exception as error:
+            is_foreign = not isinstance(error, ChannelRouterError)
+            self._complain(f"failed in {hook}: {describe(error)}", exc_info=is_foreign)
+            return False
+        finally:
+            self._worked += 0.0 if call.has_waited else time.perf_counter() - began
+        return True
+
+    def _complain(self, text: str, *, exc_info: bool = False) -> None:
+        if (now := time.monotonic()) - self._logged_at >= LOG_INTERVAL:
+            self._logged_at = now
+            self._log.error("%s %s", self.observer.instance, text, exc_info=exc_info)
+
+
+def time_until(deadline: float) -> float:
+    return max(deadline - anyio.current_time(), LAST_CHANCE)
+
+
+def _copy(event: Event) -> Event:
+    """What can be changed in an event is shared with the message's turn and reply, and other observers."""
+    if isinstance(event, Decision):
+        own = {"metadata": event.message.metadata, "attachments": event.message.attachments}
+        own = copy.deepcopy(own) if any(own.values()) else {"metadata": {}}
+        message = message_of(vars(event.message) | own)
+        return attrs.evolve(event, message=message, steps=tuple(event.steps), labels=dict(event.labels))
+    return attrs.evolve(event, steps=tuple(event.steps)) if isinstance(event, TurnEnded) else event

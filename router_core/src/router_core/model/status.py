@@ -1,0 +1,26 @@
+"""How a channel is doing, for its operator."""
+
+from datetime import datetime
+
+import attrs
+
+
+@attrs.frozen
+class ChannelStatus:
+    id: str
+    type: str
+    #: `starting`, `up`, `restarting`, `failed` or `stopped`.
+    state: str
+    since: datetime
+    last_error: str | None
+    restarts: int
+    node: str
+    #: False where another node holds the channel. Then the queues below are that node's, and zero here.
+    is_held: bool = False
+    store_error: str | None = None
+    waiting_messages: int = 0
+    waiting_turns: int = 0
+    waiting_sends: int = 0
+    failed_sends: int = 0
+    #: The age of the oldest work that waits.
+    oldest_seconds: float = 0.0
