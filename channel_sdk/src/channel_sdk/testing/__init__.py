@@ -5,6 +5,7 @@ from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._channel import ChannelConformance
 from channel_sdk.testing._driver import FEATURES, Driver, Place, Said, Seen, Speaker, WebhookDriver
 from channel_sdk.testing._fakes import FakeHost, FakeTurn, make_message
+from channel_sdk.testing._observer import ObserverConformance, make_events
 from channel_sdk.testing._suite import BrokenPromise
 from channel_sdk.testing._waiting import eventually
 from channel_sdk.testing.store import StoreConformance
@@ -19,6 +20,7 @@ __all__ = [
     "FakeHost",
     "FakeTurn",
     "LayerConformance",
+    "ObserverConformance",
     "Place",
     "Said",
     "Seen",
@@ -26,5 +28,6 @@ __all__ = [
     "StoreConformance",
     "WebhookDriver",
     "eventually",
+    "make_events",
     "make_message",
 ]
