@@ -14,7 +14,7 @@ ADDRESSES = [
     for name, config in CONFIGS.items()
     if config
     for field in attrs.fields(config)
-    if field.name.endswith("_url")
+    if field.name.endswith(("_url", "endpoint"))
 ]
 
 

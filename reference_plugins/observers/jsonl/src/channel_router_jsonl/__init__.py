@@ -1,0 +1,55 @@
+"""An observer that writes each event as one line of JSON."""
+
+__version__ = "0.2.0"
+
+from datetime import datetime
+from pathlib import Path
+
+import attrs
+
+from channel_router_jsonl._lines import event_line
+from channel_router_jsonl._output import Output
+from channel_router_jsonl._writer import Writer
+from channel_sdk import Event, Host, ObserverManifest, hookimpl
+
+
+@attrs.frozen
+class Config:
+    path: Path | None = None
+
+
+@hookimpl
+def manifest() -> ObserverManifest:
+    return ObserverManifest(api_version=1, config_type=Config)
+
+
+@hookimpl
+def create(config: Config, host: Host) -> "JsonLines":
+    return JsonLines(config, host)
+
+
+class JsonLines:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config, self._host = config, host
+        self._writer: Writer | None = None
+
+    @hookimpl
+    async def start(self) -> None:
+        self._writer = Writer(Output(self._config.path), self._host)
+        await self._writer.start()
+
+    @hookimpl
+    async def stop(self) -> None:
+        if self._writer:
+            await self._writer.stop()
+
+    @hookimpl
+    async def on_event(self, event: Event, time: datetime, record_text: bool) -> None:
+        assert self._writer, "`start` runs first"
+        if line := event_line(event, time, record_text, self._host.redact):
+            await self._writer.add(line)
+
+    @hookimpl
+    async def on_missed(self, count: int) -> None:
+        assert self._writer, "`start` runs first"
+        self._writer.add_gap(count)
