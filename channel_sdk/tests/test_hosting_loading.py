@@ -262,3 +262,24 @@ def test_a_failed_import_is_named_and_spares_the_others(install, source, text):
     with pytest.raises(PluginError, match=f"the layer 'broken' cannot be imported: {text}"):
         load_plugin("layer", "broken")
     assert load_plugin("layer", "sound").name == "sound"
+
+
+def test_an_optional_hook_that_this_sdk_lacks_is_passed_over():
+    async def review(self): ...
+    async def from_the_future(self, anything): ...
+
+    assert "from_the_future is not a hook" in refusal(
+        review=hookimpl(review), from_the_future=hookimpl(from_the_future)
+    )
+    members = {"review": hookimpl(review), "from_the_future": hookimpl(from_the_future, optionalhook=True)}
+    assert set(bind_instance("layer", type("Plugin", (), members)()).bound) == {"review"}
+
+
+def test_an_optional_hook_that_this_sdk_has_is_checked_and_bound():
+    async def review(self, message): ...
+    async def misspelt(self, msg): ...
+
+    assert "review" in bind_instance(
+        "layer", type("Plugin", (), {"review": hookimpl(review, optionalhook=True)})()
+    )
+    assert "no parameter msg" in refusal(review=hookimpl(misspelt, optionalhook=True))

@@ -39,6 +39,7 @@ from router_core import Options, Router, TriggerConfig
 
 UPLOAD = InboundAttachment("in.txt", "text/plain", ref="ref-1")
 REQUEST = WebhookRequest("POST", {"x-signature": "s"}, b"{}")
+LABELS = {"trimmed": "yes"}
 IN_THREAD = {"chat_id": "ops", "thread_id": "t1", "is_group": True, "sender_id": "mara"}
 IDLE = InboundMessage(id="1", content="disk is full", **IN_THREAD)
 ASKING = InboundMessage(
@@ -91,8 +92,11 @@ async def converse(probes):
         await emit(ASKING)
         return WebhookResponse(202)
 
-    async def sanitize(message, role, will_trigger):
-        return Allow(content=message.content.strip())
+    async def sanitize(message, role, will_trigger, labels):
+        return Allow(content=message.content.strip(), labels=LABELS)
+
+    async def on_event(event, time, record_text):
+        assert len(probes.calls["on_event"]) > 1, "the first event is missed"
 
     async def ask_confirmation(question, message, role, post):
         await probes.calls["run"][0]["emit"](InboundMessage(id="5", content="sure", **IN_THREAD))
@@ -125,7 +129,8 @@ async def converse(probes):
     )
     layer = probes.plugin(
         **dict.fromkeys(
-            ["check_rate", "review", "process_reply", "filter_response", "filter_partial"], Allow()
+            ["check_rate", "review", "process_reply", "filter_response", "filter_partial", "filter_file"],
+            Allow(),
         ),
         admit=admit,
         is_answer=False,
@@ -145,6 +150,8 @@ async def converse(probes):
     for stage in ("rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate"):
         getattr(router, f"set_{stage}")("probe")
     router.set_output_filter("probe")
+    router.set_file_filter("probe")
+    router.add_observer("probe", probes.plugin(on_event=on_event, on_missed=None))
     async with router:
         await eventually(lambda: probes.calls["process_reply"], "the idle talk")
         assert (await router.handle_webhook("team", REQUEST)).status == 202
@@ -210,8 +217,9 @@ def answered(message):
 
 CHAT = {"chat_id": "ops", "thread_id": "t1"}
 SEND = CHAT | {"reply_to": answered, "idempotency_key": UUID}
-INBOUND = {"message": saying("help"), "role": "user", "will_trigger": True}
-OUTBOUND = {"channel_id": "team", "chat_id": "ops", "is_group": True}
+INBOUND = {"message": saying("help"), "role": "user", "will_trigger": True, "labels": LABELS}
+FILTERED = {"channel_id": "team", "chat_id": "ops", "is_group": True, "role": "admin", "labels": LABELS}
+OUTBOUND = FILTERED | {"reply_to": saying("help"), "kind": "reply"}
 #: One call of each hook. An argument is a value, or a test of one.
 EXPECTED = {
     "manifest": {},
@@ -245,15 +253,28 @@ EXPECTED = {
         "role": "user",
         "will_trigger": False,
         "purpose": "talk",
+        "labels": {},
     },
     "is_answer": {"message": saying("sure")},
-    "sanitize": INBOUND | {"message": saying(" help ")},
+    "sanitize": INBOUND | {"message": saying(" help "), "labels": {}},
     "review": INBOUND | {"context": lambda context: [message.id for message in context] == ["1"]},
     "check_permission": INBOUND,
-    "process_reply": INBOUND | {"role": "admin"},
+    "process_reply": INBOUND | {"role": "admin", "message": saying(" help "), "sanitized": "help"},
     "ask_confirmation": {"question": "Sure?", "message": saying("help"), "role": "admin", "post": callable},
     "filter_response": OUTBOUND | {"text": "one two"},
     "filter_partial": OUTBOUND | {"text": "one"},
+    "filter_file": FILTERED
+    | {
+        "attachment": Attachment("in.txt", "text/plain", b"bytes"),
+        "direction": "in",
+        "message": saying("help"),
+    },
+    "on_event": {
+        "event": lambda event: event.reason == "mentions the bot",
+        "time": lambda time: time.tzinfo,
+        "record_text": False,
+    },
+    "on_missed": {"count": 1},
     "describe_stored_channels": {},
     "forget_channel": {"channel_id": "old"},
     "respond": {"turn": lambda turn: (turn.message.id, turn.role) == ("2", "admin")},

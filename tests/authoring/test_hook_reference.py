@@ -91,6 +91,7 @@ def test_every_field_of_the_other_classes_is_listed():
         "ChannelManifest",
         "LayerManifest",
         "AgentManifest",
+        "ObserverManifest",
         "Secret",
         "Pacer",
         "Backoff",
@@ -100,7 +101,7 @@ def test_every_field_of_the_other_classes_is_listed():
         assert re.findall(r"`([a-z_]+)`", rows[name]) == fields, name
 
 
-@pytest.mark.parametrize("kind", ["channel", "layer", "agent"])
+@pytest.mark.parametrize("kind", ["channel", "layer", "agent", "observer"])
 def test_the_routers_own_keys_are_listed(kind):
     assert f" {kind} | {', '.join(f'`{key}`' for key in ROUTER_KEYS[kind])} |" in PAGE
 

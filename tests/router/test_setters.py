@@ -53,10 +53,10 @@ class Unmarked:
         return Allow()
 
 
-class Synchronous:
+class Yielding:
     @hookimpl
     def review(self, message):
-        return Allow()
+        yield Allow()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ class Synchronous:
         ("gaurdian", None, "guardian"),
         ("redact", None, "no hook review"),
         (Unmarked(), None, "add @hookimpl"),
-        (Synchronous(), None, "async def review"),
+        (Yielding(), None, "async def review"),
         (Layer, None, "Layer()"),
         (None, None, "add the hook"),
         (Layer(), "tets", "'test'"),

@@ -13,6 +13,7 @@ def without(setup: Setup, mistakes: Collection[Mistake]) -> Setup:
     keys = {mistake.key for mistake in mistakes}
     layers = {name: layer for name, layer in setup.layers.items() if f"layers.{name}" not in keys}
     agents = {name: agent for name, agent in setup.agents.items() if f"agents.{name}" not in keys}
+    observers = {name: one for name, one in setup.observers.items() if f"observers.{name}" not in keys}
     misplaced = {(mistake.key, name) for mistake in mistakes for name in layers if repr(name) in mistake.text}
 
     def sound(security: Mapping[str, tuple[str, ...]], key: str) -> Mapping[str, tuple[str, ...]]:
@@ -27,4 +28,6 @@ def without(setup: Setup, mistakes: Collection[Mistake]) -> Setup:
         if name in setup.channels
     }
     security = sound(setup.security, "security")
-    return attrs.evolve(setup, layers=layers, agents=agents, rules=rules, security=security)
+    return attrs.evolve(
+        setup, layers=layers, agents=agents, observers=observers, rules=rules, security=security
+    )

@@ -94,4 +94,5 @@ def _begin(record: Record) -> dict[str, Any]:
     message = {"id": record["id"], "time": record["at"]}
     message |= {key: record[key] for key in ("channel", "chat", "sender", "outcome", "layer", "reason")}
     message |= {"message_id": record["message"], "notes": list(record.get("notes", ()))}
+    message["labels"] = record.get("labels", {})
     return message | {"turn": None, "sends": []} | ({"text": record["text"]} if "text" in record else {})

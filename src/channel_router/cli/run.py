@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from router_core.admin import Setup, load_setup, plugins_of
 
 #: Seconds between two looks at whether any channel is left.
 WATCH_INTERVAL = 0.5
+#: Seconds that the process has to end by itself, once the router has stopped.
+EXIT_WAIT = 3.0
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 log = logging.getLogger("router_core")
@@ -64,6 +67,18 @@ def collect_garbage_seldom() -> None:
     gc.set_threshold(10_000, 2, 200)  # a large middle generation would stop the event loop for long
 
 
+def _exit_soon(status: int) -> None:
+    """Python would wait for ever for a thread in which a hook hangs."""
+
+    def leave() -> None:
+        log.warning("a plugin's thread has not ended, and is left behind")
+        os._exit(status)
+
+    timer = threading.Timer(EXIT_WAIT, leave)
+    timer.daemon = True
+    timer.start()
+
+
 class _Service:
     def __init__(self, router: Router, setup: Setup, config: Path, env_file: Path | None) -> None:
         self._router, self._setup, self._config, self._env_file = router, setup, config, env_file
@@ -80,6 +95,7 @@ class _Service:
                 except ChannelRouterError as error:  # raised below, where no exception group wraps it
                     failure = error
                 tasks.cancel_scope.cancel()
+        _exit_soon(2 if failure else status)
         if failure:
             raise failure
         log.info("stopped")

@@ -221,7 +221,8 @@ class Chat:
             plan.remove.append(screening.id)
         else:
             ending = Outcome.TRIGGERED, screening.trigger_reason, None
-        decision = Decision(screening.id, screening.message, *ending, screening.role, screening.steps)
+        labels = dict(screening.labels.all) if screening.labels.all else {}
+        decision = Decision(screening.id, screening.message, *ending, screening.role, screening.steps, labels)
         is_recorded = self._shared.policy.options.record_text
         plan.entries.append((decision, {"text": screening.message.content} if is_recorded else {}))
         if isinstance(arrival := self.inbox.pop(0), Arrival) and arrival.places:

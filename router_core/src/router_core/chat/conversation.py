@@ -95,7 +95,7 @@ class Conversation:
         """Make a turn that takes the whole buffer."""
         session_id = self.session_id or ""
         turn = PendingTurn(screening.id, screening.message, self.buffer, screening.role, session_id)
-        turn.spent, turn.decided_at = self._spent, now
+        turn.spent, turn.labels, turn.decided_at = self._spent, screening.labels, now
         if self.buffer:
             self.keep(())
         return turn
@@ -107,7 +107,10 @@ class Conversation:
         ended = TurnEnded(turn.id, message.channel_id, done.result, done.reason, done.seconds, done.steps)
         plan.entries.append((ended, {"chat": message.chat_id, "sends": len(done.sends)}))
         if done.result == "set_aside":
-            plan.entries.append((Decision(turn.id, message, Outcome.SET_ASIDE, done.reason), {}))
+            decision = Decision(
+                turn.id, message, Outcome.SET_ASIDE, done.reason, labels=dict(turn.labels.all)
+            )
+            plan.entries.append((decision, {}))
         plan.remove.append(turn.id)
         if done.context != "used" and (back := [m for m in turn.context if not _is_in(m, turn.spent)]):
             if done.context == "suspect":

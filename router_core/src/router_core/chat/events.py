@@ -7,6 +7,7 @@ import attrs
 
 from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, Step, TurnResult
 from router_core.model.jobs import Arrival, PendingTurn, Send
+from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.policy import Policy
 
 
@@ -41,6 +42,13 @@ class Screening:
     command: tuple[ChatCommand, str] | None = None
     #: Its conversation's session, where a turn or a command needs that.
     session_id: str | None = None
+    labels: Labels = NO_LABELS
+    #: The text before any sanitizer changed it, if one has. It must never reach an agent or the record.
+    typed: str | None = attrs.field(default=None, repr=False)
+
+    def forget_standing(self) -> None:
+        """Take back what `user_permissions` has said, which is about to be asked again."""
+        self.role, self.has_role, self.labels = Role.USER, False, self.labels.without_standing()
 
 
 @attrs.define

@@ -3,7 +3,9 @@
 Its methods run in the agent's own tasks. What must not stop halfway runs as a job, `to_the_end`.
 """
 
+from collections.abc import Coroutine, Mapping
 from functools import cached_property
+from typing import Any, TypeVar
 
 import anyio
 import attrs
@@ -21,16 +23,19 @@ from channel_sdk.hosting import must_be_awaited
 from router_core.chat.events import Question, QuestionEnded, Screening, SideEffect
 from router_core.engine.connection import FILE_TIMEOUT, Connection
 from router_core.engine.driver import Driver
+from router_core.engine.filters import FileStopped, Recipient
 from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.streaming import Draft
-from router_core.model.jobs import Address, PendingTurn
+from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
 from router_core.plugins.registry import Agent
 from router_core.plugins.workers import CANCEL_GRACE, Call
 from router_core.rules.prompt import build_prompt
+
+T = TypeVar("T")
 
 #: Calls of `notify` in one turn, so that an agent in a loop cannot flood the chat.
 MAX_NOTICES = 20
@@ -47,7 +52,7 @@ class AgentTurn:
         self,
         turn: PendingTurn,
         agent: Agent,
-        address: Address,
+        to: Recipient,
         draft: Draft,
         driver: Driver,
         current: Current,
@@ -57,7 +62,7 @@ class AgentTurn:
     ) -> None:
         self.id, self.message, self.context = turn.id, turn.message, turn.context
         self.role, self.session_id, self.internal_tags = turn.role, turn.session_id, draft.tags
-        self._turn, self._address, self._draft, self._driver = turn, address, draft, driver
+        self._turn, self._to, self._draft, self._driver = turn, to, draft, driver
         self._current, self._connection, self._replies = current, connection, replies
         self._workers, self._clock, self._log = services.workers, services.clock, services.log
         self.call, self._changed = Call(agent.options.timeout), Signal()
@@ -68,6 +73,10 @@ class AgentTurn:
     @cached_property
     def prompt(self) -> str:
         return build_prompt(self.message, self.context)
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self._to.labels.all
 
     def stop(self) -> None:
         self.call.end("was stopped", max(self.call.grace, CANCEL_GRACE))
@@ -81,7 +90,7 @@ class AgentTurn:
         while not self._is_over:
             try:
                 if (channel := self._connection.live) and not self._questions:
-                    await channel.call("send_typing", self._address.arguments(), TYPING_TIMEOUT)
+                    await channel.call("send_typing", self._to.address.arguments(), TYPING_TIMEOUT)
             except Exception as error:
                 self._log.debug("typing was not shown: %s", describe(error))
             with anyio.move_on_after(self._connection.manifest.typing_interval):
@@ -119,7 +128,7 @@ class AgentTurn:
 
     async def send_attachment(self, attachment: Attachment) -> None:
         self._check()
-        await self._workers.run(self._queue_file(attachment), to_the_end=True)
+        await self._telling_of_refusal(self._workers.run(self._queue_file(attachment), to_the_end=True))
 
     @must_be_awaited
     async def confirm(self, question: str) -> bool:
@@ -149,7 +158,7 @@ class AgentTurn:
     async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
         self._check()
         connection, most = self._connection, self._current.pipeline.policy.options.max_download_bytes
-        offered = {"attachment": attachment, "message": self._owner(attachment), "max_bytes": most}
+        offered = {"attachment": attachment, "message": (owner := self._owner(attachment)), "max_bytes": most}
         if "fetch_attachment" not in connection.hooks:
             raise AttachmentsUnsupported(f"channel {connection.spec.id!r} cannot fetch files")
         too_large = AttachmentRefused(f"the file is larger than {most:,} bytes")
@@ -164,7 +173,8 @@ class AgentTurn:
             raise AttachmentRefused(f"the channel gave {type(data).__name__} instead of bytes")
         if len(data) > most:
             raise too_large
-        return Attachment(attachment.filename, attachment.media_type, bytes(data))
+        file = Attachment(attachment.filename, attachment.media_type, bytes(data))
+        return await self._telling_of_refusal(self._replies.filters.file(file, "in", self._to, owner))
 
     async def read_text(self, attachment: InboundAttachment) -> str:
         text = (await self.read_attachment(attachment)).data.decode("utf-8-sig", errors="replace")
@@ -172,10 +182,13 @@ class AgentTurn:
             return ""
         message = attrs.evolve(self._owner(attachment), id=None, content=text, attachments=())
         # An agent is about to read this, so no layer may pass over it as idle talk.
-        screening = Screening(self.id, message, True, "", [])
+        screening = Screening(self.id, message, True, "", [], labels=(before := self._to.labels))
         layers = Layers(self._current.pipeline, self._clock, self._log, message.received_at.timestamp())
         stages = self._current.pipeline.stages
         await layers.ask(stages["sanitizer"] + stages["prompt_guardian"], screening)
+        self._to.note(*screening.steps)
+        # Only the news, since another file may have been labelled meanwhile.
+        self._to.labels = self._to.labels.plus(dict(screening.labels.all.items() - before.all.items()))
         if halt := screening.halt:
             raise AttachmentRefused(f"its text was stopped ({halt.outcome}): {halt.reason}")
         return screening.message.content
@@ -186,13 +199,21 @@ class AgentTurn:
         if not isinstance(text, str):
             raise TypeError(f"{method} takes text, not {type(text).__name__}")
 
+    async def _telling_of_refusal(self, filtering: Coroutine[Any, Any, T]) -> T:
+        try:
+            return await filtering
+        except FileStopped as refusal:
+            if refusal.notice and not self._is_over:
+                await self.notify(refusal.notice)
+            raise
+
     async def _queue_notice(self, text: str) -> bool:
-        notice = await self._replies.text(text, self._address, literal=True)
+        notice = await self._replies.text(text, self._to, "notice")
         await self._driver.add_sends(notice.sends)
         return bool(notice.sends) and not notice.withheld
 
     async def _queue_file(self, attachment: Attachment) -> None:
-        await self._draft.end_part(*await self._replies.file(attachment, self._address))
+        await self._draft.end_part(*await self._replies.file(attachment, self._to))
 
     async def _ask(self, text: str) -> bool:
         """Every gate that can ask must say yes."""
@@ -217,7 +238,7 @@ class AgentTurn:
         return await self._workers.run(self._post_whole(text), to_the_end=True)
 
     async def _post_whole(self, text: str) -> bool:
-        reply = await self._replies.text(text, self._address, literal=True)
+        reply = await self._replies.text(text, self._to, "question")
         if reply.withheld or not reply.is_whole or reply.text != text.strip():
             return False
         try:

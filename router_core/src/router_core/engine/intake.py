@@ -30,6 +30,7 @@ from router_core import notices
 from router_core.chat.events import Halt, Notice, Screening
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
+from router_core.engine.filters import FileStopped, Recipient
 from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
@@ -146,8 +147,8 @@ class Intake:
                 reason = "its id has been seen in this chat"
                 rest.entries.append((Decision(arrival.id, arrival.message, Outcome.DUPLICATE, reason), {}))
             elif not driver and plan.effects and isinstance(notice := plan.effects[0][1][1], Notice):
-                address = Address.answering(notice.trace, notice.message)
-                await self._queue(await self._replies.notice(notice.text, address))
+                to = Recipient.of(notice.trace, notice.message)
+                await self._queue(await self._replies.notice(notice.text, to))
         if not driver:
             self.expect_posted_jobs()
         await (driver.writer if driver else self._poster).commit(rest, is_patient=is_patient)
@@ -240,7 +241,7 @@ class Intake:
         await self._post(plan)
 
     async def send_text(self, text: str, address: Address) -> None:
-        reply, plan = await self._replies.text(text, address), Plan()
+        reply, plan = await self._replies.text(text, Recipient(address)), Plan()
         if reply.withheld:
             ended = TurnEnded(address.trace, self._id, "withheld", reply.withheld, steps=reply.steps)
             plan.entries.append((ended, {"chat": address.chat_id}))
@@ -248,7 +249,11 @@ class Intake:
         await self._queue(reply.sends)
 
     async def send_file(self, attachment: Attachment, address: Address) -> None:
-        await self._queue(await self._replies.file(attachment, address))
+        try:
+            await self._queue(await self._replies.file(attachment, to := Recipient(address)))
+        except FileStopped as refusal:
+            await self._queue(await self._replies.notice(refusal.notice or "", to))
+            raise
 
     async def _queue(self, sends: Sequence[Send]) -> None:
         self._check_room()

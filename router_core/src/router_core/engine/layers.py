@@ -1,7 +1,7 @@
 """Asking layers. Whatever one does, the result is a verdict to act on, and a note of its answer."""
 
 from collections.abc import Mapping, Sequence
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 import anyio
@@ -20,13 +20,12 @@ from channel_sdk import (
     Verdict,
 )
 from channel_sdk.hosting import verdict_fault
-from channel_sdk.tags import strip_internal_tags
 from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
 from router_core.model.jobs import Context
 from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
 from router_core.plugins.registry import Layer, Pipeline
-from router_core.rules.commands import as_gates_read
+from router_core.rules.commands import as_gates_read, as_typed
 from router_core.rules.triggers import evaluate
 
 #: The outcome of a message that each inbound hook stops.
@@ -48,18 +47,8 @@ class _Failure(Stop):
 
 
 @attrs.define
-class Filtered:
-    """`text` is None if it may not be sent. Then `refusal` says why, and `notice` goes in its place."""
-
-    text: str | None
-    steps: Sequence[Step] = ()
-    refusal: str | None = None
-    notice: str = ""
-
-
-@attrs.define
 class Layers:
-    """A pipeline's layers, asked about one message or one text."""
+    """A pipeline's layers, asked about one message, text or file."""
 
     _pipeline: Pipeline
     _clock: Clock
@@ -76,7 +65,8 @@ class Layers:
 
     async def ask(self, layers: Sequence[Layer], screening: Screening, context: Context = ()) -> None:
         """Put a message to these layers, until one halts it."""
-        policy, steps, offered = self._pipeline.policy, screening.steps, None
+        policy, steps = self._pipeline.policy, screening.steps
+        offered: dict[str, object] | None = None
         for layer in () if screening.halt else layers:
             offered = offered or {
                 "message": screening.message,
@@ -85,9 +75,11 @@ class Layers:
                 "role": screening.role,
                 "will_trigger": screening.will_trigger,
                 "purpose": screening.purpose,
+                "labels": screening.labels.all,
             }
             if layer.hook == "process_reply":
-                offered["message"] = as_gates_read(policy, screening.message)
+                offered["message"] = as_gates_read(policy, as_typed(screening.message, screening.typed))
+                offered["sanitized"] = screening.message.content
             began = perf_counter()
             try:
                 answer = await layer.instance.call(layer.hook, offered, layer.options.timeout)
@@ -99,8 +91,8 @@ class Layers:
                 if answer.role and layer.options.enforce:
                     screening.role, screening.has_role, offered = Role.USER, True, None
                 if layer.hook != "admit":  # for which the layer's own stage speaks
-                    seconds = perf_counter() - began
-                    steps.append(Step(layer.stage, layer.name, "allowed", "", layer.options.enforce, seconds))
+                    enforce, seconds = layer.options.enforce, perf_counter() - began
+                    steps.append(Step(layer.stage, layer.name, "allowed", "", enforce, seconds, time()))
                 continue
             verdict, step = self._judge(layer, offered, answer, began)
             if layer.hook != "admit" or step.result != "allowed" or step.detail:
@@ -121,28 +113,13 @@ class Layers:
                     self._log.error("%s failed: %s", gate.instance, describe(error))
         return False
 
-    async def filter(self, text: str, where: Mapping[str, object], *, partial: bool) -> Filtered:
-        """The stage `output_filter`. A notice may quote the text, so later filters judge it too."""
-        hook, steps, refusal = "filter_partial" if partial else "filter_response", list[Step](), None
-        for layer in self._pipeline.stages["output_filter"]:
-            if partial and not layer.options.enforce:
-                continue
-            offered, began = {"text": text, **where}, perf_counter()
-            try:
-                answer = await layer.instance.call(hook, offered, layer.options.timeout)
-            except Exception as error:
-                answer = await self._recover(layer, hook, offered, error)
-            verdict, step = self._judge(layer, offered, answer, began)
-            steps.append(step)
-            if isinstance(verdict, Allow) or not layer.options.enforce:
-                new_text = verdict.content if isinstance(verdict, Allow) and layer.options.enforce else None
-            elif verdict.reply and not refusal and not partial:
-                new_text, refusal = verdict.reply, self._log.clean(str(step))
-            else:
-                return Filtered(None, steps, refusal or self._log.clean(str(step)))
-            if new_text is not None and new_text != text:  # a change can splice a tag together
-                text = strip_internal_tags(new_text, self._pipeline.policy.options.internal_tags)
-        return Filtered(None, steps, refusal, text) if refusal else Filtered(text, steps)
+    async def verdict(self, layer: Layer, hook: str, offered: Mapping[str, object]) -> tuple[Verdict, Step]:
+        began = perf_counter()
+        try:
+            answer = await layer.instance.call(hook, offered, layer.options.timeout)
+        except Exception as error:
+            answer = await self._recover(layer, hook, offered, error)
+        return self._judge(layer, offered, answer, began)
 
     def _judge(
         self, layer: Layer, offered: Mapping[str, Any], answer: Any, began: float
@@ -151,7 +128,7 @@ class Layers:
             answer = self._failure(layer, HookFailed(fault))
         result, detail = _sum_up(answer, offered)
         detail, seconds = detail and self._log.redactor.redact(detail), perf_counter() - began
-        return answer, Step(layer.stage, layer.name, result, detail, layer.options.enforce, seconds)
+        return answer, Step(layer.stage, layer.name, result, detail, layer.options.enforce, seconds, time())
 
     async def _recover(self, layer: Layer, hook: str, offered: Mapping[str, object], error: Exception) -> Any:
         """Ask again while the error is temporary and there is time. Return the answer, or a failure."""
@@ -180,6 +157,9 @@ class Layers:
 
     def _apply(self, verdict: Verdict, layer: Layer, screening: Screening) -> bool:
         """Make the changes that a verdict asks for, and return whether it halts the message."""
+        if isinstance(verdict, Allow) and verdict.labels:
+            is_lasting = layer.stage != "user_permissions"
+            screening.labels = screening.labels.plus(verdict.labels, is_lasting=is_lasting)
         stop = self._change(verdict, screening) if isinstance(verdict, Allow) else verdict
         if stop is None:
             return False
@@ -201,6 +181,8 @@ class Layers:
             if role is Role.BLOCKED:
                 return Stop("the sender's role is blocked", is_block=True)
         if changes := _changes_asked(allow, screening.message):
+            if "content" in changes and screening.typed is None:
+                screening.typed = screening.message.content
             message = screening.message = attrs.evolve(screening.message, **changes)
             # Cleaning can uncover a mention, and a costly layer must not then take this for idle talk.
             if screening.trigger_reason:
@@ -223,7 +205,10 @@ def _sum_up(verdict: Verdict, offered: Mapping[str, Any]) -> tuple[StepResult, s
         return "failed" if isinstance(verdict, _Failure) else "stopped", verdict.reason
     if "text" in offered:
         is_changed = verdict.content not in (None, offered["text"])
+    elif "attachment" in offered:
+        is_changed = verdict.attachment not in (None, offered["attachment"])
     else:
         is_changed = bool(verdict.drop_context or _changes_asked(verdict, offered["message"]))
     role = [] if verdict.role in (None, Role.USER) else [f"role {verdict.role}"]
-    return "changed" if is_changed else "allowed", "; ".join([*verdict.warnings, *role])
+    labels = [f"label {name}={value}" for name, value in verdict.labels.items()]
+    return "changed" if is_changed else "allowed", "; ".join([*verdict.warnings, *role, *labels])

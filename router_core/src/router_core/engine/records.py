@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import anyio
 
-from channel_sdk import Decision, Outcome, SendEnded, SendResult, TurnEnded, TurnResult
+from channel_sdk import Decision, Event, Outcome, SendEnded, SendResult, Step, TurnEnded, TurnResult
 from router_core.engine.observing import EventQueue
 from router_core.model.plan import Entry
 from router_core.plugins.errors import MAX_CHARACTERS, Log
@@ -44,7 +44,7 @@ class Records:
 
     def entries(self, events: Sequence[Entry], channel_id: str, now: float) -> list[dict[str, Any]]:
         """Return the events as they are stored. Their reasons were cleaned where they were made."""
-        entries = []
+        entries, clean = [], self._log.clean
         for event, details in events:
             entry = {"id": event.id, "at": now, "channel": channel_id, "reason": event.reason} | details
             entries.append(entry)
@@ -53,15 +53,16 @@ class Records:
                 entry["event"], entry["outcome"], entry["layer"] = "decision", str(event.outcome), event.layer
                 entry["chat"], entry["sender"] = message.chat_id[_KEPT], message.sender_id[_KEPT]
                 entry["message"] = message.id and message.id[_KEPT]
+                if event.labels:
+                    entry["labels"] = {clean(name): clean(value) for name, value in event.labels.items()}
                 if details:
-                    entry["text"] = self._log.clean(details["text"])
+                    entry["text"] = clean(details["text"])
             else:
                 entry["event"], entry["result"] = _KINDS[type(event)], event.result
                 entry["chat"] = details["chat"][_KEPT]
             if (steps := getattr(event, "steps", ())) and not _UNREMARKABLE.issuperset(map(_remark, steps)):
-                # A step that ended it is the reason already.
-                steps = [s for s in steps if not (s.enforced and s.result in ("stopped", "failed"))]
-                if notes := [self._log.clean(str(s)) for s in steps if _remark(s) not in _UNREMARKABLE]:
+                steps = [step for step in steps if not _is_the_reason(step, event)]
+                if notes := [clean(str(step)) for step in steps if _remark(step) not in _UNREMARKABLE]:
                     entry["notes"] = notes
         return entries
 
@@ -79,3 +80,9 @@ class Records:
                     callback(event)
                 except (Exception, anyio.get_cancelled_exc_class()):  # a real cancellation needs an `await`
                     self._log.exception("a subscriber failed")
+
+
+def _is_the_reason(step: Step, event: Event) -> bool:
+    """A layer that stops one of a turn's files does not end the turn."""
+    can_end_it = isinstance(event, Decision) or step.stage == "output_filter"
+    return can_end_it and step.enforced and step.result in ("stopped", "failed")

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 
 import anyio
 import attrs
@@ -15,6 +17,7 @@ from channel_sdk import (
     Piece,
     ReplyLimits,
     Step,
+    TextKind,
     split_message,
     text_length,
 )
@@ -22,7 +25,7 @@ from channel_sdk.tags import strip_internal_tags
 from router_core import notices
 from router_core.clock import Clock, in_seconds
 from router_core.engine.connection import Connection
-from router_core.engine.layers import Filtered, Layers
+from router_core.engine.filters import Filters, Recipient
 from router_core.engine.services import Current
 from router_core.model.jobs import Address, Send
 from router_core.model.messages import new_id
@@ -35,6 +38,7 @@ MAX_REPLY_CHARACTERS = 1_000_000
 MAX_ATTACHMENT_BYTES = 100_000_000
 #: Rendering more characters than this would hold up other chats, so it leaves the event loop.
 RENDER_IN_THREAD_FROM = 5_000
+RENDERING_THREADS = 8
 #: Seconds to wait for a channel that is starting, and then for it to give its own limits.
 LIMITS_TIMEOUT = 5.0
 
@@ -54,26 +58,28 @@ class Reply:
 
 class Replies:
     def __init__(self, current: Current, connection: Connection, clock: Clock, log: Log) -> None:
-        self._current, self._connection, self._clock, self._log = current, connection, clock, log
-        self.now = in_seconds(clock)
+        self._current, self._connection, self._log = current, connection, log
+        self.filters, self.now = Filters(current, clock, log), in_seconds(clock)
+        #: Not anyio's default pool, which hooks that hang can fill.
+        self.threads = anyio.CapacityLimiter(RENDERING_THREADS)
 
-    async def text(self, text: str, address: Address, *, literal: bool = False) -> Reply:
-        """Strip internal tags, filter, render and split. `literal` text is not Markdown."""
+    async def text(self, text: str, to: Recipient, kind: TextKind = "reply") -> Reply:
+        """Strip internal tags, filter, render and split. Only a reply is Markdown."""
         visible = text if len(text) > MAX_REPLY_CHARACTERS else self._visible(text)
-        return await self.visible_text(visible, address, literal=literal)
+        return await self.visible_text(visible, to, kind)
 
     async def visible_text(
-        self, text: str, address: Address, *, literal: bool = False, may_batch: bool = True
+        self, text: str, to: Recipient, kind: TextKind, *, may_batch: bool = True
     ) -> Reply:
         """Filter, render and split a text whose hidden blocks are gone. The tags left in it are text."""
         if len(text) > MAX_REPLY_CHARACTERS:
             reason = f"longer than {MAX_REPLY_CHARACTERS:,} characters"
-            return Reply(await self.notice(notices.TOO_LONG, address), withheld=reason)
+            return Reply(await self.notice(notices.TOO_LONG, to), withheld=reason)
         if not (text := text.strip()):
             return Reply()
-        reply, connection = Reply(text=text), self._connection
+        reply, connection, address, literal = Reply(text=text), self._connection, to.address, kind != "reply"
         if self._current.pipeline.stages["output_filter"]:
-            filtered = await self.filter(text, address)
+            filtered = await self.filters.text(text, to, kind)
             reply.text = filtered.notice if filtered.text is None else filtered.text
             reply.steps = filtered.steps
             if not filtered.text:
@@ -83,7 +89,8 @@ class Replies:
         pieces, file = await self.render(reply.text, max_length, literal=literal), None
         if max_pieces and len(pieces) > max_pieces:
             reply.is_whole = False
-            pieces, file = await self._shorten(reply.text, pieces, max_length, max_pieces, literal, own)
+            file = await self._as_file(reply.text, to, own)
+            pieces = await self._shorten(reply.text, pieces, max_length, max_pieces, literal, file)
         is_batch = pieces and may_batch and "send_messages" in connection.hooks
         reply_id, now, sends = new_id(), self.now(), []
         for group in [tuple(pieces)] if is_batch else zip(pieces):
@@ -93,36 +100,32 @@ class Replies:
         reply.sends = sends
         return reply
 
-    async def notice(self, text: str, address: Address) -> Sequence[Send]:
+    async def notice(self, text: str, to: Recipient) -> Sequence[Send]:
         """A notice that cannot be made does not keep its message or its turn from ending."""
         try:
-            return (await self.text(text, address, literal=True)).sends
+            return (await self.text(text, to, "notice")).sends
         except Exception:
-            self._log.exception("a notice could not be rendered", extra={"trace": address.trace})
+            self._log.exception("a notice could not be rendered", extra={"trace": to.address.trace})
             return ()
 
-    async def file(self, attachment: Attachment, address: Address) -> Sequence[Send]:
+    async def file(self, attachment: Attachment, to: Recipient) -> Sequence[Send]:
         if "send_attachment" not in self._connection.hooks:
             spec = self._connection.spec
             raise AttachmentsUnsupported(f"channel {spec.id!r} ({spec.type}) cannot send files")
         if not isinstance(attachment, Attachment) or not isinstance(attachment.data, bytes | bytearray):
             raise TypeError("an attachment is an Attachment whose data is bytes")
-        media_type = clean_media_type(attachment.media_type)
-        if refusal := self._file_refusal(media_type, len(attachment.data), await self._own_limits(address)):
-            raise AttachmentRefused(refusal)
-        name = await self.filter(self._visible(attachment.filename) or "file", address)
+        media_type, data = clean_media_type(attachment.media_type), bytes(attachment.data)
+        file = Attachment(self._visible(attachment.filename) or "file", media_type, data, attachment.caption)
+        file = await self._fit_to_send(file, to, await self._own_limits(to.address))
+        name = await self.filters.text(file.filename, to, "filename")
         if name.text is None:
             raise AttachmentRefused(f"its name may not be sent: {name.refusal}")
-        file = Attachment(clean_filename(name.text), media_type, bytes(attachment.data))
-        caption = (await self.text(attachment.caption or "", address, literal=True)).sends
-        reply_id = caption[0].reply_id if caption else new_id()
-        return [*caption, Send(address, reply_id, self.now(), file=file)]
-
-    async def filter(self, text: str, address: Address, *, partial: bool = False) -> Filtered:
-        is_group = address.reply_to is None or address.reply_to.is_group
-        where = {"channel_id": self._connection.spec.id, "chat_id": address.chat_id, "is_group": is_group}
-        layers = Layers(self._current.pipeline, self._clock, self._log, None if partial else self.now())
-        return await layers.filter(text, where, partial=partial)
+        caption = (await self.text(file.caption or "", to, "caption")).sends
+        file = Attachment(clean_filename(name.text), file.media_type, file.data)
+        return [
+            *caption,
+            Send(to.address, caption[0].reply_id if caption else new_id(), self.now(), file=file),
+        ]
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""
@@ -137,17 +140,25 @@ class Replies:
     async def render(self, text: str, max_length: int, *, literal: bool = False) -> list[Piece]:
         if len(text) < RENDER_IN_THREAD_FROM:
             return _render(self._connection.manifest, text, max_length, literal)
-        return await anyio.to_thread.run_sync(_render, self._connection.manifest, text, max_length, literal)
+        render = partial(_render, self._connection.manifest, text, max_length, literal)
+        return await anyio.to_thread.run_sync(render, limiter=self.threads)
 
-    def _file_refusal(self, media_type: str, size: int, own: ReplyLimits) -> str | None:
-        """Say why the chat cannot take such a file, or return None."""
+    async def _fit_to_send(self, file: Attachment, to: Recipient, own: ReplyLimits) -> Attachment:
+        """Return the file as `file_filter` left it, or raise `AttachmentRefused`."""
+        self._check_file(file, own)
+        self._check_file(file := await self.filters.file(file, "out", to, to.message), own)
+        return file
+
+    def _check_file(self, file: Attachment, own: ReplyLimits) -> None:
         channel, kinds = f"channel {self._connection.spec.id!r}", own.media_types
-        bare_type = media_type.partition(";")[0].strip().lower()
-        if kinds is not None and not any(fnmatchcase(bare_type, kind) for kind in kinds):
-            return f"the file is {bare_type}, and in this chat {channel} takes {', '.join(kinds) or 'none'}"
+        if kinds is not None and not any(fnmatchcase(file.media_type, kind) for kind in kinds):
+            taken = ", ".join(kinds) or "none"
+            raise AttachmentRefused(
+                f"the file is {file.media_type}, and in this chat {channel} takes {taken}"
+            )
         declared = own.max_attachment_bytes or self._connection.manifest.max_attachment_bytes
-        most = declared or MAX_ATTACHMENT_BYTES
-        return f"the file has {size:,} bytes, and {channel} takes {most:,}" if size > most else None
+        if (size := len(file.data)) > (most := declared or MAX_ATTACHMENT_BYTES):
+            raise AttachmentRefused(f"the file has {size:,} bytes, and {channel} takes {most:,}")
 
     def _visible(self, text: str) -> str:
         return strip_internal_tags(text, self._current.pipeline.policy.options.internal_tags)
@@ -164,27 +175,25 @@ class Replies:
                 self._log.exception("channel %r failed to give its limits", connection.spec.id)
         return own if isinstance(own, ReplyLimits) else _MANIFESTS_LIMITS
 
+    async def _as_file(self, text: str, to: Recipient, own: ReplyLimits) -> Attachment | None:
+        if "send_attachment" in self._connection.hooks:
+            with suppress(AttachmentRefused):
+                file = Attachment("reply.txt", "text/plain", text.encode(errors="replace"))
+                return attrs.evolve(await self._fit_to_send(file, to, own), caption=None)
+        return None
+
     async def _shorten(
-        self,
-        text: str,
-        pieces: list[Piece],
-        max_length: int,
-        max_pieces: int,
-        literal: bool,
-        own: ReplyLimits,
-    ) -> tuple[list[Piece], Attachment | None]:
-        """Too many pieces: send a file where that is possible, and otherwise say that the text is cut."""
-        data = text.encode(errors="replace")
-        can_attach = "send_attachment" in self._connection.hooks
-        if can_attach and not self._file_refusal("text/plain", len(data), own):
-            note = await self.render(notices.SENT_AS_FILE, max_length, literal=True)
-            return note[: max_pieces - 1], Attachment("reply.txt", "text/plain", data)
+        self, text: str, pieces: list[Piece], max_length: int, max_pieces: int, literal: bool, file: object
+    ) -> list[Piece]:
+        """Too many pieces: announce the file if there is one, and otherwise say that the text is cut."""
+        if file:
+            return (await self.render(notices.SENT_AS_FILE, max_length, literal=True))[: max_pieces - 1]
         note = await self.render(notices.CUT, max_length, literal=True)
         if max_pieces > 1:
-            return [*pieces[: max_pieces - 1], note[0]], None
+            return [*pieces[: max_pieces - 1], note[0]]
         room = max_length - text_length(note[0].text, self._connection.manifest.length_unit) - 1
         start = await self.render(text, room, literal=literal) if room > 0 else []
-        return [_joined(start[0], note[0]) if start else note[0]], None
+        return [_joined(start[0], note[0]) if start else note[0]]
 
 
 def _render(manifest: ChannelManifest, text: str, max_length: int, literal: bool) -> list[Piece]:

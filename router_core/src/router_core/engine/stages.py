@@ -4,17 +4,19 @@ from collections.abc import MutableMapping, Sequence
 
 import attrs
 
-from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, UsageError
+from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, UsageError
 from router_core import notices
 from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening
 from router_core.clock import Clock
 from router_core.engine.driver import Driver
+from router_core.engine.filters import Recipient
 from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current
-from router_core.model.jobs import Address, Arrival, Send
+from router_core.model.jobs import Arrival, Send
 from router_core.plugins.errors import Log
-from router_core.rules.commands import recognise
+from router_core.plugins.registry import Pipeline
+from router_core.rules.commands import as_typed, recognise
 from router_core.rules.messages import first_session_id
 from router_core.rules.triggers import evaluate, exclusion
 
@@ -49,7 +51,7 @@ class Stages:
             screening.purpose = "answer" if is_answer else _purpose(screening)
             await layers.ask(pipeline.early, screening)
         if screening.message is not message:
-            screening.command = recognise(pipeline.policy, screening.message)
+            screening.command = _command_after_sanitizing(pipeline, screening)
             # Or one hidden character in a mention would buy a request at the price of idle talk.
             if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
                 screening.purpose = purpose
@@ -63,7 +65,7 @@ class Stages:
             old = pipeline.stages["user_permissions"]
             pipeline, blocks = self._current.pipeline, erasure.blocks
             if (new := pipeline.stages["user_permissions"]) != old or message.sender_id in erasure.erased:
-                screening.role, screening.has_role = Role.USER, False
+                screening.forget_standing()
                 await layers.ask(pipeline.admitting + new, screening, context)
         if screening.halt:
             driver.follow_refusal(message.sender_id, screening.halt)
@@ -81,11 +83,12 @@ class Stages:
         elif screening.command:
             text = await self._run_command(screening.id, message, *screening.command)
             await driver.erasure.catch_up()  # a block is confirmed once it has taken effect
-        sends = await self._compose(screening.id, message, text) if text else ()
+        to = Recipient.of(screening.id, message, screening.role, screening.labels)
+        sends = await self._compose(text, to) if text else ()
         driver.handle(message.chat_id, Answered(screening, sends, has_failed))
 
     async def notify(self, notice: Notice) -> None:
-        sends = await self._compose(notice.trace, notice.message, notice.text)
+        sends = await self._compose(notice.text, Recipient.of(notice.trace, notice.message))
         self._driver.handle(notice.message.chat_id, NoticeComposed(sends))
 
     async def _run_command(
@@ -102,17 +105,25 @@ class Stages:
             return notices.COMMAND_FAILED
         return answer if isinstance(answer, str | None) else notices.COMMAND_FAILED
 
-    async def _compose(self, trace: str, message: ChannelMessage, text: str) -> Sequence[Send]:
+    async def _compose(self, text: str, to: Recipient) -> Sequence[Send]:
         most = self._current.pipeline.policy.options.max_waiting_per_chat
-        if self._driver.chats.count_sends(message.chat_id) < most:
-            return await self._replies.notice(text, Address.answering(trace, message))
-        self._log.warning("a full outbox has no room for a notice", extra={"trace": trace})
+        if self._driver.chats.count_sends(to.address.chat_id) < most:
+            return await self._replies.notice(text, to)
+        self._log.warning("a full outbox has no room for a notice", extra={"trace": to.address.trace})
         return ()
 
 
 async def read_session(driver: Driver, message: ChannelMessage) -> str:
     first = first_session_id(message)
     return await driver.writer.read(lambda: driver.values.get(f"session/{first}")) or first
+
+
+def _command_after_sanitizing(pipeline: Pipeline, screening: Screening) -> tuple[ChatCommand, str] | None:
+    """The router and the layers get a command as it was typed. An agent gets only what is sanitized."""
+    typed = recognise(pipeline.policy, as_typed(screening.message, screening.typed))
+    owner = typed and pipeline.command_owners.get(typed[0].name)
+    is_for_agent = owner and owner.spec.kind == "agent"
+    return typed if typed and not is_for_agent else recognise(pipeline.policy, screening.message)
 
 
 def _purpose(screening: Screening) -> Purpose:

@@ -9,14 +9,15 @@ from functools import cached_property, partial
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError, NoAnswer, Piece
+from channel_sdk import ChannelRouterError, NoAnswer, Piece, TextKind
 from channel_sdk.tags import is_only_reasoning, strip_internal_tags, visible_reply, visible_so_far
 from router_core import notices
 from router_core.engine.connection import SEND_TIMEOUT, Connection
 from router_core.engine.driver import Driver
+from router_core.engine.filters import Recipient
 from router_core.engine.replies import MAX_REPLY_CHARACTERS, RENDER_IN_THREAD_FROM, Replies, Reply
 from router_core.engine.services import Current
-from router_core.model.jobs import Address, Send
+from router_core.model.jobs import Send
 from router_core.model.messages import new_id, new_uuid
 from router_core.plugins.errors import Log, asked_delay, describe
 from router_core.plugins.loops import Signal
@@ -57,11 +58,11 @@ class Draft:
         current: Current,
         connection: Connection,
         replies: Replies,
-        address: Address,
+        to: Recipient,
         log: Log,
     ) -> None:
         self._driver, self._current, self._connection = driver, current, connection
-        self._replies, self._address, self._log = replies, address, log
+        self._replies, self._to, self._address, self._log = replies, to, to.address, log
         self.tags = current.pipeline.policy.options.internal_tags
         self._written: list[str] = []
         self._shown: list[_Shown] = []
@@ -137,13 +138,14 @@ class Draft:
     async def withdraw(self, notice: str) -> Sequence[Send]:
         """Return the sends that put `notice` in the place of what was shown."""
         await self.come_to_rest()
-        return (await self._settle(strip_internal_tags(notice, self.tags), literal=True)).sends
+        return (await self._settle(strip_internal_tags(notice, self.tags), "notice")).sends
 
     async def _current_part(self) -> str:
         """Read all that was written again, since a closer can turn what was shown into reasoning."""
         text = "".join(self._written)
         read = partial(visible_so_far, text, self.tags, sent=self._sent)
-        visible = read() if len(text) < RENDER_IN_THREAD_FROM else await anyio.to_thread.run_sync(read)
+        is_short, threads = len(text) < RENDER_IN_THREAD_FROM, self._replies.threads
+        visible = read() if is_short else await anyio.to_thread.run_sync(read, limiter=threads)
         if not visible:
             return ""
         if not visible.startswith(self._ended_parts.rstrip()):
@@ -158,8 +160,8 @@ class Draft:
         """Leave out last words that may be the start of a secret, whose two halves would each pass."""
         if not text.strip() or not self._can_judge_parts:
             return text
-        safe = (await self._replies.filter(text, self._address, partial=True)).text or ""
-        if safe == text or safe == (await self._replies.filter(text, self._address)).text:
+        safe = (await self._replies.filters.text(text, self._to, partial=True)).text or ""
+        if safe == text or safe == (await self._replies.filters.text(text, self._to)).text:
             return text
         pairs = enumerate(zip(text.lstrip(), safe, strict=False))
         same = next((index for index, (one, other) in pairs if one != other), len(safe))
@@ -214,7 +216,7 @@ class Draft:
         max_length, max_pieces = await self._replies.limits(address)
         pieces: list[Piece] = []
         if text:
-            safe = await self._replies.filter(text, address, partial=True) if self._can_show else None
+            safe = await self._replies.filters.text(text, self._to, partial=True) if self._can_show else None
             if safe is None or safe.text is None:
                 return False
             pieces = await self._replies.render(safe.text, max_length)
@@ -239,10 +241,10 @@ class Draft:
                 shown.piece = piece
         return True
 
-    async def _settle(self, text: str, *, literal: bool = False) -> Reply:
+    async def _settle(self, text: str, kind: TextKind = "reply") -> Reply:
         """Compose `text`, with its pieces taking the places of the messages shown so far."""
         shown = self._shown
-        reply = await self._replies.visible_text(text, self._address, literal=literal, may_batch=not shown)
+        reply = await self._replies.visible_text(text, self._to, kind, may_batch=not shown)
         if not shown:
             return reply
         texts = [send for send in reply.sends if send.pieces]

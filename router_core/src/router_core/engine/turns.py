@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Role, Step, TemporaryError, TurnResult
+from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Step, TemporaryError, TurnResult
 from router_core import notices
 from router_core.chat.chat import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.chat.conversation import SENDER_BLOCKED
@@ -13,12 +13,13 @@ from router_core.chat.events import PlaceGone, Screening, TurnDone
 from router_core.engine.agent_turn import AgentTurn
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
+from router_core.engine.filters import Recipient
 from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.stages import read_session
 from router_core.engine.streaming import Draft, ReplyTooLong
-from router_core.model.jobs import Address, PendingTurn
+from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.registry import Agent
 from router_core.rules.triggers import exclusion
@@ -41,10 +42,10 @@ class Turns:
             driver.handle(message.chat_id, PlaceGone(turn))
             return
         began = time.perf_counter()
-        address, agent = Address.answering(turn.id, message), self._current.pipeline.agent
+        to, agent = Recipient.of(turn.id, message, turn.role, turn.labels), self._current.pipeline.agent
         blocked = erasure.blocked_during[turn] = set()
         try:
-            done = await (self._try(turn, address) if turn.is_running else self._end_untried(turn, address))
+            done = await (self._try(turn, to) if turn.is_running else self._end_untried(turn, to))
         finally:
             del erasure.blocked_during[turn]
             if turn.places:
@@ -57,56 +58,56 @@ class Turns:
         if blocked or erasure.sessions:
             erasure.senders |= blocked
             await erasure.catch_up()
+        if to.file_steps:
+            done.steps = [*to.file_steps, *done.steps]
         done.seconds = time.perf_counter() - began
         driver.handle(message.chat_id, done)
 
-    async def _end_untried(self, turn: PendingTurn, address: Address) -> TurnDone:
+    async def _end_untried(self, turn: PendingTurn, to: Recipient) -> TurnDone:
         if turn.drop_reason:
             return TurnDone(turn, "stopped", turn.drop_reason, context="used" if turn.tries else "unused")
         notice = notices.INTERRUPTED if turn.has_side_effect else notices.SET_ASIDE
         may_tell = turn.tries <= MAX_TURN_TRIES + NOTICE_TRIES
-        sends = await self._replies.notice(notice, address) if may_tell else ()
+        sends = await self._replies.notice(notice, to) if may_tell else ()
         if turn.has_side_effect:
             return TurnDone(turn, "interrupted", "cut short after it had begun to act", sends)
         return TurnDone(turn, "set_aside", f"cut short {turn.tries - 1} times", sends)
 
-    async def _try(self, turn: PendingTurn, address: Address) -> TurnDone:
+    async def _try(self, turn: PendingTurn, to: Recipient) -> TurnDone:
         log = self._services.log
-        draft = Draft(self._driver, self._current, self._connection, self._replies, address, log)
+        draft = Draft(self._driver, self._current, self._connection, self._replies, to, log)
         try:
             if (agent := self._current.pipeline.agent) is None:
                 raise HookFailed("this channel has no agent")
-            if refusal := await self._check_standing(turn, address):
+            if refusal := await self._check_standing(turn, to):
                 return refusal
             if self._driver.erasure.is_due and not await self._driver.erasure.catch_up():
                 raise TemporaryError("the agent could not erase what a blocked sender said")
             # Last, since either can change during the waits above.
             if reason := turn.drop_reason or exclusion(self._current.pipeline.policy.trigger, turn.message):
                 return TurnDone(turn, "stopped", log.clean(reason), context="unused")
-            reply = await draft.finish(await self._ask(agent, turn, address, draft))
+            reply = await draft.finish(await self._ask(agent, turn, to, draft))
         except Exception as error:
             await draft.come_to_rest()
             if turn.is_stopped:
                 return TurnDone(turn, "stopped")
-            return await self._fail(turn, address, draft, error)
+            return await self._fail(turn, to, draft, error)
         if turn.has_side_effect and reply.withheld and not reply.sends and _has_failed(reply.steps):
-            reply.sends = await self._replies.notice(notices.FAILED_AFTER_ACTING, address)
+            reply.sends = await self._replies.notice(notices.FAILED_AFTER_ACTING, to)
         has_replied = reply.text or draft.has_sent
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
         reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
         return TurnDone(turn, result, reason, reply.sends, reply.steps)
 
-    async def _check_standing(self, turn: PendingTurn, address: Address) -> TurnDone | None:
+    async def _check_standing(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """A turn has the standing and the role that hold when it starts, not when it was asked for."""
         pipeline, services, message = self._current.pipeline, self._services, turn.message
         is_fresh = (now := services.store.now()) - turn.decided_at < STANDING_HOLDS
         if is_fresh or turn.drop_reason or exclusion(pipeline.policy.trigger, message):
             return None
-        if not pipeline.stages["user_permissions"]:
-            turn.role = Role.USER
-            return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
-        screening = Screening(turn.id, message, False, "", [])
+        screening = Screening(turn.id, message, False, "", [], labels=turn.labels)
+        screening.forget_standing()
         layers = Layers(pipeline, services.clock, services.log, now)
         self._driver.cancellers[turn] = layers.give_up
         try:
@@ -115,22 +116,22 @@ class Turns:
             await layers.ask(pipeline.stages["user_permissions"], screening)
         finally:
             del self._driver.cancellers[turn]
+        turn.role, turn.labels = to.role, to.labels = screening.role, screening.labels
         if (halt := screening.halt) is None:
             if self._current.pipeline.stages["user_permissions"] != pipeline.stages["user_permissions"]:
-                return await self._check_standing(turn, address)
-            turn.role = screening.role
+                return await self._check_standing(turn, to)
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not check its sender: {halt.reason}")
         self._driver.follow_refusal(message.sender_id, halt)
-        sends = await self._replies.notice(halt.notice, address) if halt.notice else ()
+        sends = await self._replies.notice(halt.notice, to) if halt.notice else ()
         reason = SENDER_BLOCKED if halt.is_block else halt.reason
         return TurnDone(turn, "stopped", reason, sends, context="unused")
 
-    async def _ask(self, agent: Agent, turn: PendingTurn, address: Address, draft: Draft) -> str | None:
+    async def _ask(self, agent: Agent, turn: PendingTurn, to: Recipient, draft: Draft) -> str | None:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
         parts = self._driver, self._current, self._connection, self._replies, self._services
-        given = AgentTurn(turn, agent, address, draft, *parts)
+        given = AgentTurn(turn, agent, to, draft, *parts)
         self._driver.cancellers[turn] = given.stop
         if "send_typing" in self._connection.hooks:
             self._driver.start(given.keep_typing())
@@ -143,7 +144,7 @@ class Turns:
             raise HookFailed(f"returned {type(text).__name__} instead of text or None")
         return text
 
-    async def _fail(self, turn: PendingTurn, address: Address, draft: Draft, error: Exception) -> TurnDone:
+    async def _fail(self, turn: PendingTurn, to: Recipient, draft: Draft, error: Exception) -> TurnDone:
         log, foreign = self._services.log, None if isinstance(error, ChannelRouterError) else error
         log.error("a turn failed: %s", describe(error), exc_info=foreign, extra={"trace": turn.id})
         notice = notices.TOO_LONG if isinstance(error, ReplyTooLong) else notices.AGENT_FAILED
@@ -154,7 +155,7 @@ class Turns:
         reason = log.clean(describe(error, quoting=False))
         if isinstance(error, NoAnswer):
             return TurnDone(turn, "failed", reason, await draft.withdraw(notice))
-        sends = await self._replies.notice(notice, address)
+        sends = await self._replies.notice(notice, to)
         is_suspect = not isinstance(error, TemporaryError)
         return TurnDone(turn, "failed", reason, sends, context="suspect" if is_suspect else "unused")
 

@@ -1,11 +1,13 @@
 """Unfinished work, and its stored forms. Later releases must go on reading these bodies."""
 
 from operator import attrgetter
+from types import MappingProxyType
 from typing import TypeAlias
 
 import attrs
 
 from channel_sdk import Attachment, Backoff, ChannelMessage, Job, Piece, Role
+from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.messages import dump_message, load_message, message_of, new_uuid
 from router_core.model.places import Places
 
@@ -63,6 +65,7 @@ class PendingTurn:
     drop_reason: str | None = None
     #: Context that may not return to the buffer.
     spent: Context = ()
+    labels: Labels = NO_LABELS
     # The rest is not stored.
     #: When its message was decided, if it has not had to wait since.
     decided_at: float = 0.0
@@ -84,6 +87,8 @@ class PendingTurn:
             body["drop_reason"] = self.drop_reason
         if self.spent:
             body["spent"] = [index for index, message in enumerate(self.context) if message in self.spent]
+        if self.labels.all:
+            body["labels"] = [dict(self.labels.all), dict(self.labels.lasting)]
         return Job(self.id, "turn", body)
 
 
@@ -188,6 +193,8 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
             message, role = load_message(body.pop("message")), Role(body.pop("role"))
             context = tuple(map(load_message, body.pop("context")))
             spent = tuple(context[index] for index in body.pop("spent", ()))
+            if "labels" in body:
+                body["labels"] = Labels(*map(MappingProxyType, body["labels"]))
             return message.chat_id, PendingTurn(job.id, message, context, role, spent=spent, **body)
         case "send" | "failed":
             return body["chat_id"], load_send(job)

@@ -1,10 +1,16 @@
 """Reading chat commands, and the texts of those that only show something."""
 
+import re
+import unicodedata
+
 import attrs
 
 from channel_sdk import ChannelMessage, ChatCommand, Role
 from router_core.model.policy import Policy
 from router_core.rules.triggers import without_mention
+
+#: In the names of the marks and letters that show nothing.
+_BLANK = re.compile("VARIATION SELECTOR|GRAPHEME JOINER|HANGUL.* FILLER|INHERENT")
 
 
 def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str] | None:
@@ -18,6 +24,23 @@ def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str
     word, *rest = text.split(maxsplit=1)
     command = policy.commands.get(word.removeprefix(prefix).lower())
     return (command, "".join(rest)) if command else None
+
+
+def as_typed(sanitized: ChannelMessage, typed: str | None) -> ChannelMessage:
+    """Undo masking, which would break a code or an id, but not the removal of what cannot be seen.
+
+    An id that is copied from a chat client often brings a mark of direction along.
+    """
+    if typed is None:
+        return sanitized
+    unseen = filter(_is_unseen, set(typed).difference(sanitized.content))
+    return attrs.evolve(sanitized, content=typed.translate(dict.fromkeys(map(ord, unseen))))
+
+
+def _is_unseen(character: str) -> bool:
+    if character.isprintable():
+        return bool(_BLANK.search(unicodedata.name(character, "")))
+    return not character.isspace()
 
 
 def as_gates_read(policy: Policy, message: ChannelMessage) -> ChannelMessage:
