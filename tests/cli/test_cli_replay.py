@@ -172,3 +172,10 @@ def test_every_line_of_real_chat_gets_an_outcome_in_order(cli):
     ]
     assert len(results) == 11_612
     assert sum(result["outcome"] == "triggered" for result in results) > 11_500
+
+
+def test_nothing_reaches_the_audit_trail(replay, site):
+    site.configure(observers={"jsonl": {"path": "audit.jsonl"}})
+    [result] = replay([line()], "--config", site.config, "--json").objects
+    assert result["outcome"] == "triggered"
+    assert not (site.folder / "audit.jsonl").exists()

@@ -168,3 +168,14 @@ def test_memory_levels_off_over_reloads_that_each_replace_the_guardian(site, sta
         mebibytes.append(int(pages) * resource.getpagesize() / 2**20)
     service.stop()
     assert mebibytes[-1] - mebibytes[4] < 12, f"a guardian takes about 6 MiB: {mebibytes}"
+
+
+@pytest.mark.parametrize("text", ["hang in the hook's thread", "hang in asyncio's thread"])
+def test_the_process_ends_though_a_thread_of_a_plugin_does_not(site, start, text):
+    security = {"sanitizer": ["moody"], "prompt_guardian": ["moody"]}
+    site.configure(security=security, layers={"moody": {"timeout": 0.5}})
+    site.say(text)
+    service = start()
+    service.logged("layer_failed")
+    service.stop()
+    assert "is left behind" in service.log

@@ -168,3 +168,13 @@ def test_a_wrong_or_missing_id_changes_nothing(cli, site, serving, read):
     assert "no reply" in cli("outbox", site.config, "drop", "").mistake
     assert "no reply" in cli("outbox", site.config, "drop", before["id"], "not-an-id").mistake
     assert read("outbox") == [before]
+
+
+def test_why_shows_labels(cli, site, serving, read):
+    site.configure(security={"prompt_guardian": ["moody"]})
+    site.say("tag")
+    site.say("plain")
+    with serving():
+        eventually(lambda: len(site.sent) == 2)
+    assert [message["labels"] for message in read("why")] == [{"mood": "bad"}, {}]
+    assert "moody allowed: label mood=bad" in cli("why", site.config).out

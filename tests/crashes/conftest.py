@@ -10,6 +10,7 @@ sys.path += [
     for each in (
         "reference_plugins/stores/postgres/tests",
         "reference_plugins/agents/openai/tests",
+        "tests/authoring",
         "tests/project",
         "tests/stores",
     )

@@ -50,7 +50,7 @@ class Node:
         assert not self.is_alive
         self._logs.append(self._path.with_name(f"{len(self._logs)}.log"))
         with self._logs[-1].open("w") as log:
-            environment = os.environ | {"PYTHONPATH": str(PLUGINS)}
+            environment = _environment()
             self.process = subprocess.Popen([COMMAND, "run", self._path], stderr=log, env=environment)
 
     async def start(self):
@@ -59,7 +59,7 @@ class Node:
         assert self.is_alive, self.log
 
     async def verb(self, name, *arguments):
-        environment = os.environ | {"PYTHONPATH": str(PLUGINS)}
+        environment = _environment()
         command = [COMMAND, name, self._path, *arguments]
         result = await anyio.run_process(command, env=environment, check=False)
         assert result.returncode == 0, result.stderr
@@ -152,6 +152,11 @@ class Fleet:
         placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         placeholder.bind(("127.0.0.1", 0))
         return placeholder.getsockname()[1]
+
+
+def _environment():
+    paths = [str(PLUGINS), os.environ.get("PYTHONPATH")]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 def _toml(value):

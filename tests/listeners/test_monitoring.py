@@ -176,3 +176,17 @@ async def test_the_monitoring_port_takes_no_webhook():
     site = Site()
     async with site.monitored(), site.router:
         assert await site.monitor.post() == 404
+
+
+async def test_the_events_that_an_observer_misses_are_counted():
+    class Failing:
+        @hookimpl
+        async def on_event(self):
+            raise OSError("away")
+
+    site = Site()
+    site.router.add_observer("audit", Failing())
+    async with site.monitored(), site.serving():
+        await site.webhooks.post("hello")
+        await until(lambda: site.router.missed_events == {"audit": 3})
+        assert (await scrape(site))("missed_events_total", observer="audit") == 3

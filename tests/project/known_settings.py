@@ -7,7 +7,13 @@ import attrs
 
 from channel_sdk import Secret
 from router_core import Options, ReplyConfig, TriggerConfig
-from router_core.model.options import AgentOptions, LayerOptions, MonitoringListener, WebhookListener
+from router_core.model.options import (
+    AgentOptions,
+    LayerOptions,
+    MonitoringListener,
+    ObserverOptions,
+    WebhookListener,
+)
 
 REQUIRED = attrs.NOTHING
 ROUTER_CLASSES = {
@@ -15,12 +21,19 @@ ROUTER_CLASSES = {
     "channels.NAME.trigger": TriggerConfig,
     "channels.NAME.reply": ReplyConfig,
     "layers.NAME": LayerOptions,
+    "observers.NAME": ObserverOptions,
     "router": Options,
     "webhooks": WebhookListener,
     "monitoring": MonitoringListener,
 }
 #: The tables that have a plugin, and its kind.
-PLUGIN_TABLES = {"store": "store", "agents.NAME": "agent", "channels.NAME": "channel", "layers.NAME": "layer"}
+PLUGIN_TABLES = {
+    "store": "store",
+    "agents.NAME": "agent",
+    "channels.NAME": "channel",
+    "layers.NAME": "layer",
+    "observers.NAME": "observer",
+}
 
 
 def defaults(config_type, prefix=""):

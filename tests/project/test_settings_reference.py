@@ -72,7 +72,7 @@ def router_defaults(table):
     if table != "channels.NAME":
         keys.pop("router", None)  # reserved, and empty so far
     if keys:
-        keys["use"] = {"store": "sqlite", "layers.NAME": None}.get(table, REQUIRED)
+        keys["use"] = {"store": "sqlite", "layers.NAME": None, "observers.NAME": None}.get(table, REQUIRED)
     return keys | defaults(ROUTER_CLASSES.get(table))
 
 
@@ -81,6 +81,7 @@ def is_accepted(table, key, value):
         "agents": {"NAME": {"use": "echo"}},
         "channels": {"NAME": {"use": "console", "trigger": {"keywords": ["x"]}}},
         "layers": {"NAME": {"use": "redact"}},
+        "observers": {"NAME": {"use": "jsonl"}},
         "security": {stage: [] for stage in DEFAULT_LAYERS},
     }
     place = document

@@ -1,4 +1,7 @@
-"""A layer that stops `no`, is away for `later`, and has a verb that fails."""
+"""A layer that stops `no`, is away for `later`, labels `tag`, can hang in threads, and has a failing verb."""
+
+import asyncio
+import threading
 
 import attrs
 
@@ -33,7 +36,17 @@ class Moody:
     async def review(self, message):
         if message.content == "later":
             raise TemporaryError("away")
+        if message.content == "hang in asyncio's thread":
+            await asyncio.to_thread(threading.Event().wait)
+        if message.content == "tag":
+            return Allow(labels={"mood": "bad"})
         return Stop("it said no") if message.content == "no" else Allow()
+
+    @hookimpl
+    def sanitize(self, message):
+        if message.content == "hang in the hook's thread":
+            threading.Event().wait()
+        return Allow()
 
     @hookimpl
     async def run_verb(self):

@@ -51,7 +51,7 @@ DEFAULT_LAYERS = MappingProxyType(
         "user_permissions": ("roles",),
         "permission_gate": ("confirm",),
         "output_filter": ("redact",),
-        "file_filter": (),
+        "file_filter": ("redact",),
     }
 )
 SECTIONS = (
