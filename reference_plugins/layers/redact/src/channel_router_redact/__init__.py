@@ -1,4 +1,4 @@
-"""Keeps configured secrets and well-known key formats out of replies."""
+"""Keeps configured secrets and well-known key formats out of replies and of the text files that are sent."""
 
 __version__ = "0.2.0"
 
@@ -8,11 +8,12 @@ from collections.abc import Callable
 import anyio.to_thread
 import attrs
 
-from channel_router_redact._formats import KEY, key_tail
+from channel_router_redact._files import Unsearchable, redact_file
+from channel_router_redact._formats import KEY, REDACTED, key_tail
 from channel_router_redact._readings import open_escape_tail, readings
-from channel_sdk import Allow, Host, LayerManifest, Stop, Verdict, hookimpl
+from channel_sdk import Allow, Attachment, Direction, Host, LayerManifest, Stop, Verdict, hookimpl
 
-REDACTED = "[redacted]"
+_WARNING = "redacted a secret"
 #: A text of more characters may take milliseconds, and is searched off the event loop.
 MAX_INLINE_LENGTH = 4_000
 #: Times that the end of a growing reply is cut back before streaming is given up, to keep the time linear.
@@ -44,9 +45,23 @@ class Redactor:
     async def filter_partial(self, text: str) -> Verdict:
         return await _judge(self._partial, text)
 
+    @hookimpl
+    async def filter_file(self, attachment: Attachment, direction: Direction) -> Verdict:
+        if direction == "in":
+            return Allow()
+        try:
+            data = await anyio.to_thread.run_sync(
+                redact_file, attachment.data, self._host, abandon_on_cancel=True
+            )
+        except Unsearchable as error:
+            return Stop(str(error))
+        if data is None:
+            return Allow()
+        return Allow(attachment=attrs.evolve(attachment, data=data), warnings=[_WARNING])
+
     def _whole(self, text: str) -> Verdict:
         safe = self._redact(text)
-        return Allow() if safe == text else Allow(content=safe, warnings=["redacted a secret"])
+        return Allow() if safe == text else Allow(content=safe, warnings=[_WARNING])
 
     def _partial(self, text: str) -> Verdict:
         # One cut is not enough: it may land inside another secret, or inside one that escapes have stretched.

@@ -3,9 +3,13 @@
 A search takes linear time: a format cannot start again inside a run of its own alphabet.
 """
 
+import re
+from collections.abc import Iterator
 from functools import cache
 
 import regex
+
+REDACTED = "[redacted]"
 
 #: After the prefix, these have only letters and digits.
 _ALPHANUMERIC_KEYS = (
@@ -45,15 +49,68 @@ _PRIVATE_KEY = (
     rf"(?:[^`-]++|(?!-----|```).)*+(?:-----END {_LABEL})?"  # a key that is cut short has no last line
 )
 
-# Underscores before a key are emphasis, and `\n` before it is a line break in quoted text.
-_ANY_KEY = "|".join(
-    (
-        rf"(?<=^|[^A-Za-z0-9]|\\n)(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)}){_REST}",
-        rf"(?<=(?:^|[^\w-]|\\n)_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)}){_REST}",
-        _PRIVATE_KEY,
-    )
+_BASE64 = r"[A-Za-z0-9](?:[A-Za-z0-9+/]|\\/)"
+_GAP = r"(?:(?!-----).){0,400}?"
+#: Source code names the first line too, so in a file a key goes only as far as its lines of base64 do.
+#: A full line may follow headers, quotes or a log's prefix. It has a capital, unlike a hash.
+_PRIVATE_KEY_IN_FILE = (
+    rf"(?<!-)-{{5,}}+BEGIN {_LABEL}"
+    rf"(?:(?:\s|\\[rn])++{_BASE64}{{19,}}+=*+|{_GAP}(?=[a-z0-9+/]{{0,55}}+[A-Z]){_BASE64}{{55,}}+=*+)++"
+    rf"(?:{_GAP}-----END {_LABEL})?"
 )
+
+# Underscores before a key are emphasis, and `\n` before it is a line break in quoted text.
+_TOKEN = (
+    rf"(?<=^|[^A-Za-z0-9]|\\n)(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)})"
+    rf"|(?<=(?:^|[^\w-]|\\n)_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)})"
+)
+_ANY_KEY = f"(?:{_TOKEN}){_REST}|{_PRIVATE_KEY}"
 KEY = regex.compile(_ANY_KEY, regex.ASCII | regex.DOTALL)
+
+#: Trying every format at every place takes half a minute for 100 MB, so a file is first searched for these.
+#: Each is a sign of a key, and how many characters before it the key may start. Every format needs one.
+#: `re` skips fastest to a fixed first character, so signs are grouped by it.
+_SIGNS = (
+    (r"A(?:KIA|SIA|GE-SECRET|Iza|WS_SECRET)", 0),
+    (r"GOCSPX-", 0),
+    (r"SG\.", 0),
+    (r"aws_secret", 0),
+    (r"discord(?:app)?\.com/api/w", 0),
+    (r"eyJ", 0),
+    (r"g(?:h[pousr]_|sk_|ithub_pat_|lpat-)", 0),
+    (r"h(?:f_|ooks\.slack)", 0),
+    (r"npm_", 0),
+    (r"pypi-AgE", 0),
+    (r"s(?:k-(?=[\w-]{20})|yt_)", 0),
+    (r"whsec_", 0),
+    (r"x(?:ai|ox.|app)-", 0),
+    (r"ya29\.", 0),
+    (r"-----(?<!------)-*+BEGIN ", 0),
+    (r"k_(?=(?:live|test)_\w{16})", 1),  # Stripe
+    (r":AA[\w-]{30}", 15),  # Telegram
+    (r"\.(?=[\w-]{6}\.[\w-]{27})(?<=[\w-]{24}\.)", 28),  # Discord
+)
+
+
+def keys_in_file(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each key, in order, in text that nobody renders as Markdown."""
+    starts = {
+        start
+        for sign, reach in _SIGNS
+        for found in re.finditer(sign, text, re.ASCII)
+        for start in range(found.start() - reach, found.start() + 1)
+    }
+    key, end = _key_in_file(), 0
+    for start in sorted(starts):
+        # It keeps the GIL, since winning it back from a busy event loop takes far longer than a match.
+        if start >= end and (found := key.match(text, start, concurrent=False)):
+            yield found.span()
+            end = found.end()
+
+
+@cache  # slow to compile, and only files need it
+def _key_in_file() -> "regex.Pattern[str]":
+    return regex.compile(f"{_TOKEN}|{_PRIVATE_KEY_IN_FILE}", regex.ASCII | regex.DOTALL)
 
 
 @cache  # slow to compile, and only streaming needs it
