@@ -10,6 +10,7 @@ NAMES = (
     "breakdown",
     "routing",
     "layers",
+    "observers",
     "text",
     "scaling",
     "endurance",

@@ -1,0 +1,121 @@
+"""What `jsonl` and `otel` cost the router, working and hung. Rates are the best of three, in real time."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import socket
+import tempfile
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from figures import Report
+from load import echoing, loaded
+from routing import recorded
+
+import channel_router_jsonl
+import channel_router_otel
+from channel_sdk import Decision, SendEnded, TurnEnded
+from channel_sdk.testing import FakeHost
+from router_core import TriggerConfig
+
+#: Events for the cost of one.
+EVENTS = 15_000
+
+
+class FakeReceiver(BaseHTTPRequestHandler):
+    """It decodes nothing, so that it is never the slow part."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response_only(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+
+@contextmanager
+def receiver():
+    """In a process of its own, as a collector is."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), FakeReceiver) as server:
+        process = multiprocessing.get_context("fork").Process(target=server.serve_forever)
+        process.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            process.kill()
+            process.join()
+
+
+async def route(messages, observers, subscriber=None):
+    """Return the messages a second, the seconds from the last answer to the end, and the events missed."""
+    router = echoing(layers=True)
+    router.set_trigger_config("load", TriggerConfig(mode="all"))
+    for name, settings in observers.items():
+        router.add_observer(name, name, settings)
+    for kind in (Decision, TurnEnded, SendEnded) if subscriber else ():
+        router.subscribe(subscriber, kind)
+    async with loaded(router) as load:
+        began = time.perf_counter()
+        for message in messages:
+            await load.emit(message)
+        await router.wait_idle()
+        ended = time.perf_counter()
+    return len(messages) / (ended - began), time.perf_counter() - ended, router.missed_events
+
+
+async def microseconds_each(plugin, config, events):
+    """Processor time, which includes the observer's thread."""
+    observer, now = plugin.create(config, FakeHost(secrets=["a-configured-token"])), datetime.now(UTC)
+    await observer.start()
+    began = time.process_time()
+    for event in events:
+        await observer.on_event(event, now, False)
+    await observer.stop()
+    return (time.process_time() - began) / len(events) * 1e6
+
+
+def main(report):
+    logging.getLogger("router_core").setLevel(logging.CRITICAL)  # a hung observer is reported
+    messages, events = recorded(), []
+    asyncio.run(route(messages, {}, events.append))
+    report.figure("events in a run", len(events))
+    del events[EVENTS:]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        receiver() as url,
+        socket.create_server(("127.0.0.1", 0)) as silent,
+    ):
+        os.mkfifo(fifo := Path(folder, "fifo"))
+        jsonl, hung_jsonl = {"path": Path(folder, "events.jsonl")}, {"path": fifo}
+        otel, hung_otel = {"endpoint": url}, {"endpoint": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        for name, plugin, settings in (
+            ("jsonl", channel_router_jsonl, jsonl),
+            ("otel", channel_router_otel, otel),
+        ):
+            costs = [
+                asyncio.run(microseconds_each(plugin, plugin.Config(**settings), events)) for _ in range(3)
+            ]
+            report.figure(f"{name} alone: microseconds of processor time an event", min(costs))
+        for case, observers in {
+            "no observer": {},
+            "jsonl": {"jsonl": jsonl},
+            "otel": {"otel": otel},
+            "otel, a tenth sampled": {"otel": otel | {"sample_ratio": 0.1}},
+            "both, jsonl hung": {"jsonl": hung_jsonl, "otel": otel},
+            "both, otel hung": {"jsonl": jsonl, "otel": hung_otel},
+        }.items():
+            runs = [asyncio.run(route(messages, observers)) for _ in range(3)]
+            rate, shutdown, missed = max(runs, key=lambda run: run[0])
+            report.figure(f"{case}: messages/s", rate)
+            report.figure(f"{case}: seconds to catch up and shut down", shutdown)
+            for name in observers:
+                report.figure(f"{case}: events that {name} missed", missed[name])
+
+
+if __name__ == "__main__":
+    Report.run(main)
