@@ -21,7 +21,8 @@ except ModuleNotFoundError:  # the released commit runs these benchmarks too
 TEXT = "Could somebody check the disk on the server?"
 #: Without it every sender would be a stranger. The released commit has neither the field nor strangers.
 LOCAL = {"is_local": True} if "is_local" in attrs.fields_dict(ChannelManifest) else {}
-DEFAULT_LAYERS = ("rate-limit", "sanitizer", "guardian", "roles", "confirm", "redact")
+#: In the order of the stages. The released commit lacks the last.
+DEFAULT_LAYERS = ("rate-limit", "sanitizer", "guardian", "roles", "confirm", "redact", "redact")
 
 logging.getLogger("router_core").setLevel(logging.ERROR)
 
@@ -62,7 +63,7 @@ def said(number, chat, text=TEXT, **fields):
 def echoing(store="memory", *, layers=False, **keywords):
     router = Router(store, **keywords)
     router.set_agent("echo")
-    for stage, layer in zip(STAGE_HOOKS, DEFAULT_LAYERS, strict=True):
+    for stage, layer in zip(STAGE_HOOKS, DEFAULT_LAYERS[: len(STAGE_HOOKS)], strict=True):
         getattr(router, f"set_{stage}")(*[layer] * layers)
     return router
 
