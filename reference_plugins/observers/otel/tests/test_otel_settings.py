@@ -83,3 +83,10 @@ async def test_the_service_has_a_name(receiver, monkeypatch, setting, variable, 
     async with tracing(receiver.url, service_name=setting) as observer:
         await tell(observer, *make_events())
     assert {span.resource["service.name"] for span in receiver.spans} == {name}
+
+
+async def test_the_standard_switch_turns_it_off(receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    async with tracing(receiver.url) as observer:
+        await tell(observer, *make_events())
+    assert receiver.requests == []
