@@ -110,7 +110,7 @@ def test_the_routers_own_keys_are_listed(kind):
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([\w.-]*)(?:#([\w-]+))?\)", (DOCS / page).read_text("utf-8")):
         headings = re.findall(r"^#+ (.*)", (DOCS / (target or page)).read_text("utf-8"), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("page", ["hooks.md", "testing-kit.md"])
