@@ -5,8 +5,6 @@ __version__ = "0.2.0"
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-import anyio
-
 from channel_router_roles._config import Config
 from channel_router_roles._directory import Directory, storage_key
 from channel_router_roles._managing import CHAT_COMMANDS, USERS, Manager
@@ -81,8 +79,6 @@ class Roles:
         self._directory, pairing = Directory(host, dict(config.roles())), Pairing(host)
         self._strangers = Strangers(host, pairing, self._needs_role)
         self._manager = Manager(host, self._directory, pairing)
-        # Limits on notices are read and then written, and one sender may be in several chats at once.
-        self._notifying = anyio.Lock()
 
     @hookimpl
     async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
@@ -135,11 +131,18 @@ class Roles:
 
     async def _spend_notice(self, message: ChannelMessage) -> bool:
         key = storage_key("told", message.channel_id, message.sender_id)
-        async with self._notifying:
-            if await self._host.storage.get(key):
-                return False
-            await self._host.storage.set(key, True, ttl=NOTICE_SECONDS)
+        # Read first: an update would start the hour again, and cost a write for each of their messages.
+        if await self._host.storage.get(key):
+            return False
+        is_first = False
+
+        def spend(told: Json) -> Json:
+            nonlocal is_first
+            is_first = not told
             return True
+
+        await self._host.storage.update(key, spend, ttl=NOTICE_SECONDS)
+        return is_first
 
 
 def _describe(roles: Counter[Role]) -> str:

@@ -4,13 +4,13 @@ import hashlib
 import json
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import anyio
 import attrs
 
 from channel_router_roles._config import Sender
-from channel_sdk import Host, Role, UsageError
+from channel_sdk import Host, Json, Role, UsageError
 
 #: Seconds for which the cache is trusted: half of the second within which a change must hold.
 CACHE_SECONDS = 0.5
@@ -60,17 +60,20 @@ class Directory:
             await self._refresh()
         return {**self._stored, **self.configured}
 
-    async def store(self, sender: Sender, role: Role | None) -> None:
-        """Store a role, or with None remove it."""
-        (channel, sender_id), storage = sender, self._host.storage
+    async def store(self, sender: Sender, role: Role | None, replaces: Collection[Role]) -> None:
+        """Store a role, or with None remove it, unless one is stored that is not among `replaces`."""
+        channel, sender_id = sender
         if fixed := self.configured.get(sender):
             raise UsageError(f"The configuration makes {sender_id} {fixed} on {channel}. Change it there.")
-        if role is None:
-            await storage.delete(storage_key("role", *sender))
-        elif sender not in await self.everyone() and len(self._stored) >= MAX_STORED_ROLES:
+        if role and sender not in await self.everyone() and len(self._stored) >= MAX_STORED_ROLES:
             raise UsageError(f"{MAX_STORED_ROLES:,} roles are stored, which is the limit. Remove some first.")
-        else:
-            await storage.set(storage_key("role", *sender), [channel, sender_id, role.value])
+
+        def replace(stored: Json) -> Json:
+            if stored and stored[2] not in replaces:
+                raise UsageError(f"{sender_id} now has the role {stored[2]} on {channel}, and keeps it.")
+            return [channel, sender_id, role.value] if role else None
+
+        await self._host.storage.update(storage_key("role", *sender), replace)
         await self.expire_caches()
         await self.everyone()
 

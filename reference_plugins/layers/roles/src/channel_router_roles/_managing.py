@@ -1,7 +1,7 @@
 """Changing roles: the verb `users`, and the admins' chat commands."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
@@ -36,7 +36,7 @@ CHAT_COMMANDS = (
     ChatCommand("approve", "Let in the sender of a pairing request", "CODE", Role.ADMIN),
     ChatCommand("deny", "Block the sender of a pairing request", "CODE", Role.ADMIN),
 )
-_DECISIONS = {"approve": Role.USER, "deny": Role.BLOCKED}
+_ANY_ROLE = tuple(Role)
 
 
 @attrs.define
@@ -56,7 +56,7 @@ class Manager:
             case "remove":
                 return await self._remove((arguments["channel"], arguments["sender"]))
             case _:
-                return await self._set(await self._pairing.find(arguments["code"], None), _DECISIONS[action])
+                return await self._decide(action, arguments["code"], None)
 
     async def run_command(self, name: str, arguments: str, message: ChannelMessage) -> str:
         """An admin's reach ends at the channel on which they are one."""
@@ -73,13 +73,20 @@ class Manager:
             case "unblock", [sender_id]:
                 if (await self._directory.everyone()).get((channel, sender_id)) != Role.BLOCKED:
                     raise UsageError(f"{sender_id} is not blocked on {channel}.")
-                return await self._remove((channel, sender_id))
+                return await self._remove((channel, sender_id), replaces=[Role.BLOCKED])
             case "approve" | "deny", [code]:
-                return await self._set(await self._pairing.find(code, channel), _DECISIONS[name])
+                return await self._decide(name, code, channel)
         usage = next(command.usage for command in CHAT_COMMANDS if command.name == name)
         raise UsageError(f"The command {name} takes {usage or 'no arguments'}.")
 
-    async def _set(self, sender: Sender, role_name: str) -> str:
+    async def _decide(self, decision: str, code: str, channel: str | None) -> str:
+        sender = await self._pairing.find(code, channel)
+        if decision == "deny":
+            return await self._set(sender, Role.BLOCKED)
+        # Someone else may have blocked them since the request was read.
+        return await self._set(sender, Role.USER, replaces=[Role.USER])
+
+    async def _set(self, sender: Sender, role_name: str, replaces: Collection[Role] = _ANY_ROLE) -> str:
         channel, sender_id = sender
         if sender_id.strip() in ("", "*") or len(sender_id) > MAX_ID_LENGTH:
             raise UsageError("Give one sender's id, as `why` or the command whoami shows it.")
@@ -87,16 +94,16 @@ class Manager:
             role = Role(role_name.lower())
         except ValueError:
             raise UsageError(f"{role_name!r} is not a role. Choose admin, user or blocked.") from None
-        await self._directory.store(sender, role)
+        await self._directory.store(sender, role, replaces)
         await self._pairing.close(sender)
         self._host.logger.info("%r is now %s on %r", sender_id, role, channel)
         return f"{sender_id} now has the role {role} on {channel}."
 
-    async def _remove(self, sender: Sender) -> str:
+    async def _remove(self, sender: Sender, replaces: Collection[Role] = _ANY_ROLE) -> str:
         channel, sender_id = sender
         had_role = sender in await self._directory.everyone()
         # Even with nothing to remove, so that repeating a removal that failed half-way finishes it.
-        await self._directory.store(sender, None)
+        await self._directory.store(sender, None, replaces)
         if not had_role:
             raise UsageError(f"{sender_id} has no stored role on {channel}.")
         self._host.logger.info("%r no longer has a role on %r", sender_id, channel)

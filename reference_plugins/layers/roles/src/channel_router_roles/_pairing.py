@@ -6,7 +6,7 @@ import attrs
 
 from channel_router_roles._config import Sender
 from channel_router_roles._directory import storage_key
-from channel_sdk import BoundedDict, ChannelMessage, Host, UsageError
+from channel_sdk import BoundedDict, ChannelMessage, Host, Json, UsageError
 
 #: Seconds for which a code can be approved.
 CODE_SECONDS = 3600
@@ -57,10 +57,20 @@ class Pairing:
             return request.code, True
         if request.attempts >= MAX_ATTEMPTS or request.expires_at <= now:
             return request.code, False
-        request = attrs.evolve(request, attempts=request.attempts + 1)
-        await self._host.storage.set(key, attrs.asdict(request), ttl=request.expires_at - now)
-        self._answered[key] = telling
-        return request.code, True
+        is_told = False
+
+        def count(current: Json) -> Json:
+            nonlocal is_told
+            latest = Request(**current) if current else request
+            was_closed = bool(stored) and not current  # a code that has been used must not come back
+            is_told = not was_closed and latest.attempts < MAX_ATTEMPTS
+            return attrs.asdict(attrs.evolve(latest, attempts=latest.attempts + 1)) if is_told else current
+
+        counted = await self._host.storage.update(key, count, ttl=request.expires_at - now)
+        code = counted["code"] if counted else request.code
+        if is_told:
+            self._answered[key] = code, message.chat_id, message.id or ""
+        return code, is_told
 
     async def waiting(self, channel: str | None) -> list[Request]:
         """Return the requests of one channel, or of all, oldest first."""

@@ -26,7 +26,7 @@ class Strangers:
     #: Whether only a role lets a sender in, and no allow-list.
     _needs_role: bool
     _logged: BoundedDict[int, datetime] = attrs.field(factory=lambda: BoundedDict(MAX_LOGGED), init=False)
-    # Requests are counted and then written.
+    # A channel's requests are counted before one is added, and an update covers only one key.
     _requesting: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
 
     async def turn_away(self, message: ChannelMessage, may_reply: bool, gives_codes: bool) -> Stop:
