@@ -1,9 +1,8 @@
 """The recent exchanges of each session, in the store."""
 
 import json
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 
-import anyio
 import attrs
 
 from channel_router_openai import _first_format as first_format
@@ -29,11 +28,9 @@ class History:
     def __init__(self, config: Config, host: Host) -> None:
         self._config, self._host = config, host
         self._lifetime = config.history_days * 86_400
-        # Saving and erasing both read a session and then write it.
-        self._writing = anyio.Lock()
 
     async def before(self, turn: Turn) -> list[Exchange]:
-        return (await self._open(turn)).exchanges
+        return self._earlier(await self._host.storage.get(_PREFIX + turn.session_id), turn)
 
     async def save(self, turn: Turn, parts: Sequence[Part], reply: str) -> None:
         if not self._config.history_turns:
@@ -43,43 +40,53 @@ class History:
         reply = visible_reply(reply, turn.internal_tags) or SILENCE
         reply = reply[: max(room // 2, room - sum(len(p.text) for p in parts))]
         exchange = Exchange(turn.id, Author.of(turn.message), _end_of(parts, room - len(reply)), reply)
-        async with self._writing:
-            session = await self._open(turn)
-            exchanges = self._newest([*session.exchanges, exchange])
-            session = attrs.evolve(session, exchanges=exchanges, expires_at=self._now() + self._lifetime)
-            await self._write(_PREFIX + turn.session_id, session)
+
+        def add(value: Json) -> Json:
+            exchanges = self._newest([*self._earlier(value, turn), exchange])
+            return self._stored(Session(turn.message.channel_id, self._now() + self._lifetime, exchanges))
+
+        await self._host.storage.update(_PREFIX + turn.session_id, add, ttl=self._lifetime)
 
     async def forget_session(self, session_id: str) -> None:
-        async with self._writing:
-            await self._host.storage.delete(_PREFIX + session_id)
+        await self._host.storage.delete(_PREFIX + session_id)
 
     async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
-        async with self._writing:
-            stored = await self._host.storage.items(_PREFIX)
-            for sender_id in sender_ids:
-                key = _PREFIX + first_format.dm_session_id(channel_id, sender_id)
-                if isinstance(stored.get(key), list):
-                    await self._host.storage.delete(key)
-                    del stored[key]
-            sessions = {
-                key: session
-                for key, value in stored.items()
-                if (session := self._read(value)).channel_id in (channel_id, None)
-            }
-            names = _names_of(sender_ids, sessions.values())
-            for key, session in sessions.items():
-                if (kept := _erase(session.exchanges, sender_ids, names)) != session.exchanges:
-                    await self._write(key, attrs.evolve(session, exchanges=kept))
+        stored = await self._host.storage.items(_PREFIX)
+        for sender_id in sender_ids:
+            key = _PREFIX + first_format.dm_session_id(channel_id, sender_id)
+            if isinstance(stored.get(key), list):
+                await self._host.storage.delete(key)
+                del stored[key]
+        sessions = {
+            key: session
+            for key, value in stored.items()
+            if (session := self._read(value)).channel_id in (channel_id, None)
+        }
+        names = _names_of(sender_ids, sessions.values())
 
-    async def _open(self, turn: Turn) -> Session:
-        """Return the turn's session, without what an earlier run of this turn left."""
-        message = turn.message
-        session = self._read(
-            await self._host.storage.get(_PREFIX + turn.session_id) or [], turn.internal_tags
-        )
+        def erase(value: Json) -> Json:
+            session = self._read(value or [])
+            if session.channel_id not in (channel_id, None):  # a turn has since shown whose it is
+                return value
+            return self._stored(attrs.evolve(session, exchanges=_erase(session.exchanges, sender_ids, names)))
+
+        for key, session in sessions.items():
+            if _erase(session.exchanges, sender_ids, names) != session.exchanges:
+                await self._update_keeping_expiry(key, erase, session.expires_at)
+
+    async def _update_keeping_expiry(self, key: str, fn: Callable[[Json], Json], expires_at: float) -> None:
+        """`update` takes the ttl beforehand, so it is repeated if a turn has since extended the session."""
+        while True:
+            value = await self._host.storage.update(key, fn, ttl=expires_at - self._now())
+            if value is None or value["expires_at"] == expires_at:
+                return
+            expires_at = value["expires_at"]
+
+    def _earlier(self, value: Json, turn: Turn) -> list[Exchange]:
+        """Return the exchanges of a stored session, without what an earlier run of this turn left."""
+        session = self._read(value or [], turn.internal_tags)
         exchanges = [exchange for exchange in session.exchanges if exchange.turn_id != turn.id]
-        exchanges = first_format.identify(exchanges, [*turn.context, message])
-        return Session(message.channel_id, session.expires_at, self._newest(exchanges))
+        return self._newest(first_format.identify(exchanges, [*turn.context, turn.message]))
 
     def _read(self, value: Json, tags: Sequence[str] = DEFAULT_TAGS) -> Session:
         if isinstance(value, list):
@@ -94,11 +101,9 @@ class History:
         ]
         return Session(**value | {"exchanges": exchanges})
 
-    async def _write(self, key: str, session: Session) -> None:
-        if session.exchanges and (ttl := session.expires_at - self._now()) > 0:
-            await self._host.storage.set(key, attrs.asdict(session, recurse=False), ttl=ttl)
-        else:
-            await self._host.storage.delete(key)
+    def _stored(self, session: Session) -> Json:
+        is_kept = session.exchanges and session.expires_at > self._now()
+        return attrs.asdict(session, recurse=False) if is_kept else None
 
     def _newest(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
         kept: list[Exchange] = []
