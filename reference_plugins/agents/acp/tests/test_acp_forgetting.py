@@ -103,3 +103,37 @@ async def test_sender_is_not_lost_in_a_crowd(tmp_path):
         assert len(json.dumps(await host.storage.items())) < 1000
         await agent.forget_senders("team", {"eve"})
         assert await hear(agent, "a", "bob") != before
+
+
+class Overtaken:
+    """A fake storage in which `other` runs just before the first write of `key`."""
+
+    def __init__(self, storage, key, other):
+        self._storage, self._key, self._other = storage, key, other
+
+    def __getattr__(self, name):
+        async def call(key, *arguments, **options):
+            if name in ("set", "update", "delete") and key == self._key and (other := self._other):
+                self._other = None
+                await other()
+            return await getattr(self._storage, name)(key, *arguments, **options)
+
+        return call
+
+
+async def test_sender_whom_another_node_heard_is_not_lost(tmp_path):
+    host = FakeHost()
+    async with running(tmp_path, "resume", host=host) as one, running(tmp_path, "resume", host=host) as other:
+        host.storage = Overtaken(host.storage, "senders:a", lambda: hear(other, "a", "eve"))
+        before = await hear(one, "a", "bob")
+        await one.forget_senders("team", {"eve"})
+        assert await hear(one, "a", "bob") != before
+
+
+async def test_conversation_that_another_node_has_just_stored_is_deleted(tmp_path):
+    host = FakeHost()
+    storage = host.storage
+    host.storage = Overtaken(storage, "session:a", lambda: storage.set("session:a", "late"))
+    async with running(tmp_path, "delete", host=host) as agent:
+        await agent.forget_session("a")
+    assert (await storage.items(), (tmp_path / "deleted-late").exists()) == ({}, True)

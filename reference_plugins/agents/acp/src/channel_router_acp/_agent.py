@@ -16,7 +16,7 @@ from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import Prompt
 from channel_router_acp._reply import Reply
 from channel_router_acp._senders import erase_senders, note_senders, sessions_that_heard
-from channel_router_acp._sessions import Sessions, storage_key
+from channel_router_acp._sessions import Sessions, take_stored_id
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 
 #: Seconds for the agent to start and answer `initialize`: enough for a launcher that first installs it.
@@ -61,9 +61,7 @@ class AcpAgent:
 
     @hookimpl
     async def forget_session(self, session_id: str) -> None:
-        key = storage_key(session_id)
-        stored = await self._host.storage.get(key)
-        await self._host.storage.delete(key)
+        stored = await take_stored_id(self._host.storage, session_id)
         if self._sessions and self._sessions.is_in_use(session_id):
             return  # The router calls again after that turn.
         if self._sessions:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Set
 
 from channel_router_acp._sessions import SESSION_SECONDS
-from channel_sdk import Storage, Turn
+from channel_sdk import Json, Storage, Turn
 
 #: Senders that are told apart in one conversation. Past this, it counts as having heard its whole channel.
 MAX_SENDERS = 10_000
@@ -15,11 +15,13 @@ _PREFIX = "senders:"
 
 async def note_senders(storage: Storage, turn: Turn) -> None:
     key, channel_id = _PREFIX + turn.session_id, turn.message.channel_id
-    marks = {*(await storage.get(key) or ())}
-    marks |= {_mark(channel_id, message.sender_id) for message in (turn.message, *turn.context)}
-    if len(marks) > MAX_SENDERS:
-        marks = {_mark(channel_id, None)}
-    await storage.set(key, sorted(marks), ttl=SESSION_SECONDS)
+    heard = {_mark(channel_id, message.sender_id) for message in (turn.message, *turn.context)}
+
+    def add(stored: Json) -> Json:
+        marks = heard.union(stored or ())
+        return sorted(marks) if len(marks) <= MAX_SENDERS else [_mark(channel_id, None)]
+
+    await storage.update(key, add, ttl=SESSION_SECONDS)
 
 
 async def sessions_that_heard(storage: Storage, channel_id: str, sender_ids: Set[str]) -> list[str]:

@@ -10,7 +10,7 @@ from acp import RequestError, schema
 
 from channel_router_acp._config import Config
 from channel_router_acp._process import AgentProcess
-from channel_sdk import ChannelRouterError, Host
+from channel_sdk import ChannelRouterError, Host, Storage
 
 #: Seconds after its last turn for which a conversation can be taken up again: thirty days.
 SESSION_SECONDS = 30 * 24 * 3600
@@ -23,6 +23,18 @@ FORGET_SECONDS = 5.0
 def storage_key(session_id: str) -> str:
     """Where the agent's id for one of our sessions is stored."""
     return f"session:{session_id}"
+
+
+async def take_stored_id(storage: Storage, session_id: str) -> str | None:
+    """Delete the agent's id for a session, and return the very one that was deleted."""
+    taken = None
+
+    def take(stored: str | None) -> None:
+        nonlocal taken
+        taken = stored
+
+    await storage.update(storage_key(session_id), take)
+    return taken
 
 
 @attrs.frozen
