@@ -205,6 +205,15 @@ class TestTeams(ChannelConformance):
                 with pytest.raises(PermanentError, match="address is not known"):
                     await bench.reply(chat, "hello")
 
+    async def test_event_keeps_the_address_that_another_node_has_just_stored(self, monkeypatch):
+        async def get_and_be_overtaken(storage, key):
+            storage.write(key, {"from": "a message"})
+
+        async with self.running() as bench:
+            monkeypatch.setattr(type(bench.host.storage), "get", get_and_be_overtaken)
+            await bench.driver.post(bench.driver.activity("installationUpdate", CHANNEL, action="add"))
+            assert await bench.host.storage.items() == {f"chat:{CHANNEL}": {"from": "a message"}}
+
     async def test_answer_follows_a_chat_to_its_new_region(self):
         async with self.running() as bench:
             await bench.converse()

@@ -215,3 +215,8 @@ async def test_the_search_runs_in_a_thread_and_ends_when_it_is_cancelled(monkeyp
     may_go_on.set()
     assert await anyio.to_thread.run_sync(has_ended.wait, 10)
     assert "end" not in searched
+
+
+async def test_a_log_that_starts_with_zeros_is_text():
+    zeros = "\0" * 100_000
+    assert await sent(zeros + LINE.decode()) == f"{zeros}token = [redacted]\n"

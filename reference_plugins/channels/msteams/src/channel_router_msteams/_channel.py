@@ -80,10 +80,13 @@ class Teams:
         if activity["type"] == "installationUpdate" and activity.get("action") == "remove":
             await self._host.storage.delete(key)
             return
-        # An event of another kind may leave out what kind of chat it is in, so it replaces no address.
-        known = await self._host.storage.get(key)
-        if known is None or (known != stored and activity["type"] == "message"):
-            await self._host.storage.set(key, stored)
+
+        def newest(known: Json) -> Json:
+            # An event of another kind may leave out what kind of chat it is in, so it replaces no address.
+            return stored if known is None or activity["type"] == "message" else known
+
+        if newest(known := await self._host.storage.get(key)) != known:  # most webhooks need no write
+            await self._host.storage.update(key, newest)
         match activity:
             case {"type": "message"} if message := read_message(activity):
                 await emit(message)

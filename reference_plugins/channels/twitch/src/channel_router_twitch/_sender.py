@@ -35,7 +35,6 @@ class Sender:
         self._helix = helix
         self._bot_id = bot_id
         self._host = host
-        self._counting = anyio.Lock()
         self._count_key = f"sent:{bot_id}"
         self._started = anyio.current_time()
         self._quiet_until: dict[str, float] = {}
@@ -68,14 +67,16 @@ class Sender:
 
     async def _count_a_message(self) -> None:
         """The count is stored, because a restart with a backlog would otherwise send twice the allowance."""
-        async with self._counting:
-            stored = await self._host.storage.get(self._count_key) or ()
+
+        def add(stored: Json) -> Json:
             now = self._host.now().timestamp()
-            recent = [time for time in stored if time > now - CHAT_WINDOW_SECONDS]
+            recent = [time for time in stored or () if time > now - CHAT_WINDOW_SECONDS]
             if len(recent) >= CHAT_MESSAGES:
                 wait = min(recent) + CHAT_WINDOW_SECONDS - now
                 raise TemporaryError("keeping to Twitch's pace", retry_after=wait)
-            await self._host.storage.set(self._count_key, [*recent, now], ttl=CHAT_WINDOW_SECONDS)
+            return [*recent, now]
+
+        await self._host.storage.update(self._count_key, add, ttl=CHAT_WINDOW_SECONDS)
 
 
 def _dropped(reason: Json) -> TemporaryError | PermanentError:
