@@ -44,7 +44,7 @@ def redact_file(data: bytes, host: Host) -> bytes | None:
     codec = _BY_BOM.get(bytes(view[:2]), _UTF_8)
     size = len(data) if codec == _UTF_8 else len(data) // 2 * 2
     # A log that was truncated under its writer starts with zeros.
-    first = len(data) - len(data.lstrip(b"\0"))
+    first = len(data) - len(data.lstrip(b"\0") or data)
     if _SIGNATURE.match(data) or not _is_text(str(view[first : min(size, first + SAMPLE_BYTES)], *codec)):
         return None
     if len(data) > MAX_TEXT_BYTES:
