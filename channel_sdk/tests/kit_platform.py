@@ -4,8 +4,11 @@
 
 import hashlib
 import hmac
+import html
 import itertools
 import json
+import re
+import time
 from collections import defaultdict
 from contextlib import asynccontextmanager
 
@@ -28,6 +31,7 @@ class FakePager(FakeServer):
         self.posts = defaultdict(dict)
         self.files = {}
         self.wait = None
+        self.is_down = False
 
     def routes(self):
         return [web.get("/events", self.events), web.post("/{method}", self.call)]
@@ -35,7 +39,7 @@ class FakePager(FakeServer):
     async def events(self, request):
         assert request.headers["Authorization"] == TOKEN
         link = await self.accept(request)
-        for event in list(self.unacknowledged.values()):
+        for event in [] if "only_new" in request.query else list(self.unacknowledged.values()):
             await link.send_json(event)
         async for frame in link:
             self.unacknowledged.pop(frame.data, None)
@@ -57,8 +61,12 @@ class FakePager(FakeServer):
         wait, self.wait = self.wait, None
         if wait:
             raise web.HTTPTooManyRequests(headers={"Retry-After": str(wait)})
+        is_down, self.is_down = self.is_down, False
+        if is_down:
+            raise web.HTTPServiceUnavailable
         if chat not in CHATS:
             raise web.HTTPNotFound
+        text = html.unescape(re.sub(r"<[^>]*>", "", text))
         if len(text.encode()) > MAX_BYTES:
             raise web.HTTPBadRequest
         files = [Attachment("file", "application/octet-stream", bytes.fromhex(file))] if file else []
@@ -99,6 +107,8 @@ class PagerDriver(Driver):
             "user": {"user": "mara", "bot": "robot", "self": "me"}[speaker],
             "text": f"@pager {text}" if mention else text,
             "has_file": bool(file),
+            "received": time.time(),
+            "written": time.time(),
         }
 
     async def publish(self, events):
@@ -120,6 +130,15 @@ class PagerDriver(Driver):
 
     async def drop_link(self):
         await self.fake.drop_links()
+
+    async def simulate_outage(self):
+        self.fake.is_down = True
+
+    async def say_malformed(self):
+        await self.push([{"id": next(self.fake.ids)}])
+
+    async def say_claiming_time(self, text, time):
+        await self.push([self.event(text) | {"written": time.timestamp()}])
 
 
 class PagerWebhookDriver(WebhookDriver, PagerDriver):

@@ -2,7 +2,9 @@
 
 import hashlib
 import hmac
+import html
 import json
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import aiohttp
@@ -25,6 +27,7 @@ from channel_sdk import (
     TemporaryError,
     WebhookResponse,
     hookimpl,
+    skipping_unreadable,
 )
 from channel_sdk.testing import AgentConformance, ChannelConformance, LayerConformance
 
@@ -70,6 +73,8 @@ class Pager(Plugin):
     def error(self, response):
         if response.status == 429:
             return TemporaryError("too fast", float(response.headers["Retry-After"]))
+        if response.status >= 500:
+            return TemporaryError(f"HTTP {response.status}")
         return (FatalError if response.status == 401 else PermanentError)(f"HTTP {response.status}")
 
     def parse(self, event):
@@ -80,6 +85,7 @@ class Pager(Plugin):
             thread_id=event["thread"],
             sender_id=event["user"],
             content=event["text"],
+            timestamp=datetime.fromtimestamp(event["received"], UTC),
             is_group=event["chat"] == "room",
             is_from_me=event["user"] == self.me,
             is_bot=event["user"] == "robot",
@@ -88,8 +94,15 @@ class Pager(Plugin):
             attachments=(InboundAttachment("file", "x/y", ref=event["id"]),) if event["has_file"] else (),
         )
 
-    async def post(self, **body):
-        return await self.request("post", **{"pings": False, **body})
+    async def read(self, event, emit):
+        with skipping_unreadable(self.host):
+            await emit(self.parse(event))
+
+    def escape(self, text):
+        return html.escape(text)
+
+    async def post(self, text="", **body):
+        return await self.request("post", **{"pings": False, "text": self.escape(text), **body})
 
     @hookimpl
     async def send_message(self, chat_id, text, thread_id):
@@ -121,13 +134,13 @@ class SocketPager(Pager):
         await self.listen(emit)
         raise TemporaryError("the link dropped")
 
-    async def listen(self, emit):
-        async with self.http.ws_connect("/events") as link:
+    async def listen(self, emit, path="/events"):
+        async with self.http.ws_connect(path) as link:
             async for frame in link:
                 await self.take(frame.json(), link, emit)
 
     async def take(self, event, link, emit):
-        await emit(self.parse(event))
+        await self.read(event, emit)
         await link.send_str(event["id"])
 
 
@@ -145,7 +158,7 @@ class WebhookPager(Pager):
 
     async def take(self, events, emit):
         for event in events:
-            await emit(self.parse(event))
+            await self.read(event, emit)
 
 
 class Thinker(Plugin):

@@ -1,5 +1,8 @@
 """The kit passes plugins that keep the contract, and skips only with a reason."""
 
+import time
+
+import anyio
 import pytest
 from kit_platform import PagerDriver, PagerWebhookDriver, open_driver
 from kit_plugins import AgentSuite, LayerSuite, SocketPager, SocketSuite, WebhookSuite
@@ -117,3 +120,58 @@ async def test_a_channel_may_reconnect_by_itself():
                 await super().listen(emit)
 
     await suite_for(Resuming).test_dropped_link_is_noticed()
+    await suite_for(Resuming).test_message_said_while_the_link_is_down_arrives()
+
+
+@pytest.mark.parametrize(
+    ("member", "check"),
+    [
+        ("simulate_outage", "test_outage_is_temporary"),
+        ("say_malformed", "test_malformed_event_is_passed_over"),
+        ("say_claiming_time", "test_claimed_time_is_ignored"),
+    ],
+)
+async def test_an_optional_member_that_is_left_out_is_named_in_the_skip(member, check):
+    with pytest.raises(pytest.skip.Exception, match=f"add `{member}` to the driver, or `lacks"):
+        await getattr(suite_for(**{member: getattr(Driver, member)}), check)()
+
+
+async def test_a_channel_may_wait_in_a_thread():
+    class Threaded(SocketPager):
+        async def post(self, **body):
+            await anyio.to_thread.run_sync(time.sleep, 0)
+            return await super().post(**body)
+
+    await suite_for(Threaded).test_event_loop_is_never_blocked()
+
+
+async def test_an_outage_may_be_any_error_that_the_router_retries():
+    class Unmapped(SocketPager):
+        def error(self, response):
+            return OSError(response.status)
+
+    await suite_for(Unmapped).test_outage_is_temporary()
+
+
+async def test_a_channel_may_try_again_by_itself_after_an_outage():
+    class Retrying(SocketPager):
+        async def post(self, **body):
+            try:
+                return await super().post(**body)
+            except TemporaryError:
+                return await super().post(**body)
+
+    await suite_for(Retrying).test_outage_is_temporary()
+
+
+async def test_a_malformed_event_may_end_run_once_if_no_message_is_lost():
+    class Restarting(SocketPager):
+        async def take(self, event, link, emit):
+            if "text" not in event and not await self.host.storage.get(event["id"]):
+                await self.host.storage.set(event["id"], True)
+                raise TemporaryError("unreadable")
+            await super().take(event, link, emit)
+
+    await suite_for(Restarting).test_malformed_event_is_passed_over()
+    with pytest.raises(BrokenPromise, match="`run` raised TemporaryError"):
+        await suite_for(Restarting, lacks={"acks": "none"}).test_malformed_event_is_passed_over()

@@ -23,10 +23,11 @@ from channel_sdk import (
     split_message,
 )
 from channel_sdk.hosting import emit_fault
+from channel_sdk.testing._blame import ask, in_driver
 from channel_sdk.testing._driver import Driver, Place, Said, Seen, WebhookDriver
 from channel_sdk.testing._fakes import FakeHost, make_message
 from channel_sdk.testing._suite import Instance, sole_cause
-from channel_sdk.testing._waiting import Background, eventually, expect, unique_word, within
+from channel_sdk.testing._waiting import Background, GaveUp, eventually, expect, unique_word, within
 
 #: The router's limit for a channel that declares none and is not in its table.
 FALLBACK_LENGTH = 2_000
@@ -123,8 +124,10 @@ class Bench:
         return make_message(**fields, channel_id=self.host.id)
 
     async def wait_until_listening(self) -> None:
-        with within(self.patience, "the channel to listen"):
-            await self.driver.wait_until_listening()
+        wait = self.driver.wait_until_listening
+        # If the driver's own wait runs out first, it is still the channel that does not listen.
+        with within(self.patience, "the channel to listen"), in_driver(wait, GaveUp, TimeoutError):
+            await wait()
 
     async def deliver(self, request: WebhookRequest) -> WebhookResponse:
         response = await self.call("handle_webhook", request=request, emit=self._emit)
@@ -146,7 +149,7 @@ class Bench:
         """Speak so that the bot hears it: with a mention, where it hears nothing else."""
         place = place or self.place()
         needs_mention = place != "dm" and "idle_talk" in self.driver.lacks
-        return await self.driver.say(text, place=place, **{"mention": needs_mention, **options})
+        return await ask(self.driver.say, text, place=place, **{"mention": needs_mention, **options})
 
     def holding(self, word: str) -> list[ChannelMessage]:
         expect(not self._faults, f"`emit` refused a message: {'; '.join(self._faults)}")
@@ -159,6 +162,14 @@ class Bench:
         """Say something new, and return the message that the channel makes of it."""
         await self.say(word := unique_word(), place, **options)
         return await self.arrival(word)
+
+    async def hear_file(self) -> ChannelMessage:
+        """Post the driver's sample file, and return the message that carries it."""
+        await self.say(unique_word(), file=self.driver.sample_file)
+        carriers = await eventually(
+            lambda: [m for m in self.holding("") if m.attachments], "an attachment", self.patience
+        )
+        return carriers[0]
 
     async def limit(self, message: ChannelMessage) -> int:
         if "reply_limits" in self.instance.hooks:
@@ -215,9 +226,14 @@ class Bench:
 
     async def shown(self, message: ChannelMessage, word: str) -> Sequence[Seen]:
         """Return what the bot has posted in the chat of `message`, once `word` is there."""
-        return await self.driver.wait_for(
-            message.chat_id, lambda seen: any(word in each.text for each in seen), self.patience
-        )
+        return await self.wait_for(message, lambda seen: any(word in each.text for each in seen))
+
+    async def wait_for(
+        self, message: ChannelMessage, condition: Callable[[Sequence[Seen]], object]
+    ) -> Sequence[Seen]:
+        """Return what the bot has posted in the chat of `message`, once that meets `condition`."""
+        with in_driver(self.driver.seen, GaveUp):
+            return await self.driver.wait_for(message.chat_id, condition, self.patience)
 
     async def converse(self) -> ChannelMessage:
         """Hear a message, answer it, and see the answer arrive."""

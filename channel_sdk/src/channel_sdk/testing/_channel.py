@@ -1,16 +1,19 @@
 """The suite for a channel, with the checks of its life from `start` to `stop`."""
 
+import attrs
+
 from channel_sdk import FatalError
-from channel_sdk.testing._bench import Bench, RunFailed
+from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._receiving import ReceivingChecks
+from channel_sdk.testing._recovery import RecoveryChecks
 from channel_sdk.testing._sending import SendingChecks
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import expect, unique_word
-from channel_sdk.testing._watching import watch_logs, watch_resources
+from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_resources
 from channel_sdk.testing._webhooks import WebhookChecks
 
 
-class ChannelConformance(WebhookChecks, SendingChecks, ReceivingChecks):
+class ChannelConformance(WebhookChecks, RecoveryChecks, SendingChecks, ReceivingChecks):
     """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`."""
 
     @check
@@ -44,21 +47,16 @@ class ChannelConformance(WebhookChecks, SendingChecks, ReceivingChecks):
                 await bench.shown(message, word)
 
     @check
-    async def test_dropped_link_is_noticed(self) -> None:
-        """After a dropped link, messages arrive again.
+    async def test_event_loop_is_never_blocked(self) -> None:
+        """A hook never waits on the event loop's thread, where it would stall every chat.
 
-        Reconnect, or raise `TemporaryError` from `run`. If it returns, the router takes it to be finished.
+        Use an async client and `anyio.sleep`, or move the call to `anyio.to_thread.run_sync`.
         """
-        async with self.bench("links") as bench:
-            try:
-                async with bench.serving():
-                    await bench.hear()
-                    await bench.driver.drop_link()
-                    await bench.wait_until_listening()
-                    await bench.hear()
-            except RunFailed:
-                async with bench.serving():
-                    await bench.hear()
+        async with self.running() as bench:
+            with watch_blocking() as calls:
+                await bench.converse()
+                await _use_optional_hooks(bench)
+            expect(not calls, f"it called {', '.join(dict.fromkeys(calls))}")
 
     @check
     async def test_run_ends_when_cancelled(self) -> None:
@@ -101,3 +99,21 @@ class ChannelConformance(WebhookChecks, SendingChecks, ReceivingChecks):
                     errors.append(await self._log_in_wrongly(bench))
             stored = [(m, m.metadata, [file.ref for file in m.attachments]) for m in bench.emitted]
             bench.instance.expect_no_secret({"a log": logs, "an error": errors, "a message": stored})
+
+
+async def _use_optional_hooks(bench: Bench) -> None:
+    """Call each in answer to a new message, since some platforms ration the replies to one."""
+    hooks, file = bench.instance.hooks, bench.driver.sample_file
+    if "send_typing" in hooks:
+        await bench.send("send_typing", await bench.hear())
+    if "edit_message" in hooks:
+        in_group = await bench.hear(bench.place("group"))
+        [draft], [final] = [await bench.render(in_group, unique_word()) for _ in range(2)]
+        message_id = await bench.send("send_message", in_group, **attrs.asdict(draft))
+        await bench.send("edit_message", in_group, message_id=message_id, **attrs.asdict(final))
+    if "send_attachment" in hooks:
+        await bench.send("send_attachment", await bench.hear(), attachment=file)
+    if "fetch_attachment" in hooks:
+        carrier = await bench.hear_file()
+        offered = {"message": carrier, "attachment": carrier.attachments[0]}
+        await bench.call("fetch_attachment", **offered, max_bytes=len(file.data))

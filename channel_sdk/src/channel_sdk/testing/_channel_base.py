@@ -9,6 +9,7 @@ import pytest
 
 from channel_sdk import ChannelManifest, ChannelMessage
 from channel_sdk.testing._bench import Bench
+from channel_sdk.testing._blame import driver_failure, opened
 from channel_sdk.testing._driver import FEATURES, Driver, Said, WebhookDriver
 from channel_sdk.testing._suite import Conformance
 from channel_sdk.testing._waiting import expect
@@ -21,6 +22,12 @@ _MEMBERS = {
     "links": "drop_link",
     "batches": "say_batch",
 }
+#: Members that a driver may leave out without a word, since drivers were written before the kit had them.
+_OPTIONAL_MEMBERS = {
+    "outages": "simulate_outage",
+    "malformed_events": "say_malformed",
+    "claimed_times": "say_claiming_time",
+}
 
 
 class ChannelChecks(Conformance):
@@ -32,15 +39,16 @@ class ChannelChecks(Conformance):
 
     @asynccontextmanager
     async def open_settings(self) -> AsyncIterator[Mapping[str, Any]]:
-        async with self.open_driver() as driver:
+        async with opened(self.open_driver) as driver:
             yield driver.settings
 
     @asynccontextmanager
     async def bench(self, *features: str, hook: str | None = None) -> AsyncIterator[Bench]:
         """Set up the platform, or skip the test if that lacks a feature or the plugin lacks the hook."""
-        async with self.open_driver() as driver:
-            unknown = sorted(set(driver.lacks) - set(FEATURES))
-            expect(not unknown, f"the driver's `lacks` has {unknown}; choose from {', '.join(FEATURES)}")
+        async with opened(self.open_driver) as driver:
+            if unknown := sorted(set(driver.lacks) - set(FEATURES)):
+                found = f"the driver's `lacks` has {unknown}; choose from {', '.join(FEATURES)}"
+                raise driver_failure(found, type(driver))
             if hook and hook not in self.create(driver.settings).hooks:
                 pytest.skip(f"the plugin has no `{hook}`")
             for feature in features:
@@ -61,15 +69,23 @@ def _require(driver: Driver, feature: str) -> None:
     if by_webhook and feature in ("acks", "links"):
         pytest.skip(f"no {feature}: messages come by webhook")
     otherwise = f", or `lacks = {{{feature!r}: REASON}}`"
-    expect(by_webhook or feature != "webhooks", f"the driver needs to be a `WebhookDriver`{otherwise}")
-    if name := _MEMBERS.get(feature):
-        member = getattr(driver, name)
-        is_supplied = getattr(member, "__func__", member) is not getattr(WebhookDriver, name)
-        expect(is_supplied, f"the driver needs `{name}`{otherwise}")
+    if feature == "webhooks" and not by_webhook:
+        raise driver_failure(f"the driver needs to be a `WebhookDriver`{otherwise}", type(driver))
+    if (name := _MEMBERS.get(feature)) and not _supplies(driver, name):
+        raise driver_failure(f"the driver needs `{name}`{otherwise}", type(driver))
+    if (name := _OPTIONAL_MEMBERS.get(feature)) and not _supplies(driver, name):
+        pytest.skip(f"to check this, add `{name}` to the driver{otherwise}")
 
 
-def expect_fields(message: ChannelMessage, said: Said, **fields: object) -> None:
+def _supplies(driver: Driver, name: str) -> bool:
+    member = getattr(driver, name)
+    return getattr(member, "__func__", member) is not getattr(WebhookDriver, name)
+
+
+def expect_fields(driver: Driver, message: ChannelMessage, said: Said, **fields: object) -> None:
     """Compare a message with the ids that the driver gave, and with `fields`."""
+    if not hasattr(said, "chat_id"):
+        raise driver_failure(f"the driver returned {said!r} for a message, not a `Said`", driver.say)
     ids = {"chat_id": said.chat_id, "sender_id": said.sender_id, "thread_id": said.thread_id}
     for name, expected in (ids | ({"id": said.id} if said.id else {}) | fields).items():
         expect(getattr(message, name) == expected, f"{name} is {getattr(message, name)!r}, not {expected!r}")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import datetime
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
@@ -9,7 +10,7 @@ import anyio
 import attrs
 
 from channel_sdk import Attachment, WebhookRequest, WebhookResponse
-from channel_sdk.testing._waiting import PATIENCE, POLL_INTERVAL
+from channel_sdk.testing._waiting import PATIENCE, POLL_INTERVAL, GaveUp
 
 #: A thread is in a group, or in a DM if the platform has no groups.
 Place: TypeAlias = Literal["dm", "group", "thread"]
@@ -36,6 +37,9 @@ FEATURES = MappingProxyType(
         "webhooks": "with these settings, messages come by webhook: `WebhookDriver`",
         "signed_bodies": "a webhook's signature covers its body",
         "batches": "one webhook can hold several messages: `say_batch`",
+        "outages": "a send can fail because the platform is down: `simulate_outage`",
+        "malformed_events": "an event can lack what a message needs: `say_malformed`",
+        "claimed_times": "a message can carry a time that its sender chose: `say_claiming_time`",
     }
 )
 
@@ -64,7 +68,8 @@ class Seen:
 class Driver(ABC):
     """Plays the people on a platform, real or fake. It never touches the plugin, which may run elsewhere.
 
-    Supply each optional member, or name its feature in `lacks`.
+    Supply each optional member, or name its feature in `lacks`. Without `simulate_outage`, `say_malformed` or
+    `say_claiming_time`, the check that needs it is skipped.
     """
 
     #: Keys of `FEATURES` that the platform or this driver cannot offer, each with the reason.
@@ -113,6 +118,18 @@ class Driver(ABC):
         """Cut the bot's connections without warning, and return once it no longer counts as listening."""
         raise NotImplementedError("drop_link")
 
+    async def simulate_outage(self) -> None:
+        """Refuse the next send as the platform does when it is down, such as with a 503."""
+        raise NotImplementedError("simulate_outage")
+
+    async def say_malformed(self) -> None:
+        """Deliver an event that lacks what a message needs, and keep it for redelivery as any other."""
+        raise NotImplementedError("say_malformed")
+
+    async def say_claiming_time(self, text: str, time: datetime) -> None:
+        """Post a message that the bot hears, with `time` in every field that its sender can choose."""
+        raise NotImplementedError("say_claiming_time")
+
     async def wait_for(
         self, chat_id: str, condition: Callable[[Sequence[Seen]], object] = bool, patience: float = PATIENCE
     ) -> Sequence[Seen]:
@@ -120,7 +137,7 @@ class Driver(ABC):
         deadline = anyio.current_time() + patience
         while not condition(seen := await self.seen(chat_id)):
             if anyio.current_time() > deadline:
-                raise AssertionError(f"after {patience:g} s the chat {chat_id!r} shows {seen!r:.600}")
+                raise GaveUp(f"after {patience:g} s the chat {chat_id!r} shows {seen!r:.600}")
             await anyio.sleep(POLL_INTERVAL)
         return seen
 

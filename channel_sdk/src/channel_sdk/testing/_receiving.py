@@ -1,8 +1,11 @@
 """Checks of what a channel emits."""
 
+from datetime import UTC, datetime, timedelta
+
 import anyio
 
 from channel_sdk import AttachmentRefused
+from channel_sdk.testing._blame import ask
 from channel_sdk.testing._channel_base import ChannelChecks, expect_fields
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import GRACE, eventually, expect, unique_word
@@ -19,7 +22,7 @@ class ReceivingChecks(ChannelChecks):
             word = unique_word()
             said = await bench.say(text := f"{word} a < b & c 한글 🚀", "dm")
             message = await bench.arrival(word)
-            expect_fields(message, said, is_group=False, is_bot=False, is_from_me=False)
+            expect_fields(bench.driver, message, said, is_group=False, is_bot=False, is_from_me=False)
             expect(message.content.strip() == text, f"content is {message.content!r}, not {text!r}")
 
     @check
@@ -33,7 +36,13 @@ class ReceivingChecks(ChannelChecks):
             message = await bench.arrival(word)
             mentioned = "idle_talk" in bench.driver.lacks
             expect_fields(
-                message, said, is_group=True, mentions_bot=mentioned, is_bot=False, is_from_me=False
+                bench.driver,
+                message,
+                said,
+                is_group=True,
+                mentions_bot=mentioned,
+                is_bot=False,
+                is_from_me=False,
             )
 
     @check
@@ -44,7 +53,9 @@ class ReceivingChecks(ChannelChecks):
         """
         async with self.running("threads") as bench:
             said = await bench.say(word := unique_word(), "thread")
-            expect_fields(await bench.arrival(word), said, is_group="groups" not in bench.driver.lacks)
+            expect_fields(
+                bench.driver, await bench.arrival(word), said, is_group="groups" not in bench.driver.lacks
+            )
 
     @check
     async def test_mention_is_marked(self) -> None:
@@ -55,7 +66,7 @@ class ReceivingChecks(ChannelChecks):
         async with self.running("groups", "mentions") as bench:
             said = await bench.say(word := unique_word(), "group", mention=True)
             message = await bench.arrival(word)
-            expect_fields(message, said, mentions_bot=True)
+            expect_fields(bench.driver, message, said, mentions_bot=True)
             rest = message.content.replace(message.mention_text or "", "", 1).strip(" \n\xa0:,")
             expect(rest == word, f"without mention_text {message.mention_text!r}, the content is {rest!r}")
 
@@ -78,7 +89,21 @@ class ReceivingChecks(ChannelChecks):
         """
         async with self.running("bots") as bench:
             said = await bench.say(word := unique_word(), bench.place("group"), speaker="bot")
-            expect_fields(await bench.arrival(word), said, is_bot=True, is_from_me=False)
+            expect_fields(bench.driver, await bench.arrival(word), said, is_bot=True, is_from_me=False)
+
+    @check
+    async def test_claimed_time_is_ignored(self) -> None:
+        """A sender cannot choose a message's `timestamp`, which is the clock for rate limits.
+
+        Take `timestamp` from a field that the platform sets, or leave it None.
+        """
+        async with self.running("claimed_times") as bench:
+            for hours in (-1, 1):
+                claimed = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=hours)
+                await ask(bench.driver.say_claiming_time, word := unique_word(), claimed)
+                time = (await bench.arrival(word)).timestamp
+                is_claim = time is not None and abs(time - claimed) < timedelta(minutes=1)
+                expect(not is_claim, f"timestamp is {time}, as the sender claimed")
 
     @check
     async def test_messages_arrive_in_order(self) -> None:
@@ -150,11 +175,8 @@ class ReceivingChecks(ChannelChecks):
         async with self.bench(hook="fetch_attachment") as bench:
             file = bench.driver.sample_file
             async with bench.serving():
-                await bench.say(unique_word(), file=file)
-                carriers = await eventually(
-                    lambda: [m for m in bench.holding("") if m.attachments], "an attachment", self.patience
-                )
-            offered = {"message": carriers[0], "attachment": carriers[0].attachments[0]}
+                carrier = await bench.hear_file()
+            offered = {"message": carrier, "attachment": carrier.attachments[0]}
             async with bench.serving():
                 data = await bench.call("fetch_attachment", **offered, max_bytes=len(file.data))
                 expect(data == file.data, "the bytes differ")

@@ -5,10 +5,11 @@ import time
 import attrs
 import pytest
 
-from channel_sdk import PermanentError, Piece, TemporaryError, text_length
+from channel_sdk import FatalError, PermanentError, Piece, TemporaryError, text_length
+from channel_sdk.testing._blame import ask
 from channel_sdk.testing._channel_base import ChannelChecks
 from channel_sdk.testing._suite import check
-from channel_sdk.testing._waiting import expect, unique_word
+from channel_sdk.testing._waiting import GaveUp, expect, unique_word, within
 
 #: Seconds that a throttled send is told to wait: longer than the router lets a send take.
 THROTTLE_SECONDS = 120
@@ -28,9 +29,7 @@ class SendingChecks(ChannelChecks):
                 await bench.limit(message), text_length(character, bench.manifest.length_unit)
             )
             await bench.reply(message, text := character * count + "z" * rest)
-            await bench.driver.wait_for(
-                message.chat_id, lambda seen: text in "".join(s.text.strip() for s in seen), self.patience
-            )
+            await bench.wait_for(message, lambda seen: text in "".join(s.text.strip() for s in seen))
 
     @check
     async def test_pieces_arrive_in_order(self) -> None:
@@ -75,6 +74,18 @@ class SendingChecks(ChannelChecks):
             expect(all(line in shown for line in lines), f"the lines {lines} arrived as {text!r}")
 
     @check
+    async def test_html_stays_text(self) -> None:
+        """`<`, `>` and `&` reach the reader as they were written.
+
+        If the platform reads HTML, declare a `markup` that escapes it, or escape the text on sending.
+        """
+        async with self.running() as bench:
+            message = await bench.hear()
+            await bench.reply(message, f"{(word := unique_word())} a <b> & c {(end := unique_word())}")
+            text = " ".join(each.text for each in await bench.shown(message, end))
+            expect(f"{word} a <b> & c" in " ".join(text.split()), f"'a <b> & c' arrived in {text!r}")
+
+    @check
     async def test_mass_mention_pings_nobody(self) -> None:
         """An agent cannot ping a whole room.
 
@@ -95,7 +106,7 @@ class SendingChecks(ChannelChecks):
         async with self.running("throttling") as bench:
             message = await bench.hear()
             began = time.monotonic()
-            named = await bench.driver.throttle(THROTTLE_SECONDS)
+            named = await ask(bench.driver.throttle, THROTTLE_SECONDS)
             piece = Piece(word := unique_word(), word)
             try:
                 await bench.call("send_message", **bench.address(message), **attrs.asdict(piece))
@@ -108,6 +119,33 @@ class SendingChecks(ChannelChecks):
             else:
                 # The channel's library may have tried again by itself.
                 await bench.shown(message, word)
+
+    @check
+    async def test_outage_is_temporary(self) -> None:
+        """A send that fails because the platform is down raises an error that the router tries again after.
+
+        Look at the status of every answer, and raise `TemporaryError` for a 5xx, as `status_error` does.
+        """
+        async with self.running("outages") as bench:
+            for hook in ("send_message", "send_messages"):
+                if hook not in bench.instance.hooks:
+                    continue
+                message, word = await bench.hear(), unique_word()
+                offered = bench.address(message) | {"text": word, "plain_text": word, "texts": [word]}
+                await ask(bench.driver.simulate_outage)
+                with within(self.patience, f"`{hook}` to return"):
+                    try:
+                        await bench.instance.call(hook, **offered)
+                    except (PermanentError, FatalError):
+                        raise
+                    except Exception:
+                        # The router counts any other error as temporary.
+                        continue
+                # The channel's library may have tried again by itself.
+                try:
+                    await bench.shown(message, word)
+                except GaveUp:
+                    raise AssertionError(f"`{hook}` returned, and the text never arrived") from None
 
     @check
     async def test_missing_chat_is_permanent(self) -> None:
@@ -131,9 +169,7 @@ class SendingChecks(ChannelChecks):
                 return
             message, file = await bench.hear(), bench.driver.sample_file
             await bench.send("send_attachment", message, attachment=file)
-            seen = await bench.driver.wait_for(
-                message.chat_id, lambda seen: any(each.files for each in seen), self.patience
-            )
+            seen = await bench.wait_for(message, lambda seen: any(each.files for each in seen))
             expect([f.data for each in seen for f in each.files] == [file.data], "the bytes differ")
 
     @check
@@ -163,7 +199,7 @@ class SendingChecks(ChannelChecks):
         async with self.running(hook="send_typing") as bench:
             for place in dict.fromkeys([bench.place("dm"), bench.place("group")]):
                 message = await bench.hear(place)
-                before = len(await bench.driver.seen(message.chat_id))
+                before = len(await ask(bench.driver.seen, message.chat_id))
                 await bench.send("send_typing", message)
                 await bench.reply(message, word := unique_word())
                 seen = await bench.shown(message, word)

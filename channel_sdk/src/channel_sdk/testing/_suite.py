@@ -33,7 +33,24 @@ CHECK_TIMEOUT = 300
 
 
 class BrokenPromise(AssertionError):
-    """A plugin failed a check."""
+    """A check failed."""
+
+
+class DriverFailed(BrokenPromise):
+    """A check could not judge the plugin, because the test's own driver failed."""
+
+    def __init__(self, found: str, where: str) -> None:
+        super().__init__(found, where)
+
+    def __str__(self) -> str:
+        found, where = self.args
+        return (
+            f"The test's driver failed, so the plugin was not judged.\nFound: {found}\nIn the driver: {where}"
+        )
+
+
+class ProtocolBroken(AssertionError):
+    """A fake server got a request that its platform would not take."""
 
 
 def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any, None]]:
@@ -49,6 +66,8 @@ def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any,
             cause = sole_cause(error)
             if not isinstance(cause, Exception):
                 raise cause from None
+            if isinstance(cause, DriverFailed):
+                raise cause from cause.__cause__
             found = str(cause) if isinstance(cause, AssertionError) else f"{type(cause).__name__}: {cause}"
             broken = BrokenPromise(f"{promise}\nFound: {found}\nTo mend it: {remedy}")
             # Unless the check's own frame is in the traceback, pytest prints all of the event loop's.

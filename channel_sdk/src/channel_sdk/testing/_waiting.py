@@ -19,13 +19,17 @@ POLL_INTERVAL = 0.005
 GRACE = 0.1
 
 
+class GaveUp(AssertionError):
+    """What was waited for did not happen."""
+
+
 async def eventually(look: Callable[[], T | None], what: str, patience: float = PATIENCE) -> T:
     """Return the first true result of `look`, or fail with "gave up waiting for `what`"."""
     with anyio.move_on_after(patience):
         while not (found := look()):
             await anyio.sleep(POLL_INTERVAL)
         return found
-    raise AssertionError(f"gave up waiting for {what} after {patience:g} s")
+    raise GaveUp(f"gave up waiting for {what} after {patience:g} s")
 
 
 def expect(condition: object, otherwise: str) -> None:

@@ -9,6 +9,7 @@ import attrs
 
 from channel_sdk import TemporaryError, WebhookRequest, WebhookResponse
 from channel_sdk.testing._bench import Bench
+from channel_sdk.testing._blame import ask, driver_failure, in_driver
 from channel_sdk.testing._channel_base import ChannelChecks, expect_fields
 from channel_sdk.testing._driver import WebhookDriver
 from channel_sdk.testing._suite import check
@@ -38,7 +39,7 @@ class WebhookChecks(ChannelChecks):
         Work out the signature yourself, compare with `hmac.compare_digest`, and answer 401.
         """
         async with self._webhooks() as (bench, driver):
-            await _expect_refusal(bench, lambda request, _: driver.sign_wrongly(request))
+            await _expect_refusal(bench, lambda request, _: _changed(request, driver.sign_wrongly))
 
     @check
     async def test_altered_webhook_is_refused(self) -> None:
@@ -60,7 +61,7 @@ class WebhookChecks(ChannelChecks):
         """
         async with self._webhooks() as (bench, driver):
             request = await _intercept(bench, word := unique_word())
-            for each in (request, driver.redelivery(request)):
+            for each in (request, _changed(request, driver.redelivery)):
                 _expect_accepted(await bench.deliver(each))
             await bench.arrival(word)
             ids = [(message.chat_id, message.id) for message in bench.holding(word)]
@@ -74,11 +75,11 @@ class WebhookChecks(ChannelChecks):
         """
         async with self._webhooks("batches") as (bench, driver):
             words = [unique_word() for _ in range(3)]
-            batch = await driver.say_batch(words)
+            batch = await ask(driver.say_batch, words)
             emitted = [message.content.strip() for message in bench.holding("")]
             expect(emitted == words, f"{words} came as {emitted}")
             for message, said in zip(bench.emitted, batch, strict=True):
-                expect_fields(message, said)
+                expect_fields(bench.driver, message, said)
 
     @check
     async def test_webhook_is_answered_after_emit_returns(self) -> None:
@@ -115,7 +116,7 @@ class WebhookChecks(ChannelChecks):
                 expect(status >= 500, f"the answer was {status}")
             bench.store = working
             bench.emitted.clear()
-            _expect_accepted(await bench.deliver(driver.redelivery(request)))
+            _expect_accepted(await bench.deliver(_changed(request, driver.redelivery)))
             expect(bench.holding(word), "the next try was not emitted")
 
 
@@ -131,6 +132,11 @@ def _signed_with(header: str, signature: str | None) -> _Forgery:
     return forge
 
 
+def _changed(request: WebhookRequest, member: Callable[[WebhookRequest], WebhookRequest]) -> WebhookRequest:
+    with in_driver(member):
+        return member(request)
+
+
 async def _intercept(bench: Bench, word: str) -> WebhookRequest:
     """Return the request that the platform makes for a message, and keep it from the channel."""
     requests: list[WebhookRequest] = []
@@ -143,7 +149,8 @@ async def _intercept(bench: Bench, word: str) -> WebhookRequest:
     driver.deliver = keep
     await bench.say(word)
     driver.deliver = bench.deliver
-    expect(requests, "the driver's `say` did not await `deliver`")
+    if not requests:
+        raise driver_failure("the driver's `say` did not await `deliver`", driver.say)
     return requests[-1]
 
 

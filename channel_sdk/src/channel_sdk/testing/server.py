@@ -9,6 +9,8 @@ from typing import Any, Self
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from channel_sdk.testing._suite import ProtocolBroken
+
 #: Bytes in a request's body: room for the uploads that a test makes.
 MAX_REQUEST_BYTES = 64 * 1024 * 1024
 
@@ -76,7 +78,7 @@ class FakeServer(ABC):
         await self.drop_links()
         await self._runner.cleanup()
         if self.violations:
-            raise AssertionError("the platform's protocol was broken:\n" + "\n".join(self.violations))
+            raise ProtocolBroken("the platform's protocol was broken:\n" + "\n".join(self.violations))
 
     async def _watch(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.match_info.http_exception:
