@@ -36,7 +36,8 @@ class ConsoleDriver(Driver):
     def __init__(self, keyboard, display, terminal):
         self.keyboard, self.display, self._terminal = keyboard, display, terminal
         self._output = b""
-        self.lacks = dict.fromkeys(set(FEATURES) - {"dms", "line_breaks"}, "one person at a terminal")
+        has = {"dms", "line_breaks", "malformed_events"}
+        self.lacks = dict.fromkeys(set(FEATURES) - has, "one person at a terminal")
 
     @property
     def settings(self):
@@ -48,6 +49,9 @@ class ConsoleDriver(Driver):
     async def say(self, text, **_):
         self.keyboard.write(f"{text}\n".encode())
         return Said("console", "you")
+
+    async def say_malformed(self):
+        self.keyboard.write(b"\xff\x00 is not UTF-8\n")
 
     def shown(self):
         while chunk := self.display.read(65536):

@@ -62,6 +62,15 @@ class DiscordDriver(Driver):
     async def drop_link(self):
         await self.fake.drop_links()
 
+    async def simulate_outage(self):
+        self.fake.faults.append(self.fake.error(503, 0, "upstream connect error"))
+
+    async def say_malformed(self):
+        await self.fake.post("unreadable", DM, timestamp="never")
+
+    async def say_claiming_time(self, text, time):
+        await self.fake.post(text, DM, embeds=[{"type": "rich", "timestamp": time.isoformat()}])
+
 
 @asynccontextmanager
 async def open_driver():

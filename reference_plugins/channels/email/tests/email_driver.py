@@ -115,6 +115,15 @@ class EmailDriver(Driver):
     async def drop_link(self):
         self.relay.cut()
 
+    async def simulate_outage(self):
+        self.submission.refuse_next = "451 4.3.0 Local error in processing"
+
+    async def say_malformed(self):
+        await dovecot().deliver(MARA, self.address, b"From: <\xff\r\nContent-Type: multipart/mixed\r\n\r\n--")
+
+    async def say_claiming_time(self, text, time):
+        await self.write(text, Date=time)
+
 
 @asynccontextmanager
 async def open_driver():

@@ -66,12 +66,16 @@ class IrcDriver(Driver):
             "mass_mentions": "IRC has no word that pings a room",
             "throttling": "a server delays a fast client, and refuses nothing",
             "acks": "IRC delivers once, to whoever is there",
+            "outages": "a server that is down drops the link",
         }
         if self.server.tls_port:
             self.wrong_credentials = {"password": "not-the-password"}
             self.mara_id = self.dm = "account:mara"
+            self.lacks["malformed_events"] = "the relay cannot write into TLS"
         else:
-            self.lacks |= dict.fromkeys(["bots", "credentials"], "ngIRCd has no tags and no SASL")
+            self.lacks |= dict.fromkeys(
+                ["bots", "claimed_times", "credentials"], "ngIRCd has no tags and no SASL"
+            )
             self.mara_id, self.dm = "nick:mara", "nick:mara!~mara@127.0.0.1"
 
     @property
@@ -94,6 +98,15 @@ class IrcDriver(Driver):
         return Said(
             self.dm if place == "dm" else self.room, self.mara_id if speaker == "user" else "nick:robot"
         )
+
+    async def say_malformed(self):
+        """A server passes on no such line, so the relay writes it."""
+        for bot_writer, _ in self._relays.values():
+            bot_writer.write(b":mara!~mara@127.0.0.1 PRIVMSG\r\n@ :\xff\r\n")
+
+    async def say_claiming_time(self, text, time):
+        stamp = f"{time:%Y-%m-%dT%H:%M:%S}.000Z"
+        self.mara.ask(f"@time={stamp};+time={stamp} PRIVMSG {self.nick} :{text}")
 
     async def seen(self, chat_id):
         heard = self.mara.heard(self.mara.nick if chat_id == self.dm else chat_id, self._since)

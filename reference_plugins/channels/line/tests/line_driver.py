@@ -48,6 +48,7 @@ class LineDriver(WebhookDriver):
             "threads": "LINE has none",
             "bots": "a group holds one official account",
             "own_messages": "no event echoes a send",
+            "claimed_times": "a sender gives no time",
         }
     )
     signature_header = "x-line-signature"
@@ -105,6 +106,12 @@ class LineDriver(WebhookDriver):
 
     async def throttle(self, seconds):
         self.fake.refusals.append((429, TOO_FAST))
+
+    async def simulate_outage(self):
+        self.fake.refusals.append((503, "Service Unavailable"))
+
+    async def say_malformed(self):
+        await self.post(event("message", DM))
 
     def sign_wrongly(self, request):
         return signed(request.body, "0" * 32)

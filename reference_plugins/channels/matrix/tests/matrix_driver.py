@@ -18,6 +18,7 @@ BOT_NAME = "Clawia"
 
 
 class MatrixDriver(Driver):
+    lacks = MappingProxyType({"claimed_times": "only another homeserver can claim one, and none runs here"})
     wrong_credentials = MappingProxyType({"access_token": "syt_not_a_token"})
     missing_chat_id = "!nowhere:localhost"
 
@@ -90,6 +91,12 @@ class MatrixDriver(Driver):
     async def drop_link(self):
         await self.proxy.drop_links()
         self.proxy.polls.clear()
+
+    async def simulate_outage(self):
+        self.proxy.refusals["/send/"] = web.Response(status=503)
+
+    async def say_malformed(self):
+        await self.mara.send(await self.room(), {"msgtype": "m.image", "body": "it has no address", "url": 7})
 
 
 @asynccontextmanager

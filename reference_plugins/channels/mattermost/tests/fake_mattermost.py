@@ -80,6 +80,8 @@ class FakeMattermost(FakeServer):
         self.connections = {}
         self.max_message_length = 16_383
         self.throttled_for = None
+        #: Whether the next post gets a 503.
+        self.is_down = False
         self.attaches_files = True
         #: While true, sockets are refused, as by a proxy that does not pass them on.
         self.refuses_sockets = False
@@ -200,6 +202,9 @@ class FakeMattermost(FakeServer):
         return answer({"order": order, "posts": {key: self.posts[key] for key in order + roots}})
 
     async def _create(self, request):
+        if self.is_down:
+            self.is_down = False
+            raise web.HTTPServiceUnavailable
         if self.throttled_for is not None:
             wait, self.throttled_for = self.throttled_for, None
             return web.Response(status=429, text="limit exceeded\n", headers={"Retry-After": str(wait)})

@@ -22,7 +22,12 @@ def as_read(markdown):
 
 
 class MattermostDriver(Driver):
-    lacks = MappingProxyType({"webhooks": "posts come over a WebSocket"})
+    lacks = MappingProxyType(
+        {
+            "webhooks": "posts come over a WebSocket",
+            "claimed_times": "only a system admin can set `create_at`",
+        }
+    )
     wrong_credentials = MappingProxyType({"access_token": "revokedtokenofthetestbot12"})
     missing_chat_id = "missing".ljust(26, "0")
     mass_mention = "@channel @all @here _@ALL_ x.@here &#64;channel"
@@ -69,6 +74,12 @@ class MattermostDriver(Driver):
 
     async def drop_link(self):
         await self.fake.drop_links()
+
+    async def simulate_outage(self):
+        self.fake.is_down = True
+
+    async def say_malformed(self):
+        await self.fake.post("unreadable", DM, metadata={"files": [{}]})
 
 
 @asynccontextmanager

@@ -174,6 +174,15 @@ class TeamsDriver(WebhookDriver):
         self.fake.refusals.append(refusal(429, "Throttled", {"Retry-After": str(math.ceil(seconds))}))
         return math.ceil(seconds)
 
+    async def simulate_outage(self):
+        self.fake.refusals.append(refusal(503, "ServiceUnavailable"))
+
+    async def say_malformed(self):
+        await self.post(self.activity(text="from nobody") | {"from": None})
+
+    async def say_claiming_time(self, text, time):
+        await self.post(self.activity(text=text, localTimestamp=time.isoformat()))
+
     def sign_wrongly(self, request):
         forged = self.fake.sign("second", kid="first")
         return attrs.evolve(request, headers={**request.headers, "authorization": f"Bearer {forged}"})

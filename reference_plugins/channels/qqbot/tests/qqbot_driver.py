@@ -42,6 +42,7 @@ LACKS = {
     "threads": "QQ has none",
     "idle_talk": "unless a group allows more, a bot hears only its mentions",
     "own_messages": "a bot cannot mention itself",
+    "claimed_times": "a sender gives no time",
 }
 
 
@@ -116,6 +117,13 @@ class QqDriver(Driver):
 
     async def drop_link(self):
         await self.fake.drop_links()
+
+    async def simulate_outage(self):
+        self.fake.refusals["send"].append((503, {}))
+
+    async def say_malformed(self):
+        chat = self.chats["dm"]
+        await self.push(SHAPES[chat][0], self.message(chat, "from nobody", author={}))
 
 
 class GuildDriver(QqDriver):

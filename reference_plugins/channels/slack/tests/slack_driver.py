@@ -68,6 +68,15 @@ class SlackDriver(Driver):
     async def drop_link(self):
         await self.fake.drop_links()
 
+    async def simulate_outage(self):
+        self.fake.fail("chat.postMessage", refusal("service_unavailable", 503))
+
+    async def say_malformed(self):
+        await self.fake.post("from nobody", DM, user=None)
+
+    async def say_claiming_time(self, text, time):
+        await self.fake.post(text, DM, attachments=[{"ts": int(time.timestamp())}])
+
 
 @asynccontextmanager
 async def open_driver():

@@ -76,6 +76,17 @@ class TelegramDriver(Driver):
         await self.fake.drop_links()
         self.fake.is_polled = False
 
+    async def simulate_outage(self):
+        self.fake.refusals["sendMessage"] = [Refusal(503, "Service Unavailable")]
+
+    async def say_malformed(self):
+        self.fake.push(message={"text": "in no chat"})
+
+    async def say_claiming_time(self, text, time):
+        """A sender chooses a time by forwarding a message of that time."""
+        origin = {"type": "user", "sender_user": USER, "date": int(time.timestamp())}
+        self.fake.post(text=text, forward_origin=origin)
+
 
 @asynccontextmanager
 async def open_driver():

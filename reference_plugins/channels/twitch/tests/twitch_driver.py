@@ -14,6 +14,7 @@ from fake_twitch import (
     REFRESH_TOKEN,
     STREAMER,
     USER,
+    WHISPER,
     FakeTwitch,
     refusal,
 )
@@ -28,6 +29,7 @@ class TwitchDriver(Driver):
             "mass_mentions": "Twitch has none",
             "acks": "EventSub never replays an event",
             "webhooks": "events come over a WebSocket",
+            "claimed_times": "a sender gives no time",
         }
     )
     wrong_credentials = MappingProxyType({"refresh_token": "revoked+refresh/token0123456789"})
@@ -85,6 +87,13 @@ class TwitchDriver(Driver):
 
     async def drop_link(self):
         await self.fake.drop_links()
+
+    async def simulate_outage(self):
+        for path in ("messages", "whispers"):
+            self.fake.refusals[path].append(refusal(503, "down"))
+
+    async def say_malformed(self):
+        await self.fake.notify(WHISPER, {"whisper_id": "from nobody"})
 
 
 @asynccontextmanager

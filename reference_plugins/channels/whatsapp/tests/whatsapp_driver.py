@@ -52,6 +52,7 @@ class WhatsAppDriver(WebhookDriver):
             "bots": "no message is marked as a bot's",
             "own_messages": "sends come back only as statuses",
             "mass_mentions": "the Cloud API has no mentions",
+            "claimed_times": "a sender gives no time",
         }
     )
     signature_header = "x-hub-signature-256"
@@ -114,6 +115,12 @@ class WhatsAppDriver(WebhookDriver):
 
     async def throttle(self, seconds):
         self.fake.refusals.append(refusal(130429, "Rate limit hit"))
+
+    async def simulate_outage(self):
+        self.fake.refusals.append(refusal(131016, "Service unavailable", 503))
+
+    async def say_malformed(self):
+        await self.post(self.message("from nobody", from_user_id=None, **{"from": None}))
 
     def sign_wrongly(self, request):
         return signed(request.body, VERIFY_TOKEN)
