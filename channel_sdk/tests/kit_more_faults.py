@@ -82,8 +82,11 @@ misjudging("outage_is_temporary", "FatalError", 503, lambda _: FatalError("refus
 @caught_by("outage_is_temporary", "`send_message` returned, and the text never arrived")
 class SwallowsAnOutage(SocketPager):
     async def post(self, **body):
-        with contextlib.suppress(TemporaryError):
+        try:
             return await super().post(**body)
+        except TemporaryError as error:
+            if "503" not in str(error):
+                raise
 
 
 @caught_by("outage_is_temporary", "`send_messages` returned, and the text never arrived")

@@ -136,6 +136,18 @@ async def test_an_optional_member_that_is_left_out_is_named_in_the_skip(member, 
         await getattr(suite_for(**{member: getattr(Driver, member)}), check)()
 
 
+async def test_a_driver_that_cannot_speak_just_after_a_drop_is_told_so_in_a_skip():
+    async def drop_link(self):
+        await PagerDriver.drop_link(self)
+        self.push = refuse
+
+    async def refuse(events):
+        raise ConnectionResetError("no link")
+
+    with pytest.raises(pytest.skip.Exception, match="just after `drop_link`: ConnectionResetError: no link"):
+        await suite_for(drop_link=drop_link).test_message_said_while_the_link_is_down_arrives()
+
+
 async def test_a_channel_may_wait_in_a_thread():
     class Threaded(SocketPager):
         async def post(self, **body):

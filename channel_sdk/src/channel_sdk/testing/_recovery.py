@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable
 
 import anyio
+import pytest
 
 from channel_sdk import WebhookRequest, WebhookResponse
 from channel_sdk.testing._bench import Bench, RunFailed
 from channel_sdk.testing._blame import ask
 from channel_sdk.testing._channel_base import ChannelChecks
 from channel_sdk.testing._driver import WebhookDriver
-from channel_sdk.testing._suite import check
+from channel_sdk.testing._suite import DriverFailed, check
 from channel_sdk.testing._waiting import GRACE, expect, unique_word
 
 #: Times that the link is dropped. Once would pass a channel that reconnects only once.
@@ -47,8 +48,18 @@ class RecoveryChecks(ChannelChecks):
 
         On every reconnection, resume the session or read on from the cursor, as after a restart.
         """
+
+        async def say(text: str) -> None:
+            try:
+                await bench.say(text)
+            except DriverFailed as error:
+                # No other check speaks just after a drop, so a driver may not be ready for it.
+                pytest.skip(
+                    f"to check this, let the driver's `say` work just after `drop_link`: {error.found}"
+                )
+
         async with self.bench("links", "acks") as bench:
-            await _expect_arrival_after(bench.driver.drop_link, bench)
+            await _expect_arrival_after(bench.driver.drop_link, say, bench)
 
     @check
     async def test_malformed_event_is_passed_over(self) -> None:
@@ -67,11 +78,13 @@ class RecoveryChecks(ChannelChecks):
         async with self.bench("malformed_events") as bench:
             if isinstance(bench.driver, WebhookDriver):
                 bench.driver.deliver = deliver
-            await _expect_arrival_after(bench.driver.say_malformed, bench)
+            await _expect_arrival_after(bench.driver.say_malformed, bench.say, bench)
             expect(all(status < 500 for status in statuses), f"the webhooks were answered with {statuses}")
 
 
-async def _expect_arrival_after(trouble: Callable[[], Awaitable[None]], bench: Bench) -> None:
+async def _expect_arrival_after(
+    trouble: Callable[[], Awaitable[None]], say: Callable[[str], Awaitable[object]], bench: Bench
+) -> None:
     """Speak straight after `trouble`. `run` may raise once, if the platform keeps the message meanwhile."""
     word, said = unique_word(), False
     try:
@@ -80,13 +93,13 @@ async def _expect_arrival_after(trouble: Callable[[], Awaitable[None]], bench: B
             await bench.hear()
             await anyio.sleep(GRACE)
             await ask(trouble)
-            await bench.say(word)
+            await say(word)
             said = True
             await bench.arrival(word)
     except RunFailed:
         if "acks" in bench.driver.lacks or isinstance(bench.driver, WebhookDriver):
             raise
         if not said:
-            await bench.say(word)
+            await say(word)
         async with bench.serving():
             await bench.arrival(word)

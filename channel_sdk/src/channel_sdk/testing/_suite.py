@@ -40,13 +40,9 @@ class DriverFailed(BrokenPromise):
     """A check could not judge the plugin, because the test's own driver failed."""
 
     def __init__(self, found: str, where: str) -> None:
-        super().__init__(found, where)
-
-    def __str__(self) -> str:
-        found, where = self.args
-        return (
-            f"The test's driver failed, so the plugin was not judged.\nFound: {found}\nIn the driver: {where}"
-        )
+        heading = "The test's driver failed, so the plugin was not judged."
+        super().__init__(f"{heading}\nFound: {found}\nIn the driver: {where}")
+        self.found = found
 
 
 class ProtocolBroken(AssertionError):
