@@ -33,7 +33,20 @@ CHECK_TIMEOUT = 300
 
 
 class BrokenPromise(AssertionError):
-    """A plugin failed a check."""
+    """A check failed."""
+
+
+class DriverFailed(BrokenPromise):
+    """A check could not judge the plugin, because the test's own driver failed."""
+
+    def __init__(self, found: str, where: str) -> None:
+        heading = "The test's driver failed, so the plugin was not judged."
+        super().__init__(f"{heading}\nFound: {found}\nIn the driver: {where}")
+        self.found = found
+
+
+class ProtocolBroken(AssertionError):
+    """A fake server got a request that its platform would not take."""
 
 
 def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any, None]]:
@@ -49,6 +62,8 @@ def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any,
             cause = sole_cause(error)
             if not isinstance(cause, Exception):
                 raise cause from None
+            if isinstance(cause, DriverFailed):
+                raise cause from cause.__cause__
             found = str(cause) if isinstance(cause, AssertionError) else f"{type(cause).__name__}: {cause}"
             broken = BrokenPromise(f"{promise}\nFound: {found}\nTo mend it: {remedy}")
             # Unless the check's own frame is in the traceback, pytest prints all of the event loop's.
