@@ -83,7 +83,7 @@ class TurnEnded:
 
 @attrs.frozen(slots=False)
 class SendEnded:
-    """One try to send. `id` is that of the message being answered, if there is one."""
+    """One try to send. `id` is that of the message being answered, or one of its own if there is none."""
 
     id: str
     channel_id: str

@@ -99,11 +99,13 @@ class Outbox:
                     done.reason if piece is send else "an earlier piece failed",
                 )
                 self.add(piece, now, plan)
-                plan.record_send(policy.channel.id, piece, "failed", piece.error)
+                plan.record_send(
+                    policy.channel.id, piece, "failed", piece.error, done.seconds * (piece is send)
+                )
                 plan.update.append(piece.job())
             return 0.0
         if done.reason != send.error:
-            plan.record_send(policy.channel.id, send, "retrying", done.reason)
+            plan.record_send(policy.channel.id, send, "retrying", done.reason, done.seconds)
         send.error, send.not_before = done.reason, now + done.delay if done.is_asked else 0.0
         plan.update.append(send.job())
         return done.delay

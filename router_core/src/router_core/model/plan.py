@@ -39,9 +39,11 @@ class Plan(Changes):
     def has_changes(self) -> bool:
         return bool(self.entries or self.add or self.update or self.remove or self.values)
 
-    def record_send(self, channel_id: str, send: Send, result: SendResult, reason: str) -> None:
+    def record_send(
+        self, channel_id: str, send: Send, result: SendResult, reason: str, seconds: float = 0.0
+    ) -> None:
         details = {"chat": send.address.chat_id, "send": send.id}
-        self.entries.append((SendEnded(send.address.trace, channel_id, result, reason), details))
+        self.entries.append((SendEnded(send.address.trace, channel_id, result, reason, seconds), details))
 
 
 def store_name(text: str) -> str:
