@@ -94,6 +94,13 @@ class Unmarked(SocketPager):
         pass
 
 
+@caught_by("annotations_fit_the_hooks", "verb annotated as int", bases=(SocketPager, Layer, Agent))
+class WronglyAnnotated:
+    @hookimpl
+    async def run_verb(self, verb: int):
+        return "Done."
+
+
 @caught_by("no_secret_is_shown", "in a repr", bases=(SocketPager, Layer, Agent))
 class TokenInRepr:
     def __repr__(self):

@@ -22,7 +22,7 @@ from router_core.model.jobs import Address
 from router_core.model.messages import new_id
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
 from router_core.model.status import ChannelStatus
-from router_core.plugins.audit import audit
+from router_core.plugins.audit import annotation_warnings, audit
 from router_core.plugins.errors import HookFailed
 from router_core.plugins.registry import Registry
 from router_core.plugins.setup import ConfigError, Setup
@@ -296,11 +296,11 @@ class Router:
 
     def _check(self, registry: Registry) -> list[str]:
         """Channels are created here only to be checked. One whose `create` fails is left to its restarts."""
-        mistakes, warnings = [], []
+        mistakes, warnings = [], annotation_warnings([self._services.store.instance, *registry.instances])
         for name, spec in registry.setup.channels.items():
             if name not in self._channels or self._channels[name].connection.spec != spec:
                 try:
-                    self._make(spec, False)
+                    warnings += annotation_warnings([self._make(spec, False)])
                 except PluginError as error:
                     mistakes.append(Mistake(f"channels.{name}", str(error)))
                 except HookFailed as error:

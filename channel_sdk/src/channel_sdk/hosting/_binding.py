@@ -23,11 +23,12 @@ from channel_sdk.hookspecs.layer import LayerHooks
 from channel_sdk.hookspecs.module import ModuleHooks
 from channel_sdk.hookspecs.observer import ObserverHooks
 from channel_sdk.hookspecs.store import StoreHooks
+from channel_sdk.hosting._annotations import annotation_faults
 from channel_sdk.hosting._converter import nearest_name
 from channel_sdk.hosting._rules import STAGE_HOOKS
 from channel_sdk.hosting._threads import ThreadPool
 
-_SPECS = {
+SPECS = {
     "channel": ChannelHooks,
     "layer": LayerHooks,
     "agent": AgentHooks,
@@ -38,7 +39,7 @@ _INSTANCE = "start stop run_verb run_chat_command"
 #: The hooks that `api_version` 1 began with. An unmarked method of such a name is refused, since a layer that
 #: forgot @hookimpl would check nothing. Never add a name: a working plugin may have such a method.
 #: A store's own hooks need no entry, as all are required.
-_RESERVED = {
+RESERVED = {
     "channel": f"{_INSTANCE} run handle_webhook send_message send_messages send_attachment edit_message "
     "send_typing reply_limits fetch_attachment",
     "layer": f"{_INSTANCE} check_rate sanitize review check_permission process_reply ask_confirmation "
@@ -49,7 +50,7 @@ _RESERVED = {
     "module": "manifest create audit_setup describe_verbs describe_chat_commands",
 }
 #: These are given something to await. A store's hooks cannot run in threads either, which keep no order.
-_ASYNC_ONLY = ("respond", "run", "handle_webhook", "ask_confirmation")
+ASYNC_ONLY = ("respond", "run", "handle_webhook", "ask_confirmation")
 _ORDERING_OPTIONS = ("wrapper", "hookwrapper", "tryfirst", "trylast")
 OUTDATED_STORE = (
     "it is a store of api_version 1, and stores now need api_version 2: upgrade the store's package. "
@@ -68,6 +69,8 @@ class Hooks:
 
     #: Each takes the offered arguments.
     bound: Mapping[str, Callable[[Mapping[str, object]], Any]]
+    #: Annotations that contradict the contract, each with its line. The hooks may work all the same.
+    warnings: tuple[str, ...] = ()
 
     def __contains__(self, name: str) -> bool:
         return name in self.bound
@@ -89,7 +92,7 @@ def _taking_its_arguments(hook: Callable[..., Any]) -> Callable[[Mapping[str, ob
 
 
 def bind_module(module: object) -> Hooks:
-    return _bind(module, (ModuleHooks,), _RESERVED["module"].split(), required=[("manifest",), ("create",)])
+    return _bind(module, (ModuleHooks,), RESERVED["module"].split(), required=[("manifest",), ("create",)])
 
 
 def bind_instance(kind: str, instance: object) -> Hooks:
@@ -106,7 +109,7 @@ def bind_instance(kind: str, instance: object) -> Hooks:
         "observer": [("on_event",)],
         "store": [(name,) for name in _specified(StoreHooks) if name not in _specified(InstanceHooks)],
     }
-    return _bind(instance, (_SPECS[kind], ModuleHooks), _RESERVED[kind].split(), required[kind])
+    return _bind(instance, (SPECS[kind], ModuleHooks), RESERVED[kind].split(), required[kind])
 
 
 def _is_outdated_store(store: Any) -> bool:
@@ -141,7 +144,7 @@ def _bind(
             name = options.get("specname") or attribute
             if name not in known and options.get("optionalhook"):  # a hook of another version of the SDK
                 continue
-            may_block = name not in _ASYNC_ONLY and StoreHooks not in specs
+            may_block = name not in ASYNC_ONLY and StoreHooks not in specs
             found_faults = _faults(name, function, options, known, may_block)
             faults += [f"{_line(function)}: {fault}" for fault in found_faults]
             if name in present:
@@ -164,7 +167,12 @@ def _bind(
     for name, hook in found.items():
         if inspect.iscoroutinefunction(known[name]) and not inspect.iscoroutinefunction(hook):
             bound[name] = partial(threads.run, bound[name])
-    return Hooks(bound)
+    warnings = [
+        f"{_line(hook)}: {fault}"
+        for name, hook in sorted(found.items())
+        for fault in annotation_faults(name, hook, known[name])
+    ]
+    return Hooks(bound, tuple(warnings))
 
 
 def _faults(

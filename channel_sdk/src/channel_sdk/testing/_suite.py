@@ -157,3 +157,13 @@ class Conformance(ABC):
             with watch_resources() as resources:
                 self.create(settings)
                 expect(not resources.still_open(), f"`create` opened {resources.still_open()}")
+
+    @check
+    async def test_annotations_fit_the_hooks(self) -> None:
+        """No hook is annotated with a type that it is never given, or must never return.
+
+        Change each line that is named, and any code that relies on the wrong type.
+        """
+        async with self.open_settings() as settings:
+            warnings = [*self.load().hooks.warnings, *self.create(settings).hooks.warnings]
+        expect(not warnings, "\n".join(warnings))

@@ -1,9 +1,12 @@
 """Judging a whole set-up: what is risky, and what cannot work together."""
 
+from collections.abc import Iterable
+
 import attrs
 
 from channel_sdk import Audit
 from channel_sdk.hosting import Mistake, nearest_name
+from router_core.plugins.instances import Instance
 from router_core.plugins.registry import Registry
 from router_core.plugins.setup import ConfigError
 from router_core.plugins.specs import PluginSpec
@@ -27,6 +30,15 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
     if mistakes:
         raise ConfigError(mistakes, setup.source)
     return warnings
+
+
+def annotation_warnings(instances: Iterable[Instance]) -> list[str]:
+    # An object that was handed over stands in for its module, and would be named twice.
+    return [
+        f"{instance}: {text}"
+        for instance in instances
+        for text in dict.fromkeys((*instance.spec.module.warnings, *instance.warnings))
+    ]
 
 
 def _audit_channel(registry: Registry, channel_id: str, mistakes: list[Mistake]) -> list[str]:

@@ -20,7 +20,8 @@ class Instance:
 
     def __init__(self, spec: PluginSpec, host: Host, workers: Workers, log: Log) -> None:
         self.spec, self._workers, self._log = spec, workers, log
-        self.hooks = spec.create(host).bound
+        hooks = spec.create(host)
+        self.hooks, self.warnings = hooks.bound, hooks.warnings
         self._needs_stop = self._is_started = "start" not in self.hooks
         self._late_start: Job | None = None
         self._starting = anyio.Semaphore(1, fast_acquire=True)
