@@ -3,7 +3,6 @@
 import errno
 import json
 import re
-import shlex
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -13,7 +12,9 @@ import pytest
 from channel_router.cli import main
 
 CHECKOUT = Path(__file__).parents[2].resolve()
-GIT = "git+https://git.example.org/router.git"
+REPOSITORY = "https://git.example.org/router.git"
+GIT = f"git+{REPOSITORY}"
+SSH = "ssh://git@git.example.org/router.git"
 
 
 @pytest.fixture(autouse=True)
@@ -51,15 +52,20 @@ def recorded(tmp_path, monkeypatch):
 
 
 def ours(name="acme"):
-    """Every requirement of the package that has one of our names."""
+    """The source of every requirement of the package that has one of our names. Each must have one."""
     project = tomllib.loads(Path(name, "pyproject.toml").read_text())
     requirements = [*project["project"]["dependencies"], *project["dependency-groups"]["dev"]]
-    return [each for each in requirements if each.startswith(("channel-", "router-"))]
+    names = [each.partition(">=")[0] for each in requirements if each.startswith(("channel-", "router-"))]
+    sources = {each: project["tool"]["uv"]["sources"][each] for each in names}
+    assert all(source.pop("group") == "dev" for source in sources.values())
+    assert set(sources) <= set(project["dependency-groups"]["dev"])
+    return sources
 
 
-def pip_command(name="acme"):
-    [command] = re.findall(r"```sh\n(pip .*?)```", Path(name, "README.md").read_text(), re.DOTALL)
-    return shlex.split(command.replace("\\\n", ""))
+def for_pip(name="acme"):
+    """The URL that the README's pip command gives for each name."""
+    [file] = re.findall(r"```sh\npip install \. -r (\S+)\n```", Path(name, "README.md").read_text())
+    return dict(line.split(" @ ") for line in Path(name, file).read_text().splitlines() if line[0] != "#")
 
 
 @pytest.mark.parametrize("kind", ["channel", "layer", "agent"])
@@ -129,13 +135,13 @@ def test_a_recorded_git_origin_keeps_its_revision(recorded):
     vcs = {"vcs": "git", "commit_id": "0" * 40, "requested_revision": "v1"}
     recorded({"url": GIT.removeprefix("git+"), "vcs_info": vcs, "subdirectory": "channel_sdk"})
     assert main(["new", "layer", "acme"]) == 0
-    assert ours() == [f"channel-sdk @ {GIT}@v1#subdirectory=channel_sdk", f"channel-router @ {GIT}@v1"]
+    router = {"git": REPOSITORY, "rev": "v1"}
+    assert ours() == {"channel-sdk": router | {"subdirectory": "channel_sdk"}, "channel-router": router}
 
 
 def test_the_pip_command_names_every_sibling_by_url():
     assert main(["new", "layer", "acme"]) == 0
-    assert pip_command()[:3] == ["pip", "install", "."]
-    named = dict(requirement.split(" @ ") for requirement in pip_command()[3:])
+    named = for_pip()
     assert {"channel-router", "channel-sdk"} < set(named)
     for name, url in named.items():
         assert url.startswith(CHECKOUT.as_uri())
@@ -143,32 +149,45 @@ def test_the_pip_command_names_every_sibling_by_url():
         assert set(re.findall(r"^(?:channel|router)-[\w-]+", "\n".join(always), re.MULTILINE)) <= set(named)
 
 
+@pytest.mark.parametrize("given", [str(CHECKOUT), str(CHECKOUT / "channel_sdk"), CHECKOUT.as_uri()])
+def test_a_given_clone_supplies_the_sdk_and_the_router(given):
+    assert main(["new", "layer", "acme", "--sdk", given]) == 0
+    assert ours() == {
+        "channel-sdk": {"path": str(CHECKOUT / "channel_sdk"), "editable": True},
+        "channel-router": {"path": str(CHECKOUT), "editable": True},
+    }
+    assert for_pip()["channel-sdk"] == (CHECKOUT / "channel_sdk").as_uri()
+
+
 @pytest.mark.parametrize(
-    ("given", "root"),
+    ("given", "root", "router"),
     [
-        (str(CHECKOUT), CHECKOUT.as_uri()),
-        (str(CHECKOUT / "channel_sdk"), CHECKOUT.as_uri()),
-        (CHECKOUT.as_uri(), CHECKOUT.as_uri()),
-        (GIT, GIT),
-        (GIT.removeprefix("git+"), GIT),
-        (f"{GIT}@v1#subdirectory=channel_sdk", f"{GIT}@v1"),
-        ("ssh://git@git.example.org/router.git", "git+ssh://git@git.example.org/router.git"),
+        (GIT, GIT, {"git": REPOSITORY}),
+        (REPOSITORY, GIT, {"git": REPOSITORY}),
+        (f"{GIT}@v1#subdirectory=channel_sdk", f"{GIT}@v1", {"git": REPOSITORY, "rev": "v1"}),
+        (SSH, f"git+{SSH}", {"git": SSH}),
+        (f"{SSH}@fix/x", f"git+{SSH}@fix/x", {"git": SSH, "rev": "fix/x"}),
     ],
 )
-def test_a_given_origin_supplies_the_sdk_and_the_router(given, root):
+def test_a_given_git_url_supplies_the_sdk_and_the_router(given, root, router):
     assert main(["new", "layer", "acme", "--sdk", given]) == 0
-    sdk = f"{root}#subdirectory=channel_sdk" if root.startswith("git+") else f"{root}/channel_sdk"
-    assert ours() == [f"channel-sdk @ {sdk}", f"channel-router @ {root}"]
-    assert f"channel-sdk @ {sdk}" in pip_command()
+    assert ours() == {"channel-sdk": router | {"subdirectory": "channel_sdk"}, "channel-router": router}
+    assert for_pip() == {"channel-sdk": f"{root}#subdirectory=channel_sdk"}
+
+
+def test_a_remote_wheel_supplies_the_sdk():
+    url = "https://files.example.org/channel_sdk-0.2.0-py3-none-any.whl"
+    assert main(["new", "layer", "acme", "--sdk", url]) == 0
+    assert (ours(), for_pip()) == ({"channel-sdk": {"url": url}}, {"channel-sdk": url})
 
 
 def test_a_router_with_a_wheel_missing_is_left_out(tmp_path):
-    (wheels := tmp_path / 'my "wheels" é').mkdir()
+    (wheels := tmp_path / 'my "wheels" é 🛞').mkdir()
     for name in ("channel_sdk", "channel_router", "router_core"):
         (wheels / f"{name}-0.1.0-py3-none-any.whl").touch()
     sdk = wheels / "channel_sdk-0.1.0-py3-none-any.whl"
     assert main(["new", "layer", "acme", "--sdk", str(sdk)]) == 0
-    assert ours() == pip_command()[3:] == [f"channel-sdk @ {sdk.as_uri()}"]
+    assert (ours(), for_pip()) == ({"channel-sdk": {"path": str(sdk)}}, {"channel-sdk": sdk.as_uri()})
 
 
 @pytest.mark.parametrize(

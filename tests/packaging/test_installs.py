@@ -63,7 +63,7 @@ async def test_pip_from_wheels(shell, wheels, people, tmp_path):
     shell = shell.with_path(venv / "bin")
     shell.cd(wheels).run(f"pip install {WHEELS}")
     scaffold(shell)
-    shell.cd("files").run(shell.cd("files").readme_block("pip install"))
+    shell.cd("files").run(shell.cd("files").readme_block("pip install ."))
     shell.run("pip install ./sesame")
     assert_ours_are_from(wheels, venv)
     await assert_it_answers(shell, people)
@@ -86,9 +86,15 @@ async def test_uv_from_a_git_url(shell, clone, people, tmp_path):
 
 
 def test_uv_from_a_folder(shell, clone, tmp_path):
+    shell = shell.with_path(tmp_path / "bin")
     shell.cd(clone).run('uv tool install ".[irc]"')
     assert_ours_are_from(clone, tmp_path / "tools/channel-router")
-    assert "irc" in shell.with_path(tmp_path / "bin").run("channel-router plugins").split()
+    assert "irc" in shell.run("channel-router plugins").split()
+
+    shell.run("channel-router new layer sesame")
+    shell.cd(clone).run('uv tool install ".[irc]" --with', shell.folder / "sesame")
+    assert_ours_are_from(clone, tmp_path / "tools/channel-router")
+    assert "sesame" in shell.run("channel-router plugins").split()
 
 
 def test_a_bare_name_would_get_an_impostor(shell, impostors):

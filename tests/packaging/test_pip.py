@@ -22,7 +22,7 @@ def assert_a_new_layer_works(shell):
     shell.run("channel-router new layer sesame")
     package = shell.cd("sesame")
     assert " passed" in package.run("uv run pytest")
-    package.run(package.readme_block("pip install"))
+    package.run(package.readme_block("pip install ."))
     assert "sesame" in shell.run("channel-router plugins").split()
 
 

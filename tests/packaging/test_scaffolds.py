@@ -47,6 +47,16 @@ async def test_a_new_agent_passes_and_answers(shell):
         await eventually(lambda: "Hello! Words: 2" in log.read_text(), "a reply", PATIENCE)
 
 
+def test_tox_runs_the_tests_and_mypy(shell):
+    shell.run("channel-router new layer acme")
+    package, python = shell.cd("acme"), f"py3{sys.version_info.minor}"
+    printed = package.run(f"uv tool run --with tox-uv tox -e {python},types")
+    assert " passed" in printed
+    assert "Success: no issues found" in printed
+    for name in (python, "types"):
+        assert_ours_are_from(CHECKOUT, package.folder / ".tox" / name)
+
+
 @pytest.mark.parametrize("page", TUTORIALS)
 def test_a_tutorial_installs_all_that_it_needs(page, shell):
     package = follow(page, shell.folder, shell.environment)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 from importlib import resources
 from pathlib import Path
@@ -13,11 +12,12 @@ from channel_router.cli.origins import (
     SDK,
     given_origin,
     recorded_origin,
-    requirements_for_pip,
-    requirements_for_uv,
+    router_for_pip,
+    router_for_uv,
+    uv_source,
 )
 from channel_router.cli.repack import repack
-from channel_sdk import UsageError
+from channel_sdk import UsageError, __version__
 from channel_sdk.hosting import Kind, installed_plugins
 
 #: Characters. A name becomes part of file names, a module's and a class's.
@@ -53,7 +53,7 @@ def new(kind: Literal["channel", "layer", "agent"], name: str, /, *, sdk: str | 
             "name a clone, a wheel or a git URL with --sdk PATH_OR_URL"
         )
     _write(folder, _render(kind, name, origin), wheels)
-    print(f"Wrote the {kind} {name!r} into ./{name}. Next:\n\n  cd {name}\n  uv run pytest")
+    print(f"Wrote the {kind} {name!r} into ./{name}. Next:\n\n  cd {name}\n  uv run pytest\n  uv run mypy")
 
 
 def _check_name(name: str) -> None:
@@ -79,17 +79,17 @@ def _render(kind: Kind, name: str, origin: str) -> dict[str, str]:
     """Return the text of each file, by its path in the package."""
     # With the kind in it, the module can be neither a keyword nor one of the standard library's.
     words = [*re.split("[-_]", re.sub(f"[-_]{kind}$", "", name)), kind]
-    module, requirement = "_".join(words), f"{SDK} @ {origin}"
-    for_pip, for_uv = requirements_for_pip(origin), requirements_for_uv(origin)
+    module, for_pip, for_uv = "_".join(words), router_for_pip(origin), router_for_uv(origin)
     fields = {
         "kind": kind,
         "name": name,
         "module": module,
         "distribution": "-".join(words),
         "Class": "".join(word.capitalize() for word in words),
-        "sdk_toml": json.dumps(requirement),
-        "router_toml": "".join(f"    {json.dumps(each)},\n" for each in for_uv),
-        "for_pip": " \\\n  ".join(map(shlex.quote, [requirement, *for_pip])),
+        "sdk_version": __version__,
+        "router_toml": "".join(f"    {json.dumps(each)},\n" for each in (SDK, *for_uv)),
+        "sources": "\n".join(_source_line(*each) for each in {SDK: origin, **for_uv}.items()),
+        "for_pip": "\n".join(f"{each} @ {url}" for each, url in {SDK: origin, **for_pip}.items()),
         "uv_run": "uv run " if for_uv else "",
     }
 
@@ -102,12 +102,22 @@ def _render(kind: Kind, name: str, origin: str) -> dict[str, str]:
         "pyproject.toml": fill("pyproject.toml"),
         "tox.ini": fill("tox.ini"),
         ".gitignore": fill("gitignore"),
-        "README.md": f"{fill(f'{kind}/README.md')}\n{fill('develop.md')}\n{fill(install)}",
+        # The README goes into the wheel, so it names no place on this machine.
+        "README.md": "\n".join(map(fill, [f"{kind}/README.md", "develop.md", install, "share.md"])),
+        "local-requirements.txt": fill("local-requirements.txt"),
         "router.toml": fill(f"{kind}/router.toml"),
         f"src/{module}/__init__.py": fill(f"{kind}/plugin.py"),
         f"src/{module}/py.typed": "",
         f"tests/test_{module}.py": fill(f"{kind}/test.py"),
     }
+
+
+def _source_line(name: str, url: str) -> str:
+    # Outside the group, it would conflict with the router's own source in `uv tool install --with FOLDER`.
+    source = uv_source(url) | {"group": "dev"}
+    # JSON would escape an emoji as two surrogates, which TOML refuses.
+    pairs = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in source.items()]
+    return f"{name} = {{ {', '.join(pairs)} }}"
 
 
 def _write(folder: Path, texts: dict[str, str], wheels: dict[str, bytes]) -> None:

@@ -33,29 +33,46 @@ def recorded_origin(distribution: str) -> str | None:
     return f"{url}#subdirectory={record['subdirectory']}" if record.get("subdirectory") else url
 
 
-def requirements_for_pip(sdk: str) -> list[str]:
-    """Return `NAME @ URL` for the router and each part that it needs; nothing unless all have a URL."""
+def router_for_pip(sdk: str) -> dict[str, str]:
+    """Return the URL of the router and of each part that it needs, by name; nothing unless all have one."""
     if sdk.startswith("git+"):
-        return []  # the router names its parts by commit, and pip refuses two spellings of one source
+        return {}  # the router names its parts by commit, and pip refuses two spellings of one source
     try:
         lines = metadata.requires(ROUTER) or ()
     except metadata.PackageNotFoundError:
-        return []
+        return {}
     required = [re.split(r"[^\w.-]", line)[0] for line in lines if ";" not in line]
     names = [ROUTER, *(name for name in required if name == CORE or name.startswith(f"{ROUTER}-"))]
     is_recorded = sdk == recorded_origin(SDK)
     origins = {name: recorded_origin(name) if is_recorded else _wheel_beside(sdk, name) for name in names}
-    return [f"{name} @ {url}" for name, url in origins.items()] if all(origins.values()) else []
+    return {name: str(url) for name, url in origins.items()} if all(origins.values()) else {}
 
 
-def requirements_for_uv(sdk: str) -> list[str]:
+def router_for_uv(sdk: str) -> dict[str, str]:
     """In a clone or a git URL, uv finds the router's parts itself. Wheels must each be named."""
     root, _, subdirectory = sdk.partition("#subdirectory=")
     if root.startswith("git+") and subdirectory == SDK_FOLDER:
-        return [f"{ROUTER} @ {root}"]
+        return {ROUTER: root}
     if sdk.startswith("file:") and _project_name(clone := _local_path(sdk) / "..") == ROUTER:
-        return [f"{ROUTER} @ {clone.resolve().as_uri()}"]
-    return requirements_for_pip(sdk)
+        return {ROUTER: clone.resolve().as_uri()}
+    return router_for_pip(sdk)
+
+
+def uv_source(url: str) -> dict[str, str | bool]:
+    """Return a URL in the form of `[tool.uv.sources]`."""
+    location, _, subdirectory = url.partition("#subdirectory=")
+    within = {"subdirectory": subdirectory} if subdirectory else {}
+    if location.startswith("git+"):
+        repository = location.removeprefix("git+")
+        _, at, revision = urlsplit(repository).path.rpartition("@")  # an @ before the host follows a user
+        if at:
+            return {"git": repository.removesuffix(f"@{revision}"), "rev": revision, **within}
+        return {"git": repository, **within}
+    if location.startswith("file:") and not subdirectory:
+        path = _local_path(location)
+        # A clone's workspace asks for its members as editable, and uv refuses two forms of one source.
+        return {"path": str(path), "editable": True} if path.is_dir() else {"path": str(path)}
+    return {"url": location, **within}
 
 
 def given_origin(text: str) -> str:
