@@ -134,6 +134,13 @@ class LogsWholeEvents(Observer):
         self.host.logger.debug("%r", event)
 
 
+@caught_by("annotations_fit_the_hooks", "count annotated as str")
+class WronglyAnnotated(Observer):
+    @hookimpl
+    async def on_missed(self, count: str):
+        pass
+
+
 @caught_by("text_is_not_logged_unasked", "the message's names")
 class LogsNames(Observer):
     async def note(self, event, record_text):

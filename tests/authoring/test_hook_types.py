@@ -11,11 +11,11 @@ import attrs
 import pytest
 
 from channel_router.cli import main
-from channel_sdk import ChannelMessage, hookimpl
+from channel_sdk import Allow, ChannelMessage, hookimpl
 from channel_sdk.hosting import bind_instance, inspect_plugin
 from router_core.testing import Harness
 
-KINDS = ("channel", "layer", "agent")
+KINDS = ("channel", "layer", "agent", "observer")
 REVIEW = "async def review(self, message: ChannelMessage) -> Verdict"
 MARKED = f"@hookimpl\n    {REVIEW}"
 
@@ -56,6 +56,7 @@ SLIPS = {
     "turn_str": Slip("agent", "turn: Turn", "turn: str", "def respond", 'given "Turn"', "is given Turn"),
     "quoted": Slip("channel", "text: str", 'text: "bytes"', "def send_message", '"bytes"', "as bytes, but"),
     "in_module": Slip("channel", "host: Host)", "host: str)", "def create", 'given "Host"', "is given Host"),
+    "event_str": Slip("observer", "event: Event", "event: str", "def on_event", '"str"', "is given Decision"),
     "unmarked_create": Slip("agent", "@hookimpl\ndef create", "def create", "def create", "add @hookimpl"),
     "async_create": Slip("agent", "def create", "async def create", "def create", "written `def create`"),
     "half_of_a_union": Slip("layer", "-> Verdict", "-> Verdict | None", "def review", "Stop | None"),
@@ -244,6 +245,7 @@ def check(importable, tmp_path, monkeypatch, capsys):
             "channel": '[agents.main]\nuse = "echo"\n[channels.acme]\nuse = "acme"',
             "layer": '[agents.main]\nuse = "echo"\n[security]\nprompt_guardian = ["acme"]',
             "agent": '[agents.acme]\nuse = "acme"',
+            "observer": '[agents.main]\nuse = "echo"\n[observers.acme]',
         }
         (config := tmp_path / "router.toml").write_text(f'{tables[kind]}\n[channels.c]\nuse = "console"\n')
         capsys.readouterr()
@@ -290,6 +292,18 @@ def test_check_warns_of_the_annotation(name, sources, check):
 )
 def test_check_is_silent_where_an_annotation_can_be_true(kind, module, check):
     assert check(kind, module) == []
+
+
+@pytest.mark.anyio
+async def test_a_wrong_value_is_left_to_run_time():
+    class Layer:
+        @hookimpl
+        async def review(self) -> Allow:
+            return Allow(content="changed")
+
+    assert bind_instance("layer", Layer()).warnings == ()
+    async with Harness(prompt_guardian=Layer()) as chat:
+        assert (await chat.say("hello")).outcome == "layer_failed"
 
 
 @pytest.mark.parametrize("kind", ["channel", "layer", "agent"])

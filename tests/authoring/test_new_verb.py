@@ -68,7 +68,7 @@ def for_pip(name="acme"):
     return dict(line.split(" @ ") for line in Path(name, file).read_text().splitlines() if line[0] != "#")
 
 
-@pytest.mark.parametrize("kind", ["channel", "layer", "agent"])
+@pytest.mark.parametrize("kind", ["channel", "layer", "agent", "observer"])
 @pytest.mark.parametrize("name", ["acme", "class", "json", "my-2nd_try", "a" * 40])
 def test_a_package_is_well_formed_under_any_good_name(kind, name):
     assert main(["new", kind, name]) == 0
@@ -103,7 +103,7 @@ def test_a_bad_name_is_refused_with_its_fault(name, fault, refusal):
 
 def test_an_unknown_kind_is_refused_with_the_choices(refusal):
     message = refusal("adapter", "acme")
-    assert all(kind in message for kind in ("channel", "layer", "agent"))
+    assert all(kind in message for kind in ("channel", "layer", "agent", "observer"))
 
 
 def test_the_name_of_an_installed_plugin_is_refused(refusal):

@@ -47,6 +47,13 @@ async def test_a_new_agent_passes_and_answers(shell):
         await eventually(lambda: "Hello! Words: 2" in log.read_text(), "a reply", PATIENCE)
 
 
+async def test_a_new_observer_passes_and_is_told(shell):
+    package = passing_package(shell, "observer")
+    command = package.readme_block("channel-router run").strip()
+    with package.serving(f"{command} <<< hello") as log:
+        await eventually(lambda: "has the outcome triggered" in log.read_text(), "a line", PATIENCE)
+
+
 def test_tox_runs_the_tests_and_mypy(shell):
     shell.run("channel-router new layer acme")
     package, python = shell.cd("acme"), f"py3{sys.version_info.minor}"

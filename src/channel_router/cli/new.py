@@ -24,7 +24,9 @@ from channel_sdk.hosting import Kind, installed_plugins
 MAX_NAME_LENGTH = 40
 
 
-def new(kind: Literal["channel", "layer", "agent"], name: str, /, *, sdk: str | None = None) -> None:
+def new(
+    kind: Literal["channel", "layer", "agent", "observer"], name: str, /, *, sdk: str | None = None
+) -> None:
     """Write a plugin package, with its tests, into ./NAME.
 
     Parameters
