@@ -240,7 +240,8 @@ def check(importable, tmp_path, monkeypatch, capsys):
         (installed / "METADATA").write_text("Name: acme\nVersion: 1\n")
         (installed / "entry_points.txt").write_text(f"[channel_sdk.{kind}s]\nacme = {module}\n")
         monkeypatch.syspath_prepend(tmp_path)
-        monkeypatch.setenv("COLUMNS", "1000")
+        # The command's set-up of logging would outlast the test.
+        monkeypatch.setattr("channel_router.cli.opening.log_to_stderr", lambda *_: None)
         tables = {
             "channel": '[agents.main]\nuse = "echo"\n[channels.acme]\nuse = "acme"',
             "layer": '[agents.main]\nuse = "echo"\n[security]\nprompt_guardian = ["acme"]',
