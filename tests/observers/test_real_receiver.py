@@ -49,7 +49,7 @@ class Viewer:
     @property
     def spans(self):
         """The timeline's rows have a name and a duration."""
-        return re.findall(r"^║│[ └▼]+(\w+) [\d.]+[nµm]?s ", self.text, re.MULTILINE)
+        return re.findall(r"^.│[ └▼]+(\w+) [\d.]+[nµm]?s ", self.text, re.MULTILINE)
 
     def is_listening(self):
         with socket.socket() as probe:

@@ -57,8 +57,9 @@ def test_every_outcome_result_and_command_is_listed():
     assert [code_in(row["Command"]) for row in rows(ROUTING, "Command")] == [
         [f"/{n}"] for n in BUILT_IN_COMMANDS
     ]
-    results = [code_in(row["Has"].partition("`result`:")[2]) for row in rows(LIBRARY, "Event")]
-    assert results == [[], list(get_args(TurnResult)), list(get_args(SendResult))]
+    notes = {row["Class"].strip("`"): code_in(row["Notes"]) for row in rows("docs/hooks.md", "Class")}
+    assert notes["TurnEnded"] == ["TurnResult", *get_args(TurnResult)]
+    assert notes["SendEnded"] == ["SendResult", *get_args(SendResult)]
 
 
 @pytest.mark.anyio
@@ -98,6 +99,7 @@ async def test_the_units_command_has_the_documented_metrics_logs_and_signals(tmp
     config = tmp_path / "router.toml"
     document = tomllib.loads(blocks(OPERATIONS, "toml")[0]) | ECHO
     document["store"]["path"], document["monitoring"]["port"] = "router.db", port
+    document["observers"] = {"jsonl": {"path": "audit.jsonl"}}  # so that its metric has a sample
     config.write_text(tomli_w.dumps(document))
     (unit := ConfigParser(interpolation=None)).read_string(UNIT)
     arguments = (
