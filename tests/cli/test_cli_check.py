@@ -95,10 +95,12 @@ def test_a_key_beside_its_table_is_shown_the_way_in(cli, site, name, home):
     assert cli("check", site.config).mistake == f"{site.config}: {expected}\n"
 
 
-def test_a_plugin_that_an_extra_brings_is_told_from_one_that_nothing_does(cli, site, monkeypatch):
+@pytest.mark.parametrize("origin", ["", " @ file:///clone/pager "], ids=["uv", "pip"])
+def test_a_plugin_that_an_extra_brings_is_told_from_one_that_nothing_does(cli, site, monkeypatch, origin):
     offered = metadata.requires("channel-router")
     [line] = [line for line in offered if line.startswith("channel-router-irc") and "all" not in line]
-    monkeypatch.setattr(metadata, "requires", lambda _: [*offered, line.replace("irc", "pager")])
+    line = line.replace("irc", "pager").replace(";", f"{origin};")
+    monkeypatch.setattr(metadata, "requires", lambda _: [*offered, line])
     site.configure(channels={name: {"use": name} for name in ("pager", "webhooks", "openai")})
     pager, no_plugin, other_kind = cli("check", site.config).mistake.splitlines()
     assert "no channel named 'pager' is installed; add the extra 'pager'" in pager
@@ -218,3 +220,17 @@ def test_init_overwrites_nothing(cli, site):
     assert "exists already" in cli("init", site.config).mistake
     assert site.config.read_text() == before
     assert "cannot be written: No such file" in cli("init", "nowhere/router.toml").mistake
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"record_text": True}, "observers.jsonl.record_text: belongs in the table [router]"),
+        ({"path": "-"}, "for standard output, leave path out"),
+        ({"use": "json"}, "did you mean 'jsonl'?"),
+        ({"timeout": 0}, "observers.jsonl.timeout"),
+    ],
+)
+def test_a_slip_in_an_observers_table_is_named(cli, site, table, cause):
+    site.configure(observers={"jsonl": table})
+    assert cause in cli("check", site.config).mistake

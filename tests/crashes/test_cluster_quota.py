@@ -25,7 +25,10 @@ def quota_package(tmp_path, monkeypatch):
 
 
 async def test_two_nodes_together_never_exceed_the_quota(quota_package, fleet, platform, database):
-    tables = {"security": {"rate_limiter": ["quota"]}, "layers": {"quota": {"per_day": QUOTA}}}
+    tables = {
+        "security": {"rate_limiter": ["quota"]},
+        "layers": {"quota": {"per_day": QUOTA, "per_sender": CHATS}},
+    }
     nodes = [fleet.add([name], store={"use": "postgres", "url": database}, **tables) for name in CHANNELS]
     for node, name in zip(nodes, CHANNELS, strict=True):
         await node.start()

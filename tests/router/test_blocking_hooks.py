@@ -5,8 +5,9 @@ import threading
 
 import anyio
 import pytest
+from router_props import MENTION, ROOM, context_of
 
-from channel_sdk import Allow, Stop, hookimpl
+from channel_sdk import Allow, Attachment, Stop, hookimpl
 from channel_sdk.hosting import PluginError, bind_instance
 from channel_sdk.testing import eventually
 from router_core import Options
@@ -104,13 +105,22 @@ async def test_threads_that_hang_are_bounded_take_none_from_another_plugin_and_c
     assert chat.channel.texts == other.texts == ["hello"]
 
 
-async def test_a_long_reply_is_rendered_while_hooks_fill_the_shared_threads(go_on):
-    async with harness(layer := OwnThread(go_on), 60) as chat:
+async def test_long_texts_and_files_pass_the_default_layers_while_hooks_fill_the_shared_threads(go_on):
+    async def agent(turn):
+        await turn.send_attachment(Attachment("a.txt", "text/plain", b"a"))
+        return turn.prompt
+
+    chat = Harness(agent, default_layers=True, channel=FakeChannel(max_message_length=20_000))
+    chat.router.add_layer("guard", layer := OwnThread(go_on), timeout=60)
+    chat.add_channel("other")
+    chat.router.set_prompt_guardian("guard", channel_id="other")
+    chat.router.set_rate_limiter()
+    async with chat:
         for number in range(40):
-            await chat.emit("block", chat_id=str(number))
+            await chat.emit("block", chat_id=str(number), channel_id="other")
         await eventually(lambda: len(layer.blocked) == 40, "the hooks")
-        await chat.router.send_response("test", "chat", "x" * 6_000)
-        await chat.channel.wait_for_sent(3)
+        await chat.emit(text := "word " * 3_000 + "end")
+        await chat.channel.wait_for_texts(text)
         go_on.set()
 
 
@@ -160,3 +170,12 @@ async def test_a_send_that_a_plain_decorator_hides_does_not_count_as_sent():
 def test_a_hook_that_must_await_or_keep_order_cannot_be_a_plain_function(kind, base, hook):
     with pytest.raises(PluginError, match=f"must be written `async def {hook}`"):
         bind_instance(kind, type("Plugin", (base,), {hook: hookimpl(lambda self: None)})())
+
+
+@pytest.mark.parametrize("anyio_backend", ["trio", ("asyncio", {"debug": True})], ids=["trio", "asyncio"])
+async def test_a_plain_hook_can_have_a_sender_forgotten(pagers, anyio_backend):
+    async with Harness(prompt_guardian="bouncer", trigger=MENTION) as chat:
+        await chat.say("spam", sender_id="eve", **ROOM)
+        await chat.say("ban eve", **ROOM)
+        await chat.say("@Clawia hello", **ROOM)
+    assert context_of(chat.agent.turns[0]) == ["ban eve"]

@@ -146,6 +146,9 @@ async def test_a_programs_file_is_refused_likewise():
         with pytest.raises(AttachmentRefused, match="a virus"):
             await chat.router.send_attachment("test", "chat", FILE)
     assert (chat.channel.texts, chat.channel.attachments) == (["Infected."], [])
+    assert [(end.result, str(end.steps[0])) for end in chat.turn_endings] == [
+        ("withheld", "Scanner stopped: a virus")
+    ]
 
 
 async def test_bytes_cannot_be_changed_once_they_are_judged():

@@ -1,11 +1,12 @@
 """A sanitizer that masks breaks no answer and no command, and the agent sees only what is masked."""
 
 import re
+import unicodedata
 
 import pytest
 from router_props import MENTION, ROOM, Layer, code_in, with_roles
 
-from channel_sdk import Allow, ChatCommand, Stop, hookimpl
+from channel_sdk import Allow, ChatCommand, InboundAttachment, Stop, hookimpl
 from router_core import Options
 from router_core.stores.memory import MemoryStore
 from router_core.testing import Harness
@@ -43,7 +44,9 @@ async def test_an_answer_counts_though_its_code_is_masked(mask, answer, reply):
 
 
 @pytest.mark.parametrize("mask", [["sanitizer"], ["sanitizer", Mask()], [Mask(), "sanitizer"]])
-@pytest.mark.parametrize("unseen", ["\u200b", "\u202a", "\ufe0f", "\u3164", "\x00"])
+@pytest.mark.parametrize(
+    "unseen", ["\u200b", "\u202a", "\ufe0f", "\u3164", "\x00", "\x1b[m", "\x1b[200~", "\x1b]0;title\x07"]
+)
 async def test_what_the_sanitizer_takes_out_unseen_stays_out(mask, unseen):
     chat = Harness(cautious, sanitizer=mask, permission_gate="confirm")
     async with with_roles(chat, admins=["user"]):
@@ -114,3 +117,52 @@ async def test_a_gate_can_have_the_masked_text_as_well():
     async with Harness(sanitizer=Mask(), permission_gate=Gate()) as chat:
         await chat.say("pin 1234")
     assert chat.channel.texts == ["pin 1234, pin xxxx"]
+
+
+async def test_an_answer_that_only_the_sanitizer_makes_readable_counts():
+    async def normalise(message):
+        return Allow(content=unicodedata.normalize("NFKC", message.content))
+
+    async with Harness(cautious, sanitizer=Layer(normalise), permission_gate="confirm") as chat:
+        await chat.emit("clean up")
+        [question] = await chat.channel.wait_for_sent(1)
+        await chat.say("yes " + "".join(chr(ord(letter) + 0xFEE0) for letter in code_in(question.text)))
+    assert chat.channel.texts[1:] == ["Deleted."]
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        {"rate_limiter": Layer(Stop("a flood")), "sanitizer": Mask()},
+        {"sanitizer": [Layer(Stop("too long")), Mask()]},
+        {"sanitizer": Layer(RuntimeError())},
+    ],
+)
+async def test_text_that_the_sanitizer_has_not_masked_is_not_recorded(stages):
+    async with Harness(store=(store := MemoryStore()), options=Options(record_text=True), **stages) as chat:
+        await chat.say("call 5550123")
+        [(_, entry)] = await store.read_records(None, 100)
+    assert "text" not in entry
+
+
+async def test_a_files_name_can_be_masked_and_the_file_still_read():
+    async def read(turn):
+        [listed] = turn.message.attachments
+        file = await turn.read_attachment(listed)
+        return f"{listed.filename} {file.filename} {file.data.decode()}"
+
+    async with Harness(read, sanitizer=Layer(Allow(filenames=["../card-xxxx.txt"]))) as chat:
+        chat.channel.uploads["ref"] = b"bytes"
+        await chat.say("look", attachments=(InboundAttachment("card-4111.txt", "text/plain", ref="ref"),))
+    assert chat.channel.texts == ["card-xxxx.txt card-xxxx.txt bytes"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "names"),
+    [("sanitizer", []), ("sanitizer", ["a", "b"]), ("sanitizer", "a"), ("prompt_guardian", ["a"])],
+)
+async def test_file_names_that_do_not_fit_stop_the_message(stage, names):
+    async with Harness(**{stage: Layer(Allow(filenames=names))}) as chat:
+        decision = await chat.say("look", attachments=(InboundAttachment("a.txt", "text/plain"),))
+    assert decision.outcome == "layer_failed"
+    assert "filenames" in decision.reason

@@ -219,3 +219,14 @@ async def test_an_observer_that_cannot_start_stops_start_up():
     with pytest.raises(StartError, match="observer '0' cannot start: OSError: no such folder"):
         async with observed(Broken()):
             pass
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+async def test_a_router_that_is_cancelled_still_gives_its_observers_a_last_chance(anyio_backend):
+    hung, slow = Audit(hang), Audit(lambda _: anyio.sleep(0.01))
+    with anyio.CancelScope() as scope:
+        async with idle_talk(hung, slow, options=Options(drain_seconds=1000)) as chat:
+            for text in ("one", "two"):
+                await chat.say(text)
+            scope.cancel()
+    assert (hung.trail, texts(slow.trail)) == ([2, "stop"], ["one", "two", "stop"])

@@ -48,6 +48,8 @@ class Allow:
     labels: Mapping[str, str] = attrs.field(factory=dict, hash=False)
     #: `file_filter`: the file to use instead.
     attachment: Attachment | None = None
+    #: `sanitizer`: the names to use instead, one for each of the message's attachments.
+    filenames: Sequence[str] | None = None
 
 
 @attrs.frozen

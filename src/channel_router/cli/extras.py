@@ -47,7 +47,7 @@ def _is_in_an_extra(plugin: str) -> bool:
         requirements = metadata.requires("channel-router") or []
     except metadata.PackageNotFoundError:
         return False
-    is_offered = any(line.startswith(f"channel-router-{plugin};") for line in requirements)
+    is_offered = any(re.match(f"channel-router-{plugin} ?[;@]", line) for line in requirements)
     return is_offered and all(
         entry.name != plugin for found in installed_plugins().values() for entry in found
     )

@@ -71,8 +71,11 @@ def _exit_soon(status: int) -> None:
     """Python would wait for ever for a thread in which a hook hangs."""
 
     def leave() -> None:
-        log.warning("a plugin's thread has not ended, and is left behind")
-        os._exit(status)
+        if any(
+            not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()
+        ):
+            log.warning("a plugin's thread has not ended, and is left behind")
+            os._exit(status)
 
     timer = threading.Timer(EXIT_WAIT, leave)
     timer.daemon = True

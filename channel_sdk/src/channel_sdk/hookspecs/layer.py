@@ -50,7 +50,7 @@ class LayerHooks(InstanceHooks, Protocol):
     async def sanitize(
         self, message: ChannelMessage, role: Role, will_trigger: bool, labels: Mapping[str, str]
     ) -> Verdict:
-        """Stage `sanitizer`. `Allow` may give new `content`, `sender_name` and `chat_name`.
+        """Stage `sanitizer`. `Allow` may give new `content`, `sender_name`, `chat_name` and `filenames`.
 
         :param message: The message, as earlier layers left it.
         :param role: The sender's role so far.

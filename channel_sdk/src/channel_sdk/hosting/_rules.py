@@ -81,7 +81,17 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
         return "set drop_context, which only prompt_guardian may"
     if not _is_list_of(verdict.warnings, str) or not _is_list_of(verdict.drop_context, ChannelMessage):
         return "gave warnings that are not a list of texts, or drop_context that is not a list of messages"
-    return _labels_fault(stage, verdict.labels) or _file_fault(stage, verdict.attachment)
+    return (
+        _labels_fault(stage, verdict.labels)
+        or _file_fault(stage, verdict.attachment)
+        or _filenames_fault(stage, verdict.filenames)
+    )
+
+
+def _filenames_fault(stage: str, names: object) -> str | None:
+    if names is not None and stage != "sanitizer":
+        return "set filenames, which only sanitizer may"
+    return None if names is None or _is_list_of(names, str) else "gave filenames that are not a list of texts"
 
 
 def _labels_fault(stage: str, labels: object) -> str | None:

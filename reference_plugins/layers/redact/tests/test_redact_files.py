@@ -1,7 +1,9 @@
+import base64
 import gzip
 import io
 import random
 import tarfile
+import textwrap
 import threading
 import zipfile
 
@@ -111,7 +113,7 @@ async def test_utf_16_stays_utf_16(encoding, end):
     ],
 )
 async def test_other_files_pass(data):
-    assert await judge(data) == Allow()
+    assert await judge(Attachment("a.txt", "application/octet-stream", data)) == Allow()
 
 
 async def test_an_incoming_file_passes():
@@ -187,7 +189,7 @@ async def test_only_text_is_refused_for_its_size():
     verdict = await judge(b"a" * (MAX_TEXT_BYTES + 1))
     assert isinstance(verdict, Stop)
     assert "128,000,000 bytes" in verdict.reason
-    assert await judge(bytes(MAX_TEXT_BYTES + 1)) == Allow()
+    assert await judge(Attachment("a", "application/octet-stream", bytes(MAX_TEXT_BYTES + 1))) == Allow()
 
 
 async def test_the_search_runs_in_a_thread_and_ends_when_it_is_cancelled(monkeypatch):
@@ -220,3 +222,20 @@ async def test_the_search_runs_in_a_thread_and_ends_when_it_is_cancelled(monkeyp
 async def test_a_log_that_starts_with_zeros_is_text():
     zeros = "\0" * 100_000
     assert await sent(zeros + LINE.decode()) == f"{zeros}token = [redacted]\n"
+
+
+@pytest.mark.parametrize(
+    "frame", ["A=1\0B=2\0C=3\0GH={}\0", "\2bob\2: \00304key\3 {}\n", "one\n" + "\0" * 4096 + " {}"]
+)
+async def test_a_file_that_is_called_text_is_searched_whatever_control_characters_it_has(frame):
+    assert await sent(frame.format(KEYS["github"])) == frame.format("[redacted]")
+
+
+@pytest.mark.parametrize(
+    "escapes", [{"+": "\\u002B", "\n": "\\n"}, {"+": "&#x2B;", "\n": "&#xA;"}, {"+": "&#43;", "/": "&#47;"}]
+)
+async def test_a_private_key_goes_whole_however_it_is_escaped(escapes):
+    chance = random.Random(1)
+    for _ in range(100):
+        lines = textwrap.wrap(base64.b64encode(chance.randbytes(1218)).decode(), 64)
+        assert await sent("\n".join([BEGIN, *lines, END]).translate(str.maketrans(escapes))) == "[redacted]"

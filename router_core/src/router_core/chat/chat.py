@@ -223,7 +223,7 @@ class Chat:
             ending = Outcome.TRIGGERED, screening.trigger_reason, None
         labels = dict(screening.labels.all) if screening.labels.all else {}
         decision = Decision(screening.id, screening.message, *ending, screening.role, screening.steps, labels)
-        is_recorded = self._shared.policy.options.record_text
+        is_recorded = self._shared.policy.options.record_text and screening.is_sanitized
         plan.entries.append((decision, {"text": screening.message.content} if is_recorded else {}))
         if isinstance(arrival := self.inbox.pop(0), Arrival) and arrival.places:
             plan.effects.append(("leave", arrival))
@@ -324,7 +324,7 @@ class Chat:
 
     def _end_turn(self, done: events.TurnDone, now: float, plan: Plan) -> None:
         if done.turn.is_stopped and done.result != "stopped":  # whatever the agent had ready by then
-            done = events.TurnDone(done.turn, "stopped", seconds=done.seconds)
+            done = events.TurnDone(done.turn, "stopped", steps=done.steps, seconds=done.seconds)
         conversation = self._conversation(done.turn.message)
         conversation.end_turn(done, plan)
         self._running = self._running - {done.turn} or _NO_TURNS

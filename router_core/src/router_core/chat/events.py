@@ -45,6 +45,8 @@ class Screening:
     labels: Labels = NO_LABELS
     #: The text before any sanitizer changed it, if one has. It must never reach an agent or the record.
     typed: str | None = attrs.field(default=None, repr=False)
+    #: False if it was halted before the sanitizer was through, and so may hold what that would mask.
+    is_sanitized: bool = False
 
     def forget_standing(self) -> None:
         """Take back what `user_permissions` has said, which is about to be asked again."""

@@ -132,11 +132,14 @@ def read_text(path: Path) -> str:
     raise ConfigError([mistake], str(path))
 
 
-def _placed(mistake: Mistake, channel_key: str) -> Mistake:
+def _placed(mistake: Mistake, kind: Kind, table_key: str) -> Mistake:
     """`allow_from` is often written beside `trigger`, where it looks like a setting of the plugin."""
-    name = mistake.key.removeprefix(f"{channel_key}.")
-    if mistake.text.startswith("unknown key") and (home := hints.home_of(name)):
+    name = mistake.key.removeprefix(f"{table_key}.")
+    home = hints.home_of(name) if mistake.text.startswith("unknown key") else None
+    if home and kind == "channel":
         return Mistake(mistake.key, f"belongs in `{home}`, as in {home} = {{ {name} = ... }}")
+    if home == "router":
+        return Mistake(mistake.key, "belongs in the table [router]")
     return mistake
 
 
@@ -236,8 +239,7 @@ class Reader:
         config: Any = structure_config(
             plugin.manifest.config_type, settings, found, key, self._folder, ROUTER_KEYS[kind]
         )
-        if kind == "channel":
-            found = [_placed(mistake, key) for mistake in found]
+        found = [_placed(mistake, kind, key) for mistake in found]
         self._mistakes += [
             mistake for mistake in found if kind in self._needs or not mistake.is_missing_secret
         ]

@@ -1,9 +1,12 @@
 """The `host` that a plugin instance is lent."""
 
 import shlex
+import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
+
+import anyio
 
 from channel_sdk.hosting import RedactingLogger
 from router_core.engine.channel import Channel
@@ -25,7 +28,7 @@ class Host:
         may_act: bool,
     ) -> None:
         self.id, self._spec, self._channels, self._setup = spec.id, spec, channels, setup
-        self._clock, self._redactor = services.clock, services.log.redactor
+        self._clock, self._redactor, self._workers = services.clock, services.log.redactor, services.workers
         self.logger = RedactingLogger(f"router_core.{spec.kind}s.{spec.id}", self._redactor)
         self.storage = Space(services.store, f"{spec.kind}/{spec.id}")
         # A layer that is only on trial must erase nothing.
@@ -54,6 +57,8 @@ class Host:
     def forget_sender(self, channel_id: str, sender_id: str) -> bool:
         if (channel := self._channels.get(channel_id)) is None or channel.driver is None:
             return False
+        if threading.current_thread() is not self._workers.thread:  # a hook that is a plain function
+            return anyio.from_thread.run_sync(self.forget_sender, channel_id, sender_id)
         if self._may_act:
             channel.driver.forget_sender(sender_id)
         return True

@@ -20,6 +20,7 @@ from channel_sdk import (
     Outcome,
     Role,
     SendEnded,
+    Step,
     TemporaryError,
     TurnEnded,
     WebhookRequest,
@@ -241,19 +242,23 @@ class Intake:
         await self._post(plan)
 
     async def send_text(self, text: str, address: Address) -> None:
-        reply, plan = await self._replies.text(text, Recipient(address)), Plan()
+        reply = await self._replies.text(text, Recipient(address))
         if reply.withheld:
-            ended = TurnEnded(address.trace, self._id, "withheld", reply.withheld, steps=reply.steps)
-            plan.entries.append((ended, {"chat": address.chat_id}))
-            await self._post(plan)
+            await self._record_withheld(address, reply.withheld, reply.steps)
         await self._queue(reply.sends)
 
     async def send_file(self, attachment: Attachment, address: Address) -> None:
         try:
             await self._queue(await self._replies.file(attachment, to := Recipient(address)))
         except FileStopped as refusal:
+            await self._record_withheld(address, str(refusal), to.file_steps)
             await self._queue(await self._replies.notice(refusal.notice or "", to))
             raise
+
+    async def _record_withheld(self, address: Address, reason: str, steps: Sequence[Step]) -> None:
+        ended, plan = TurnEnded(address.trace, self._id, "withheld", reason, steps=steps), Plan()
+        plan.entries.append((ended, {"chat": address.chat_id}))
+        await self._post(plan)
 
     async def _queue(self, sends: Sequence[Send]) -> None:
         self._check_room()

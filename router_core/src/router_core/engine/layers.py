@@ -26,6 +26,7 @@ from router_core.model.jobs import Context
 from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
 from router_core.plugins.registry import Layer, Pipeline
 from router_core.rules.commands import as_gates_read, as_typed
+from router_core.rules.files import clean_filename
 from router_core.rules.triggers import evaluate
 
 #: The outcome of a message that each inbound hook stops.
@@ -124,7 +125,9 @@ class Layers:
     def _judge(
         self, layer: Layer, offered: Mapping[str, Any], answer: Any, began: float
     ) -> tuple[Verdict, Step]:
-        if not isinstance(answer, _Failure) and (fault := verdict_fault(layer.stage, answer)):
+        if not isinstance(answer, _Failure) and (
+            fault := verdict_fault(layer.stage, answer) or _filenames_fault(answer, offered)
+        ):
             answer = self._failure(layer, HookFailed(fault))
         result, detail = _sum_up(answer, offered)
         detail, seconds = detail and self._log.redactor.redact(detail), perf_counter() - began
@@ -193,11 +196,18 @@ class Layers:
         return None
 
 
+def _filenames_fault(verdict: Verdict, offered: Mapping[str, Any]) -> str | None:
+    names = verdict.filenames if isinstance(verdict, Allow) else None
+    is_sound = names is None or len(names) == len(offered["message"].attachments)
+    return None if is_sound else "gave filenames that are not one for each attachment"
+
+
 def _changes_asked(allow: Allow, message: ChannelMessage) -> dict[str, Any]:
-    if allow.content is None and allow.sender_name is None and allow.chat_name is None:
-        return {}
-    wanted = {"content": allow.content, "sender_name": allow.sender_name, "chat_name": allow.chat_name}
-    return {name: text for name, text in wanted.items() if text not in (None, getattr(message, name))}
+    wanted: dict[str, Any] = {name: getattr(allow, name) for name in ("content", "sender_name", "chat_name")}
+    if allow.filenames:
+        pairs = zip(message.attachments, map(clean_filename, allow.filenames), strict=True)
+        wanted["attachments"] = tuple(attrs.evolve(file, filename=name) for file, name in pairs)
+    return {name: value for name, value in wanted.items() if value not in (None, getattr(message, name))}
 
 
 def _sum_up(verdict: Verdict, offered: Mapping[str, Any]) -> tuple[StepResult, str]:

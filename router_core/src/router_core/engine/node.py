@@ -66,11 +66,14 @@ class Node:
         self._channels, self._make, self._tasks = channels, make, tasks
         self._instances: list[Instance] = []
         self._retiring: list[Instance] = []
+        #: The observers' queues that are in force, or still closing.
+        self._queues: set[EventQueue] = set()
         self._reports, self._beats = Space(services.store, STATUS_SPACE), itertools.count()
         self._reported: dict[str, tuple[object, float]] = {}
         self._served: set[Channel] = set()
         self._served_changed = Signal()
         self._granted: set[str] = set()
+        self._stop_by = 0.0
         self._logged_failure: str | None = None
 
     @property
@@ -151,32 +154,36 @@ class Node:
             )
             queue.observer = observer
             records.queues.append(queue)
+        self._queues.update(records.queues)
         for queue in old.values():
-            self._close_soon(queue, anyio.current_time() + registry.setup.options.drain_seconds)
+            self._tasks.start_soon(
+                self._close, queue, anyio.current_time() + registry.setup.options.drain_seconds
+            )
 
-    def _close_soon(self, queue: EventQueue, deadline: float) -> None:
-        async def close() -> None:
-            await queue.close(deadline)
-            if self.is_stopping or instance not in self._instances:  # a setter may have put it back
-                await instance.stop(time_until(deadline))
-            self._retiring.remove(instance)
-            self._served_changed.notify()
-
-        self._retiring.append(instance := queue.observer.instance)
-        self._tasks.start_soon(close)
+    async def _close(self, queue: EventQueue, deadline: float) -> None:
+        instance = queue.observer.instance
+        await queue.close(deadline)
+        if self.is_stopping or instance not in self._instances:  # a setter may have put it back
+            await instance.stop(time_until(deadline))
+        self._queues.discard(queue)
 
     async def drain(self) -> None:
-        self.is_stopping, deadline = True, anyio.current_time() + self._registry.setup.options.drain_seconds
+        self.is_stopping = True
+        self._stop_by = anyio.current_time() + self._registry.setup.options.drain_seconds
         for channel in self._served:
             channel.leave()
         await self._served_changed.until(lambda: not self._served)
-        for queue in self._services.records.queues:
-            self._close_soon(queue, deadline)
-        await self._served_changed.until(lambda: all(old.spec.kind != "observer" for old in self._retiring))
 
     async def stop(self) -> None:
         """Call this once the tasks have ended."""
         self._channels.clear()
+        # Also after a cancellation, which leaves the observers only their last chance.
+        is_cancelled = self._served or anyio.current_effective_deadline() == -math.inf
+        self.is_stopping, deadline = True, 0.0 if is_cancelled else self._stop_by
+        with anyio.CancelScope(shield=True):
+            async with anyio.create_task_group() as closing:
+                for queue in self._queues:
+                    closing.start_soon(self._close, queue, deadline)
         for instance in [*self._retiring, *reversed(self._instances)]:
             await instance.stop()
 

@@ -75,6 +75,7 @@ class EventQueue:
         self.missed += len(self._items)
         self._untold += sum(1 + item.gap for item in self._items)
         self._items.clear()
+        self._characters = 0
         await self._tell_of_gap(LAST_CHANCE)
         if self.missed:
             self._log.warning("%s has missed %d events", self.observer.instance, self.missed)

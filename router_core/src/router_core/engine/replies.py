@@ -89,8 +89,10 @@ class Replies:
         pieces, file = await self.render(reply.text, max_length, literal=literal), None
         if max_pieces and len(pieces) > max_pieces:
             reply.is_whole = False
-            file = await self._as_file(reply.text, to, own)
-            pieces = await self._shorten(reply.text, pieces, max_length, max_pieces, literal, file)
+            if file := await self._as_file(reply.text, to, own):
+                pieces = (await self.render(notices.SENT_AS_FILE, max_length, literal=True))[: max_pieces - 1]
+            else:
+                pieces = await self._cut(reply.text, pieces, max_length, max_pieces, literal)
         is_batch = pieces and may_batch and "send_messages" in connection.hooks
         reply_id, now, sends = new_id(), self.now(), []
         for group in [tuple(pieces)] if is_batch else zip(pieces):
@@ -182,12 +184,9 @@ class Replies:
                 return attrs.evolve(await self._fit_to_send(file, to, own), caption=None)
         return None
 
-    async def _shorten(
-        self, text: str, pieces: list[Piece], max_length: int, max_pieces: int, literal: bool, file: object
+    async def _cut(
+        self, text: str, pieces: list[Piece], max_length: int, max_pieces: int, literal: bool
     ) -> list[Piece]:
-        """Too many pieces: announce the file if there is one, and otherwise say that the text is cut."""
-        if file:
-            return (await self.render(notices.SENT_AS_FILE, max_length, literal=True))[: max_pieces - 1]
         note = await self.render(notices.CUT, max_length, literal=True)
         if max_pieces > 1:
             return [*pieces[: max_pieces - 1], note[0]]

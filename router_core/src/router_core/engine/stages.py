@@ -50,12 +50,9 @@ class Stages:
             is_answer = driver.chats.shared.questions and await layers.is_answer(message)
             screening.purpose = "answer" if is_answer else _purpose(screening)
             await layers.ask(pipeline.early, screening)
+        screening.is_sanitized = not (screening.halt and pipeline.stages["sanitizer"])
         if screening.message is not message:
-            screening.command = _command_after_sanitizing(pipeline, screening)
-            # Or one hidden character in a mention would buy a request at the price of idle talk.
-            if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
-                screening.purpose = purpose
-                await layers.ask(pipeline.stages["rate_limiter"], screening)
+            await self._read_again(layers, pipeline, screening)
         erasure, blocks = driver.erasure, driver.erasure.blocks
         await layers.ask(pipeline.late, screening, context)
         if not (screening.session_id or screening.halt) and (screening.will_trigger or screening.command):
@@ -72,6 +69,19 @@ class Stages:
         else:
             erasure.erased.discard(message.sender_id)
         driver.handle(message.chat_id, screening)
+
+    async def _read_again(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
+        """The sanitizer has changed the message, and may have uncovered an answer, a command or a mention."""
+        may_be_hidden = (
+            screening.typed and screening.purpose != "answer" and self._driver.chats.shared.questions
+        )
+        if may_be_hidden and await layers.is_answer(screening.message):
+            screening.typed = None
+        screening.command = _command_after_sanitizing(pipeline, screening)
+        # Or one hidden character in a mention would buy a request at the price of idle talk.
+        if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
+            screening.purpose = purpose
+            await layers.ask(pipeline.stages["rate_limiter"], screening)
 
     async def answer(self, screening: Screening) -> None:
         driver, message, has_failed = self._driver, screening.message, False

@@ -12,6 +12,7 @@ So one worker runs job after job. The first that does wait keeps that worker, an
 import asyncio
 import ctypes
 import math
+import threading
 import types
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator
@@ -67,6 +68,7 @@ class Call:
     plugin: object
     work: Coroutine[Any, Any, Any]
     request: object
+    has_waited = False
     job: Job | None = None
     #: Why it was ended.
     failure: str | None = None
@@ -77,10 +79,6 @@ class Call:
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = self._left = seconds
-
-    @property
-    def has_waited(self) -> bool:
-        return hasattr(self, "work")
 
     def run_clock(self, *, is_paused: bool | None = None) -> None:
         self._is_paused = self._is_paused if is_paused is None else is_paused
@@ -131,6 +129,7 @@ class Workers:
 
     async def __aenter__(self) -> Self:
         self.loop, self._context, self._is_open = running_loop(), copy_context(), True
+        self.thread = threading.current_thread()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -263,7 +262,7 @@ class Workers:
         while request is not PARK:
             answer = error = None
             if isinstance(request, Call):
-                job.call, request.job = request, job
+                job.call, request.job, request.has_waited = request, job, True
                 request.run_clock()
             if job.is_cancelled:
                 job.cancel()

@@ -11,6 +11,10 @@ from router_core.rules.triggers import without_mention
 
 #: In the names of the marks and letters that show nothing.
 _BLANK = re.compile("VARIATION SELECTOR|GRAPHEME JOINER|HANGUL.* FILLER|INHERENT")
+#: ECMA-48's control sequences, control strings and short escapes, whose printable parts are unseen too.
+_TERMINAL_ESCAPE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*+[ -/]*+[@-~]|\x1b[]PX^_][^\x07\x1b]*+(?:\x07|\x1b\\)|\x1b[ -/]*+[0-~]"
+)
 
 
 def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str] | None:
@@ -33,7 +37,8 @@ def as_typed(sanitized: ChannelMessage, typed: str | None) -> ChannelMessage:
     """
     if typed is None:
         return sanitized
-    unseen = filter(_is_unseen, set(typed).difference(sanitized.content))
+    unseen = set(filter(_is_unseen, set(typed).difference(sanitized.content)))
+    typed = _TERMINAL_ESCAPE.sub(lambda found: "" if found[0][0] in unseen else found[0], typed)
     return attrs.evolve(sanitized, content=typed.translate(dict.fromkeys(map(ord, unseen))))
 
 

@@ -24,6 +24,8 @@ MAX_CACHED_NAMES = 10_000
 MAX_CACHED_NAME_LENGTH = 256
 #: Characters judged on the event loop, in 15 ms at worst. More go to a thread.
 MAX_INLINE_LENGTH = 4_000
+#: Not from anyio's default pool, which another plugin's hooks can fill.
+MAX_THREADS = 8
 #: Hints pile up by chance in fifty lines of talk, so context is guilty only with evidence of this weight.
 MIN_CONTEXT_PEAK = 0.9
 #: What the agent reads in place of a group's name that is an attempt.
@@ -52,7 +54,7 @@ def create(config: Config) -> "Guardian":
 
 class Guardian:
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config, self._threads = config, anyio.CapacityLimiter(MAX_THREADS)
         self._score = Scorer(config.rules).score
         self._score_name = functools.lru_cache(MAX_CACHED_NAMES)(self._score)
         self._deflected: OrderedDict[tuple[str, str], datetime] = OrderedDict()
@@ -67,7 +69,7 @@ class Guardian:
         for line in context:
             length += len(line.content)
         if length > MAX_INLINE_LENGTH:
-            verdict = await anyio.to_thread.run_sync(self._judge, message, context)
+            verdict = await anyio.to_thread.run_sync(self._judge, message, context, limiter=self._threads)
         else:
             verdict = self._judge(message, context)
         if will_trigger and isinstance(verdict, Stop) and self._spend_deflection(message):

@@ -16,6 +16,8 @@ from channel_sdk import Allow, Attachment, Direction, Host, LayerManifest, Stop,
 _WARNING = "redacted a secret"
 #: A text of more characters may take milliseconds, and is searched off the event loop.
 MAX_INLINE_LENGTH = 4_000
+#: Not from anyio's default pool, which another plugin's hooks can fill.
+MAX_THREADS = 8
 #: Times that the end of a growing reply is cut back before streaming is given up, to keep the time linear.
 MAX_CUTS = 64
 
@@ -36,28 +38,32 @@ def create(host: Host) -> "Redactor":
 @attrs.define
 class Redactor:
     _host: Host
+    _threads: anyio.CapacityLimiter = attrs.field(
+        factory=lambda: anyio.CapacityLimiter(MAX_THREADS), init=False
+    )
 
     @hookimpl
     async def filter_response(self, text: str) -> Verdict:
-        return await _judge(self._whole, text)
+        return await self._judge(self._whole, text)
 
     @hookimpl
     async def filter_partial(self, text: str) -> Verdict:
-        return await _judge(self._partial, text)
+        return await self._judge(self._partial, text)
 
     @hookimpl
-    async def filter_file(self, attachment: Attachment, direction: Direction) -> Verdict:
-        if direction == "in":
-            return Allow()
+    def filter_file(self, attachment: Attachment, direction: Direction) -> Verdict:
         try:
-            data = await anyio.to_thread.run_sync(
-                redact_file, attachment.data, self._host, abandon_on_cancel=True
-            )
+            data = redact_file(attachment, self._host) if direction == "out" else None
         except Unsearchable as error:
             return Stop(str(error))
         if data is None:
             return Allow()
         return Allow(attachment=attrs.evolve(attachment, data=data), warnings=[_WARNING])
+
+    async def _judge(self, judge: Callable[[str], Verdict], text: str) -> Verdict:
+        if len(text) <= MAX_INLINE_LENGTH:
+            return judge(text)
+        return await anyio.to_thread.run_sync(judge, text, abandon_on_cancel=True, limiter=self._threads)
 
     def _whole(self, text: str) -> Verdict:
         safe = self._redact(text)
@@ -86,9 +92,3 @@ class Redactor:
 
     def _shows_secret(self, text: str) -> bool:
         return any(self._host.redact(reading) != reading or KEY.search(reading) for reading in readings(text))
-
-
-async def _judge(judge: Callable[[str], Verdict], text: str) -> Verdict:
-    if len(text) <= MAX_INLINE_LENGTH:
-        return judge(text)
-    return await anyio.to_thread.run_sync(judge, text, abandon_on_cancel=True)

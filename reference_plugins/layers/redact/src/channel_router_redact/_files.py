@@ -7,7 +7,7 @@ import re
 import anyio.from_thread
 
 from channel_router_redact._formats import REDACTED, keys_in_file
-from channel_sdk import Host
+from channel_sdk import Attachment, Host
 
 #: The largest text file that is searched: well within the layer's time-out.
 MAX_TEXT_BYTES = 128_000_000
@@ -38,14 +38,15 @@ class Unsearchable(Exception):
     """The file is text, but cannot be vouched for."""
 
 
-def redact_file(data: bytes, host: Host) -> bytes | None:
+def redact_file(file: Attachment, host: Host) -> bytes | None:
     """Return the file without its secrets, or None if it stays as it is. For a worker thread."""
-    view = memoryview(data)
+    view = memoryview(data := file.data)
     codec = _BY_BOM.get(bytes(view[:2]), _UTF_8)
     size = len(data) if codec == _UTF_8 else len(data) // 2 * 2
     # A log that was truncated under its writer starts with zeros.
     first = len(data) - len(data.lstrip(b"\0") or data)
-    if _SIGNATURE.match(data) or not _is_text(str(view[first : min(size, first + SAMPLE_BYTES)], *codec)):
+    sample = str(view[first : min(size, first + SAMPLE_BYTES)], *codec)
+    if _SIGNATURE.match(data) or not (file.media_type.startswith("text/") or _is_text(sample)):
         return None
     if len(data) > MAX_TEXT_BYTES:
         raise Unsearchable(

@@ -49,13 +49,14 @@ _PRIVATE_KEY = (
     rf"(?:[^`-]++|(?!-----|```).)*+(?:-----END {_LABEL})?"  # a key that is cut short has no last line
 )
 
-_BASE64 = r"[A-Za-z0-9](?:[A-Za-z0-9+/]|\\/)"
+#: JSON, HTML and URLs may escape `+`, `/` and line breaks.
+_BASE64 = r"[A-Za-z0-9](?:[A-Za-z0-9+/]|\\/|\\u00[02][A-Fa-f]|&#x?[0-9A-Fa-f]{1,2};|%[02][A-Fa-f])"
 _GAP = r"(?:(?!-----).){0,400}?"
 #: Source code names the first line too, so in a file a key goes only as far as its lines of base64 do.
 #: A full line may follow headers, quotes or a log's prefix. It has a capital, unlike a hash.
 _PRIVATE_KEY_IN_FILE = (
     rf"(?<!-)-{{5,}}+BEGIN {_LABEL}"
-    rf"(?:(?:\s|\\[rn])++{_BASE64}{{19,}}+=*+|{_GAP}(?=[a-z0-9+/]{{0,55}}+[A-Z]){_BASE64}{{55,}}+=*+)++"
+    rf"(?:(?:\s|\\[rn])++{_BASE64}{{19,}}+=*+|{_GAP}(?=[a-z0-9+/\\&#;%]{{0,55}}+[A-Z]){_BASE64}{{55,}}+=*+)++"
     rf"(?:{_GAP}-----END {_LABEL})?"
 )
 

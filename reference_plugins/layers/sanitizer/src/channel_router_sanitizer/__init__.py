@@ -13,6 +13,8 @@ from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hoo
 MAX_NAME_LENGTH = 256
 #: Characters cleaned on the event loop, in a few milliseconds at worst. Longer text goes to a thread.
 MAX_INLINE_LENGTH = 8_000
+#: Not from anyio's default pool, which another plugin's hooks can fill.
+MAX_THREADS = 8
 TOO_LONG = "That message is too long for me to read. Please send a shorter one."
 NOTHING_LEFT = "That message has no text that I can read."
 _UNCHANGED = Allow()
@@ -37,6 +39,9 @@ def create(config: Config) -> "Sanitizer":
 @attrs.frozen
 class Sanitizer:
     config: Config
+    _threads: anyio.CapacityLimiter = attrs.field(
+        factory=lambda: anyio.CapacityLimiter(MAX_THREADS), init=False
+    )
 
     @hookimpl
     async def sanitize(self, message: ChannelMessage) -> Verdict:
@@ -45,7 +50,7 @@ class Sanitizer:
             reason = f"{length:,} characters is over the limit of {self.config.max_length:,} (max_length)"
             return Stop(reason, reply=TOO_LONG)
         if length > MAX_INLINE_LENGTH:
-            content, removed = await anyio.to_thread.run_sync(clean, message.content)
+            content, removed = await anyio.to_thread.run_sync(clean, message.content, limiter=self._threads)
         else:
             content, removed = clean(message.content)
         if not content.strip() and not message.attachments:

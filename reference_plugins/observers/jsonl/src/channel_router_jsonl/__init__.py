@@ -15,7 +15,12 @@ from channel_sdk import Event, Host, ObserverManifest, hookimpl
 
 @attrs.frozen
 class Config:
-    path: Path | None = None
+    path: Path | None = attrs.field(default=None)
+
+    @path.validator
+    def _check_path(self, _: object, path: Path | None) -> None:
+        if path and path.name == "-":
+            raise ValueError("path would be a file named -: for standard output, leave path out")
 
 
 @hookimpl
