@@ -1,15 +1,17 @@
-"""What `jsonl` and `otel` cost the router, working and hung. Rates are the best of three, in real time."""
+"""What `jsonl` and `otel` cost the router, working and hung. The cases take turns, in real time."""
 
 import asyncio
 import logging
 import multiprocessing
 import os
 import socket
+import statistics
 import tempfile
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from operator import truediv
 from pathlib import Path
 
 from figures import Report
@@ -24,6 +26,8 @@ from router_core import TriggerConfig
 
 #: Events for the cost of one.
 EVENTS = 15_000
+#: Messages whose events fit into half of an observer's queue.
+BURST = 5_000
 
 
 class FakeReceiver(BaseHTTPRequestHandler):
@@ -101,20 +105,32 @@ def main(report):
                 asyncio.run(microseconds_each(plugin, plugin.Config(**settings), events)) for _ in range(3)
             ]
             report.figure(f"{name} alone: microseconds of processor time an event", min(costs))
-        for case, observers in {
+        cases = {
             "no observer": {},
             "jsonl": {"jsonl": jsonl},
             "otel": {"otel": otel},
-            "otel, a tenth sampled": {"otel": otel | {"sample_ratio": 0.1}},
             "both, jsonl hung": {"jsonl": hung_jsonl, "otel": otel},
             "both, otel hung": {"jsonl": jsonl, "otel": hung_otel},
-        }.items():
-            runs = [asyncio.run(route(messages, observers)) for _ in range(3)]
-            rate, shutdown, missed = max(runs, key=lambda run: run[0])
-            report.figure(f"{case}: messages/s", rate)
-            report.figure(f"{case}: seconds to catch up and shut down", shutdown)
-            for name in observers:
-                report.figure(f"{case}: events that {name} missed", missed[name])
+        }
+        compare(report, f"a burst of {BURST:,}", messages[:BURST], cases, rounds=7)
+        compare(report, "the whole log", messages, cases, rounds=3)
+
+
+def compare(report, work, messages, cases, rounds):
+    runs = {case: [] for case in cases}
+    for _ in range(rounds):
+        for case, observers in cases.items():
+            runs[case].append(asyncio.run(route(messages, observers)))
+    usual = [rate for rate, _, _ in runs["no observer"]]
+    report.figure(f"{work}, no observer: median messages/s", statistics.median(usual))
+    for case in (case for case in cases if cases[case]):
+        rates, shutdowns, missed = zip(*runs[case], strict=True)
+        report.figure(f"{work}, {case}: median share of that", statistics.median(map(truediv, rates, usual)))
+        report.figure(f"{work}, {case}: most seconds to shut down", max(shutdowns))
+        for name in cases[case]:
+            report.figure(
+                f"{work}, {case}: most events that {name} missed", max(each[name] for each in missed)
+            )
 
 
 if __name__ == "__main__":

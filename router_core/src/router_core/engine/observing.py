@@ -22,6 +22,8 @@ MAX_EVENTS = 50_000
 MAX_CHARACTERS = 20_000_000
 #: Seconds that an observer may keep the event loop before it gives way.
 TIME_SLICE = 0.001
+#: The share of a core from which the router has no time to spare.
+FULL_LOAD = 0.85
 #: Seconds that it has at least for each part of its end: the last events, `on_missed` and `stop`.
 LAST_CHANCE = 1.0
 #: Seconds between two lines in the log about one observer's trouble.
@@ -45,9 +47,9 @@ class EventQueue:
         self.missed = self._untold = 0
         #: The one that it is being told of is still there.
         self._items: deque[_Item] = deque()
-        self._characters, self._worked, self._logged_at = 0, 0.0, -math.inf
+        self._characters, self._logged_at = 0, -math.inf
         self._call: Call | None = None
-        self._is_closed = False
+        self._is_closed = self._has_waited = False
         self._added, self._closing, self._ended = Signal(), anyio.Event(), anyio.Event()
         workers.start(self._tell_all(), self._after_job)
 
@@ -85,31 +87,42 @@ class EventQueue:
         self._ended.set()
 
     async def _tell_all(self) -> None:
-        items = self._items
-        while not self._is_closed and (items or not self._closing.is_set()):
-            if not items:
+        while not self._is_closed and (self._items or not self._closing.is_set()):
+            if not self._items:
                 await self._added.wait()
                 continue
-            item = items[0]
-            offered = {"event": _copy(item.event), "time": datetime.fromtimestamp(item.time, UTC)}
-            has_failed = not await self._tell("on_event", offered | {"record_text": item.record_text})
-            items.popleft()
-            self._characters -= item.characters
-            self.missed += has_failed
-            self._untold += has_failed + item.gap
-            if self._untold and not self._is_closed:
-                await self._tell_of_gap(self.observer.options.timeout)
-            if self._worked >= TIME_SLICE:
-                await self._give_way()
+            worked = 0.0
+            while self._items and worked < TIME_SLICE and not self._is_closed:
+                began, self._has_waited = time.perf_counter(), False
+                await self._tell_next()
+                worked += 0.0 if self._has_waited else time.perf_counter() - began
+            # Also with nothing left, since waking for each event would cost more than most observers do.
+            await self._give_way(max(worked, TIME_SLICE))
 
-    async def _give_way(self) -> None:
-        """It gets a third of the event loop, and a tenth while events keep coming and there is room."""
-        worked, self._worked, waiting = self._worked, 0.0, len(self._items)
-        with anyio.move_on_after(2 * worked):
-            await self._closing.wait()
+    async def _tell_next(self) -> None:
+        item = self._items[0]
+        stored_at = datetime.fromtimestamp(item.time, UTC)
+        offered = {"event": _copy(item.event), "time": stored_at, "record_text": item.record_text}
+        has_failed = not await self._tell("on_event", offered)
+        self._items.popleft()
+        self._characters -= item.characters
+        self.missed += has_failed
+        self._untold += has_failed + item.gap
+        if self._untold and not self._is_closed:
+            await self._tell_of_gap(self.observer.options.timeout)
+
+    async def _give_way(self, worked: float) -> None:
+        """It gets a third of the event loop, and less while events keep coming and can wait in the queue."""
+        waiting, began, used = len(self._items), time.perf_counter(), time.process_time()
+        await self._rest(2 * worked)
         if waiting < len(self._items) < MAX_EVENTS // 2 and self._characters < MAX_CHARACTERS // 2:
-            with anyio.move_on_after(7 * worked):
-                await self._closing.wait()
+            await self._rest(7 * worked)
+            if time.process_time() - used > FULL_LOAD * (time.perf_counter() - began):
+                await self._rest(40 * TIME_SLICE)
+
+    async def _rest(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            await self._closing.wait()
 
     async def _tell_of_gap(self, timeout: float) -> None:
         is_due = self._untold and "on_missed" in self.observer.instance.hooks
@@ -117,16 +130,15 @@ class EventQueue:
             self._untold = 0
 
     async def _tell(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> bool:
-        self._call = call = Call(timeout or self.observer.options.timeout)
-        began = time.perf_counter()
+        self._call = Call(timeout or self.observer.options.timeout)
         try:
-            await self.observer.instance.call(hook, offered, call)
+            await self.observer.instance.call(hook, offered, self._call)
         except Exception as error:
             is_foreign = not isinstance(error, ChannelRouterError)
             self._complain(f"failed in {hook}: {describe(error)}", exc_info=is_foreign)
             return False
         finally:
-            self._worked += 0.0 if call.has_waited else time.perf_counter() - began
+            self._has_waited |= self._call.has_waited
         return True
 
     def _complain(self, text: str, *, exc_info: bool = False) -> None:
