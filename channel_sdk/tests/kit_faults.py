@@ -352,6 +352,13 @@ class Quotes(Layer):
         return Stop(f"refused {message.content}") if "forbidden" in message.content else Allow()
 
 
+@caught_by("records_do_not_quote_the_message", "`review` recorded")
+class QuotesInALabel(Layer):
+    @hookimpl
+    async def review(self, message):
+        return Allow(labels={"found": message.content[:100]})
+
+
 @caught_by("unasked_question_is_not_approved", "answered True")
 class ApprovesUnseen(Layer):
     @hookimpl

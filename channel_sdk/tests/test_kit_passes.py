@@ -5,9 +5,9 @@ import time
 import anyio
 import pytest
 from kit_platform import PagerDriver, PagerWebhookDriver, open_driver
-from kit_plugins import AgentSuite, LayerSuite, SocketPager, SocketSuite, WebhookSuite
+from kit_plugins import AgentSuite, Layer, LayerSuite, SocketPager, SocketSuite, WebhookSuite
 
-from channel_sdk import ChannelManifest, Piece, ReplyLimits, TemporaryError, hookimpl, split_message
+from channel_sdk import Allow, ChannelManifest, Piece, ReplyLimits, TemporaryError, hookimpl, split_message
 from channel_sdk.testing import BrokenPromise, Driver
 
 pytestmark = pytest.mark.anyio
@@ -28,6 +28,20 @@ class TestWebhookChannel(WebhookSuite):
 
 class TestLayer(LayerSuite):
     pass
+
+
+class InformedFilter(Layer):
+    @hookimpl
+    async def filter_response(self, text, reply_to, role, labels, kind):
+        return Allow()
+
+    @hookimpl
+    async def filter_partial(self, text, reply_to, role, labels, kind):
+        return Allow()
+
+
+class TestFilterThatTakesWhomATextIsFor(LayerSuite):
+    plugin = InformedFilter.module()
 
 
 class TestAgent(AgentSuite):

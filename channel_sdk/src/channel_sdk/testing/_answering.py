@@ -166,24 +166,7 @@ class LayerConformance(AnsweringChecks):
     kind = "layer"
 
     async def _ask(self, instance: Instance, message: ChannelMessage) -> Mapping[str, object]:
-        offered = {
-            "message": message,
-            "context": _context(message),
-            "role": Role.USER,
-            "will_trigger": True,
-            "purpose": "request",
-            "channel": ChannelPolicy(message.channel_id, message.channel_type),
-            "text": message.content,
-            "channel_id": message.channel_id,
-            "chat_id": message.chat_id,
-            "is_group": message.is_group,
-            "labels": {},
-            "sanitized": message.content,
-            "reply_to": message,
-            "kind": "reply",
-            "attachment": Attachment("a.txt", "text/plain", message.content.encode(errors="surrogatepass")),
-            "direction": "in" if message.is_group else "out",
-        }
+        offered = _layer_arguments(message)
         return {hook: await instance.call(hook, **offered) for hook in _HOOK_STAGES if hook in instance.hooks}
 
     async def _verdicts(self, messages: Sequence[ChannelMessage]) -> list[tuple[str, ChannelMessage, object]]:
@@ -218,7 +201,7 @@ class LayerConformance(AnsweringChecks):
 
     @check
     async def test_records_do_not_quote_the_message(self) -> None:
-        """Reasons and warnings never quote the message, since they are kept after its text is deleted.
+        """Reasons, warnings and labels never quote the message, since they outlast its text.
 
         Name the rule that matched, not the text.
         """
@@ -226,7 +209,9 @@ class LayerConformance(AnsweringChecks):
         for hook, _, verdict in await self._verdicts(
             [_from_stranger(f"{t} {word}") for t in ("", *self.samples)]
         ):
-            recorded = verdict.reason if isinstance(verdict, Stop) else getattr(verdict, "warnings", ())
+            recorded = [
+                part for name in ("reason", "warnings", "labels") if (part := getattr(verdict, name, None))
+            ]
             expect(word not in str(recorded), f"`{hook}` recorded {recorded!r:.200}")
 
     @check
@@ -303,9 +288,33 @@ class AgentConformance(AnsweringChecks):
                 raise AssertionError(f"`turn.{call[1]}` was not awaited")
 
 
+def _layer_arguments(message: ChannelMessage) -> dict[str, Any]:
+    """All that the hooks of the stages are offered."""
+    return {
+        "message": message,
+        "context": _context(message),
+        "role": Role.USER,
+        "will_trigger": True,
+        "purpose": "request",
+        "channel": ChannelPolicy(message.channel_id, message.channel_type),
+        "text": message.content,
+        "channel_id": message.channel_id,
+        "chat_id": message.chat_id,
+        "is_group": message.is_group,
+        "labels": {},
+        "sanitized": message.content,
+        "reply_to": message,
+        "kind": "reply",
+        "attachment": Attachment("a.txt", "text/plain", message.content.encode(errors="surrogatepass")),
+        "direction": "in" if message.is_group else "out",
+    }
+
+
 async def _expect_safe_stream(instance: Instance, text: str) -> None:
+    offered = _layer_arguments(make_message(is_group=True))
+
     async def shown(hook: str, so_far: str) -> str | None:
-        verdict = await instance.call(hook, text=so_far, channel_id="channel", chat_id="chat", is_group=True)
+        verdict = await instance.call(hook, **offered | {"text": so_far})
         if not isinstance(verdict, Allow):
             return None
         return so_far if verdict.content is None else verdict.content
