@@ -109,6 +109,7 @@ def main(report):
             "no observer": {},
             "jsonl": {"jsonl": jsonl},
             "otel": {"otel": otel},
+            "both": {"jsonl": jsonl, "otel": otel},
             "both, jsonl hung": {"jsonl": hung_jsonl, "otel": otel},
             "both, otel hung": {"jsonl": jsonl, "otel": hung_otel},
         }

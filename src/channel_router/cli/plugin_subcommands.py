@@ -20,7 +20,7 @@ from channel_sdk.hosting import Kind, Plugin, PluginError, installed_plugins, lo
 from router_core.admin import Environment, PluginConfig
 
 #: The order of the search. Channels come last, since their libraries are the slowest to import.
-_KINDS: tuple[Kind, ...] = ("layer", "store", "agent", "channel", "observer")
+_KINDS: tuple[Kind, ...] = ("layer", "store", "agent", "observer", "channel")
 
 _HELP = """{summary}.
 

@@ -78,7 +78,6 @@ class ObserverConformance(AnsweringChecks):
     def _every_event(self) -> Iterator[Event]:
         yield from (Decision("1", make_message(), outcome, "") for outcome in Outcome)
         yield from (TurnEnded("1", "channel", result) for result in get_args(TurnResult))
-        # A send that answers no message has no id.
         yield from (SendEnded("", "channel", result) for result in get_args(SendResult))
         for message in self._every_input():
             text = message.content[:500]

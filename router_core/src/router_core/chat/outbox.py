@@ -99,9 +99,8 @@ class Outbox:
                     done.reason if piece is send else "an earlier piece failed",
                 )
                 self.add(piece, now, plan)
-                plan.record_send(
-                    policy.channel.id, piece, "failed", piece.error, done.seconds * (piece is send)
-                )
+                seconds = done.seconds if piece is send else 0.0
+                plan.record_send(policy.channel.id, piece, "failed", piece.error, seconds)
                 plan.update.append(piece.job())
             return 0.0
         if done.reason != send.error:

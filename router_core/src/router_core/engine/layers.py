@@ -160,10 +160,7 @@ class Layers:
 
     def _apply(self, verdict: Verdict, layer: Layer, screening: Screening) -> bool:
         """Make the changes that a verdict asks for, and return whether it halts the message."""
-        if isinstance(verdict, Allow) and verdict.labels:
-            is_lasting = layer.stage != "user_permissions"
-            screening.labels = screening.labels.plus(verdict.labels, is_lasting=is_lasting)
-        stop = self._change(verdict, screening) if isinstance(verdict, Allow) else verdict
+        stop = self._change(verdict, layer, screening) if isinstance(verdict, Allow) else verdict
         if stop is None:
             return False
         outcome = Outcome.BLOCKED if stop.is_block else _OUTCOMES[layer.hook]
@@ -175,7 +172,10 @@ class Layers:
         screening.halt = Halt(outcome, reason, layer.name, stop.reply if may_speak else None, stop.is_block)
         return True
 
-    def _change(self, allow: Allow, screening: Screening) -> Stop | None:
+    def _change(self, allow: Allow, layer: Layer, screening: Screening) -> Stop | None:
+        if allow.labels:
+            is_lasting = layer.stage != "user_permissions"
+            screening.labels = screening.labels.plus(allow.labels, is_lasting=is_lasting)
         screening.dropped_context += tuple(allow.drop_context)
         if allow.role is not None:
             role = allow.role if isinstance(allow.role, Role) else Role(allow.role)

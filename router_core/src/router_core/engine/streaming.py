@@ -62,7 +62,7 @@ class Draft:
         log: Log,
     ) -> None:
         self._driver, self._current, self._connection = driver, current, connection
-        self._replies, self._to, self._address, self._log = replies, to, to.address, log
+        self._replies, self._to, self._log = replies, to, log
         self.tags = current.pipeline.policy.options.internal_tags
         self._written: list[str] = []
         self._shown: list[_Shown] = []
@@ -84,7 +84,7 @@ class Draft:
 
     @property
     def _owes_an_answer(self) -> bool:
-        message = self._address.reply_to
+        message = self._to.address.reply_to
         return message is not None and not message.is_group and not self.has_sent
 
     def write(self, text: str) -> None:
@@ -171,7 +171,7 @@ class Draft:
 
     async def _keep_showing(self) -> None:
         """A chat gets one call at a time, and one edit in each interval, however many threads stream."""
-        driver, chat_id = self._driver, self._address.chat_id
+        driver, chat_id = self._driver, self._to.address.chat_id
         delay: float | None = 0.0
         while delay is not None:
             await self._has_grown.until(lambda: self._is_stale or self._is_closed)
@@ -212,7 +212,7 @@ class Draft:
 
     async def _show(self, text: str) -> bool:
         """Bring the chat up to date. Returns False if streaming cannot go on."""
-        address = self._address
+        address = self._to.address
         max_length, max_pieces = await self._replies.limits(address)
         pieces: list[Piece] = []
         if text:
@@ -257,6 +257,6 @@ class Draft:
     async def _withdrawals(self, shown: Sequence[_Shown]) -> list[Send]:
         if not (ids := [message.message_id for message in shown if message.message_id]):
             return []
-        max_length, _ = await self._replies.limits(self._address)
+        max_length, _ = await self._replies.limits(self._to.address)
         pieces = tuple(await self._replies.render(notices.WITHDRAWN, max_length, literal=True))
-        return [Send(self._address, new_id(), self._replies.now(), pieces, edits=old) for old in ids]
+        return [Send(self._to.address, new_id(), self._replies.now(), pieces, edits=old) for old in ids]
