@@ -1,5 +1,6 @@
 """The file: its mode, its rotation, and what happens while it takes nothing."""
 
+import asyncio
 import gzip
 import os
 import re
@@ -9,15 +10,19 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import pytest
 from jsonl_rig import ids_in, parse, tell, writing, written
 
+from channel_router_jsonl import Config, JsonLines
+from channel_router_jsonl._output import Output
 from channel_sdk import FatalError, TemporaryError
-from channel_sdk.testing import eventually
+from channel_sdk.testing import FakeHost, eventually, make_events
 
 pytestmark = pytest.mark.anyio
 
@@ -246,3 +251,24 @@ async def test_the_process_ends_though_nobody_reads_its_output():
             process.kill()
         lost = re.search(rb"(\d+) events were not written to standard output", process.stderr.read())
         assert len(parse(process.stdout.read())) + int(lost[1]) == 100
+
+
+async def test_a_thread_that_was_held_up_before_shutdown_still_gets_its_time(tmp_path, monkeypatch):
+    """A busy event loop can keep the GIL from it for longer than the patience."""
+    began, go_on, write = threading.Event(), threading.Event(), Output.write
+
+    def held_up(output, lines):
+        began.set()
+        go_on.wait()
+        return write(output, lines)
+
+    monkeypatch.setattr(Output, "write", held_up)
+    observer = JsonLines(Config(tmp_path / "events"), host := FakeHost())
+    await observer.start()
+    await observer.on_event(make_events()[0], host.now(), False)
+    await anyio.to_thread.run_sync(began.wait)
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 60)
+    monkeypatch.setattr("channel_router_jsonl._writer.time", later)
+    asyncio.get_running_loop().call_later(0.05, go_on.set)
+    await observer.stop()
+    assert (tmp_path / "events").read_text().count("\n") == 1

@@ -22,6 +22,8 @@ MAX_EVENTS = 50_000
 MAX_CHARACTERS = 20_000_000
 #: Seconds that an observer may keep the event loop before it gives way.
 TIME_SLICE = 0.001
+#: Seconds for an event. An observer that takes longer, or fails, may not catch up at the cost of messages.
+QUICK = 0.000_1
 #: The share of a core from which the router has no time to spare.
 FULL_LOAD = 0.85
 #: Seconds that it has at least for each part of its end: the last events, `on_missed` and `stop`.
@@ -91,15 +93,16 @@ class EventQueue:
             if not self._items:
                 await self._added.wait()
                 continue
-            worked = 0.0
+            worked, taken = 0.0, 0
             while self._items and worked < TIME_SLICE and not self._is_closed:
                 began, self._has_waited = time.perf_counter(), False
-                await self._tell_next()
+                taken += await self._tell_next()
                 worked += 0.0 if self._has_waited else time.perf_counter() - began
             # Also with nothing left, since waking for each event would cost more than most observers do.
-            await self._give_way(max(worked, TIME_SLICE))
+            await self._give_way(max(worked, TIME_SLICE), is_quick=worked <= taken * QUICK)
 
-    async def _tell_next(self) -> None:
+    async def _tell_next(self) -> bool:
+        """Return whether the observer took the event."""
         item = self._items[0]
         stored_at = datetime.fromtimestamp(item.time, UTC)
         offered = {"event": _copy(item.event), "time": stored_at, "record_text": item.record_text}
@@ -110,15 +113,21 @@ class EventQueue:
         self._untold += has_failed + item.gap
         if self._untold and not self._is_closed:
             await self._tell_of_gap(self.observer.options.timeout)
+        return not has_failed
 
-    async def _give_way(self, worked: float) -> None:
-        """It gets a third of the event loop, and less while events keep coming and can wait in the queue."""
-        waiting, began, used = len(self._items), time.perf_counter(), time.process_time()
+    async def _give_way(self, worked: float, *, is_quick: bool) -> None:
+        """It gets a third of the event loop, and less while events keep coming."""
+        came, began, used = len(self._items) + self.missed, time.perf_counter(), time.process_time()
         await self._rest(2 * worked)
-        if waiting < len(self._items) < MAX_EVENTS // 2 and self._characters < MAX_CHARACTERS // 2:
+        if self._closing.is_set():
+            await anyio.sleep(TIME_SLICE)  # an event loop that never sleeps starves an observer's thread
+        if len(self._items) + self.missed == came:
+            return
+        if has_room := len(self._items) < MAX_EVENTS // 2 and self._characters < MAX_CHARACTERS // 2:
             await self._rest(7 * worked)
-            if time.process_time() - used > FULL_LOAD * (time.perf_counter() - began):
-                await self._rest(40 * TIME_SLICE)
+        is_full_load = time.process_time() - used > FULL_LOAD * (time.perf_counter() - began)
+        if is_full_load and (has_room or not is_quick):
+            await self._rest(40 * TIME_SLICE)
 
     async def _rest(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):

@@ -50,7 +50,7 @@ class Writer:
     async def add(self, line: bytes) -> None:
         """Raise if there is no room, so that the router counts the event and reports the gap."""
         while self._bytes >= MAX_BYTES:
-            if time.monotonic() >= self._gives_up_at:
+            if self._is_stuck():
                 raise TemporaryError(f"{self._output} takes no lines, and no more can wait")
             await anyio.sleep(POLL_INTERVAL)
         with self._lock:
@@ -74,12 +74,17 @@ class Writer:
         try:
             await anyio.sleep(0)  # the router sets a hook's deadline at its first wait
             with anyio.CancelScope(deadline=anyio.current_effective_deadline() - STOP_MARGIN):
-                while self._thread.is_alive() and time.monotonic() < self._gives_up_at:
+                while self._thread.is_alive() and not self._is_stuck():
                     await anyio.sleep(POLL_INTERVAL)
         finally:
             self._abandoned.set()
             if lost := self._events:
                 self._host.logger.error("%d events were not written to %s, and are lost", lost, self._output)
+
+    def _is_stuck(self) -> bool:
+        """Patience runs from when someone waits, since a busy event loop keeps the GIL from the thread."""
+        self._gives_up_at = min(self._gives_up_at, time.monotonic() + PATIENCE)
+        return time.monotonic() >= self._gives_up_at
 
     def _end_gap(self) -> None:
         if self._gap:
@@ -101,7 +106,7 @@ class Writer:
                 self._write(lines)
 
     def _write(self, lines: deque[tuple[bytes, int]]) -> None:
-        self._gives_up_at = time.monotonic() + PATIENCE
+        complains_at = time.monotonic() + PATIENCE
         while lines and not self._abandoned.is_set():
             try:
                 count = self._output.write(line for line, _ in lines)
@@ -114,10 +119,9 @@ class Writer:
                 with self._lock:
                     self._bytes -= sum(len(line) for line, _ in written)
                     self._events -= sum(events for _, events in written)
-                self._gives_up_at = time.monotonic() + PATIENCE
-            elif time.monotonic() >= self._gives_up_at:
+                self._gives_up_at, complains_at = math.inf, time.monotonic() + PATIENCE
+            elif time.monotonic() >= complains_at:
                 self._complain("it is not being read")
-        self._gives_up_at = math.inf
 
     def _complain(self, cause: str | None) -> None:
         if (now := time.monotonic()) - self._logged_at >= LOG_INTERVAL:

@@ -45,7 +45,7 @@ class Sender(SpanProcessor):
     async def wait_for_room(self) -> None:
         """Raise if none is to be expected, so that the router counts the event as missed."""
         while len(self._spans) >= MAX_SPANS:
-            if time.monotonic() >= self._gives_up_at:
+            if self._is_stuck():
                 raise TemporaryError(f"{self._exporter.endpoint} takes no spans, and no more can wait")
             await anyio.sleep(POLL_INTERVAL)
 
@@ -62,7 +62,7 @@ class Sender(SpanProcessor):
         try:
             await anyio.sleep(0)  # the router sets a hook's deadline at its first wait
             with anyio.CancelScope(deadline=anyio.current_effective_deadline() - STOP_MARGIN):
-                while self._thread.is_alive() and time.monotonic() < self._gives_up_at:
+                while self._thread.is_alive() and not self._is_stuck():
                     await anyio.sleep(POLL_INTERVAL)
         finally:
             self._is_abandoned = True
@@ -70,13 +70,17 @@ class Sender(SpanProcessor):
             if lost := self._added - self._sent:
                 self._log_loss(lost, self._exporter.cause or self._cause)
 
+    def _is_stuck(self) -> bool:
+        """Patience runs from when someone waits, since a busy event loop keeps the GIL from the thread."""
+        self._gives_up_at = min(self._gives_up_at, time.monotonic() + PATIENCE)
+        return time.monotonic() >= self._gives_up_at
+
     def _run(self) -> None:
         is_last = False
         while not (is_last or self._is_abandoned):
             self._is_due.wait(INTERVAL)
             self._is_due.clear()
             is_last = self._is_stopping
-            self._gives_up_at = min(self._gives_up_at, time.monotonic() + PATIENCE)
             self._send_batch()
             while not self._is_abandoned and len(self._spans) >= (1 if is_last else BATCH):
                 self._send_batch()
@@ -91,7 +95,7 @@ class Sender(SpanProcessor):
             if lost:
                 self._cause = self._exporter.cause
             if lost < len(batch):
-                self._gives_up_at = time.monotonic() + PATIENCE
+                self._gives_up_at = math.inf
         is_due = time.monotonic() - self._logged_at >= LOG_INTERVAL
         if self._lost > self._logged and is_due and not self._is_stopping:
             self._logged, self._logged_at = self._lost, time.monotonic()
