@@ -34,17 +34,27 @@ from channel_sdk._manifests import (
     ObserverManifest,
     ReplyLimits,
     StoreManifest,
+    WhenBusy,
 )
 from channel_sdk._markup import LengthUnit, Markup, Piece
-from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttachment, InboundMessage, Json
+from channel_sdk._messages import (
+    Attachment,
+    ChannelMessage,
+    Emit,
+    InboundAttachment,
+    InboundMessage,
+    Json,
+    Quote,
+)
 from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Verb
 from channel_sdk._pacing import Backoff, Pacer
+from channel_sdk._recent import RecentMessages
 from channel_sdk._secret import Secret
 from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
 from channel_sdk._store import Changes, Holdings, Job, StoredValue, StoreSummary, select_records
 from channel_sdk._turn import Turn
-from channel_sdk._verdicts import Allow, Direction, Purpose, Role, Stop, TextKind, Verdict
+from channel_sdk._verdicts import Allow, Direction, Purpose, Role, Source, Stop, TextKind, Verdict
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
 from channel_sdk.hookspecs import hookimpl
 
@@ -87,11 +97,14 @@ __all__ = [
     "PermanentError",
     "Piece",
     "Purpose",
+    "Quote",
+    "RecentMessages",
     "ReplyLimits",
     "Role",
     "Secret",
     "SendEnded",
     "SendResult",
+    "Source",
     "Step",
     "StepResult",
     "Stop",
@@ -109,6 +122,7 @@ __all__ = [
     "Verdict",
     "WebhookRequest",
     "WebhookResponse",
+    "WhenBusy",
     "hookimpl",
     "select_records",
     "skipping_unreadable",

@@ -31,6 +31,8 @@ class Outcome(StrEnum):
     BUFFERED = "buffered"
     IGNORED = "ignored"
     TRIGGERED = "triggered"
+    MERGED = "merged"
+    EDITED = "edited"
     OVERLOADED = "overloaded"
     LOOP_LIMITED = "loop_limited"
     SET_ASIDE = "set_aside"

@@ -74,7 +74,7 @@ class Host(Protocol):
         """
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
-        """For a channel: take a message that its sender withdrew out of the buffers."""
+        """For a channel: a message was deleted, so it is not to be read or answered. Returns once stored."""
 
     def allows(self, sender_id: str) -> bool:
         """For a channel: whether its `allow_from` lets this sender pass, as an invitation needs to know."""

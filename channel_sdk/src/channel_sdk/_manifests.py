@@ -1,12 +1,15 @@
 """What a plugin declares about itself."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import Literal, TypeAlias, get_args
 
 import attrs
-from attrs.validators import gt, in_, instance_of, optional
+from attrs.validators import ge, gt, in_, instance_of, optional
 
 from channel_sdk._markup import LengthUnit, Markup
+
+#: What becomes of a sender's requests while the agent is busy: one next turn, or a turn each.
+WhenBusy: TypeAlias = Literal["collect", "queue"]
 
 
 @attrs.frozen
@@ -37,6 +40,9 @@ class ChannelManifest(Manifest):
     is_local: bool = False
     #: False where even a notice to a stranger does harm, as a mail to a forged address does.
     answers_strangers: bool = True
+    #: A message of at least this length, in `length_unit`, may be a piece of a paste that the client cut, and
+    #: waits for the next. 0: clients do not cut. None: the last tenth up to `max_message_length`.
+    paste_cut_length: int | None = attrs.field(default=None, validator=optional(ge(0)))
 
 
 @attrs.frozen
@@ -47,6 +53,9 @@ class LayerManifest(Manifest):
 @attrs.frozen
 class AgentManifest(Manifest):
     """Describes an agent."""
+
+    #: The operator's setting of the same name wins over this.
+    when_busy: WhenBusy = attrs.field(default="queue", validator=in_(get_args(WhenBusy)))
 
 
 @attrs.frozen

@@ -35,12 +35,40 @@ class InboundAttachment:
     media_type: str
     size: int | None = None
     ref: Json = attrs.field(default=None, repr=False)
+    #: The platform's own transcript of a voice note. It is not screened: an agent calls `read_text` for it.
+    transcript: str | None = attrs.field(default=None, repr=False)
+
+    @property
+    def is_audio(self) -> bool:
+        """Whether it is a recording, for which `read_text` gives a transcript if there is one."""
+        return self.media_type.lower().startswith("audio/")
 
     @property
     def may_be_text(self) -> bool:
         """Whether its media type makes it worth a `read_text`, which decodes whatever it is given."""
         media_type = self.media_type.partition(";")[0].strip().lower()
         return media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS)
+
+
+@attrs.frozen
+class Quote:
+    """Somebody else's words: what a message replies to, or forwards.
+
+    Where an event has only the id, give `Quote("", id=...)`, and the router asks `fetch_message` if need be.
+    """
+
+    content: str
+    #: Its author, as in `InboundMessage`, if the platform says.
+    sender_id: str | None = None
+    sender_name: str | None = None
+    id: str | None = None
+    #: Each `ref` must be enough to fetch its file, since `fetch_attachment` is given the quoting message.
+    attachments: tuple[InboundAttachment, ...] = ()
+    is_forward: bool = False
+    #: It is the message that opened the thread.
+    is_thread_root: bool = False
+    #: Why it is left out, in which case it has no text, author or files. Only the router sets this.
+    omitted: str | None = None
 
 
 @attrs.frozen(slots=False)
@@ -72,15 +100,29 @@ class InboundMessage:
     #: Stored with the message, handed back in `reply_to`, and never in the prompt. Usual keys:
     #: `workspace_id` and `sender_groups`.
     metadata: Mapping[str, Json] = attrs.field(factory=dict, repr=False, hash=False)
+    #: What it replies to, or forwards. None of that belongs in `content` or `attachments`, or is a mention.
+    quoted: Quote | None = None
+    #: For an edit, the original's id. The other fields are the whole message as it now stands. `id` is the
+    #: edit's own, or the original's again if it has none.
+    replaces: str | None = None
+    #: Shared by the parts of what a person sent in one go, such as an album.
+    batch_id: str | None = None
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class ChannelMessage(InboundMessage):
-    """An accepted message. Only the router sets the three fields that it adds."""
+    """An accepted message. Only the router sets the fields that it adds."""
 
     channel_id: str
     channel_type: str
     received_at: datetime
+    #: The quotes after `quoted`: those of further parts, and the thread's opening message.
+    more_quotes: tuple[Quote, ...] = ()
+
+    @property
+    def quotes(self) -> tuple[Quote, ...]:
+        """All its quotes."""
+        return (self.quoted, *self.more_quotes) if self.quoted else ()
 
     @property
     def time(self) -> datetime:

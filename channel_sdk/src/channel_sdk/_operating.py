@@ -54,6 +54,8 @@ class ChannelPolicy:
     #: Both as in the channel's manifest.
     is_local: bool = False
     answers_strangers: bool = True
+    #: The one chat that this is about, where a `[chats…]` table gives it rules of its own.
+    chat_id: str | None = None
 
 
 @attrs.frozen

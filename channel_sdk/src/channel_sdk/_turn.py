@@ -16,11 +16,11 @@ class Turn(Protocol):
 
     @property
     def prompt(self) -> str:
-        """A DM's text, or a group's messages as XML."""
+        """A DM's text, or as XML a group's messages or a DM with a quote."""
 
     @property
     def message(self) -> ChannelMessage:
-        """The message that triggered the turn."""
+        """The message that triggered the turn. Several of one sender are joined into one."""
 
     @property
     def context(self) -> Sequence[ChannelMessage]:
@@ -73,7 +73,7 @@ class Turn(Protocol):
         """
 
     async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
-        """Fetch a file of `message` or `context` through its adapter, and pass it through `file_filter`.
+        """Fetch a file of `message`, `context` or their quotes, and pass it through `file_filter`.
 
         Raises `AttachmentsUnsupported`, or `AttachmentRefused` if it is too large, stopped or cannot be had.
         """
@@ -81,5 +81,6 @@ class Turn(Protocol):
     async def read_text(self, attachment: InboundAttachment) -> str:
         """Fetch a UTF-8 file and pass its text through the `sanitizer` and `prompt_guardian` stages.
 
-        Raises as `read_attachment` does, and `AttachmentRefused` if a layer stops the text.
+        For audio, the text is the platform's transcript or a `file_filter` layer's. Raises as
+        `read_attachment` does, and `AttachmentRefused` if a layer stops the text or audio has no transcript.
         """

@@ -11,6 +11,8 @@ from channel_sdk._messages import Attachment, ChannelMessage
 #: What a message is for. A `request` would start a turn and `talk` would not; `stop` is that chat command,
 #: and `command` any other; an `answer` is to an open confirmation.
 Purpose: TypeAlias = Literal["request", "talk", "command", "stop", "answer"]
+#: Whose text a layer is asked about: the sender's own, what they quote, or that of a file.
+Source: TypeAlias = Literal["message", "quote", "file"]
 #: What a text on its way to a chat is. A `notice` is the router's, a layer's or from `turn.notify`.
 TextKind: TypeAlias = Literal["reply", "notice", "question", "caption", "filename"]
 #: `in`: an agent reads the file. `out`: it is sent to a chat.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from channel_sdk._manifests import ReplyLimits
-from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttachment
+from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttachment, Quote
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
@@ -130,7 +130,18 @@ class ChannelHooks(InstanceHooks, Protocol):
     ) -> bytes:
         """Download a file for the agent, perhaps after a restart. If this raises, the agent is refused it.
 
-        :param attachment: One of the message's attachments.
+        :param attachment: A file of the message, or of one of its quotes.
         :param message: The message that it came with.
         :param max_bytes: Stop reading past this, and raise `AttachmentRefused`.
+        """
+
+    @hookspec
+    async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
+        """Look up a quoted message, or a thread's opening one, as it now reads. None: there is no such one.
+
+        Asked only for a request that has passed the stages. If this raises or takes 5 s, the quote is lost.
+
+        :param chat_id: The chat. Never return a message of another, which the sender may not be able to read.
+        :param message_id: The quote's `id`, or the `thread_id`. The sender may have chosen it.
+        :param message: The request.
         """

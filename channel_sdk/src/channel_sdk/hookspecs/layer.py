@@ -9,7 +9,7 @@ from typing import Protocol
 
 from channel_sdk._messages import Attachment, ChannelMessage
 from channel_sdk._operating import ChannelPolicy
-from channel_sdk._verdicts import Direction, Purpose, Role, TextKind, Verdict
+from channel_sdk._verdicts import Direction, Purpose, Role, Source, TextKind, Verdict
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
 
@@ -48,7 +48,12 @@ class LayerHooks(InstanceHooks, Protocol):
 
     @hookspec
     async def sanitize(
-        self, message: ChannelMessage, role: Role, will_trigger: bool, labels: Mapping[str, str]
+        self,
+        message: ChannelMessage,
+        role: Role,
+        will_trigger: bool,
+        labels: Mapping[str, str],
+        source: Source,
     ) -> Verdict:
         """Stage `sanitizer`. `Allow` may give new `content`, `sender_name`, `chat_name` and `filenames`.
 
@@ -56,6 +61,7 @@ class LayerHooks(InstanceHooks, Protocol):
         :param role: The sender's role so far.
         :param will_trigger: Whether the message, as it now reads, would start a turn.
         :param labels: What earlier layers said of the message.
+        :param source: `quote` or `file` if `content` is such a text, which is asked about on its own.
         """
 
     @hookspec
@@ -66,6 +72,7 @@ class LayerHooks(InstanceHooks, Protocol):
         role: Role,
         will_trigger: bool,
         labels: Mapping[str, str],
+        source: Source,
     ) -> Verdict:
         """Stage `prompt_guardian`. `Stop.reply` is the deflection. `Allow` may give `drop_context`.
 
@@ -76,11 +83,17 @@ class LayerHooks(InstanceHooks, Protocol):
         :param role: The sender's role so far.
         :param will_trigger: Whether the message would start a turn.
         :param labels: What earlier layers said of the message.
+        :param source: `quote` or `file` if `content` is such a text, which is asked about on its own.
         """
 
     @hookspec
     async def check_permission(
-        self, message: ChannelMessage, role: Role, will_trigger: bool, labels: Mapping[str, str]
+        self,
+        message: ChannelMessage,
+        role: Role,
+        will_trigger: bool,
+        labels: Mapping[str, str],
+        source: Source,
     ) -> Verdict:
         """Stage `user_permissions`. `Allow` may give a `role`; of several, the lowest wins.
 
@@ -90,6 +103,7 @@ class LayerHooks(InstanceHooks, Protocol):
         :param role: The sender's role so far.
         :param will_trigger: Whether the message would start a turn, and so whether a `Stop.reply` is sent.
         :param labels: What earlier layers said of the message.
+        :param source: `quote` if `sender_id` is a quote's author. Then change nothing: only a block counts.
         """
 
     @hookspec

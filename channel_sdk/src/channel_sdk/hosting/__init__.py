@@ -26,6 +26,7 @@ from channel_sdk.hosting._rules import (
     STAGE_HOOKS,
     emit_fault,
     message_fault,
+    quote_fault,
     verdict_fault,
 )
 
@@ -54,6 +55,7 @@ __all__ = [
     "message_fault",
     "must_be_awaited",
     "nearest_name",
+    "quote_fault",
     "read_manifest",
     "structure_config",
     "verdict_fault",

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment, InboundMessage
+from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment, InboundMessage, Quote
 from channel_sdk._verdicts import Allow, Role, Stop
 
 #: Messages in one call of `emit`, which is one commit.
@@ -55,6 +55,9 @@ _KINDS_OF_FIELD: dict[Any, str] = {str: "text", str | None: "text", bool: "True 
 #: The fields whose annotation says all that there is to check.
 _PLAIN_FIELDS: dict[str, Any] = {
     f.name: f.type for f in attrs.fields(InboundMessage) if f.type in _KINDS_OF_FIELD
+}
+_PLAIN_QUOTE_FIELDS: dict[str, Any] = {
+    f.name: f.type for f in attrs.fields(Quote) if f.type in _KINDS_OF_FIELD
 }
 _read_plain_fields = attrgetter(*_PLAIN_FIELDS)
 
@@ -166,23 +169,41 @@ def message_fault(message: object) -> str | None:
     time = message.timestamp
     if time is not None and not (isinstance(time, datetime) and time.tzinfo and 1 < time.year < 9999):
         return "timestamp must be a datetime with a time zone"
-    return None if message.attachments == () and message.metadata == {} else _extras_fault(message)
-
-
-def _extras_fault(message: InboundMessage) -> str | None:
-    if not _is_list_of(message.attachments, InboundAttachment):
-        return "attachments must be a tuple of InboundAttachment"
-    if not all(_is_list_of((file.filename, file.media_type), str) for file in message.attachments):
-        return "an attachment's filename and media_type must be text"
-    if not all(isinstance(file.size, int | None) for file in message.attachments):
-        return "an attachment's size must be a whole number, or None"
+    if message.quoted is not None and (fault := quote_fault(message.quoted)):
+        return fault
+    if message.attachments == () and message.metadata == {}:
+        return None
     if not isinstance(message.metadata, Mapping):
         return "metadata must be a mapping"
-    if message.metadata or message.attachments:
-        try:
-            json.dumps([dict(message.metadata), [file.ref for file in message.attachments]])
-        except (TypeError, ValueError) as error:
-            return f"metadata and each attachment's ref must be JSON values: {error}"
+    return _files_fault(message.attachments) or _json_fault("metadata", dict(message.metadata))
+
+
+def quote_fault(quote: object) -> str | None:
+    """Say why a channel may not give `quote`, or return None if it may."""
+    if not isinstance(quote, Quote):
+        return f"a quote must be a Quote, not {type(quote).__name__}"
+    for field, kind in _PLAIN_QUOTE_FIELDS.items():
+        if not isinstance(value := getattr(quote, field), kind):
+            return f"a quote's {field} must be {_KINDS_OF_FIELD[kind]}, not {type(value).__name__}"
+    return "only the router sets a quote's omitted" if quote.omitted else _files_fault(quote.attachments)
+
+
+def _files_fault(files: Sequence[InboundAttachment]) -> str | None:
+    if not _is_list_of(files, InboundAttachment):
+        return "attachments must be a tuple of InboundAttachment"
+    if not all(_is_list_of((file.transcript or "", file.filename, file.media_type), str) for file in files):
+        return "an attachment's transcript, filename and media_type must be text"
+    if not all(isinstance(file.size, int | None) for file in files):
+        return "an attachment's size must be a whole number, or None"
+    return _json_fault("the attachments' refs", [file.ref for file in files])
+
+
+def _json_fault(what: str, value: object) -> str | None:
+    try:
+        if value:
+            json.dumps(value)
+    except (TypeError, ValueError) as error:
+        return f"{what} must be JSON values: {error}"
     return None
 
 

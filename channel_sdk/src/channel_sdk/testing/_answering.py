@@ -296,6 +296,7 @@ def _layer_arguments(message: ChannelMessage) -> dict[str, Any]:
         "role": Role.USER,
         "will_trigger": True,
         "purpose": "request",
+        "source": "message",
         "channel": ChannelPolicy(message.channel_id, message.channel_type),
         "text": message.content,
         "channel_id": message.channel_id,

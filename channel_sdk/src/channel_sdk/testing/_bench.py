@@ -17,12 +17,13 @@ from channel_sdk import (
     Json,
     PermanentError,
     Piece,
+    Quote,
     TemporaryError,
     WebhookRequest,
     WebhookResponse,
     split_message,
 )
-from channel_sdk.hosting import emit_fault
+from channel_sdk.hosting import emit_fault, quote_fault
 from channel_sdk.testing._blame import ask, in_driver
 from channel_sdk.testing._driver import Driver, Place, Said, Seen, WebhookDriver
 from channel_sdk.testing._fakes import FakeHost, make_message
@@ -121,6 +122,9 @@ class Bench:
         fields = {field.name: getattr(message, field.name) for field in attrs.fields(InboundMessage)}
         fields["metadata"] = _through_json(dict(message.metadata))
         fields["attachments"] = tuple(attrs.evolve(f, ref=_through_json(f.ref)) for f in message.attachments)
+        if quote := message.quoted:
+            files = tuple(attrs.evolve(f, ref=_through_json(f.ref)) for f in quote.attachments)
+            fields["quoted"] = attrs.evolve(quote, attachments=files)
         return make_message(**fields, channel_id=self.host.id)
 
     async def wait_until_listening(self) -> None:
@@ -170,6 +174,24 @@ class Bench:
             lambda: [m for m in self.holding("") if m.attachments], "an attachment", self.patience
         )
         return carriers[0]
+
+    async def fetch(self, message: ChannelMessage, message_id: str | None) -> Quote | None:
+        """Ask `fetch_message`, if the channel has it, for a message that `message` refers to."""
+        if "fetch_message" not in self.instance.hooks or not message_id:
+            return None
+        found: Quote | None = await self.call(
+            "fetch_message", chat_id=message.chat_id, message_id=message_id, message=message
+        )
+        fault = None if found is None else quote_fault(found)
+        expect(not fault, f"`fetch_message` gave a bad answer: {fault}")
+        return found
+
+    async def quote_of(self, message: ChannelMessage) -> Quote | None:
+        """Return what `message` quotes, fetched if the event had only its id."""
+        quote = message.quoted
+        if quote and not (quote.content or quote.attachments):
+            return await self.fetch(message, quote.id)
+        return quote
 
     async def limit(self, message: ChannelMessage) -> int:
         if "reply_limits" in self.instance.hooks:

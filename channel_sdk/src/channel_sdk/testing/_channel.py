@@ -4,6 +4,7 @@ import attrs
 
 from channel_sdk import FatalError
 from channel_sdk.testing._bench import Bench
+from channel_sdk.testing._conversations import ConversationChecks
 from channel_sdk.testing._receiving import ReceivingChecks
 from channel_sdk.testing._recovery import RecoveryChecks
 from channel_sdk.testing._sending import SendingChecks
@@ -13,7 +14,7 @@ from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_reso
 from channel_sdk.testing._webhooks import WebhookChecks
 
 
-class ChannelConformance(WebhookChecks, RecoveryChecks, SendingChecks, ReceivingChecks):
+class ChannelConformance(WebhookChecks, RecoveryChecks, SendingChecks, ConversationChecks, ReceivingChecks):
     """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`."""
 
     @check

@@ -27,6 +27,11 @@ _OPTIONAL_MEMBERS = {
     "outages": "simulate_outage",
     "malformed_events": "say_malformed",
     "claimed_times": "say_claiming_time",
+    "quotes": "say_quoting",
+    "thread_roots": "say_under",
+    "forwards": "say_forwarding",
+    "edits": "edit_said",
+    "deletes": "delete_said",
 }
 
 

@@ -40,6 +40,11 @@ FEATURES = MappingProxyType(
         "outages": "a send can fail because the platform is down: `simulate_outage`",
         "malformed_events": "an event can lack what a message needs: `say_malformed`",
         "claimed_times": "a message can carry a time that its sender chose: `say_claiming_time`",
+        "quotes": "a message can reply to another: `say_quoting`",
+        "forwards": "a forwarded message is marked as one: `say_forwarding`",
+        "thread_roots": "a thread opens with a message that the bot can look up: `say_under`",
+        "edits": "the bot is told of an edit: `edit_said`",
+        "deletes": "the bot is told that a message is deleted: `delete_said`",
     }
 )
 
@@ -68,8 +73,8 @@ class Seen:
 class Driver(ABC):
     """Plays the people on a platform, real or fake. It never touches the plugin, which may run elsewhere.
 
-    Supply each optional member, or name its feature in `lacks`. Without `simulate_outage`, `say_malformed` or
-    `say_claiming_time`, the check that needs it is skipped.
+    Supply each optional member, or name its feature in `lacks`. Without `simulate_outage` or a member below
+    it, the check that needs it is skipped.
     """
 
     #: Keys of `FEATURES` that the platform or this driver cannot offer, each with the reason.
@@ -129,6 +134,26 @@ class Driver(ABC):
     async def say_claiming_time(self, text: str, time: datetime) -> None:
         """Post a message that the bot hears, with `time` in every field that its sender can choose."""
         raise NotImplementedError("say_claiming_time")
+
+    async def say_quoting(self, text: str, original: str) -> tuple[Said, Said]:
+        """Post `original`, as another person if there can be one, and `text` in reply. Return both."""
+        raise NotImplementedError("say_quoting")
+
+    async def say_under(self, text: str, root: str) -> tuple[Said, Said]:
+        """As `say_quoting`, but `text` goes into a thread that `root` opens."""
+        raise NotImplementedError("say_under")
+
+    async def say_forwarding(self, original: str) -> Said:
+        """Forward someone else's message with the text `original`, and add no comment."""
+        raise NotImplementedError("say_forwarding")
+
+    async def edit_said(self, said: Said, text: str) -> None:
+        """Have its sender change the text of a message from `say`."""
+        raise NotImplementedError("edit_said")
+
+    async def delete_said(self, said: Said) -> None:
+        """Delete a message from `say`, as its sender or a moderator would."""
+        raise NotImplementedError("delete_said")
 
     async def wait_for(
         self, chat_id: str, condition: Callable[[Sequence[Seen]], object] = bool, patience: float = PATIENCE

@@ -229,6 +229,11 @@ class FakeTurn:
         return Attachment(attachment.filename, attachment.media_type, self.files[attachment.filename])
 
     async def read_text(self, attachment: InboundAttachment) -> str:
+        if attachment.is_audio:
+            await checkpoint()
+            if not attachment.transcript:
+                raise AttachmentRefused("the recording has no transcript")
+            return attachment.transcript
         return (await self.read_attachment(attachment)).data.decode("utf-8-sig", errors="replace")
 
     async def _reach_channel(self) -> None:

@@ -23,6 +23,7 @@ def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: date
     for file in message.attachments:
         name, media_type = clean_filename(file.filename), clean_media_type(file.media_type)
         fields["attachments"] += (attrs.evolve(file, filename=name, media_type=media_type),)
+    fields["more_quotes"] = ()
     fields["channel_id"], fields["channel_type"], fields["received_at"] = channel_id, channel_type, now
     return message_of(fields)
 
