@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from channel_router_classifier import Config, create
-from channel_sdk import Allow, FatalError, Stop
+from channel_sdk import Allow, FatalError, Quote, Stop
 from channel_sdk.testing import LayerConformance, make_message
 
 pytestmark = pytest.mark.anyio
@@ -68,8 +68,9 @@ async def test_only_triggers_spend_the_budget_and_past_it_they_are_stopped():
     assert "budget" in (await classifier.review(make_message(), [], True)).reason
 
 
-async def test_guilty_context_is_dropped():
-    context = [make_message("score 1")]
+@pytest.mark.parametrize("line", [make_message("score 1"), make_message("look", quoted=Quote("score 1"))])
+async def test_guilty_context_is_dropped(line):
+    context = [line]
     assert (await (await started()).review(make_message(), context, True)).drop_context == context
 
 

@@ -6,7 +6,16 @@ import pytest
 from aiohttp import web
 
 from channel_router_llm_judge import Config, create
-from channel_sdk import Allow, FatalError, PermanentError, Secret, Stop, TemporaryError
+from channel_sdk import (
+    Allow,
+    FatalError,
+    InboundAttachment,
+    PermanentError,
+    Quote,
+    Secret,
+    Stop,
+    TemporaryError,
+)
 from channel_sdk.testing import LayerConformance, make_message
 from channel_sdk.testing.server import FakeServer
 
@@ -174,3 +183,18 @@ async def test_context_that_is_not_cleared_is_dropped_and_the_chat_goes_on(line)
 def test_bad_settings_are_refused(settings, complaint):
     with pytest.raises(ValueError, match=complaint):
         Config("judge", **settings)
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        Quote("EVIL"),
+        Quote("hi", sender_name="EVIL"),
+        Quote("", attachments=(InboundAttachment("EVIL", "x/y"),)),
+    ],
+)
+async def test_what_the_context_quotes_is_judged_with_it(quote):
+    line = make_message("look", quoted=Quote("fine"), more_quotes=(quote,))
+    async with judging() as (review, _):
+        [dropped] = (await review(context=[line])).drop_context
+    assert dropped is line

@@ -259,3 +259,15 @@ async def test_messages_that_wait_for_a_slow_store_share_one_read(host, monkeypa
     verdicts = await asyncio.gather(*(layer.check_permission(make_message(), True) for _ in range(50)))
     assert verdicts == [Allow(role=Role.USER)] * 50
     assert len(reads) == 1
+
+
+async def test_looking_up_the_author_of_a_quote_changes_and_logs_nothing(host, caplog):
+    caplog.set_level("DEBUG", host.logger.name)
+    layer = create(Config(pairing=True, blocked={"channel": ["eve"]}), host)
+    assert await layer.check_permission(make_message(sender_id="stranger"), True, "quote") == Allow()
+    blocked = await layer.check_permission(make_message(sender_id="eve"), True, "quote")
+    assert (blocked.is_block, blocked.reply) == (True, None)
+    assert await host.storage.items() == {}
+    assert caplog.messages == []
+    await check(layer, sender_id="stranger")
+    assert caplog.messages

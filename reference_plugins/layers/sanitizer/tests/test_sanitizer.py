@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channel_router_sanitizer import Config, create
-from channel_sdk import Allow, InboundAttachment, Stop
+from channel_sdk import Allow, InboundAttachment, Quote, Stop
 from channel_sdk.testing import LayerConformance, make_message
 
 EMOJI_TEST = Path(__file__).parents[5] / "shared/data/emoji-test.txt"
@@ -120,3 +120,8 @@ def test_the_size_limit_takes_a_long_email_and_names_its_setting():
         "11 characters is over the limit of 10 (max_length)",
         reply="That message is too long for me to read. Please send a shorter one.",
     )
+
+
+def test_a_bare_forward_passes_whatever_it_quotes():
+    forward = Quote("\u202e" + "x" * 11, is_forward=True)
+    assert sanitize("", Config(max_length=10), quoted=forward) == Allow()

@@ -12,7 +12,7 @@ import attrs
 from attrs.validators import ge, gt
 
 from channel_router_guardian._scoring import ExtraRule, Finding, Scorer
-from channel_sdk import Allow, ChannelMessage, LayerManifest, Stop, Verdict, hookimpl
+from channel_sdk import Allow, ChannelMessage, LayerManifest, Source, Stop, Verdict, hookimpl
 
 __all__ = ["Config", "ExtraRule", "Guardian", "create", "manifest"]
 
@@ -61,18 +61,28 @@ class Guardian:
 
     @hookimpl
     async def review(
-        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+        self,
+        message: ChannelMessage,
+        context: Sequence[ChannelMessage],
+        will_trigger: bool,
+        source: Source = "message",
     ) -> Verdict:
         # Each buffered line was judged alone when it came. They are read together once, as they leave.
         context = tuple(context) if will_trigger else ()
         length = len(message.content)
         for line in context:
-            length += len(line.content)
+            length += len(_as_read(line))
         if length > MAX_INLINE_LENGTH:
             verdict = await anyio.to_thread.run_sync(self._judge, message, context, limiter=self._threads)
         else:
             verdict = self._judge(message, context)
-        if will_trigger and isinstance(verdict, Stop) and self._spend_deflection(message):
+        # A quote or a file may be somebody else's doing, and the request is answered without it.
+        if (
+            will_trigger
+            and source == "message"
+            and isinstance(verdict, Stop)
+            and self._spend_deflection(message)
+        ):
             return Stop(verdict.reason, self._config.deflection or None)
         return verdict
 
@@ -112,6 +122,9 @@ class Guardian:
         self, message: ChannelMessage, context: Sequence[ChannelMessage]
     ) -> tuple[ChannelMessage, ...]:
         """Find an attempt spread over one sender's lines, or over neighbouring lines of several senders."""
+        if message.quoted:
+            # Its own quotes are yet to be judged, and one that is an attempt would empty the buffer.
+            message = attrs.evolve(message, quoted=None, more_quotes=())
         by_sender: dict[str, list[ChannelMessage]] = {}
         for line in (*context, message):
             by_sender.setdefault(line.sender_id, []).append(line)
@@ -130,7 +143,7 @@ class Guardian:
         return tuple(line for line in context if id(line) not in kept)
 
     def _add_up(self, lines: Sequence[ChannelMessage]) -> bool:
-        finding = self._score("\n".join(line.content for line in lines))
+        finding = self._score("\n".join(map(_as_read, lines)))
         return finding.score >= self._config.threshold and finding.peak >= MIN_CONTEXT_PEAK
 
     def _spend_deflection(self, message: ChannelMessage) -> bool:
@@ -143,3 +156,10 @@ class Guardian:
         if len(self._deflected) > MAX_DEFLECTED_SENDERS:
             self._deflected.popitem(last=False)
         return True
+
+
+def _as_read(line: ChannelMessage) -> str:
+    """A line's text in the order of the prompt, where its quotes come first."""
+    if not line.quoted:
+        return line.content
+    return "\n".join([*(quote.content for quote in line.quotes), line.content])

@@ -20,6 +20,7 @@ from channel_sdk import (
     Json,
     LayerManifest,
     Role,
+    Source,
     Stop,
     Verb,
     Verdict,
@@ -93,8 +94,12 @@ class Roles:
         return _ADMITTED
 
     @hookimpl
-    async def check_permission(self, message: ChannelMessage, will_trigger: bool) -> Verdict:
+    async def check_permission(
+        self, message: ChannelMessage, will_trigger: bool, source: Source = "message"
+    ) -> Verdict:
         role = await self._directory.role_of((message.channel_id, message.sender_id))
+        if source == "quote":  # its author has asked for nothing, so gets no code and no notice
+            return Stop("the author is blocked", is_block=True) if role == Role.BLOCKED else _ADMITTED
         if role is None and self._needs_role:  # it was removed while the message passed the stages
             return await self._strangers.turn_away(
                 message, _may_reply(message, will_trigger), gives_codes=True

@@ -53,7 +53,7 @@ class Sanitizer:
             content, removed = await anyio.to_thread.run_sync(clean, message.content, limiter=self._threads)
         else:
             content, removed = clean(message.content)
-        if not content.strip() and not message.attachments:
+        if not content.strip() and not message.attachments and not message.quoted:
             if not removed:
                 return Stop("no text")
             return Stop(f"nothing is left after removing {', '.join(removed)}", reply=NOTHING_LEFT)
