@@ -273,7 +273,7 @@ def test_audit_warns_of_an_open_channel():
     assert channel_router_acp.audit_setup(ChannelPolicy("team", "irc", is_open=False)) is None
 
 
-@pytest.mark.parametrize("media_type", ["application/pdf", "audio/ogg"])
+@pytest.mark.parametrize("media_type", ["application/pdf", "video/ogg"])
 async def test_a_file_that_is_no_text_is_not_passed_on_as_text(media_type):
     message = make_message("", attachments=(InboundAttachment("a", media_type),))
     [block] = await prompt_blocks(FakeTurn("", message, files={"a": b"%PDF"}), takes_images=True)

@@ -149,10 +149,10 @@ async def test_files_that_cannot_be_read_are_mentioned(start, endpoint, carries_
 
 
 async def test_files_are_bounded_and_the_newest_come_first(start, endpoint):
-    await (await start()).respond(turn_with(*[(str(n), "text/plain", b"x" * 60_000) for n in range(12)]))
+    await (await start()).respond(turn_with(*[(str(n), "text/plain", b"x" * 60_000) for n in range(52)]))
     listing = listed(endpoint.sent()[0])
     assert listing.get("not_opened") == "2"
-    assert [len(file.text or "") for file in listing] == [0] * 8 + [40_000, 60_000]
+    assert [len(file.text or "") for file in listing] == [0] * 48 + [40_000, 60_000]
     assert [file.get("note") for file in listing[-2:]] == ["cut short: too long", None]
 
 

@@ -8,7 +8,7 @@ from channel_sdk import AgentManifest, Audit, ChannelPolicy, Host, hookimpl
 
 @hookimpl
 def manifest() -> AgentManifest:
-    return AgentManifest(api_version=1, config_type=Config)
+    return AgentManifest(api_version=1, config_type=Config, when_busy="collect")
 
 
 @hookimpl

@@ -15,7 +15,9 @@ _PREFIX = "senders:"
 
 async def note_senders(storage: Storage, turn: Turn) -> None:
     key, channel_id = _PREFIX + turn.session_id, turn.message.channel_id
-    heard = {_mark(channel_id, message.sender_id) for message in (turn.message, *turn.context)}
+    messages = (turn.message, *turn.context)
+    quoted = [quote.sender_id for message in messages for quote in message.quotes if quote.sender_id]
+    heard = {_mark(channel_id, sender_id) for sender_id in (*quoted, *(m.sender_id for m in messages))}
 
     def add(stored: Json) -> Json:
         marks = heard.union(stored or ())

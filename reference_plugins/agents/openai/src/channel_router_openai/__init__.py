@@ -10,7 +10,7 @@ import anyio.to_thread
 from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, Config
 from channel_router_openai._failures import Cause, PromptRefused, Unfinished
 from channel_router_openai._history import History
-from channel_router_openai._prompt import Prompt, read_prompt
+from channel_router_openai._prompt import Prompt, is_xml, read_prompt
 from channel_router_openai._reply import final_error, reply_of
 from channel_router_openai._retrying import Draft, Failures, Retrier
 from channel_router_openai._startup import check_endpoint
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @hookimpl
 def manifest() -> AgentManifest:
-    return AgentManifest(api_version=1, config_type=Config)
+    return AgentManifest(api_version=1, config_type=Config, when_busy="collect")
 
 
 @hookimpl
@@ -106,7 +106,7 @@ class ChatAgent:
     def _messages(self, turn: Turn, prompt: Prompt) -> list[Json]:
         system = f"{self._config.system_prompt}\n\n{self._config.instructions}".strip()
         messages = [("system", system)] if system else []
-        if turn.message.is_group and not prompt.history and self._config.system_prompt == SYSTEM_PROMPT:
+        if is_xml(turn) and not prompt.history and self._config.system_prompt == SYSTEM_PROMPT:
             messages += GROUP_EXAMPLE
         for exchange in prompt.history:
             messages += [("user", exchange.prompt), ("assistant", exchange.reply)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from channel_sdk import ChannelMessage
+from channel_sdk import ChannelMessage, Quote
 
 #: Stands in the history for an empty reply, which some servers refuse to be sent.
 SILENCE = "<internal></internal>"
@@ -11,6 +11,7 @@ SILENCE = "<internal></internal>"
 
 class Author(NamedTuple):
     #: None in history of the first format, until a message with that name shows whose it is.
+    #: Also None for the author of a quote whom the platform does not identify.
     id: str | None
     #: As a group's XML has it.
     name: str
@@ -19,11 +20,21 @@ class Author(NamedTuple):
     def of(cls, message: ChannelMessage) -> "Author":
         return cls(message.sender_id, message.sender_name or message.sender_id)
 
+    @classmethod
+    def of_quote(cls, quote: Quote) -> "Author":
+        return cls(quote.sender_id, quote.sender_name or quote.sender_id or "unknown")
+
 
 class Part(NamedTuple):
     text: str
     #: None for the XML around the messages and files.
     author: Author | None = None
+    #: Whose words or file it is, if `author` only quoted it.
+    quoted: Author | None = None
+
+    @property
+    def authors(self) -> list[Author]:
+        return [author for author in (self.author, self.quoted) if author]
 
 
 class Exchange(NamedTuple):
@@ -44,13 +55,13 @@ class Exchange(NamedTuple):
 def authors(exchanges: Iterable[Exchange]) -> Iterator[Author]:
     for exchange in exchanges:
         yield exchange.asker
-        yield from (part.author for part in exchange.parts if part.author)
+        yield from (author for part in exchange.parts for author in part.authors)
 
 
 def without(exchanges: Iterable[Exchange], is_erased: Callable[[Author], bool]) -> list[Exchange]:
-    """Leave out the exchanges that those authors began, and their lines and files in all others."""
+    """Leave out the exchanges that those authors began, and in all others their lines, files and quotes."""
     return [
-        exchange._replace(parts=[p for p in exchange.parts if not (p.author and is_erased(p.author))])
+        exchange._replace(parts=[p for p in exchange.parts if not any(map(is_erased, p.authors))])
         for exchange in exchanges
         if not is_erased(exchange.asker)
     ]

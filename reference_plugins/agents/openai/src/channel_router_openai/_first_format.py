@@ -59,7 +59,7 @@ def identify(exchanges: Iterable[Exchange], messages: Sequence[ChannelMessage]) 
     return [
         exchange._replace(
             asker=known.get(exchange.asker, exchange.asker),
-            parts=[Part(text, author and known.get(author, author)) for text, author in exchange.parts],
+            parts=[p._replace(author=p.author and known.get(p.author, p.author)) for p in exchange.parts],
         )
         for exchange in exchanges
     ]

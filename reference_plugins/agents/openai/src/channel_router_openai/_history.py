@@ -96,7 +96,7 @@ class History:
             saved_at = time if 0 <= self._now() - time < self._lifetime else self._now()
             return Session(channel_id, saved_at + self._lifetime, exchanges)
         exchanges = [
-            Exchange(turn_id, Author(*asker), [Part(text, by and Author(*by)) for text, by in parts], reply)
+            Exchange(turn_id, Author(*asker), [_part(*part) for part in parts], reply)
             for turn_id, asker, parts, reply in value["exchanges"]
         ]
         return Session(**value | {"exchanges": exchanges})
@@ -118,6 +118,11 @@ class History:
 
     def _now(self) -> float:
         return self._host.now().timestamp()
+
+
+def _part(text: str, author: Json, quoted: Json = None) -> Part:
+    """Histories from before quotes have no third item."""
+    return Part(text, author and Author(*author), quoted and Author(*quoted))
 
 
 def _names_of(sender_ids: Set[str], sessions: Iterable[Session]) -> set[str]:

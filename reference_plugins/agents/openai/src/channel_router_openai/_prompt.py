@@ -2,28 +2,30 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain, groupby
 
 import attrs
 
 from channel_router_openai._exchange import Author, Exchange, Part
 from channel_router_openai._files import CUT_SHORT, File, read_files
+from channel_router_openai._lines import Line, cut_longest, long_texts, size_of, split_line
 from channel_sdk import Json, Turn
 
-#: Characters of a line or a file below which it is left out instead of being cut again.
+#: Characters below which a text is not cut again. A line or a file is then left out, and a quote stays.
 SHORTEST_CUT = 400
 
-_GROUP_START = "<channel_messages>"
+_XML_START = "<channel_messages>"
 _BEFORE_A_MESSAGE = re.compile(r"(?=\n<message )")
 
 
 @attrs.frozen
 class Prompt:
     history: Sequence[Exchange]
-    #: In a group, the XML before the first line.
+    #: The XML before the first line. Empty if the prompt is plain text.
     start: str
-    context: Sequence[Part]
-    #: The message to answer, which is never cut, and the XML after it.
-    question: Part
+    context: Sequence[Line]
+    #: The message to answer, of which only quotes are ever cut, and the XML after it.
+    question: Line
     files: Sequence[File]
     unopened_files: int
 
@@ -37,14 +39,15 @@ class Prompt:
 
     def parts(self) -> list[Part]:
         """Return the turn's own text."""
-        parts = [Part(self.start), *self.context, self.question]
+        parts = [Part(self.start), *chain(*self.context), *self.question]
         if self.files:
-            gap = "\n\n" if self.question.text else ""
+            gap = "\n\n" if size_of(self.question) else ""
             unopened = f' not_opened="{self.unopened_files}"' if self.unopened_files else ""
-            files = [Part(file.xml(), file.sender) for file in self.files]
+            files = [Part(file.xml(), file.sender, file.quoted) for file in self.files]
             parts += [Part(f"{gap}<attachments{unopened}>"), *files, Part("</attachments>")]
+        runs = groupby((part for part in parts if part.text), key=lambda part: (part.author, part.quoted))
         # A lone surrogate cannot be sent.
-        return [Part(text.encode(errors="replace").decode(), author) for text, author in parts if text]
+        return [Part("".join(p.text for p in run).encode(errors="replace").decode(), *by) for by, run in runs]
 
     def content(self) -> Json:
         """Return plain text where that will do, since not every server takes a list of parts."""
@@ -59,55 +62,59 @@ class Prompt:
     def halved(self) -> "Prompt | None":
         """Return it with at most half the text around the question, or None if there is none.
 
-        Whichever of history, context and files is largest gives way, so that a paste costs no history.
+        Whichever of history, context, files and quotes is largest gives way, so a paste costs no history.
         """
         prompt, size = self, sum(self._sizes())
         while sum(sizes := prompt._sizes()) > size // 2:
-            history, context, _ = sizes
+            history, context, files, _ = sizes
             if history == max(sizes):
                 prompt = attrs.evolve(prompt, history=prompt.history[1:])
             elif context == max(sizes):
                 prompt = attrs.evolve(prompt, context=_less_context(prompt.context))
-            else:
+            elif files == max(sizes):
                 prompt = attrs.evolve(prompt, files=_less_of_files(prompt.files))
+            else:
+                prompt = attrs.evolve(prompt, question=cut_longest(prompt.question, prompt._long_quotes()))
         return prompt if size else None
 
     def alone(self) -> "Prompt | None":
         """Return it without history and context, or None if it has neither."""
         return attrs.evolve(self, history=(), context=()) if self.history or self.context else None
 
-    def _sizes(self) -> tuple[int, int, int]:
+    def _long_quotes(self) -> list[Part]:
+        return [part for part in long_texts(self.question, SHORTEST_CUT) if part.quoted]
+
+    def _sizes(self) -> tuple[int, int, int, int]:
         return (
             sum(exchange.size for exchange in self.history),
-            sum(len(line.text) for line in self.context),
+            sum(map(size_of, self.context)),
             sum(len(file.text or "") for file in self.files),
+            size_of(self._long_quotes()),
         )
+
+
+def is_xml(turn: Turn) -> bool:
+    """Told from the message, since a DM's plain text can look like anything."""
+    return turn.message.is_group or bool(turn.message.quotes)
 
 
 async def read_prompt(turn: Turn, history: Sequence[Exchange]) -> Prompt:
     files, unopened = await read_files(turn)
-    start, context, question = "", [], turn.prompt
-    if turn.message.is_group:
+    if is_xml(turn):
         # What people write is escaped, so only the router's own elements can match.
-        first, *lines = _BEFORE_A_MESSAGE.split(turn.prompt)
-        if first == _GROUP_START and len(lines) == len(turn.context) + 1:
-            start, question = first, lines.pop()
-            context = [Part(line, Author.of(m)) for line, m in zip(lines, turn.context, strict=True)]
-    return Prompt(history, start, context, Part(question, Author.of(turn.message)), files, unopened)
+        start, *lines = _BEFORE_A_MESSAGE.split(turn.prompt)
+        if start == _XML_START and len(lines) == len(turn.context) + 1:
+            *context, question = map(split_line, lines, [*turn.context, turn.message])
+            return Prompt(history, start, context, question, files, unopened)
+    return Prompt(history, "", (), [Part(turn.prompt, Author.of(turn.message))], files, unopened)
 
 
-def _less_context(lines: Sequence[Part]) -> list[Part]:
+def _less_context(lines: Sequence[Line]) -> list[Line]:
     """Cut the middle out of a long line, or else drop the oldest."""
-    longest = max(lines, key=lambda line: len(line.text))
-    opening, _, rest = longest.text.partition(">")
-    text, closing = rest.removesuffix("</message>"), "</message>"
-    if len(text) < SHORTEST_CUT or "<" in text:
+    longest = max(lines, key=size_of)
+    if not (texts := long_texts(longest, SHORTEST_CUT)):
         return list(lines[1:])
-    third = len(text) // 3
-    # Half of an escape such as `&amp;` would not be XML.
-    head, tail = re.sub(r"&[#\w]*\Z", "", text[:third]), re.sub(r"\A[#\w]{0,5};", "", text[-third:])
-    cut = longest._replace(text=f"{opening}>{head} [{CUT_SHORT}] {tail}{closing}")
-    return [cut if line is longest else line for line in lines]
+    return [cut_longest(line, texts) if line is longest else line for line in lines]
 
 
 def _less_of_files(files: Sequence[File]) -> list[File]:
