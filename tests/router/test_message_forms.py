@@ -8,17 +8,20 @@ import attrs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channel_sdk import ChannelMessage, InboundAttachment, InboundMessage
+from channel_sdk import ChannelMessage, InboundAttachment, InboundMessage, Quote
 from router_core.model.messages import dump_message, load_message, new_uuid
 from router_core.rules.messages import stamp
 
 TEXTS = st.sampled_from(["", "a", "0", "\x00\ud800"])
 TIMES = st.datetimes(timezones=st.sampled_from([UTC, timezone(timedelta(hours=-5))]))
 BY_TYPE = {str: TEXTS, str | None: st.none() | TEXTS, bool: st.booleans()}
+FILES = st.sampled_from([(), (InboundAttachment("a.txt", "text/plain", 0, {"id": 1}, "said"),)])
 BY_NAME = {
     "timestamp": st.none() | TIMES,
     "metadata": st.dictionaries(TEXTS, st.none() | st.integers() | TEXTS, max_size=2),
-    "attachments": st.sampled_from([(), (InboundAttachment("a.txt", "text/plain", 0, {"id": 1}),)]),
+    "attachments": FILES,
+    "quoted": st.none()
+    | st.builds(Quote, TEXTS, *[BY_TYPE[str | None]] * 3, FILES, st.booleans(), st.booleans()),
 }
 FIELDS = st.fixed_dictionaries(
     {f.name: BY_NAME[f.name] if f.name in BY_NAME else BY_TYPE[f.type] for f in attrs.fields(InboundMessage)}

@@ -112,7 +112,12 @@ def with_stand_ins(setup: Setup, channels: Mapping[str, object], type_name: str 
         name: PluginSpec.from_object("channel", name, channel, type_name or setup.channels[name].type)
         for name, channel in channels.items()
     }
-    rules = {name: attrs.evolve(rules, agent=None) for name, rules in setup.rules.items()}
+    rules = {
+        name: attrs.evolve(
+            own, agent=None, chats={c: attrs.evolve(r, agent=None) for c, r in own.chats.items()}
+        )
+        for name, own in setup.rules.items()
+    }
     return attrs.evolve(
         setup, store=memory_store(), channels=specs, rules=rules, agents={}, default_agent=None, observers={}
     )

@@ -310,10 +310,12 @@ class Harness:
     ) -> Decision:
         """Emit a message and return its decision. Let each sender say one thing at a time.
 
-        With `wait`, also `settle`, which a turn that awaits a confirmation never does.
+        It is the last part of any batch. With `wait`, also `settle`, which a turn that awaits a confirmation
+        or `quiet_seconds` never does.
         """
         seen = len(self.decisions)
         message = await self.emit(content, channel_id=channel_id, **fields)
+        self.router.end_batches()
 
         def own() -> list[Decision]:
             return [
@@ -327,8 +329,13 @@ class Harness:
             await self.settle()
         return own()[0]
 
+    async def delete(self, message_id: str, *, chat_id: str = "chat", channel_id: str = "test") -> None:
+        """Report that a message is deleted, as a channel does with `host.forget_message`."""
+        await self.router._channel(channel_id).intake.withdraw(chat_id, message_id)
+
     async def settle(self) -> None:
         """Wait until every message is decided, every turn has ended and everything is sent."""
+        self.router.end_batches()
         with anyio.move_on_after(PATIENCE):
             await self.router.wait_idle()
             return

@@ -3,6 +3,7 @@
 A plugin has no need of this package.
 """
 
+from channel_sdk._ids import id_fault
 from channel_sdk._manifests import Manifest
 from channel_sdk.hosting._awaiting import must_be_awaited
 from channel_sdk.hosting._binding import Hooks, PluginError, bind_instance
@@ -49,6 +50,7 @@ __all__ = [
     "emit_fault",
     "expand_variables",
     "find_secrets",
+    "id_fault",
     "inspect_plugin",
     "installed_plugins",
     "load_plugin",

@@ -21,14 +21,17 @@ class Budget:
 
     def spend_turn(self, message: ChannelMessage, waiting: int, now: float, plan: Plan) -> Halt | None:
         """Return why the message may not become a turn, if it may not. `waiting` counts the chat's turns."""
-        options, is_bot = self._shared.policy.options, message.is_bot or message.is_from_me
+        options, is_bot = (
+            self._shared.policy.of(message.chat_id).options,
+            message.is_bot or message.is_from_me,
+        )
         if is_bot and not self.may_answer(message):
             reason = f"bots have had their {options.max_bot_turns} answers in a row in this chat"
             return Halt(Outcome.LOOP_LIMITED, reason)
         cap = options.max_turns_per_day
         if waiting >= options.max_waiting_per_chat:
             reason, notice = f"{waiting:,} turns wait in this chat", notices.OVERLOADED
-        elif cap and not self._shared.spend_daily_turn(message.received_at.date(), cap, now, plan):
+        elif cap and not self._shared.spend_daily_turn(message, cap, now, plan):
             reason, notice = f"the daily cap of {cap:,} turns is spent", notices.DAILY_CAP
         else:
             self._bot_answers = self._bot_answers if is_bot else 0
@@ -39,7 +42,7 @@ class Budget:
         """A turn or a notice can keep two bots going. Counted, not timed, so that a slow loop ends too."""
         if message.is_bot or message.is_from_me:
             self._bot_answers += 1
-            return self._bot_answers <= self._shared.policy.options.max_bot_turns
+            return self._bot_answers <= self._shared.policy.of(message.chat_id).options.max_bot_turns
         return True
 
     def may_tell(self, message: ChannelMessage) -> bool:

@@ -4,16 +4,18 @@ Messages are decided one at a time, in order. Each conversation runs one turn at
 independently, so that `/stop` and the answer to a question get through during a turn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from channel_sdk import ChannelMessage, Decision, Outcome, Role
 from router_core import notices
 from router_core.chat import events
+from router_core.chat.batches import Batches
 from router_core.chat.budget import Budget
 from router_core.chat.conversation import Conversation
 from router_core.chat.events import Halt, Screening
 from router_core.chat.outbox import Outbox
+from router_core.chat.schedule import Schedule
 from router_core.chat.shared import Shared
 from router_core.model.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
 from router_core.model.plan import Plan, stored_value
@@ -21,49 +23,43 @@ from router_core.rules.commands import help_text, may_use
 from router_core.rules.messages import first_session_id
 from router_core.rules.triggers import evaluate
 
-#: Work that was under way in this many crashes may be their cause. A message's first is not counted, and it
-#: gets fewer than a turn, so that it is set aside before the turns that it cuts short.
-MAX_TURN_TRIES = 4
+#: A message that was under way in this many crashes, after the first, may be their cause. It gets fewer than
+#: a turn, so that it is set aside before the turns that it cuts short.
 MAX_MESSAGE_TRIES = 2
-#: Further tries, only to end a turn with a notice.
-NOTICE_TRIES = 2
-#: Shared, since most chats have no running turn, and an empty set takes 216 bytes.
-_NO_TURNS = frozenset[PendingTurn]()
 
 
 class Chat:
     __slots__ = (
         "_budget",
-        "_running",
+        "_deleted",
         "_shared",
-        "_turns",
+        "batches",
         "conversations",
         "id",
         "inbox",
         "outbox",
-        "ready",
+        "schedule",
     )
 
     def __init__(self, chat_id: str, shared: Shared) -> None:
-        self.id, self._shared = chat_id, shared
+        self.id, self._shared, self._budget = chat_id, shared, Budget(shared)
+        self.batches = Batches()
         self.inbox: list[Arrival | Withdrawal] = []
+        #: The messages whose withdrawals are in the inbox.
+        self._deleted: dict[str, Withdrawal] = {}
         self.conversations: dict[str | None, Conversation] = {}
         self.outbox = Outbox(shared)
-        #: Turns that are first in their conversations, and have not begun. Only one is in line for a place,
-        #: so that a chat with many threads does not push ahead of other chats.
-        self.ready: list[PendingTurn] = []
-        self._running = _NO_TURNS
-        self._turns, self._budget = 0, Budget(shared)
+        self.schedule = Schedule(self.conversations, self.outbox, shared)
 
     @property
     def unanswered(self) -> int:
         """Messages to decide, and turns that have not ended."""
-        return len(self.inbox) + self._turns
+        return len(self.batches) + len(self.inbox) + self.schedule.count
 
     def handle(self, event: object, now: float, plan: Plan) -> None:  # noqa: C901
         match event:
-            case Arrival() | Withdrawal():
-                self._accept(event, plan)
+            case Arrival():
+                self._accept(event, now, plan)
             case Screening():
                 self._decide(event, now, plan)
             case events.TurnDone():
@@ -72,6 +68,8 @@ class Chat:
                 self.outbox.end_try(event, now, plan)
             case events.Answered():
                 self._end_answer(event, now, plan)
+            case Withdrawal():
+                self._withdraw(event, plan)
             case events.Notice():
                 self._shared.messages += 1
                 plan.effects.append(("notify", event))
@@ -79,18 +77,21 @@ class Chat:
                 self._shared.messages -= 1
                 self._add_sends(sends, now, plan)
             case PendingTurn():
-                self._add_turn(self._conversation(event.message), event, plan)
+                self.schedule.add(self._conversation(event.message), event, now, plan)
             case Send():
                 self.outbox.add(event, now, plan)
-            case events.Timer():
+            case events.Timer(subject=None):
                 self.outbox.wake(event, plan)
+            case events.Timer(subject=str()):
+                self._queue(self.batches.end(lambda batch: batch.timer is event), plan)
+            case events.Timer(subject=PendingTurn() as turn) if turn.timer is event:
+                self.schedule.end_wait(turn)
+            case events.BatchesEnded():
+                self._queue(self.batches.end(), plan)
             case Order():
                 self.outbox.obey(event, now, plan)
             case events.PlaceGone(turn):
-                turn.tries, turn.is_running, turn.decided_at = turn.tries - 1, False, 0.0
-                self._running = self._running - {turn} or _NO_TURNS
-                plan.update.append(turn.job())
-                self._make_ready(turn, plan)
+                self.schedule.take_back(turn, plan)
             case events.PlaceGiven(Arrival()):
                 self._screen_next(plan)
             case events.PlaceGiven(turn) if self._shared.is_paused:
@@ -98,49 +99,77 @@ class Chat:
             case events.Drained() if (
                 self.inbox and isinstance(first := self.inbox[0], Arrival) and first.is_counted
             ):
-                first.tries -= 1
-                plan.update.append(first.job())
+                _count_tries(first, -1, plan)
             case (
                 events.SideEffect(turn) | events.Question(turn) | events.QuestionEnded(events.Question(turn))
             ):
                 conversation = self.conversations.get(turn.message.thread_id)
                 if conversation and conversation.turns[:1] == [turn]:
                     conversation.handle(event, plan)
+            case events.Draining(is_paused=False):
+                self._tell_conversations(event, plan)
+                self._queue(self.batches.end(), plan)
+                for turn in [turn for c in self.conversations.values() for turn in c.turns if turn.timer]:
+                    self.schedule.end_wait(turn)
             case (
                 events.SenderForgotten()
                 | events.PolicyReplaced()
                 | events.Draining()
                 | events.BuffersCleared()
             ):
-                for conversation in self.conversations.values():
-                    conversation.handle(event, plan)
-                self._end_dropped_turns(plan)
-        if self.ready:
-            self._begin_turns(plan)
+                self._tell_conversations(event, plan)
+        if self.schedule.ready:
+            self.schedule.begin(plan)
+
+    def _tell_conversations(self, event: object, plan: Plan) -> None:
+        for conversation in self.conversations.values():
+            conversation.handle(event, plan)
+        self.schedule.end_dropped(plan)
 
     # Messages
 
-    def _accept(self, item: Arrival | Withdrawal, plan: Plan) -> None:
-        most = self._shared.policy.options.max_waiting_per_chat
-        if len(self.inbox) >= most and isinstance(item, Arrival) and not item.is_restored:
-            item.is_overloaded = True
+    def _accept(self, arrival: Arrival, now: float, plan: Plan) -> None:
+        policy, message = self._shared.policy.of(self.id), arrival.message
+        most = policy.options.max_waiting_per_chat
+        if len(self.inbox) + len(self.batches) >= most and not arrival.is_restored:
+            arrival.is_overloaded = True
             halt = Halt(Outcome.OVERLOADED, f"{most:,} messages wait in this chat", notice=notices.OVERLOADED)
-            self._turn_away(item, halt, plan)
+            self._turn_away(arrival, halt, plan)
             return
-        self.inbox.append(item)
         self._shared.messages += 1
-        if len(self.inbox) == 1:
-            self._screen_next(plan)
+        # No character takes more than four units, so most messages need no measuring.
+        if self.batches or message.batch_id or len(message.content) * 4 >= policy.cut_lengths.start:
+            self._queue(self.batches.add(arrival, policy, now, plan), plan)
+        else:
+            self.inbox.append(arrival)
+            if len(self.inbox) == 1:
+                self._screen_next(plan)
+
+    def _queue(self, items: Iterable[Arrival | Withdrawal], plan: Plan) -> None:
+        for item in items:
+            self.inbox.append(item)
+            if len(self.inbox) == 1:
+                self._screen_next(plan)
+
+    def _withdraw(self, withdrawal: Withdrawal, plan: Plan) -> None:
+        """It acts at once, and on each message ahead of it as that is decided."""
+        message_id = withdrawal.message_id
+        self._tell_conversations(withdrawal, plan)
+        self._deleted[message_id] = withdrawal
+        self._shared.messages += 1
+        ended = self.batches.end(lambda batch: any(part.message.id == message_id for part in batch.parts))
+        self._queue([*ended, withdrawal], plan)
 
     def _screen_next(self, plan: Plan) -> None:
         while self.inbox:
             if isinstance(first := self.inbox[0], Withdrawal):
-                for conversation in self.conversations.values():
-                    conversation.handle(first, plan)
+                if self._deleted.get(first.message_id) is first:
+                    del self._deleted[first.message_id]
                 plan.remove.append(first.id)
             elif first.tries >= MAX_MESSAGE_TRIES:
                 reason = f"deciding it was cut short {first.tries + 1} times"
                 self._turn_away(first, Halt(Outcome.SET_ASIDE, reason, notice=notices.SET_ASIDE), plan)
+                self._shared.messages -= len(first.rest)
             elif first.is_restored and not self._count_try(first, plan):
                 return
             else:
@@ -156,16 +185,17 @@ class Chat:
             if not arrival.places.take(arrival):
                 plan.effects.append(("wait", arrival))
                 return False
-        arrival.tries, arrival.is_counted = arrival.tries + 1, True
-        plan.update.append(arrival.job())
+        arrival.is_counted = True
+        _count_tries(arrival, 1, plan)
         return True
 
     def _turn_away(self, arrival: Arrival, halt: Halt, plan: Plan) -> None:
         """End a message that no stage has judged."""
-        message = arrival.message
-        plan.entries.append((Decision(arrival.id, message, halt.outcome, halt.reason), {}))
-        plan.remove.append(arrival.id)
-        is_for_us = evaluate(self._shared.policy.trigger, message)[0]
+        message, policy, parts = arrival.message, self._shared.policy.of(self.id), (arrival, *arrival.rest)
+        for part in parts:
+            plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), policy)
+            plan.remove.append(part.id)
+        is_for_us = any(evaluate(policy.trigger, part.message)[0] for part in parts)
         if (
             halt.notice
             and is_for_us
@@ -179,29 +209,55 @@ class Chat:
         conversation = self._conversation(message)
         conversation.session_id = conversation.session_id or screening.session_id
         if dropped := screening.dropped_context:
-            conversation.keep(tuple(earlier for earlier in conversation.buffer if earlier not in dropped))
+            conversation.forget(lambda earlier: earlier in dropped, plan)
         if halt:
             screening.command = None
             if halt.notice and halt.outcome is not Outcome.CONSUMED and not self._budget.may_answer(message):
                 halt.notice = None
+            if screening.edits and halt.outcome in (Outcome.REJECTED, Outcome.DEFLECTED):
+                # The old words are no longer the sender's, and the new ones may not be read.
+                conversation.withdraw(
+                    cast(str, message.replaces), "an edit of it was stopped", plan, is_edit=True
+                )
+                self.schedule.end_dropped(plan)
         elif screening.command:
             halt = self._command(conversation, screening, plan)
-        elif not screening.will_trigger:
-            halt = Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, screening.trigger_reason)
-            if message.is_group:
-                self._shared.speakers.add(message.sender_id)
-                conversation.keep((*conversation.buffer, message), is_added_to=True)
-        elif (halt := self._budget.spend_turn(message, self._turns, now, plan)) is None:
-            self._add_turn(conversation, turn := conversation.new_turn(screening, now), plan)
-            self._begin_turns(plan)
-            if not turn.is_running:
-                turn.decided_at = 0.0
-                plan.update.append(turn.job())
+        elif screening.edits == "request" or (screening.edits and not screening.will_trigger):
+            halt = conversation.edit(screening, plan)
+        else:
+            halt = self._keep(conversation, screening, now, plan)
+        if self._deleted:
+            ids = {quote.id for quote in message.quotes} | {part.id for part in screening.parts or [message]}
+            for message_id in ids & self._deleted.keys():
+                self._tell_conversations(self._deleted[cast(str, message_id)], plan)
         screening.halt = halt
         if halt and (halt.notice or screening.command):
             plan.effects.append(("answer", screening))
         else:
             self._end_message(screening, plan)
+
+    def _keep(self, conversation: Conversation, screening: Screening, now: float, plan: Plan) -> Halt | None:
+        """Put a message into a waiting turn, the buffer, or a turn of its own, which is no halt."""
+        message, parts = screening.message, screening.parts or (screening.message,)
+        if screening.edits:  # talk that now addresses the bot
+            conversation.forget(lambda earlier: earlier.id == message.replaces, plan)
+        if conversation.turns and (turn := conversation.turn_to_join(parts, screening.will_trigger)):
+            conversation.join(turn, screening, plan)
+            self.schedule.wait_for_quiet(turn, now, plan)
+            return Halt(Outcome.MERGED, f"joins the turn of {turn.id}", turn_id=turn.id)
+        if not screening.will_trigger:
+            if message.is_group:
+                conversation.add_talk(parts)
+            return Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, screening.trigger_reason)
+        if halt := self._budget.spend_turn(message, self.schedule.count, now, plan):
+            return halt
+        self.schedule.add(conversation, turn := conversation.new_turn(screening, now), now, plan)
+        if not self._deleted:
+            self.schedule.begin(plan)
+        if not turn.is_running:
+            turn.decided_at = 0.0
+            plan.update.append(turn.job())
+        return None
 
     def _end_answer(self, answered: events.Answered, now: float, plan: Plan) -> None:
         screening, message = answered.screening, answered.screening.message
@@ -216,18 +272,32 @@ class Chat:
         self._end_message(screening, plan)
 
     def _end_message(self, screening: Screening, plan: Plan) -> None:
-        if halt := screening.halt:
-            ending = halt.outcome, halt.reason, halt.layer
-            plan.remove.append(screening.id)
-        else:
-            ending = Outcome.TRIGGERED, screening.trigger_reason, None
+        arrival, halt, policy = (
+            cast(Arrival, self.inbox.pop(0)),
+            screening.halt,
+            self._shared.policy.of(self.id),
+        )
         labels = dict(screening.labels.all) if screening.labels.all else {}
-        decision = Decision(screening.id, screening.message, *ending, screening.role, screening.steps, labels)
-        is_recorded = self._shared.policy.options.record_text and screening.is_sanitized
-        plan.entries.append((decision, {"text": screening.message.content} if is_recorded else {}))
-        if isinstance(arrival := self.inbox.pop(0), Arrival) and arrival.places:
+        is_recorded = policy.options.record_text and screening.is_sanitized
+        messages = screening.parts if arrival.rest else (screening.message,)
+        for part, message in zip((arrival, *arrival.rest), messages, strict=True):
+            if halt:
+                ending = halt.outcome, halt.reason, halt.layer
+                plan.remove.append(part.id)
+            else:
+                ending = Outcome.TRIGGERED, screening.trigger_reason, None
+            details = {"text": message.content} if is_recorded else {}
+            if halt and halt.turn_id:
+                details["merged_into"] = halt.turn_id
+            steps = screening.steps if part is arrival else ()
+            plan.record_decision(
+                Decision(part.id, message, *ending, screening.role, steps, labels), policy, **details
+            )
+            self._shared.messages -= 1
+            if arrival.rest and not halt:
+                halt = Halt(Outcome.MERGED, f"joins the turn of {arrival.id}", turn_id=arrival.id)
+        if arrival.places:
             plan.effects.append(("leave", arrival))
-        self._shared.messages -= 1
         if self.inbox:
             self._screen_next(plan)
 
@@ -246,7 +316,7 @@ class Chat:
         elif command.name == "whoami":
             notice = f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
         elif command.name == "help":
-            notice = help_text(self._shared.policy, role)
+            notice = help_text(self._shared.policy.of(self.id), role)
         elif command.name == "new":
             # At once, so that a turn which ends while the old session is erased has it erased again.
             screening.session_id, conversation.session_id = conversation.session_id, screening.id
@@ -262,7 +332,7 @@ class Chat:
         own = [other for other in busy if any(turn.message.sender_id == sender_id for turn in other.turns)]
         meant = own or [min(busy, key=lambda other: other.turns[0].message.received_at)]
         ended = [conversation.stop(sender_id, is_admin, plan) for conversation in meant]
-        self._end_dropped_turns(plan)
+        self.schedule.end_dropped(plan)
         return notices.STOPPED if any(ended) else notices.NOT_YOURS_TO_STOP
 
     # Turns
@@ -274,67 +344,25 @@ class Chat:
         self._shared.recent.move_to_end(found.key)
         return found
 
-    def _add_turn(self, conversation: Conversation, turn: PendingTurn, plan: Plan) -> None:
-        for message in (turn.message, *turn.context):
-            self._shared.speakers.add(message.sender_id)
-        conversation.turns.append(turn)
-        self._turns += 1
-        self._shared.turns += 1
-        if len(conversation.turns) == 1:
-            self._make_ready(turn, plan)
-
-    def _make_ready(self, turn: PendingTurn, plan: Plan) -> None:
-        if turn.drop_reason or turn.has_side_effect or turn.tries >= MAX_TURN_TRIES:
-            if not turn.drop_reason:  # its notice passes the output filters, which may be what crashes
-                turn.tries = max(turn.tries, MAX_TURN_TRIES) + 1
-                plan.update.append(turn.job())
-            plan.effects.append(("run", turn))  # only to end it, for which it needs no place
-        else:
-            self.ready.append(turn)
-
-    def _end_dropped_turns(self, plan: Plan) -> None:
-        ready, self.ready = self.ready, []
-        for turn in ready:
-            self._make_ready(turn, plan)
-
-    def _begin_turns(self, plan: Plan) -> None:
-        """A try is stored before the agent is asked, or a crash would not count. Waiting is no try."""
-        policy = self._shared.policy
-        while self.ready and not self._shared.is_paused:
-            turn = self.ready[0]
-            is_backed_up = len(self.outbox.pending) >= policy.options.max_waiting_per_chat
-            if not turn.places and (is_backed_up or (self._running and self._has_its_share())):
-                return
-            # A first try claims its place once stored, or places would stand idle while the disk writes.
-            # Not if it has asked to wait: it could then be in line, and be given a place out of turn.
-            is_new, turn.places = not (turn.tries or turn.places), policy.places
-            if not ((is_new and turn.places.has_room()) or turn.places.take(turn)):
-                plan.effects.append(("wait", turn))
-                return
-            del self.ready[0]
-            turn.tries, turn.is_running = turn.tries + 1, True
-            self._running |= {turn}
-            plan.update.append(turn.job())
-            plan.effects.append(("run", turn))
-
-    def _has_its_share(self) -> bool:
-        """A turn that waits for an answer holds no place."""
-        at_agent = sum(not self.conversations[turn.message.thread_id].questions for turn in self._running)
-        return at_agent >= self._shared.policy.places.most_for_one_chat
-
     def _end_turn(self, done: events.TurnDone, now: float, plan: Plan) -> None:
-        if done.turn.is_stopped and done.result != "stopped":  # whatever the agent had ready by then
-            done = events.TurnDone(done.turn, "stopped", steps=done.steps, seconds=done.seconds)
-        conversation = self._conversation(done.turn.message)
-        conversation.end_turn(done, plan)
-        self._running = self._running - {done.turn} or _NO_TURNS
-        self._turns -= 1
-        self._shared.turns -= 1
+        if (turn := done.turn).is_stopped:  # whatever the agent had ready by then
+            if not (turn.drop_reason or turn.has_side_effect):
+                self.schedule.take_back(turn, plan)
+                return
+            if done.result != "stopped":
+                done = events.TurnDone(turn, "stopped", steps=done.steps, seconds=done.seconds)
+            done.reason = done.reason or turn.drop_reason or ""
+        self.schedule.end(self._conversation(turn.message), done, plan)
         self._add_sends(done.sends, now, plan)
-        if conversation.turns:
-            self._make_ready(conversation.turns[0], plan)
 
     def _add_sends(self, sends: Sequence[Send], now: float, plan: Plan) -> None:
         for send in sends:
             plan.add.append(send.job())
             self.outbox.add(send, now, plan)
+
+
+def _count_tries(arrival: Arrival, step: int, plan: Plan) -> None:
+    """A batch's parts count together, so that they are restored together."""
+    for part in (arrival, *arrival.rest):
+        part.tries += step
+        plan.update.append(part.job())

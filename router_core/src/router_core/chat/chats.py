@@ -1,9 +1,11 @@
 """A channel's chats: which of them an event is for, and which are remembered."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from channel_sdk import ChannelMessage
 from router_core.chat import events
 from router_core.chat.chat import Chat
+from router_core.chat.conversation import Conversation, Held
 from router_core.chat.shared import Shared
 from router_core.model.jobs import Arrival, Context, Order, PendingTurn
 from router_core.model.plan import Plan
@@ -49,6 +51,16 @@ class Chats:
         found = (chat := self._chats.get(chat_id)) and chat.conversations.get(thread_id)
         return (found.buffer, found.session_id) if found else ((), None)
 
+    def find(self, chat_id: str, message_id: str) -> tuple[Held, ChannelMessage] | None:
+        """Look through a chat's buffers and turns, since an edit need not name its thread."""
+        conversations = chat.conversations.values() if (chat := self._chats.get(chat_id)) else ()
+        return next((found for c in conversations for found in c.held() if found[1].id == message_id), None)
+
+    def conversation(self, message: ChannelMessage) -> Conversation | None:
+        return (
+            chat.conversations.get(message.thread_id) if (chat := self._chats.get(message.chat_id)) else None
+        )
+
     def count_unanswered(self, chat_id: str) -> int:
         return chat.unanswered if (chat := self._chats.get(chat_id)) else 0
 
@@ -70,10 +82,13 @@ class Chats:
 
     def _handle_for_all(self, event: object, now: float, plan: Plan) -> None:
         shared = self.shared
+        chats: Iterable[Chat] = self._chats.values()
         match event:
+            case events.SenderForgotten(sender_id) if sender_id not in shared.speakers:
+                return
+            case events.SenderForgotten(layer=str(layer)) if shared.policy.chats:
+                chats = [chat for chat in chats if layer in shared.policy.of(chat.id).layers]
             case events.SenderForgotten(sender_id):
-                if sender_id not in shared.speakers:
-                    return
                 shared.speakers.discard(sender_id)
             case events.PolicyReplaced(policy):
                 shared.policy = policy
@@ -85,15 +100,17 @@ class Chats:
                 self._keep_up(now, plan)
             case Order():
                 plan.remove.append(event.id)
-        for chat in list(self._chats.values()):
+        for chat in list(chats):
             chat.handle(event, now, plan)
             self._tidy(chat, *chat.conversations)
 
     def _keep_up(self, now: float, plan: Plan) -> None:
         chats = self._chats.values()
-        held = [conversation.buffer for chat in chats for conversation in chat.conversations.values()]
-        held += [(turn.message, *turn.context) for turn in self.turns()]
-        self.shared.speakers = {message.sender_id for messages in held for message in messages}
+        self.shared.speakers = set()
+        for conversation in [conversation for chat in chats for conversation in chat.conversations.values()]:
+            self.shared.note_speakers(conversation.buffer)
+        for turn in self.turns():
+            self.shared.note_speakers((turn.message, *turn.context))
         failed = sorted((send for chat in chats for send in chat.outbox.failed), key=lambda s: -s.queued_at)
         for rank, send in enumerate(failed):
             if rank >= MAX_FAILED or send.queued_at < now - KEEP_FAILED_FOR:
@@ -111,5 +128,5 @@ class Chats:
             conversation = chat.conversations[thread_id]
             if not (conversation.turns or conversation.buffer or conversation.key in self.shared.recent):
                 del chat.conversations[thread_id]
-        if not (chat.conversations or chat.inbox) and chat.outbox.is_empty:
+        if not (chat.conversations or chat.inbox or chat.batches) and chat.outbox.is_empty:
             del self._chats[chat.id]

@@ -1,12 +1,13 @@
 """What a chat can be told. A stored job is an event too, whether it is new or restored."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 import attrs
 
-from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, Step, TurnResult
-from router_core.model.jobs import Arrival, PendingTurn, Send
+from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, Source, Step, TurnResult
+from router_core.model.jobs import Arrival, Context, PendingTurn, Send
 from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.policy import Policy
 
@@ -21,6 +22,8 @@ class Halt:
     notice: str | None = None
     #: Whether the sender has the role `blocked`.
     is_block: bool = False
+    #: The id of the turn that it has joined.
+    turn_id: str | None = None
 
 
 @attrs.define
@@ -47,6 +50,13 @@ class Screening:
     typed: str | None = attrs.field(default=None, repr=False)
     #: False if it was halted before the sanitizer was through, and so may hold what that would mask.
     is_sanitized: bool = False
+    source: Source = "message"
+    #: What is to be held, if not `message`: a batch's parts, or an edit under its original's id.
+    parts: Context = ()
+    #: For an edit that counts: what its original is.
+    edits: Literal["talk", "request"] | None = None
+    #: The message of the waiting turn with which the guardian has read it.
+    read_with: ChannelMessage | None = None
 
     def forget_standing(self) -> None:
         """Take back what `user_permissions` has said, which is about to be asked again."""
@@ -139,6 +149,10 @@ class Timer:
 
     chat_id: str
     seconds: float
+    #: In Unix seconds. Storing the plan, and starting the effect, take some of the time.
+    due: float = math.inf
+    #: The turn that waits, or the sender whose batch does. None: the next send.
+    subject: PendingTurn | str | None = None
 
 
 # The rest are told to all of a channel's chats.
@@ -150,6 +164,8 @@ class SenderForgotten:
 
     sender_id: str
     is_block: bool
+    #: The layer that says so, whose word does not count in a chat that does not have it.
+    layer: str | None = None
 
 
 @attrs.define
@@ -170,6 +186,10 @@ class Drained:
 
 class BuffersCleared:
     """What the chats have said so far reaches no later turn."""
+
+
+class BatchesEnded:
+    """No further part is waited for."""
 
 
 class Upkeep:

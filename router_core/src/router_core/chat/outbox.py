@@ -84,7 +84,7 @@ class Outbox:
 
     def _after_failure(self, done: SendDone, now: float, plan: Plan) -> float:
         """Return the seconds until this chat's next try."""
-        send, policy = done.send, self._shared.policy
+        send, policy = done.send, self._shared.policy.of(done.send.address.chat_id)
         if done.result == "permanent" and send.edits:
             send.edits = None  # the streamed message is gone, so the text goes as a new one
             return 0.0

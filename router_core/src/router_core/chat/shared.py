@@ -1,10 +1,12 @@
 """What the chats of one channel share: its policy, and the totals on which it has limits."""
 
 from collections import OrderedDict
-from datetime import date, timedelta
+from collections.abc import Iterable
+from datetime import timedelta
 
 import attrs
 
+from channel_sdk import ChannelMessage
 from router_core.model.places import Places
 from router_core.model.plan import Plan, stored_value
 from router_core.model.policy import Policy
@@ -33,9 +35,16 @@ class Shared:
     is_draining: bool = False
     is_paused: bool = False
 
-    def spend_daily_turn(self, day: date, cap: int, now: float, plan: Plan) -> bool:
+    def note_speakers(self, messages: Iterable[ChannelMessage]) -> None:
+        for message in messages:
+            self.speakers.add(message.sender_id)
+            if message.quoted:
+                self.speakers.update(quote.sender_id for quote in message.quotes if quote.sender_id)
+
+    def spend_daily_turn(self, message: ChannelMessage, cap: int, now: float, plan: Plan) -> bool:
         """The count is stored, so that a restart does not refill it."""
-        key = f"turns/{day}"
+        day, chat_id = message.received_at.date(), message.chat_id
+        key = f"turns/{day}/{chat_id}" if self.policy.of(chat_id).has_own_cap else f"turns/{day}"
         if (count := self.daily_turns.get(key, 0) + 1) > cap:
             return False
         oldest = f"turns/{day - timedelta(days=1)}"

@@ -46,8 +46,7 @@ def set_agent(
             return attrs.evolve(setup, default_agent=name)
         return setup.with_rules(channel_id, agent=name)
 
-    rest = using(None)
-    in_use = {rest.default_agent, *(rules.agent for rules in rest.rules.values())}
+    in_use = using(None).agents_in_use()
     kept = {name: entry for name, entry in setup.agents.items() if name in in_use}
     # One object is one agent, started once and with one set of places, however many channels have it.
     name = _name_of(agent, setup.agents) or _free_name(agent if isinstance(agent, str) else "agent", kept)

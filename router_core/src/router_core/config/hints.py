@@ -5,8 +5,10 @@ import unicodedata
 
 import attrs
 
-from channel_sdk.hosting import STAGE_HOOKS
+from channel_sdk.hosting import STAGE_HOOKS, Mistake, nearest_name
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
+
+CHAT_KEYS = ("agent", "trigger", "security", "reply", "router")
 
 
 def for_syntax(text: str, error: str) -> str:
@@ -27,3 +29,13 @@ def home_of(name: str) -> str | None:
     if name in STAGE_HOOKS:
         return "security"
     return next((table for table, fields in tables.items() if name in attrs.fields_dict(fields)), None)
+
+
+def for_chat_key(table_key: str, name: str, value: object) -> Mistake:
+    """An id with a dot that lacks its quotes is read as a table inside a table."""
+    if home := home_of(name):
+        text = f"belongs in `{home}`, as in {home} = {{ {name} = ... }}"
+    else:
+        is_table = isinstance(value, dict)
+        text = f"unknown key{nearest_name(name, CHAT_KEYS)}" + '. An id with a dot needs "quotes"' * is_table
+    return Mistake(f"{table_key}.{name}", text)

@@ -20,13 +20,16 @@ from channel_sdk.hosting import (
     Plugin,
     PluginError,
     expand_variables,
+    id_fault,
     installed_plugins,
     load_plugin,
     nearest_name,
     structure_config,
 )
 from router_core.config import hints
+from router_core.config.hints import CHAT_KEYS
 from router_core.model.options import (
+    CHANNEL_WIDE,
     AgentOptions,
     LayerOptions,
     MonitoringListener,
@@ -36,7 +39,7 @@ from router_core.model.options import (
     TriggerConfig,
     WebhookListener,
 )
-from router_core.plugins.setup import ChannelRules, ConfigError, Security, Setup
+from router_core.plugins.setup import ChannelRules, ChatRules, ConfigError, Security, Setup, chat_key
 from router_core.plugins.specs import PluginSpec
 
 T = TypeVar("T")
@@ -58,6 +61,7 @@ SECTIONS = (
     "store",
     "agents",
     "channels",
+    "chats",
     "security",
     "layers",
     "observers",
@@ -187,6 +191,11 @@ class Reader:
             name: self._rules(table, f"channels.{name}", options, list(agents))
             for name, table in channel_tables.items()
         }
+        chat_tables = self.tables(document, "chats")
+        self.refuse_unknown(chat_tables, rules, "chats")
+        for name in [name for name in chat_tables if name in rules]:
+            chats = self._chats(chat_tables[name], name, rules[name], options, list(agents))
+            rules[name] = attrs.evolve(rules[name], chats=chats)
         security = self.security(document)
         # A default that every channel overrides need not be installed.
         unset = [stage for stage in STAGE_HOOKS if any(stage not in r.security for r in rules.values())]
@@ -262,15 +271,19 @@ class Reader:
             self._mistakes.append(Mistake(key, "is empty"))
         return None
 
-    def _rules(self, table: Table, key: str, options: Options, agents: Sequence[str]) -> ChannelRules:
+    def _agent(self, table: Table, key: str, agents: Sequence[str]) -> str | None:
         agent = self._own(str, table["agent"], f"{key}.agent") if "agent" in table else None
         if agent is not None and agent not in agents:
             self._mistakes.append(
                 Mistake(f"{key}.agent", f"no agent is named {agent!r}{nearest_name(agent, agents)}")
             )
-        elif "agent" not in table and len(agents) > 1:
+        return agent
+
+    def _rules(self, table: Table, key: str, options: Options, agents: Sequence[str]) -> ChannelRules:
+        agent = self._agent(table, key, agents)
+        if "agent" not in table and len(agents) > 1:
             self._mistakes.append(Mistake(f"{key}.agent", f"is required{nearest_name('', agents)}"))
-        elif not agents and "agent" in self._needs:
+        elif not agents and agent is None and "agent" in self._needs:
             self._mistakes.append(Mistake("agents", "none is configured: add an [agents.NAME] table"))
         overrides = self.table(table, "router", key)
         return ChannelRules(
@@ -282,6 +295,46 @@ class Reader:
             if overrides
             else None,
         )
+
+    def _chats(
+        self, tables: Table, channel_id: str, rules: ChannelRules, options: Options, agents: Sequence[str]
+    ) -> dict[str, ChatRules]:
+        chats = {}
+        for name, table in tables.items():
+            key = chat_key(channel_id, name)
+            if name in CHAT_KEYS or not isinstance(table, Mapping):
+                advice = f'belongs in one chat\'s table, such as [chats.{channel_id}."CHAT_ID"]'
+                self._mistakes.append(Mistake(f"chats.{channel_id}.{name}", advice))
+                continue
+            if (chat_id := self._own(str, name, key)) is not None and (fault := id_fault(chat_id)):
+                self._mistakes.append(Mistake(f"chats.{channel_id}", f"has {fault}"))
+            self._mistakes += [
+                hints.for_chat_key(key, found, table[found]) for found in table if found not in CHAT_KEYS
+            ]
+            own = self._overrides(rules.options or options, table, "router", key)
+            self._mistakes += [
+                Mistake(f"{key}.router.{found}", "holds for a whole channel: set it in the channel's table")
+                for found in own
+                if found in CHANNEL_WIDE
+            ]
+            chats[chat_id or name] = ChatRules(
+                self._agent(table, key, agents),
+                self._overrides(rules.trigger, table, "trigger", key),
+                self.security(table, key),
+                self._overrides(rules.reply, table, "reply", key),
+                own,
+            )
+        return chats
+
+    def _overrides(self, base: Any, parent: Table, name: str, key: str) -> Table:
+        """Check a table's keys together with the rest of `base`, and return only them."""
+        table = self.table(parent, name, key)
+        expanded = self._expand(table, f"{key}.{name}", self._mistakes)
+        assert isinstance(expanded, Mapping)
+        whole = structure_config(
+            type(base), {**attrs.asdict(base), **expanded}, self._mistakes, f"{key}.{name}"
+        )
+        return {found: getattr(whole, found) for found in table} if whole else {}
 
     def security(self, parent: Table, key: str = "") -> Security:
         table, key = self.table(parent, "security", key), f"{key}.security" if key else "security"
@@ -310,7 +363,7 @@ class Reader:
         if isinstance(value := parent.get(name, {}), Mapping):
             return value
         key = f"{key}.{name}" if key else name
-        heading = f"{key}.NAME" if key in ("agents", "channels", "layers", "observers") else key
+        heading = f"{key}.NAME" if key in ("agents", "channels", "chats", "layers", "observers") else key
         self._mistakes.append(Mistake(key, f"expected a table, such as [{heading}]"))
         return {}
 

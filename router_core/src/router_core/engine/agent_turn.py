@@ -29,6 +29,7 @@ from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.streaming import Draft
 from router_core.model.jobs import PendingTurn
+from router_core.model.messages import with_quotes
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
 from router_core.plugins.registry import Agent
@@ -61,6 +62,7 @@ class AgentTurn:
         services: Services,
     ) -> None:
         self.id, self.message, self.context = turn.id, turn.message, turn.context
+        self._parts = turn.parts
         self.role, self.session_id, self.internal_tags = turn.role, turn.session_id, draft.tags
         self._turn, self._to, self._draft, self._driver = turn, to, draft, driver
         self._current, self._connection, self._replies = current, connection, replies
@@ -72,7 +74,7 @@ class AgentTurn:
 
     @cached_property
     def prompt(self) -> str:
-        return build_prompt(self.message, self.context)
+        return build_prompt(self.message, self.context, self._parts)
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -157,7 +159,10 @@ class AgentTurn:
 
     async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
         self._check()
-        connection, most = self._connection, self._current.pipeline.policy.options.max_download_bytes
+        connection, most = (
+            self._connection,
+            self._current.of(self.message.chat_id).policy.options.max_download_bytes,
+        )
         offered = {"attachment": attachment, "message": (owner := self._owner(attachment)), "max_bytes": most}
         if "fetch_attachment" not in connection.hooks:
             raise AttachmentsUnsupported(f"channel {connection.spec.id!r} cannot fetch files")
@@ -177,14 +182,26 @@ class AgentTurn:
         return await self._telling_of_refusal(self._replies.filters.file(file, "in", self._to, owner))
 
     async def read_text(self, attachment: InboundAttachment) -> str:
-        text = (await self.read_attachment(attachment)).data.decode("utf-8-sig", errors="replace")
-        if not text.strip():
+        self._check()
+        owner = self._owner(attachment)
+        if attachment.transcript:
+            data = attachment.transcript.encode(errors="replace")
+            file = Attachment(f"{attachment.filename}.txt", "text/plain", data)
+            file = await self._telling_of_refusal(self._replies.filters.file(file, "in", self._to, owner))
+        elif (file := await self.read_attachment(attachment)).media_type.startswith("audio/"):
+            raise AttachmentRefused("it is a recording, and no layer of file_filter has transcribed it")
+        if not (text := file.data.decode("utf-8-sig", errors="replace")).strip():
             return ""
-        message = attrs.evolve(self._owner(attachment), id=None, content=text, attachments=())
+        message = attrs.evolve(with_quotes(owner, ()), id=None, content=text, attachments=())
         # An agent is about to read this, so no layer may pass over it as idle talk.
-        screening = Screening(self.id, message, True, "", [], labels=(before := self._to.labels))
-        layers = Layers(self._current.pipeline, self._clock, self._log, message.received_at.timestamp())
-        stages = self._current.pipeline.stages
+        screening = Screening(
+            self.id, message, True, "", [], labels=(before := self._to.labels), source="file"
+        )
+        pipeline = self._current.of(message.chat_id)
+        layers, stages = (
+            Layers(pipeline, self._clock, self._log, message.received_at.timestamp()),
+            pipeline.stages,
+        )
         await layers.ask(stages["sanitizer"] + stages["prompt_guardian"], screening)
         self._to.note(*screening.steps)
         # Only the news, since another file may have been labelled meanwhile.
@@ -217,7 +234,7 @@ class AgentTurn:
 
     async def _ask(self, text: str) -> bool:
         """Every gate that can ask must say yes."""
-        driver, gates = self._driver, self._current.pipeline.gates
+        driver, gates = self._driver, self._current.of(self.message.chat_id).gates
         offered = {"question": text, "message": self.message, "role": self.role, "post": self._post}
         driver.handle(self.message.chat_id, question := Question(self._turn, frozenset(gates)))
         try:
@@ -249,7 +266,7 @@ class AgentTurn:
 
     def _owner(self, attachment: InboundAttachment) -> ChannelMessage:
         """An agent may fetch only what came with its messages, never a reference of its own making."""
-        for message in (self.message, *self.context):
-            if attachment in message.attachments:
+        for message in (*(self._parts or [self.message]), *self.context):
+            if attachment in message.attachments or any(attachment in q.attachments for q in message.quotes):
                 return message
         raise AttachmentRefused("that file did not come with this turn's messages")

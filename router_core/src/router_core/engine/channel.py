@@ -6,6 +6,7 @@ from collections.abc import Callable
 import anyio
 import attrs
 
+from router_core.engine.answers import Answers
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
 from router_core.engine.intake import Intake
@@ -99,10 +100,13 @@ class Channel:
         self._lease = lease = anyio.CancelScope(deadline=self._held_until)
         services, connection, intake = self._services, self.connection, self.intake
         driver = Driver(services, self.current, epoch, lease)
-        stages = Stages(driver, self.current, self._replies, intake.admitted, services.clock, services.log)
+        stages = Stages(
+            driver, self.current, intake.admitted, connection, services.store, services.clock, services.log
+        )
+        answers = Answers(driver, self.current, self._replies, services.log)
         sender = Sender(driver, connection, services.clock, services.log)
         turns = Turns(driver, self.current, connection, self._replies, services)
-        driver.performers = {"screen": stages.screen, "answer": stages.answer, "notify": stages.notify}
+        driver.performers = {"screen": stages.screen, "answer": answers.answer, "notify": answers.notify}
         driver.performers |= {"run": turns.run, "send": sender.send, "wake": sender.wake}
         restorer = Restorer(driver, epoch, services.store, services.log)
         try:

@@ -110,7 +110,7 @@ class Driver:
         if not sends:
             return
         chat_id, shared, plan = sends[0].address.chat_id, self.chats.shared, Plan()
-        if self.chats.count_sends(chat_id) >= shared.policy.options.max_waiting_per_chat:
+        if self.chats.count_sends(chat_id) >= shared.policy.of(chat_id).options.max_waiting_per_chat:
             raise TemporaryError(f"the outbox of chat {chat_id!r} is full")
         size = sum(len(send.file.data) for send in sends if send.file)
         if size and size + shared.file_bytes > MAX_FILE_BYTES:
@@ -119,26 +119,25 @@ class Driver:
         plan.effects = [("accept", (chat_id, send)) for send in sends]
         await self.writer.commit(plan, is_patient=is_patient)
 
-    def forget_sender(self, sender_id: str, *, is_news: bool = True) -> None:
+    def forget_sender(self, sender_id: str, layer: str | None, *, is_news: bool = True) -> None:
         """A blocked sender may go on writing, which is no news, and must not cause an erasure each time."""
         if is_news or sender_id not in self.erasure.erased:
-            self.handle(None, events.SenderForgotten(sender_id, is_block=True))
+            self.handle(None, events.SenderForgotten(sender_id, is_block=True, layer=layer))
             if self.erasure.add_sender(sender_id):
                 self.start(self.erasure.catch_up())
 
     def follow_refusal(self, sender_id: str, halt: events.Halt) -> None:
         """Whoever `user_permissions` refuses loses their buffered talk, and after a block much more."""
         if halt.is_block:
-            self.forget_sender(sender_id, is_news=False)
+            self.forget_sender(sender_id, halt.layer, is_news=False)
         elif halt.outcome is Outcome.BLOCKED:
-            self.handle(None, events.SenderForgotten(sender_id, is_block=False))
+            self.handle(None, events.SenderForgotten(sender_id, is_block=False, layer=halt.layer))
 
     def follow_policy(self) -> None:
-        old, new = self.chats.shared.policy, self._current.pipeline.policy
-        self.chats.shared.policy = new
-        if old.places is not new.places:
-            for turn in [turn for turn in self.chats.turns() if not turn.is_running]:
-                old.places.leave(turn)
+        new = self.chats.shared.policy = self._current.pipeline.policy
+        for turn in list(self.chats.turns()):
+            if turn.places and not turn.is_running and turn.places is not new.of(turn.message.chat_id).places:
+                turn.places.leave(turn)
         self.handle(None, events.PolicyReplaced(new))
 
     async def drain(self, can_send: Callable[[], Coroutine[Any, Any, bool]], *, leave_backlog: bool) -> None:

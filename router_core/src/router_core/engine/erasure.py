@@ -1,4 +1,4 @@
-"""Having a channel's agent erase the history of ended sessions, and what blocked senders said."""
+"""Having a channel's agents erase the history of ended sessions, and what blocked senders said."""
 
 from collections.abc import Mapping
 
@@ -55,11 +55,13 @@ class Erasure:
 
     async def _tell(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> bool:
         """Return False if another try may go better."""
-        agent = self._current.pipeline.agent
-        if agent and hook in agent.instance.hooks:
+        pipeline, is_done = self._current.pipeline, True
+        agents = {p.agent.instance: p.agent.options for p in (pipeline, *pipeline.chats.values()) if p.agent}
+        for agent, options in agents.items():
             try:
-                await agent.instance.call(hook, offered, timeout or agent.options.timeout)
+                if hook in agent.hooks:
+                    await agent.call(hook, offered, timeout or options.timeout)
             except Exception as error:
-                self._log.error("%s failed in %s: %s", agent.instance, hook, describe(error))
-                return not isinstance(error, TemporaryError)
-        return True
+                self._log.error("%s failed in %s: %s", agent, hook, describe(error))
+                is_done &= not isinstance(error, TemporaryError)
+        return is_done

@@ -65,7 +65,7 @@ class Filters:
         self, text: str, to: Recipient, kind: TextKind = "reply", *, partial: bool = False
     ) -> Filtered:
         """A notice may quote the text, so later filters judge it too."""
-        pipeline, steps, refusal = self._current.pipeline, list[Step](), None
+        pipeline, steps, refusal = self._current.of(to.address.chat_id), list[Step](), None
         layers = Layers(pipeline, self._clock, self._log, None if partial else self._now())
         hook, about = "filter_partial" if partial else "filter_response", self._about(to)
         for layer in pipeline.stages["output_filter"]:
@@ -87,7 +87,7 @@ class Filters:
         self, file: Attachment, direction: Direction, to: Recipient, message: ChannelMessage | None
     ) -> Attachment:
         """Return the file as the layers left it, or raise `FileStopped`."""
-        pipeline = self._current.pipeline
+        pipeline = self._current.of(to.address.chat_id)
         layers = Layers(pipeline, self._clock, self._log, self._now())
         for layer in pipeline.stages["file_filter"]:
             offered = {"attachment": file, "direction": direction, "message": message, **self._about(to)}

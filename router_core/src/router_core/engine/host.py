@@ -60,7 +60,7 @@ class Host:
         if threading.current_thread() is not self._workers.thread:  # a hook that is a plain function
             return anyio.from_thread.run_sync(self.forget_sender, channel_id, sender_id)
         if self._may_act:
-            channel.driver.forget_sender(sender_id)
+            channel.driver.forget_sender(sender_id, self.id if self._spec.kind == "layer" else None)
         return True
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:

@@ -41,11 +41,9 @@ from router_core.model.messages import new_id
 from router_core.model.plan import Plan, stored_value
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
-from router_core.rules.messages import key_in_chat, stamp
+from router_core.rules.messages import MAX_MESSAGE_CHARACTERS, key_in_chat, stamp
 from router_core.rules.triggers import evaluate, exclusion
 
-#: What the router will store of one message. The sanitizer's own limit is lower.
-MAX_MESSAGE_CHARACTERS = 1_000_000
 #: Seconds for which an adapter waits for `admit`. After that the message is stored, and waits in its chat.
 ADMIT_WAIT = 1.0
 #: Seconds for which a page of backlog waits for its chats to catch up.
@@ -88,12 +86,13 @@ class Intake:
         """Store the messages, or only why they are refused, in one commit with the adapter's values."""
         if fault := emit_fault(messages, values, ttl):
             raise ValueError(f"channel {self._id!r} emitted a bad message: {fault}")
-        arrivals, last, pipeline = [], Plan() if values else None, self._current.pipeline
+        arrivals, last = [], Plan() if values else None
         must_ask = self._askers > 0
         for emitted in messages:
             message = stamp(emitted, self._id, self._connection.spec.type, self._clock.now())
             arrivals.append(Arrival(new_id(), message))
-            is_known = not pipeline.admitting or (message.chat_id, message.sender_id) in self.admitted
+            sender = message.chat_id, message.sender_id
+            is_known = not self._current.of(message.chat_id).admitting or sender in self.admitted
             must_ask |= not is_known or len(message.content) > MAX_MESSAGE_CHARACTERS
         if last and values:
             space, now = f"channel/{self._id}", self._now()
@@ -117,9 +116,12 @@ class Intake:
 
     def _plan(self, arrival: Arrival, screening: Screening | None) -> Plan:
         message, plan = arrival.message, Plan()
-        plan.once = key_in_chat(message, message.id) if message.id else None
+        # An edit under its original's id is no duplicate of that.
+        plan.once = (
+            key_in_chat(message, message.id) if message.id and message.id != message.replaces else None
+        )
         halt = screening.halt if screening else None
-        if reason := exclusion(self._current.pipeline.policy.trigger, message):
+        if reason := exclusion(self._current.of(message.chat_id).policy.trigger, message):
             halt = Halt(Outcome.NOT_ALLOWED, self._log.clean(reason))
         if halt is None:
             if self.refused:
@@ -130,10 +132,10 @@ class Intake:
         if halt.outcome is not Outcome.REJECTED:
             self.refused[message.sender_id] = None
         if halt.is_block and self.driver:
-            self.driver.forget_sender(message.sender_id, is_news=False)
+            self.driver.forget_sender(message.sender_id, halt.layer, is_news=False)
         role, steps = (screening.role, screening.steps) if screening else (Role.USER, ())
         decision = Decision(arrival.id, message, halt.outcome, halt.reason, halt.layer, role, steps)
-        plan.entries.append((decision, {}))
+        plan.record_decision(decision, self._current.of(message.chat_id).policy)
         if halt.notice:
             plan.effects.append(("accept", (message.chat_id, Notice(arrival.id, message, halt.notice))))
         return plan
@@ -159,9 +161,11 @@ class Intake:
             raise TemporaryError(f"channel {self._id!r} is not running")
         # Pages are stored faster than a chat answers them, and a backlog is no flood.
         chat_ids = {arrival.message.chat_id for arrival in arrivals} if len(arrivals) > 1 else ()
-        most = max(self._current.pipeline.policy.options.max_waiting_per_chat // 2 - len(arrivals), 0)
+        most = {chat: self._current.of(chat).policy.options.max_waiting_per_chat // 2 for chat in chat_ids}
         with anyio.move_on_after(BACKLOG_WAIT):
-            while any(driver.chats.count_unanswered(chat_id) > most for chat_id in chat_ids):
+            while any(
+                driver.chats.count_unanswered(chat) > max(most[chat] - len(arrivals), 0) for chat in most
+            ):
                 await driver.changed.wait()
         # A channel that is closing never has room again, and its `run` is about to be cancelled.
         await driver.changed.until(lambda: driver.has_room() and not driver.is_closing)
@@ -185,7 +189,7 @@ class Intake:
             self._askers -= 1
 
     async def _admit(self, arrival: Arrival) -> Screening | None:
-        pipeline, message = self._current.pipeline, arrival.message
+        pipeline, message = self._current.of(arrival.message.chat_id), arrival.message
         is_too_long = len(message.content) > MAX_MESSAGE_CHARACTERS
         is_known = (message.chat_id, message.sender_id) in self.admitted
         is_wary = self.driver and self._now() < self.driver.stores_first_until
@@ -227,10 +231,11 @@ class Intake:
 
     async def withdraw(self, chat_id: str, message_id: str) -> None:
         withdrawal, plan = Withdrawal(new_id(), chat_id, message_id), Plan()
+        plan.add.append(withdrawal.job())
         if self.driver and not self.is_shared:
-            self.driver.handle(chat_id, withdrawal)  # not stored, as the buffers are not
+            plan.effects.append(("accept", (chat_id, withdrawal)))
+            await self.driver.writer.commit(plan)
         else:
-            plan.add.append(withdrawal.job())
             await self._post(plan)
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:

@@ -77,6 +77,7 @@ class Layers:
                 "will_trigger": screening.will_trigger,
                 "purpose": screening.purpose,
                 "labels": screening.labels.all,
+                "source": screening.source,
             }
             if layer.hook == "process_reply":
                 offered["message"] = as_gates_read(policy, as_typed(screening.message, screening.typed))
@@ -191,7 +192,9 @@ class Layers:
             if screening.trigger_reason:
                 trigger = self._pipeline.policy.trigger
                 screening.will_trigger, screening.trigger_reason = evaluate(trigger, message)
-            if "content" in changes and not message.content.strip() and not message.attachments:
+            if "content" in changes and not (
+                message.content.strip() or message.attachments or message.quoted
+            ):
                 return Stop("nothing is left of the message")
         return None
 

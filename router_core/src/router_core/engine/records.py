@@ -55,7 +55,9 @@ class Records:
                 entry["message"] = message.id and message.id[_KEPT]
                 if event.labels:
                     entry["labels"] = {clean(name): clean(value) for name, value in event.labels.items()}
-                if details:
+                if message.replaces:
+                    entry["replaces"] = message.replaces[_KEPT]
+                if "text" in details:
                     entry["text"] = clean(details["text"])
             else:
                 entry["event"], entry["result"] = _KINDS[type(event)], event.result

@@ -65,7 +65,7 @@ class Replies:
 
     async def text(self, text: str, to: Recipient, kind: TextKind = "reply") -> Reply:
         """Strip internal tags, filter, render and split. Only a reply is Markdown."""
-        visible = text if len(text) > MAX_REPLY_CHARACTERS else self._visible(text)
+        visible = text if len(text) > MAX_REPLY_CHARACTERS else self._visible(text, to)
         return await self.visible_text(visible, to, kind)
 
     async def visible_text(
@@ -78,14 +78,14 @@ class Replies:
         if not (text := text.strip()):
             return Reply()
         reply, connection, address, literal = Reply(text=text), self._connection, to.address, kind != "reply"
-        if self._current.pipeline.stages["output_filter"]:
+        if self._current.of(address.chat_id).stages["output_filter"]:
             filtered = await self.filters.text(text, to, kind)
             reply.text = filtered.notice if filtered.text is None else filtered.text
             reply.steps = filtered.steps
             if not filtered.text:
                 literal, reply.withheld = True, filtered.refusal or "the output filters left nothing"
         own = await self._own_limits(address) if "reply_limits" in connection.hooks else _MANIFESTS_LIMITS
-        max_length, max_pieces = self._text_limits(own)
+        max_length, max_pieces = self._text_limits(own, address)
         pieces, file = await self.render(reply.text, max_length, literal=literal), None
         if max_pieces and len(pieces) > max_pieces:
             reply.is_whole = False
@@ -117,7 +117,9 @@ class Replies:
         if not isinstance(attachment, Attachment) or not isinstance(attachment.data, bytes | bytearray):
             raise TypeError("an attachment is an Attachment whose data is bytes")
         media_type, data = clean_media_type(attachment.media_type), bytes(attachment.data)
-        file = Attachment(self._visible(attachment.filename) or "file", media_type, data, attachment.caption)
+        file = Attachment(
+            self._visible(attachment.filename, to) or "file", media_type, data, attachment.caption
+        )
         file = await self._fit_to_send(file, to, await self._own_limits(to.address))
         name = await self.filters.text(file.filename, to, "filename")
         if name.text is None:
@@ -131,10 +133,10 @@ class Replies:
 
     async def limits(self, address: Address) -> tuple[int, int | None]:
         """Return the length of a piece, and the number of pieces, that this reply may have."""
-        return self._text_limits(await self._own_limits(address))
+        return self._text_limits(await self._own_limits(address), address)
 
-    def _text_limits(self, own: ReplyLimits) -> tuple[int, int | None]:
-        manifest, setting = self._connection.manifest, self._current.pipeline.policy.reply
+    def _text_limits(self, own: ReplyLimits, address: Address) -> tuple[int, int | None]:
+        manifest, setting = self._connection.manifest, self._current.of(address.chat_id).policy.reply
         length = own.max_message_length or manifest.max_message_length
         length = limits.max_length(self._connection.spec.type, length, setting.max_message_length)
         return length, limits.lowered(own.max_pieces or manifest.max_pieces, setting.max_pieces)
@@ -162,8 +164,8 @@ class Replies:
         if (size := len(file.data)) > (most := declared or MAX_ATTACHMENT_BYTES):
             raise AttachmentRefused(f"the file has {size:,} bytes, and {channel} takes {most:,}")
 
-    def _visible(self, text: str) -> str:
-        return strip_internal_tags(text, self._current.pipeline.policy.options.internal_tags)
+    def _visible(self, text: str, to: Recipient) -> str:
+        return strip_internal_tags(text, self._current.of(to.address.chat_id).policy.options.internal_tags)
 
     async def _own_limits(self, address: Address) -> ReplyLimits:
         connection, own = self._connection, None

@@ -1,4 +1,4 @@
-"""The effects that send: one try of a chat's next piece, and the wait before another."""
+"""The effects that send: one try of a chat's next piece, and the waits that a chat asks for."""
 
 import time
 
@@ -55,7 +55,7 @@ class Sender:
         driver.handle(chat_id, done)
 
     async def wake(self, timer: Timer) -> None:
-        await self._clock.sleep(timer.seconds)
+        await self._clock.sleep(max(min(timer.seconds, timer.due - self._clock.now().timestamp()), 0))
         self._driver.handle(timer.chat_id, timer)
 
 

@@ -25,3 +25,6 @@ class Current:
     """The pipeline that is in force on one channel."""
 
     pipeline: Pipeline
+
+    def of(self, chat_id: str) -> Pipeline:
+        return self.pipeline.chats.get(chat_id, self.pipeline)

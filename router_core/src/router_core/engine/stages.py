@@ -1,43 +1,53 @@
-"""The effects that decide a message: its way through the stages, and the commands and notices that follow."""
+"""The effect `screen`: a message's way through the inbound stages."""
 
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping
 
 import attrs
 
-from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, UsageError
-from router_core import notices
-from router_core.chat.events import Answered, Halt, Notice, NoticeComposed, Screening
+from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose
+from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
+from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
-from router_core.engine.filters import Recipient
+from router_core.engine.edits import find_original, find_original_in_record
 from router_core.engine.layers import Layers
-from router_core.engine.replies import Replies
+from router_core.engine.quotes import Quotes
 from router_core.engine.services import Current
-from router_core.model.jobs import Arrival, Send
+from router_core.model.jobs import Arrival, Context
+from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import Log
 from router_core.plugins.registry import Pipeline
+from router_core.plugins.storage import Store
 from router_core.rules.commands import as_typed, recognise
 from router_core.rules.messages import first_session_id
+from router_core.rules.quotes import WITHHELD, without_quotes
 from router_core.rules.triggers import evaluate, exclusion
-
-COMMAND_TIMEOUT = 10.0
 
 
 @attrs.frozen
 class Stages:
     _driver: Driver
     _current: Current
-    _replies: Replies
     #: The senders, each in one chat, whom `admit` last let in.
     _admitted: MutableMapping[tuple[str, str], None]
+    _connection: Connection
+    _store: Store
     _clock: Clock
     _log: Log
 
     async def screen(self, arrival: Arrival) -> None:
-        driver, pipeline, message = self._driver, self._current.pipeline, arrival.message
-        screening = Screening(arrival.id, message, *evaluate(pipeline.policy.trigger, message), [])
-        layers = Layers(pipeline, self._clock, self._log, message.received_at.timestamp())
-        context, screening.session_id = driver.chats.conversation_of(message.chat_id, message.thread_id)
+        driver, message = self._driver, arrival.message
+        parts: Context = ()
+        if arrival.rest:
+            message = joined(parts := (message, *(part.message for part in arrival.rest)))
+        pipeline = self._current.of(message.chat_id)
+        screening = Screening(
+            arrival.id, message, *evaluate(pipeline.policy.trigger, message), [], parts=parts
+        )
+        layers, late = (
+            Layers(pipeline, self._clock, self._log, message.received_at.timestamp()),
+            pipeline.late,
+        )
         if reason := exclusion(pipeline.policy.trigger, message):
             screening.halt = Halt(Outcome.NOT_ALLOWED, self._log.clean(reason))
         elif pipeline.admitting:
@@ -45,22 +55,32 @@ class Stages:
             self._admitted.pop(key := (message.chat_id, message.sender_id), None)
             if not screening.halt:
                 self._admitted[key] = None
-        if not screening.halt:
-            screening.command = recognise(pipeline.policy, message)
-            is_answer = driver.chats.shared.questions and await layers.is_answer(message)
-            screening.purpose = "answer" if is_answer else _purpose(screening)
-            await layers.ask(pipeline.early, screening)
-        screening.is_sanitized = not (screening.halt and pipeline.stages["sanitizer"])
-        if screening.message is not message:
-            await self._read_again(layers, pipeline, screening)
+        if message.replaces and not screening.halt:
+            find_original(driver.chats, screening)
+            await self._ask_early(layers, pipeline, screening)
+            await find_original_in_record(driver, self._store, screening)
+            late = tuple(layer for layer in late if layer.stage != "permission_gate")  # it is no answer
+        else:
+            await self._ask_early(layers, pipeline, screening)
+        context, screening.session_id = driver.chats.conversation_of(
+            message.chat_id, screening.message.thread_id
+        )
         erasure, blocks = driver.erasure, driver.erasure.blocks
-        await layers.ask(pipeline.late, screening, context)
+        await layers.ask(late, screening, context)
         if not (screening.session_id or screening.halt) and (screening.will_trigger or screening.command):
-            screening.session_id = await read_session(driver, message)
-        while not screening.halt and (self._current.pipeline is not pipeline or erasure.blocks != blocks):
-            # The sender's standing may have changed since that stage.
+            screening.session_id = await read_session(driver, screening.message)
+        is_plain = not (message.quoted or message.thread_id or parts or message.replaces)
+        if not is_plain or (screening.will_trigger and pipeline.policy.collects):
+            await self._complete(layers, pipeline, screening)
+        while not screening.halt and (
+            self._current.of(message.chat_id) is not pipeline or erasure.blocks != blocks
+        ):
+            # The standing of the sender, or of a quote's author, may have changed since that stage.
             old = pipeline.stages["user_permissions"]
-            pipeline, blocks = self._current.pipeline, erasure.blocks
+            pipeline, blocks = self._current.of(message.chat_id), erasure.blocks
+            _change_each(
+                screening, lambda m: without_quotes(m, lambda q: q.sender_id in erasure.erased, WITHHELD)
+            )
             if (new := pipeline.stages["user_permissions"]) != old or message.sender_id in erasure.erased:
                 screening.forget_standing()
                 await layers.ask(pipeline.admitting + new, screening, context)
@@ -70,62 +90,96 @@ class Stages:
             erasure.erased.discard(message.sender_id)
         driver.handle(message.chat_id, screening)
 
+    async def _ask_early(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
+        message = screening.message
+        if screening.halt:
+            screening.is_sanitized = not pipeline.stages["sanitizer"]
+            return
+        if message.replaces:
+            screening.purpose = _purpose(screening)
+        else:
+            screening.command = recognise(pipeline.policy, message)
+            is_answer = self._driver.chats.shared.questions and await layers.is_answer(message)
+            screening.purpose = "answer" if is_answer else _purpose(screening)
+        if screening.parts:
+            await layers.ask(pipeline.stages["rate_limiter"], screening)
+            await _sanitize_parts(layers, pipeline, screening)
+        else:
+            await layers.ask(pipeline.early, screening)
+        screening.is_sanitized = not (screening.halt and pipeline.stages["sanitizer"])
+        if screening.message is not message:
+            await self._read_again(layers, pipeline, screening)
+
+    async def _complete(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
+        """Make it what a turn is to hold, and have the guardian read it with the turn that it joins."""
+        chats, name = self._driver.chats, screening.message.chat_name
+        if screening.halt or screening.command:
+            if screening.message.quoted:  # no layer has screened it
+                _change_each(screening, lambda part: with_quotes(part, ()))
+            return
+        if screening.parts:  # the guardian may have withheld the name
+            _change_each(screening, lambda part: attrs.evolve(part, chat_name=name))
+        if screening.message.quoted or (screening.message.thread_id and screening.will_trigger):
+            await Quotes(screening, pipeline, chats, self._connection, self._clock, self._log).complete()
+        if (message := screening.message).replaces:
+            screening.parts = (attrs.evolve(message, id=message.replaces, replaces=None),)
+        parts, here = screening.parts or (message,), chats.conversation(message)
+        is_request = screening.will_trigger and not screening.edits
+        if is_request and here and (turn := here.turn_to_join(parts, will_trigger=True)):
+            whole = Screening(screening.id, joined(turn.messages + parts), True, "", [], role=screening.role)
+            screening.read_with, whole.labels = turn.message, turn.labels.joined(screening.labels)
+            before = whole.labels
+            await layers.ask(pipeline.stages["prompt_guardian"], whole, turn.context + here.buffer)
+            screening.halt = whole.halt
+            screening.steps += [step for step in whole.steps if step.result != "allowed" or step.detail]
+            screening.dropped_context += whole.dropped_context
+            screening.labels = screening.labels.plus(dict(whole.labels.all.items() - before.all.items()))
+
     async def _read_again(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
         """The sanitizer has changed the message, and may have uncovered an answer, a command or a mention."""
-        may_be_hidden = (
-            screening.typed and screening.purpose != "answer" and self._driver.chats.shared.questions
-        )
-        if may_be_hidden and await layers.is_answer(screening.message):
-            screening.typed = None
-        screening.command = _command_after_sanitizing(pipeline, screening)
+        if not screening.message.replaces:
+            may_be_hidden = (
+                screening.typed and screening.purpose != "answer" and self._driver.chats.shared.questions
+            )
+            if may_be_hidden and await layers.is_answer(screening.message):
+                screening.typed = None
+            screening.command = _command_after_sanitizing(pipeline, screening)
         # Or one hidden character in a mention would buy a request at the price of idle talk.
         if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
             screening.purpose = purpose
             await layers.ask(pipeline.stages["rate_limiter"], screening)
 
-    async def answer(self, screening: Screening) -> None:
-        driver, message, has_failed = self._driver, screening.message, False
-        text = screening.halt.notice if screening.halt else None
-        if screening.command and screening.command[0].name == "new":
-            # The old session is erased before the new one is stored, so that nothing can leave it behind.
-            has_failed = not await driver.erasure.try_session(screening.session_id or "")
-            text = notices.COMMAND_FAILED if has_failed else notices.NEW_SESSION
-        elif screening.command:
-            text = await self._run_command(screening.id, message, *screening.command)
-            await driver.erasure.catch_up()  # a block is confirmed once it has taken effect
-        to = Recipient.of(screening.id, message, screening.role, screening.labels)
-        sends = await self._compose(text, to) if text else ()
-        driver.handle(message.chat_id, Answered(screening, sends, has_failed))
-
-    async def notify(self, notice: Notice) -> None:
-        sends = await self._compose(notice.text, Recipient.of(notice.trace, notice.message))
-        self._driver.handle(notice.message.chat_id, NoticeComposed(sends))
-
-    async def _run_command(
-        self, trace: str, message: ChannelMessage, command: ChatCommand, arguments: str
-    ) -> str | None:
-        offered = {"name": (name := command.name), "arguments": arguments, "message": message}
-        try:
-            owner = self._current.pipeline.command_owners[name]
-            answer = await owner.call("run_chat_command", offered, COMMAND_TIMEOUT)
-        except UsageError as error:
-            return str(error)
-        except Exception:
-            self._log.exception("the chat command %r failed", name, extra={"trace": trace})
-            return notices.COMMAND_FAILED
-        return answer if isinstance(answer, str | None) else notices.COMMAND_FAILED
-
-    async def _compose(self, text: str, to: Recipient) -> Sequence[Send]:
-        most = self._current.pipeline.policy.options.max_waiting_per_chat
-        if self._driver.chats.count_sends(to.address.chat_id) < most:
-            return await self._replies.notice(text, to)
-        self._log.warning("a full outbox has no room for a notice", extra={"trace": to.address.trace})
-        return ()
-
 
 async def read_session(driver: Driver, message: ChannelMessage) -> str:
     first = first_session_id(message)
     return await driver.writer.read(lambda: driver.values.get(f"session/{first}")) or first
+
+
+async def _sanitize_parts(layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
+    """Each alone, so that it can still be edited or deleted."""
+    parts = []
+    for part in screening.parts:
+        own = Screening(
+            screening.id, part, screening.will_trigger, "", [], halt=screening.halt, labels=screening.labels
+        )
+        if part.content.strip() or part.attachments or part.quoted:  # a paste may end in a blank piece
+            await layers.ask(pipeline.stages["sanitizer"], own)
+        parts.append(own.message)
+        screening.halt, screening.labels = own.halt, screening.labels.joined(own.labels)
+        screening.steps += [step for step in own.steps if len(parts) == 1 or step.result != "allowed"]
+    if tuple(parts) != screening.parts:
+        screening.typed, screening.parts, screening.message = (
+            screening.message.content,
+            tuple(parts),
+            joined(parts),
+        )
+        screening.will_trigger, screening.trigger_reason = evaluate(
+            pipeline.policy.trigger, screening.message
+        )
+
+
+def _change_each(screening: Screening, change: Callable[[ChannelMessage], ChannelMessage]) -> None:
+    screening.message, screening.parts = change(screening.message), tuple(map(change, screening.parts))
 
 
 def _command_after_sanitizing(pipeline: Pipeline, screening: Screening) -> tuple[ChatCommand, str] | None:

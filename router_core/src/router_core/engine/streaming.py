@@ -63,7 +63,7 @@ class Draft:
     ) -> None:
         self._driver, self._current, self._connection = driver, current, connection
         self._replies, self._to, self._log = replies, to, log
-        self.tags = current.pipeline.policy.options.internal_tags
+        self.tags = current.of(to.address.chat_id).policy.options.internal_tags
         self._written: list[str] = []
         self._shown: list[_Shown] = []
         self._has_grown = Signal()
@@ -74,13 +74,16 @@ class Draft:
 
     @property
     def _can_show(self) -> bool:
-        can_edit = self._current.pipeline.policy.reply.stream and "edit_message" in self._connection.hooks
+        can_edit = (
+            self._current.of(self._to.address.chat_id).policy.reply.stream
+            and "edit_message" in self._connection.hooks
+        )
         return can_edit and self._can_judge_parts
 
     @property
     def _can_judge_parts(self) -> bool:
-        filters = [layer for layer in self._current.pipeline.stages["output_filter"] if layer.options.enforce]
-        return all("filter_partial" in layer.instance.hooks for layer in filters)
+        filters = self._current.of(self._to.address.chat_id).stages["output_filter"]
+        return all("filter_partial" in layer.instance.hooks for layer in filters if layer.options.enforce)
 
     @property
     def _owes_an_answer(self) -> bool:

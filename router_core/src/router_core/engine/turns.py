@@ -7,9 +7,9 @@ import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Step, TemporaryError, TurnResult
 from router_core import notices
-from router_core.chat.chat import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.chat.conversation import SENDER_BLOCKED
 from router_core.chat.events import PlaceGone, Screening, TurnDone
+from router_core.chat.schedule import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.engine.agent_turn import AgentTurn
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
@@ -42,7 +42,10 @@ class Turns:
             driver.handle(message.chat_id, PlaceGone(turn))
             return
         began = time.perf_counter()
-        to, agent = Recipient.of(turn.id, message, turn.role, turn.labels), self._current.pipeline.agent
+        to, agent = (
+            Recipient.of(turn.id, message, turn.role, turn.labels),
+            self._current.of(message.chat_id).agent,
+        )
         blocked = erasure.blocked_during[turn] = set()
         try:
             done = await (self._try(turn, to) if turn.is_running else self._end_untried(turn, to))
@@ -74,18 +77,21 @@ class Turns:
         return TurnDone(turn, "set_aside", f"cut short {turn.tries - 1} times", sends)
 
     async def _try(self, turn: PendingTurn, to: Recipient) -> TurnDone:
-        log = self._services.log
+        log, chat_id = self._services.log, turn.message.chat_id
         draft = Draft(self._driver, self._current, self._connection, self._replies, to, log)
         try:
-            if (agent := self._current.pipeline.agent) is None:
+            if (agent := self._current.of(chat_id).agent) is None:
                 raise HookFailed("this channel has no agent")
             if refusal := await self._check_standing(turn, to):
+                return refusal
+            if turn.is_changed and (refusal := await self._review(turn, to)):
                 return refusal
             if self._driver.erasure.is_due and not await self._driver.erasure.catch_up():
                 raise TemporaryError("the agent could not erase what a blocked sender said")
             # Last, since either can change during the waits above.
-            if reason := turn.drop_reason or exclusion(self._current.pipeline.policy.trigger, turn.message):
-                return TurnDone(turn, "stopped", log.clean(reason), context="unused")
+            reason = turn.drop_reason or exclusion(self._current.of(chat_id).policy.trigger, turn.message)
+            if reason or turn.is_stopped:
+                return TurnDone(turn, "stopped", log.clean(reason or ""), context="unused")
             reply = await draft.finish(await self._ask(agent, turn, to, draft))
         except Exception as error:
             await draft.come_to_rest()
@@ -101,7 +107,7 @@ class Turns:
 
     async def _check_standing(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """A turn has the standing and the role that hold when it starts, not when it was asked for."""
-        pipeline, services, message = self._current.pipeline, self._services, turn.message
+        pipeline, services, message = self._current.of(turn.message.chat_id), self._services, turn.message
         is_fresh = (now := services.store.now()) - turn.decided_at < STANDING_HOLDS
         if is_fresh or turn.drop_reason or exclusion(pipeline.policy.trigger, message):
             return None
@@ -118,7 +124,10 @@ class Turns:
             del self._driver.cancellers[turn]
         turn.role, turn.labels = to.role, to.labels = screening.role, screening.labels
         if (halt := screening.halt) is None:
-            if self._current.pipeline.stages["user_permissions"] != pipeline.stages["user_permissions"]:
+            if (
+                self._current.of(message.chat_id).stages["user_permissions"]
+                != pipeline.stages["user_permissions"]
+            ):
                 return await self._check_standing(turn, to)
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
@@ -127,6 +136,29 @@ class Turns:
         sends = await self._replies.notice(halt.notice, to) if halt.notice else ()
         reason = SENDER_BLOCKED if halt.is_block else halt.reason
         return TurnDone(turn, "stopped", reason, sends, context="unused")
+
+    async def _review(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
+        """An edit, a delete or a further line can make an attack of texts that have each passed."""
+        pipeline, services, context = self._current.of(turn.message.chat_id), self._services, turn.context
+        screening = Screening(turn.id, turn.message, True, "", [], role=turn.role, labels=turn.labels)
+        layers = Layers(pipeline, services.clock, services.log, services.store.now())
+        self._driver.cancellers[turn] = layers.give_up
+        try:
+            await layers.ask(
+                () if turn.drop_reason else pipeline.stages["prompt_guardian"], screening, context
+            )
+        finally:
+            del self._driver.cancellers[turn]
+        if (halt := screening.halt) is None:
+            if turn.context is not context:
+                return await self._review(turn, to)
+            turn.context = tuple(earlier for earlier in context if earlier not in screening.dropped_context)
+            turn.labels = to.labels = screening.labels
+            return None
+        if halt.outcome is Outcome.LAYER_FAILED:
+            raise TemporaryError(f"layer {halt.layer!r} could not review it: {halt.reason}")
+        sends = await self._replies.notice(halt.notice, to) if halt.notice else ()
+        return TurnDone(turn, "stopped", f"deflected by {halt.layer}: {halt.reason}", sends, context="unused")
 
     async def _ask(self, agent: Agent, turn: PendingTurn, to: Recipient, draft: Draft) -> str | None:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.

@@ -8,10 +8,11 @@ import attrs
 
 from channel_sdk import Attachment, Backoff, ChannelMessage, Job, Piece, Role
 from router_core.model.labels import NO_LABELS, Labels
-from router_core.model.messages import dump_message, load_message, message_of, new_uuid
+from router_core.model.messages import dump_message, joined, load_message, message_of, new_uuid
 from router_core.model.places import Places
 
 Context: TypeAlias = tuple[ChannelMessage, ...]
+_BARE = {"content": "", "attachments": (), "quoted": None, "more_quotes": ()}
 _texts_of = attrgetter("text", "plain_text")
 
 
@@ -30,6 +31,8 @@ class Arrival:
     is_counted: bool = False
     is_overloaded: bool = False
     places: Places | None = None
+    #: The later parts of its batch, which are decided with it.
+    rest: tuple["Arrival", ...] = ()
 
     def job(self) -> Job:
         body = dump_message(self.message)
@@ -40,7 +43,7 @@ class Arrival:
 
 @attrs.frozen
 class Withdrawal:
-    """A sender took a message back. It waits in line, since that message may not be buffered yet."""
+    """A message was deleted. This waits in line, since that message may not be decided yet."""
 
     id: str
     chat_id: str
@@ -66,17 +69,31 @@ class PendingTurn:
     #: Context that may not return to the buffer.
     spent: Context = ()
     labels: Labels = NO_LABELS
+    #: The messages that `message` joins, if there are several.
+    parts: Context = ()
+    #: Whether the guardian has yet to read it as it now stands.
+    is_changed: bool = False
     # The rest is not stored.
     #: When its message was decided, if it has not had to wait since.
     decided_at: float = 0.0
     places: Places | None = None
     #: Whether it has a place at the agent, and its try is counted.
     is_running: bool = False
+    #: With no `drop_reason`, it has lost a part, and runs again with the rest.
     is_stopped: bool = False
+    #: There while it waits for its sender to be quiet.
+    timer: object = None
+
+    @property
+    def messages(self) -> Context:
+        return self.parts or (self.message,)
+
+    def set_messages(self, messages: Context) -> None:
+        self.message, self.parts = joined(messages), messages if len(messages) > 1 else ()
 
     def job(self) -> Job:
         body = {
-            "message": dump_message(self.message),
+            "message": dump_message(self.parts[-1] if self.parts else self.message),
             "context": list(map(dump_message, self.context)),
             "role": str(self.role),
             "session_id": self.session_id,
@@ -85,6 +102,10 @@ class PendingTurn:
         }
         if self.drop_reason:
             body["drop_reason"] = self.drop_reason
+        if self.parts:
+            body["earlier_parts"] = list(map(dump_message, self.parts[:-1]))
+        if self.is_changed:
+            body["is_changed"] = True
         if self.spent:
             body["spent"] = [index for index, message in enumerate(self.context) if message in self.spent]
         if self.labels.all:
@@ -104,7 +125,7 @@ class Address:
     @classmethod
     def answering(cls, trace: str, message: ChannelMessage) -> "Address":
         # A send can wait for days, and the message's text is not to be kept that long.
-        bare = message_of(vars(message) | {"content": "", "attachments": ()})
+        bare = message_of(vars(message) | _BARE)
         return cls(trace, message.chat_id, message.thread_id, bare)
 
     def arguments(self) -> dict[str, object]:
@@ -195,7 +216,10 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
             spent = tuple(context[index] for index in body.pop("spent", ()))
             if "labels" in body:
                 body["labels"] = Labels(*map(MappingProxyType, body["labels"]))
-            return message.chat_id, PendingTurn(job.id, message, context, role, spent=spent, **body)
+            earlier = map(load_message, body.pop("earlier_parts", ()))
+            turn = PendingTurn(job.id, message, context, role, spent=spent, **body)
+            turn.set_messages((*earlier, message))
+            return message.chat_id, turn
         case "send" | "failed":
             return body["chat_id"], load_send(job)
         case "order":

@@ -20,8 +20,19 @@ class Labels:
         lasting = MappingProxyType({**self.lasting, **more}) if is_lasting else self.lasting
         return Labels(MappingProxyType({**self.all, **more}), lasting)
 
+    def joined(self, other: "Labels") -> "Labels":
+        """Those of two texts that are read together. Neither may hide the other's value."""
+        return Labels(_both(self.all, other.all), _both(self.lasting, other.lasting)) if other.all else self
+
     def without_standing(self) -> "Labels":
         return Labels(self.lasting, self.lasting) if self.all else self
 
 
 NO_LABELS = Labels()
+
+
+def _both(first: Mapping[str, str], second: Mapping[str, str]) -> Mapping[str, str]:
+    both = {**first, **second}
+    for name in first.keys() & second.keys():
+        both[name] = ", ".join(dict.fromkeys([*first[name].split(", "), *second[name].split(", ")]))
+    return MappingProxyType(both)

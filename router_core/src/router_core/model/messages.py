@@ -4,7 +4,7 @@ Each message needs these several times, and the ordinary ways are slower.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from itertools import compress
@@ -13,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from channel_sdk import ChannelMessage, InboundAttachment
+from channel_sdk import ChannelMessage, InboundAttachment, Quote
 
 _isoformat = lru_cache(1_024)(datetime.isoformat)
 
@@ -34,6 +34,30 @@ def message_of(fields: dict[str, Any]) -> ChannelMessage:
     return message
 
 
+def joined(parts: Sequence[ChannelMessage]) -> ChannelMessage:
+    """One sender's messages as one. The ids are the last one's, whose right to a reply lasts longest."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = attrs.evolve(
+        parts[-1],
+        content="\n".join(part.content for part in parts if part.content),
+        attachments=tuple(file for part in parts for file in part.attachments),
+        mentions_bot=any(part.mentions_bot for part in parts),
+        mention_text=next((part.mention_text for part in parts if part.mention_text), None),
+    )
+    return with_quotes(whole, [quote for part in parts for quote in part.quotes])
+
+
+def with_quotes(message: ChannelMessage, quotes: Sequence[Quote]) -> ChannelMessage:
+    return attrs.evolve(message, quoted=quotes[0] if quotes else None, more_quotes=tuple(quotes[1:]))
+
+
+def size_of(message: ChannelMessage) -> int:
+    """Its characters, with those of its quotes."""
+    quoted = sum(len(quote.content) for quote in message.quotes) if message.quoted else 0
+    return len(message.content) + quoted
+
+
 def dump_message(message: ChannelMessage) -> dict[str, Any]:
     """A false value is its field's default, except for an empty text, and is left out."""
     fields = message.__dict__
@@ -44,13 +68,28 @@ def dump_message(message: ChannelMessage) -> dict[str, Any]:
     if message.timestamp:
         body["timestamp"] = message.timestamp.isoformat()
     if message.attachments:
-        body["attachments"] = [attrs.asdict(file, recurse=False) for file in message.attachments]
+        body["attachments"] = _dump_files(message.attachments)
+    if message.quoted:
+        body["quoted"], *body["more_quotes"] = (
+            attrs.asdict(quote, recurse=False) | {"attachments": _dump_files(quote.attachments)}
+            for quote in message.quotes
+        )
     return body
 
 
 def load_message(body: Mapping[str, Any]) -> ChannelMessage:
-    fields = dict(body)
+    fields = _with_files(body)
     for name in fields.keys() & {"timestamp", "received_at"}:
         fields[name] = datetime.fromisoformat(fields[name])
-    fields["attachments"] = tuple(InboundAttachment(**file) for file in body.get("attachments", ()))
+    if "quoted" in body:
+        fields["quoted"] = Quote(**_with_files(body["quoted"]))
+        fields["more_quotes"] = tuple(Quote(**_with_files(quote)) for quote in body["more_quotes"])
     return ChannelMessage(**fields)
+
+
+def _dump_files(files: Sequence[InboundAttachment]) -> list[dict[str, Any]]:
+    return [attrs.asdict(file, recurse=False) for file in files]
+
+
+def _with_files(body: Mapping[str, Any]) -> dict[str, Any]:
+    return {**body, "attachments": tuple(InboundAttachment(**file) for file in body.get("attachments", ()))}

@@ -4,13 +4,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
-from attrs.validators import deep_iterable, ge, gt, instance_of, le, matches_re, optional
+from attrs.validators import deep_iterable, ge, gt, in_, instance_of, le, matches_re, optional
 
+from channel_sdk import WhenBusy
 from channel_sdk.hosting import nearest_name
 from channel_sdk.tags import DEFAULT_TAGS
 from channel_sdk.validators import ids
 
 Mode: TypeAlias = Literal["all", "dm_only", "mention", "keyword"]
+#: A longer wait is more likely to be meant in milliseconds.
+MAX_QUIET_SECONDS = 300
+#: The keys of `Options` that one chat cannot override.
+CHANNEL_WIDE = ("max_waiting_per_channel", "drain_seconds")
 
 
 def _positive(default: float | None) -> Any:
@@ -71,7 +76,7 @@ class ReplyConfig:
 
 @attrs.frozen(kw_only=True)
 class Options:
-    """The `[router]` table. A channel's own `router` table overrides it by key."""
+    """The `[router]` table. A channel's or a chat's own `router` table overrides it by key."""
 
     command_prefix: str = attrs.field(default="/", validator=matches_re(r"\S+"))
     internal_tags: tuple[str, ...] = attrs.field(
@@ -79,6 +84,9 @@ class Options:
         # One text would pass for a list of one-letter tags, and then nothing would be hidden.
         validator=deep_iterable(matches_re(r"[A-Za-z][\w.:-]*"), instance_of((tuple, list))),
     )
+    #: None: as the agent's manifest says.
+    when_busy: WhenBusy | None = attrs.field(default=None, validator=optional(in_(get_args(WhenBusy))))
+    quiet_seconds: float = attrs.field(default=0.0, validator=[ge(0), le(MAX_QUIET_SECONDS)])
     max_waiting_per_chat: int = _positive(1_000)
     max_waiting_per_channel: int = _positive(100_000)
     max_bot_turns: int = attrs.field(default=10, validator=ge(0))

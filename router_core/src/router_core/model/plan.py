@@ -7,6 +7,7 @@ from urllib.parse import quote
 from channel_sdk import Changes, Decision, Job, Json, SendEnded, SendResult, StoredValue, TurnEnded
 from channel_sdk.hosting import MAX_KEY_CHARACTERS, MAX_VALUE_BYTES
 from router_core.model.jobs import Send
+from router_core.model.policy import Policy
 
 #: Each is about one subject. docs/architecture.md lists them, with the event that comes back.
 Effect: TypeAlias = Literal[
@@ -38,6 +39,12 @@ class Plan(Changes):
 
     def has_changes(self) -> bool:
         return bool(self.entries or self.add or self.update or self.remove or self.values)
+
+    def record_decision(self, decision: Decision, policy: Policy, **details: str) -> None:
+        entry: dict[str, Any] = details
+        if policy.channel.chat_id:
+            entry["has_own_rules"] = True
+        self.entries.append((decision, entry))
 
     def record_send(
         self, channel_id: str, send: Send, result: SendResult, reason: str, seconds: float = 0.0

@@ -1,11 +1,12 @@
 """A channel's rules, as one value. A setter or a reload replaces the whole of it."""
 
+import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 
 import attrs
 
-from channel_sdk import ChannelPolicy, ChatCommand
+from channel_sdk import ChannelPolicy, ChatCommand, LengthUnit
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
 from router_core.model.places import Places
 
@@ -17,6 +18,7 @@ BUILT_IN_COMMANDS = MappingProxyType(
         "help": ChatCommand("help", "list the commands"),
     }
 )
+NEVER_CUT = range(sys.maxsize, sys.maxsize)
 
 
 @attrs.frozen
@@ -32,3 +34,17 @@ class Policy:
     places: Places
     #: The gates that can ask a question. A chat only compares them.
     gates: frozenset[object] = frozenset()
+    #: The names of its layers.
+    layers: frozenset[str] = frozenset()
+    #: Whether a sender's requests join their waiting turn.
+    collects: bool = False
+    #: The lengths of a message that may be a piece of a paste.
+    cut_lengths: range = NEVER_CUT
+    length_unit: LengthUnit = "codepoints"
+    #: Whether it is one chat's, with a `max_turns_per_day` that only that chat spends.
+    has_own_cap: bool = False
+    #: Of the chats that have rules of their own.
+    chats: Mapping[str, "Policy"] = attrs.Factory(dict)
+
+    def of(self, chat_id: str) -> "Policy":
+        return self.chats.get(chat_id, self)

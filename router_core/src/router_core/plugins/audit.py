@@ -7,8 +7,8 @@ import attrs
 from channel_sdk import Audit
 from channel_sdk.hosting import Mistake, nearest_name
 from router_core.plugins.instances import Instance
-from router_core.plugins.registry import Registry
-from router_core.plugins.setup import ConfigError
+from router_core.plugins.registry import Pipeline, Registry
+from router_core.plugins.setup import ConfigError, chat_key
 from router_core.plugins.specs import PluginSpec
 
 
@@ -21,7 +21,19 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
         if name not in setup.channels
     ]
     for name in setup.channels:
-        warnings += [f"channel {name!r}: {text}" for text in _audit_channel(registry, name, mistakes)]
+        pipeline = registry.pipelines[name]
+        found = _audit_channel(registry, pipeline, f"channels.{name}", mistakes)
+        warnings += [f"channel {name!r}: {text}" for text in found]
+        for chat_id, own in pipeline.chats.items():
+            more = [
+                text
+                for text in _audit_channel(registry, own, chat_key(name, chat_id), mistakes)
+                if text not in found
+            ]
+            listed = own.policy.trigger.allow_chats
+            if listed and not {"*", chat_id} & set(listed):
+                more.append("it is not in allow_chats, so if it is a group, it is not heard")
+            warnings += [f"channel {name!r}, chat {chat_id!r}: {text}" for text in more]
     for name, (spec, options) in setup.layers.items():
         if name not in registry.layers and spec.given is None:
             warnings.append(f"layer {name!r} is configured, but no stage lists it")
@@ -41,13 +53,14 @@ def annotation_warnings(instances: Iterable[Instance]) -> list[str]:
     ]
 
 
-def _audit_channel(registry: Registry, channel_id: str, mistakes: list[Mistake]) -> list[str]:
-    spec, pipeline = registry.setup.channels[channel_id], registry.pipelines[channel_id]
+def _audit_channel(registry: Registry, pipeline: Pipeline, key: str, mistakes: list[Mistake]) -> list[str]:
     channel, warnings = pipeline.policy.channel, list[str]()
+    spec = registry.setup.channels[channel.id]
 
     def consult(plugin: PluginSpec) -> Audit:
         found = plugin.ask("audit_setup", {"config": plugin.config, "channel": channel}, mistakes) or Audit()
-        mistakes.extend(Mistake(f"channels.{channel_id}", error) for error in found.errors)
+        new = [error for error in found.errors if Mistake(f"channels.{channel.id}", error) not in mistakes]
+        mistakes.extend(Mistake(key, error) for error in new)
         warnings.extend(found.warnings)
         return found
 

@@ -1,12 +1,12 @@
 """The layers, agents and observers that a setup calls for, and from them each channel's pipeline."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import TypeAlias, cast
 from weakref import WeakValueDictionary
 
 import attrs
 
-from channel_sdk import ChannelRouterError, ChatCommand, Role
+from channel_sdk import AgentManifest, ChannelManifest, ChannelRouterError, ChatCommand, Role
 from channel_sdk.hosting import STAGE_HOOKS, Mistake
 from router_core.model.options import AgentOptions, LayerOptions, ObserverOptions
 from router_core.model.places import Places
@@ -14,6 +14,7 @@ from router_core.model.policy import BUILT_IN_COMMANDS, Policy
 from router_core.plugins.instances import Instance
 from router_core.plugins.setup import ConfigError, Setup
 from router_core.plugins.specs import PluginSpec
+from router_core.rules.batches import cut_lengths
 
 #: Creates an instance. The flag says whether it may act through its host.
 Maker: TypeAlias = Callable[[PluginSpec, bool], Instance]
@@ -57,6 +58,8 @@ class Pipeline:
     #: The inbound layers in their order: up to the sanitizer, and after it.
     early: tuple[Layer, ...]
     late: tuple[Layer, ...]
+    #: Of the chats that have rules of their own.
+    chats: Mapping[str, "Pipeline"]
 
 
 @attrs.frozen
@@ -84,7 +87,7 @@ class Registry:
             old = layer.instance if layer and layer.options.enforce == options.enforce else None
             if instance := self._instance(spec, old, make, options.enforce, mistakes):
                 new.layers[name] = Layer(name, instance, options)
-        used = {setup.default_agent, *(rules.agent for rules in setup.rules.values())}
+        used = setup.agents_in_use()
         for name in (name for name in setup.agents if name in used):
             (spec, limits), agent = setup.agents[name], self.agents.get(name)
             if instance := self._instance(spec, agent.instance if agent else None, make, True, mistakes):
@@ -122,8 +125,9 @@ class Registry:
             mistakes.append(Mistake(f"{spec.kind}s.{spec.id}", str(error)))
             return None
 
-    def _pipeline(self, channel_id: str, mistakes: list[Mistake]) -> Pipeline:
-        setup, rules = self.setup, self.setup.rules_of(channel_id)
+    def _pipeline(self, channel_id: str, mistakes: list[Mistake], chat_id: str | None = None) -> Pipeline:
+        setup, rules = self.setup, self.setup.rules_of(channel_id, chat_id)
+        chats = {chat: self._pipeline(channel_id, mistakes, chat) for chat in rules.chats}
         security = {**setup.security, **rules.security}
         stages = {
             stage: tuple(
@@ -142,18 +146,30 @@ class Registry:
         )
         enforced = [gate.instance for gate in stages["permission_gate"] if gate.options.enforce]
         gates = tuple(gate for gate in enforced if "ask_confirmation" in gate.hooks)
+        options, manifest = (
+            rules.options or setup.options,
+            cast(ChannelManifest, setup.channels[channel_id].manifest),
+        )
+        wish = agent and cast(AgentManifest, agent.instance.spec.manifest).when_busy
+        own_keys = setup.rules[channel_id].chats[chat_id].options if chat_id else ()
         policy = Policy(
-            setup.policy_of(channel_id),
+            setup.policy_of(channel_id, chat_id),
             rules.trigger,
             attrs.evolve(rules.reply, max_message_length=limit),
-            rules.options or setup.options,
+            options,
             commands,
             agent.places if agent else Places(1),
             frozenset(gates),
+            layers=frozenset(name for names in security.values() for name in names),
+            collects=(options.when_busy or wish) == "collect",
+            cut_lengths=cut_lengths(manifest),
+            length_unit=manifest.length_unit,
+            has_own_cap="max_turns_per_day" in own_keys,
+            chats={chat: pipeline.policy for chat, pipeline in chats.items()},
         )
         early = stages["rate_limiter"] + stages["sanitizer"]
         late = stages["prompt_guardian"] + stages["user_permissions"] + stages["permission_gate"]
-        return Pipeline(policy, stages, agent, owners, admitting, gates, early, late)
+        return Pipeline(policy, stages, agent, owners, admitting, gates, early, late, chats)
 
 
 def _commands(

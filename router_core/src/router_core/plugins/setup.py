@@ -1,5 +1,6 @@
 """A router's whole configuration, checked. A file gives one, and each setter makes a changed copy."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, cast
 
@@ -32,6 +33,17 @@ class ConfigError(ChannelRouterError, ValueError):
 
 
 @attrs.frozen
+class ChatRules:
+    """A `[chats…]` table: only the keys that it sets, so that the rest follow its channel's."""
+
+    agent: str | None = None
+    trigger: Mapping[str, Any] = attrs.Factory(dict)
+    security: Security = attrs.Factory(dict)
+    reply: Mapping[str, Any] = attrs.Factory(dict)
+    options: Mapping[str, Any] = attrs.Factory(dict)
+
+
+@attrs.frozen
 class ChannelRules:
     """The router's keys of a channel's table."""
 
@@ -41,6 +53,7 @@ class ChannelRules:
     reply: ReplyConfig = attrs.Factory(ReplyConfig)
     #: None: those of the whole router.
     options: Options | None = None
+    chats: Mapping[str, ChatRules] = attrs.Factory(dict)
 
 
 @attrs.frozen
@@ -65,11 +78,28 @@ class Setup:
     #: Every channel counts as local, whatever its manifest says. For the harness.
     is_local: bool = False
 
-    def rules_of(self, channel_id: str) -> ChannelRules:
-        return self.rules.get(channel_id) or ChannelRules()
+    def rules_of(self, channel_id: str, chat_id: str | None = None) -> ChannelRules:
+        rules = self.rules.get(channel_id) or ChannelRules()
+        if chat_id is None or (own := rules.chats.get(chat_id)) is None:
+            return rules
+        try:
+            trigger = attrs.evolve(rules.trigger, **own.trigger)
+        except ValueError as error:  # a setter has changed the channel's part of it
+            raise ConfigError([Mistake(f"{chat_key(channel_id, chat_id)}.trigger", str(error))]) from None
+        return ChannelRules(
+            own.agent or rules.agent,
+            trigger,
+            {**rules.security, **own.security},
+            attrs.evolve(rules.reply, **own.reply),
+            attrs.evolve(rules.options or self.options, **own.options),
+        )
 
-    def policy_of(self, channel_id: str) -> ChannelPolicy:
-        spec, trigger = self.channels[channel_id], self.rules_of(channel_id).trigger
+    def agents_in_use(self) -> set[str | None]:
+        chats = [chat for rules in self.rules.values() for chat in rules.chats.values()]
+        return {self.default_agent, *(r.agent for r in self.rules.values()), *(chat.agent for chat in chats)}
+
+    def policy_of(self, channel_id: str, chat_id: str | None = None) -> ChannelPolicy:
+        spec, trigger = self.channels[channel_id], self.rules_of(channel_id, chat_id).trigger
         manifest = cast(ChannelManifest, spec.manifest)
         return ChannelPolicy(
             channel_id,
@@ -80,6 +110,7 @@ class Setup:
             self.channels.keys(),
             is_local=self.is_local or manifest.is_local,
             answers_strangers=manifest.answers_strangers,
+            chat_id=chat_id,
         )
 
     def with_rules(self, channel_id: str, **changes: Any) -> "Setup":
@@ -95,6 +126,13 @@ class Setup:
     def listings(self) -> Iterator[tuple[str, str, str]]:
         """Yield the key, the stage and the layer's name for each place where a layer is listed."""
         tables = {f"channels.{name}.security": rules.security for name, rules in self.rules.items()}
+        for name, rules in self.rules.items():
+            tables |= {f"{chat_key(name, chat)}.security": own.security for chat, own in rules.chats.items()}
         for key, security in {"security": self.security, **tables}.items():
             for stage, names in security.items():
                 yield from ((f"{key}.{stage}", stage, name) for name in names)
+
+
+def chat_key(channel_id: str, chat_id: str) -> str:
+    """The name of a chat's table, as it is written."""
+    return f"chats.{channel_id}.{json.dumps(chat_id, ensure_ascii=False)}"

@@ -2,16 +2,20 @@
 
 import copy
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
 import attrs
 
-from channel_sdk import ChannelMessage, InboundMessage
+from channel_sdk import ChannelMessage, InboundAttachment, InboundMessage, Quote
 from router_core.model.messages import message_of
 from router_core.rules.files import clean_filename, clean_media_type
+from router_core.rules.quotes import TOO_LONG, omitted
 
+#: What the router will store of one message, or of one quote. The sanitizer's own limit is lower.
+MAX_MESSAGE_CHARACTERS = 1_000_000
 _FIELDS = tuple(attrs.fields_dict(InboundMessage))
 _read_fields = attrgetter(*_FIELDS)
 
@@ -19,13 +23,25 @@ _read_fields = attrgetter(*_FIELDS)
 def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: datetime) -> ChannelMessage:
     fields: dict[str, Any] = dict(zip(_FIELDS, _read_fields(message), strict=True))
     fields["metadata"] = copy.deepcopy(dict(message.metadata)) if message.metadata else {}
-    fields["attachments"] = ()
-    for file in message.attachments:
-        name, media_type = clean_filename(file.filename), clean_media_type(file.media_type)
-        fields["attachments"] += (attrs.evolve(file, filename=name, media_type=media_type),)
-    fields["more_quotes"] = ()
+    fields["attachments"] = _clean_files(message.attachments) if message.attachments else ()
+    fields["quoted"], fields["more_quotes"] = message.quoted and accepted_quote(message.quoted), ()
     fields["channel_id"], fields["channel_type"], fields["received_at"] = channel_id, channel_type, now
     return message_of(fields)
+
+
+def accepted_quote(quote: Quote) -> Quote:
+    if len(quote.content) > MAX_MESSAGE_CHARACTERS:
+        return omitted(quote, TOO_LONG)
+    return attrs.evolve(quote, attachments=_clean_files(quote.attachments))
+
+
+def _clean_files(files: Sequence[InboundAttachment]) -> tuple[InboundAttachment, ...]:
+    return tuple(
+        attrs.evolve(
+            file, filename=clean_filename(file.filename), media_type=clean_media_type(file.media_type)
+        )
+        for file in files
+    )
 
 
 def key_in_chat(message: ChannelMessage, name: str | None) -> bytes:

@@ -1,0 +1,108 @@
+"""When a chat's turns begin: each conversation's in order, as the agent has places for them."""
+
+from router_core.chat import events
+from router_core.chat.conversation import Conversation
+from router_core.chat.outbox import Outbox
+from router_core.chat.shared import Shared
+from router_core.model.jobs import PendingTurn
+from router_core.model.plan import Plan
+from router_core.model.policy import Policy
+
+#: A turn that was under way in this many crashes may be their cause.
+MAX_TURN_TRIES = 4
+#: Further tries, only to end a turn with a notice.
+NOTICE_TRIES = 2
+#: Shared, since most chats have no running turn, and an empty set takes 216 bytes.
+_NO_TURNS = frozenset[PendingTurn]()
+
+
+class Schedule:
+    __slots__ = ("_conversations", "_outbox", "_running", "_shared", "count", "ready")
+
+    def __init__(self, conversations: dict[str | None, Conversation], outbox: Outbox, shared: Shared) -> None:
+        self._conversations, self._outbox, self._shared = conversations, outbox, shared
+        #: Turns that are first in their conversations, and have not begun. Only one is in line for a place,
+        #: so that a chat with many threads does not push ahead of other chats.
+        self.ready: list[PendingTurn] = []
+        self._running = _NO_TURNS
+        #: The turns that have not ended.
+        self.count = 0
+
+    def add(self, conversation: Conversation, turn: PendingTurn, now: float, plan: Plan) -> None:
+        self._shared.note_speakers((turn.message, *turn.context))
+        conversation.turns.append(turn)
+        self.count += 1
+        self._shared.turns += 1
+        if not turn.tries:
+            self.wait_for_quiet(turn, now, plan)
+        if len(conversation.turns) == 1:
+            self._make_ready(turn, plan)
+
+    def wait_for_quiet(self, turn: PendingTurn, now: float, plan: Plan) -> None:
+        seconds = self._shared.policy.of(chat_id := turn.message.chat_id).options.quiet_seconds
+        # One that is in line for a place would leave that idle.
+        if seconds and not (turn.places or self._shared.is_draining):
+            turn.timer = events.Timer(chat_id, seconds, now + seconds, turn)
+            plan.effects.append(("wake", turn.timer))
+
+    def end_wait(self, turn: PendingTurn) -> None:
+        turn.timer = None
+        if turn in self.ready:  # behind the one that may be in line for a place
+            self.ready.remove(turn)
+            self.ready.append(turn)
+
+    def take_back(self, turn: PendingTurn, plan: Plan) -> None:
+        """The try does not count, and the turn begins again."""
+        turn.tries, turn.is_running, turn.decided_at = turn.tries - 1, False, 0.0
+        turn.is_stopped &= bool(turn.drop_reason)
+        self._running = self._running - {turn} or _NO_TURNS
+        plan.update.append(turn.job())
+        self._make_ready(turn, plan)
+
+    def end(self, conversation: Conversation, done: events.TurnDone, plan: Plan) -> None:
+        conversation.end_turn(done, plan)
+        self._running = self._running - {done.turn} or _NO_TURNS
+        self.count -= 1
+        self._shared.turns -= 1
+        if conversation.turns:
+            self._make_ready(conversation.turns[0], plan)
+
+    def end_dropped(self, plan: Plan) -> None:
+        ready, self.ready = self.ready, []
+        for turn in ready:
+            self._make_ready(turn, plan)
+
+    def begin(self, plan: Plan) -> None:
+        """A try is stored before the agent is asked, or a crash would not count. Waiting is no try."""
+        for turn in () if self._shared.is_paused else self.ready[:]:
+            if turn.timer:
+                continue
+            policy = self._shared.policy.of(turn.message.chat_id)
+            is_backed_up = len(self._outbox.pending) >= policy.options.max_waiting_per_chat
+            if not turn.places and (is_backed_up or (self._running and self._has_its_share(policy))):
+                return
+            # A first try claims its place once stored, or places would stand idle while the disk writes.
+            # Not if it has asked to wait: it could then be in line, and be given a place out of turn.
+            is_new, turn.places = not (turn.tries or turn.places), policy.places
+            if not ((is_new and turn.places.has_room()) or turn.places.take(turn)):
+                plan.effects.append(("wait", turn))
+                return
+            self.ready.remove(turn)
+            turn.tries, turn.is_running = turn.tries + 1, True
+            self._running |= {turn}
+            plan.update.append(turn.job())
+            plan.effects.append(("run", turn))
+
+    def _make_ready(self, turn: PendingTurn, plan: Plan) -> None:
+        if turn.drop_reason or turn.has_side_effect or turn.tries >= MAX_TURN_TRIES:
+            if not turn.drop_reason:  # its notice passes the output filters, which may be what crashes
+                turn.tries = max(turn.tries, MAX_TURN_TRIES) + 1
+                plan.update.append(turn.job())
+            plan.effects.append(("run", turn))  # only to end it, for which it needs no place
+        else:
+            self.ready.append(turn)
+
+    def _has_its_share(self, policy: Policy) -> bool:
+        """A turn that waits for an answer holds no place."""
+        at_agent = sum(not self._conversations[turn.message.thread_id].questions for turn in self._running)
+        return at_agent >= policy.places.most_for_one_chat
