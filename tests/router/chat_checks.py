@@ -35,6 +35,8 @@ def check_store(world):
     assert triggered - world.ended == turns.keys() == durable.turns.keys()
     for key, turn in durable.turns.items():
         assert [message["id"] for message in turns[key]["context"]] == [m.id for m in turn.context]
+        stored_parts = *turns[key].get("earlier_parts", ()), turns[key]["message"]
+        assert tuple(message["id"] for message in stored_parts) == turn.parts
         assert ("drop_reason" in turns[key], turns[key]["has_side_effect"]) == turn[-2:]
     pieces = [(job.id, job.kind == "failed") for job in jobs if job.kind in ("send", "failed")]
     assert pieces == [(key, piece.has_failed) for key, piece in durable.pieces.items()]

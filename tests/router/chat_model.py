@@ -1,4 +1,7 @@
-"""What the manual promises of a chat, as plainly as it can be said. It reads events, and never a chat."""
+"""What the manual promises of a chat, as plainly as it can be said. It reads events, and never a chat.
+
+Which turns have begun depends on the agent's places, so it is told that.
+"""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -17,6 +20,8 @@ class Turn(NamedTuple):
     sender: str
     context: tuple
     session: str
+    #: The ids of its messages.
+    parts: tuple
     is_dropped: bool = False
     has_acted: bool = False
 
@@ -61,6 +66,7 @@ class Model:
         self.stopped, self.questions, self.outcomes = set(), set(), {}
         self.bot_answers, self.waited, self.next_try = Counter(), Counter(), Counter()
         self.is_draining = self.is_paused = False
+        self.tried, self.running = set(), set()
 
     def waiting(self, chat):
         return [key for key, (its_chat, _) in self.inbox.items() if its_chat == chat]
@@ -76,6 +82,7 @@ class Model:
         match event:
             case Withdrawal():
                 self.inbox[event.id] = chat, event.message_id
+                self._delete(event.message_id)
             case Arrival():
                 is_full = len(self.waiting(chat)) >= self.policy.options.max_waiting_per_chat
                 if is_full and not event.is_restored:
@@ -85,6 +92,8 @@ class Model:
                 self.inbox[event.id] = chat, None
             case events.Screening():
                 outcome, notice = self.outcomes[event.id] = self._decide(event)
+                if (chat, event.message.id) in self.inbox.values():
+                    self._delete(event.message.id)
                 if not notice:
                     return self.end_message(event.id, outcome)
             case events.Answered(screening, _, has_failed):
@@ -100,9 +109,8 @@ class Model:
 
     def take_withdrawals(self, chat):
         for key in self.waiting(chat):
-            if (withdrawn := self.inbox[key][1]) is None:
+            if self.inbox[key][1] is None:
                 return
-            self._forget(lambda message, withdrawn=withdrawn: message.id == withdrawn)
             del self.inbox[key]
 
     def on_turn(self, event):
@@ -113,6 +121,8 @@ class Model:
                 self.questions.add(event)
             case events.QuestionEnded(question):
                 self.questions.discard(question)
+            case events.TurnDone(turn) | events.PlaceGone(turn) if self.begins_again(turn.id):
+                self.stopped.discard(turn.id)
             case events.TurnDone():
                 self._end_turn(event)
 
@@ -156,6 +166,15 @@ class Model:
             if message.is_group:
                 self.buffers[here] = [*self.buffers[here], message][-BUFFER_SIZE:]
             return "buffered" if message.is_group else "ignored", None
+        session = self.sessions.get(here, "first")
+        for key in self.queue(here)[-1:] if self.policy.collects else ():
+            last = self.turns[key]
+            if (last.sender, last.session) == (message.sender_id, session) and not (
+                last.is_dropped or key in self.tried
+            ):
+                context = (*last.context, *self.buffers.pop(here, ()))[-BUFFER_SIZE:]
+                self._change(key, parts=(*last.parts, message.id), context=context)
+                return "merged", None
         if self._is_looping(message):
             return "loop_limited", None
         if sum(turn.where[0] == chat for turn in self.turns.values()) >= options.max_waiting_per_chat:
@@ -165,7 +184,7 @@ class Model:
         if not message.is_bot:
             self.bot_answers[chat] = 0
         context = tuple(self.buffers.pop(here, ()))
-        self.turns[screening.id] = Turn(here, message.sender_id, context, self.sessions.get(here, "first"))
+        self.turns[screening.id] = Turn(here, message.sender_id, context, session, (message.id,))
         return "triggered", None
 
     def _is_looping(self, message):
@@ -205,6 +224,30 @@ class Model:
         for key, turn in self.turns.items():
             self._change(key, context=tuple(m for m in turn.context if not is_unwanted(m)))
 
+    def _delete(self, message_id):
+        self._forget(lambda message: message.id == message_id)
+        for key, turn in self.turns.items():
+            if message_id in turn.parts and not turn.is_dropped:
+                rest = tuple(part for part in turn.parts if part != message_id)
+                if rest and not turn.has_acted:
+                    self._change(key, parts=rest)
+                else:
+                    self._put_back(turn)
+                    self._change(key, is_dropped=True, context=())
+                if key in self.running:
+                    self.stopped.add(key)
+                    self.questions = {question for question in self.questions if question.turn.id != key}
+
+    def begins_again(self, key):
+        """Whether it has been stopped only because it lost a part."""
+        return key in self.stopped and not (self.turns[key].is_dropped or self.turns[key].has_acted)
+
+    def _put_back(self, turn):
+        back = [message for message in turn.context if message.id not in self.spent]
+        merged = sorted(back + self.buffers[turn.where], key=lambda message: message.received_at)
+        self.buffers[turn.where] = merged[-BUFFER_SIZE:]
+        return back
+
     def _clear(self, conversation):
         self.buffers.pop(conversation, None)
         self.spent |= {message.id for key in self.queue(conversation) for message in self.turns[key].context}
@@ -215,9 +258,7 @@ class Model:
             return
         self._add_pieces(done.sends)
         if done.context != "used":
-            back = [message for message in turn.context if message.id not in self.spent]
-            merged = sorted(back + self.buffers[turn.where], key=lambda message: message.received_at)
-            self.buffers[turn.where] = merged[-BUFFER_SIZE:]
+            back = self._put_back(turn)
             if done.context == "suspect":
                 self.spent |= {message.id for message in back}
 

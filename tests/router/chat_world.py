@@ -75,6 +75,8 @@ class World:
 
     def handle(self, chat, event):
         model, expected = self.model, {}
+        model.tried = {turn.id for turn in self.chats.turns() if turn.tries}
+        model.running = {turn.id for turn in self.chats.turns() if turn.is_running}
         if chat is None:
             model.on_channel(event)
         else:
@@ -183,6 +185,7 @@ class World:
         self.handle(notice.message.chat_id, events.NoticeComposed(sends))
 
     def _run(self, turn):
+        self.cancelled.discard(turn)
         yield
         assert self.model.queue(where(turn.message))[0] == turn.id
         if turn.is_running and turn.places and not turn.places.take(turn):
@@ -203,7 +206,7 @@ class World:
 
     def _try(self, turn):
         yield
-        if turn.drop_reason:
+        if turn.drop_reason or turn.is_stopped:
             return events.TurnDone(turn, "stopped", context="unused")
         self._check_start(turn)
         self.at_agent.add(turn)
@@ -213,6 +216,7 @@ class World:
             elif choice in (8, 9):
                 yield from self._ask(turn)
         self.at_agent.discard(turn)
+        self.asked[turn.id] -= self.model.begins_again(turn.id)
         if turn in self.cancelled and choice >= 6:
             return events.TurnDone(turn, "stopped")
         result, pieces, context = [
@@ -227,6 +231,7 @@ class World:
         assert not expected.is_dropped
         assert not expected.has_acted
         assert (turn.context, turn.session_id) == (expected.context, expected.session)
+        assert tuple(message.id for message in turn.messages) == expected.parts
         assert not {message.sender_id for message in (turn.message, *turn.context)} & self.model.blocked
         self.asked[turn.id] += 1
         assert self.asked[turn.id] <= self.jobs[turn.id].body["tries"] <= min(self.restarts[turn.id] + 1, 4)

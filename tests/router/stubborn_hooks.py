@@ -6,7 +6,7 @@ import sys
 import anyio
 
 from channel_sdk import Allow, ChatCommand, hookimpl
-from router_core.engine import sending, stages
+from router_core.engine import answers, sending
 from router_core.testing import FakeChannel, Harness
 
 KINDS = ["layer", "agent", "send", "command"]
@@ -90,5 +90,5 @@ async def leave_one_of_each_kind(way):
 
 if __name__ == "__main__":
     logging.basicConfig()
-    sending.SEND_TIMEOUT = stages.COMMAND_TIMEOUT = 0.01
+    sending.SEND_TIMEOUT = answers.COMMAND_TIMEOUT = 0.01
     anyio.run(leave_one_of_each_kind, sys.argv[2], backend=sys.argv[1])

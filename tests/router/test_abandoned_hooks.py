@@ -12,7 +12,7 @@ from stubborn_hooks import KINDS, WAYS, Stubborn, harness_with
 
 from channel_sdk import Allow
 from router_core import notices
-from router_core.engine import agent_turn, sending, stages
+from router_core.engine import agent_turn, answers, sending
 from router_core.plugins import workers
 from router_core.testing import Harness
 
@@ -24,7 +24,7 @@ ABANDONED = "timed out after 0.01 s, and is abandoned"
 @pytest.fixture(autouse=True)
 def short_time_outs(monkeypatch):
     monkeypatch.setattr(sending, "SEND_TIMEOUT", 0.01)
-    monkeypatch.setattr(stages, "COMMAND_TIMEOUT", 0.01)
+    monkeypatch.setattr(answers, "COMMAND_TIMEOUT", 0.01)
 
 
 @pytest.mark.parametrize("anyio_backend", BACKENDS)

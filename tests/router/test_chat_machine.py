@@ -31,17 +31,18 @@ dice = st.integers(0, 2**32).map(random.Random)
 limits = st.sampled_from([1, 2, 3])
 
 
-def settings_of(most=1_000, ignore_bot=False, gate="gate"):
+def settings_of(most=1_000, ignore_bot=False, gate="gate", collects=False):
     return {
         "trigger": TriggerConfig(mode="mention", mention_name="bot", ignore_bot=ignore_bot),
         "options": Options(max_waiting_per_chat=most, max_bot_turns=2, send_retry_seconds=40),
         "gates": frozenset([gate]),
+        "collects": collects,
     }
 
 
-def new_world(limit):
+def new_world(limit, collects=False):
     fixed = {"reply": ReplyConfig(), "commands": BUILT_IN_COMMANDS, "places": Places(limit)}
-    return World(Policy(ChannelPolicy("team", "test"), **fixed, **settings_of()), limit)
+    return World(Policy(ChannelPolicy("team", "test"), **fixed, **settings_of(collects=collects)), limit)
 
 
 def say(world, conversation, sender, text):
@@ -66,9 +67,9 @@ def say(world, conversation, sender, text):
 class ChatMachine(RuleBasedStateMachine):
     world = None
 
-    @initialize(limit=limits)
-    def start(self, limit):
-        self.world, self.said = new_world(limit), []
+    @initialize(limit=limits, collects=st.booleans())
+    def start(self, limit, collects):
+        self.world, self.said = new_world(limit, collects), []
 
     def go_on(self, dice, most=20):
         """Take a few steps, in which the store may be quick or slow, and so may the agent."""
@@ -150,6 +151,16 @@ class ChatMachine(RuleBasedStateMachine):
         self.crash(dice, times=1)
 
     @rule(dice=dice)
+    def ask_in_a_burst_and_delete_a_part(self, dice):
+        world, conversation, sender = self.world, dice.choice(CONVERSATIONS), dice.choice(SENDERS)
+        burst = [say(world, conversation, sender, "@bot hi") for _ in range(4)]
+        finish(world, "screen", "answer")
+        self.go_on(dice)
+        for message in dice.sample(burst, 2):
+            world.emit(message.chat_id, Withdrawal(next(world.ids), message.chat_id, message.id))
+            self.go_on(dice)
+
+    @rule(dice=dice)
     def withdraw(self, dice):
         for message in self.said[-dice.randint(1, 6) :][:1]:
             self.world.emit(message.chat_id, Withdrawal(next(self.world.ids), message.chat_id, message.id))
@@ -165,7 +176,9 @@ class ChatMachine(RuleBasedStateMachine):
 
     @rule(dice=dice, agent=st.integers(0, 1), limit=limits)
     def reload(self, dice, agent, limit):
-        changes = settings_of(dice.choice([3, 1_000, 1_000]), dice.random() < 0.2, dice.choice("ab"))
+        changes = settings_of(
+            dice.choice([3, 1_000, 1_000]), dice.random() < 0.2, dice.choice("ab"), dice.random() < 0.5
+        )
         self.world.replace_policy(agent, limit, **changes)
         self.go_on(dice)
 

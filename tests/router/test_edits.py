@@ -3,7 +3,7 @@
 import pytest
 from router_props import MENTION, ROOM, Held, Layer, code_in, context_of, hang
 
-from channel_sdk import Allow, Quote, Stop
+from channel_sdk import Allow, Quote, Stop, TemporaryError
 from router_core import Options
 from router_core.testing import Harness
 
@@ -196,6 +196,18 @@ async def test_a_part_can_be_deleted_while_its_batch_waits(deleted, expected):
         await chat.emit("second", id="m2", batch_id="b", **ROOM)
         await delete(chat, deleted)
     assert asked(chat) == expected
+
+
+async def test_talk_from_before_new_stays_out_of_the_buffer_when_it_is_edited():
+    failing = Held(TemporaryError("later"))
+    async with room(failing.work) as chat:
+        for text in ("old talk", "@Clawia fails", "/new"):
+            await say(chat, text, id=text)
+        await say(chat, "edited", replaces="old talk")
+        failing.release()
+        await chat.settle()
+        await say(chat, "@Clawia next")
+    assert chat.agent.turns[1].context == ()
 
 
 async def test_a_deleted_message_leaves_the_quotes_of_it():

@@ -9,7 +9,7 @@ from typing import cast
 
 from channel_sdk import ChannelMessage, Decision, Outcome, Role
 from router_core import notices
-from router_core.chat import events
+from router_core.chat import events, revisions
 from router_core.chat.batches import Batches
 from router_core.chat.budget import Budget
 from router_core.chat.conversation import Conversation
@@ -111,12 +111,11 @@ class Chat:
                 self._queue(self.batches.end(), plan)
                 for turn in [turn for c in self.conversations.values() for turn in c.turns if turn.timer]:
                     self.schedule.end_wait(turn)
-            case (
-                events.SenderForgotten()
-                | events.PolicyReplaced()
-                | events.Draining()
-                | events.BuffersCleared()
-            ):
+            case events.SenderForgotten():
+                for conversation in self.conversations.values():
+                    revisions.forget_sender(conversation, event, plan)
+                self.schedule.end_dropped(plan)
+            case events.PolicyReplaced() | events.Draining() | events.BuffersCleared():
                 self._tell_conversations(event, plan)
         if self.schedule.ready:
             self.schedule.begin(plan)
@@ -124,7 +123,6 @@ class Chat:
     def _tell_conversations(self, event: object, plan: Plan) -> None:
         for conversation in self.conversations.values():
             conversation.handle(event, plan)
-        self.schedule.end_dropped(plan)
 
     # Messages
 
@@ -154,11 +152,16 @@ class Chat:
     def _withdraw(self, withdrawal: Withdrawal, plan: Plan) -> None:
         """It acts at once, and on each message ahead of it as that is decided."""
         message_id = withdrawal.message_id
-        self._tell_conversations(withdrawal, plan)
+        self._delete(message_id, plan)
         self._deleted[message_id] = withdrawal
         self._shared.messages += 1
         ended = self.batches.end(lambda batch: any(part.message.id == message_id for part in batch.parts))
         self._queue([*ended, withdrawal], plan)
+
+    def _delete(self, message_id: str, plan: Plan) -> None:
+        for conversation in self.conversations.values():
+            revisions.delete(conversation, message_id, plan)
+        self.schedule.end_dropped(plan)
 
     def _screen_next(self, plan: Plan) -> None:
         while self.inbox:
@@ -209,27 +212,24 @@ class Chat:
         conversation = self._conversation(message)
         conversation.session_id = conversation.session_id or screening.session_id
         if dropped := screening.dropped_context:
-            conversation.forget(lambda earlier: earlier in dropped, plan)
+            revisions.forget_talk(conversation, lambda earlier: earlier in dropped, plan)
         if halt:
             screening.command = None
             if halt.notice and halt.outcome is not Outcome.CONSUMED and not self._budget.may_answer(message):
                 halt.notice = None
             if screening.edits and halt.outcome in (Outcome.REJECTED, Outcome.DEFLECTED):
-                # The old words are no longer the sender's, and the new ones may not be read.
-                conversation.withdraw(
-                    cast(str, message.replaces), "an edit of it was stopped", plan, is_edit=True
-                )
+                revisions.refuse_edit(conversation, screening, plan)
                 self.schedule.end_dropped(plan)
         elif screening.command:
             halt = self._command(conversation, screening, plan)
         elif screening.edits == "request" or (screening.edits and not screening.will_trigger):
-            halt = conversation.edit(screening, plan)
+            halt = revisions.edit(conversation, screening, plan)
         else:
             halt = self._keep(conversation, screening, now, plan)
         if self._deleted:
             ids = {quote.id for quote in message.quotes} | {part.id for part in screening.parts or [message]}
-            for message_id in ids & self._deleted.keys():
-                self._tell_conversations(self._deleted[cast(str, message_id)], plan)
+            for message_id in self._deleted.keys() & ids:
+                self._delete(message_id, plan)
         screening.halt = halt
         if halt and (halt.notice or screening.command):
             plan.effects.append(("answer", screening))
@@ -240,14 +240,14 @@ class Chat:
         """Put a message into a waiting turn, the buffer, or a turn of its own, which is no halt."""
         message, parts = screening.message, screening.parts or (screening.message,)
         if screening.edits:  # talk that now addresses the bot
-            conversation.forget(lambda earlier: earlier.id == message.replaces, plan)
+            revisions.forget_talk(conversation, lambda earlier: earlier.id == message.replaces, plan)
         if conversation.turns and (turn := conversation.turn_to_join(parts, screening.will_trigger)):
             conversation.join(turn, screening, plan)
             self.schedule.wait_for_quiet(turn, now, plan)
             return Halt(Outcome.MERGED, f"joins the turn of {turn.id}", turn_id=turn.id)
         if not screening.will_trigger:
             if message.is_group:
-                conversation.add_talk(parts)
+                conversation.buffer.add(parts)
             return Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, screening.trigger_reason)
         if halt := self._budget.spend_turn(message, self.schedule.count, now, plan):
             return halt

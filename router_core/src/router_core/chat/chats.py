@@ -38,7 +38,7 @@ class Chats:
                 self._tidy(chat)
         while len(shared.buffers) > MAX_BUFFERS or shared.characters > MAX_CHARACTERS:
             oldest, thread_id = next(iter(shared.buffers))
-            self._chats[oldest].conversations[thread_id].keep(())
+            self._chats[oldest].conversations[thread_id].buffer.keep(())
             self._tidy(self._chats[oldest], thread_id)
         while len(shared.recent) > MAX_RECENT:
             (oldest, thread_id), _ = shared.recent.popitem(last=False)
@@ -49,17 +49,19 @@ class Chats:
     def conversation_of(self, chat_id: str, thread_id: str | None) -> tuple[Context, str | None]:
         """Return the buffer, and the session if that is known."""
         found = (chat := self._chats.get(chat_id)) and chat.conversations.get(thread_id)
-        return (found.buffer, found.session_id) if found else ((), None)
+        return (found.buffer.messages, found.session_id) if found else ((), None)
 
-    def find(self, chat_id: str, message_id: str) -> tuple[Held, ChannelMessage] | None:
-        """Look through a chat's buffers and turns, since an edit need not name its thread."""
-        conversations = chat.conversations.values() if (chat := self._chats.get(chat_id)) else ()
-        return next((found for c in conversations for found in c.held() if found[1].id == message_id), None)
+    def find(
+        self, chat_id: str, message_id: str, *thread_ids: str | None
+    ) -> tuple[Held, ChannelMessage] | None:
+        """Look through the buffers and turns of these conversations, or with none through all the chat's."""
+        everywhere = chat.conversations if (chat := self._chats.get(chat_id)) else {}
+        where = filter(None, map(everywhere.get, thread_ids or everywhere))
+        return next((found for one in where for found in one.held() if found[1].id == message_id), None)
 
     def conversation(self, message: ChannelMessage) -> Conversation | None:
-        return (
-            chat.conversations.get(message.thread_id) if (chat := self._chats.get(message.chat_id)) else None
-        )
+        chat = self._chats.get(message.chat_id)
+        return chat.conversations.get(message.thread_id) if chat else None
 
     def count_unanswered(self, chat_id: str) -> int:
         return chat.unanswered if (chat := self._chats.get(chat_id)) else 0
@@ -108,7 +110,7 @@ class Chats:
         chats = self._chats.values()
         self.shared.speakers = set()
         for conversation in [conversation for chat in chats for conversation in chat.conversations.values()]:
-            self.shared.note_speakers(conversation.buffer)
+            self.shared.note_speakers(conversation.buffer.messages)
         for turn in self.turns():
             self.shared.note_speakers((turn.message, *turn.context))
         failed = sorted((send for chat in chats for send in chat.outbox.failed), key=lambda s: -s.queued_at)
@@ -126,7 +128,9 @@ class Chats:
         """Forget these conversations, and their chat, if nothing is left in them."""
         for thread_id in thread_ids:
             conversation = chat.conversations[thread_id]
-            if not (conversation.turns or conversation.buffer or conversation.key in self.shared.recent):
+            if not (
+                conversation.turns or conversation.buffer.messages or conversation.key in self.shared.recent
+            ):
                 del chat.conversations[thread_id]
         if not (chat.conversations or chat.inbox or chat.batches) and chat.outbox.is_empty:
             del self._chats[chat.id]

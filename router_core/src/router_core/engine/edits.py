@@ -4,8 +4,8 @@ import attrs
 
 from channel_sdk import ChannelMessage, Outcome
 from router_core.chat.chats import Chats
-from router_core.chat.conversation import ALREADY_READ
 from router_core.chat.events import Halt, Screening
+from router_core.chat.revisions import ALREADY_READ
 from router_core.engine.driver import Driver
 from router_core.model.messages import with_quotes
 from router_core.plugins.storage import Store

@@ -39,6 +39,9 @@ class Quotes:
         # A layer that fails is not asked again, or the question would wait for its quote.
         self._layers = Layers(pipeline, clock, log, None)
         self._fetching_left = FETCH_TIMEOUT
+        here = chats.conversation(screening.message)
+        joins_turn = here and here.turn_to_join(screening.parts or (screening.message,), will_trigger=False)
+        self._is_request = screening.will_trigger or bool(joins_turn)
 
     async def complete(self) -> None:
         screening, parts = self._screening, list[ChannelMessage]()
@@ -59,7 +62,11 @@ class Quotes:
         known |= {message.thread_id if quote.is_thread_root else quote.id for quote in message.quotes}
         if here := self._chats.conversation(message):
             sessions = {here.answered_in, *(turn.session_id for turn in here.turns if not turn.drop_reason)}
-            known |= {message.thread_id} if screening.session_id in sessions else {m.id for m in here.buffer}
+            known |= (
+                {message.thread_id}
+                if screening.session_id in sessions
+                else {m.id for m in here.buffer.messages}
+            )
         if not screening.will_trigger or message.thread_id in known:
             return None
         return await self._filled(Quote("", id=message.thread_id, is_thread_root=True))
@@ -69,10 +76,13 @@ class Quotes:
         if quote.content or quote.attachments or quote.omitted not in (None, UNAVAILABLE):
             return quote
         message, found = self._screening.message, None
-        _, held = (quote.id and self._chats.find(message.chat_id, quote.id)) or (None, None)
+        _, held = (quote.id and self._chats.find(message.chat_id, quote.id, message.thread_id, None)) or (
+            None,
+            None,
+        )
         if held and (held.content or held.attachments):
             found = Quote(held.content, held.sender_id, held.sender_name, held.id, held.attachments)
-        elif quote.id and self._screening.will_trigger and "fetch_message" in self._connection.hooks:
+        elif quote.id and self._is_request and "fetch_message" in self._connection.hooks:
             try:
                 found = await self._fetch(quote.id)
             except Exception as error:
@@ -123,7 +133,7 @@ class Quotes:
         )
         if quote.sender_id and await self._is_blocked(message):
             return omitted(quote, WITHHELD)
-        screening = Screening(own.id, message, own.will_trigger, "", [], source="quote")
+        screening = Screening(own.id, message, self._is_request, "", [], source="quote")
         await self._layers.ask(stages["sanitizer"], screening)
         # Whoever brings a text answers for it, or they could have its author blamed.
         screening.message = attrs.evolve(screening.message, sender_id=own.message.sender_id)

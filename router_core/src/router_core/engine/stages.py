@@ -10,6 +10,7 @@ from router_core.clock import Clock
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
 from router_core.engine.edits import find_original, find_original_in_record
+from router_core.engine.joining import review_with_turn, sanitize_parts
 from router_core.engine.layers import Layers
 from router_core.engine.quotes import Quotes
 from router_core.engine.services import Current
@@ -41,13 +42,9 @@ class Stages:
         if arrival.rest:
             message = joined(parts := (message, *(part.message for part in arrival.rest)))
         pipeline = self._current.of(message.chat_id)
-        screening = Screening(
-            arrival.id, message, *evaluate(pipeline.policy.trigger, message), [], parts=parts
-        )
-        layers, late = (
-            Layers(pipeline, self._clock, self._log, message.received_at.timestamp()),
-            pipeline.late,
-        )
+        verdict = evaluate(pipeline.policy.trigger, message)
+        screening, late = Screening(arrival.id, message, *verdict, [], parts=parts), pipeline.late
+        layers = Layers(pipeline, self._clock, self._log, message.received_at.timestamp())
         if reason := exclusion(pipeline.policy.trigger, message):
             screening.halt = Halt(Outcome.NOT_ALLOWED, self._log.clean(reason))
         elif pipeline.admitting:
@@ -103,7 +100,7 @@ class Stages:
             screening.purpose = "answer" if is_answer else _purpose(screening)
         if screening.parts:
             await layers.ask(pipeline.stages["rate_limiter"], screening)
-            await _sanitize_parts(layers, pipeline, screening)
+            await sanitize_parts(layers, pipeline, screening)
         else:
             await layers.ask(pipeline.early, screening)
         screening.is_sanitized = not (screening.halt and pipeline.stages["sanitizer"])
@@ -123,17 +120,8 @@ class Stages:
             await Quotes(screening, pipeline, chats, self._connection, self._clock, self._log).complete()
         if (message := screening.message).replaces:
             screening.parts = (attrs.evolve(message, id=message.replaces, replaces=None),)
-        parts, here = screening.parts or (message,), chats.conversation(message)
-        is_request = screening.will_trigger and not screening.edits
-        if is_request and here and (turn := here.turn_to_join(parts, will_trigger=True)):
-            whole = Screening(screening.id, joined(turn.messages + parts), True, "", [], role=screening.role)
-            screening.read_with, whole.labels = turn.message, turn.labels.joined(screening.labels)
-            before = whole.labels
-            await layers.ask(pipeline.stages["prompt_guardian"], whole, turn.context + here.buffer)
-            screening.halt = whole.halt
-            screening.steps += [step for step in whole.steps if step.result != "allowed" or step.detail]
-            screening.dropped_context += whole.dropped_context
-            screening.labels = screening.labels.plus(dict(whole.labels.all.items() - before.all.items()))
+        if screening.will_trigger and not screening.edits and (here := chats.conversation(message)):
+            await review_with_turn(layers, pipeline, screening, here)
 
     async def _read_again(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
         """The sanitizer has changed the message, and may have uncovered an answer, a command or a mention."""
@@ -153,29 +141,6 @@ class Stages:
 async def read_session(driver: Driver, message: ChannelMessage) -> str:
     first = first_session_id(message)
     return await driver.writer.read(lambda: driver.values.get(f"session/{first}")) or first
-
-
-async def _sanitize_parts(layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
-    """Each alone, so that it can still be edited or deleted."""
-    parts = []
-    for part in screening.parts:
-        own = Screening(
-            screening.id, part, screening.will_trigger, "", [], halt=screening.halt, labels=screening.labels
-        )
-        if part.content.strip() or part.attachments or part.quoted:  # a paste may end in a blank piece
-            await layers.ask(pipeline.stages["sanitizer"], own)
-        parts.append(own.message)
-        screening.halt, screening.labels = own.halt, screening.labels.joined(own.labels)
-        screening.steps += [step for step in own.steps if len(parts) == 1 or step.result != "allowed"]
-    if tuple(parts) != screening.parts:
-        screening.typed, screening.parts, screening.message = (
-            screening.message.content,
-            tuple(parts),
-            joined(parts),
-        )
-        screening.will_trigger, screening.trigger_reason = evaluate(
-            pipeline.policy.trigger, screening.message
-        )
 
 
 def _change_each(screening: Screening, change: Callable[[ChannelMessage], ChannelMessage]) -> None:

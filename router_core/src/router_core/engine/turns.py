@@ -7,8 +7,8 @@ import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Step, TemporaryError, TurnResult
 from router_core import notices
-from router_core.chat.conversation import SENDER_BLOCKED
 from router_core.chat.events import PlaceGone, Screening, TurnDone
+from router_core.chat.revisions import SENDER_BLOCKED
 from router_core.chat.schedule import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.engine.agent_turn import AgentTurn
 from router_core.engine.connection import Connection

@@ -52,6 +52,11 @@ def with_quotes(message: ChannelMessage, quotes: Sequence[Quote]) -> ChannelMess
     return attrs.evolve(message, quoted=quotes[0] if quotes else None, more_quotes=tuple(quotes[1:]))
 
 
+def is_among(message: ChannelMessage, messages: Sequence[ChannelMessage]) -> bool:
+    """By identity, since two messages with no id can be equal."""
+    return any(message is other for other in messages)
+
+
 def size_of(message: ChannelMessage) -> int:
     """Its characters, with those of its quotes."""
     quoted = sum(len(quote.content) for quote in message.quotes) if message.quoted else 0
