@@ -6,6 +6,7 @@ from channel_sdk import ChannelMessage, Outcome
 from router_core import notices
 from router_core.chat.events import Halt
 from router_core.chat.shared import Shared
+from router_core.model.options import Options
 from router_core.model.plan import Plan
 
 #: A chat hears once in this time that it is overloaded, not once for each message.
@@ -19,12 +20,11 @@ class Budget:
         self._shared, self._bot_answers = shared, 0
         self._told_at: datetime | None = None
 
-    def spend_turn(self, message: ChannelMessage, waiting: int, now: float, plan: Plan) -> Halt | None:
+    def spend_turn(
+        self, message: ChannelMessage, options: Options, waiting: int, now: float, plan: Plan
+    ) -> Halt | None:
         """Return why the message may not become a turn, if it may not. `waiting` counts the chat's turns."""
-        options, is_bot = (
-            self._shared.policy.of(message.chat_id).options,
-            message.is_bot or message.is_from_me,
-        )
+        is_bot = message.is_bot or message.is_from_me
         if is_bot and not self.may_answer(message):
             reason = f"bots have had their {options.max_bot_turns} answers in a row in this chat"
             return Halt(Outcome.LOOP_LIMITED, reason)

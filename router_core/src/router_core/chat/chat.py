@@ -32,6 +32,7 @@ class Chat:
     __slots__ = (
         "_budget",
         "_deleted",
+        "_policy",
         "_shared",
         "batches",
         "conversations",
@@ -43,7 +44,7 @@ class Chat:
 
     def __init__(self, chat_id: str, shared: Shared) -> None:
         self.id, self._shared, self._budget = chat_id, shared, Budget(shared)
-        self.batches = Batches()
+        self._policy, self.batches = shared.policy.of(chat_id), Batches()
         self.inbox: list[Arrival | Withdrawal] = []
         #: The messages whose withdrawals are in the inbox.
         self._deleted: dict[str, Withdrawal] = {}
@@ -77,7 +78,7 @@ class Chat:
                 self._shared.messages -= 1
                 self._add_sends(sends, now, plan)
             case PendingTurn():
-                self.schedule.add(self._conversation(event.message), event, now, plan)
+                self.schedule.add(self._conversation(event.message), event, self._policy, now, plan)
             case Send():
                 self.outbox.add(event, now, plan)
             case events.Timer(subject=None):
@@ -115,10 +116,13 @@ class Chat:
                 for conversation in self.conversations.values():
                     revisions.forget_sender(conversation, event, plan)
                 self.schedule.end_dropped(plan)
-            case events.PolicyReplaced() | events.Draining() | events.BuffersCleared():
+            case events.PolicyReplaced(policy):
+                self._policy = policy.of(self.id)
+                self._tell_conversations(event, plan)
+            case events.Draining() | events.BuffersCleared():
                 self._tell_conversations(event, plan)
         if self.schedule.ready:
-            self.schedule.begin(plan)
+            self.schedule.begin(self._policy, plan)
 
     def _tell_conversations(self, event: object, plan: Plan) -> None:
         for conversation in self.conversations.values():
@@ -127,7 +131,7 @@ class Chat:
     # Messages
 
     def _accept(self, arrival: Arrival, now: float, plan: Plan) -> None:
-        policy, message = self._shared.policy.of(self.id), arrival.message
+        policy, message = self._policy, arrival.message
         most = policy.options.max_waiting_per_chat
         if len(self.inbox) + len(self.batches) >= most and not arrival.is_restored:
             arrival.is_overloaded = True
@@ -194,9 +198,9 @@ class Chat:
 
     def _turn_away(self, arrival: Arrival, halt: Halt, plan: Plan) -> None:
         """End a message that no stage has judged."""
-        message, policy, parts = arrival.message, self._shared.policy.of(self.id), (arrival, *arrival.rest)
+        message, policy, parts = arrival.message, self._policy, (arrival, *arrival.rest)
         for part in parts:
-            plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), policy)
+            plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), policy, {})
             plan.remove.append(part.id)
         is_for_us = any(evaluate(policy.trigger, part.message)[0] for part in parts)
         if (
@@ -243,17 +247,19 @@ class Chat:
             revisions.forget_talk(conversation, lambda earlier: earlier.id == message.replaces, plan)
         if conversation.turns and (turn := conversation.turn_to_join(parts, screening.will_trigger)):
             conversation.join(turn, screening, plan)
-            self.schedule.wait_for_quiet(turn, now, plan)
-            return Halt(Outcome.MERGED, f"joins the turn of {turn.id}", turn_id=turn.id)
+            self.schedule.wait_for_quiet(turn, self._policy, now, plan)
+            return _merged(turn.id)
         if not screening.will_trigger:
             if message.is_group:
                 conversation.buffer.add(parts)
             return Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, screening.trigger_reason)
-        if halt := self._budget.spend_turn(message, self.schedule.count, now, plan):
+        if halt := self._budget.spend_turn(message, self._policy.options, self.schedule.count, now, plan):
             return halt
-        self.schedule.add(conversation, turn := conversation.new_turn(screening, now), now, plan)
+        self.schedule.add(
+            conversation, turn := conversation.new_turn(screening, now), self._policy, now, plan
+        )
         if not self._deleted:
-            self.schedule.begin(plan)
+            self.schedule.begin(self._policy, plan)
         if not turn.is_running:
             turn.decided_at = 0.0
             plan.update.append(turn.job())
@@ -272,34 +278,37 @@ class Chat:
         self._end_message(screening, plan)
 
     def _end_message(self, screening: Screening, plan: Plan) -> None:
-        arrival, halt, policy = (
-            cast(Arrival, self.inbox.pop(0)),
-            screening.halt,
-            self._shared.policy.of(self.id),
+        arrival, halt = self.inbox.pop(0), screening.halt
+        assert isinstance(arrival, Arrival)
+        self._record(
+            arrival, screening.parts[0] if arrival.rest else screening.message, screening, halt, plan
         )
-        labels = dict(screening.labels.all) if screening.labels.all else {}
-        is_recorded = policy.options.record_text and screening.is_sanitized
-        messages = screening.parts if arrival.rest else (screening.message,)
-        for part, message in zip((arrival, *arrival.rest), messages, strict=True):
-            if halt:
-                ending = halt.outcome, halt.reason, halt.layer
-                plan.remove.append(part.id)
-            else:
-                ending = Outcome.TRIGGERED, screening.trigger_reason, None
-            details = {"text": message.content} if is_recorded else {}
-            if halt and halt.turn_id:
-                details["merged_into"] = halt.turn_id
-            steps = screening.steps if part is arrival else ()
-            plan.record_decision(
-                Decision(part.id, message, *ending, screening.role, steps, labels), policy, **details
-            )
-            self._shared.messages -= 1
-            if arrival.rest and not halt:
-                halt = Halt(Outcome.MERGED, f"joins the turn of {arrival.id}", turn_id=arrival.id)
+        if arrival.rest:
+            for part, message in zip(arrival.rest, screening.parts[1:], strict=True):
+                self._record(part, message, screening, halt or _merged(arrival.id), plan)
         if arrival.places:
             plan.effects.append(("leave", arrival))
         if self.inbox:
             self._screen_next(plan)
+
+    def _record(
+        self, arrival: Arrival, message: ChannelMessage, screening: Screening, halt: Halt | None, plan: Plan
+    ) -> None:
+        is_recorded = self._policy.options.record_text and screening.is_sanitized
+        details = {"text": message.content} if is_recorded else {}
+        if halt:
+            ending = halt.outcome, halt.reason, halt.layer
+            plan.remove.append(arrival.id)
+            if halt.turn_id:
+                details["merged_into"] = halt.turn_id
+        else:
+            ending = Outcome.TRIGGERED, screening.trigger_reason, None
+        labels = dict(screening.labels.all) if screening.labels.all else {}
+        steps = screening.steps if arrival.id == screening.id else ()
+        plan.record_decision(
+            Decision(arrival.id, message, *ending, screening.role, steps, labels), self._policy, details
+        )
+        self._shared.messages -= 1
 
     def _command(self, conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
         """A command that needs a plugin stays in `screening`, for the effect `answer` to carry out."""
@@ -316,7 +325,7 @@ class Chat:
         elif command.name == "whoami":
             notice = f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
         elif command.name == "help":
-            notice = help_text(self._shared.policy.of(self.id), role)
+            notice = help_text(self._policy, role)
         elif command.name == "new":
             # At once, so that a turn which ends while the old session is erased has it erased again.
             screening.session_id, conversation.session_id = conversation.session_id, screening.id
@@ -359,6 +368,10 @@ class Chat:
         for send in sends:
             plan.add.append(send.job())
             self.outbox.add(send, now, plan)
+
+
+def _merged(turn_id: str) -> Halt:
+    return Halt(Outcome.MERGED, f"joins the turn of {turn_id}", turn_id=turn_id)
 
 
 def _count_tries(arrival: Arrival, step: int, plan: Plan) -> None:

@@ -28,21 +28,23 @@ class Schedule:
         #: The turns that have not ended.
         self.count = 0
 
-    def add(self, conversation: Conversation, turn: PendingTurn, now: float, plan: Plan) -> None:
+    def add(
+        self, conversation: Conversation, turn: PendingTurn, policy: Policy, now: float, plan: Plan
+    ) -> None:
         self._shared.note_speakers((turn.message, *turn.context))
         conversation.turns.append(turn)
         self.count += 1
         self._shared.turns += 1
-        if not turn.tries:
-            self.wait_for_quiet(turn, now, plan)
+        if policy.options.quiet_seconds and not turn.tries:
+            self.wait_for_quiet(turn, policy, now, plan)
         if len(conversation.turns) == 1:
             self._make_ready(turn, plan)
 
-    def wait_for_quiet(self, turn: PendingTurn, now: float, plan: Plan) -> None:
-        seconds = self._shared.policy.of(chat_id := turn.message.chat_id).options.quiet_seconds
+    def wait_for_quiet(self, turn: PendingTurn, policy: Policy, now: float, plan: Plan) -> None:
+        seconds = policy.options.quiet_seconds
         # One that is in line for a place would leave that idle.
         if seconds and not (turn.places or self._shared.is_draining):
-            turn.timer = events.Timer(chat_id, seconds, now + seconds, turn)
+            turn.timer = events.Timer(turn.message.chat_id, seconds, now + seconds, turn)
             plan.effects.append(("wake", turn.timer))
 
     def end_wait(self, turn: PendingTurn) -> None:
@@ -72,12 +74,11 @@ class Schedule:
         for turn in ready:
             self._make_ready(turn, plan)
 
-    def begin(self, plan: Plan) -> None:
+    def begin(self, policy: Policy, plan: Plan) -> None:
         """A try is stored before the agent is asked, or a crash would not count. Waiting is no try."""
         for turn in () if self._shared.is_paused else self.ready[:]:
             if turn.timer:
                 continue
-            policy = self._shared.policy.of(turn.message.chat_id)
             is_backed_up = len(self._outbox.pending) >= policy.options.max_waiting_per_chat
             if not turn.places and (is_backed_up or (self._running and self._has_its_share(policy))):
                 return

@@ -91,8 +91,10 @@ class Intake:
         for emitted in messages:
             message = stamp(emitted, self._id, self._connection.spec.type, self._clock.now())
             arrivals.append(Arrival(new_id(), message))
-            sender = message.chat_id, message.sender_id
-            is_known = not self._current.of(message.chat_id).admitting or sender in self.admitted
+            is_known = (
+                not self._current.of(message.chat_id).admitting
+                or (message.chat_id, message.sender_id) in self.admitted
+            )
             must_ask |= not is_known or len(message.content) > MAX_MESSAGE_CHARACTERS
         if last and values:
             space, now = f"channel/{self._id}", self._now()
@@ -135,7 +137,7 @@ class Intake:
             self.driver.forget_sender(message.sender_id, halt.layer, is_news=False)
         role, steps = (screening.role, screening.steps) if screening else (Role.USER, ())
         decision = Decision(arrival.id, message, halt.outcome, halt.reason, halt.layer, role, steps)
-        plan.record_decision(decision, self._current.of(message.chat_id).policy)
+        plan.record_decision(decision, self._current.of(message.chat_id).policy, {})
         if halt.notice:
             plan.effects.append(("accept", (message.chat_id, Notice(arrival.id, message, halt.notice))))
         return plan

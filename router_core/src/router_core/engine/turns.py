@@ -42,13 +42,11 @@ class Turns:
             driver.handle(message.chat_id, PlaceGone(turn))
             return
         began = time.perf_counter()
-        to, agent = (
-            Recipient.of(turn.id, message, turn.role, turn.labels),
-            self._current.of(message.chat_id).agent,
-        )
+        to = Recipient.of(turn.id, message, turn.role, turn.labels)
+        agent = self._current.of(message.chat_id).agent
         blocked = erasure.blocked_during[turn] = set()
         try:
-            done = await (self._try(turn, to) if turn.is_running else self._end_untried(turn, to))
+            done = await (self._try(turn, agent, to) if turn.is_running else self._end_untried(turn, to))
         finally:
             del erasure.blocked_during[turn]
             if turn.places:
@@ -76,13 +74,14 @@ class Turns:
             return TurnDone(turn, "interrupted", "cut short after it had begun to act", sends)
         return TurnDone(turn, "set_aside", f"cut short {turn.tries - 1} times", sends)
 
-    async def _try(self, turn: PendingTurn, to: Recipient) -> TurnDone:
+    async def _try(self, turn: PendingTurn, agent: Agent | None, to: Recipient) -> TurnDone:
         log, chat_id = self._services.log, turn.message.chat_id
         draft = Draft(self._driver, self._current, self._connection, self._replies, to, log)
         try:
-            if (agent := self._current.of(chat_id).agent) is None:
+            if agent is None:
                 raise HookFailed("this channel has no agent")
-            if refusal := await self._check_standing(turn, to):
+            is_fresh = self._services.store.now() - turn.decided_at < STANDING_HOLDS
+            if not is_fresh and (refusal := await self._check_standing(turn, to)):
                 return refusal
             if turn.is_changed and (refusal := await self._review(turn, to)):
                 return refusal
@@ -108,13 +107,12 @@ class Turns:
     async def _check_standing(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """A turn has the standing and the role that hold when it starts, not when it was asked for."""
         pipeline, services, message = self._current.of(turn.message.chat_id), self._services, turn.message
-        is_fresh = (now := services.store.now()) - turn.decided_at < STANDING_HOLDS
-        if is_fresh or turn.drop_reason or exclusion(pipeline.policy.trigger, message):
+        if turn.drop_reason or exclusion(pipeline.policy.trigger, message):
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
         screening = Screening(turn.id, message, False, "", [], labels=turn.labels)
         screening.forget_standing()
-        layers = Layers(pipeline, services.clock, services.log, now)
+        layers = Layers(pipeline, services.clock, services.log, services.store.now())
         self._driver.cancellers[turn] = layers.give_up
         try:
             await layers.ask(pipeline.admitting, screening)

@@ -40,11 +40,10 @@ class Plan(Changes):
     def has_changes(self) -> bool:
         return bool(self.entries or self.add or self.update or self.remove or self.values)
 
-    def record_decision(self, decision: Decision, policy: Policy, **details: str) -> None:
-        entry: dict[str, Any] = details
+    def record_decision(self, decision: Decision, policy: Policy, details: dict[str, Any]) -> None:
         if policy.channel.chat_id:
-            entry["has_own_rules"] = True
-        self.entries.append((decision, entry))
+            details["has_own_rules"] = True
+        self.entries.append((decision, details))
 
     def record_send(
         self, channel_id: str, send: Send, result: SendResult, reason: str, seconds: float = 0.0
