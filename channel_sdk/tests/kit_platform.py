@@ -30,6 +30,8 @@ class FakePager(FakeServer):
         self.unacknowledged = {}
         self.posts = defaultdict(dict)
         self.files = {}
+        #: What people have said, by its id.
+        self.history = {}
         self.wait = None
         self.is_down = False
 
@@ -54,6 +56,8 @@ class FakePager(FakeServer):
                 return web.json_response("me")
             case "download":
                 return web.json_response(self.files[body["file"]].hex())
+            case "look_up":
+                return web.json_response(self.history.get(body["message"]))
             case "post":
                 return web.json_response(self.post(**body))
 
@@ -112,6 +116,7 @@ class PagerDriver(Driver):
         }
 
     async def publish(self, events):
+        self.fake.history |= {event["id"]: event for event in events}
         await self.push(events)
         return [Said(event["chat"], event["user"], event["id"], event["thread"]) for event in events]
 
@@ -139,6 +144,26 @@ class PagerDriver(Driver):
 
     async def say_claiming_time(self, text, time):
         await self.push([self.event(text) | {"written": time.timestamp()}])
+
+    async def say_quoting(self, text, original):
+        first = self.event(original, "group") | {"user": "jun"}
+        return await self.publish([first, self.event(text, "group") | {"quotes": first["id"]}])
+
+    async def say_under(self, text, root):
+        first = self.event(root, "group") | {"user": "jun"}
+        return await self.publish([first, self.event(text, "group") | {"thread": first["id"]}])
+
+    async def say_forwarding(self, original):
+        [said] = await self.publish([self.event(original) | {"forwarded_from": "jun"}])
+        return said
+
+    async def edit_said(self, said, text):
+        self.fake.history[said.id] = event = self.fake.history[said.id] | {"text": text}
+        await self.push([event | {"id": next(self.fake.ids), "edits": said.id}])
+
+    async def delete_said(self, said):
+        del self.fake.history[said.id]
+        await self.push([{"id": next(self.fake.ids), "chat": said.chat_id, "deletes": said.id}])
 
 
 class PagerWebhookDriver(WebhookDriver, PagerDriver):

@@ -22,6 +22,7 @@ from channel_sdk import (
     InboundMessage,
     LayerManifest,
     PermanentError,
+    Quote,
     Secret,
     Stop,
     TemporaryError,
@@ -78,13 +79,14 @@ class Pager(Plugin):
         return (FatalError if response.status == 401 else PermanentError)(f"HTTP {response.status}")
 
     def parse(self, event):
-        mentioned = event["text"].startswith("@pager ")
+        text = "" if "forwarded_from" in event else event["text"]
+        mentioned = text.startswith("@pager ")
         return InboundMessage(
             id=event["id"],
             chat_id=event["chat"],
             thread_id=event["thread"],
             sender_id=event["user"],
-            content=event["text"],
+            content=text,
             timestamp=datetime.fromtimestamp(event["received"], UTC),
             is_group=event["chat"] == "room",
             is_from_me=event["user"] == self.me,
@@ -92,11 +94,31 @@ class Pager(Plugin):
             mentions_bot=mentioned,
             mention_text="@pager" if mentioned else None,
             attachments=(InboundAttachment("file", "x/y", ref=event["id"]),) if event["has_file"] else (),
+            quoted=self.quote(event),
+            replaces=event.get("edits"),
         )
+
+    def quote(self, event):
+        if "forwarded_from" in event:
+            return Quote(event["text"], event["forwarded_from"], is_forward=True)
+        return Quote("", id=event["quotes"]) if "quotes" in event else None
 
     async def read(self, event, emit):
         with skipping_unreadable(self.host):
-            await emit(self.parse(event))
+            if "deletes" in event:
+                await self.forget(event)
+            else:
+                await emit(self.parse(event))
+
+    async def forget(self, event):
+        await self.host.forget_message(event["chat"], event["deletes"])
+
+    @hookimpl
+    async def fetch_message(self, chat_id, message_id):
+        event = await self.request("look_up", message=message_id)
+        if event is None or event["chat"] != chat_id:
+            return None
+        return Quote(event["text"], event["user"], id=message_id)
 
     def escape(self, text):
         return html.escape(text)

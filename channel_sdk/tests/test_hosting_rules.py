@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from channel_sdk import Allow, InboundAttachment, InboundMessage, Stop
-from channel_sdk.hosting import STAGE_HOOKS, message_fault, verdict_fault
+from channel_sdk import Allow, InboundAttachment, InboundMessage, Quote, Stop
+from channel_sdk.hosting import STAGE_HOOKS, message_fault, quote_fault, verdict_fault
 from channel_sdk.testing import make_message
 
 
@@ -55,6 +55,9 @@ def test_a_full_message_may_be_emitted():
         ({"attachments": (InboundAttachment("a", "x/y", ref=b""),)}, "must be JSON values"),
         ({"metadata": {"groups": {"a"}}}, "must be JSON values"),
         ({"metadata": None}, "metadata must be a mapping"),
+        ({"replaces": 7}, "replaces must be text"),
+        ({"batch_id": 7}, "batch_id must be text"),
+        ({"attachments": (InboundAttachment("a", "audio/ogg", transcript=["hi"]),)}, "transcript"),
     ],
 )
 def test_a_faulty_message_names_its_field(fields, fault):
@@ -65,3 +68,32 @@ def test_a_faulty_message_names_its_field(fields, fault):
 
 def test_only_a_message_may_be_emitted():
     assert message_fault({"content": "hi"}) == "expected an InboundMessage, not dict"
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        Quote("", id="7"),
+        Quote("hi", "u1", "Jun", "7", (InboundAttachment("a", "audio/ogg", 1, {"id": 1}, "hi"),), True),
+    ],
+)
+def test_a_bare_and_a_full_quote_may_be_given(quote):
+    assert (quote_fault(quote), message_fault(make_message(quoted=quote))) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("quote", "fault"),
+    [
+        ("hi", "must be a Quote, not str"),
+        (Quote(None), "quote's content must be text"),
+        (Quote("", id=7), "quote's id must be text"),
+        (Quote("hi", sender_id=7), "quote's sender_id must be text"),
+        (Quote("hi", is_forward=None), "quote's is_forward must be True or False"),
+        (Quote("", omitted="blocked"), "only the router sets"),
+        (Quote("", attachments=("a.txt",)), "tuple of InboundAttachment"),
+        (Quote("", attachments=(InboundAttachment("a", "x/y", ref=b""),)), "must be JSON values"),
+    ],
+)
+def test_a_faulty_quote_names_its_field_also_in_a_message(quote, fault):
+    assert fault in (quote_fault(quote) or "")
+    assert message_fault(make_message(quoted=quote)) == quote_fault(quote)

@@ -95,6 +95,15 @@ async def test_a_turn_reads_and_refuses_files():
         await FakeTurn(carries_files=False).send_attachment(Attachment("a", "x/y", b""))
 
 
+async def test_a_turn_reads_audio_as_its_transcript_and_never_as_its_bytes():
+    turn = FakeTurn(files={"voice.ogg": b"OggS"})
+    spoken = InboundAttachment("voice.ogg", "Audio/Ogg", transcript="call me")
+    assert await turn.read_text(spoken) == "call me"
+    assert (await turn.read_attachment(spoken)).data == b"OggS"
+    with pytest.raises(AttachmentRefused, match="no transcript"):
+        await turn.read_text(InboundAttachment("voice.ogg", "audio/ogg"))
+
+
 class Strict(FakeServer):
     def routes(self):
         return [web.get("/strict", self.strict), web.get("/socket", self.socket)]

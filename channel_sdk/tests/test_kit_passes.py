@@ -3,11 +3,22 @@
 import time
 
 import anyio
+import attrs
 import pytest
 from kit_platform import PagerDriver, PagerWebhookDriver, open_driver
 from kit_plugins import AgentSuite, Layer, LayerSuite, SocketPager, SocketSuite, WebhookSuite
 
-from channel_sdk import Allow, ChannelManifest, Piece, ReplyLimits, TemporaryError, hookimpl, split_message
+from channel_sdk import (
+    Allow,
+    ChannelManifest,
+    Piece,
+    Quote,
+    RecentMessages,
+    ReplyLimits,
+    TemporaryError,
+    hookimpl,
+    split_message,
+)
 from channel_sdk.testing import BrokenPromise, Driver
 
 pytestmark = pytest.mark.anyio
@@ -143,6 +154,11 @@ async def test_a_channel_may_reconnect_by_itself():
         ("simulate_outage", "test_outage_is_temporary"),
         ("say_malformed", "test_malformed_event_is_passed_over"),
         ("say_claiming_time", "test_claimed_time_is_ignored"),
+        ("say_quoting", "test_reply_brings_its_quote"),
+        ("say_under", "test_thread_root_can_be_had"),
+        ("say_forwarding", "test_forward_is_not_the_senders_own"),
+        ("edit_said", "test_edit_names_its_original"),
+        ("delete_said", "test_delete_is_reported"),
     ],
 )
 async def test_an_optional_member_that_is_left_out_is_named_in_the_skip(member, check):
@@ -201,3 +217,61 @@ async def test_a_malformed_event_may_end_run_once_if_no_message_is_lost():
     await suite_for(Restarting).test_malformed_event_is_passed_over()
     with pytest.raises(BrokenPromise, match="`run` raised TemporaryError"):
         await suite_for(Restarting, lacks={"acks": "none"}).test_malformed_event_is_passed_over()
+
+
+async def test_a_channel_may_remember_messages_instead_of_fetching_them():
+    class Remembering(SocketPager):
+        recent = RecentMessages()
+
+        def parse(self, event):
+            self.recent.add(message := super().parse(event))
+            return message
+
+        @hookimpl
+        async def fetch_message(self, chat_id, message_id):
+            return self.recent.get(chat_id, message_id)
+
+    await suite_for(Remembering).test_reply_brings_its_quote()
+
+
+@pytest.mark.parametrize("check", ["test_reply_brings_its_quote", "test_thread_root_can_be_had"])
+async def test_a_channel_whose_events_have_the_quote_needs_no_fetch_message(check):
+    class Told(SocketPager):
+        fetch_message = None
+
+        def quote(self, event):
+            return event.get("parent") and Quote(event["parent"]["text"], event["parent"]["user"])
+
+    async def push(self, events):
+        parents = [self.fake.history.get(event.get("quotes") or event["thread"]) for event in events]
+        await PagerDriver.push(self, [e | {"parent": p} for e, p in zip(events, parents, strict=True)])
+
+    await getattr(suite_for(Told, push=push), check)()
+
+
+async def test_a_platform_need_not_name_the_author_of_a_quote():
+    class Nameless(SocketPager):
+        @hookimpl
+        async def fetch_message(self, chat_id, message_id):
+            return attrs.evolve(await super().fetch_message(chat_id, message_id), sender_id=None)
+
+    async def say_quoting(self, text, original):
+        first, second = await PagerDriver.say_quoting(self, text, original)
+        return attrs.evolve(first, sender_id=""), second
+
+    await suite_for(Nameless, say_quoting=say_quoting).test_reply_brings_its_quote()
+
+
+async def test_an_edit_may_have_the_id_of_its_original():
+    class Reusing(SocketPager):
+        def parse(self, event):
+            return super().parse(event | {"id": event.get("edits", event["id"])})
+
+    await suite_for(Reusing).test_edit_names_its_original()
+
+
+async def test_an_edit_may_keep_the_mention_without_which_it_would_not_be_heard():
+    async def edit_said(self, said, text):
+        await PagerDriver.edit_said(self, said, f"@pager {text}")
+
+    await suite_for(lacks={"idle_talk": "none"}, edit_said=edit_said).test_edit_names_its_original()

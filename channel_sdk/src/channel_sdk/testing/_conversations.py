@@ -102,5 +102,6 @@ def _expect_quote(message: ChannelMessage, quote: Quote | None, text: str, said:
     expect(text not in message.content, "the quoted text is in content, where it passes for the sender's own")
     if quote is None or text not in quote.content:
         raise AssertionError(f"the quote is {quote!r}, without the text {text!r}")
-    expect(quote.sender_id == said.sender_id, f"the quote's sender_id is {quote.sender_id!r}")
+    # A driver leaves the author empty where the platform names none.
+    expect(quote.sender_id == (said.sender_id or None), f"the quote's sender_id is {quote.sender_id!r}")
     expect(not quote.is_forward, "is_forward is True")

@@ -1,0 +1,77 @@
+"""What `RecentMessages` remembers, and what it lets go."""
+
+import pytest
+
+from channel_sdk import InboundAttachment, InboundMessage, Quote, RecentMessages
+
+PICTURE = InboundAttachment("a.png", "image/png", ref="1")
+FORWARD = Quote("their words", "jun", attachments=(PICTURE,), is_forward=True)
+
+
+def said(id, content="hi", **fields):
+    return InboundMessage(**{"id": id, "chat_id": "ops", "sender_id": "mara", "content": content} | fields)
+
+
+def after(*messages, **limits):
+    recent = RecentMessages(**limits)
+    for message in messages:
+        recent.add(message)
+    return recent
+
+
+def held(recent):
+    return "".join(id for id in "abcd" if recent.get("ops", id))
+
+
+def test_a_message_is_found_with_its_author_and_files_in_its_own_chat_only():
+    recent = after(said("a", sender_name="Mara", attachments=(PICTURE,), quoted=Quote("earlier")))
+    assert recent.get("ops", "a") == Quote("hi", "mara", "Mara", "a", (PICTURE,))
+    assert (recent.get("dm", "a"), recent.get("ops", "b")) == (None, None)
+
+
+def test_a_message_without_an_id_takes_no_room():
+    assert held(after(said("a"), said(None), max_messages=1)) == "a"
+
+
+@pytest.mark.parametrize("edit_id", ["a", "b", None])
+def test_an_edit_is_kept_under_the_originals_id_and_outlasts_a_redelivery(edit_id):
+    recent = after(said("a", "at 12"), said(edit_id, "at 13", replaces="a"), said("a", "at 12"))
+    assert (recent.get("ops", "a"), held(recent)) == (Quote("at 13", "mara", id="a"), "a")
+
+
+def test_an_edit_may_come_before_its_original():
+    assert after(said("b", "at 13", replaces="a"), said("a", "at 12")).get("ops", "a").content == "at 13"
+
+
+def test_only_its_sender_edits_a_message():
+    recent = after(said("a", "at 12"), said("b", "at 13", replaces="a", sender_id="jun"))
+    assert recent.get("ops", "a") == Quote("at 12", "mara", id="a")
+
+
+def test_a_bare_forward_stays_somebody_elses_words():
+    recent = after(said("a", "", quoted=FORWARD), said("b", "mine", replaces="a", sender_id="jun"))
+    assert recent.get("ops", "a") == Quote("their words", "jun", None, "a", (PICTURE,), is_forward=True)
+
+
+def test_a_forward_with_a_comment_is_the_comment():
+    assert after(said("a", "look", quoted=FORWARD)).get("ops", "a") == Quote("look", "mara", id="a")
+
+
+def test_the_oldest_goes_first_at_either_limit():
+    messages = [said(id, "12345") for id in "abc"]
+    assert held(after(*messages, max_messages=2)) == "bc"
+    assert held(after(*messages, max_characters=10)) == "bc"
+    assert held(after(*messages, max_characters=9)) == "c"
+    assert held(after(*messages, max_characters=4)) == ""
+
+
+def test_a_delete_and_an_edit_give_their_room_back():
+    recent = after(said("a", "12345"), said("b", "12345"), max_characters=10)
+    recent.remove("dm", "b")
+    recent.remove("ops", "a")
+    assert held(recent) == "b"
+    for message in (said("b", "1", replaces="b"), said("c", "123456789")):
+        recent.add(message)
+    assert held(recent) == "bc"
+    recent.add(said("d", "1"))
+    assert held(recent) == "cd"
