@@ -17,6 +17,7 @@ SPECS = Path(__file__).parents[5] / "shared" / "specs" / "line"
 SECRET = "5ec2e75ec2e75ec2e75ec2e75ec2e700"
 TOKEN = "line+test/access+token="
 BOT, USER, GROUP, ROOM = "U" + "b0" * 16, "U" + "a1" * 16, "C" + "c2" * 16, "R" + "d3" * 16
+OTHER_USER = "U" + "e4" * 16
 TOO_FAST = "The API rate limit has been exceeded. Try again later."
 MONTHLY_LIMIT = "You have reached your monthly limit."
 

@@ -8,13 +8,14 @@ import uuid
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 
-from fake_line import BOT, GROUP, SECRET, TOKEN, TOO_FAST, USER, FakeLine
+from fake_line import BOT, GROUP, OTHER_USER, SECRET, TOKEN, TOO_FAST, USER, FakeLine
 
 from channel_sdk import WebhookRequest
 from channel_sdk.testing import Said, Seen, WebhookDriver
 
 DM = MappingProxyType({"type": "user", "userId": USER})
 IN_GROUP = MappingProxyType({"type": "group", "groupId": GROUP, "userId": USER})
+OTHER_IN_GROUP = MappingProxyType({**IN_GROUP, "userId": OTHER_USER})
 
 
 def signed(body, secret=SECRET):
@@ -49,6 +50,8 @@ class LineDriver(WebhookDriver):
             "bots": "a group holds one official account",
             "own_messages": "no event echoes a send",
             "claimed_times": "a sender gives no time",
+            "thread_roots": "LINE has no threads",
+            "forwards": "a forward is not marked",
         }
     )
     signature_header = "x-line-signature"
@@ -74,6 +77,21 @@ class LineDriver(WebhookDriver):
             self.fake.quote_tokens[f"quote-{id}"] = chat_of(source)
         return event("message", source, replyToken=f"reply-{id}", message=message)
 
+    def edit(self, message_id, text, **fields):
+        """Return the event for an edit, which has a reply token of its own. Only groups have them."""
+        self.fake.reply_tokens[token := f"reply-{next(self.fake.ids)}"] = GROUP
+        message = {"type": "text", "id": message_id, "text": text, "quoteToken": f"quote-{message_id}"}
+        return event("messageEdited", IN_GROUP, replyToken=token, message=message | fields)
+
+    def picture(self, data, source=DM, **fields):
+        picture = self.message(source, "image", contentProvider={"type": "line"}, **fields)
+        self.fake.contents[picture["message"]["id"]] = data
+        return picture
+
+    def album(self, *pictures):
+        whole = {"id": uuid.uuid4().hex.upper(), "total": len(pictures)}
+        return [self.picture(data, imageSet=whole | {"index": n}) for n, data in enumerate(pictures, 1)]
+
     async def post(self, *events):
         return await self.deliver(webhook(*events))
 
@@ -96,6 +114,19 @@ class LineDriver(WebhookDriver):
         events = [self.message(text=text) for text in texts]
         await self.post(*events)
         return [Said(USER, USER, each["message"]["id"]) for each in events]
+
+    async def say_quoting(self, text, original):
+        await self.post(first := self.message(OTHER_IN_GROUP, text=original))
+        await self.post(reply := self.message(IN_GROUP, text=text, quotedMessageId=first["message"]["id"]))
+        return Said(GROUP, OTHER_USER, first["message"]["id"]), Said(GROUP, USER, reply["message"]["id"])
+
+    async def edit_said(self, said, text):
+        assert said.chat_id == GROUP, "a message to an official account cannot be edited"
+        await self.post(self.edit(said.id, text))
+
+    async def delete_said(self, said):
+        source = IN_GROUP if said.chat_id == GROUP else DM
+        await self.post(event("unsend", source, unsend={"messageId": said.id}))
 
     async def seen(self, chat_id):
         return [

@@ -144,7 +144,7 @@ class TestLine(ChannelConformance):
             message = bench.driver.message
             response = await bench.driver.post(
                 event("follow", DM),
-                message(text="edited") | {"type": "messageEdited"},
+                bench.driver.edit("1", "edited on standby") | {"mode": "standby"},
                 message(text="standby") | {"mode": "standby"},
                 message(kind="sticker", packageId="1", stickerId="1"),
                 message(

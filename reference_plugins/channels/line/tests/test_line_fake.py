@@ -93,3 +93,24 @@ async def test_events_match_the_description(webhooks):
         (unsend, "UnsendEvent"),
     ]:
         validate(value, schema, "webhook.yml")
+
+
+async def test_sdk_reads_a_quote_an_edit_and_an_album(driver, webhooks):
+    webhooks.clear()
+    first, reply = await driver.say_quoting("why?", "lunch at 12")
+    await driver.edit_said(reply, "why not?")
+    await driver.post(*(album := driver.album(b"a", b"b")))
+    parse = WebhookParser(SECRET).parse
+    events = (e for r in webhooks for e in parse(r.body.decode(), r.headers["x-line-signature"]))
+    _, quoting, edit, *pictures = events
+    assert quoting.message.quoted_message_id == first.id
+    assert (type(edit).__name__, edit.message.id, edit.message.text) == (
+        "MessageEditedEvent",
+        reply.id,
+        "why not?",
+    )
+    assert [(each.message.image_set.index, each.message.image_set.total) for each in pictures] == [
+        (1, 2),
+        (2, 2),
+    ]
+    validate(album[0]["message"], "ImageMessageContent", "webhook.yml")

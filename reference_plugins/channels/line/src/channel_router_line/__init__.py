@@ -22,6 +22,8 @@ def manifest() -> ChannelManifest:
         max_pieces=5,
         # Inside the 20 seconds for which the animation is shown.
         typing_interval=15.0,
+        # The apps do not cut a long text into several messages.
+        paste_cut_length=0,
     )
 
 

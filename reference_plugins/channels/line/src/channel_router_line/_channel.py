@@ -21,6 +21,8 @@ from channel_sdk import (
     Json,
     Pacer,
     PermanentError,
+    Quote,
+    RecentMessages,
     TemporaryError,
     WebhookRequest,
     WebhookResponse,
@@ -30,16 +32,20 @@ from channel_sdk import (
 
 #: Seconds for which a quote of a message of ours is recognised. LINE does not say who wrote the quoted one.
 QUOTABLE_SECONDS = 30 * 24 * 3600
+#: Seconds for which the time of a message's last edit is kept, to know an older one that comes late.
+EDIT_SECONDS = 24 * 3600
 
 
 class Line:
     _api: MessagingApi
     _names: Names
+    _bot: Json
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
+        self._recent = RecentMessages()
         # Since anybody can send a webhook.
         self._warn_once = functools.cache(host.logger.warning)
         # LINE's rates for one channel.
@@ -53,7 +59,7 @@ class Line:
         self._names = Names(self._api, self._host)
         self._opened.push_async_callback(self._names.close)
         try:
-            await self._api.get("/v2/bot/info")
+            self._bot = await self._api.get("/v2/bot/info")
         except PermanentError as error:
             raise FatalError(
                 f"{error}: check `api_url`, and that `access_token` is a Messaging API channel's"
@@ -79,25 +85,47 @@ class Line:
 
     async def _take(self, event: Json, emit: Emit) -> None:
         if event["type"] == "unsend":
-            await self._host.forget_message(chat_of(event), event["unsend"]["messageId"])
+            chat_id, message_id = chat_of(event), event["unsend"]["messageId"]
+            self._recent.remove(chat_id, message_id)
+            await self._host.forget_message(chat_id, message_id)
         # On standby another program has the chat.
-        elif event["type"] == "message" and event["mode"] == "active" and (message := read_message(event)):
-            await emit(await self._complete(message, event) if message.is_group else message)
+        elif (
+            event["type"] in ("message", "messageEdited")
+            and event["mode"] == "active"
+            and (message := read_message(event))
+        ):
+            await self._take_message(message, event, emit)
         else:
             self._host.logger.debug("skipped an event of type %r", event["type"])
+
+    async def _take_message(self, message: InboundMessage, event: Json, emit: Emit) -> None:
+        if message.is_group:
+            message = await self._complete(message, event)
+        if message.replaces:
+            # Edits arrive in any order, and on any node.
+            key = f"edited:{message.replaces}"
+            if event["timestamp"] < (await self._host.storage.get(key) or 0):
+                return
+            await emit(message, values={key: event["timestamp"]}, ttl=EDIT_SECONDS)
+        else:
+            await emit(message)
+        self._recent.add(message)
 
     async def _complete(self, message: InboundMessage, event: Json) -> InboundMessage:
         """Add what an event from a group does not say."""
         if not self._host.allows(message.sender_id):
             return message
-        quoted = event["message"].get("quotedMessageId")
         return attrs.evolve(
             message,
             sender_name=self._names.of_sender(event["source"]),
             chat_name=self._names.of_chat(event["source"]),
             mentions_bot=message.mentions_bot
-            or bool(quoted and await self._host.storage.get(f"sent:{quoted}")),
+            or bool(message.quoted and await self._host.storage.get(f"sent:{message.quoted.id}")),
         )
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        return self._recent.get(chat_id, message_id)
 
     @hookimpl
     async def send_message(
@@ -118,6 +146,8 @@ class Line:
         await self._send_pace.wait()
         answer = await self._reply_or_push(chat_id, messages, metadata.get("reply_token"), idempotency_key)
         ids = [str(sent["id"]) for sent in answer["sentMessages"]]
+        for message_id, text in zip(ids, texts, strict=False):
+            self._remember_own(chat_id, message_id, text)
         if not _is_dm(chat_id):
             try:
                 for message_id in ids:
@@ -126,6 +156,12 @@ class Line:
                 # To raise would have the router send the reply again.
                 self._host.logger.warning("a quote of this reply will not count as a mention: %s", error)
         return ids
+
+    def _remember_own(self, chat_id: str, message_id: str, text: str) -> None:
+        bot_id, name = self._bot.get("userId", ""), self._bot.get("displayName")
+        self._recent.add(
+            InboundMessage(id=message_id, chat_id=chat_id, sender_id=bot_id, sender_name=name, content=text)
+        )
 
     async def _reply_or_push(self, chat_id: str, messages: Json, reply_token: str | None, key: str) -> Json:
         # Even an old token is tried: that is free, and a redelivery may have renewed it.
