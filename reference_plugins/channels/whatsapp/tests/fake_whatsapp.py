@@ -20,6 +20,7 @@ TOKEN, APP_SECRET, VERIFY_TOKEN = (
 )
 NUMBER_ID, OWN_NUMBER = "106540000000001", "15550100000"
 USER, PHONE, GROUP = "US.10000000000000000001", "15550100001", "Y2FwaV9ncm91cDpvcHM="
+OTHER_USER, OTHER_PHONE = "US.10000000000000000002", "15550100002"
 #: The media types that each kind of message takes, and its largest size in bytes.
 MEDIA = {
     "image": (("image/jpeg", "image/png"), 5 * 2**20),

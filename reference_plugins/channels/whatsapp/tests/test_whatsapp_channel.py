@@ -76,7 +76,7 @@ class TestWhatsApp(ChannelConformance):
             message = bench.driver.message
             messages = [
                 message({"emoji": "👍", "message_id": "wamid.1"}, "reaction"),
-                message({"original_message_id": "wamid.1", "message": message("edited")}, "edit"),
+                message({"type": "edit"}, "unsupported"),
                 message({"body": "changed number", "type": "user_changed_number"}, "system"),
                 message("nobody's", **{"from": None, "from_user_id": None}),
                 message("bad time", timestamp="soon"),

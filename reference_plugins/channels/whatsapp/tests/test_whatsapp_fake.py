@@ -70,3 +70,17 @@ async def test_pywa_sends_through_the_fake(driver, client, heard):
     assert [each[:2] for each in driver.fake.sent] == list(zip((USER, PHONE, GROUP, USER), ids, strict=True))
     assert (await driver.seen(USER))[-1].files[0].data == b"%PDF"
     assert driver.fake.marked_read == [said.id]
+
+
+async def test_pywa_reads_a_quote_a_forward_an_edit_and_a_delete(driver, client, heard):
+    client.on_edited_message(lambda _, edit: heard.append(edit))
+    client.on_deleted_message(lambda _, delete: heard.append(delete))
+    first, reply = await driver.say_quoting("why?", "lunch at 12")
+    await driver.say_forwarding("their words")
+    await driver.edit_said(reply, "why not?")
+    await driver.delete_said(reply)
+    original, quoting, forward, edit, delete = heard
+    assert (original.from_user.bsuid, quoting.reply_to_message.id) == (first.sender_id, first.id)
+    assert (forward.forwarded, forward.text) == (True, "their words")
+    assert (edit.message.text, edit.chat.id) == ("why not?", GROUP)
+    assert edit.original_message_id == delete.original_message_id == reply.id

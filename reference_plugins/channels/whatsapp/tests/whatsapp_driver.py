@@ -10,6 +10,8 @@ from fake_whatsapp import (
     APP_SECRET,
     GROUP,
     NUMBER_ID,
+    OTHER_PHONE,
+    OTHER_USER,
     OWN_NUMBER,
     PHONE,
     TOKEN,
@@ -19,7 +21,7 @@ from fake_whatsapp import (
     refusal,
 )
 
-from channel_sdk import WebhookRequest
+from channel_sdk import Attachment, WebhookRequest
 from channel_sdk.testing import Said, Seen, WebhookDriver
 
 
@@ -45,6 +47,10 @@ def webhook(*entries):
     return signed(json.dumps({"object": "whatsapp_business_account", "entry": entry}).encode())
 
 
+def group_of(said):
+    return GROUP if said.chat_id == GROUP else None
+
+
 class WhatsAppDriver(WebhookDriver):
     lacks = MappingProxyType(
         {
@@ -53,6 +59,7 @@ class WhatsAppDriver(WebhookDriver):
             "own_messages": "sends come back only as statuses",
             "mass_mentions": "the Cloud API has no mentions",
             "claimed_times": "a sender gives no time",
+            "thread_roots": "WhatsApp has no threads",
         }
     )
     signature_header = "x-hub-signature-256"
@@ -77,9 +84,20 @@ class WhatsAppDriver(WebhookDriver):
             "type": kind,
             kind: {"body": content} if kind == "text" else content,
         }
-        self.fake.received.add(message["id"])
+        if kind not in ("edit", "revoke"):
+            self.fake.received.add(message["id"])
         self.fake.open_chats |= {GROUP} if fields.get("group_id") else {USER, PHONE}
         return {name: value for name, value in (message | fields).items() if value is not None}
+
+    def media(self, kind, media_type, data, caption=None, **fields):
+        content = {"id": self.fake.store(Attachment("", media_type, data)), "mime_type": media_type}
+        return self.message(
+            content | {"sha256": "unchecked"} | ({"caption": caption} if caption else {}), kind, **fields
+        )
+
+    def edit(self, said, text, **fields):
+        edit = {"original_message_id": said.id, "message": {"type": "text", "text": {"body": text}}}
+        return self.message(edit, "edit", group_id=group_of(said), **fields)
 
     async def post(self, *messages, **fields):
         return await self.deliver(webhook([change(messages=messages, **fields)]))
@@ -103,6 +121,24 @@ class WhatsAppDriver(WebhookDriver):
         *most, last = messages = [self.message(text) for text in texts]
         await self.deliver(webhook([change(messages=[]), change(messages=most)], [change(messages=[last])]))
         return [Said(USER, USER, message["id"]) for message in messages]
+
+    async def say_quoting(self, text, original):
+        first = self.message(original, group_id=GROUP, from_user_id=OTHER_USER, **{"from": OTHER_PHONE})
+        jun = {"profile": {"name": "Jun"}, "wa_id": OTHER_PHONE, "user_id": OTHER_USER}
+        await self.post(first, contacts=[jun])
+        reply = self.message(text, group_id=GROUP, context={"from": OTHER_PHONE, "id": first["id"]})
+        await self.post(reply)
+        return Said(GROUP, OTHER_USER, first["id"]), Said(GROUP, USER, reply["id"])
+
+    async def say_forwarding(self, original):
+        await self.post(message := self.message(original, context={"forwarded": True}))
+        return Said(USER, USER, message["id"])
+
+    async def edit_said(self, said, text):
+        await self.post(self.edit(said, text))
+
+    async def delete_said(self, said):
+        await self.post(self.message({"original_message_id": said.id}, "revoke", group_id=group_of(said)))
 
     async def seen(self, chat_id):
         return [

@@ -24,6 +24,8 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=100_000_000,
         # Inside the 25 seconds for which the sign is shown.
         typing_interval=20.0,
+        # The apps do not cut a long text into several messages.
+        paste_cut_length=0,
     )
 
 

@@ -36,8 +36,10 @@ class CloudApi:
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def check_number(self) -> None:
-        await self._call("GET", self._number, params={"fields": "display_phone_number"})
+    async def own_number(self) -> str:
+        """Return the business's phone number, as it is written for people."""
+        answer = await self._call("GET", self._number, params={"fields": "display_phone_number"})
+        return str(answer.get("display_phone_number", ""))
 
     async def send(self, chat_id: str, kind: str, content: Json, quoted_id: str | None) -> str:
         body = {**_address(chat_id), "type": kind, kind: content}

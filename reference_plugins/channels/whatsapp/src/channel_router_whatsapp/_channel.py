@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 
 from channel_router_whatsapp._api import CloudApi
 from channel_router_whatsapp._config import Config
+from channel_router_whatsapp._inbound import digits_of
 from channel_router_whatsapp._receiver import Receiver
 from channel_sdk import (
     Attachment,
@@ -12,8 +13,11 @@ from channel_sdk import (
     FatalError,
     Host,
     InboundAttachment,
+    InboundMessage,
     Pacer,
     PermanentError,
+    Quote,
+    RecentMessages,
     WebhookRequest,
     WebhookResponse,
     hookimpl,
@@ -22,11 +26,13 @@ from channel_sdk import (
 
 class WhatsApp:
     _api: CloudApi
+    _own_number: str
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
         self._opened = AsyncExitStack()
-        self._receiver = Receiver(config, host)
+        self._recent = RecentMessages()
+        self._receiver = Receiver(config, host, self._recent)
         # Meta allows one message in 6 s to a recipient, with bursts, and 80 a second in and out together.
         self._chat_pace = Pacer(20, 120)
         self._number_pace = Pacer(40, 1)
@@ -36,7 +42,7 @@ class WhatsApp:
         self._api = CloudApi(self._config)
         self._opened.push_async_callback(self._api.close)
         try:
-            await self._api.check_number()
+            self._own_number = digits_of(await self._api.own_number())
         except PermanentError as error:
             raise FatalError(
                 f"{error}: check `phone_number_id`, which is not the phone number, and `graph_version`"
@@ -53,7 +59,9 @@ class WhatsApp:
     @hookimpl
     async def send_message(self, chat_id: str, text: str, reply_to: ChannelMessage | None) -> str:
         await self._keep_pace(chat_id)
-        return await self._api.send(chat_id, "text", {"body": text, "preview_url": False}, _quoted(reply_to))
+        sent = await self._api.send(chat_id, "text", {"body": text, "preview_url": False}, _quoted(reply_to))
+        self._remember_own(chat_id, sent, text)
+        return sent
 
     @hookimpl
     async def send_attachment(
@@ -61,16 +69,32 @@ class WhatsApp:
     ) -> str:
         await self._keep_pace(chat_id)
         kind, content = await self._api.upload(attachment)
-        return await self._api.send(chat_id, kind, content, _quoted(reply_to))
+        sent = await self._api.send(chat_id, kind, content, _quoted(reply_to))
+        file = InboundAttachment(
+            attachment.filename, attachment.media_type, len(attachment.data), content["id"]
+        )
+        self._remember_own(chat_id, sent, "", file)
+        return sent
 
     @hookimpl
     async def send_typing(self, reply_to: ChannelMessage) -> None:
-        if reply_to.id and not reply_to.is_group:
-            await self._api.show_typing(reply_to.id)
+        if (message_id := _shown_id(reply_to)) and not reply_to.is_group:
+            await self._api.show_typing(message_id)
 
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         return await self._api.download(attachment.ref, max_bytes)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        return self._recent.get(chat_id, message_id)
+
+    def _remember_own(self, chat_id: str, message_id: str, text: str, *files: InboundAttachment) -> None:
+        self._recent.add(
+            InboundMessage(
+                id=message_id, chat_id=chat_id, sender_id=self._own_number, content=text, attachments=files
+            )
+        )
 
     async def _keep_pace(self, chat_id: str) -> None:
         await self._chat_pace.wait(chat_id)
@@ -78,4 +102,9 @@ class WhatsApp:
 
 
 def _quoted(reply_to: ChannelMessage | None) -> str | None:
-    return reply_to.id if reply_to and reply_to.is_group else None
+    return _shown_id(reply_to) if reply_to and reply_to.is_group else None
+
+
+def _shown_id(message: ChannelMessage) -> str | None:
+    """An edit's own id names no message in the chat, and Meta refuses it."""
+    return message.replaces or message.id

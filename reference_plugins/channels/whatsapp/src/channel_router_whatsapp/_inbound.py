@@ -8,10 +8,14 @@ import mimetypes
 import re
 from datetime import UTC, datetime, timedelta
 
-from channel_sdk import InboundAttachment, InboundMessage, Json, Secret, WebhookRequest
+from channel_sdk import InboundAttachment, InboundMessage, Json, Quote, Secret, WebhookRequest
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MEDIA_KINDS = ("audio", "document", "image", "video")
+#: An album's items come one by one and unmarked, so all of a sender's are given one batch.
+_ALBUM_KINDS = ("image", "video")
+#: Transcription endpoints go by the extension, and `mimetypes` lacks these on some systems, or says `.oga`.
+_EXTENSIONS = {"audio/ogg": ".ogg", "audio/mp4": ".m4a", "audio/amr": ".amr"}
 
 
 def is_signed(request: WebhookRequest, app_secret: Secret) -> bool:
@@ -31,13 +35,21 @@ def _matches(given: str, expected: str) -> bool:
 
 
 def read_message(message: Json, value: Json) -> InboundMessage | None:
-    """Return None for one with neither words nor a file, such as a reaction, an edit or a system notice."""
-    content, attachments = _read_words(message), _read_file(message)
+    """Read a message or an edit. Return None if it has neither words nor a file, like a reaction."""
+    is_edit = message["type"] == "edit"
+    body = message["edit"]["message"] if is_edit else message
+    content, attachments = _read_words(body), _read_file(body)
     if not content and not attachments:
         return None
+    quoted = None
+    match body.get("context"):
+        case {"forwarded": True} | {"frequently_forwarded": True}:
+            quoted, content, attachments = Quote(content, attachments=attachments, is_forward=True), "", ()
+        case {"id": str(quoted_id)} if quoted_id:
+            quoted = Quote("", id=quoted_id)
     sender_id, contact = _identify(message.get("from_user_id"), message.get("from"), value)
     profile = contact.get("profile", {})
-    own_number = re.sub(r"\D", "", value["metadata"]["display_phone_number"])
+    own_number = digits_of(value["metadata"]["display_phone_number"])
     return InboundMessage(
         id=message["id"],
         chat_id=chat_of_message(message, value),
@@ -46,10 +58,17 @@ def read_message(message: Json, value: Json) -> InboundMessage | None:
         content=content,
         timestamp=_EPOCH + timedelta(seconds=int(message["timestamp"])),
         is_group="group_id" in message,
-        mentions_bot=message.get("context", {}).get("from") == own_number,
+        mentions_bot=bool(quoted and not quoted.is_forward and body["context"].get("from") == own_number),
         attachments=attachments,
+        quoted=quoted,
+        replaces=message["edit"]["original_message_id"] if is_edit else None,
+        batch_id="album" if message["type"] in _ALBUM_KINDS else None,
         metadata={"phone_number": message.get("from") or contact.get("wa_id")},
     )
+
+
+def digits_of(phone_number: str) -> str:
+    return re.sub(r"\D", "", phone_number)
 
 
 def chat_of_message(message: Json, value: Json) -> str:
@@ -97,5 +116,5 @@ def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
         return ()
     media = message[kind]
     media_type = media["mime_type"].partition(";")[0]
-    filename = media.get("filename") or kind + (mimetypes.guess_extension(media_type) or "")
-    return (InboundAttachment(filename, media_type, ref=media["id"]),)
+    extension = _EXTENSIONS.get(media_type) or mimetypes.guess_extension(media_type) or ""
+    return (InboundAttachment(media.get("filename") or kind + extension, media_type, ref=media["id"]),)

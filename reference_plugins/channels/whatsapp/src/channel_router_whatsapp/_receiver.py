@@ -13,7 +13,16 @@ from channel_router_whatsapp._inbound import (
     is_signed,
     read_message,
 )
-from channel_sdk import Emit, Host, Json, WebhookRequest, WebhookResponse, skipping_unreadable
+from channel_sdk import (
+    Emit,
+    Host,
+    InboundMessage,
+    Json,
+    RecentMessages,
+    WebhookRequest,
+    WebhookResponse,
+    skipping_unreadable,
+)
 
 #: How long after a message WhatsApp lets it be answered.
 ANSWER_WINDOW = timedelta(hours=24)
@@ -22,9 +31,10 @@ REDELIVERY_SECONDS = 7 * 24 * 3600
 
 
 class Receiver:
-    def __init__(self, config: Config, host: Host) -> None:
+    def __init__(self, config: Config, host: Host, recent: RecentMessages) -> None:
         self._config = config
         self._host = host
+        self._recent = recent
         # Since anybody can send a webhook.
         self._warn_once = functools.cache(host.logger.warning)
 
@@ -66,15 +76,25 @@ class Receiver:
     async def _take_message(self, message: Json, value: Json, emit: Emit) -> None:
         log = self._host.logger
         if message["type"] == "revoke":
-            await self._host.forget_message(
-                chat_of_message(message, value), message["revoke"]["original_message_id"]
-            )
+            chat_id, message_id = chat_of_message(message, value), message["revoke"]["original_message_id"]
+            self._recent.remove(chat_id, message_id)
+            await self._host.forget_message(chat_id, message_id)
         elif (inbound := read_message(message, value)) is None:
             log.debug("skipped a message of type %r", message["type"])
         elif inbound.timestamp and self._host.now() - inbound.timestamp > ANSWER_WINDOW:
             log.warning("skipped message %s: it is over 24 hours old, too old to be answered", inbound.id)
+        elif inbound.replaces:
+            await self._take_edit(inbound, int(message["timestamp"]), emit)
         else:
             await emit(inbound)
+            self._recent.add(inbound)
+
+    async def _take_edit(self, edit: InboundMessage, time: int, emit: Emit) -> None:
+        # Edits arrive in any order, and on any node.
+        key = f"edited:{edit.sender_id}:{edit.replaces}"
+        if time >= (await self._host.storage.get(key) or 0):
+            await emit(edit, values={key: time}, ttl=ANSWER_WINDOW.total_seconds())
+            self._recent.add(edit)
 
     async def _take_status(self, status: Json, value: Json) -> None:
         key = f"failed:{status['id']}"
