@@ -125,6 +125,8 @@ class FakeTeams(FakeServer):
         self.posts = {}
         self.pictures = {}
         self.typing = []
+        #: Everybody in the chats, by their Teams id, and the ids that were asked about.
+        self.members, self.lookups = {}, []
         #: Answers for the next calls to a conversation.
         self.refusals = []
 
@@ -139,6 +141,7 @@ class FakeTeams(FakeServer):
             web.get("/v1/.well-known/keys", self._published_keys),
             web.post("/{tenant}/oauth2/v2.0/token", self._log_in),
             web.get("/{region}/{tenant}/v3/attachments/{id}/views/original", self._picture),
+            web.get("/{region}/{tenant}/v3/conversations/{conversation}/members/{id}", self._member),
             web.post(activities, self._write),
             web.put(activities + "/{id}", self._write),
             web.delete(activities + "/{id}", self._write),
@@ -188,6 +191,16 @@ class FakeTeams(FakeServer):
         if not self._is_authorized(request):
             return web.Response(status=401)
         return web.Response(body=self.pictures[request.match_info["id"]])
+
+    async def _member(self, request):
+        assert self._is_authorized(request)
+        assert request.match_info["conversation"] in KINDS
+        self.lookups.append(member_id := request.match_info["id"])
+        if self.refusals:
+            return self.refusals.pop(0)
+        if member_id not in self.members:
+            return refusal(404, "MemberNotFoundInConversation")
+        return web.json_response(self.members[member_id] | {"tenantId": TENANT, "userRole": "user"})
 
     async def _write(self, request):
         if not self._is_authorized(request):

@@ -32,6 +32,8 @@ from channel_sdk.testing import Said, Seen, WebhookDriver
 
 USER_ID = "3c3c3c3c-3333-4333-8333-3c3c3c3c3c3c"
 USER = MappingProxyType({"id": "29:1mara", "name": "Mara", "aadObjectId": USER_ID})
+JUN_ID = "4d4d4d4d-4444-4444-8444-4d4d4d4d4d4d"
+JUN = MappingProxyType({"id": "29:1jun", "name": "Jun", "aadObjectId": JUN_ID})
 THREAD = "1780000000000"
 
 
@@ -51,6 +53,21 @@ def mention_of(account_id, name):
     return {"type": "mention", "text": f"<at>{name}</at>", "mentioned": {"id": account_id, "name": name}}
 
 
+def quote_of(message_id, preview, **fields):
+    """Return the entity for a quote of Jun's message. Teams cuts its preview short."""
+    author = {"senderId": JUN["id"], "senderName": JUN["name"], "validatedMessageReference": True}
+    return {
+        "type": "quotedReply",
+        "quotedReply": {"messageId": message_id, "preview": preview[:150]} | author | fields,
+    }
+
+
+def block(kind, inner, message_id=None):
+    """Return the HTML of a "Reply" or a "Forward"."""
+    item = f' itemid="{message_id}"' if message_id else ""
+    return f'<blockquote itemscope="" itemtype="http://schema.skype.com/{kind}"{item}>\r\n{inner}\r\n</blockquote>'
+
+
 class TeamsDriver(WebhookDriver):
     lacks = MappingProxyType(
         {
@@ -67,6 +84,7 @@ class TeamsDriver(WebhookDriver):
 
     def __init__(self, fake):
         self.fake = fake
+        fake.members |= {each["id"]: dict(each) for each in (USER, JUN)}
         #: Whether the reader accepts each file as soon as they look at the chat.
         self.accepts_files = True
         self._answered = set()
@@ -82,14 +100,14 @@ class TeamsDriver(WebhookDriver):
             "file_hosts": [self.fake.drive.url],
         }
 
-    def activity(self, kind="message", chat_id=DM, tenant=TENANT, **fields):
-        """Return an activity that Microsoft's models accept."""
+    def activity(self, kind="message", chat_id=DM, tenant=TENANT, thread=THREAD, markup=None, **fields):
+        """Return an activity that Microsoft's models accept. `markup` is the message's copy in HTML."""
         conversation = {"id": chat_id, "conversationType": KINDS[chat_id], "tenantId": tenant}
         channel_data = {"tenant": {"id": tenant}} | fields.pop("channelData", {})
         if chat_id != DM:
             conversation["isGroup"] = True
         if chat_id == CHANNEL:
-            conversation["id"] += f";messageid={THREAD}"
+            conversation["id"] += f";messageid={thread}"
             channel_data |= {"channel": {"id": CHANNEL, "name": "ops"}, "team": {"id": CHANNEL}}
         activity = {
             "type": kind,
@@ -103,6 +121,10 @@ class TeamsDriver(WebhookDriver):
             "channelData": channel_data,
         } | fields
         validate(activity)
+        if markup:
+            # After the validation: the description allows only an object here, but Teams sends text.
+            copy = {"contentType": "text/html", "content": markup}
+            activity["attachments"] = [copy, *activity.get("attachments", ())]
         ActivityTypeAdapter.validate_python(activity)
         return activity
 
@@ -123,11 +145,48 @@ class TeamsDriver(WebhookDriver):
             self.fake.drive.files[name := uuid.uuid4().hex] = file.data
             attachments.append(shared_file(file.filename, self.fake.drive.address(name)))
         chat_id = {"dm": DM, "group": GROUP, "thread": CHANNEL}[place]
-        activity = self.activity("message", chat_id, text=text, entities=entities, attachments=attachments)
-        # After the validation: the protocol's description allows only an object here, but Teams sends text.
-        attachments.insert(0, {"contentType": "text/html", "content": f"<p>{text}</p>"})
-        await self.post(activity)
-        return Said(chat_id, USER_ID, activity["id"], THREAD if place == "thread" else None)
+        return await self.write(chat_id, text, entities=entities, attachments=attachments)
+
+    async def write(self, chat_id, text, sender=USER, thread=THREAD, **fields):
+        """Post a message whose `text` is escaped already."""
+        fields = {"from": dict(sender), "markup": f"<p>{text}</p>"} | fields
+        await self.post(activity := self.activity("message", chat_id, thread=thread, text=text, **fields))
+        return Said(chat_id, sender["aadObjectId"], activity["id"], thread if chat_id == CHANNEL else None)
+
+    async def say_quoting(self, text, original):
+        first = await self.write(GROUP, html.escape(original, quote=False), JUN)
+        return first, await self.quote(first.id, original, html.escape(text, quote=False))
+
+    async def quote(self, message_id, original, text="why?", mentions=(), **fields):
+        inner = f'<strong itemprop="mri">Jun</strong><p itemprop="preview">{html.escape(original[:150])}</p>'
+        return await self.write(
+            GROUP,
+            f'<quoted messageId="{message_id}"/>\n{text}',
+            entities=[quote_of(message_id, original, **fields), *mentions],
+            markup=f"{block('Reply', inner, message_id)}<p>{text}</p>",
+        )
+
+    async def say_under(self, text, root):
+        root_id = next(self.fake.ids)
+        first = await self.write(CHANNEL, html.escape(root, quote=False), JUN, root_id, id=root_id)
+        return first, await self.write(CHANNEL, html.escape(text, quote=False), thread=root_id)
+
+    async def say_forwarding(self, original):
+        text = html.escape(original, quote=False)
+        return await self.write(DM, text, markup=block("Forward", f"<p>{text}</p>"))
+
+    def change(self, said, kind, event_type, **fields):
+        """Return the activity for an edit or a delete, which has the id of its message."""
+        fields |= {"id": said.id, "channelData": {"eventType": event_type}}
+        return self.activity(kind, said.chat_id, thread=said.thread_id, **fields)
+
+    async def edit_said(self, said, text):
+        await self.post(
+            self.change(said, "messageUpdate", "editMessage", text=html.escape(text, quote=False))
+        )
+
+    async def delete_said(self, said):
+        await self.post(self.change(said, "messageDelete", "softDeleteMessage"))
 
     @property
     def cards(self):

@@ -177,7 +177,7 @@ class TestTeams(ChannelConformance):
             new = bench.driver.activity
             deletion = new("messageDelete", CHANNEL, channelData={"eventType": "softDeleteMessage"})
             for activity in (
-                new("messageUpdate", text="x", channelData={"eventType": "editMessage"}),
+                new("messageUpdate", text="x", channelData={"eventType": "undeleteMessage"}),
                 new("messageReaction", reactionsAdded=[{"type": "like"}]),
                 new(text="", value={"button": "ok"}),
                 new(text="x") | {"type": "novelty"},

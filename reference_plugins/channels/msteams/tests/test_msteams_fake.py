@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import httpx
 import pytest
-from fake_msteams import APP_ID, APP_SECRET, BOT, CHANNEL, DM, TENANT
+from fake_msteams import APP_ID, APP_SECRET, BOT, CHANNEL, DM, GROUP, TENANT
 from microsoft_teams.api import (
     ActivityTypeAdapter,
     ApiClient,
@@ -18,7 +18,7 @@ from microsoft_teams.api import (
 from microsoft_teams.api.auth.cloud_environment import PUBLIC
 from microsoft_teams.api.clients.bot.token_client import BotTokenClient
 from microsoft_teams.common.http import Client, ClientOptions
-from msteams_driver import THREAD, USER_ID, open_driver
+from msteams_driver import JUN_ID, THREAD, USER_ID, open_driver
 
 from channel_sdk import WebhookResponse
 
@@ -73,6 +73,18 @@ async def test_sdk_reads_a_mention_and_answers_in_its_thread(driver):
         assert (seen.text, seen.thread_id, seen.pings) == ("finalMara", THREAD, ["<at>Mara</at>"])
         await conversations.delete_activity(thread, sent.id)
     assert await driver.seen(CHANNEL) == []
+
+
+async def test_sdk_reads_a_quote_an_edit_and_a_delete_and_looks_up_the_author(driver):
+    first, reply = await driver.say_quoting("why?", "lunch at 12")
+    await driver.edit_said(reply, "why not?")
+    await driver.delete_said(reply)
+    _, quoting, edit, delete = driver.received
+    [quote] = (each.quoted_reply for each in quoting.get_quoted_messages())
+    assert (quote.message_id, quote.preview, quote.model_extra) == (first.id, "lunch at 12", {})
+    assert (edit.text, edit.id, delete.id) == ("why not?", reply.id, reply.id)
+    async with microsofts_client(driver.fake) as conversations:
+        assert (await conversations.get_member_by_id(GROUP, quote.sender_id)).aad_object_id == JUN_ID
 
 
 async def test_sdk_reads_a_shared_file(driver):

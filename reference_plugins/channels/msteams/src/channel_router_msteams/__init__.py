@@ -23,6 +23,8 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=MAX_FILE_BYTES,
         # A conversation takes 1,800 sends an hour.
         edit_interval=2.0,
+        # The apps refuse a text that is too long.
+        paste_cut_length=0,
     )
 
 

@@ -11,6 +11,8 @@ from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
 from channel_router_msteams._files import INLINE_TYPES, MAX_INLINE_BYTES, Files
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
+from channel_router_msteams._quotes import previewed, with_entra_id
+from channel_router_msteams._text import readable
 from channel_router_msteams._verifier import Refused, Verifier
 from channel_sdk import (
     Attachment,
@@ -18,8 +20,11 @@ from channel_sdk import (
     Emit,
     Host,
     InboundAttachment,
+    InboundMessage,
     Json,
     PermanentError,
+    Quote,
+    RecentMessages,
     ReplyLimits,
     WebhookRequest,
     WebhookResponse,
@@ -40,6 +45,7 @@ class Teams:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
+        self._recent = RecentMessages()
         # Since anybody can send a webhook.
         self._warn_once = functools.cache(host.logger.warning)
 
@@ -89,14 +95,35 @@ class Teams:
             await self._host.storage.update(key, newest)
         match activity:
             case {"type": "message"} if message := read_message(activity):
-                await emit(message)
+                await self._hear(message, emit)
+            case {"type": "messageUpdate", "channelData": {"eventType": "editMessage"}} if (
+                message := read_message(activity)
+            ) and not message.is_from_me:
+                await self._hear(message, emit)
             case {"type": "messageDelete"}:
+                self._recent.remove(chat_id, activity["id"])
                 await self._host.forget_message(chat_id, activity["id"])
             case {"type": "invoke", "name": "fileConsent/invoke"}:
                 chat = Conversation(chat_id, address)
                 await self._files.take_consent(chat, activity["value"], activity.get("replyToId"))
             case _:
                 self._host.logger.debug("skipped an activity of type %.40r", activity["type"])
+
+    async def _hear(self, message: InboundMessage, emit: Emit) -> None:
+        # Now, since `fetch_message` may be asked on a node that has not seen the quoted message.
+        if message.quoted and (known := self._recent.get(message.chat_id, message.quoted.id or "")):
+            is_ours = known.sender_id == self._connector.bot_id
+            message = attrs.evolve(message, quoted=known, mentions_bot=message.mentions_bot or is_ours)
+        await emit(message)
+        self._recent.add(message)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
+        if known := self._recent.get(chat_id, message_id):
+            return known
+        if preview := previewed(message, message_id):
+            return await with_entra_id(preview, self._connector, await self._find(chat_id, None))
+        return None
 
     @hookimpl
     async def reply_limits(self, chat_id: str) -> ReplyLimits | None:
@@ -107,11 +134,20 @@ class Teams:
 
     @hookimpl
     async def send_message(self, chat_id: str, text: str, thread_id: str | None) -> str | None:
-        return await self._connector.post(await self._find(chat_id, thread_id), _message(text))
+        message_id = await self._connector.post(await self._find(chat_id, thread_id), _message(text))
+        self._remember_own(chat_id, message_id, text)
+        return message_id
 
     @hookimpl
     async def edit_message(self, chat_id: str, message_id: str, text: str, thread_id: str | None) -> None:
         await self._connector.replace(await self._find(chat_id, thread_id), message_id, _message(text))
+        self._remember_own(chat_id, message_id, text)
+
+    def _remember_own(self, chat_id: str, message_id: str | None, text: str) -> None:
+        bot_id = self._connector.bot_id
+        self._recent.add(
+            InboundMessage(chat_id=chat_id, sender_id=bot_id, content=readable(text), replaces=message_id)
+        )
 
     @hookimpl
     async def send_typing(self, chat_id: str, thread_id: str | None) -> None:

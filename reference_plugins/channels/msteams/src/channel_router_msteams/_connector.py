@@ -48,6 +48,7 @@ class Connector:
         self._config = config
         self._client = client
         self._host = host
+        self.bot_id = f"28:{config.app_id.lower()}"
         self._token = ""
         self._renew_at = datetime.min.replace(tzinfo=UTC)
         self._logging_in = anyio.Lock()
@@ -72,14 +73,20 @@ class Connector:
     async def delete(self, conversation: Conversation, message_id: str) -> None:
         await self._call("DELETE", conversation, f"/{quote(message_id, safe='')}", None)
 
+    async def member(self, conversation: Conversation, member_id: str) -> Json:
+        response = await self._request("GET", conversation, f"members/{quote(member_id, safe='')}", None)
+        return json_object(response) or {}
+
     async def _call(self, method: str, to: Conversation, tail: str, activity: Json) -> httpx2.Response:
         for pace in self._conversation_paces:
             await pace.wait(to.id)
-        await self._tenant_pace.wait(to.address.tenant)
-        url = f"{to.address.service_url}/v3/conversations/{quote(to.id, safe='')}/activities{tail}"
         if activity:
-            bot = {"id": f"28:{self._config.app_id.lower()}"}
-            activity = activity | {"from": bot, "conversation": {"id": to.id}}
+            activity = activity | {"from": {"id": self.bot_id}, "conversation": {"id": to.id}}
+        return await self._request(method, to, f"activities{tail}", activity)
+
+    async def _request(self, method: str, to: Conversation, path: str, activity: Json) -> httpx2.Response:
+        await self._tenant_pace.wait(to.address.tenant)
+        url = f"{to.address.service_url}/v3/conversations/{quote(to.id, safe='')}/{path}"
         headers = await self.authorization()
         with network_errors("Teams"):
             response = await self._client.request(method, url, json=activity, headers=headers)

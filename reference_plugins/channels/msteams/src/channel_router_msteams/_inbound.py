@@ -1,17 +1,13 @@
 """Reading an activity."""
 
-import html
 import mimetypes
-import re
 from datetime import datetime
 
-from channel_sdk import InboundAttachment, InboundMessage, Json
+from channel_router_msteams._quotes import PREVIEW, preview_of, quoted_replies
+from channel_router_msteams._text import read_words, readable
+from channel_sdk import InboundAttachment, InboundMessage, Json, Quote
 
 _FILE = "application/vnd.microsoft.teams.file.download.info"
-_MENTION = re.compile(r"<at(?: [^<>]*)?>([^<]*)</at>")
-_QUOTE = re.compile(r'<quoted messageId="[^"<>]*" ?/>')
-#: Only whole entities: `html.unescape` by itself would spoil an address with `&copy=1` in it.
-_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7});")
 
 
 def tenant_of(activity: Json) -> str:
@@ -33,15 +29,28 @@ def is_personal(activity: Json) -> bool:
 
 
 def read_message(activity: Json) -> InboundMessage | None:
-    """Return None for a message with neither words nor a file, such as the press of a card's button."""
-    content = _readable(activity.get("text") or "")
+    """Read a message or an edit. Return None if it has no words, file or quote, like a button's press."""
+    words, replies = read_words(activity), quoted_replies(activity)
     attachments = tuple(filter(None, map(_read_file, activity.get("attachments") or ())))
-    if not content and not attachments:
+    quoted, preview = None, None
+    if words.forwarded is not None:
+        # Nothing says which files came with the forward, so none passes for the sender's own.
+        quoted, attachments = Quote(words.forwarded, attachments=attachments, is_forward=True), ()
+    elif replies and not replies[0].get("isReplyDeleted"):
+        quoted, preview = Quote("", id=replies[0]["messageId"]), preview_of(replies[0])
+    elif words.quoted_id and not replies:
+        quoted = Quote("", id=words.quoted_id)
+    if not (words.own or attachments or quoted):
         return None
     chat_id, thread_id = place_of(activity)
     sender, bot_id = activity["from"], activity["recipient"]["id"]
     entities = activity.get("entities") or ()
     mention = next((each for each in entities if _party(each, "mentioned", "id") == bot_id), None)
+    mention_text = readable(mention.get("text") or "") if mention else ""
+    # The entities also list the mentions inside a quote.
+    if (quoted or replies) and mention_text not in words.own:
+        mention, mention_text = None, ""
+    quotes_bot = words.forwarded is None and any(reply.get("senderId") == bot_id for reply in replies)
     return InboundMessage(
         id=activity["id"],
         chat_id=chat_id,
@@ -50,25 +59,22 @@ def read_message(activity: Json) -> InboundMessage | None:
         sender_name=sender.get("name"),
         chat_name=_party(activity.get("channelData") or {}, "channel", "name")
         or activity["conversation"].get("name"),
-        content=content,
+        content=words.own,
         timestamp=datetime.fromisoformat(activity["timestamp"]) if activity.get("timestamp") else None,
         is_group=not is_personal(activity),
         is_from_me=sender["id"] == bot_id,
         is_bot=sender["id"].startswith("28:") or "bot" in (sender.get("role"), sender.get("type")),
-        mentions_bot=bool(mention) or any(_party(e, "quotedReply", "senderId") == bot_id for e in entities),
-        mention_text=_readable(mention.get("text") or "") or None if mention else None,
+        mentions_bot=bool(mention) or quotes_bot,
+        mention_text=mention_text or None,
         attachments=attachments,
-        metadata={"workspace_id": tenant_of(activity)},
+        quoted=quoted,
+        replaces=activity["id"] if activity["type"] == "messageUpdate" else None,
+        metadata={"workspace_id": tenant_of(activity)} | ({PREVIEW: preview} if preview else {}),
     )
 
 
 def _party(fields: Json, name: str, detail: str) -> Json:
     return (fields.get(name) or {}).get(detail)
-
-
-def _readable(text: str) -> str:
-    text = _MENTION.sub(r"@\1", _QUOTE.sub("", text))
-    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace("\xa0", " ").strip()
 
 
 def _read_file(attachment: Json) -> InboundAttachment | None:
