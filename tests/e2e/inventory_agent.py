@@ -1,4 +1,4 @@
-"""An agent that lists what a turn brought: its context, words and quotes, and the contents of all their files."""
+"""An agent that lists what a turn brought: its context, words and quotes, with their files."""
 
 from channel_sdk import AgentManifest, hookimpl
 
