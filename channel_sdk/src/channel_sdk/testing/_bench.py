@@ -211,7 +211,7 @@ class Bench:
         return {
             "chat_id": message.chat_id,
             "thread_id": message.thread_id,
-            "reply_to": attrs.evolve(message, content="", attachments=()),
+            "reply_to": attrs.evolve(message, content="", attachments=(), quoted=None),
             "idempotency_key": str(uuid.uuid4()),
         }
 
