@@ -16,10 +16,19 @@ from channel_sdk.testing.server import FakeServer
 TOKEN = "700100:fake-Token_of_the_test_bot"
 BOT = {"id": 700100, "is_bot": True, "first_name": "Clawia", "username": "clawia_bot"}
 USER = {"id": 4200, "is_bot": False, "first_name": "Test", "last_name": "User"}
+OTHER = {"id": 4300, "is_bot": False, "first_name": "Jun"}
 DM = {"id": USER["id"], "type": "private", "first_name": "Test"}
 GROUP = {"id": -5100, "type": "group", "title": "Ops"}
 FORUM = {"id": -1005200, "type": "supergroup", "title": "Forum", "is_forum": True}
 TOPIC = 7
+#: What each message in the topic "replies" to, unless it replies to another.
+TOPIC_CREATION = {
+    "message_id": TOPIC,
+    "date": 1_700_000_000,
+    "chat": FORUM,
+    "from": OTHER,
+    "forum_topic_created": {"name": "Builds", "icon_color": 7322096},
+}
 MAX_DOWNLOAD_BYTES = 20 * 2**20
 
 
@@ -38,6 +47,8 @@ class FakeTelegram(FakeServer):
         self.update_ids = itertools.count(9000)
         #: The bot's messages, each with its `parameters`, `pings` and `file`.
         self.sent = []
+        #: People's messages as they now stand, by id.
+        self.posted = {}
         self.calls = []
         #: For each method, what its next calls are refused with.
         self.refusals = {}
@@ -53,6 +64,8 @@ class FakeTelegram(FakeServer):
         self._message_ids = itertools.count(100)
         self._news = asyncio.Event()
         self._latest_poll = None
+        #: Telegram remembers `allowed_updates` from one poll to the next. None: every kind.
+        self._wanted = None
 
     def routes(self):
         return [
@@ -63,9 +76,31 @@ class FakeTelegram(FakeServer):
     def post(self, chat=DM, sender=USER, **fields):
         """Queue a message for the bot, and return it."""
         message = self._message(chat, sender, fields)
+        if message.get("is_topic_message"):
+            message.setdefault("reply_to_message", TOPIC_CREATION)
         check_result("sendMessage", message)
+        self.posted[message["message_id"]] = message
         self.push(message=message)
         return message
+
+    def reply(self, parent, **fields):
+        parent = {name: value for name, value in parent.items() if name != "reply_to_message"}
+        return self.post(parent["chat"], reply_to_message=parent, **fields)
+
+    def forward(self, chat=DM, sender=USER, **fields):
+        """The forwarded words and files stand where the sender's own would."""
+        origin = {"type": "user", "sender_user": OTHER, "date": 1_700_000_000}
+        return self.post(chat, sender, **{"forward_origin": origin} | fields)
+
+    def edit(self, message_id, **fields):
+        """With no fields, this is the update that a reaction can cause."""
+        message = self.posted[message_id] | {"edit_date": int(time.time())} | fields
+        check_result("sendMessage", message)
+        self.posted[message_id] = message
+        self.push(edited_message=message)
+
+    def photo(self, data):
+        return [self.store(data) | {"width": 800, "height": 600}]
 
     def push(self, **update):
         self.updates.append({"update_id": next(self.update_ids), **update})
@@ -142,6 +177,7 @@ class FakeTelegram(FakeServer):
     async def on_getUpdates(self, offset=0, limit=100, timeout=0, allowed_updates=None):
         if self.webhook_url:
             raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
+        self._wanted = allowed_updates or self._wanted
         self._latest_poll = this_poll = object()
         self._wake_polls()
         self.is_polled = True
@@ -153,6 +189,8 @@ class FakeTelegram(FakeServer):
                 await asyncio.wait_for(self._news.wait(), min(timeout, 50))
         if self._latest_poll is not this_poll:
             raise Refusal(409, "Conflict: terminated by other getUpdates request")
+        unwanted = {"message", "edited_message"} - set(self._wanted) if self._wanted else set()
+        self.updates = [update for update in self.updates if unwanted.isdisjoint(update)]
         return self.updates[:limit]
 
     async def on_getFile(self, file_id):

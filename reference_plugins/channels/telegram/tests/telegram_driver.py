@@ -4,7 +4,7 @@ import math
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 
-from fake_telegram import BOT, DM, FORUM, GROUP, TOKEN, TOPIC, USER, FakeTelegram, Refusal
+from fake_telegram import BOT, DM, FORUM, GROUP, OTHER, TOKEN, TOPIC, USER, FakeTelegram, Refusal
 
 from channel_sdk import text_length
 from channel_sdk.testing import Driver, Said, Seen, eventually
@@ -18,8 +18,19 @@ def entity(kind, text, words, **fields):
     return {"type": kind, "offset": offset, "length": text_length(words, "utf16"), **fields}
 
 
+def said(message):
+    thread_id = str(TOPIC) if message.get("is_topic_message") else None
+    return Said(str(message["chat"]["id"]), str(message["from"]["id"]), str(message["message_id"]), thread_id)
+
+
 class TelegramDriver(Driver):
-    lacks = MappingProxyType({"webhooks": "the adapter polls"})
+    lacks = MappingProxyType(
+        {
+            "webhooks": "the adapter polls",
+            "thread_roots": "a topic opens with a name, and not with a message",
+            "deletes": "Telegram does not tell bots of them",
+        }
+    )
     wrong_credentials = MappingProxyType({"token": "700100:revoked-Token_of_the_test_bot"})
     missing_chat_id = "-100999"
 
@@ -49,9 +60,19 @@ class TelegramDriver(Driver):
             }
         if text:
             fields["caption" if file else "text"] = text
-        message = self.fake.post(chat, sender, **fields)
-        thread_id = str(TOPIC) if place == "thread" else None
-        return Said(str(chat["id"]), str(sender["id"]), str(message["message_id"]), thread_id)
+        return said(self.fake.post(chat, sender, **fields))
+
+    async def say_quoting(self, text, original):
+        parent = self.fake.post(GROUP, OTHER, text=original)
+        return said(parent), said(self.fake.reply(parent, text=text))
+
+    async def say_forwarding(self, original):
+        return said(self.fake.forward(text=original))
+
+    async def edit_said(self, said, text):
+        handle = f"@{BOT['username']}"
+        entities = [entity("mention", text, handle)] if handle in text else []
+        self.fake.edit(int(said.id), text=text, entities=entities)
 
     async def seen(self, chat_id):
         return [
@@ -83,9 +104,9 @@ class TelegramDriver(Driver):
         self.fake.push(message={"text": "in no chat"})
 
     async def say_claiming_time(self, text, time):
-        """A sender chooses a time by forwarding a message of that time."""
+        """A sender chooses a time by replying to a message of that time."""
         origin = {"type": "user", "sender_user": USER, "date": int(time.timestamp())}
-        self.fake.post(text=text, forward_origin=origin)
+        self.fake.post(text=text, external_reply={"origin": origin})
 
 
 @asynccontextmanager

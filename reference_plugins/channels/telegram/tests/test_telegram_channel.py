@@ -132,16 +132,24 @@ class TestTelegram(ChannelConformance):
                 await eventually(lambda: bench.commits, "a commit")
             assert [message.content for message in bench.commits[0].messages] == list("abc")
 
-    async def test_edits_notices_and_nonsense_are_passed_over(self, caplog):
+    async def test_notices_and_nonsense_are_passed_over(self, caplog):
         async with self.running() as bench:
             fake = bench.driver.fake
-            joined = fake.post(GROUP, new_chat_title="Ops 2")
-            fake.push(edited_message=joined | {"text": "edited"})
+            fake.post(GROUP, new_chat_title="Ops 2")
+            fake.push(edited_message={"text": "in no chat"})
             fake.push(message={"date": int(time.time()), "text": "in no chat"})
             fake.push(message=None)
             heard = await bench.hear()
             assert bench.emitted == [heard]
             assert caplog.text.count("skipped an unreadable update") == 3
+
+    async def test_an_answer_to_an_edit_quotes_the_edited_message(self):
+        async with self.running() as bench:
+            said = await bench.say("before", "group")
+            await bench.driver.edit_said(said, "after")
+            await bench.reply(await bench.arrival("after"), "answer")
+            [sent] = bench.driver.fake.sent
+            assert sent["parameters"]["reply_parameters"]["message_id"] == int(said.id)
 
     async def test_a_reply_follows_its_group_into_a_supergroup(self, caplog):
         async with self.running() as bench:

@@ -7,6 +7,7 @@ from telegram_rules import check_result
 
 from channel_router_telegram._inbound import Bot, read_message
 from channel_sdk import InboundAttachment
+from channel_sdk.testing import FakeHost
 
 STAND_IN = {"id": 1087968824, "is_bot": True, "first_name": "Group"}
 CHANNEL = {"id": -1009, "type": "channel", "title": "News"}
@@ -18,7 +19,7 @@ def message(sender=USER, **fields):
 
 def read(**fields):
     check_result("sendMessage", message(**fields))
-    return read_message(message(**fields), Bot(BOT["id"], BOT["username"]))
+    return read_message(message(**fields), Bot(BOT["id"], BOT["username"]), FakeHost())
 
 
 def test_names_and_time():
@@ -101,7 +102,7 @@ def test_a_rich_message_gives_its_words():
 @pytest.mark.parametrize("fields", [{"chat": FORUM | {"id": None}}, {"from": USER | {"id": None}}])
 def test_a_null_is_not_taken_for_an_id(fields):
     with pytest.raises(TypeError):
-        read_message(message(text="hi", **fields), Bot(BOT["id"], BOT["username"]))
+        read_message(message(text="hi", **fields), Bot(BOT["id"], BOT["username"]), FakeHost())
 
 
 PIER = {"latitude": 1.5, "longitude": 2.5}
@@ -123,4 +124,4 @@ PIER = {"latitude": 1.5, "longitude": 2.5}
     ],
 )
 def test_what_is_shared_is_read_as_text(fields, text):
-    assert read_message(message() | fields, Bot(BOT["id"], BOT["username"])).content == text
+    assert read_message(message() | fields, Bot(BOT["id"], BOT["username"]), FakeHost()).content == text

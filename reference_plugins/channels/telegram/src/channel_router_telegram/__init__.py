@@ -21,6 +21,8 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=50_000_000,
         # Edits count towards a group's 20 messages a minute.
         edit_interval=3.0,
+        # Telegram Desktop cuts at the best break past 2,048 UTF-16 units, and trims the piece.
+        paste_cut_length=2_000,
     )
 
 

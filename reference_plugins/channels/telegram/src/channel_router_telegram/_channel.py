@@ -8,7 +8,8 @@ import anyio
 
 from channel_router_telegram._api import POLL_SECONDS, BotApi, ChatMigrated
 from channel_router_telegram._config import Config
-from channel_router_telegram._inbound import Bot, read_message
+from channel_router_telegram._inbound import Bot
+from channel_router_telegram._updates import Updates
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
@@ -24,7 +25,6 @@ from channel_sdk import (
     PermanentError,
     TemporaryError,
     hookimpl,
-    skipping_unreadable,
 )
 
 #: Polls that may fail in a row before the router is told. A lone 502 is routine, and should not stop sends.
@@ -77,13 +77,12 @@ class Telegram:
         if (first_start := await self._host.storage.get(key)) is None:
             first_start = int(self._started_at.timestamp())
             await self._host.storage.set(key, first_start)
-        offset = None
+        offset, reader = None, Updates(self._bot, self._host, first_start)
         while True:
             updates = await self._poll(offset)
             async with Backlog(emit, self._host) as backlog:
-                for update in updates:
-                    with skipping_unreadable(self._host, "update"):
-                        await self._take(update, first_start, backlog)
+                for message in reader.read(updates):
+                    await backlog.add(message)
             # The next poll acknowledges these. No offset outlasts it: after a quiet week, ids start anew.
             offset = updates[-1]["update_id"] + 1 if updates else None
 
@@ -92,26 +91,16 @@ class Telegram:
         while True:
             try:
                 return await self._api.call(
-                    "getUpdates", offset=offset, timeout=POLL_SECONDS, allowed_updates=["message"]
+                    "getUpdates",
+                    offset=offset,
+                    timeout=POLL_SECONDS,
+                    allowed_updates=["message", "edited_message"],
                 )
             except TemporaryError as error:
                 if (failures := failures + 1) == MAX_FAILED_POLLS:
                     raise
                 self._host.logger.info("polling again: %s", error)
                 await anyio.sleep(error.retry_after or backoff.next_delay())
-
-    async def _take(self, update: Json, first_start: int, backlog: Backlog) -> None:
-        log, message = self._host.logger, update["message"]
-        if new_id := message.get("migrate_to_chat_id"):
-            log.warning(
-                "group %s has become the supergroup %s: change its id in `allow_chats`, if it is there",
-                message["chat"]["id"],
-                new_id,
-            )
-        if message["date"] >= first_start and (inbound := read_message(message, self._bot)):
-            await backlog.add(inbound)
-        else:
-            log.debug("skipped update %s: history, or neither text nor a file", update["update_id"])
 
     @hookimpl
     async def send_message(
@@ -174,7 +163,9 @@ class Telegram:
         topic = _number(thread_id) if thread_id else None
         quoted = None
         if reply_to and reply_to.is_group and reply_to.id:
-            quoted = {"message_id": _number(reply_to.id), "allow_sending_without_reply": True}
+            # An edit's id is its message's, an "@" and its update's.
+            question = _number(reply_to.id.partition("@")[0])
+            quoted = {"message_id": question, "allow_sending_without_reply": True}
         await self._keep_pace(chat)
         try:
             sent = await self._api.call(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import attrs
 
-from channel_sdk import InboundAttachment, InboundMessage, Json
+from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
 #: Each kind of file, with the name and media type that it has if Telegram gives none. A message has one
 #: file, which may be listed again under a later kind: an animation is a document too.
@@ -18,6 +18,15 @@ _FILE_KINDS = {
     "video_note": ("video_note.mp4", "video/mp4"),
     "voice": ("voice.ogg", "audio/ogg"),
 }
+#: Transcribers tell a recording's format by its name, and a voice note has none.
+_AUDIO_ENDINGS = {
+    "audio/m4a": "m4a",
+    "audio/mp3": "mp3",
+    "audio/mp4": "m4a",
+    "audio/mpeg": "mp3",
+    "audio/ogg": "ogg",
+    "audio/x-m4a": "m4a",
+}
 
 
 @attrs.frozen
@@ -26,15 +35,21 @@ class Bot:
     username: str
 
 
-def read_message(message: Json, bot: Bot) -> InboundMessage | None:
+def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
     """Return None for one with neither words nor a file, such as a notice that somebody joined."""
-    content, is_mentioned, mention_text = _read_text(message, bot)
-    attachments = _read_file(message)
-    if not content and not attachments:
+    is_forward = _is_forward(message)
+    # Nothing in a forward is its sender's own.
+    own = {} if is_forward else message
+    content, is_mentioned, mention_text = _read_text(own, bot)
+    attachments, quoted, is_answered = _read_file(own), None, False
+    with skipping_unreadable(host, "quote"):
+        is_answered = _parent(own).get("from", {}).get("id") == bot.id
+        quote = _as_quote(message) if is_forward else _read_reply(message)
+        if quote and (quote.content or quote.attachments):
+            quoted = _checked(quote)
+    if not (content or attachments or (is_forward and quoted)):
         return None
-    chat = message["chat"]
-    # For anonymous admins and channels, `from` is a stand-in bot that all of them share.
-    sender = message.get("sender_chat") or message["from"]
+    chat, sender = message["chat"], _sender(message)
     return InboundMessage(
         # A video that is still being processed has the id 0, as has every other.
         id=_id(message["message_id"]) if message["message_id"] else None,
@@ -49,10 +64,20 @@ def read_message(message: Json, bot: Bot) -> InboundMessage | None:
         is_group=chat["type"] != "private",
         is_from_me=sender["id"] == bot.id,
         is_bot=bool(sender.get("is_bot") or message.get("is_automatic_forward")),
-        mentions_bot=is_mentioned or _replies_to(message, bot),
+        mentions_bot=is_mentioned or is_answered,
         mention_text=mention_text,
         attachments=attachments,
+        quoted=quoted,
+        batch_id=message.get("media_group_id"),
     )
+
+
+def written(message: Json) -> str | None:
+    """Return all that an edit can change, or None if there is no such thing, as in a live location."""
+    words = _words(message) if message.keys() & {"text", "caption", "rich_message"} else ""
+    # Unlike `file_id`, this id is the same each time.
+    files = [file["file_unique_id"] for _, file in _files(message)]
+    return repr((words, files)) if (words or files) and not _is_forward(message) else None
 
 
 def _id(number: int) -> str:
@@ -64,18 +89,75 @@ def _name(sender: Json) -> str:
     return " ".join(sender[part] for part in ("title", "first_name", "last_name") if part in sender)
 
 
-def _replies_to(message: Json, bot: Bot) -> bool:
+def _sender(message: Json) -> Json:
+    # For anonymous admins and channels, `from` is a stand-in bot that all of them share.
+    return message.get("sender_chat") or message["from"]
+
+
+def _is_forward(message: Json) -> bool:
+    # A linked channel's post is "forwarded" by that channel itself.
+    return "forward_origin" in message and not message.get("is_automatic_forward")
+
+
+def _parent(message: Json) -> Json:
     parent = message.get("reply_to_message", {})
     # Every message in a topic "replies" to the topic's creation.
-    return parent.get("from", {}).get("id") == bot.id and "forum_topic_created" not in parent
+    return {} if "forum_topic_created" in parent else parent
 
 
-def _read_text(message: Json, bot: Bot) -> tuple[str, bool, str | None]:
+def _read_reply(message: Json) -> Quote | None:
+    part = message.get("quote", {})
+    if outside := message.get("external_reply"):
+        # Of a message in another chat or topic, the part is all the text that there is.
+        words = part.get("text") or _read_shared(outside)
+        return Quote(words, *_author(outside["origin"]), attachments=_read_file(outside))
+    if not (parent := _parent(message)):
+        return None
+    quote = _as_quote(parent)
+    return attrs.evolve(quote, content=part["text"]) if part.get("is_manual") else quote
+
+
+def _as_quote(message: Json) -> Quote:
+    is_forward = _is_forward(message)
+    origin = message["forward_origin"] if is_forward else message
+    number = _id(message["message_id"]) if message["message_id"] else None
+    return Quote(_words(message), *_author(origin), number, _read_file(message), is_forward)
+
+
+def _checked(quote: Quote) -> Quote:
+    """Raise for a field of the wrong type, for which `emit` would refuse the whole message."""
+    texts = [quote.content, quote.sender_id or "", quote.sender_name or "", quote.id or ""]
+    texts += [text for file in quote.attachments for text in (file.filename, file.media_type)]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a quote's field is not text")
+    return quote
+
+
+def _author(source: Json) -> tuple[str | None, str]:
+    """Return the id and name of who wrote a message, given that message or a `MessageOrigin`."""
+    match source.get("type"):
+        case "hidden_user":
+            return None, source["sender_user_name"]
+        case "user":
+            author = source["sender_user"]
+        case "channel":
+            author = source["chat"]
+        case _:
+            author = _sender(source)
+    return _id(author["id"]), source.get("author_signature") or _name(author)
+
+
+def _words(message: Json) -> str:
+    """Return the text as it reads to someone whom it does not address."""
+    return _read_text(message, None)[0]
+
+
+def _read_text(message: Json, bot: Bot | None) -> tuple[str, bool, str | None]:
     """Return the readable text, whether it addresses the bot, and how the first mention reads."""
     if "rich_message" in message:
         return "\n".join(_rich_lines(message["rich_message"])), False, None
     text = message.get("text") or message.get("caption") or _read_shared(message)
-    handle = f"@{bot.username}".lower()
+    handle = f"@{bot.username}".lower() if bot else None
     is_mentioned, mention_text = False, None
     # Offsets count UTF-16 units. Changes go from the end, so that earlier offsets stay true.
     original = text.encode("utf-16-le")
@@ -87,9 +169,9 @@ def _read_text(message: Json, bot: Bot) -> tuple[str, bool, str | None]:
         match entity:
             case {"type": "mention"} if words.lower() == handle:
                 is_mentioned, mention_text = True, words
-            case {"type": "text_mention", "user": {"id": bot.id}}:
+            case {"type": "text_mention", "user": {"id": user_id}} if bot and user_id == bot.id:
                 is_mentioned, mention_text = True, words
-            case {"type": "bot_command"} if words.lower().endswith(handle):
+            case {"type": "bot_command"} if handle and words.lower().endswith(handle):
                 is_mentioned = True
                 del readable[end - 2 * len(handle) : end]
             case {"type": "text_link", "url": url}:
@@ -130,11 +212,23 @@ def _rich_words(text: Json) -> str:
     return text if isinstance(text, str) else "".join(map(_rich_words, text))
 
 
-def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
-    for kind, (filename, media_type) in _FILE_KINDS.items():
+def _files(message: Json) -> Iterator[tuple[str, Json]]:
+    for kind in _FILE_KINDS:
         if file := message.get(kind):
-            if kind == "photo":
-                file = max(file, key=lambda size: size["width"] * size["height"])
-            filename, media_type = file.get("file_name", filename), file.get("mime_type", media_type)
-            return (InboundAttachment(filename, media_type, file.get("file_size"), ref=file["file_id"]),)
+            yield (
+                kind,
+                max(file, key=lambda size: size["width"] * size["height"]) if kind == "photo" else file,
+            )
+
+
+def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
+    for kind, file in _files(message):
+        filename, usual_type = _FILE_KINDS[kind]
+        media_type = file.get("mime_type", usual_type)
+        if kind in ("audio", "voice") and (ending := _AUDIO_ENDINGS.get(media_type)):
+            filename = f"{kind}.{ending}"
+        elif kind == "voice":  # the sender's client may claim any type
+            media_type = usual_type
+        filename = file.get("file_name", filename)
+        return (InboundAttachment(filename, media_type, file.get("file_size"), ref=file["file_id"]),)
     return ()
