@@ -1,10 +1,24 @@
 """The people on the fake Discord."""
 
 import re
+from collections import ChainMap
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 
-from fake_discord import BOT, DM, GROUP, OTHER_BOT, ROLE, THREAD, TOKEN, USER, FakeDiscord, pings
+from fake_discord import (
+    BOT,
+    DM,
+    GROUP,
+    HIDDEN,
+    OTHER,
+    OTHER_BOT,
+    ROLE,
+    THREAD,
+    TOKEN,
+    USER,
+    FakeDiscord,
+    pings,
+)
 
 from channel_sdk.testing import Driver, Said, Seen, eventually
 
@@ -39,15 +53,42 @@ class DiscordDriver(Driver):
             user_id={"user": USER, "bot": OTHER_BOT, "self": BOT}[speaker],
             files=[file] if file else [],
         )
-        thread_id = THREAD if place == "thread" else None
-        return Said(DM if place == "dm" else GROUP, message["author"]["id"], message["id"], thread_id)
+        return self._said(message)
+
+    async def say_quoting(self, text, original):
+        parent = await self.fake.post(original, user_id=OTHER)
+        return self._said(parent), self._said(await self.fake.reply(parent, text))
+
+    async def say_under(self, text, root):
+        starter = await self.fake.post(root, user_id=OTHER)
+        await self.fake.open_thread(starter["id"])
+        reference = {"message_id": starter["id"], "channel_id": GROUP}
+        await self.fake.post("", starter["id"], type=21, message_reference=reference)
+        return self._said(starter), self._said(await self.fake.post(text, starter["id"]))
+
+    async def say_forwarding(self, original):
+        return self._said(await self.fake.forward(await self.fake.post(original, HIDDEN, OTHER)))
+
+    async def edit_said(self, said, text):
+        await self.fake.update(self._message(said), content=text)
+
+    async def delete_said(self, said):
+        await self.fake.delete(self._message(said))
+
+    def _said(self, message):
+        parent_id = self.fake.parents.get(channel_id := message["channel_id"])
+        return Said(parent_id or channel_id, message["author"]["id"], message["id"], parent_id and channel_id)
+
+    def _message(self, said):
+        return self.fake.messages[said.thread_id or said.chat_id][said.id]
 
     async def seen(self, chat_id):
-        messages = self.fake.messages[chat_id] | (self.fake.messages[THREAD] if chat_id == GROUP else {})
+        threads = [thread_id for thread_id, parent_id in self.fake.parents.items() if parent_id == chat_id]
+        messages = ChainMap(*(self.fake.messages.get(each, {}) for each in [chat_id, *threads]))
         return [
             Seen(
                 text=as_read(message["content"]),
-                thread_id=THREAD if message["channel_id"] == THREAD else None,
+                thread_id=self._said(message).thread_id,
                 files=[self.fake.files[file["id"]] for file in message["attachments"]],
                 pings=pings(body),
             )

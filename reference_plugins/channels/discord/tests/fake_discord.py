@@ -20,11 +20,13 @@ TOKEN = "token.of-the.test_bot"
 BOT, USER, OTHER_BOT, GUILD, BOT_ROLE, ROLE, DM, GROUP, SIDE, HIDDEN, THREAD, OLD_THREAD = (
     str(10**17 + number) for number in range(12)
 )
+OTHER, FORUM, POST = (str(10**17 + number) for number in range(12, 15))
 USERS = {
     user_id: {"id": user_id, "username": name, "discriminator": "0", "avatar": None} | more
     for user_id, name, more in [
         (BOT, "clawia", {"bot": True}),
         (USER, "test.user", {"global_name": "Test User"}),
+        (OTHER, "jun", {"global_name": "Jun"}),
         (OTHER_BOT, "builds", {"bot": True}),
     ]
 }
@@ -57,6 +59,13 @@ def pings(body):
     return found + allowed.get("users", []) + allowed.get("roles", [])
 
 
+def named_in(content):
+    return {
+        "mentions": [USERS[each] for each in re.findall(r"<@!?(\d+)>", content) if each in USERS],
+        "mention_roles": re.findall(r"<@&(\d+)>", content),
+    }
+
+
 def answer(data, status=200, **headers):
     # With a charset after the type, discord.py would not read it as JSON.
     headers = {"Content-Type": "application/json", "Via": "1.1 google"} | headers
@@ -72,6 +81,8 @@ class FakeDiscord(FakeServer):
         self.has_content_intent = self.may_read_history = True
         self.joined_at = "2020-01-01T00:00:00+00:00"
         self.messages = {channel: {} for channel in (DM, GROUP, SIDE, HIDDEN, THREAD, OLD_THREAD)}
+        #: The channel that holds each thread.
+        self.parents = {THREAD: GROUP, OLD_THREAD: GROUP}
         #: The latest request behind each of the bot's messages, by id.
         self.sent = {}
         self.files = {}
@@ -116,16 +127,14 @@ class FakeDiscord(FakeServer):
         return {"roles": roles, "nick": nick, "joined_at": self.joined_at, "flags": 0}
 
     def channel(self, channel_id, name, **fields):
-        last_id = max(self.messages[channel_id], default=None)
+        last_id = max(self.messages.get(channel_id, ()), default=None)
         return {"id": channel_id, "name": name, "type": 0, "position": 0, "last_message_id": last_id} | fields
 
     def thread(self, channel_id):
         details = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": self.joined_at}
         counts = {"message_count": 0, "member_count": 1, "thread_metadata": details}
-        return (
-            self.channel(channel_id, "topic", type=11, guild_id=GUILD, parent_id=GROUP, owner_id=USER)
-            | counts
-        )
+        place = {"guild_id": GUILD, "parent_id": self.parents[channel_id]}
+        return self.channel(channel_id, "topic", type=11, owner_id=USER, **place) | counts
 
     def guild(self):
         hide = {"id": GUILD, "type": 0, "allow": "0", "deny": str(VIEW_CHANNEL)}
@@ -145,6 +154,7 @@ class FakeDiscord(FakeServer):
             "channels": [
                 self.channel(GROUP, "ops"),
                 self.channel(SIDE, "side"),
+                self.channel(FORUM, "help", type=15),
                 self.channel(HIDDEN, "hidden", permission_overwrites=[hide]),
             ],
             "threads": [self.thread(THREAD)],
@@ -158,15 +168,53 @@ class FakeDiscord(FakeServer):
             "author": USERS[user_id],
             "content": content,
             "timestamp": datetime.now(UTC).isoformat(),
-            "mentions": [USERS[each] for each in re.findall(r"<@!?(\d+)>", content) if each in USERS],
-            "mention_roles": re.findall(r"<@&(\d+)>", content),
+            "edited_timestamp": None,
+            "embeds": [],
+            **named_in(content),
             "attachments": [self._store(file) for file in files],
         } | fields
         self.messages[channel_id][message["id"]] = message
-        in_guild = {} if channel_id == DM else {"guild_id": GUILD, "member": self.member(user_id)}
-        if channel_id != HIDDEN:
-            await self.gateway.dispatch("MESSAGE_CREATE", self._signed(message) | in_guild)
+        await self._announce("MESSAGE_CREATE", message)
         return message
+
+    async def reply(self, parent, content, **fields):
+        reference = {"type": 0, "message_id": parent["id"], "channel_id": parent["channel_id"]}
+        fields = {"message_reference": reference, "referenced_message": parent} | fields
+        return await self.post(content, parent["channel_id"], type=19, **fields)
+
+    async def forward(self, original, channel_id=DM, **fields):
+        """A snapshot has no author and no id."""
+        kept = ["type", "content", "embeds", "attachments", "timestamp", "edited_timestamp"]
+        snapshot = {name: original[name] for name in [*kept, "mentions", "mention_roles"]}
+        reference = {"type": 1, "message_id": original["id"], "channel_id": original["channel_id"]}
+        fields |= {"message_reference": reference, "message_snapshots": [{"message": snapshot}]}
+        return await self.post("", channel_id, flags=1 << 14, **fields)
+
+    async def open_thread(self, thread_id, parent_id=GROUP):
+        """A thread that begins at a message takes that message's id."""
+        self.messages[thread_id], self.parents[thread_id] = {}, parent_id
+        await self.gateway.dispatch("THREAD_CREATE", self.thread(thread_id) | {"newly_created": True})
+
+    async def update(self, message, **fields):
+        """Only new content counts as an edit. A preview or a pin leaves `edited_timestamp` as it was."""
+        if "content" in fields:
+            message |= named_in(fields["content"]) | {"edited_timestamp": datetime.now(UTC).isoformat()}
+        message |= fields
+        await self._announce("MESSAGE_UPDATE", message)
+
+    async def delete(self, message):
+        channel_id = message["channel_id"]
+        del self.messages[channel_id][message["id"]]
+        in_guild = {} if channel_id == DM else {"guild_id": GUILD}
+        await self.gateway.dispatch(
+            "MESSAGE_DELETE", {"id": message["id"], "channel_id": channel_id} | in_guild
+        )
+
+    async def _announce(self, name, message):
+        in_guild = {"guild_id": GUILD, "member": self.member(message["author"]["id"])}
+        if message["channel_id"] != HIDDEN:
+            event = self._signed(message) | ({} if message["channel_id"] == DM else in_guild)
+            await self.gateway.dispatch(name, event)
 
     def _next_id(self):
         self._last_id = max(self._last_id + 1, (time.time_ns() // 10**6 - EPOCH_MS) << 22)
@@ -182,7 +230,12 @@ class FakeDiscord(FakeServer):
             url = f"{self.file_origin or self.url}/attachments/{file['id']}?ex=1&is=0&hm={self.signature}"
             return file | {"url": url, "proxy_url": url}
 
-        return message | {"attachments": [sign(file) for file in message["attachments"]]}
+        signed = message | {"attachments": [sign(file) for file in message["attachments"]]}
+        if parent := message.get("referenced_message"):
+            signed["referenced_message"] = self._signed(parent)
+        if snapshots := message.get("message_snapshots"):
+            signed["message_snapshots"] = [{"message": self._signed(each["message"])} for each in snapshots]
+        return signed
 
     def _guarded(self, handler):
         async def guarded(request):
@@ -270,11 +323,10 @@ class FakeDiscord(FakeServer):
         if refusal := self._refusal(body):
             return refusal
         check_body("patch", "/channels/{channel_id}/messages/{message_id}", body)
-        message["content"] = body["content"]
         # An edit keeps the flags that it does not name, but never the first send's `allowed_mentions`.
         self.sent[message["id"]].pop("allowed_mentions", None)
         self.sent[message["id"]] |= body
-        await self.gateway.dispatch("MESSAGE_UPDATE", self._signed(message))
+        await self.update(message, content=body["content"])
         return self._signed(message)
 
     def _refusal(self, body, files=()):

@@ -227,21 +227,24 @@ class TestDiscord(ChannelConformance):
             marks = [(message.mentions_bot, message.mention_text) for message in bench.emitted[1:]]
             assert marks == [(True, "@clawia"), (True, None), (False, None)]
 
-    async def test_forwards_webhooks_and_threads_that_the_gateway_did_not_list(self):
+    async def test_webhooks_and_threads_that_the_gateway_did_not_list(self):
         async with self.running() as bench:
-            original = {"type": 0, "content": "old news", "timestamp": "2020-01-01T00:00:00+00:00"}
-            snapshot = {"message": original | {"embeds": [], "attachments": [], "edited_timestamp": None}}
-            await bench.driver.fake.post("", OLD_THREAD, message_snapshots=[snapshot], webhook_id="7")
-            message = await bench.arrival("Forwarded: old news")
+            await bench.driver.fake.post("news", OLD_THREAD, webhook_id="7")
+            message = await bench.arrival("news")
             assert (message.chat_id, message.thread_id, message.is_bot) == (GROUP, OLD_THREAD, True)
 
-    async def test_edits_notices_and_broken_events_are_passed_over(self, caplog):
+    async def test_notices_and_broken_events_are_passed_over(self, caplog):
         async with self.running() as bench:
             fake = bench.driver.fake
-            message = await fake.post("first", THREAD)
+            await fake.post("first", THREAD)
             await fake.post("a new thread", type=18)
-            await fake.gateway.dispatch("MESSAGE_UPDATE", message | {"content": "edited"})
-            for name in ("MESSAGE_CREATE", "GUILD_CREATE", "CHANNEL_UPDATE", "SOMETHING_NEW"):
+            for name in (
+                "MESSAGE_CREATE",
+                "MESSAGE_UPDATE",
+                "GUILD_CREATE",
+                "CHANNEL_UPDATE",
+                "SOMETHING_NEW",
+            ):
                 await fake.gateway.dispatch(name, {})
             where = {"channel_id": THREAD, "guild_id": GUILD}
             await fake.gateway.dispatch("MESSAGE_DELETE", where | {"id": "1"})

@@ -20,6 +20,8 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=10 * 2**20,
         # The sign shows for ten seconds.
         typing_interval=8,
+        # Clients refuse a long text, or make a file of it.
+        paste_cut_length=0,
     )
 
 

@@ -13,8 +13,9 @@ import httpx2
 from channel_router_discord._client import Client, private_logs
 from channel_router_discord._config import Config
 from channel_router_discord._errors import MISSING_INTENT, discord_errors
-from channel_router_discord._inbound import Bot
-from channel_router_discord._receiver import Receiver
+from channel_router_discord._inbound import Bot, Chat, all_files, as_quote
+from channel_router_discord._reader import Reader
+from channel_router_discord._receiver import Receiver, chat_in
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
@@ -23,7 +24,9 @@ from channel_sdk import (
     FatalError,
     Host,
     InboundAttachment,
+    Json,
     PermanentError,
+    Quote,
     hookimpl,
 )
 from channel_sdk.http import download, trusted_url
@@ -37,6 +40,7 @@ NONCE_LENGTH = 25
 
 _FILE_ORIGINS = ("https://cdn.discordapp.com", "https://media.discordapp.net")
 _MAY_NOT_QUOTE = 160_002
+_UNKNOWN_MESSAGE = 10_008
 
 
 class Discord:
@@ -71,7 +75,7 @@ class Discord:
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
-        await Receiver(self._client, self._bot, self._host, emit).run()
+        await Receiver(self._client, self._bot, self._host, emit, Reader(self._bot, self._host)).run()
 
     @hookimpl
     async def send_message(
@@ -87,7 +91,7 @@ class Discord:
         with discord_errors():
             if not (reply_to and reply_to.is_group and reply_to.id) or reply_to.id in self._answered:
                 return str((await send()).id)
-            question = channel.get_partial_message(_checked_id(reply_to.id))
+            question = channel.get_partial_message(_checked_id(_original_id(reply_to)))
             try:
                 sent = await send(reference=question.to_reference(fail_if_not_exists=False))
             except discord.HTTPException as error:
@@ -121,15 +125,43 @@ class Discord:
     async def fetch_attachment(
         self, attachment: InboundAttachment, message: ChannelMessage, max_bytes: int
     ) -> bytes:
+        ref = attachment.ref
+        if isinstance(ref, str):  # a job that 0.2.0 stored has the file's id alone
+            ref = [message.thread_id or message.chat_id, message.id or "", ref]
+        channel_id, message_id, file_id = ref
         # A file's address expires, so the message is asked for a new one.
-        channel = self._channel(message.chat_id, message.thread_id)
-        with discord_errors():
-            fresh = await channel.fetch_message(_checked_id(message.id or ""))
-        if not (file := discord.utils.get(fresh.attachments, id=int(attachment.ref))):
-            raise AttachmentRefused("the file was taken off its message")
-        url = trusted_url(file.url, (*_FILE_ORIGINS, self._config.api_url), "Discord's own hosts")
+        fresh = await self._get_message(channel_id, message_id)
+        addresses = {file["id"]: file["url"] for file in all_files(fresh)} if fresh else {}
+        if file_id not in addresses:
+            raise AttachmentRefused("the file, or its message, was deleted")
+        url = trusted_url(addresses[file_id], (*_FILE_ORIGINS, self._config.api_url), "Discord's own hosts")
         async with httpx2.AsyncClient(timeout=30) as client:
             return await download(client, url, max_bytes)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
+        if message_id == _original_id(message):  # a forum post is its own thread's first message
+            return None
+        channel_id = message.thread_id or chat_id
+        # A thread has the id of its first message, which only a forum keeps inside the thread.
+        holder = self._client.get_channel(_checked_id(chat_id))
+        if message_id == message.thread_id and not isinstance(holder, discord.ForumChannel):
+            channel_id = chat_id
+        if not (found := await self._get_message(channel_id, message_id)):
+            return None
+        guild_id = message.metadata.get("workspace_id")
+        chat = chat_in(self._client, guild_id, chat_id, message.thread_id) if guild_id else Chat(chat_id)
+        return as_quote(found, chat, self._bot)
+
+    async def _get_message(self, channel_id: str, message_id: str) -> Json:
+        """Return None if there is no such message."""
+        with discord_errors():
+            try:
+                return await self._client.http.get_message(_checked_id(channel_id), _checked_id(message_id))
+            except discord.NotFound as error:
+                if error.code != _UNKNOWN_MESSAGE:
+                    raise
+                return None
 
     def _channel(self, chat_id: str, thread_id: str | None) -> discord.PartialMessageable:
         # To Discord, a thread is a channel of its own.
@@ -145,6 +177,11 @@ def _checked_id(identifier: str) -> int:
     if not re.fullmatch(r"[0-9]{1,20}", identifier):
         raise PermanentError(f"{identifier!r} is not a Discord id, which has only digits")
     return int(identifier)
+
+
+def _original_id(message: ChannelMessage) -> str:
+    """An edit's id is its message's, an "@" and its time."""
+    return (message.id or "").partition("@")[0]
 
 
 def _nonce(idempotency_key: str) -> str:

@@ -6,10 +6,14 @@ from datetime import datetime
 
 import attrs
 
-from channel_sdk import InboundAttachment, InboundMessage, Json
+from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
 #: Types of message that somebody wrote: a plain one, and a reply. The rest are notices.
-_WRITTEN = (0, 19)
+_REPLY = 19
+_WRITTEN = (0, _REPLY)
+#: What apps answer to their commands can be quoted too.
+_QUOTABLE = (*_WRITTEN, 20, 23)
+_IS_VOICE_MESSAGE = 1 << 13
 _MARKUP = re.compile(r"<(@[!&]?|#|a?:\w{1,32}:)([0-9]{1,20})>")
 
 
@@ -33,27 +37,21 @@ class Bot:
     name: str
 
 
-def read_message(data: Json, chat: Chat, bot: Bot) -> InboundMessage | None:
-    """Return None for a notice, or a message with neither words nor files."""
+def read_message(data: Json, chat: Chat, bot: Bot, host: Host) -> InboundMessage | None:
+    """Return None for a notice, or a message with no words, files or forward."""
     if data["type"] not in _WRITTEN:
         return None
-    names = {user["id"]: _name(user, user.get("member")) for user in data["mentions"]}
-    own_ids = {bot.id, chat.bot_role_id}
-    is_named = not own_ids.isdisjoint([*names, *data["mention_roles"]])
-    is_answered = (data.get("referenced_message") or {}).get("author", {}).get("id") == bot.id
-
-    def readable(markup: re.Match[str]) -> str:
-        sign, target = markup.groups()
-        if sign.endswith(":"):
-            return sign.removeprefix("a")
-        name = bot.name if target in own_ids else names.get(target) or chat.name_of(int(target))
-        return sign[0] + (name or target)
-
-    forwards = [f"Forwarded: {each['message']['content']}" for each in data.get("message_snapshots", ())]
-    content = _MARKUP.sub(
-        readable, "\n".join(filter(None, [data["content"], *_read_shared(data), *forwards]))
+    named = [*(user["id"] for user in data["mentions"]), *data["mention_roles"]]
+    is_named = not {bot.id, chat.bot_role_id}.isdisjoint(named)
+    content, quoted, is_answered = (
+        _readable([data["content"], *_read_shared(data)], data, chat, bot),
+        None,
+        False,
     )
-    if not content and not data["attachments"]:
+    with skipping_unreadable(host, "quote"):
+        is_answered = (data.get("referenced_message") or {}).get("author", {}).get("id") == bot.id
+        quoted = _checked(quote) if (quote := _read_quoted(data, chat, bot)) else None
+    if not (content or data["attachments"] or (quoted and data.get("message_snapshots"))):
         return None
     author, member = data["author"], data.get("member")
     metadata = {"workspace_id": chat.guild_id, "sender_groups": member and member["roles"]}
@@ -71,17 +69,86 @@ def read_message(data: Json, chat: Chat, bot: Bot) -> InboundMessage | None:
         is_bot=bool(author.get("bot") or author.get("system") or data.get("webhook_id")),
         mentions_bot=is_named or is_answered,
         mention_text=f"@{bot.name}" if is_named and f"@{bot.name}" in content else None,
-        attachments=tuple(
-            InboundAttachment(
-                file["filename"],
-                file.get("content_type", "application/octet-stream").partition(";")[0],
-                file["size"],
-                ref=file["id"],
-            )
-            for file in data["attachments"]
-        ),
+        attachments=_read_files(data, data),
         metadata={key: value for key, value in metadata.items() if value is not None},
+        quoted=quoted,
     )
+
+
+def as_quote(data: Json, chat: Chat, bot: Bot) -> Quote | None:
+    """Return what a message says, or what it forwards. None if that is nothing, or it is a notice."""
+    if data["type"] not in _QUOTABLE:
+        return None
+    snapshots = data.get("message_snapshots")
+    # There is never more than one snapshot, and it does not name its author.
+    body = snapshots[0]["message"] if snapshots else data
+    content = _readable([body["content"], *_read_shared(body), *_read_embeds(body)], body, chat, bot)
+    if not ((files := _read_files(body, data)) or content):
+        return None
+    if snapshots:
+        return Quote(content, id=data["id"], attachments=files, is_forward=True)
+    return Quote(content, data["author"]["id"], _name(data["author"], data.get("member")), data["id"], files)
+
+
+def all_files(data: Json) -> list[Json]:
+    """Return a message's own files, and those that it forwards."""
+    bodies = [data, *(snapshot["message"] for snapshot in data.get("message_snapshots", ()))]
+    return [file for body in bodies for file in body["attachments"]]
+
+
+def _read_quoted(data: Json, chat: Chat, bot: Bot) -> Quote | None:
+    if data.get("message_snapshots"):
+        return as_quote(data, chat, bot)
+    if data["type"] != _REPLY:
+        return None
+    if "referenced_message" not in data:  # Discord did not look it up, whereas null means deleted
+        return Quote("", id=data["message_reference"]["message_id"])
+    return as_quote(parent, chat, bot) if (parent := data["referenced_message"]) else None
+
+
+def _checked(quote: Quote) -> Quote:
+    """Raise for a field of the wrong type, for which `emit` would refuse the whole message."""
+    texts = [quote.content, quote.sender_id or "", quote.sender_name or "", quote.id or ""]
+    texts += [text for file in quote.attachments for text in (file.filename, file.media_type)]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a quote's field is not text")
+    return quote
+
+
+def _readable(lines: list[str], data: Json, chat: Chat, bot: Bot) -> str:
+    names = {user["id"]: _name(user, user.get("member")) for user in data.get("mentions", ())}
+
+    def resolve(markup: re.Match[str]) -> str:
+        sign, target = markup.groups()
+        if sign.endswith(":"):
+            return sign.removeprefix("a")
+        is_own = target in (bot.id, chat.bot_role_id)
+        name = bot.name if is_own else names.get(target) or chat.name_of(int(target))
+        return sign[0] + (name or target)
+
+    return _MARKUP.sub(resolve, "\n".join(filter(None, lines)))
+
+
+def _read_files(body: Json, holder: Json) -> tuple[InboundAttachment, ...]:
+    """`holder` is the message that can be asked for a file's address."""
+    usual_type = "audio/ogg" if body.get("flags", 0) & _IS_VOICE_MESSAGE else "application/octet-stream"
+    return tuple(
+        InboundAttachment(
+            file["filename"],
+            file.get("content_type", usual_type).partition(";")[0],
+            file["size"],
+            ref=[holder["channel_id"], holder["id"], file["id"]],
+        )
+        for file in body["attachments"]
+    )
+
+
+def _read_embeds(data: Json) -> Iterator[str]:
+    """Yield the words of the cards that apps post, such as alerts. Most previews have other types."""
+    for embed in data.get("embeds", ()):
+        if embed.get("type") == "rich":
+            yield from (embed.get("title", ""), embed.get("description", ""))
+            yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields", ()))
 
 
 def _read_shared(data: Json) -> Iterator[str]:

@@ -9,7 +9,8 @@ import discord
 
 from channel_router_discord._client import Client
 from channel_router_discord._errors import discord_errors
-from channel_router_discord._inbound import Bot, Chat, read_message
+from channel_router_discord._inbound import Bot, Chat
+from channel_router_discord._reader import Reader
 from channel_sdk import (
     Backlog,
     BoundedDict,
@@ -30,7 +31,14 @@ MAX_KNOWN_DMS = 200
 #: ...and each is remembered for so many seconds after its last message.
 DM_MEMORY_SECONDS = 30 * 86_400
 
-_EVENTS = ("READY", "GUILD_CREATE", "MESSAGE_CREATE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK")
+_EVENTS = (
+    "READY",
+    "GUILD_CREATE",
+    "MESSAGE_CREATE",
+    "MESSAGE_UPDATE",
+    "MESSAGE_DELETE",
+    "MESSAGE_DELETE_BULK",
+)
 
 
 @attrs.define
@@ -41,6 +49,7 @@ class Receiver:
     _bot: Bot
     _host: Host
     _emit: Emit
+    _reader: Reader
     #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
     _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_DMS), init=False)
 
@@ -65,15 +74,20 @@ class Receiver:
             await self._catch_up_on_dms()
         elif name == "GUILD_CREATE":
             await self._catch_up_on_guild(data)
+        elif name == "MESSAGE_UPDATE" and not self._reader.is_edit(data):
+            return
         elif chat := await self._chat(data["channel_id"], data.get("guild_id")):
             if name == "MESSAGE_CREATE":
                 await self._deliver(data, chat)
+            elif name == "MESSAGE_UPDATE":
+                if edit := self._reader.edit(data, chat):
+                    await self._emit(edit)
             else:
                 for message_id in data.get("ids") or [data["id"]]:
                     await self._host.forget_message(chat.id, message_id)
 
     async def _deliver(self, data: Json, chat: Chat) -> None:
-        if not (message := read_message(data, chat, self._bot)):
+        if not (message := self._reader.message(data, chat)):
             return
         if chat.guild_id:
             await self._emit(message, values={self._key("guild", chat.guild_id): message.id})
@@ -96,7 +110,7 @@ class Receiver:
             async with Backlog(self._emit, self._host, DM_MEMORY_SECONDS) as backlog:
                 for data in reversed(await self._history(chat.id, int(cursors[key]))):
                     with skipping_unreadable(self._host, "message"):
-                        if message := read_message(data, chat, self._bot):
+                        if message := self._reader.message(data, chat):
                             await backlog.add(message, None if message.is_from_me else {key: message.id})
 
     async def _catch_up_on_guild(self, data: Json) -> None:
@@ -122,7 +136,7 @@ class Receiver:
                         members[author_id] = await self._member(guild.id, author_id)
                     found["member"] = members[author_id]
                     chat = await self._chat(found["channel_id"], data["id"])
-                    if chat and (message := read_message(found, chat, self._bot)):
+                    if chat and (message := self._reader.message(found, chat)):
                         await backlog.add(message, {key: message.id})
 
     async def _history(self, channel_id: str, after: int, before: int | None = None) -> list[Json]:
@@ -154,21 +168,22 @@ class Receiver:
         except PermanentError as error:
             self._host.logger.warning("skipped an event of channel %s: %s", channel_id, error)
             return None
-        guild = self._client.get_guild(int(guild_id))
-
-        def name_of(target: int) -> str | None:
-            found = guild and (guild.get_role(target) or guild.get_channel_or_thread(target))
-            return found.name if found else None
-
         parent_id = channel.parent_id if isinstance(channel, discord.Thread) else None
-        return Chat(
-            id=str(parent_id or channel_id),
-            name=name_of(parent_id or channel.id),
-            thread_id=channel_id if parent_id else None,
-            guild_id=guild_id,
-            bot_role_id=str(guild.self_role.id) if guild and guild.self_role else None,
-            name_of=name_of,
+        return chat_in(
+            self._client, guild_id, str(parent_id or channel_id), channel_id if parent_id else None
         )
+
+
+def chat_in(client: Client, guild_id: str, chat_id: str, thread_id: str | None) -> Chat:
+    """Describe a server's chat by what the Gateway has told of that server."""
+    guild = client.get_guild(int(guild_id))
+
+    def name_of(target: int) -> str | None:
+        found = guild and (guild.get_role(target) or guild.get_channel_or_thread(target))
+        return found.name if found else None
+
+    bot_role_id = str(guild.self_role.id) if guild and guild.self_role else None
+    return Chat(chat_id, name_of(int(chat_id)), thread_id, guild_id, bot_role_id, name_of)
 
 
 def _is_readable(guild: discord.Guild, channel_id: int) -> bool:
