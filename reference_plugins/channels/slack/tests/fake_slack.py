@@ -22,7 +22,8 @@ APP = json.loads(re.search(r"```json(.*?)```", README, re.DOTALL)[1])
 BOT_TOKEN, APP_TOKEN = "xoxb-of-the-test-bot", "xapp-of-the-test-app"
 TEAM, BOT, BOT_ID, USER, OTHER_BOT = "T0TEAM001", "U0CLAWIA1", "B0CLAWIA1", "U0PERSON1", "U0BUILDS1"
 DM, GROUP, GROUP_DM, UNJOINED = "D0DIRECT1", "C0OPS0001", "C0FRIENDS", "C0OTHERS1"
-USERS = {BOT: "clawia", USER: "Test User", OTHER_BOT: "builds"}
+OTHER = "U0PERSON2"
+USERS = {BOT: "clawia", USER: "Test User", OTHER: "Jun", OTHER_BOT: "builds"}
 BOT_IDS = {BOT: BOT_ID, OTHER_BOT: "B0BUILDS1"}
 #: Each chat's name, its type, and the event that must be subscribed to.
 CHATS = {
@@ -60,6 +61,20 @@ def pings(message):
     return found
 
 
+def as_stored(event):
+    """Outside its own event, a message does not say where it is."""
+    return {key: value for key, value in event.items() if key not in ("channel", "channel_type", "event_ts")}
+
+
+def share(text, **fields):
+    """The attachment that holds a forwarded message."""
+    url = f"https://test.slack.com/archives/{UNJOINED}/p1700000000000100"
+    origin = {"from_url": url, "channel_id": UNJOINED, "ts": "1700000000.000100"}
+    author = {"author_id": OTHER, "author_name": USERS[OTHER]}
+    words = {"text": text, "fallback": f"[November 14th, 2023] jun: {text}", "footer": "Slack Conversation"}
+    return {"id": 1, "is_share": True, "is_msg_unfurl": True} | origin | author | words | fields
+
+
 def refusal(code, status=200, headers=None, **more):
     return web.json_response({"ok": False, "error": code} | more, status=status, headers=headers)
 
@@ -72,6 +87,8 @@ class FakeSlack(FakeServer):
         #: Every message that was posted, as its event.
         self.history = []
         self.files, self.file_origin = {}, None
+        #: Further fields of a file, by its id.
+        self.file_details = {}
         #: Envelopes by id. Those that are left come again on the next socket.
         self.unacknowledged = {}
         #: Answers for the next calls of a method, and methods that never answer.
@@ -108,7 +125,7 @@ class FakeSlack(FakeServer):
         self.history.append(event)
         payload = {"type": "event_callback", "token": "unused", "team_id": TEAM, "api_app_id": "A0APP0001"}
         payload |= {
-            "event": event,
+            "event": dict(event),
             "event_id": f"Ev{ts}",
             "event_time": int(float(ts)),
             "authed_users": [BOT],
@@ -117,6 +134,32 @@ class FakeSlack(FakeServer):
             jsonschema.Draft7Validator(schema).validate(payload)
         await self.publish(payload)
         return event
+
+    def find(self, ts):
+        return next(event for event in self.history if event["ts"] == ts)
+
+    async def change(self, event, **fields):
+        """Previews, a thread's counters and transcripts are announced in the same way as edits."""
+        previous = as_stored(event)
+        event |= fields
+        if "text" in fields and fields.get("subtype") != "tombstone":
+            event["edited"] = {
+                "user": event.get("bot_id") or event["user"],
+                "ts": f"{int(time.time())}.000000",
+            }
+        versions = {"message": as_stored(event), "previous_message": previous}
+        return await self.post(
+            None, event["channel"], None, subtype="message_changed", hidden=True, **versions
+        )
+
+    async def delete(self, event):
+        """A message with replies is not removed, but changed into a tombstone."""
+        if any(each.get("thread_ts") == event["ts"] for each in self.history):
+            await self.change(event, subtype="tombstone", text="This message was deleted.", user="USLACKBOT")
+            return
+        self.history.remove(event)
+        gone = {"deleted_ts": event["ts"], "previous_message": as_stored(event)}
+        await self.post(None, event["channel"], None, subtype="message_deleted", hidden=True, **gone)
 
     async def publish(self, payload, kind="events_api"):
         envelope = {"envelope_id": secrets.token_hex(8), "type": kind, "payload": payload, "retry_attempt": 0}
@@ -134,7 +177,7 @@ class FakeSlack(FakeServer):
         file = self.files[file_id]
         url = f"{self.file_origin or self.url}/files-pri/{file_id}"
         details = {"name": file.filename, "mimetype": file.media_type, "size": len(file.data)}
-        return {"id": file_id, "url_private": url} | details
+        return {"id": file_id, "url_private": url} | details | self.file_details.get(file_id, {})
 
     async def _link(self, request):
         ticket = request.query["ticket"]
@@ -193,9 +236,9 @@ class FakeSlack(FakeServer):
         return {"channel": {"id": channel, "name": CHATS[channel][0]}}
 
     def _stored(self, channel):
-        """History has no edits, and leaves out where a message is."""
+        """History has each message as it now stands, and no events about it."""
         return [
-            {key: value for key, value in event.items() if key not in ("channel", "channel_type", "event_ts")}
+            as_stored(event)
             for event in self.history
             if event["channel"] == channel
             and event.get("subtype") not in ("message_changed", "message_deleted")
@@ -207,9 +250,11 @@ class FakeSlack(FakeServer):
         roots = [m | threads.get(m["ts"], {}) for m in reversed(messages) if "thread_ts" not in m]
         return {"messages": roots[: int(limit)], "has_more": len(roots) > int(limit)}
 
-    async def _conversations_replies(self, channel, ts, oldest, limit):
+    async def _conversations_replies(self, channel, ts, limit, oldest="0"):
         messages = self._stored(channel)
         root = [m | {"thread_ts": ts} for m in messages if m["ts"] == ts]
+        if not root:
+            return "thread_not_found"
         replies = [m for m in messages if m.get("thread_ts") == ts and m["ts"] > oldest]
         return {"messages": root + replies[: int(limit)], "has_more": len(replies) > int(limit)}
 
@@ -227,7 +272,7 @@ class FakeSlack(FakeServer):
         if len(text.encode()) > 4000:
             return "msg_too_long"
         self.sent[ts] |= {"text": text, "parse": parse, "link_names": link_names}
-        await self.post(None, channel, None, subtype="message_changed", message=self.sent[ts])
+        await self.change(self.find(ts), text=text)
         return {"channel": channel, "ts": ts, "text": text}
 
     async def _files_info(self, file):

@@ -6,7 +6,20 @@ import re
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 
-from fake_slack import APP_TOKEN, BOT, BOT_TOKEN, DM, GROUP, OTHER_BOT, USER, FakeSlack, pings, refusal
+from fake_slack import (
+    APP_TOKEN,
+    BOT,
+    BOT_TOKEN,
+    DM,
+    GROUP,
+    OTHER,
+    OTHER_BOT,
+    USER,
+    FakeSlack,
+    pings,
+    refusal,
+    share,
+)
 
 from channel_sdk.testing import Driver, Said, Seen, eventually
 
@@ -17,8 +30,17 @@ def as_read(text):
     return html.unescape(re.sub(r"<(?:[^<>|]*\|)?([^<>]*)>", r"\1", text))
 
 
+def said(event):
+    return Said(event["channel"], event["user"], event["ts"], event.get("thread_ts"))
+
+
 class SlackDriver(Driver):
-    lacks = MappingProxyType({"webhooks": "events come over a socket"})
+    lacks = MappingProxyType(
+        {
+            "webhooks": "events come over a socket",
+            "quotes": "a reply goes into a thread, or shares the message",
+        }
+    )
     wrong_credentials = MappingProxyType({"bot_token": "xoxb-that-was-revoked"})
     missing_chat_id = "C0MISSING"
     mass_mention = f"@channel @oncall <!everyone> <!subteam^S1> `<!here>` <@{USER}> &lt;!channel&gt;"
@@ -45,7 +67,24 @@ class SlackDriver(Driver):
             files=[self.fake.store(file)] if file else [],
             thread_ts=self._root if place == "thread" else None,
         )
-        return Said(event["channel"], event["user"], event["ts"], event.get("thread_ts"))
+        return said(event)
+
+    async def say_under(self, text, root):
+        first = await self.fake.post(html.escape(root, quote=False), user=OTHER)
+        reply = await self.fake.post(
+            html.escape(text, quote=False), thread_ts=first["ts"], parent_user_id=OTHER
+        )
+        await self.fake.change(first, reply_count=1, latest_reply=reply["ts"])
+        return said(first), said(reply)
+
+    async def say_forwarding(self, original):
+        return said(await self.fake.post("", DM, attachments=[share(html.escape(original, quote=False))]))
+
+    async def edit_said(self, said, text):
+        await self.fake.change(self.fake.find(said.id), text=html.escape(text, quote=False))
+
+    async def delete_said(self, said):
+        await self.fake.delete(self.fake.find(said.id))
 
     async def seen(self, chat_id):
         return [

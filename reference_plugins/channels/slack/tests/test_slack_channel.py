@@ -281,10 +281,10 @@ class TestSlack(ChannelConformance):
                 await eventually(lambda: offered == ["odd", "sound"], "both messages")
                 tasks.cancel_scope.cancel()
 
-    async def test_edits_notices_and_broken_events_are_acknowledged_and_passed_over(self, caplog):
+    async def test_notices_and_broken_events_are_acknowledged_and_passed_over(self, caplog):
         async with self.running() as bench:
             fake = bench.driver.fake
-            await fake.post("edited", subtype="message_changed", message={"text": "edited"})
+            await fake.post("edited", subtype="message_changed", message={"text": "by nobody"})
             await fake.post("joined", subtype="channel_join")
             await fake.post(f"<@{BOT}> twice", type="app_mention")
             await fake.post(None, subtype="message_deleted", deleted_ts="1.000010")

@@ -22,6 +22,8 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=100 * 2**20,
         # All chats share 50 edits a minute.
         edit_interval=3,
+        # Slack is reported to split a long post at about 4,000 characters.
+        paste_cut_length=3_500,
     )
 
 

@@ -7,7 +7,7 @@ import anyio
 
 from channel_router_slack._api import Api, slack_errors
 from channel_router_slack._config import Config
-from channel_router_slack._inbound import Bot
+from channel_router_slack._inbound import Bot, as_quote, ids_to_name, is_written
 from channel_router_slack._names import Names
 from channel_router_slack._receiver import Receiver
 from channel_router_slack._sockets import Sockets
@@ -20,6 +20,7 @@ from channel_sdk import (
     InboundAttachment,
     Pacer,
     PermanentError,
+    Quote,
     hookimpl,
 )
 
@@ -103,6 +104,22 @@ class Slack:
         if not file.get("url_private"):
             raise AttachmentRefused("Slack does not let the bot read the file")
         return await self._api.download(file["url_private"], max_bytes)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        try:
+            with slack_errors():
+                thread = await self._api.web.conversations_replies(
+                    channel=_checked_id(chat_id), ts=message_id, limit=1
+                )
+        except PermanentError as error:
+            if "(thread_not_found)" not in str(error):
+                raise
+            return None
+        for found in thread["messages"]:
+            if found["ts"] == message_id and is_written(found):
+                return as_quote(found, await self._names.of(ids_to_name(found, self._host)), self._bot)
+        return None
 
     def _check_scopes(self, granted: set[str]) -> None:
         missing = ", ".join(sorted(_SCOPES - granted))

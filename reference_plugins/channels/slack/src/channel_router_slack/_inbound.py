@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import attrs
 
-from channel_sdk import InboundAttachment, InboundMessage, Json
+from channel_router_slack._words import share_in, shared_words, words_of
+from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
 #: Subtypes of message that somebody wrote. The rest are edits and notices.
 _WRITTEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
@@ -22,21 +23,39 @@ class Bot:
 
 
 def is_written(event: Json) -> bool:
-    has_content = bool(event.get("text") or event.get("files"))
-    return event["type"] == "message" and event.get("subtype") in _WRITTEN and has_content
+    return bool(event["type"] == "message" and event.get("subtype") in _WRITTEN)
 
 
-def ids_to_name(event: Json) -> list[str]:
-    """Return the people and channels whose names `read_message` can use, the most useful first."""
-    chat_id = None if event["channel_type"] == "im" else event["channel"]
-    return list(filter(None, [event.get("user"), chat_id, *_NAMED.findall(event.get("text") or "")]))
+def edited_message(event: Json, bot: Bot) -> Json:
+    """Return the message of a `message_changed` as an event, or None unless somebody else has edited it."""
+    new, old = event["message"], event.get("previous_message")
+    # Previews, a thread's counters and transcripts change a message too.
+    is_changed = _written(new) != _written(old) if old else "edited" in new
+    if not (is_changed and is_written(new)) or _sender_id(new) in (bot.user_id, bot.bot_id):
+        return None
+    return new | {"channel": event["channel"], "channel_type": event["channel_type"]}
 
 
-def read_message(payload: Json, names: Mapping[str, str], bot: Bot) -> InboundMessage:
-    event = payload["event"]
-    text = event.get("text") or ""
-    sender_id = event.get("user") or event["bot_id"]
-    is_named = bot.user_id in _NAMED.findall(text)
+def ids_to_name(message: Json, host: Host) -> list[str]:
+    """Return the people and channels whose names a reading of it can use, the most useful first."""
+    chat_id = None if message.get("channel_type") == "im" else message.get("channel")
+    named = _NAMED.findall(words_of(message))
+    with skipping_unreadable(host, "quote"):
+        named += _NAMED.findall(shared_words(share)) if (share := share_in(message)) else []
+    return list(filter(None, [message.get("user"), chat_id, *named]))
+
+
+def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) -> InboundMessage | None:
+    """Return None for one with no words, files or forward."""
+    event, quoted = payload["event"], None
+    content, files = _readable(words_of(event), names, bot), _read_files(event)
+    with skipping_unreadable(host, "quote"):
+        quoted = _checked(quote) if (quote := _read_share(event, names, bot)) else None
+    if not (content or files or quoted):
+        return None
+    sender_id = _sender_id(event)
+    # Not in an alert's cards, which often repeat what outsiders wrote.
+    is_named = bot.user_id in _NAMED.findall(event.get("text") or "")
     return InboundMessage(
         id=event["ts"],
         chat_id=event["channel"],
@@ -44,28 +63,81 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot) -> InboundMe
         thread_id=event["thread_ts"] if event.get("thread_ts", event["ts"]) != event["ts"] else None,
         sender_id=sender_id,
         sender_name=names.get(sender_id) or event.get("username"),
-        content=_readable(text, {**names, bot.user_id: bot.name}),
-        timestamp=datetime.fromtimestamp(float(event["ts"]), UTC),
+        content=content,
+        timestamp=time_of(event),
         is_group=event["channel_type"] != "im",
         is_from_me=sender_id in (bot.user_id, bot.bot_id),
         is_bot=bool(event.get("bot_id")) or sender_id == "USLACKBOT",
         mentions_bot=is_named or event.get("parent_user_id") == bot.user_id,
         mention_text=f"@{bot.name}" if is_named else None,
-        # A file from another organisation comes with its id alone.
-        attachments=tuple(
-            InboundAttachment(
-                file.get("name") or file["id"],
-                file.get("mimetype") or "application/octet-stream",
-                file.get("size"),
-                ref=file["id"],
-            )
-            for file in event.get("files", ())
-        ),
+        attachments=files,
         metadata={"workspace_id": payload["team_id"]},
+        quoted=quoted,
     )
 
 
-def _readable(text: str, names: Mapping[str, str]) -> str:
+def as_quote(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | None:
+    """Return what a message says, or else what it forwards."""
+    content, files = _readable(words_of(message), names, bot), _read_files(message)
+    if not (content or files):
+        return _read_share(message, names, bot)
+    sender_id = _sender_id(message)
+    name = names.get(sender_id) or message.get("username") or message.get("bot_profile", {}).get("name")
+    return Quote(content, sender_id, name, message["ts"], files)
+
+
+def time_of(event: Json) -> datetime:
+    return datetime.fromtimestamp(float(event["ts"]), UTC)
+
+
+def _sender_id(message: Json) -> Json:
+    return message.get("user") or message["bot_id"]
+
+
+def _written(message: Json) -> tuple[str, list[str]]:
+    return words_of(message), [file["id"] for file in message.get("files", ())]
+
+
+def _read_share(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | None:
+    if not (share := share_in(message)):
+        return None
+    content, files = _readable(shared_words(share), names, bot), _read_files(share)
+    author = share.get("author_id"), share.get("author_name") or share.get("author_subname")
+    return Quote(content, *author, attachments=files, is_forward=True) if content or files else None
+
+
+def _checked(quote: Quote) -> Quote:
+    """Raise for a field of the wrong type, for which `emit` would refuse the whole message."""
+    texts = [quote.content, quote.sender_id or "", quote.sender_name or "", quote.id or ""]
+    texts += [text for file in quote.attachments for text in (file.filename, file.media_type)]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a quote's field is not text")
+    return quote
+
+
+def _read_files(message: Json) -> tuple[InboundAttachment, ...]:
+    return tuple(map(_read_file, message.get("files", ())))
+
+
+def _read_file(file: Json) -> InboundAttachment:
+    # A file from another organisation comes with its id alone.
+    name, media_type = file.get("name") or file["id"], file.get("mimetype") or "application/octet-stream"
+    if file.get("subtype") == "slack_audio":
+        # A clip can be typed as video, and transcribers tell its format by its name.
+        endings = ("webm",) if "webm" in media_type else ("m4a", "mp4")
+        media_type = f"audio/{endings[-1]}"
+        name += "" if name.rpartition(".")[2].lower() in endings else f".{endings[0]}"
+    transcript = None
+    match file.get("transcription"):
+        # Only the preview is in the event, and a part would pass for the whole.
+        case {"status": "complete", "preview": {"content": str(text), "has_more": False}}:
+            transcript = text or None
+    return InboundAttachment(name, media_type, file.get("size"), ref=file["id"], transcript=transcript)
+
+
+def _readable(text: str, known: Mapping[str, str], bot: Bot) -> str:
+    names = {**known, bot.user_id: bot.name}
+
     def resolve(markup: re.Match[str]) -> str:
         target, label = markup.groups()
         if target[0] in "@#":

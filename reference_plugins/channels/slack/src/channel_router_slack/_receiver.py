@@ -1,13 +1,14 @@
 """Passing messages on: from events, and from history for the time when no socket was open."""
 
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from decimal import Decimal
 
 import anyio
 import attrs
 
 from channel_router_slack._api import Api, slack_errors
-from channel_router_slack._inbound import Bot, ids_to_name, is_written, read_message
+from channel_router_slack._inbound import Bot, edited_message, ids_to_name, is_written, read_message, time_of
 from channel_router_slack._names import Names
 from channel_sdk import (
     Backlog,
@@ -91,22 +92,49 @@ class Receiver:
             if payload["type"] == "app_rate_limited":
                 self._host.logger.warning("Slack is dropping events: the app gets over 30,000 an hour")
             elif is_written(event := payload["event"]):
-                # What the chat missed goes first if it can, and otherwise follows by `keep_up`.
-                with suppress(TemporaryError):
-                    await self._catch_up(event["channel"], HISTORY_SECONDS)
-                async with self._emitting:
+                async with self._in_order(event["channel"]):
                     await self._deliver(payload)
             elif event.get("subtype") == "message_deleted":
-                await self._host.forget_message(event["channel"], event["deleted_ts"])
+                await self._forget(event["channel"], event["deleted_ts"])
+            elif event.get("subtype") == "message_changed":
+                await self._take_change(payload)
+
+    @asynccontextmanager
+    async def _in_order(self, chat_id: str) -> AsyncIterator[None]:
+        # What the chat missed goes first if it can, and otherwise follows by `keep_up`.
+        with suppress(TemporaryError):
+            await self._catch_up(chat_id, HISTORY_SECONDS)
+        async with self._emitting:
+            yield
+
+    async def _forget(self, chat_id: str, ts: str) -> None:
+        async with self._in_order(chat_id):
+            await self._host.forget_message(chat_id, ts)
+
+    async def _take_change(self, payload: Json) -> None:
+        event = payload["event"]
+        if event["message"].get("subtype") == "tombstone":  # what is left of a deleted message with replies
+            await self._forget(event["channel"], event["message"]["ts"])
+        elif edited := edited_message(event, self._bot):
+            async with self._in_order(event["channel"]):
+                if message := await self._read(payload | {"event": edited}):
+                    edit = attrs.evolve(
+                        message, id=event["ts"], replaces=message.id, timestamp=time_of(event)
+                    )
+                    await self._emit(edit)
 
     async def _read(self, payload: Json) -> InboundMessage | None:
+        names = await self._names.of(ids_to_name(payload["event"], self._host))
+        return read_message(payload, names, self._bot, self._host)
+
+    async def _read_new(self, payload: Json) -> InboundMessage | None:
         event = payload["event"]
         if not is_written(event) or (event["channel"], event["ts"]) in self._from_history:
             return None
-        return read_message(payload, await self._names.of(ids_to_name(event)), self._bot)
+        return await self._read(payload)
 
     async def _deliver(self, payload: Json) -> None:
-        if not (message := await self._read(payload)):
+        if not (message := await self._read_new(payload)):
             return
         event, sender = payload["event"], message.sender_id
         cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
@@ -139,7 +167,7 @@ class Receiver:
                 for found in missed:
                     message, passed = None, attrs.evolve(cursor, ts=found["ts"])
                     with skipping_unreadable(self._host, "message"):
-                        message = await self._read({"team_id": cursor.team_id, "event": found | place})
+                        message = await self._read_new({"team_id": cursor.team_id, "event": found | place})
                     await backlog.add(message, {self._key(chat_id): attrs.asdict(passed)})
                     read += [(chat_id, found["ts"])] if message else []
             self._from_history.update(dict.fromkeys(read, True))
