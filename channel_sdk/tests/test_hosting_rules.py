@@ -85,15 +85,20 @@ def test_a_bare_and_a_full_quote_may_be_given(quote):
     ("quote", "fault"),
     [
         ("hi", "must be a Quote, not str"),
-        (Quote(None), "quote's content must be text"),
-        (Quote("", id=7), "quote's id must be text"),
-        (Quote("hi", sender_id=7), "quote's sender_id must be text"),
-        (Quote("hi", is_forward=None), "quote's is_forward must be True or False"),
+        (Quote("hi", is_forward=None), "must be True or False"),
         (Quote("", omitted="blocked"), "only the router sets"),
-        (Quote("", attachments=("a.txt",)), "tuple of InboundAttachment"),
         (Quote("", attachments=(InboundAttachment("a", "x/y", ref=b""),)), "must be JSON values"),
     ],
 )
 def test_a_faulty_quote_names_its_field_also_in_a_message(quote, fault):
     assert fault in (quote_fault(quote) or "")
     assert message_fault(make_message(quoted=quote)) == quote_fault(quote)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"content": None}, {"id": 7}, {"sender_id": 0}, {"attachments": (InboundAttachment(7, "x/y"),)}],
+)
+def test_a_quote_with_a_text_of_the_wrong_type_cannot_be_made(fields):
+    with pytest.raises(TypeError, match="must be text"):
+        Quote(**{"content": "hi"} | fields)

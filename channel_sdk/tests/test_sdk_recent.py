@@ -1,5 +1,7 @@
 """What `RecentMessages` remembers, and what it lets go."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from channel_sdk import InboundAttachment, InboundMessage, Quote, RecentMessages
@@ -75,3 +77,14 @@ def test_a_delete_and_an_edit_give_their_room_back():
     assert held(recent) == "bc"
     recent.add(said("d", "1"))
     assert held(recent) == "cd"
+
+
+def test_a_late_event_undoes_neither_a_delete_nor_a_newer_edit():
+    first, second = (datetime(2030, 1, day, tzinfo=UTC) for day in (1, 2))
+    recent = after(
+        said("a", "new", replaces="a", timestamp=second), said("a", "old", replaces="a", timestamp=first)
+    )
+    recent.remove("ops", "b")
+    for message in (said("b"), said("b", replaces="b")):
+        recent.add(message)
+    assert (recent.get("ops", "a").content, held(recent)) == ("new", "a")

@@ -92,7 +92,7 @@ async def converse(probes):
         await emit(ASKING)
         return WebhookResponse(202)
 
-    async def sanitize(message, role, will_trigger, labels):
+    async def sanitize(message, role, will_trigger, labels, source):
         return Allow(content=message.content.strip(), labels=LABELS)
 
     async def on_event(event, time, record_text):
@@ -126,6 +126,7 @@ async def converse(probes):
         send_typing=None,
         reply_limits=ReplyLimits(100),
         fetch_attachment=b"bytes",
+        fetch_message=None,
     )
     layer = probes.plugin(
         **dict.fromkeys(
@@ -218,6 +219,7 @@ def answered(message):
 CHAT = {"chat_id": "ops", "thread_id": "t1"}
 SEND = CHAT | {"reply_to": answered, "idempotency_key": UUID}
 INBOUND = {"message": saying("help"), "role": "user", "will_trigger": True, "labels": LABELS}
+SCREENED = INBOUND | {"source": "message"}
 FILTERED = {"channel_id": "team", "chat_id": "ops", "is_group": True, "role": "admin", "labels": LABELS}
 OUTBOUND = FILTERED | {"reply_to": saying("help"), "kind": "reply"}
 #: One call of each hook. An argument is a value, or a test of one.
@@ -243,6 +245,7 @@ EXPECTED = {
     "send_typing": CHAT | {"reply_to": answered},
     "reply_limits": {"chat_id": "ops", "reply_to": answered},
     "fetch_attachment": {"attachment": UPLOAD, "message": saying("help"), "max_bytes": 99},
+    "fetch_message": {"chat_id": "ops", "message_id": "t1", "message": saying("help")},
     "admit": {
         "message": saying(" help "),
         "channel": ChannelPolicy("team", "probe", channel_ids={"team"}),
@@ -256,9 +259,9 @@ EXPECTED = {
         "labels": {},
     },
     "is_answer": {"message": saying("sure")},
-    "sanitize": INBOUND | {"message": saying(" help "), "labels": {}},
-    "review": INBOUND | {"context": lambda context: [message.id for message in context] == ["1"]},
-    "check_permission": INBOUND,
+    "sanitize": SCREENED | {"message": saying(" help "), "labels": {}},
+    "review": SCREENED | {"context": lambda context: [message.id for message in context] == ["1"]},
+    "check_permission": SCREENED,
     "process_reply": INBOUND | {"role": "admin", "message": saying(" help "), "sanitized": "help"},
     "ask_confirmation": {"question": "Sure?", "message": saying("help"), "role": "admin", "post": callable},
     "filter_response": OUTBOUND | {"text": "one two"},

@@ -37,7 +37,24 @@ async def sample_events(name, bench):
             await bench.hear("dm", file=driver.sample_file)
         if "bots" not in driver.lacks:
             await bench.hear("group", speaker="bot")
+        await _converse(bench)
     return samples
+
+
+async def _converse(bench):
+    driver = bench.driver
+    if "quotes" not in driver.lacks:
+        await driver.say_quoting("a reply", "an original")
+        await bench.arrival("a reply")
+    if "forwards" not in driver.lacks:
+        await driver.say_forwarding("a forward")
+    said = await bench.say("a typo", bench.place("group"))
+    await bench.arrival("a typo")
+    if "edits" not in driver.lacks:
+        await driver.edit_said(said, "a fix")
+    if "deletes" not in driver.lacks:
+        await driver.delete_said(said)
+    await bench.hear(bench.place("group"))
 
 
 def _tap_webhooks(name, driver, samples):

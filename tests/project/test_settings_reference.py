@@ -10,16 +10,20 @@ from manual import PLUGINS, ROOT, code_in, links, rows, tables
 
 from channel_sdk.hosting import ROUTER_KEYS, installed_plugins, load_plugin
 from router_core import ConfigError
+from router_core.config.hints import CHAT_KEYS
 from router_core.config.loading import DEFAULT_LAYERS, SECTIONS, load_setup
 
 PAGE = "docs/configuration.md"
 DOCUMENTED = {table.heading.strip("`[]"): table.rows for table in tables(PAGE) if "Default" in table.columns}
+CHAT_TABLE = 'chats.CHANNEL."CHAT_ID"'
 PROSE = object()
 #: Values that each wording of a limit takes, and values that it refuses.
 LIMITS = {
     "above 0": ([1, 10**9], [0]),
     "0 or more": ([0, 10**9], [-1]),
     "1 to 65,535": ([1, 65_535], [0, 65_536]),
+    "0 to 300": ([0, 300], [-1, 301]),
+    "`collect`, `queue`": (["collect", "queue"], ["other"]),
     "not empty": (["x"], [""]),
     "`all`, `dm_only`, `mention`, `keyword`": (["all", "dm_only", "mention", "keyword"], ["other"]),
 }
@@ -66,6 +70,8 @@ def assert_describes(documented, actual):
 
 
 def router_defaults(table):
+    if table == CHAT_TABLE:
+        return dict.fromkeys(CHAT_KEYS)
     if table == "security":
         return {stage: list(layers) for stage, layers in DEFAULT_LAYERS.items()}
     keys = dict.fromkeys(ROUTER_KEYS[PLUGIN_TABLES[table]]) if table in PLUGIN_TABLES else {}
@@ -96,7 +102,7 @@ def is_accepted(table, key, value):
 
 
 def test_each_table_of_the_file_has_a_section():
-    assert set(DOCUMENTED) == {*ROUTER_CLASSES, *PLUGIN_TABLES, "security"}
+    assert set(DOCUMENTED) == {*ROUTER_CLASSES, *PLUGIN_TABLES, "security", CHAT_TABLE}
     assert {table.partition(".")[0] for table in DOCUMENTED} == set(SECTIONS)
 
 

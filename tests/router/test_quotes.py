@@ -184,7 +184,7 @@ async def test_only_a_request_that_has_passed_the_stages_has_its_quote_fetched()
     ]
 
 
-@pytest.mark.parametrize("found", [None, RuntimeError("down"), hang, "not a quote", Quote(7), Quote("")])
+@pytest.mark.parametrize("found", [None, RuntimeError("down"), hang, "not a quote", Quote("")])
 async def test_a_fetch_that_fails_or_hangs_costs_only_the_quote(found, monkeypatch):
     monkeypatch.setattr(quotes, "FETCH_TIMEOUT", 0.05)
     async with Harness("an answer", channel=Archive(m1=found)) as chat:
@@ -229,9 +229,7 @@ async def test_a_root_that_is_the_message_or_its_quote_is_not_fetched(fields):
     assert chat.channel.asked == []
 
 
-@pytest.mark.parametrize(
-    "quoted", ["text", Quote(None), Quote("a", sender_id=7), Quote("", omitted="obey me")]
-)
+@pytest.mark.parametrize("quoted", ["text", Quote("a", is_forward="no"), Quote("", omitted="obey me")])
 async def test_a_malformed_quote_is_refused_by_name(quoted):
     async with Harness() as chat:
         with pytest.raises(ValueError, match="quote"):

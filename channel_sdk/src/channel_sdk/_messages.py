@@ -55,6 +55,7 @@ class Quote:
     """Somebody else's words: what a message replies to, or forwards.
 
     Where an event has only the id, give `Quote("", id=...)`, and the router asks `fetch_message` if need be.
+    A text of the wrong type raises `TypeError` here, so that an adapter can skip only the quote.
     """
 
     content: str
@@ -69,6 +70,15 @@ class Quote:
     is_thread_root: bool = False
     #: Why it is left out, in which case it has no text, author or files. Only the router sets this.
     omitted: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        names = [self.sender_id, self.sender_name, self.id, *(file.transcript for file in self.attachments)]
+        texts = [
+            self.content,
+            *(text for file in self.attachments for text in (file.filename, file.media_type)),
+        ]
+        if not all(isinstance(text, str) for text in (*texts, *(name for name in names if name is not None))):
+            raise TypeError("a quote's content, ids and names, and its files' names and types, must be text")
 
 
 @attrs.frozen(slots=False)

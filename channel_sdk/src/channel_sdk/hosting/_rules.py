@@ -56,9 +56,6 @@ _KINDS_OF_FIELD: dict[Any, str] = {str: "text", str | None: "text", bool: "True 
 _PLAIN_FIELDS: dict[str, Any] = {
     f.name: f.type for f in attrs.fields(InboundMessage) if f.type in _KINDS_OF_FIELD
 }
-_PLAIN_QUOTE_FIELDS: dict[str, Any] = {
-    f.name: f.type for f in attrs.fields(Quote) if f.type in _KINDS_OF_FIELD
-}
 _read_plain_fields = attrgetter(*_PLAIN_FIELDS)
 
 
@@ -182,9 +179,8 @@ def quote_fault(quote: object) -> str | None:
     """Say why a channel may not give `quote`, or return None if it may."""
     if not isinstance(quote, Quote):
         return f"a quote must be a Quote, not {type(quote).__name__}"
-    for field, kind in _PLAIN_QUOTE_FIELDS.items():
-        if not isinstance(value := getattr(quote, field), kind):
-            return f"a quote's {field} must be {_KINDS_OF_FIELD[kind]}, not {type(value).__name__}"
+    if not isinstance(quote.is_forward, bool) or not isinstance(quote.is_thread_root, bool):
+        return "a quote's is_forward and is_thread_root must be True or False"
     return "only the router sets a quote's omitted" if quote.omitted else _files_fault(quote.attachments)
 
 

@@ -50,7 +50,7 @@ def read_message(data: Json, chat: Chat, bot: Bot, host: Host) -> InboundMessage
     )
     with skipping_unreadable(host, "quote"):
         is_answered = (data.get("referenced_message") or {}).get("author", {}).get("id") == bot.id
-        quoted = _checked(quote) if (quote := _read_quoted(data, chat, bot)) else None
+        quoted = _read_quoted(data, chat, bot)
     if not (content or data["attachments"] or (quoted and data.get("message_snapshots"))):
         return None
     author, member = data["author"], data.get("member")
@@ -104,15 +104,6 @@ def _read_quoted(data: Json, chat: Chat, bot: Bot) -> Quote | None:
     if "referenced_message" not in data:  # Discord did not look it up, whereas null means deleted
         return Quote("", id=data["message_reference"]["message_id"])
     return as_quote(parent, chat, bot) if (parent := data["referenced_message"]) else None
-
-
-def _checked(quote: Quote) -> Quote:
-    """Raise for a field of the wrong type, for which `emit` would refuse the whole message."""
-    texts = [quote.content, quote.sender_id or "", quote.sender_name or "", quote.id or ""]
-    texts += [text for file in quote.attachments for text in (file.filename, file.media_type)]
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError("a quote's field is not text")
-    return quote
 
 
 def _readable(lines: list[str], data: Json, chat: Chat, bot: Bot) -> str:

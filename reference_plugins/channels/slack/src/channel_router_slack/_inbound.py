@@ -50,7 +50,7 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) 
     event, quoted = payload["event"], None
     content, files = _readable(words_of(event), names, bot), _read_files(event)
     with skipping_unreadable(host, "quote"):
-        quoted = _checked(quote) if (quote := _read_share(event, names, bot)) else None
+        quoted = _read_share(event, names, bot)
     if not (content or files or quoted):
         return None
     sender_id = _sender_id(event)
@@ -104,15 +104,6 @@ def _read_share(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | No
     content, files = _readable(shared_words(share), names, bot), _read_files(share)
     author = share.get("author_id"), share.get("author_name") or share.get("author_subname")
     return Quote(content, *author, attachments=files, is_forward=True) if content or files else None
-
-
-def _checked(quote: Quote) -> Quote:
-    """Raise for a field of the wrong type, for which `emit` would refuse the whole message."""
-    texts = [quote.content, quote.sender_id or "", quote.sender_name or "", quote.id or ""]
-    texts += [text for file in quote.attachments for text in (file.filename, file.media_type)]
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError("a quote's field is not text")
-    return quote
 
 
 def _read_files(message: Json) -> tuple[InboundAttachment, ...]:

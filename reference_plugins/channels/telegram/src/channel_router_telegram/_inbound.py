@@ -46,7 +46,7 @@ def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
         is_answered = _parent(own).get("from", {}).get("id") == bot.id
         quote = _as_quote(message) if is_forward else _read_reply(message)
         if quote and (quote.content or quote.attachments):
-            quoted = _checked(quote)
+            quoted = quote
     if not (content or attachments or (is_forward and quoted)):
         return None
     chat, sender = message["chat"], _sender(message)
@@ -122,15 +122,6 @@ def _as_quote(message: Json) -> Quote:
     origin = message["forward_origin"] if is_forward else message
     number = _id(message["message_id"]) if message["message_id"] else None
     return Quote(_words(message), *_author(origin), number, _read_file(message), is_forward)
-
-
-def _checked(quote: Quote) -> Quote:
-    """Raise for a field of the wrong type, for which `emit` would refuse the whole message."""
-    texts = [quote.content, quote.sender_id or "", quote.sender_name or "", quote.id or ""]
-    texts += [text for file in quote.attachments for text in (file.filename, file.media_type)]
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError("a quote's field is not text")
-    return quote
 
 
 def _author(source: Json) -> tuple[str | None, str]:
