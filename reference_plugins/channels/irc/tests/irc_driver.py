@@ -67,6 +67,10 @@ class IrcDriver(Driver):
             "throttling": "a server delays a fast client, and refuses nothing",
             "acks": "IRC delivers once, to whoever is there",
             "outages": "a server that is down drops the link",
+            "forwards": "IRC has none",
+            "thread_roots": "IRC has no threads",
+            "edits": "IRC has none",
+            "deletes": "neither server has REDACT, which `fake_ircd` plays",
         }
         if self.server.tls_port:
             self.wrong_credentials = {"password": "not-the-password"}
@@ -74,7 +78,7 @@ class IrcDriver(Driver):
             self.lacks["malformed_events"] = "the relay cannot write into TLS"
         else:
             self.lacks |= dict.fromkeys(
-                ["bots", "claimed_times", "credentials"], "ngIRCd has no tags and no SASL"
+                ["bots", "claimed_times", "credentials", "quotes"], "ngIRCd has no tags and no SASL"
             )
             self.mara_id, self.dm = "nick:mara", "nick:mara!~mara@127.0.0.1"
 
@@ -98,6 +102,16 @@ class IrcDriver(Driver):
         return Said(
             self.dm if place == "dm" else self.room, self.mara_id if speaker == "user" else "nick:robot"
         )
+
+    def post(self, client, target, text, tags=""):
+        """Say a line, and return the id that the other client saw on it."""
+        client.ask(f"{tags} PRIVMSG {target} :{text}".lstrip())
+        return (self.robot if client is self.mara else self.mara).id_of(text)
+
+    async def say_quoting(self, text, original):
+        earlier = self.post(self.robot, self.room, original)
+        reply = self.post(self.mara, self.room, f"{self.nick}: {text}", f"@+reply={earlier}")
+        return Said(self.room, "nick:robot", earlier), Said(self.room, self.mara_id, reply)
 
     async def say_malformed(self):
         """A server passes on no such line, so the relay writes it."""

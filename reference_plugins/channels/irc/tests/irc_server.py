@@ -184,6 +184,12 @@ class Client:
         pattern = re.compile(rf"(?:@\S+ )?:([^! ]+)!\S+ PRIVMSG {re.escape(target)} :?(.*)", re.IGNORECASE)
         return [found.groups() for line in self.lines[since:] if (found := pattern.fullmatch(line))]
 
+    def id_of(self, text):
+        """Return the `msgid` of the latest message that ends with `text`, or None if there is none."""
+        self.ask()
+        lines = (line for line in reversed(self.lines) if " PRIVMSG " in line and line.endswith(text))
+        return next((re.search(r"[@;]msgid=([^; ]+)", line)[1] for line in lines), None)
+
     def _read(self):
         with suppress(OSError), self._socket.makefile("rb") as stream:
             for data in stream:

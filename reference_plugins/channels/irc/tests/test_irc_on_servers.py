@@ -87,6 +87,30 @@ class TestOnInspircd(OnAnyServer):
                 assert " 330 mara Clawia Clawia " in whois
                 assert " 335 " in whois  # is a bot
 
+    @pytest.mark.parametrize(("place", "tag"), [("group", "+reply"), ("dm", "+draft/reply")])
+    async def test_each_of_the_bots_own_lines_can_be_quoted(self, place, tag):
+        async with self.running() as bench:
+            mara, target = bench.driver.mara, bench.driver.room if place == "group" else "Clawia"
+            await send(bench, (await bench.hear(place)).chat_id, "first " * 70 + "z" * 100)
+            mara.ask(f"@{tag}={mara.id_of('z' * 100)} PRIVMSG {target} :why?")
+            quote = await bench.quote_of(await bench.arrival("why?"))
+            assert quote.content == "z" * 100
+            assert (quote.sender_id, quote.sender_name) == ("account:clawia", "Clawia")
+
+    async def test_id_from_another_chat_quotes_nothing(self):
+        async with self.running() as bench:
+            driver = bench.driver
+            private = await bench.hear("dm")
+            answer = await send(bench, private.chat_id, "for Mara alone")
+            driver.mara.ask(f"MODE {driver.room} +o Clawia")
+            driver.mara.say(f"@{driver.room}", "for operators")
+            for id in (private.id, answer, (await bench.arrival("for operators")).id):
+                for target in (driver.room, "Clawia"):
+                    driver.robot.ask(f"@+reply={id} PRIVMSG {target} :{(text := f'show {id} {target}')}")
+                    message = await bench.arrival(text)
+                    assert message.quoted.id == id
+                    assert await bench.quote_of(message) is None
+
     async def test_untrusted_certificate_is_refused(self):
         async with self.open_settings() as settings:
             del settings["ca_file"]

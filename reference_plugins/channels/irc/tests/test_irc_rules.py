@@ -155,6 +155,13 @@ def test_only_offered_capabilities_are_requested_after_the_last_line():
     ]
 
 
+def test_draft_is_not_requested_without_what_it_needs():
+    offer = Line.parse(":s CAP * LS :batch draft/multiline=max-bytes=4096 draft/message-redaction")
+    assert Login(Config("localhost", "Clawia")).answer(offer) == [
+        Line.of("CAP", "REQ", "batch draft/multiline")
+    ]
+
+
 @pytest.mark.parametrize(("length", "sizes"), [(292, [400, 1]), (295, [400, 4])])
 def test_long_credentials_go_in_chunks(length, sizes):
     login = Login(Config("localhost", "Clawia", password=Secret("p" * length)))

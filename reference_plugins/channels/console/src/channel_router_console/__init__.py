@@ -25,7 +25,9 @@ class Config:
 
 @hookimpl
 def manifest() -> ChannelManifest:
-    return ChannelManifest(api_version=1, config_type=Config, edit_interval=0.1, is_local=True)
+    return ChannelManifest(
+        api_version=1, config_type=Config, edit_interval=0.1, is_local=True, paste_cut_length=0
+    )
 
 
 @hookimpl

@@ -18,6 +18,8 @@ def manifest() -> ChannelManifest:
         length_unit="utf8",
         markup=PlainText(lines="separate"),
         max_pieces=DEFAULT_MAX_LINES,
+        # The most careful clients cut at about 350 bytes, and go back from there to a space.
+        paste_cut_length=320,
     )
 
 

@@ -3,11 +3,13 @@
 import re
 
 import anyio
+import attrs
 
 from channel_router_irc._config import Config
 from channel_router_irc._lines import NICK, ROOM, Line, as_one_line, split_mask
 from channel_router_irc._link import Link
 from channel_router_irc._login import Login
+from channel_router_irc._multiline import Multilines
 from channel_router_irc._network import Network, account_id
 from channel_sdk import (
     ChannelMessage,
@@ -16,6 +18,8 @@ from channel_sdk import (
     InboundMessage,
     Pacer,
     PermanentError,
+    Quote,
+    RecentMessages,
     ReplyLimits,
     TemporaryError,
     hookimpl,
@@ -38,6 +42,12 @@ _JOIN_ADVICE = {
 }
 
 
+@attrs.frozen
+class _Redaction:
+    chat_id: str
+    message_id: str
+
+
 class IrcChannel:
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
@@ -47,6 +57,8 @@ class IrcChannel:
         self._pacer = Pacer(config.burst, config.burst * config.line_interval)
         self._opened: Link | None = None
         self._join_refusals: dict[str, str] = {}
+        self._multilines = Multilines()
+        self._recent = RecentMessages()
 
     @property
     def _link(self) -> Link:
@@ -56,7 +68,9 @@ class IrcChannel:
 
     @hookimpl
     async def start(self) -> None:
-        self._arrivals, self._inbox = anyio.create_memory_object_stream[InboundMessage](MAX_WAITING_MESSAGES)
+        # One queue for both, so that a redaction cannot overtake its message.
+        queue = anyio.create_memory_object_stream[InboundMessage | _Redaction](MAX_WAITING_MESSAGES)
+        self._arrivals, self._inbox = queue
         link = self._opened = await Link.open(self._config)
         link.write(*self._login.opening())
         while not self._login.is_done:
@@ -88,7 +102,9 @@ class IrcChannel:
                 if message is None:
                     # IRC cannot resume, so the router's restart is the reconnection.
                     raise TemporaryError(self._link.failure or "the channel has stopped")
-            if message:
+            if isinstance(message, _Redaction):
+                await self._host.forget_message(message.chat_id, message.message_id)
+            elif message:
                 with skipping_unreadable(self._host, "line"):
                     await emit(message)
             else:
@@ -115,8 +131,14 @@ class IrcChannel:
         if refusal := self._refusal(answer, target):
             error = TemporaryError if refusal.command in _THROTTLES else PermanentError
             raise error(f"the server refused a message to {target}: {refusal.reason}")
-        echoes = (line for line in answer if line.command == "PRIVMSG" and self._network.is_me(line.source))
-        return next((line.tags.get("msgid") for line in echoes), None)
+        echoes = [line for line in answer if line.command == "PRIVMSG" and self._network.is_me(line.source)]
+        for echo in echoes:
+            self._recent.add(self._network.own_message(echo, chat_id))
+        return echoes[0].tags.get("msgid") if echoes else None
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        return self._recent.get(chat_id, message_id)
 
     @hookimpl
     async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
@@ -125,10 +147,18 @@ class IrcChannel:
         if target and "message-tags" in self._login.capabilities and not self._link.is_busy:
             await self._link.request(Line("TAGMSG", (target,), tags={"+typing": "active"}))
 
-    async def _handle(self, line: Line) -> None:
+    async def _handle(self, received: Line) -> None:
+        if (line := self._multilines.take(received)) is None:
+            return
         self._network.observe(line)
         if message := self._network.message(line):
+            self._recent.add(message)
             await self._arrivals.send(message)
+        elif chats := self._network.redacted_in(line):
+            message_id = line.param(1)
+            chat_id = next((chat for chat in chats if self._recent.get(chat, message_id)), chats[0])
+            self._recent.remove(chat_id, message_id)
+            await self._arrivals.send(_Redaction(chat_id, message_id))
         elif line.command == "KICK" and self._network.is_me(line.param(1)):
             self._host.logger.warning("was kicked from %s: %r", line.param(0), line.param(2))
         elif line.is_refusal and self._login.is_done and not self._link.is_busy:

@@ -8,8 +8,10 @@ from channel_router_irc._config import Config
 from channel_router_irc._lines import Line
 from channel_sdk import FatalError, TemporaryError
 
+#: Each of these may be used only with the other.
+_NEEDS = {"draft/message-redaction": "message-tags", "draft/multiline": "batch"}
 WANTED_CAPABILITIES = frozenset(
-    {"account-tag", "batch", "chghost", "echo-message", "message-tags", "sasl", "server-time"}
+    {"account-tag", "batch", "chghost", "echo-message", "message-tags", "sasl", "server-time", *_NEEDS}
 )
 #: Characters of base64 in one AUTHENTICATE line.
 SASL_CHUNK = 400
@@ -80,8 +82,8 @@ class Login:
                 self._offered |= names if self._config.password else names - {"sasl"}
                 if line.param(2) == "*":  # more follows
                     return []
-                if self._offered:
-                    return [Line.of("CAP", "REQ", " ".join(sorted(self._offered)))]
+                if usable := [name for name in self._offered if _NEEDS.get(name, name) in self._offered]:
+                    return [Line.of("CAP", "REQ", " ".join(sorted(usable)))]
             case "ACK":
                 self.capabilities |= names
                 if "sasl" in names:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import attrs
 
 from channel_router_irc._lines import MAX_LINE_BYTES, Line, split_mask, without_formatting
-from channel_sdk import BoundedDict, InboundMessage
+from channel_sdk import BoundedDict, InboundMessage, Quote
 
 #: Entries kept of our own message ids, and of accounts' nicks. The oldest goes first.
 MAX_REMEMBERED = 10_000
@@ -116,40 +116,70 @@ class Network:
 
     def message(self, line: Line) -> InboundMessage | None:
         """Return the message in a line, if it is something that another user has just said."""
-        nick, user, host = split_mask(line.source)
+        nick, _, host = split_mask(line.source)
         if line.command != "PRIVMSG" or not host or self.is_me(nick) or self._is_replay(line):
             return None
         target, text = line.param(0), line.param(1)
         if action := _ACTION.fullmatch(text):
             text = f"* {nick} {action[1]}"
         content = without_formatting(text)
-        room = self.room_of(target)
-        if text.startswith("\x01") or not content.strip() or not (room or self.is_me(target)):
+        if text.startswith("\x01") or not content.strip() or not (chat_id := self._chat_id(line)):
             return None
-        account = line.tags.get("account")
-        sender_id = account_id(account) if account else f"nick:{self.fold(nick)}"
-        if room:
-            chat_id = target.removesuffix(room) + self._spelling(room)
-        else:
-            chat_id = sender_id if account else self.guest_chat_id(nick, user, host)
         mention = self._mention(content)
         answers = line.tags.get("+reply") or line.tags.get("+draft/reply")
         return InboundMessage(
             chat_id=chat_id,
-            sender_id=sender_id,
+            sender_id=self._sender_id(line),
             content=content,
             id=line.tags.get("msgid") or None,
             sender_name=nick,
             timestamp=_time(line),
-            is_group=room is not None,
+            is_group=self.room_of(target) is not None,
             is_bot="bot" in line.tags or "draft/bot" in line.tags,
             mentions_bot=mention is not None or answers in self._own_ids,
             mention_text=mention,
             metadata={"nick": nick},
+            quoted=Quote("", id=answers) if answers else None,
         )
 
+    def own_message(self, echo: Line, chat_id: str) -> InboundMessage:
+        """Return what we said in a chat, from the server's echo. That names a DM only by a nick."""
+        return InboundMessage(
+            chat_id=self._room_chat_id(chat_id) or chat_id,
+            sender_id=self._sender_id(echo),
+            content=without_formatting(echo.param(1)),
+            id=echo.tags.get("msgid") or None,
+            sender_name=self.nick,
+        )
+
+    def redacted_in(self, line: Line) -> list[str]:
+        """Return the chats that the message of a REDACT can be in, the likeliest first.
+
+        Of the DMs that is only the sender's own, since a server may relay an id that it has not checked.
+        """
+        if line.command != "REDACT" or not line.param(1) or not (chat_id := self._chat_id(line)):
+            return []
+        prefixes = self.features["STATUSMSG"] if self.room_of(chat_id) == chat_id else ""
+        return [chat_id, *(prefix + chat_id for prefix in prefixes)]
+
+    def _sender_id(self, line: Line) -> str:
+        account = line.tags.get("account")
+        return account_id(account) if account else f"nick:{self.fold(split_mask(line.source)[0])}"
+
+    def _chat_id(self, line: Line) -> str | None:
+        """Return the chat of a line whose first parameter is a room, or our nick."""
+        if self.room_of(target := line.param(0)) or not self.is_me(target):
+            return self._room_chat_id(target)
+        if line.tags.get("account"):
+            return self._sender_id(line)
+        return self.guest_chat_id(*split_mask(line.source))
+
+    def _room_chat_id(self, target: str) -> str | None:
+        room = self.room_of(target)
+        return target.removesuffix(room) + self._spelling(room) if room else None
+
     def _is_replay(self, line: Line) -> bool:
-        # With the capabilities that we ask for, only history comes in a batch.
+        # With the capabilities that we ask for, only history is in a batch once multiline ones are joined.
         time, start = _time(line), self._connected_at
         return "batch" in line.tags or bool(time and start and start - time > REPLAY_MARGIN)
 
