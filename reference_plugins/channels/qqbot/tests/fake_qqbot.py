@@ -44,6 +44,7 @@ class Sent:
     body: dict
     ref_idx: str
     file: Attachment | None
+    id: str = attrs.Factory(lambda: uuid.uuid4().hex)
 
     @property
     def text(self):
@@ -72,6 +73,8 @@ class FakeQq(FakeServer):
         self.files, self.uploads = {}, {}
         #: Where the parts of an upload go, if not here.
         self.parts_url = None
+        #: The messages of guilds by id, and the channel and id of each request for one.
+        self.guild_messages, self.lookups = {}, []
         self._heard, self._plans = {}, {}
 
     def routes(self):
@@ -83,6 +86,7 @@ class FakeQq(FakeServer):
             web.get("/websocket", self.gateway.serve),
             web.post(f"{chat}/messages", self._call("send", self.send)),
             web.post("/{kind:channels|dms}/{id}/messages", self._call("send", self.send_in_guild)),
+            web.get("/channels/{channel}/messages/{message}", self.get_message),
             web.post(f"{chat}/files", self._call("upload", self.upload)),
             web.post(f"{chat}/upload_prepare", self._call("prepare", self.prepare)),
             web.post(f"{chat}/upload_part_finish", self._call("finish_part", self.finish_part)),
@@ -102,6 +106,21 @@ class FakeQq(FakeServer):
         kind = file.media_type if file.media_type.startswith("image/") else "file"
         url = f"{self.url}/download?fileid={id}"
         return {"content_type": kind, "filename": file.filename, "size": len(file.data), "url": url}
+
+    def host_voice(self, silk, wav=None, transcript=""):
+        """Return a voice note's entry. Its name says AMR, though it is SILK."""
+        entry = self.host(Attachment("note.amr", "audio/silk", silk))
+        copy = {"voice_wav_url": self.host(Attachment("", "audio/wav", wav))["url"]} if wav else {}
+        return entry | copy | {"content_type": "voice", "asr_refer_text": transcript}
+
+    async def get_message(self, request):
+        """It goes by the id alone, since QQ does not promise to check the channel."""
+        if request.headers["Authorization"] != f"QQBot {self.token}":
+            refuse(11244, web.HTTPInternalServerError)
+        self.lookups.append((request.match_info["channel"], id := request.match_info["message"]))
+        if id not in self.guild_messages:
+            refuse(306001, web.HTTPNotFound)
+        return web.json_response({"message": self.guild_messages[id]})
 
     async def give_token(self, request):
         assert request.content_type == "application/json"
@@ -183,7 +202,7 @@ class FakeQq(FakeServer):
         if self.answers_to_lose:
             self.answers_to_lose -= 1
             raise web.HTTPBadGateway
-        return {"id": uuid.uuid4().hex, "timestamp": self.now, "ext_info": {"ref_idx": sent.ref_idx}}
+        return {"id": sent.id, "timestamp": self.now, "ext_info": {"ref_idx": sent.ref_idx}}
 
     def _spend_reply(self, chat, body):
         heard_in, heard_at, numbers = self._heard[body["msg_id"]]

@@ -3,6 +3,7 @@
 import html
 import json
 import time
+import uuid
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta, timezone
 from itertools import cycle, islice
@@ -43,7 +44,16 @@ LACKS = {
     "idle_talk": "unless a group allows more, a bot hears only its mentions",
     "own_messages": "a bot cannot mention itself",
     "claimed_times": "a sender gives no time",
+    "thread_roots": "QQ has no threads",
+    "edits": "QQ has none",
 }
+OUTSIDE_GUILDS = {"deletes": "only guilds report them"}
+
+
+def quoting(index, **element):
+    """Return the fields by which a message in a DM or group quotes another."""
+    scene = {"source": "default", "ext": [f"ref_msg_idx={index}", f"msg_idx=REFIDX_{uuid.uuid4().hex}=="]}
+    return {"message_type": 103, "message_scene": scene, "msg_elements": [{"msg_idx": index, **element}]}
 
 
 def key_of(secret):
@@ -57,7 +67,7 @@ def signed(body, secret=SECRET):
 
 
 class QqDriver(Driver):
-    lacks = MappingProxyType(LACKS | {"webhooks": "events come over a WebSocket"})
+    lacks = MappingProxyType(LACKS | OUTSIDE_GUILDS | {"webhooks": "events come over a WebSocket"})
     wrong_credentials = MappingProxyType({"app_secret": "revokedQqSecret7Zp3Vd8Ks1"})
     missing_chat_id = "group:" + "0" * 32
     mass_mention = '@everyone <qqbot-at-everyone /> <@!1234> <qqbot-at-user id="1234" /> &lt;@1234&gt;'
@@ -89,8 +99,9 @@ class QqDriver(Driver):
     async def push(self, event, data):
         await self.fake.gateway.dispatch(event, data)
 
-    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
-        chat, fields = self.chats[place], {"attachments": [self.fake.host(file)]} if file else {}
+    async def say(self, text, *, place="dm", speaker="user", mention=False, file=None, **fields):
+        chat = self.chats[place]
+        fields |= {"attachments": [self.fake.host(file)]} if file else {}
         assert mention or place == "dm", "the bot would not hear it"
         if chat in (IN_GUILD, GUILD_DM):
             text = html.escape(text, quote=False)
@@ -100,6 +111,21 @@ class QqDriver(Driver):
         event, _, sender, _ = SHAPES[chat]
         await self.push(event, data)
         return Said(chat, sender, data["id"])
+
+    async def say_quoting(self, text, original):
+        author = {"member_openid": "E5" * 16, "username": "Jun"}
+        fields = quoting(f"REFIDX_{uuid.uuid4().hex}==", content=original, author=author)
+        return Said(IN_GROUP, "E5" * 16), await self.say(text, place="group", mention=True, **fields)
+
+    async def say_forwarding(self, original):
+        record = f"[群聊的聊天记录]\n=== 消息 1 ===\n[消息内容] {original}\n[发送者] Jun"
+        return await self.say(record, message_type=102)
+
+    async def delete_said(self, said):
+        event = {IN_GUILD: "PUBLIC_MESSAGE_DELETE", GUILD_DM: "DIRECT_MESSAGE_DELETE"}[said.chat_id]
+        user = {"id": said.sender_id}
+        message = {"id": said.id, "author": user, **SHAPES[said.chat_id][3]}
+        await self.push(event, {"message": message, "op_user": user})
 
     async def seen(self, chat_id):
         return [
@@ -127,13 +153,23 @@ class QqDriver(Driver):
 
 
 class GuildDriver(QqDriver):
+    lacks = MappingProxyType(
+        LACKS | {"webhooks": "events come over a WebSocket", "forwards": "guilds mark none"}
+    )
     chats = MappingProxyType({"dm": GUILD_DM, "group": IN_GUILD})
     missing_chat_id = "guild:404"
     sample_file = Attachment("sample.png", "image/png", b"\x89PNG\r\n" + bytes(range(256)))
 
+    async def say_quoting(self, text, original):
+        """The original does not mention the bot, which therefore has to ask for it."""
+        earlier = self.message(IN_GUILD, html.escape(original, False), author={"id": "77", "username": "Jun"})
+        self.fake.guild_messages[id := earlier["id"]] = earlier
+        reply = await self.say(text, place="group", mention=True, message_reference={"message_id": id})
+        return Said(IN_GUILD, "77", id), reply
+
 
 class QqWebhookDriver(WebhookDriver, QqDriver):
-    lacks = MappingProxyType(LACKS | {"batches": "a request holds one event"})
+    lacks = MappingProxyType(LACKS | OUTSIDE_GUILDS | {"batches": "a request holds one event"})
     signature_header = "x-signature-ed25519"
 
     @property

@@ -26,6 +26,8 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=MAX_FILE_BYTES,
         # Inside the 60 seconds for which the sign is shown.
         typing_interval=50.0,
+        # No length is known at which QQ's clients cut a paste.
+        paste_cut_length=0,
     )
 
 

@@ -10,6 +10,7 @@ from channel_router_qqbot._chats import Chat
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._gateway import Gateway
 from channel_router_qqbot._media import Media
+from channel_router_qqbot._quotes import Quotes
 from channel_router_qqbot._receiver import Receiver
 from channel_router_qqbot._sender import Send, Sender
 from channel_router_qqbot._text import unescape
@@ -23,6 +24,7 @@ from channel_sdk import (
     InboundAttachment,
     Json,
     PermanentError,
+    Quote,
     ReplyLimits,
     WebhookRequest,
     WebhookResponse,
@@ -35,6 +37,7 @@ class QqBot:
 
     _api: Api
     _media: Media
+    _quotes: Quotes
     _sender: Sender
     _me: Json
 
@@ -48,13 +51,14 @@ class QqBot:
         client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
         self._api = Api(self._config, self._host, client)
         self._media = Media(self._config, self._api, client)
-        self._sender = Sender(self._api, self._host, self._config.active_messages)
         try:
             self._me = await self._api.call("GET", "/users/@me")
         except PermanentError as error:
             raise FatalError(f"{error}: check `api_url`") from None
         if "id" not in self._me:
             raise FatalError("the answer does not name the bot: check `api_url`")
+        self._quotes = Quotes(self._api, self._me)
+        self._sender = Sender(self._api, self._host, self._quotes, self._config.active_messages)
 
     @hookimpl
     async def stop(self) -> None:
@@ -96,11 +100,18 @@ class QqBot:
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         return await self._media.download(attachment.ref, max_bytes)
 
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        return await self._quotes.fetch(Chat.parse(chat_id), message_id)
+
+    def _receiver(self, emit: Emit) -> Receiver:
+        return Receiver(self._host, self._me, self._quotes, emit)
+
 
 class GatewayBot(QqBot):
     @hookimpl
     async def run(self, emit: Emit) -> None:
-        await Gateway(self._config, self._host, self._api, Receiver(self._host, self._me, emit)).run()
+        await Gateway(self._config, self._host, self._api, self._receiver(emit)).run()
 
 
 class WebhookBot(QqBot):
@@ -110,7 +121,7 @@ class WebhookBot(QqBot):
 
     @hookimpl
     async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
-        return await self._webhook.answer(request, Receiver(self._host, self._me, emit))
+        return await self._webhook.answer(request, self._receiver(emit))
 
 
 def _send(chat_id: str, reply_to: ChannelMessage | None, key: str) -> Send:

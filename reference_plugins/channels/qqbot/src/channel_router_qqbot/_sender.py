@@ -9,7 +9,8 @@ from channel_router_qqbot._api import Api
 from channel_router_qqbot._budget import Budget
 from channel_router_qqbot._chats import Chat
 from channel_router_qqbot._errors import AlreadyTaken, LinkRefused, RepliesSpent, TooLong
-from channel_router_qqbot._text import escape, without_links
+from channel_router_qqbot._quotes import Quotes
+from channel_router_qqbot._text import escape, unescape, without_links
 from channel_sdk import (
     Attachment,
     Host,
@@ -40,9 +41,10 @@ class Send:
 
 
 class Sender:
-    def __init__(self, api: Api, host: Host, may_be_active: bool) -> None:
+    def __init__(self, api: Api, host: Host, quotes: Quotes, may_be_active: bool) -> None:
         self._api = api
         self._host = host
+        self._quotes = quotes
         self._may_be_active = may_be_active
         # QQ's rates for one chat.
         self._pace = Pacer(5, 1)
@@ -111,7 +113,13 @@ class Sender:
             answer = await self._api.call("POST", f"{chat.path}/messages", **options)
         except AlreadyTaken:
             return None
-        if chat.kind == "group" and (index := (answer.get("ext_info") or {}).get("ref_idx")):
+        index = (answer.get("ext_info") or {}).get("ref_idx")
+        text = body.get("content", "").strip()
+        if chat.is_in_guild:
+            self._quotes.note_sent(chat, answer.get("id"), unescape(text))
+        else:
+            self._quotes.note_sent(chat, index, text)
+        if chat.kind == "group" and index:
             try:
                 await self._host.storage.set(f"sent:{index}", True, ttl=QUOTABLE_SECONDS)
             except TemporaryError as error:
