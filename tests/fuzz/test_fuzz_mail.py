@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from channel_router_email._channel import EmailChannel
 from channel_router_email._config import Config
-from channel_router_email._mail import Fetched, Route, compose, read_file
+from channel_router_email._mail import Fetched, Route, compose
+from channel_router_email._parts import read_file
 from channel_router_email._screening import Skipped
 from channel_sdk import Secret
 from channel_sdk.testing import FakeHost
@@ -42,7 +43,9 @@ def samples():
 
     files = mail()
     files.add_attachment(b"%PDF", "application", "pdf", filename="Größe.pdf")
-    files.add_attachment(mail(), filename="earlier.eml")
+    (earlier := mail()).add_attachment(b"PNG", "image", "png", filename="disk.png")
+    earlier.set_boundary("inner")
+    files.add_attachment(earlier, filename="earlier.eml")
     files.set_boundary("part")
     reply = {"References": "<0@example.org> <1@example.org>"}
     return [bytes(each) for each in (mail(), mail(**reply), mail(HTML, "html", **reply), files)]
@@ -68,8 +71,8 @@ def test_broken_mail_is_skipped_or_whole(portal):
             return
         judge.expect_valid(message)
         assert message.sender_id.endswith("@example.org")  # the one domain that passed DMARC
-        for file in message.attachments:
-            assert len(read_file(data, file.ref["index"])) == file.size
+        for file in (*message.attachments, *(message.quoted.attachments if message.quoted else ())):
+            assert len(read_file(data, file.ref["index"], file.ref.get("inner"))) == file.size
         route = Route(**message.metadata["route"])
         answer = email.message_from_bytes(bytes(compose(CONFIG.address, route, "Yes.", "key", NOW)))
         assert (answer.get_all("To"), answer["Cc"], answer["Bcc"]) == ([route.to], None, None)

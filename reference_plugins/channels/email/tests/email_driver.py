@@ -11,7 +11,7 @@ from email_server import NAME, PASSWORD, Relay, dovecot, open_submission
 from channel_sdk import Attachment
 from channel_sdk.testing import Driver, Said, Seen, eventually
 
-MARA = "mara@example.org"
+MARA, JUN = "mara@example.org", "jun@example.org"
 
 
 def new_id():
@@ -34,6 +34,11 @@ def write_mail(text, to="bot@example.test", **headers):
     return mail
 
 
+def quoting(text, original, author=f"Jun <{JUN}>"):
+    """Return the body of a reply, as most clients write it."""
+    return f"{text}\n\nOn Mon, 4 May 2026, {author} wrote:\n> " + original.replace("\n", "\n> ")
+
+
 class EmailDriver(Driver):
     lacks = MappingProxyType(
         {
@@ -41,6 +46,8 @@ class EmailDriver(Driver):
             "mentions": "mail has none",
             "mass_mentions": "text names no recipients",
             "bots": "automatic mail is never passed on",
+            "edits": "mail has none",
+            "deletes": "mail has none",
         }
     )
     wrong_credentials = MappingProxyType({"password": "not-the-password"})
@@ -88,6 +95,21 @@ class EmailDriver(Driver):
             mail.add_attachment(file.data, maintype=maintype, subtype=subtype, filename=file.filename)
         await self.post(mail)
         return Said(sender, sender, thread_id=parent or str(mail["Message-ID"]))
+
+    async def say_quoting(self, text, original):
+        """Jun wrote to Mara alone, so the bot has only her quote of it."""
+        await self.write(quoting(text, original), In_Reply_To=(parent := new_id()), References=parent)
+        return Said(JUN, JUN), Said(MARA, MARA, thread_id=parent)
+
+    async def say_under(self, text, root):
+        thread = str((await self.write(root, From=JUN, Cc=MARA))["Message-ID"])
+        await self.write(text, In_Reply_To=thread, References=thread)
+        return Said(JUN, JUN, thread_id=thread), Said(MARA, MARA, thread_id=thread)
+
+    async def say_forwarding(self, original):
+        intro = f"---------- Forwarded message ---------\nFrom: Jun <{JUN}>\nDate: 4 May 2026\nSubject: News"
+        mail = await self.write(f"{intro}\n\n{original}", Subject="Fwd: News")
+        return Said(MARA, MARA, thread_id=str(mail["Message-ID"]))
 
     def sent(self, address=MARA):
         return [

@@ -8,7 +8,8 @@ from email_driver import MARA, write_mail
 from email_server import NAME
 
 from channel_router_email._config import Config
-from channel_router_email._mail import Fetched, Route, compose, read_file, read_message
+from channel_router_email._mail import Fetched, Route, compose, read_message
+from channel_router_email._parts import read_file
 from channel_router_email._screening import Skipped
 from channel_sdk import Attachment, Secret
 
@@ -145,16 +146,13 @@ def test_quoted_history_is_removed_from_a_reply(body, expected):
     ("subject", "body", "expected"),
     [
         ("Disk?", "", "Subject: Disk?"),
-        ("Quote", "> who said this\n-- \nMara", "Subject: Quote\n\n> who said this"),
-        (
-            "Fwd: x",
-            "see\nFrom: Jun\nDate: today\n\nhi",
-            "Subject: Fwd: x\n\nsee\nFrom: Jun\nDate: today\n\nhi",
-        ),
+        ("Quote", "> who said this\n-- \nMara", "Subject: Quote"),
+        ("Fwd: x", "see\nFrom: Jun\nDate: today\n\nhi", "see"),
+        ("Train", "book\nFrom: Bern\nDate: today", "Subject: Train\n\nbook\nFrom: Bern\nDate: today"),
         ("Anything", "/help", "/help"),
     ],
 )
-def test_new_mail_keeps_its_subject_and_quotes(subject, body, expected):
+def test_new_mail_has_its_subject_and_the_senders_own_words(subject, body, expected):
     assert read(write_mail(body, Subject=subject)).content == expected
 
 
@@ -177,13 +175,13 @@ def test_thread_and_time_do_not_depend_on_the_sender():
     assert later.metadata["route"]["references"] == [ids[0], *ids[-18:], "<last@example.org>"]
 
 
-def test_inline_images_and_attached_mail_are_files():
+def test_inline_images_are_files_and_an_attached_mail_keeps_its_number():
     mail = write_mail("see")
     mail.add_related(b"PNG", maintype="image", subtype="png", disposition="inline")
     mail.add_attachment(write_mail("inner", Subject="Inner"))
     message = read(mail)
     assert message.content == "see"
-    assert [file.media_type for file in message.attachments] == ["image/png", "message/rfc822"]
+    assert [file.media_type for file in message.attachments] == ["image/png"]
     assert read_file(bytes(mail), 0) == b"PNG"
     assert b"Subject: Inner" in read_file(bytes(mail), 1)
 

@@ -23,6 +23,7 @@ def manifest() -> ChannelManifest:
         max_pieces=1,
         max_attachment_bytes=MAX_ATTACHMENT_BYTES,
         answers_strangers=False,
+        paste_cut_length=0,
     )
 
 

@@ -1,12 +1,15 @@
 """The channel's hooks: following the mailbox, and deciding who may be written to."""
 
 import anyio
+import attrs
 
 from channel_router_email._account import Account
 from channel_router_email._bounces import read_bounce
 from channel_router_email._config import Config
 from channel_router_email._imap import Mailbox, open_mailbox
-from channel_router_email._mail import Fetched, Route, compose, read_file, read_message
+from channel_router_email._mail import Fetched, Route, compose, read_message
+from channel_router_email._originals import Originals
+from channel_router_email._parts import read_file
 from channel_router_email._screening import ADDRESS, Skipped
 from channel_router_email._smtp import submit
 from channel_sdk import (
@@ -21,6 +24,7 @@ from channel_sdk import (
     Json,
     Pacer,
     PermanentError,
+    Quote,
     hookimpl,
     skipping_unreadable,
 )
@@ -40,6 +44,7 @@ class EmailChannel:
         self._config = config
         self._host = host
         self._account = Account(config, host)
+        self._originals = Originals(self._account, host)
         self._pacer = Pacer(MAX_MAILS_AN_HOUR, 3600)
         self._cursor_key = f"cursor:{config.imap_host}:{self._account.username}:{config.mailbox}"
         self._position_at_start = (0, 0)
@@ -91,7 +96,10 @@ class EmailChannel:
         try:
             fetched = await mailbox.fetch(validity, uid)
             if not await self._report_bounce(fetched):
-                return await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
+                message = await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
+                quote = await self._originals.best_quote(message)
+                await self._originals.note_heard(fetched)
+                return attrs.evolve(message, quoted=quote)
         except Skipped as reason:
             self._host.logger.warning("Skipped mail %d: %s", uid, reason)
         return None
@@ -135,7 +143,10 @@ class EmailChannel:
         reply_to: ChannelMessage | None,
         idempotency_key: str,
     ) -> str:
-        return await self._send(await self._route(chat_id, thread_id, reply_to), text, idempotency_key)
+        message_id = await self._send(await self._route(chat_id, thread_id, reply_to), text, idempotency_key)
+        if reply_to:
+            self._originals.note_answer(chat_id, thread_id, text)
+        return message_id
 
     @hookimpl
     async def send_attachment(
@@ -174,6 +185,13 @@ class EmailChannel:
         return message_id
 
     @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
+        # The thread of a new mail is named after that mail itself.
+        if message.metadata.get("route", {}).get("references", [])[-1:] == [message_id]:
+            return None
+        return await self._originals.fetch(message_id, chat_id)
+
+    @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         ref = attachment.ref
         async with open_mailbox(self._account) as mailbox:
@@ -184,7 +202,7 @@ class EmailChannel:
                 fetched = await mailbox.fetch(validity, ref["uid"])
             except Skipped as reason:
                 raise AttachmentRefused(f"the mail cannot be read: {reason}") from None
-        data = await anyio.to_thread.run_sync(read_file, fetched.data, ref["index"])
+        data = await anyio.to_thread.run_sync(read_file, fetched.data, ref["index"], ref.get("inner"))
         if len(data) > max_bytes:
             raise AttachmentRefused(f"the file is larger than {max_bytes:,} bytes")
         return data

@@ -120,6 +120,12 @@ class Mailbox:
     async def uids(self, first: int, last: int) -> list[int]:
         return sorted(await self._call(lambda: self._client.search(["UID", f"{first}:{last}"])))
 
+    async def find(self, message_id: str) -> list[int]:
+        """Return the UIDs of the mails whose `Message-ID` holds this one, oldest first."""
+        # As one string, since in a list IMAPClient leaves brackets and wildcards unquoted.
+        escaped = message_id.replace("\\", "\\\\").replace('"', '\\"')
+        return sorted(await self._call(lambda: self._client.search(f'HEADER Message-ID "{escaped}"')))
+
     async def fetch(self, validity: int, uid: int) -> Fetched:
         def fetch() -> Fetched:
             size = self._client.fetch(uid, ["RFC822.SIZE"]).get(uid, {}).get(b"RFC822.SIZE", 0)

@@ -1,0 +1,100 @@
+"""The mail that a reply answers: the bot's own, or one in the mailbox to which the sender was a party."""
+
+import hashlib
+import re
+from contextlib import suppress
+
+import anyio
+import attrs
+
+from channel_router_email._account import Account
+from channel_router_email._history import without_older_mail
+from channel_router_email._imap import open_mailbox
+from channel_router_email._mail import Fetched
+from channel_router_email._parts import MESSAGE_ID, ids, parse, parse_head
+from channel_router_email._quotes import mail_quote
+from channel_router_email._screening import Skipped, screen
+from channel_sdk import BoundedDict, Host, InboundMessage, Quote
+
+#: Entries kept of who was a party to which mail, and of threads' latest answers. The oldest goes first.
+MAX_REMEMBERED = 10_000
+#: Addresses of one mail that count as parties to it.
+MAX_PARTIES = 100
+#: Mails with one `Message-ID` that are looked at. The oldest come first, so a later copy cannot replace one.
+MAX_NAMESAKES = 3
+
+
+class Originals:
+    def __init__(self, account: Account, host: Host) -> None:
+        self._account = account
+        self._host = host
+        self._parties: BoundedDict[tuple[str, str], None] = BoundedDict(MAX_REMEMBERED)
+        #: For each address and thread, the length and digest of the latest answer, without its layout.
+        self._answers: BoundedDict[tuple[str, str | None], tuple[int, bytes]] = BoundedDict(MAX_REMEMBERED)
+
+    async def note_heard(self, fetched: Fetched) -> None:
+        for party in await anyio.to_thread.run_sync(self._parties_to, fetched, abandon_on_cancel=True):
+            self._parties[party] = None
+
+    def note_answer(self, address: str, thread_id: str | None, text: str) -> None:
+        self._answers[address, thread_id] = len(letters := _letters(text)), _digest(letters)
+
+    async def best_quote(self, message: InboundMessage) -> Quote | None:
+        """Return what to give in place of the body's quote. One that is only an id is fetched later."""
+        quote = message.quoted
+        if quote is None or quote.is_forward:
+            return quote
+        answers_us = quote.id and await self._host.storage.get(f"sent:{quote.id}") == message.chat_id
+        if answers_us or quote.sender_id == self._account.config.address.lower():
+            text = without_older_mail(quote.content)
+            return (
+                None
+                if not text or self._is_latest_answer(message, text)
+                else attrs.evolve(quote, content=text)
+            )
+        return Quote("", id=quote.id) if (quote.id, message.sender_id) in self._parties else quote
+
+    async def fetch(self, message_id: str, address: str) -> Quote | None:
+        """Anyone can name any id, so a mail is given only to an address in its `From`, `To` or `Cc`."""
+        if not MESSAGE_ID.fullmatch(message_id):
+            return None
+        async with open_mailbox(self._account) as mailbox:
+            validity, _ = await mailbox.look()
+            for uid in (await mailbox.find(message_id))[:MAX_NAMESAKES]:
+                with suppress(Skipped):
+                    fetched = await mailbox.fetch(validity, uid)
+                    parties = await anyio.to_thread.run_sync(
+                        self._parties_to, fetched, abandon_on_cancel=True
+                    )
+                    if (message_id, address) in parties:
+                        quote = await anyio.to_thread.run_sync(_quote, fetched, abandon_on_cancel=True)
+                        return attrs.evolve(quote, id=message_id)
+        return None
+
+    def _parties_to(self, fetched: Fetched) -> list[tuple[str, str]]:
+        """Return the mail's id with each address. Raise `Skipped` if it is not a mail that would be heard."""
+        head, config = parse_head(fetched.data), self._account.config
+        addresses = [screen(head, config.address, config.authserv_id)]
+        for name in ("To", "Cc"):
+            addresses += [to.addr_spec for header in head.get_all(name, []) for to in header.addresses]
+        # Changing the case of other letters than ASCII's can turn one address into another.
+        parties = [address.lower() for address in addresses[:MAX_PARTIES] if address.isascii()]
+        return [(message_id, party) for message_id in ids(head, "Message-ID")[:1] for party in parties]
+
+    def _is_latest_answer(self, message: InboundMessage, text: str) -> bool:
+        """The agent has just written that, and would read each of its answers twice."""
+        length, digest = self._answers.get((message.chat_id, message.thread_id), (0, b""))
+        return _digest(_letters(text)[-length:]) == digest
+
+
+def _quote(fetched: Fetched) -> Quote:
+    return mail_quote(parse(fetched.data), fetched.ref)
+
+
+def _letters(text: str) -> str:
+    """Return what is left the same when a client wraps and quotes a text."""
+    return re.sub(r"[\s>]+", "", text)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()
