@@ -5,7 +5,14 @@ from fuzz_rig import MUTATIONS, Judge, fuzz, mutated
 from hypothesis import note
 from hypothesis import strategies as st
 
-from channel_router_matrix._events import Room, edit_content, file_content, read_message, replied_to
+from channel_router_matrix._events import (
+    Room,
+    edit_content,
+    file_content,
+    read_edit,
+    read_message,
+    replied_to,
+)
 from channel_sdk import Attachment
 
 BOT = "@bot:example.org"
@@ -20,6 +27,7 @@ CONTENTS = [
     edit_content("$1", TEXT),
     file_content(FILE, URL, None),
     file_content(FILE, URL, KEYS),
+    file_content(Attachment("Voice message", "audio/ogg", b"Ogg"), URL, None),
 ]
 
 
@@ -29,7 +37,10 @@ def test_any_content_is_skipped_or_valid(portal):
         note(content := mutated(content, mutations))
         envelope = {"event_id": "$2", "sender": "@mara:example.org", "origin_server_ts": 1_780_000_000_000}
         event = nio.Event.parse_event(envelope | {"type": "m.room.message", "content": content})
-        if isinstance(event, nio.RoomMessage) and (message := read_message(event.source, ROOM)):
+        if not isinstance(event, nio.RoomMessage):
+            return
+        original = envelope | {"event_id": "$1", "content": CONTENTS[0]}
+        if message := read_message(event.source, ROOM) or read_edit(event.source, original, ROOM):
             assert isinstance(replied_to(event.source["content"]), str | None)
             judge.expect_valid(message)
 

@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 from types import MappingProxyType
 
 import aiohttp
+import matrix_people
 from aiohttp import web
-from matrix_people import Person
+from matrix_people import Person, edit, in_thread, reply
 from matrix_server import Proxy
 
 from channel_sdk import Attachment
@@ -18,7 +19,12 @@ BOT_NAME = "Clawia"
 
 
 class MatrixDriver(Driver):
-    lacks = MappingProxyType({"claimed_times": "only another homeserver can claim one, and none runs here"})
+    lacks = MappingProxyType(
+        {
+            "claimed_times": "only another homeserver can claim one, and none runs here",
+            "forwards": "a forward is an unmarked copy",
+        }
+    )
     wrong_credentials = MappingProxyType({"access_token": "syt_not_a_token"})
     missing_chat_id = "!nowhere:localhost"
 
@@ -27,6 +33,7 @@ class MatrixDriver(Driver):
         self._key_folder = key_folder
         self._rooms = {}
         self._thread = None
+        self._jun = None
 
     @property
     def settings(self):
@@ -38,9 +45,20 @@ class MatrixDriver(Driver):
     async def room(self, place="dm"):
         is_group = place != "dm"
         if is_group not in self._rooms:
-            others = [await Person.register(self.mara.http, "jun")] if is_group else []
+            if is_group:
+                self._jun = await Person.register(self.mara.http, "jun")
+            others = [self._jun] if is_group else []
             self._rooms[is_group] = await self.mara.create_room(*others, joined=[self.bot])
         return self._rooms[is_group]
+
+    async def jun(self):
+        """Return the group's third member, who is only invited until this is called."""
+        room = await self.room("group")
+        await self._jun.call("POST", f"join/{room}", {})
+        return self._jun
+
+    def addressed(self, words):
+        return matrix_people.text(f"{BOT_NAME}: {words}", self.bot)
 
     async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
         room, person = await self.room(place), self.bot if speaker == "self" else self.mara
@@ -57,6 +75,26 @@ class MatrixDriver(Driver):
             thread = self._thread = self._thread or await person.send(room, sticker, "m.sticker")
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": thread}
         return Said(room, person.id, await person.send(room, content), thread)
+
+    async def say_quoting(self, text, original):
+        first = await self._say_as_jun(original)
+        event_id = await self.mara.send(first.chat_id, reply(self.addressed(text), first.id))
+        return first, Said(first.chat_id, self.mara.id, event_id)
+
+    async def say_under(self, text, root):
+        first = await self._say_as_jun(root)
+        event_id = await self.mara.send(first.chat_id, in_thread(self.addressed(text), first.id))
+        return first, Said(first.chat_id, self.mara.id, event_id, first.id)
+
+    async def _say_as_jun(self, text):
+        room, jun = await self.room("group"), await self.jun()
+        return Said(room, jun.id, await jun.send(room, text))
+
+    async def edit_said(self, said, text):
+        await self.mara.send(said.chat_id, edit(matrix_people.text(text), said.id))
+
+    async def delete_said(self, said):
+        await self.mara.redact(said.chat_id, said.id)
 
     async def seen(self, chat_id):
         shown = {}

@@ -1,6 +1,7 @@
 """A Matrix client written from the specification. It shares no code with nio but the ciphers."""
 
 import base64
+import copy
 import json
 import uuid
 
@@ -15,8 +16,26 @@ def encode(data):
     return base64.b64encode(data).decode().rstrip("=")
 
 
-def decode(text):
-    return base64.urlsafe_b64decode(text + "==")
+def decode(encoded):
+    return base64.urlsafe_b64decode(encoded + "==")
+
+
+def text(body, *mentioned):
+    return {"msgtype": "m.text", "body": body, "m.mentions": {"user_ids": [each.id for each in mentioned]}}
+
+
+def reply(content, parent):
+    return content | {"m.relates_to": {"m.in_reply_to": {"event_id": parent}}}
+
+
+def in_thread(content, root, latest=None):
+    fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": latest or root}}
+    return content | {"m.relates_to": {"rel_type": "m.thread", "event_id": root, **fallback}}
+
+
+def edit(content, original):
+    relation = {"rel_type": "m.replace", "event_id": original}
+    return text(f"* {content['body']}") | {"m.new_content": content, "m.relates_to": relation}
 
 
 @attrs.define
@@ -52,6 +71,9 @@ class Person:
     async def send(self, room, content, kind="m.room.message"):
         content = {"msgtype": "m.text", "body": content} if isinstance(content, str) else content
         return (await self.call("PUT", f"rooms/{room}/send/{kind}/{uuid.uuid4()}", content))["event_id"]
+
+    async def redact(self, room, event_id):
+        await self.call("PUT", f"rooms/{room}/redact/{event_id}/{uuid.uuid4()}", {})
 
     async def timeline(self, room, sender):
         only = json.dumps({"senders": [sender.id], "types": ["m.room.message", "m.room.encrypted"]})
@@ -98,6 +120,13 @@ class SecretChat:
         await self.person.call("PUT", f"rooms/{self.room}/state/m.room.encryption", {"algorithm": MEGOLM})
         return self
 
+    def change_key(self):
+        """Go on with a room key that is not shared yet. Return how to send with the old one."""
+        old = copy.copy(self)
+        self._outbound = vodozemac.GroupSession()
+        self._first_key = self._outbound.session_key.to_base64()
+        return old.send
+
     async def bot_keys(self):
         found = await self.person.call("POST", "keys/query", {"device_keys": {self.bot.id: []}})
         return found["device_keys"][self.bot.id][self.bot.device]["keys"]
@@ -130,11 +159,13 @@ class SecretChat:
 
     async def send(self, content, kind="m.room.message", **extra):
         content = {"msgtype": "m.text", "body": content} if isinstance(content, str) else content
-        payload = {"type": kind, "room_id": self.room, "content": content, **extra}
-        return await self.send_bytes(json.dumps(payload).encode())
+        clear = {key: value for key, value in content.items() if key == "m.relates_to"}
+        secret = {key: value for key, value in content.items() if key not in clear}
+        payload = {"type": kind, "room_id": self.room, "content": secret, **extra}
+        return await self.send_bytes(json.dumps(payload).encode(), **clear)
 
-    async def send_bytes(self, payload):
-        encrypted = {
+    async def send_bytes(self, payload, **clear):
+        encrypted = clear | {
             "algorithm": MEGOLM,
             "sender_key": self._curve,
             "device_id": self.person.device,

@@ -47,6 +47,29 @@ def test_fallback_of_a_thread_is_no_reply():
     assert replied_to({"m.relates_to": relation | {"is_falling_back": True}}) is None
 
 
+def test_an_older_clients_quote_is_no_file_name():
+    reply = {"m.relates_to": {"m.in_reply_to": {"event_id": "$0"}}}
+    message = read(msgtype="m.image", body=f"> <{BOT}> send one\n\na.png", **reply)
+    assert (message.content, message.attachments[0].filename, message.quoted.id) == ("", "a.png", "$0")
+
+
+@pytest.mark.parametrize(
+    ("body", "mimetype", "filename", "media_type"),
+    [
+        ("Voice message", "audio/ogg; codecs=opus", "Voice message.ogg", "audio/ogg; codecs=opus"),
+        ("Voice message", None, "Voice message.ogg", "audio/ogg"),
+        ("note.M4A", "application/octet-stream", "note.M4A", "audio/mp4"),
+        ("note.ogg", "audio/mp4", "note.ogg.m4a", "audio/mp4"),
+        ("note.amr", "audio/amr", "note.amr", "audio/amr"),
+    ],
+)
+def test_voice_note_is_audio_with_a_fitting_name(body, mimetype, filename, media_type):
+    voice = {"org.matrix.msc3245.voice": {}, "info": {"mimetype": mimetype}}
+    message = read(msgtype="m.audio", body=body, **voice)
+    [file] = message.attachments
+    assert (message.content, file.filename, file.media_type) == ("", filename, media_type)
+
+
 def test_only_our_own_homeserver_sets_the_time():
     assert read(body="hi").timestamp.timestamp() == 1
     assert read("@jun:example.net", body="hi").timestamp is None

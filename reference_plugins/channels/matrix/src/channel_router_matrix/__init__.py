@@ -22,6 +22,7 @@ def manifest() -> ChannelManifest:
         length_unit="utf8",
         markup=MatrixHtml(),
         max_attachment_bytes=MAX_ATTACHMENT_BYTES,
+        paste_cut_length=0,  # Text that is too long is refused, not cut.
         edit_interval=5.0,  # An edit is an event, and by default Synapse takes one in five seconds.
     )
 

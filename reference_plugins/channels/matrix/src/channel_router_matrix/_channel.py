@@ -6,6 +6,7 @@ from contextlib import suppress
 from channel_router_matrix._client import Client
 from channel_router_matrix._config import Config
 from channel_router_matrix._events import edit_content, file_content, text_content, thread_relation
+from channel_router_matrix._history import find_event
 from channel_router_matrix._sync import Receiver
 from channel_sdk import (
     Attachment,
@@ -14,6 +15,7 @@ from channel_sdk import (
     Emit,
     Host,
     InboundAttachment,
+    Quote,
     hookimpl,
 )
 
@@ -89,3 +91,10 @@ class MatrixChannel:
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         return await self._client.download_file(attachment.ref, max_bytes)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        found = await find_event(self._client, chat_id, message_id)
+        if found is None or chat_id not in self._client.rooms:
+            return None
+        return found.as_quote(self._client.describe_room(chat_id))

@@ -14,6 +14,7 @@ from nio.crypto import decrypt_attachment  # type: ignore[import-untyped]
 from nio.store import SqliteStore  # type: ignore[import-untyped]
 
 from channel_router_matrix._config import Config
+from channel_router_matrix._events import Room
 from channel_sdk import AttachmentRefused, FatalError, Host, Json, PermanentError, TemporaryError
 from channel_sdk.http import is_temporary, retry_after
 
@@ -152,6 +153,30 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
                 await self.keys_claim(self.get_users_for_key_claiming())
             for message in list(self.outgoing_to_device_messages):
                 await self.to_device(message)
+
+    def describe_room(self, room_id: str) -> Room:
+        state = self.rooms[room_id]
+        names = {user_id: user.display_name for user_id, user in state.users.items()}
+        return Room(room_id, state.named_room_name(), state.member_count > 2, self.user_id, names)
+
+    async def event_source(self, room_id: str, event_id: str) -> dict[str, Json]:
+        """Fetch an event as it is. nio's own request loses the latest edit when it decrypts."""
+        path = f"/_matrix/client/v3/rooms/{quote(room_id, safe='')}/event/{quote(event_id, safe='')}"
+        headers = {"Authorization": f"Bearer {self.access_token}"}
+        with _network_errors():
+            async with await self.send("GET", path, headers=headers) as response:
+                source = await self.parse_body(response)
+        if not (isinstance(source, dict) and "type" in source):
+            raise TemporaryError("the homeserver's answer is not an event")
+        return source
+
+    def open_event(self, room_id: str, source: Mapping[str, Json]) -> nio.Event:
+        """Parse an event, and decrypt it if its key is here."""
+        event = nio.Event.parse_event(source)
+        if isinstance(event, nio.MegolmEvent):
+            event.room_id = room_id
+            return self.olm.decrypt_event(event) or event
+        return event
 
     async def is_encrypted(self, room_id: str) -> bool:
         """Ask the homeserver before any plain text, since our own view of the room may lag."""

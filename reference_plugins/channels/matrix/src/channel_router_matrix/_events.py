@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import attrs
 
-from channel_sdk import Attachment, InboundAttachment, InboundMessage, Json
+from channel_sdk import Attachment, InboundAttachment, InboundMessage, Json, Quote
 
 #: Bytes of JSON that are left for the content of an event, once it is encrypted and signed.
 MAX_CONTENT_BYTES = 45_000
@@ -18,6 +18,18 @@ MAX_CONTENT_BYTES = 45_000
 EDIT_FALLBACK_LENGTH = 100
 
 _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
+#: The file name extensions of each kind of recording. The first is added to a name that has none of them.
+_AUDIO_EXTENSIONS = {
+    "audio/ogg": (".ogg", ".oga", ".opus"),
+    "audio/mpeg": (".mp3",),
+    "audio/mp4": (".m4a", ".mp4"),
+    "audio/x-m4a": (".m4a",),
+    "audio/aac": (".aac",),
+    "audio/webm": (".webm",),
+    "audio/wav": (".wav",),
+    "audio/x-wav": (".wav",),
+    "audio/flac": (".flac",),
+}
 _T = TypeVar("_T", str, list[Any], dict[str, Any])
 
 
@@ -45,6 +57,24 @@ def replied_to(content: Mapping[str, Json]) -> str | None:
     return _field(_field(relation, "m.in_reply_to", dict), "event_id", str) or None
 
 
+def edit_target(content: Mapping[str, Json]) -> str | None:
+    """Return the event that this one claims to be an edit of."""
+    relation = _field(content, "m.relates_to", dict)
+    return (_field(relation, "event_id", str) or None) if relation.get("rel_type") == "m.replace" else None
+
+
+def read_edit(edit: Mapping[str, Json], original: Mapping[str, Json], room: Room) -> InboundMessage | None:
+    """Return the message as edited, or None if the edit is not valid. The homeserver passes on any."""
+    if edit["sender"] != original["sender"] or edit_target(edit["content"]) != original["event_id"]:
+        return None
+    # Only the original says which thread it is in, and what it replies to.
+    relation = {"m.relates_to": original["content"].get("m.relates_to")}
+    message = read_message(
+        {**edit, "content": _field(edit["content"], "m.new_content", dict) | relation}, room
+    )
+    return message and attrs.evolve(message, replaces=original["event_id"])
+
+
 def read_message(event: Mapping[str, Json], room: Room) -> InboundMessage | None:
     """Return the message, or None for an edit and for one with neither text nor a file."""
     content, sender = event["content"], event["sender"]
@@ -56,11 +86,13 @@ def read_message(event: Mapping[str, Json], room: Room) -> InboundMessage | None
         text = _without_quote(text)
     attachments: tuple[InboundAttachment, ...] = ()
     if content.get("msgtype") in _FILE_TYPES:
-        attachments = (_read_file(content),)
-        text = "" if text == attachments[0].filename else text
+        filename = _field(content, "filename", str) or text
+        attachments = (_read_file(content, filename or "file"),)
+        text = "" if text == filename else text
     if not text and not attachments:
         return None
     mentioned = _mentions(content, text, room.own_id)
+    parent_id = replied_to(content)
     in_thread = relation.get("rel_type") == "m.thread"
     # Another homeserver can claim any time.
     is_local = sender.partition(":")[2] == room.own_id.partition(":")[2]
@@ -79,6 +111,7 @@ def read_message(event: Mapping[str, Json], room: Room) -> InboundMessage | None
         is_bot=content.get("msgtype") == "m.notice",
         mentions_bot=mentioned,
         mention_text=_mention_text(text, room) if mentioned else None,
+        quoted=Quote("", id=parent_id) if parent_id else None,
     )
 
 
@@ -104,15 +137,28 @@ def _mention_text(text: str, room: Room) -> str | None:
     return None
 
 
-def _read_file(content: Mapping[str, Json]) -> InboundAttachment:
+def _read_file(content: Mapping[str, Json], filename: str) -> InboundAttachment:
     info = _field(content, "info", dict)
-    size = info.get("size")
+    size, media_type = info.get("size"), _field(info, "mimetype", str)
+    if content["msgtype"] == "m.audio":
+        filename, media_type = _name_recording(filename, media_type, "org.matrix.msc3245.voice" in content)
     return InboundAttachment(
-        filename=_field(content, "filename", str) or _field(content, "body", str) or "file",
-        media_type=_field(info, "mimetype", str) or "application/octet-stream",
+        filename=filename,
+        media_type=media_type or "application/octet-stream",
         size=size if isinstance(size, int) else None,
         ref=_field(content, "file", dict) or {"url": _field(content, "url", str)},
     )
+
+
+def _name_recording(filename: str, media_type: str, is_voice: bool) -> tuple[str, str]:
+    """Transcribers go by the extension, and a voice note may be called just "Voice message"."""
+    if not media_type.lower().startswith("audio/"):
+        by_name = (kind for kind, ends in _AUDIO_EXTENSIONS.items() if filename.lower().endswith(ends))
+        media_type = next(by_name, "audio/ogg" if is_voice else media_type)
+    extensions = _AUDIO_EXTENSIONS.get(media_type.partition(";")[0].strip().lower())
+    if extensions and not filename.lower().endswith(extensions):
+        filename += extensions[0]
+    return filename, media_type
 
 
 def text_content(html: str, plain_text: str | None) -> dict[str, Json]:
@@ -152,6 +198,6 @@ def thread_relation(thread_id: str | None, reply_to: InboundMessage | None) -> d
             "rel_type": "m.thread",
             "event_id": thread_id,
             "is_falling_back": True,
-            "m.in_reply_to": {"event_id": (reply_to and reply_to.id) or thread_id},
+            "m.in_reply_to": {"event_id": (reply_to and (reply_to.replaces or reply_to.id)) or thread_id},
         }
     }

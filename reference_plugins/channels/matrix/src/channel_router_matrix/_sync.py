@@ -8,8 +8,18 @@ import attrs
 import nio  # type: ignore[import-untyped]
 
 from channel_router_matrix._client import Client
-from channel_router_matrix._events import Room, read_message, replied_to
-from channel_sdk import Backlog, Backoff, Emit, Host, PermanentError, TemporaryError, skipping_unreadable
+from channel_router_matrix._events import Room, edit_target, read_message
+from channel_router_matrix._history import find_event, is_message
+from channel_sdk import (
+    Backlog,
+    Backoff,
+    Emit,
+    Host,
+    InboundMessage,
+    PermanentError,
+    TemporaryError,
+    skipping_unreadable,
+)
 
 #: Milliseconds that the homeserver holds a sync open. nio gives up on a silent link 15 seconds later.
 POLL_MILLISECONDS = 30_000
@@ -114,14 +124,13 @@ class Receiver:
         if state.member_count <= 2 and not state.members_synced:
             with suppress(PermanentError):  # nio misses a member whose join was redacted.
                 await self._client.joined_members(room_id)
-        names = {user_id: user.display_name for user_id, user in state.users.items()}
-        room = Room(room_id, state.named_room_name(), state.member_count > 2, self._client.user_id, names)
+        room = self._client.describe_room(room_id)
         for event in events:
             with skipping_unreadable(self._host):
                 await self._take(event, room, backlog)
 
     async def _take(self, event: nio.Event, room: Room, backlog: Backlog) -> None:
-        if isinstance(event, nio.RoomMessage | nio.RoomEncryptedMedia):
+        if is_message(event):
             await self._add_message(event, room, backlog)
         elif isinstance(event, nio.MegolmEvent):
             await self._wait_for_key(room.id, event)
@@ -132,14 +141,26 @@ class Receiver:
             self._host.logger.warning("Skipped a malformed event in %s", room.id)
 
     async def _add_message(self, event: nio.Event, room: Room, backlog: Backlog) -> None:
-        message = read_message(event.source, room)
+        message = await self._read(event, room)
         if message is None:
             return
-        if not message.mentions_bot and (parent_id := replied_to(event.source["content"])):
-            with suppress(PermanentError):
-                parent = (await self._client.room_get_event(room.id, parent_id)).event
-                message = attrs.evolve(message, mentions_bot=parent.source.get("sender") == room.own_id)
+        if not message.mentions_bot and message.quoted and message.quoted.id:
+            parent = await find_event(self._client, room.id, message.quoted.id)
+            if parent and parent.event.source.get("sender") == room.own_id:
+                message = attrs.evolve(message, mentions_bot=True)
         await backlog.add(message)
+
+    async def _read(self, event: nio.Event, room: Room) -> InboundMessage | None:
+        original_id = edit_target(event.source["content"])
+        if original_id is None:
+            return read_message(event.source, room)
+        if event.sender == room.own_id:  # a streamed reply
+            return None
+        original = await find_event(self._client, room.id, original_id)
+        # Late keys open events out of order, and an earlier edit must not undo a later one.
+        if original is None or original.is_superseded(event, room):
+            return None
+        return original.edited_by(event, room)
 
     async def _wait_for_key(self, room_id: str, event: nio.MegolmEvent) -> None:
         self._host.logger.warning("No key yet for %s from %s in %s", event.event_id, event.sender, room_id)
@@ -153,9 +174,10 @@ class Receiver:
         key = _locked_key(room_key.room_id, room_key.session_id)
         if waiting := await self._host.storage.get(key):
             for event_id in waiting:
-                with suppress(PermanentError):
-                    found = await self._client.room_get_event(room_key.room_id, event_id)
-                    await self._deliver(room_key.room_id, [found.event], backlog)
+                if found := await find_event(self._client, room_key.room_id, event_id):
+                    # Its edit was passed over, if that could be read first.
+                    edits = [found.edit] if found.edit and found.edit.event_id not in waiting else []
+                    await self._deliver(room_key.room_id, [found.event, *edits], backlog)
             await backlog.flush()
             await self._host.storage.delete(key)
 
