@@ -15,10 +15,10 @@ from channel_sdk import Attachment
 from channel_sdk.testing.server import FakeServer
 
 TOKEN = "faketokenofthetestbot12345"
-BOT, USER, OTHER_BOT, TEAM, DM, GROUP, SIDE = (
-    name.ljust(26, "0") for name in ("bot", "user", "otherbot", "team", "dm", "group", "side")
+BOT, USER, COLLEAGUE, OTHER_BOT, TEAM, DM, GROUP, SIDE = (
+    name.ljust(26, "0") for name in ("bot", "user", "colleague", "otherbot", "team", "dm", "group", "side")
 )
-USERNAMES = {BOT: "clawia", USER: "test.user", OTHER_BOT: "ci"}
+USERNAMES = {BOT: "clawia", USER: "test.user", COLLEAGUE: "jun", OTHER_BOT: "ci"}
 POST_FIELDS = {"channel_id", "message", "root_id", "file_ids", "props", "pending_post_id"}
 
 
@@ -70,7 +70,11 @@ class FakeMattermost(FakeServer):
             GROUP: {"id": GROUP, "type": "O", "display_name": "Ops", "team_id": TEAM, "last_post_at": 0},
             SIDE: {"id": SIDE, "type": "P", "display_name": "Side", "team_id": TEAM, "last_post_at": 0},
         }
+        #: Pairs of a channel and a user who is not in it.
+        self.outsiders = set()
         self.posts = {}
+        #: Deleted posts, and the texts from before edits. Only a request with `since` shows them.
+        self.deleted = []
         #: The posts that were made through the API.
         self.sent = []
         self.files = {}
@@ -97,6 +101,8 @@ class FakeMattermost(FakeServer):
             ("GET", "/users/me/channels", self._my_channels),
             ("POST", "/users/ids", self._users),
             ("POST", f"/users/{BOT}/typing", self._type),
+            ("GET", "/channels/{id}", self._get_channel),
+            ("GET", "/channels/{id}/members/{user}", self._member),
             ("GET", "/channels/{id}/posts", self._page),
             ("POST", "/posts", self._create),
             ("GET", "/posts/{id}", self._get),
@@ -109,13 +115,14 @@ class FakeMattermost(FakeServer):
 
     async def post(self, message, channel_id=GROUP, user_id=USER, **fields):
         """Store a post and publish it."""
-        self._clock = max(self._clock + 1, int(time.time() * 1000))
-        post = {"id": self._new_id(), "create_at": self._clock, "user_id": user_id, "channel_id": channel_id}
+        post = {"id": self._new_id(), "create_at": self._tick(), "user_id": user_id, "channel_id": channel_id}
+        post |= {"update_at": self._clock, "edit_at": 0, "delete_at": 0, "original_id": ""}
         post |= {"root_id": "", "message": message, "type": "", "props": {}, "metadata": {}} | fields
-        if user_id != USER:
+        if user_id in (BOT, OTHER_BOT):
             post["props"] = post["props"] | {"from_bot": "true"}
         if post.get("file_ids"):
             post["metadata"] = {"files": [self._file_info(file_id) for file_id in post["file_ids"]]}
+        self._add_preview(post)
         self.posts[post["id"]] = post
         channel = self.channels[channel_id]
         channel["last_post_at"] = max(channel["last_post_at"], post["create_at"])
@@ -130,6 +137,53 @@ class FakeMattermost(FakeServer):
             data["mentions"] = json.dumps([BOT])
         await self.publish("posted", data, channel_id)
         return post
+
+    async def update(self, post_id, **changes):
+        """Edit or pin a post. The event has nothing but the post."""
+        post, now = self.posts[post_id], self._tick()
+        self.deleted.append(
+            post | {"id": self._new_id(), "original_id": post_id, "delete_at": now, "update_at": now}
+        )
+        if changes.get("message", post["message"]) != post["message"]:
+            post["edit_at"] = now
+        post |= changes | {"update_at": self._tick()}
+        self._add_preview(post)
+        channel = self.channels[post["channel_id"]]
+        channel["last_post_at"] = max(channel["last_post_at"], post["update_at"])
+        await self.publish("post_edited", {"post": json.dumps(post)}, post["channel_id"])
+
+    async def delete(self, post_id):
+        """Delete a post with its replies, for which there are no events."""
+        post, now = self.posts[post_id], self._tick()
+        for each in [each for each in self.posts.values() if post_id in (each["id"], each["root_id"])]:
+            self.deleted.append(
+                self.posts.pop(each["id"]) | {"message": "", "delete_at": now, "update_at": now}
+            )
+        await self.publish("post_deleted", {"post": json.dumps(post)}, post["channel_id"])
+
+    def permalink(self, post):
+        return f"{self.url}{self.prefix}/team/pl/{post['id']}"
+
+    def _add_preview(self, post):
+        """The bot is shown each post that it can read, whether or not the link's sender can."""
+        link = re.search(r"/pl/(\w{26})", post["message"])
+        if linked := link and self.posts.get(link[1]):
+            channel = self.channels[linked["channel_id"]]
+            data = {
+                "post_id": linked["id"],
+                "post": dict(linked),
+                "team_name": "team",
+                "channel_id": channel["id"],
+            }
+            data |= {"channel_type": channel["type"], "channel_display_name": channel["display_name"]}
+            post["metadata"] = post["metadata"] | {"embeds": [{"type": "permalink", "data": data}]}
+
+    def advance(self, seconds):
+        self._clock += seconds * 1000
+
+    def _tick(self):
+        self._clock = max(self._clock + 1, int(time.time() * 1000))
+        return self._clock
 
     async def publish(self, kind, data, channel_id=""):
         for connection in list(self.connections.values()):
@@ -185,15 +239,32 @@ class FakeMattermost(FakeServer):
     async def _users(self, request):
         ids = await request.json()
         assert ids, "an empty list of ids is refused"
-        return answer([{"id": user_id, "username": USERNAMES[user_id]} for user_id in ids])
+        return answer(
+            [{"id": user_id, "username": USERNAMES[user_id]} for user_id in ids if user_id in USERNAMES]
+        )
 
     async def _type(self, request):
         body = await request.json()
         self.typing.append((self._channel(body["channel_id"])["id"], body.get("parent_id")))
         return answer({"status": "OK"})
 
+    async def _get_channel(self, request):
+        return answer(self._channel(request.match_info["id"]))
+
+    async def _member(self, request):
+        channel_id, user_id = self._channel(request.match_info["id"])["id"], request.match_info["user"]
+        if (channel_id, user_id) in self.outsiders:
+            raise refusal(web.HTTPNotFound, "app.channel.get_member.missing.app_error")
+        return answer({"channel_id": channel_id, "user_id": user_id, "roles": "channel_user"})
+
     async def _page(self, request):
         channel_id = self._channel(request.match_info["id"])["id"]
+        if since := int(request.query.get("since", 0)):
+            known = [
+                post for post in (*self.posts.values(), *self.deleted) if post["channel_id"] == channel_id
+            ]
+            changed = {post["id"]: post for post in known if post["update_at"] > since}
+            return answer({"order": list(changed), "posts": changed})
         size = min(int(request.query.get("per_page", 60)), 200)
         posts = [post for post in self.posts.values() if post["channel_id"] == channel_id]
         posts.sort(key=lambda post: -post["create_at"])
@@ -230,8 +301,7 @@ class FakeMattermost(FakeServer):
     async def _patch(self, request):
         post, changes = self._post(request), await request.json()
         self._check_length(changes["message"])
-        post |= {name: value for name, value in changes.items() if value is not None}
-        await self.publish("post_edited", {"post": json.dumps(post)}, post["channel_id"])
+        await self.update(post["id"], **{name: value for name, value in changes.items() if value is not None})
         return answer(post)
 
     async def _upload(self, request):

@@ -3,8 +3,9 @@
 import math
 from contextlib import asynccontextmanager
 from types import MappingProxyType
+from unittest import mock
 
-from fake_mattermost import BOT, DM, GROUP, OTHER_BOT, TOKEN, USER, FakeMattermost, pings
+from fake_mattermost import BOT, COLLEAGUE, DM, GROUP, OTHER_BOT, TOKEN, USER, FakeMattermost, pings
 from markdown_it import MarkdownIt
 
 from channel_sdk.testing import Driver, Said, Seen, eventually
@@ -21,10 +22,15 @@ def as_read(markdown):
     return "\n\n".join(blocks)
 
 
+def as_said(post):
+    return Said(post["channel_id"], post["user_id"], post["id"], post["root_id"] or None)
+
+
 class MattermostDriver(Driver):
     lacks = MappingProxyType(
         {
             "webhooks": "posts come over a WebSocket",
+            "quotes": "a reply names only its thread",
             "claimed_times": "only a system admin can set `create_at`",
         }
     )
@@ -54,7 +60,23 @@ class MattermostDriver(Driver):
             root_id=self._root_id if place == "thread" else "",
             file_ids=[self.fake.store(file)] if file else [],
         )
-        return Said(post["channel_id"], post["user_id"], post["id"], post["root_id"] or None)
+        return as_said(post)
+
+    async def say_under(self, text, root):
+        first = await self.fake.post(root, user_id=COLLEAGUE)
+        return as_said(first), as_said(await self.fake.post(f"@clawia {text}", root_id=first["id"]))
+
+    async def say_forwarding(self, original):
+        """The original is from before the bot came, so that it hears only the forward."""
+        with mock.patch.object(self.fake, "connections", {}):
+            first = await self.fake.post(original, user_id=COLLEAGUE, create_at=1)
+        return as_said(await self.fake.post(self.fake.permalink(first), DM))
+
+    async def edit_said(self, said, text):
+        await self.fake.update(said.id, message=text)
+
+    async def delete_said(self, said):
+        await self.fake.delete(said.id)
 
     async def seen(self, chat_id):
         return [

@@ -125,7 +125,7 @@ class TestMattermost(ChannelConformance):
             assert contents(bench) == ["after"]
 
     async def test_a_catch_up_has_a_limit_and_says_so(self, monkeypatch, caplog):
-        monkeypatch.setattr(f"{RECEIVER}.PAGE_POSTS", 1)
+        monkeypatch.setattr("channel_router_mattermost._gap.PAGE_POSTS", 1)
         async with self.bench() as bench:
             async with bench.serving():
                 pass
@@ -248,7 +248,7 @@ class TestMattermost(ChannelConformance):
                 await eventually(lambda: offered == ["first", "odd", "sound"], "both messages")
                 tasks.cancel_scope.cancel()
 
-    async def test_edits_notices_and_nonsense_are_passed_over(self, caplog):
+    async def test_pins_notices_and_nonsense_are_passed_over(self, caplog):
         async with self.running() as bench:
             fake = bench.driver.fake
             notice = await fake.post("@clawia joined", type="system_join_channel")

@@ -55,6 +55,12 @@ async def test_mattermostautodriver_receives_and_sends():
         [seen] = await driver.seen(GROUP)
         assert (seen.text, seen.thread_id) == ("done", said.id)
         assert seen.files == [Attachment("b.txt", "text/plain", b"out")]
+
+        assert (await bot.channels.get_channel(GROUP))["type"] == "O"
+        assert (await bot.channels.get_channel_member(GROUP, USER))["user_id"] == USER
+        await driver.delete_said(said)
+        changed = await bot.posts.get_posts_for_channel(GROUP, since=answer["create_at"])
+        assert changed["posts"][said.id]["delete_at"]
         tasks.cancel_scope.cancel()
 
 

@@ -17,6 +17,7 @@ def manifest() -> ChannelManifest:
         config_type=Config,
         # Code points: the server's column has 65,535 bytes, and it reserves four for each.
         max_message_length=16_383,
+        paste_cut_length=0,  # Clients refuse longer text.
         markup=MattermostMarkdown(),
         # The server's default. It answers 413 where an admin has set less.
         max_attachment_bytes=100 * 2**20,

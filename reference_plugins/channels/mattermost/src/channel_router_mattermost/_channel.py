@@ -6,13 +6,25 @@ from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._config import Config
 from channel_router_mattermost._cursor import Cursor
 from channel_router_mattermost._inbound import Bot
+from channel_router_mattermost._quotes import Quotes
 from channel_router_mattermost._receiver import Receiver
-from channel_sdk import Attachment, Emit, FatalError, Host, InboundAttachment, Json, PermanentError, hookimpl
+from channel_sdk import (
+    Attachment,
+    Emit,
+    FatalError,
+    Host,
+    InboundAttachment,
+    Json,
+    PermanentError,
+    Quote,
+    hookimpl,
+)
 
 
 class Mattermost:
     _api: Api
     _bot: Bot
+    _quotes: Quotes
     _newest_post_at: int
 
     def __init__(self, config: Config, host: Host) -> None:
@@ -24,6 +36,7 @@ class Mattermost:
     async def start(self) -> None:
         self._api = Api(self._config)
         self._opened.push_async_callback(self._api.close)
+        self._quotes = Quotes(self._api, self._host)
         try:
             me = await self._api.call("GET", "/users/me")
             channels = await self._api.channels()
@@ -45,7 +58,7 @@ class Mattermost:
     @hookimpl
     async def run(self, emit: Emit) -> None:
         first_cursor = Cursor(history_end=self._newest_post_at)
-        await Receiver(self._api, self._bot, self._host, emit, first_cursor).run()
+        await Receiver(self._api, self._bot, self._quotes, self._host, emit, first_cursor).run()
 
     @hookimpl
     async def send_message(self, chat_id: str, text: str, thread_id: str | None, idempotency_key: str) -> str:
@@ -76,6 +89,10 @@ class Mattermost:
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         return await self._api.download(attachment.ref, max_bytes)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        return await self._quotes.fetch(chat_id, message_id)
 
     async def _post(self, chat_id: str, thread_id: str | None, idempotency_key: str, **content: Json) -> Json:
         post = {

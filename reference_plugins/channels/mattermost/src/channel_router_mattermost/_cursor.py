@@ -19,13 +19,20 @@ class Cursor:
 
     #: The time of the newest post at the first start. Nothing up to it is ever answered.
     history_end: int
-    #: The time of the newest post that was emitted.
+    #: The time of the newest post or edit that was emitted.
     position: int = 0
     recent_ids: Sequence[str | None] = ()
 
     @property
     def catch_up_from(self) -> int:
         return max(self.history_end, self.position - OVERLAP_MS)
+
+    def has_passed(self, message: InboundMessage) -> bool:
+        """A catch-up can overtake the socket, so a post's later edit counts too. Their ids sort by time."""
+        if message.replaces is None:
+            return message.id in self.recent_ids
+        ids = [each for each in self.recent_ids if each and each.startswith(f"{message.replaces}:")]
+        return max(ids, default="") >= str(message.id)
 
     def after(self, message: InboundMessage, now: datetime) -> "Cursor":
         # An admin or an import can date a post ahead, and a cursor there would hide every gap until then.

@@ -1,11 +1,12 @@
 """Reading a post."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import attrs
 
-from channel_sdk import InboundAttachment, InboundMessage, Json
+from channel_sdk import InboundAttachment, InboundMessage, Json, Quote
 
 #: Types of post that somebody wrote. The rest are notices from the system or from server plugins.
 _WRITTEN = ("", "me", "slack_attachment")
@@ -20,12 +21,9 @@ class Bot:
 
 def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> InboundMessage | None:
     """Return None for a notice, or a post with neither words nor files."""
-    if post["type"] not in _WRITTEN or not (post["message"] or post.get("file_ids")):
+    written = read_quote(post, sender_name)
+    if written is None:
         return None
-    props = post.get("props") or {}
-    # A webhook posts under its owner's id, but anyone with its address can write through it.
-    is_webhook = props.get("from_webhook") == "true"
-    sender_id = f"webhook:{post['user_id']}" if is_webhook else post["user_id"]
     is_group = channel["type"] != "D"
     mention = _find_mention(post["message"], bot.username)
     return InboundMessage(
@@ -33,26 +31,45 @@ def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> I
         chat_id=post["channel_id"],
         chat_name=channel.get("display_name") if is_group else None,
         thread_id=post.get("root_id") or None,
-        sender_id=sender_id,
-        sender_name=sender_name and sender_name.removeprefix("@"),
-        content=post["message"],
+        sender_id=_sender_id(post),
+        sender_name=sender_name,
+        content=written.content,
         timestamp=datetime.fromtimestamp(post["create_at"] / 1000, UTC),
         is_group=is_group,
-        is_from_me=sender_id == bot.id,
-        is_bot=is_webhook or props.get("from_bot") == "true",
+        is_from_me=_sender_id(post) == bot.id,
+        is_bot=is_webhook(post) or _props(post).get("from_bot") == "true",
         mentions_bot=mention is not None,
         mention_text=mention,
-        attachments=tuple(
-            InboundAttachment(
-                file["name"],
-                file.get("mime_type") or "application/octet-stream",
-                file["size"],
-                ref=file["id"],
-            )
-            for file in (post.get("metadata") or {}).get("files") or ()
-        ),
+        attachments=written.attachments,
         metadata={"workspace_id": channel["team_id"]} if channel.get("team_id") else {},
     )
+
+
+def read_quote(post: Json, sender_name: str | None) -> Quote | None:
+    """Return what was written, and by whom. None as for `read_post`."""
+    text = "\n".join(filter(None, [post["message"], *_card_lines(_props(post).get("attachments"))]))
+    if post["type"] not in _WRITTEN or not (text or post.get("file_ids")):
+        return None
+    files = tuple(
+        InboundAttachment(
+            file["name"], file.get("mime_type") or "application/octet-stream", file["size"], ref=file["id"]
+        )
+        for file in (post.get("metadata") or {}).get("files") or ()
+    )
+    if is_webhook(post):
+        sender_name = _props(post).get("override_username")
+    return Quote(
+        text, _sender_id(post), sender_name if isinstance(sender_name, str) else None, post["id"], files
+    )
+
+
+def as_edit(message: InboundMessage, post: Json) -> InboundMessage:
+    time = datetime.fromtimestamp(post["edit_at"] / 1000, UTC)
+    return attrs.evolve(message, id=f"{message.id}:{post['edit_at']}", replaces=message.id, timestamp=time)
+
+
+def is_webhook(post: Json) -> bool:
+    return bool(_props(post).get("from_webhook") == "true")
 
 
 def ends_history(post: Json, bot: Bot) -> bool:
@@ -68,3 +85,30 @@ def _find_mention(text: str, username: str) -> str | None:
     whole_name = rf"(?<![a-z0-9])@{re.escape(username)}(?![._-]*[a-z0-9])"
     found = re.search(whole_name, _CODE.sub(" ", text), re.IGNORECASE | re.ASCII)
     return found[0] if found else None
+
+
+def _props(post: Json) -> Json:
+    return post.get("props") or {}
+
+
+def _sender_id(post: Json) -> Json:
+    # A webhook posts under its owner's id, but anyone with its address can write through it.
+    return f"webhook:{post['user_id']}" if is_webhook(post) else post["user_id"]
+
+
+def _card_lines(cards: Json) -> Iterator[str]:
+    """Integrations often put all their words into "message attachments", whose shape is theirs to choose."""
+    for card in _objects(cards):
+        lines = _texts(card, "pretext", "title", "text")
+        lines += [": ".join(_texts(field, "title", "value")) for field in _objects(card.get("fields"))]
+        yield from lines or _texts(card, "fallback")
+
+
+def _objects(value: Json) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _texts(source: Json, *keys: str) -> list[str]:
+    return [
+        str(value) for key in keys if isinstance(value := source.get(key), str | int | float) and value != ""
+    ]

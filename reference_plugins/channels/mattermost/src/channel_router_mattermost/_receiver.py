@@ -8,7 +8,9 @@ from websockets.exceptions import WebSocketException
 
 from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._cursor import Cursor
-from channel_router_mattermost._inbound import Bot, ends_history, read_post
+from channel_router_mattermost._gap import Gap
+from channel_router_mattermost._inbound import Bot, as_edit, is_webhook, read_post
+from channel_router_mattermost._quotes import Quotes
 from channel_sdk import (
     Backlog,
     Backoff,
@@ -26,17 +28,30 @@ from channel_sdk import (
 MAX_FAILED_LINKS = 5
 #: Quiet seconds after which the token is checked: a revoked one leaves the socket open, and silent.
 IDLE_SECONDS = 120
-#: Posts in one page, the most that the server gives, and pages that a catch-up reads of one channel.
-PAGE_POSTS = 200
-MAX_PAGES = 5
-#: Threads whose starter is remembered. Others are asked for again.
+#: Threads whose starter is remembered, and channels whose kind is. Others are asked for again.
 MAX_KNOWN_THREADS = 10_000
+MAX_KNOWN_CHANNELS = 1_000
+#: Replies that are remembered, to be withdrawn if their thread is deleted.
+MAX_KNOWN_REPLIES = 10_000
+#: Milliseconds that can pass between an edit's time and that of saving it.
+EDIT_SAVING_MS = 10_000
+#: A catch-up looks for deletes in channels that had a post within these milliseconds before the gap.
+DELETES_REACH_MS = 24 * 3600 * 1000
+
+
+@attrs.frozen
+class _Arrival:
+    post: Json
+    channel: Json
+    sender_name: str | None = None
+    is_edit: bool = False
 
 
 @attrs.define
 class Receiver:
     _api: Api
     _bot: Bot
+    _quotes: Quotes
     _host: Host
     _emit: Emit
     _cursor: Cursor
@@ -47,6 +62,11 @@ class Receiver:
     _is_own_thread: BoundedDict[str, bool] = attrs.field(
         factory=lambda: BoundedDict(MAX_KNOWN_THREADS), init=False
     )
+    _channels: BoundedDict[str, Json] = attrs.field(
+        factory=lambda: BoundedDict(MAX_KNOWN_CHANNELS), init=False
+    )
+    #: The thread of each recent reply.
+    _roots: BoundedDict[str, str] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_REPLIES), init=False)
 
     @property
     def _key(self) -> str:
@@ -103,68 +123,100 @@ class Receiver:
 
     async def _take_event(self, kind: str, data: Json) -> None:
         if kind == "posted":
-            channel = {
+            post, name = json.loads(data["post"]), data.get("sender_name")
+            channel = self._channels[post["channel_id"]] = {
                 "type": data["channel_type"],
                 "display_name": data.get("channel_display_name"),
                 "team_id": data.get("team_id"),
             }
-            await self._deliver([(json.loads(data["post"]), channel, data.get("sender_name"))])
+            name = name and name.removeprefix("@")
+            if isinstance(name, str) and not is_webhook(post):
+                self._quotes.names[post["user_id"]] = name
+            await self._deliver([_Arrival(post, channel, name)])
+        elif kind == "post_edited":
+            await self._take_edit(json.loads(data["post"]))
         elif kind == "post_deleted":
-            post = json.loads(data["post"])
-            await self._host.forget_message(post["channel_id"], post["id"])
+            await self._forget(json.loads(data["post"]))
+
+    async def _take_edit(self, post: Json) -> None:
+        # A pin is announced in the same way, and leaves `edit_at` as it was.
+        if post["update_at"] - post["edit_at"] > EDIT_SAVING_MS or post["user_id"] == self._bot.id:
+            return
+        channel_id = post["channel_id"]
+        try:
+            if channel_id not in self._channels:
+                self._channels[channel_id] = await self._api.call(
+                    "GET", f"/channels/{checked_id(channel_id)}"
+                )
+            await self._quotes.learn_names(post["user_id"])
+        except PermanentError as error:
+            self._host.logger.warning("skipped an edit in channel %s: %s", channel_id, error)
+            return
+        name = self._quotes.names.get(post["user_id"])
+        await self._deliver([_Arrival(post, self._channels[channel_id], name, is_edit=True)])
+
+    async def _forget(self, post: Json) -> None:
+        # A thread is deleted with its first post, and no event says so.
+        replies = [reply_id for reply_id, root_id in self._roots.items() if root_id == post["id"]]
+        for post_id in (post["id"], *replies):
+            await self._host.forget_message(post["channel_id"], post_id)
+            self._roots.pop(post_id, None)
 
     async def _catch_up(self) -> None:
         since = self._cursor.catch_up_from
-        missed = []
+        missed: list[_Arrival] = []
+        deleted: list[Json] = []
         for channel in await self._api.channels():
-            if channel["last_post_at"] > since:
-                try:
-                    missed += [(post, channel) for post in await self._posts_after(since, channel["id"])]
-                except PermanentError as error:
-                    self._host.logger.warning("cannot catch up on channel %s: %s", channel["id"], error)
-        if not missed:
-            return
-        senders = await self._api.call(
-            "POST", "/users/ids", json=list({post["user_id"] for post, _ in missed})
-        )
-        names = {user["id"]: user["username"] for user in senders}
+            # An edit moves `last_post_at`, but a delete does not.
+            if channel["last_post_at"] <= max(0, since - DELETES_REACH_MS):
+                continue
+            gap = Gap(self._api, self._bot, self._host, channel["id"], since)
+            try:
+                new = await gap.new_posts() if channel["last_post_at"] > since else []
+                missed += [_Arrival(post, channel) for post in new]
+                edited, gone = await gap.changed_posts()
+            except PermanentError as error:
+                self._host.logger.warning("cannot catch up on channel %s: %s", channel["id"], error)
+                continue
+            # A post that is heard only now already reads as edited.
+            unheard = {post["id"] for post in new}.difference(self._cursor.recent_ids)
+            for post in edited:
+                if post["id"] not in unheard and post["user_id"] != self._bot.id:
+                    missed.append(_Arrival(post, channel, is_edit=True))
+            deleted += gone
+        # These come first, since the cursor then moves past them. No new post is among them.
+        for post in deleted:
+            await self._forget(post)
+        await self._quotes.learn_names(*(each.post["user_id"] for each in missed))
         # One cursor serves all channels, so it must pass through them together.
-        missed.sort(key=lambda pair: pair[0]["create_at"])
-        await self._deliver([(post, channel, names.get(post["user_id"])) for post, channel in missed])
+        missed.sort(key=lambda each: each.post["edit_at" if each.is_edit else "create_at"])
+        names = self._quotes.names
+        await self._deliver(
+            [attrs.evolve(each, sender_name=names.get(each.post["user_id"])) for each in missed]
+        )
 
-    async def _posts_after(self, since: int, channel_id: str) -> list[Json]:
-        """Read pages from the newest back. The API's own `since` drops an arbitrary part of a long gap."""
-        posts: list[Json] = []
-        for number in range(MAX_PAGES):
-            query = {"page": number, "per_page": PAGE_POSTS}
-            page = await self._api.call("GET", f"/channels/{checked_id(channel_id)}/posts", params=query)
-            for post_id in page["order"]:
-                with skipping_unreadable(self._host, "post"):
-                    post = page["posts"][post_id]
-                    if post["create_at"] <= since or ends_history(post, self._bot):
-                        return posts
-                    posts.insert(0, post)
-            if len(page["order"]) < PAGE_POSTS:
-                return posts
-        self._host.logger.warning("channel %s: caught up on the last %d posts only", channel_id, len(posts))
-        return posts
-
-    async def _deliver(self, posts: list[tuple[Json, Json, str | None]]) -> None:
+    async def _deliver(self, arrivals: list[_Arrival]) -> None:
         cursor = self._cursor
         async with Backlog(self._emit, self._host) as backlog:
-            for post, channel, sender_name in posts:
+            for arrival in arrivals:
                 with skipping_unreadable(self._host, "post"):
-                    message = await self._read(post, channel, sender_name)
-                    if message and message.id not in cursor.recent_ids:
+                    message = await self._read(arrival)
+                    if message and not cursor.has_passed(message):
                         cursor = cursor.after(message, self._host.now())
                         await backlog.add(message, {self._key: attrs.asdict(cursor)})
         self._cursor = cursor  # only now, or a reconnection would pass over what was not stored
 
-    async def _read(self, post: Json, channel: Json, sender_name: str | None) -> InboundMessage | None:
-        message = read_post(post, channel, sender_name, self._bot)
-        if message and message.thread_id and not message.mentions_bot:
-            return attrs.evolve(message, mentions_bot=await self._started_by_bot(message.thread_id))
-        return message
+    async def _read(self, arrival: _Arrival) -> InboundMessage | None:
+        post = arrival.post
+        message = read_post(post, arrival.channel, arrival.sender_name, self._bot)
+        if message is None:
+            return None
+        if message.thread_id:
+            self._roots[post["id"]] = message.thread_id
+            if not message.mentions_bot:
+                message = attrs.evolve(message, mentions_bot=await self._started_by_bot(message.thread_id))
+        message = await self._quotes.with_forward(message, post)
+        return as_edit(message, post) if arrival.is_edit else message
 
     async def _started_by_bot(self, root_id: str) -> bool:
         if root_id not in self._is_own_thread:
