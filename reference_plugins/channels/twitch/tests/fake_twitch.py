@@ -255,6 +255,11 @@ class FakeTwitch(FakeServer):
                 frame("revocation", {"subscription": subscription | {"status": status}})
             )
 
+    async def delete(self, message_id):
+        said = self.events.pop(message_id)
+        event = account("broadcaster_user", said["broadcaster_user_id"]) | {"message_id": message_id}
+        await self.notify(DELETION, event | account("target_user", said["chatter_user_id"]))
+
     async def whisper(self, text, user_id=USER):
         self._whisperers.add(user_id)
         event = account("from_user", user_id) | account("to_user", BOT)

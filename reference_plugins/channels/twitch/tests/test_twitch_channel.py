@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import anyio
 import pytest
 from fake_twitch import (
+    BOT,
     CLIENT_ID,
     COSTREAMER,
     DELETION,
@@ -25,7 +26,7 @@ from fake_twitch import (
 from twitch_driver import open_driver
 
 from channel_router_twitch import Config, _eventsub, manifest
-from channel_sdk import FatalError, PermanentError, Secret, TemporaryError
+from channel_sdk import FatalError, PermanentError, Quote, Secret, TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually, make_message
 
 HOUR = 3600
@@ -281,6 +282,42 @@ class TestTwitch(ChannelConformance):
             await bench.hear()
             assert bench.host.forgotten_messages == [(STREAMER, "rude")]
             assert bench.host.forgotten_senders == [(bench.host.id, USER)]
+
+    async def test_quote_comes_with_the_event_and_is_no_mention(self):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            parent_id = (await fake.chat("ask @Clawia", user_id=OUTSIDER))["message_id"]
+            async with bench.serving():
+                await fake.chat("no", parent_id=parent_id)
+                message = await bench.arrival("no")
+        assert message.quoted == Quote("ask @Clawia", OUTSIDER, "Guest", parent_id)
+        assert not message.mentions_bot
+
+    async def test_malformed_quote_costs_only_itself(self):
+        async with self.running() as bench:
+            reply = {"parent_message_id": "p", "parent_message_body": 5, "thread_message_id": "p"}
+            await bench.driver.fake.chat("still heard", reply=reply | account("parent_user", OUTSIDER))
+            assert (await bench.arrival("still heard")).quoted is None
+
+    async def test_root_can_be_the_bots_own_but_not_another_chats(self):
+        async with self.running() as bench:
+            own_id = await send(bench, STREAMER, "live now")
+            in_chat, in_whisper = await bench.hear("group"), await bench.hear("dm")
+            assert await bench.fetch(in_chat, own_id) == Quote("live now", BOT, "Clawia", own_id)
+            assert await bench.fetch(in_whisper, own_id) is None
+
+    async def test_what_moderators_remove_is_no_root(self):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            ids = [
+                (await fake.chat("rude", user_id=user))["message_id"] for user in (USER, OUTSIDER, OUTSIDER)
+            ]
+            await fake.delete(ids[0])
+            kept = await bench.hear("group")
+            await fake.notify(PURGE, account("broadcaster_user", STREAMER) | account("target_user", OUTSIDER))
+            await bench.hear()
+            assert [await bench.fetch(kept, each) for each in ids] == [None] * 3
+            assert (await bench.fetch(kept, kept.id)).content == kept.content
 
     # Sending
 

@@ -10,6 +10,7 @@ from fake_twitch import (
     CLIENT_ID,
     CLIENT_SECRET,
     OTHER_BOT,
+    OUTSIDER,
     PURGE,
     REFRESH_TOKEN,
     STREAMER,
@@ -30,6 +31,8 @@ class TwitchDriver(Driver):
             "acks": "EventSub never replays an event",
             "webhooks": "events come over a WebSocket",
             "claimed_times": "a sender gives no time",
+            "forwards": "Twitch has none",
+            "edits": "a message cannot be edited",
         }
     )
     wrong_credentials = MappingProxyType({"refresh_token": "revoked+refresh/token0123456789"})
@@ -67,6 +70,21 @@ class TwitchDriver(Driver):
             badges=["bot-badge"] if speaker == "bot" else [],
         )
         return Said(STREAMER, user_id, event["message_id"], root_id)
+
+    async def say_quoting(self, text, original):
+        parent_id = (await self.fake.chat(original, user_id=OUTSIDER))["message_id"]
+        event = await self.fake.chat(f"@Clawia {text}", parent_id=parent_id)
+        return Said(STREAMER, OUTSIDER, parent_id), Said(STREAMER, USER, event["message_id"], parent_id)
+
+    async def say_under(self, text, root):
+        """It replies to a reply, so that the event does not have the root's text."""
+        root_id = (await self.fake.chat(root, user_id=OUTSIDER))["message_id"]
+        between = await self.fake.chat("really?", user_id=STREAMER, parent_id=root_id)
+        event = await self.fake.chat(f"@Clawia {text}", parent_id=between["message_id"])
+        return Said(STREAMER, OUTSIDER, root_id), Said(STREAMER, USER, event["message_id"], root_id)
+
+    async def delete_said(self, said):
+        await self.fake.delete(said.id)
 
     async def seen(self, chat_id):
         """The name that Twitch puts before a reply is left out, as its own clients may."""

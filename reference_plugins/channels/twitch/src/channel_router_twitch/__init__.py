@@ -18,6 +18,7 @@ def manifest() -> ChannelManifest:
         config_type=Config,
         max_message_length=MAX_LENGTH,
         length_unit="codepoints",
+        paste_cut_length=0,  # Clients refuse longer text.
         markup=PlainText(lines="join", defuse=defuse),
     )
 

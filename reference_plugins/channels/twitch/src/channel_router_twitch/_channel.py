@@ -8,6 +8,7 @@ from channel_router_twitch._config import Config
 from channel_router_twitch._helix import Helix
 from channel_router_twitch._inbound import WHISPER_PREFIX
 from channel_router_twitch._receiver import Receiver
+from channel_router_twitch._roots import Roots
 from channel_router_twitch._sender import (
     MAX_ANSWERING_WHISPER_LENGTH,
     MAX_LENGTH,
@@ -15,7 +16,7 @@ from channel_router_twitch._sender import (
     Sender,
 )
 from channel_router_twitch._tokens import Tokens
-from channel_sdk import ChannelMessage, Emit, FatalError, Host, PermanentError, ReplyLimits, hookimpl
+from channel_sdk import ChannelMessage, Emit, FatalError, Host, PermanentError, Quote, ReplyLimits, hookimpl
 
 CALL_SECONDS = 10
 
@@ -29,6 +30,7 @@ class Twitch:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
+        self._roots = Roots()
 
     @hookimpl
     async def start(self) -> None:
@@ -40,7 +42,7 @@ class Twitch:
         bot_id = await tokens.validate()
         self._chats = await self._find_chats(helix)
         self._sender = Sender(helix, bot_id, host)
-        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats)
+        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats, self._roots)
 
     async def _find_chats(self, helix: Helix) -> dict[str, str]:
         logins = {login.lower() for login in self._config.rooms}
@@ -63,6 +65,10 @@ class Twitch:
     @hookimpl
     async def run(self, emit: Emit) -> None:
         await self._receiver.run(emit)
+
+    @hookimpl
+    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
+        return self._roots.get(chat_id, message_id)
 
     @hookimpl
     async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits | None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from channel_sdk import InboundMessage, Json
+from channel_sdk import InboundMessage, Json, Quote
 
 #: A user's id is also the id of their public chat, so the chat of their whispers needs another.
 WHISPER_PREFIX = "whisper:"
@@ -42,6 +42,19 @@ def read_chat_message(event: Json, sent_at: datetime, bots: Collection[str], bot
         is_bot="bot-badge" in badges or event["chatter_user_login"] in bots,
         mentions_bot=bool(mentions) or reply.get("parent_user_id") == bot_id,
         mention_text=next(iter(mentions), None),
+        quoted=_read_parent(reply),
         # With the chat's id, since everybody is the broadcaster somewhere.
         metadata={"sender_groups": [f"{chat_id}:{badge}" for badge in badges]},
     )
+
+
+def _read_parent(reply: Json) -> Quote | None:
+    match reply:
+        case {
+            "parent_message_body": str(text),
+            "parent_user_id": str(sender_id),
+            "parent_user_name": str(name),
+            "parent_message_id": str(message_id),
+        }:
+            return Quote(text, sender_id, name, message_id)
+    return None

@@ -10,6 +10,7 @@ from channel_router_twitch._config import Config
 from channel_router_twitch._eventsub import Session
 from channel_router_twitch._helix import Helix
 from channel_router_twitch._inbound import read_chat_message, read_whisper
+from channel_router_twitch._roots import Roots
 from channel_router_twitch._tokens import Tokens
 from channel_sdk import (
     Backoff,
@@ -39,13 +40,21 @@ MAX_SHARED_IDS = 1_000
 
 class Receiver:
     def __init__(
-        self, config: Config, host: Host, helix: Helix, tokens: Tokens, bot_id: str, chats: Mapping[str, str]
+        self,
+        config: Config,
+        host: Host,
+        helix: Helix,
+        tokens: Tokens,
+        bot_id: str,
+        chats: Mapping[str, str],
+        roots: Roots,
     ) -> None:
         self._config = config
         self._host = host
         self._helix = helix
         self._tokens = tokens
         self._bot_id = bot_id
+        self._roots = roots
         self._bots = {login.lower() for login in config.bots}
         self._session = Session(host)
         #: The login of each chat that is not known to be closed to the bot.
@@ -124,14 +133,18 @@ class Receiver:
         if kind == WHISPER:
             await emit(read_whisper(event, sent_at, self._bots))
         elif kind == MESSAGE:
-            if event["chatter_user_id"] != self._bot_id and not self._is_copy(event):
-                await emit(read_chat_message(event, sent_at, self._bots, self._bot_id))
+            message = read_chat_message(event, sent_at, self._bots, self._bot_id)
+            self._roots.add(message)
+            if message.sender_id != self._bot_id and not self._is_copy(event):
+                await emit(message)
         elif kind == DELETION:
+            self._roots.remove(event["broadcaster_user_id"], event["message_id"])
             try:
                 await self._host.forget_message(event["broadcaster_user_id"], event["message_id"])
             except TemporaryError as error:
                 self._host.logger.warning("a deleted message stays in the context: %s", error)
         elif kind == PURGE:
+            self._roots.remove_all_of(event["broadcaster_user_id"], event["target_user_id"])
             self._host.forget_sender(self._host.id, event["target_user_id"])
         else:
             self._host.logger.info("skipped an event of type %.40r", kind)
