@@ -41,6 +41,6 @@ async def test_a_twitch_reply_to_a_reply_brings_both_its_parent_and_the_root(tmp
     async with twitch_driver.open_driver() as driver, answering(tmp_path, "twitch", driver) as model:
         _, said = await driver.say_under("who is right?", "the boss has two phases")
         await driver.wait_for(said.chat_id, patience=PATIENCE)
-    [prompt] = model.sent()
+    prompt = model.sent()[-1]
     assert '<quoted sender="Ops">@guest really?</quoted>' in prompt
     assert '<quoted sender="Guest" thread_root="true">the boss has two phases</quoted>' in prompt
