@@ -21,6 +21,8 @@ class FakeEndpoint(FakeServer):
         #: Given each request's body. What it returns answers the request, in place of the script.
         self.rule = lambda body: None
         self.hung_up = anyio.Event()
+        #: Given an event, each request is noted and then waits for it.
+        self.go_on = None
 
     def routes(self):
         return [web.get("/v1/models", self.models), web.post("/v1/chat/completions", self.complete)]
@@ -36,6 +38,10 @@ class FakeEndpoint(FakeServer):
     def sent(self):
         """The contents of the last request, without the system prompt."""
         return [message["content"] for message in self.requests[-1]["messages"][1:]]
+
+    def prompts(self):
+        """The last content of each request."""
+        return [request["messages"][-1]["content"] for request in self.requests]
 
     def refusal(self, request):
         self.headers.append(request.headers)
@@ -60,6 +66,8 @@ class FakeEndpoint(FakeServer):
         body = await request.json()
         self.check(body)
         self.requests.append(body)
+        if self.go_on:
+            await self.go_on.wait()
         usual = [self.chunk(role="assistant"), self.chunk(content="Hel"), self.chunk(content="lo")]
         usual += [self.chunk("stop"), self.chunk() | {"choices": []}]
         events = self.rule(body) or (self.script.pop(0) if self.script else usual)
