@@ -9,7 +9,7 @@ from typing import cast
 
 from channel_sdk import ChannelMessage, Decision, Outcome, Role
 from router_core import notices
-from router_core.chat import events
+from router_core.chat import events, revisions
 from router_core.chat.batches import Batches
 from router_core.chat.budget import Budget
 from router_core.chat.conversation import Conversation
@@ -32,6 +32,7 @@ class Chat:
     __slots__ = (
         "_budget",
         "_deleted",
+        "_policy",
         "_shared",
         "batches",
         "conversations",
@@ -43,7 +44,7 @@ class Chat:
 
     def __init__(self, chat_id: str, shared: Shared) -> None:
         self.id, self._shared, self._budget = chat_id, shared, Budget(shared)
-        self.batches = Batches()
+        self._policy, self.batches = shared.policy.of(chat_id), Batches()
         self.inbox: list[Arrival | Withdrawal] = []
         #: The messages whose withdrawals are in the inbox.
         self._deleted: dict[str, Withdrawal] = {}
@@ -77,7 +78,7 @@ class Chat:
                 self._shared.messages -= 1
                 self._add_sends(sends, now, plan)
             case PendingTurn():
-                self.schedule.add(self._conversation(event.message), event, now, plan)
+                self.schedule.add(self._conversation(event.message), event, self._policy, now, plan)
             case Send():
                 self.outbox.add(event, now, plan)
             case events.Timer(subject=None):
@@ -111,25 +112,26 @@ class Chat:
                 self._queue(self.batches.end(), plan)
                 for turn in [turn for c in self.conversations.values() for turn in c.turns if turn.timer]:
                     self.schedule.end_wait(turn)
-            case (
-                events.SenderForgotten()
-                | events.PolicyReplaced()
-                | events.Draining()
-                | events.BuffersCleared()
-            ):
+            case events.SenderForgotten():
+                for conversation in self.conversations.values():
+                    revisions.forget_sender(conversation, event, plan)
+                self.schedule.end_dropped(plan)
+            case events.PolicyReplaced(policy):
+                self._policy = policy.of(self.id)
+                self._tell_conversations(event, plan)
+            case events.Draining() | events.BuffersCleared():
                 self._tell_conversations(event, plan)
         if self.schedule.ready:
-            self.schedule.begin(plan)
+            self.schedule.begin(self._policy, plan)
 
     def _tell_conversations(self, event: object, plan: Plan) -> None:
         for conversation in self.conversations.values():
             conversation.handle(event, plan)
-        self.schedule.end_dropped(plan)
 
     # Messages
 
     def _accept(self, arrival: Arrival, now: float, plan: Plan) -> None:
-        policy, message = self._shared.policy.of(self.id), arrival.message
+        policy, message = self._policy, arrival.message
         most = policy.options.max_waiting_per_chat
         if len(self.inbox) + len(self.batches) >= most and not arrival.is_restored:
             arrival.is_overloaded = True
@@ -154,11 +156,16 @@ class Chat:
     def _withdraw(self, withdrawal: Withdrawal, plan: Plan) -> None:
         """It acts at once, and on each message ahead of it as that is decided."""
         message_id = withdrawal.message_id
-        self._tell_conversations(withdrawal, plan)
+        self._delete(message_id, plan)
         self._deleted[message_id] = withdrawal
         self._shared.messages += 1
         ended = self.batches.end(lambda batch: any(part.message.id == message_id for part in batch.parts))
         self._queue([*ended, withdrawal], plan)
+
+    def _delete(self, message_id: str, plan: Plan) -> None:
+        for conversation in self.conversations.values():
+            revisions.delete(conversation, message_id, plan)
+        self.schedule.end_dropped(plan)
 
     def _screen_next(self, plan: Plan) -> None:
         while self.inbox:
@@ -191,9 +198,9 @@ class Chat:
 
     def _turn_away(self, arrival: Arrival, halt: Halt, plan: Plan) -> None:
         """End a message that no stage has judged."""
-        message, policy, parts = arrival.message, self._shared.policy.of(self.id), (arrival, *arrival.rest)
+        message, policy, parts = arrival.message, self._policy, (arrival, *arrival.rest)
         for part in parts:
-            plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), policy)
+            plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), policy, {})
             plan.remove.append(part.id)
         is_for_us = any(evaluate(policy.trigger, part.message)[0] for part in parts)
         if (
@@ -209,27 +216,24 @@ class Chat:
         conversation = self._conversation(message)
         conversation.session_id = conversation.session_id or screening.session_id
         if dropped := screening.dropped_context:
-            conversation.forget(lambda earlier: earlier in dropped, plan)
+            revisions.forget_talk(conversation, lambda earlier: earlier in dropped, plan)
         if halt:
             screening.command = None
             if halt.notice and halt.outcome is not Outcome.CONSUMED and not self._budget.may_answer(message):
                 halt.notice = None
             if screening.edits and halt.outcome in (Outcome.REJECTED, Outcome.DEFLECTED):
-                # The old words are no longer the sender's, and the new ones may not be read.
-                conversation.withdraw(
-                    cast(str, message.replaces), "an edit of it was stopped", plan, is_edit=True
-                )
+                revisions.refuse_edit(conversation, screening, plan)
                 self.schedule.end_dropped(plan)
         elif screening.command:
             halt = self._command(conversation, screening, plan)
         elif screening.edits == "request" or (screening.edits and not screening.will_trigger):
-            halt = conversation.edit(screening, plan)
+            halt = revisions.edit(conversation, screening, plan)
         else:
             halt = self._keep(conversation, screening, now, plan)
         if self._deleted:
             ids = {quote.id for quote in message.quotes} | {part.id for part in screening.parts or [message]}
-            for message_id in ids & self._deleted.keys():
-                self._tell_conversations(self._deleted[cast(str, message_id)], plan)
+            for message_id in self._deleted.keys() & ids:
+                self._delete(message_id, plan)
         screening.halt = halt
         if halt and (halt.notice or screening.command):
             plan.effects.append(("answer", screening))
@@ -240,20 +244,22 @@ class Chat:
         """Put a message into a waiting turn, the buffer, or a turn of its own, which is no halt."""
         message, parts = screening.message, screening.parts or (screening.message,)
         if screening.edits:  # talk that now addresses the bot
-            conversation.forget(lambda earlier: earlier.id == message.replaces, plan)
+            revisions.forget_talk(conversation, lambda earlier: earlier.id == message.replaces, plan)
         if conversation.turns and (turn := conversation.turn_to_join(parts, screening.will_trigger)):
             conversation.join(turn, screening, plan)
-            self.schedule.wait_for_quiet(turn, now, plan)
-            return Halt(Outcome.MERGED, f"joins the turn of {turn.id}", turn_id=turn.id)
+            self.schedule.wait_for_quiet(turn, self._policy, now, plan)
+            return _merged(turn.id)
         if not screening.will_trigger:
             if message.is_group:
-                conversation.add_talk(parts)
+                conversation.buffer.add(parts)
             return Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, screening.trigger_reason)
-        if halt := self._budget.spend_turn(message, self.schedule.count, now, plan):
+        if halt := self._budget.spend_turn(message, self._policy.options, self.schedule.count, now, plan):
             return halt
-        self.schedule.add(conversation, turn := conversation.new_turn(screening, now), now, plan)
+        self.schedule.add(
+            conversation, turn := conversation.new_turn(screening, now), self._policy, now, plan
+        )
         if not self._deleted:
-            self.schedule.begin(plan)
+            self.schedule.begin(self._policy, plan)
         if not turn.is_running:
             turn.decided_at = 0.0
             plan.update.append(turn.job())
@@ -272,34 +278,37 @@ class Chat:
         self._end_message(screening, plan)
 
     def _end_message(self, screening: Screening, plan: Plan) -> None:
-        arrival, halt, policy = (
-            cast(Arrival, self.inbox.pop(0)),
-            screening.halt,
-            self._shared.policy.of(self.id),
+        arrival, halt = self.inbox.pop(0), screening.halt
+        assert isinstance(arrival, Arrival)
+        self._record(
+            arrival, screening.parts[0] if arrival.rest else screening.message, screening, halt, plan
         )
-        labels = dict(screening.labels.all) if screening.labels.all else {}
-        is_recorded = policy.options.record_text and screening.is_sanitized
-        messages = screening.parts if arrival.rest else (screening.message,)
-        for part, message in zip((arrival, *arrival.rest), messages, strict=True):
-            if halt:
-                ending = halt.outcome, halt.reason, halt.layer
-                plan.remove.append(part.id)
-            else:
-                ending = Outcome.TRIGGERED, screening.trigger_reason, None
-            details = {"text": message.content} if is_recorded else {}
-            if halt and halt.turn_id:
-                details["merged_into"] = halt.turn_id
-            steps = screening.steps if part is arrival else ()
-            plan.record_decision(
-                Decision(part.id, message, *ending, screening.role, steps, labels), policy, **details
-            )
-            self._shared.messages -= 1
-            if arrival.rest and not halt:
-                halt = Halt(Outcome.MERGED, f"joins the turn of {arrival.id}", turn_id=arrival.id)
+        if arrival.rest:
+            for part, message in zip(arrival.rest, screening.parts[1:], strict=True):
+                self._record(part, message, screening, halt or _merged(arrival.id), plan)
         if arrival.places:
             plan.effects.append(("leave", arrival))
         if self.inbox:
             self._screen_next(plan)
+
+    def _record(
+        self, arrival: Arrival, message: ChannelMessage, screening: Screening, halt: Halt | None, plan: Plan
+    ) -> None:
+        is_recorded = self._policy.options.record_text and screening.is_sanitized
+        details = {"text": message.content} if is_recorded else {}
+        if halt:
+            ending = halt.outcome, halt.reason, halt.layer
+            plan.remove.append(arrival.id)
+            if halt.turn_id:
+                details["merged_into"] = halt.turn_id
+        else:
+            ending = Outcome.TRIGGERED, screening.trigger_reason, None
+        labels = dict(screening.labels.all) if screening.labels.all else {}
+        steps = screening.steps if arrival.id == screening.id else ()
+        plan.record_decision(
+            Decision(arrival.id, message, *ending, screening.role, steps, labels), self._policy, details
+        )
+        self._shared.messages -= 1
 
     def _command(self, conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
         """A command that needs a plugin stays in `screening`, for the effect `answer` to carry out."""
@@ -316,7 +325,7 @@ class Chat:
         elif command.name == "whoami":
             notice = f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
         elif command.name == "help":
-            notice = help_text(self._shared.policy.of(self.id), role)
+            notice = help_text(self._policy, role)
         elif command.name == "new":
             # At once, so that a turn which ends while the old session is erased has it erased again.
             screening.session_id, conversation.session_id = conversation.session_id, screening.id
@@ -359,6 +368,10 @@ class Chat:
         for send in sends:
             plan.add.append(send.job())
             self.outbox.add(send, now, plan)
+
+
+def _merged(turn_id: str) -> Halt:
+    return Halt(Outcome.MERGED, f"joins the turn of {turn_id}", turn_id=turn_id)
 
 
 def _count_tries(arrival: Arrival, step: int, plan: Plan) -> None:
