@@ -15,7 +15,7 @@ from router_props import (
     with_secret,
 )
 
-from channel_sdk import Allow, Stop, TemporaryError
+from channel_sdk import Allow, LayerManifest, Stop, TemporaryError, hookimpl
 from router_core import Options
 from router_core.testing import Harness
 
@@ -194,3 +194,21 @@ async def test_a_filters_notice_that_a_later_filter_stops_is_not_sent(answer):
     async with Harness(output_filter=[Layer(Stop("rude", "a notice")), Layer(answer)]) as chat:
         await chat.say("hello")
     assert (chat.channel.texts, chat.turn_endings[0].reason) == ([], "Layer stopped: rude")
+
+
+@pytest.mark.parametrize(("setting", "outcome"), [({}, "layer_failed"), ({"timeout": 30}, "triggered")])
+async def test_a_layers_manifest_gives_the_default_of_its_timeout(setting, outcome):
+    class Slow:
+        @hookimpl
+        def manifest(self):
+            return LayerManifest(api_version=1, timeout=0.001)
+
+        @hookimpl
+        async def review(self):
+            await anyio.sleep(0.05)
+            return Allow()
+
+    async with Harness() as chat:
+        chat.router.add_layer("slow", Slow(), **setting)
+        chat.router.set_prompt_guardian("slow")
+        assert (await chat.say("hi")).outcome == outcome

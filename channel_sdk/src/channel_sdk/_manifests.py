@@ -49,6 +49,9 @@ class ChannelManifest(Manifest):
 class LayerManifest(Manifest):
     """Describes a security layer. Its hooks say which stages it can serve."""
 
+    #: Seconds for one verdict, unless the operator sets `timeout`.
+    timeout: float = attrs.field(default=10.0, validator=gt(0))
+
 
 @attrs.frozen
 class AgentManifest(Manifest):

@@ -7,8 +7,8 @@ import attrs
 
 from channel_sdk._bounded import BoundedDict
 from channel_sdk._errors import PermanentError, TemporaryError
-from channel_sdk._messages import ChannelMessage
-from channel_sdk._verdicts import Allow, Stop, Verdict
+from channel_sdk._messages import ChannelMessage, Quote
+from channel_sdk._verdicts import Allow, Source, Stop, Verdict
 
 __all__ = ["DEFLECTION", "Screen"]
 
@@ -50,18 +50,24 @@ class Screen:
     )
 
     async def review(
-        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+        self,
+        message: ChannelMessage,
+        context: Sequence[ChannelMessage],
+        will_trigger: bool,
+        source: Source = "message",
     ) -> Verdict:
         if not will_trigger:
             # Idle talk is free. It is judged as context, if it ever comes to that.
             return Allow()
         account, pieces = self._account(message), _pieces(_as_read(message))
+        # The reply to a quote or a file is never sent, and must not use up the sender's next.
+        over_budget, deflection = (OVER_BUDGET, self.deflection) if source == "message" else ("", "")
         if len(pieces) > account.left:
-            return _stop(account, f"the sender is over the budget of {self.budget} an hour", OVER_BUDGET)
+            return _stop(account, f"the sender is over the budget of {self.budget} an hour", over_budget)
         account.left -= len(pieces)
         try:
             if await self._any_attack(pieces):
-                return _stop(account, "the model judged it an attack", self.deflection)
+                return _stop(account, "the model judged it an attack", deflection)
             return await self._review_context(context)
         except TemporaryError:
             # The router asks again, and an outage is not the sender's doing.
@@ -72,7 +78,8 @@ class Screen:
         """Context can only be dropped. If it could stop a message, one idle line would lock the chat."""
         room, texts, unread = MAX_CONTEXT_LENGTH, [], []
         for line in reversed(context):
-            if len(text := _as_read(line)) < room:
+            # A quote is judged when it comes only if its message is a request.
+            if len(text := _as_read(line, line.quotes)) < room:
                 room -= len(text) + 1
                 texts.append(text)
             else:
@@ -116,10 +123,12 @@ def _stop(account: _Account, reason: str, reply: str) -> Stop:
     return Stop(reason, reply)
 
 
-def _as_read(message: ChannelMessage) -> str:
+def _as_read(message: ChannelMessage, quotes: Sequence[Quote] = ()) -> str:
     """Return all of a message that its sender wrote and an agent may read, without lone surrogates."""
-    parts = [message.chat_name, message.sender_name, message.content]
-    parts += [file.filename for file in message.attachments]
+    parts = [message.chat_name, message.sender_name]
+    for quote in quotes:
+        parts += [quote.sender_name, quote.content, *(file.filename for file in quote.attachments)]
+    parts += [message.content, *(file.filename for file in message.attachments)]
     return "\n".join(filter(None, parts)).encode(errors="replace").decode()
 
 

@@ -86,7 +86,7 @@ class Router:
         config: Settings = None,
         *,
         enforce: bool = True,
-        timeout: float = 10.0,
+        timeout: float | None = None,
     ) -> None:
         """What a `[layers.NAME]` table does. The layer acts once a stage's setter names it."""
         self._change(changes.add_layer(self._setup, name, plugin, config, enforce=enforce, timeout=timeout))

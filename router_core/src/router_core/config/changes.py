@@ -1,10 +1,11 @@
 """What the library's setters do to a setup."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import attrs
 
+from channel_sdk import LayerManifest
 from channel_sdk.hosting import ROUTER_KEYS, Kind, Mistake, PluginError
 from router_core.config.loading import Reader, Table
 from router_core.model.options import AgentOptions, LayerOptions, ObserverOptions
@@ -28,8 +29,18 @@ def add_channel(
     return attrs.evolve(setup, channels={**setup.channels, channel_id: spec})
 
 
-def add_layer(setup: Setup, name: str, plugin: object, config: Table | None, **options: Any) -> Setup:
-    layer = _spec("layer", name, plugin, config), LayerOptions(**options)
+def add_layer(
+    setup: Setup,
+    name: str,
+    plugin: object,
+    config: Table | None,
+    *,
+    enforce: bool = True,
+    timeout: float | None = None,
+) -> Setup:
+    spec = _spec("layer", name, plugin, config)
+    seconds = cast(LayerManifest, spec.manifest).timeout if timeout is None else timeout
+    layer = spec, LayerOptions(enforce=enforce, timeout=seconds)
     return attrs.evolve(setup, layers={**setup.layers, name: layer}, unnamed=setup.unnamed - {name})
 
 

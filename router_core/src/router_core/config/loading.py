@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
+from channel_sdk import LayerManifest
 from channel_sdk.hosting import (
     KINDS,
     ROUTER_KEYS,
@@ -230,6 +231,8 @@ class Reader:
     ) -> tuple[PluginSpec, T] | None:
         spec = self.spec(kind, name, table, use_key=use_key)
         own = {key: table[key] for key in ROUTER_KEYS[kind] if key in table and key not in ("use", "router")}
+        if spec and isinstance(spec.manifest, LayerManifest):
+            own.setdefault("timeout", spec.manifest.timeout)
         options = self._own(options_type, own, f"{kind}s.{name}")
         return (spec, options) if spec and options else None
 

@@ -10,7 +10,7 @@ import anyio.to_thread
 import attrs
 from attrs.validators import gt, le, min_len
 
-from channel_sdk import Allow, ChannelMessage, FatalError, LayerManifest, Verdict, hookimpl
+from channel_sdk import ChannelMessage, FatalError, LayerManifest, Source, Verdict, hookimpl
 from channel_sdk.screening import DEFLECTION, Screen
 
 if TYPE_CHECKING:
@@ -60,15 +60,13 @@ class Classifier:
 
     @hookimpl
     async def review(
-        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+        self,
+        message: ChannelMessage,
+        context: Sequence[ChannelMessage],
+        will_trigger: bool,
+        source: Source = "message",
     ) -> Verdict:
-        # Idle talk is not judged when it comes, and neither is what it quotes.
-        read = [_with_quotes(line) for line in context] if will_trigger else []
-        verdict = await self._screen.review(message, read, will_trigger)
-        if isinstance(verdict, Allow) and verdict.drop_context:
-            originals = dict(zip(map(id, read), context, strict=True))
-            return attrs.evolve(verdict, drop_context=[originals[id(line)] for line in verdict.drop_context])
-        return verdict
+        return await self._screen.review(message, context, will_trigger, source)
 
     async def _is_attack(self, text: str) -> bool:
         assert self._model, "`start` runs first"
@@ -90,10 +88,3 @@ class Classifier:
                 f"the classifier needs {error.name}: install torch for your hardware, and then transformers"
             ) from None
         return Model(str(config.folder or config.model), config.attack_labels)
-
-
-def _with_quotes(line: ChannelMessage) -> ChannelMessage:
-    parts: list[str | None] = []
-    for quote in line.quotes:
-        parts += [quote.sender_name, quote.content, *(file.filename for file in quote.attachments)]
-    return attrs.evolve(line, content="\n".join(filter(None, [*parts, line.content])), quoted=None)

@@ -11,7 +11,16 @@ import httpx2
 from attrs.validators import gt, min_len
 
 from channel_router_llm_judge._asking import conversation, read_verdict
-from channel_sdk import Allow, ChannelMessage, FatalError, Json, LayerManifest, Secret, Verdict, hookimpl
+from channel_sdk import (
+    ChannelMessage,
+    FatalError,
+    Json,
+    LayerManifest,
+    Secret,
+    Source,
+    Verdict,
+    hookimpl,
+)
 from channel_sdk.http import network_errors, status_error
 from channel_sdk.screening import DEFLECTION, Screen
 from channel_sdk.validators import one_word, secure_url
@@ -89,15 +98,13 @@ class Judge:
 
     @hookimpl
     async def review(
-        self, message: ChannelMessage, context: Sequence[ChannelMessage], will_trigger: bool
+        self,
+        message: ChannelMessage,
+        context: Sequence[ChannelMessage],
+        will_trigger: bool,
+        source: Source = "message",
     ) -> Verdict:
-        # Idle talk is not judged when it comes, and neither is what it quotes.
-        read = [_with_quotes(line) for line in context] if will_trigger else []
-        verdict = await self._screen.review(message, read, will_trigger)
-        if isinstance(verdict, Allow) and verdict.drop_context:
-            originals = dict(zip(map(id, read), context, strict=True))
-            return attrs.evolve(verdict, drop_context=[originals[id(line)] for line in verdict.drop_context])
-        return verdict
+        return await self._screen.review(message, context, will_trigger, source)
 
     async def _is_attack(self, text: str) -> bool:
         assert self._client, "`start` runs first"
@@ -108,10 +115,3 @@ class Judge:
             # The answer's own words are left out: they may quote the key or the message.
             raise status_error(response, _HINTS.get(response.status_code, "the judge refused the request"))
         return read_verdict(response.content)
-
-
-def _with_quotes(line: ChannelMessage) -> ChannelMessage:
-    parts: list[str | None] = []
-    for quote in line.quotes:
-        parts += [quote.sender_name, quote.content, *(file.filename for file in quote.attachments)]
-    return attrs.evolve(line, content="\n".join(filter(None, [*parts, line.content])), quoted=None)

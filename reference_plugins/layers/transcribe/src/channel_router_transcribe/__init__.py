@@ -71,7 +71,7 @@ class Config:
 
 @hookimpl
 def manifest() -> LayerManifest:
-    return LayerManifest(api_version=1, config_type=Config)
+    return LayerManifest(api_version=1, config_type=Config, timeout=60.0)
 
 
 @hookimpl
