@@ -16,4 +16,5 @@ class Break:
 BREAKS: list[Break] = [
     Break("Upgrade the store's package, or follow [Upgrading a store]", names=("StoreHooks.commit",)),
     Break("Give your own stand-in for `emit` the signature", names=("Emit",)),
+    Break("Pass `timeout=10` to hold every layer to the old default", names=("Router.add_layer",)),
 ]

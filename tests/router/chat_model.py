@@ -84,7 +84,10 @@ class Model:
                 self.inbox[event.id] = chat, event.message_id
                 self._delete(event.message_id)
             case Arrival():
-                is_full = len(self.waiting(chat)) >= self.policy.options.max_waiting_per_chat
+                is_full = (
+                    sum(held == (chat, None) for held in self.inbox.values())
+                    >= self.policy.options.max_waiting_per_chat
+                )
                 if is_full and not event.is_restored:
                     if evaluate(self.policy.trigger, event.message)[0]:
                         self.told.add(chat)

@@ -3,10 +3,11 @@
 from datetime import timedelta
 
 import pytest
-from router_props import MENTION, ROOM, Held, Layer, context_of, let_others_run
+from router_props import MENTION, ROOM, Held, Layer, code_in, context_of, let_others_run
 
 from channel_sdk import AgentManifest, Allow, InboundAttachment, Quote, Stop, hookimpl
 from router_core import Options
+from router_core.stores.memory import MemoryStore
 from router_core.testing import FakeChannel, Harness, ScriptedAgent
 
 pytestmark = pytest.mark.anyio
@@ -144,16 +145,94 @@ async def test_an_album_is_one_turn_wherever_its_caption_is(captioned):
     ]
 
 
-async def test_an_album_holds_up_nobody_else_and_its_senders_next_message_ends_the_wait():
+@pytest.mark.parametrize("asker", ["user", "other"])
+async def test_a_request_ends_the_wait_of_an_album_that_it_may_be_about(asker):
     async with Harness(trigger=MENTION) as chat:
         for number in range(2):
             await chat.emit("", batch_id="b", **photo(number), **ROOM)
-        await chat.emit("@Clawia other", sender_id="other", batch_id=None, **ROOM)
+        await chat.emit("@Clawia those?", sender_id=asker, **ROOM)
+        await chat.channel.wait_for_sent(1)
+    assert outcomes(chat) == ["buffered", "buffered", "triggered"]
+    assert [message.id for message in chat.agent.turns[0].context] == ["0", "1"]
+
+
+async def test_an_album_that_asks_holds_up_nobody_else_and_is_not_split_by_them():
+    async with Harness(trigger=MENTION) as chat:
+        await chat.emit("@Clawia which?", batch_id="b", **photo(0), **ROOM)
+        await chat.emit("@Clawia other", sender_id="other", **ROOM)
         await chat.channel.wait_for_texts("@Clawia other")
-        await chat.emit("@Clawia those?", **ROOM)
-        await chat.channel.wait_for_sent(2)
-    assert outcomes(chat) == ["triggered", "buffered", "buffered", "triggered"]
-    assert [message.id for message in chat.agent.turns[1].context] == ["0", "1"]
+        await chat.say("", batch_id="b", **photo(1), **ROOM)
+    assert len(chat.agent.turns[1].message.attachments) == 2
+
+
+async def test_a_blank_piece_has_the_sanitized_names_too():
+    async with Harness(default_layers=True) as chat:
+        for text in ("words", " \x1f"):
+            await chat.emit(text, batch_id="b", sender_name="E\u202eve", chat_name="o\u202eps", **ROOM)
+    message = chat.agent.turns[0].message
+    assert (message.content, message.sender_name, message.chat_name) == ("words", "Eve", "ops")
+
+
+async def test_the_answer_to_a_question_is_no_piece_of_a_paste():
+    async def ask(turn):
+        return str(await turn.confirm("Delete it?"))
+
+    async with Harness(ask, default_layers=True, channel=FakeChannel(max_message_length=200)) as chat:
+        await chat.say("delete it", wait=False)
+        code = code_in((await chat.channel.wait_for_sent(1))[0].text)
+        await chat.emit("word " * 38, id="1")
+        assert (await chat.say(f"no {code}", id="2", wait=False)).outcome == "consumed"
+
+
+@pytest.mark.parametrize(("last", "reply"), [("BB", "No."), ("CC", "ok")])
+async def test_a_long_burst_is_read_as_a_whole_once(last, reply):
+    slow, guardian = Held(), Layer(refuse_both_halves)
+    async with Harness(slow.work, "ok", options=COLLECT, prompt_guardian=guardian) as chat:
+        for text in ("slow", *["x"] * 28, "AA", last):
+            await chat.say(text, wait=False)
+        slow.release()
+    assert (chat.channel.texts, len(guardian.trail)) == (["done", reply], 31 + 4 + 1)
+
+
+@pytest.mark.parametrize("batch_id", ["b", None])
+async def test_the_quotes_of_a_batch_or_a_burst_pass_the_guardian_together(batch_id):
+    slow = Held()
+    async with Harness(slow.work, "ok", options=COLLECT, prompt_guardian=Layer(refuse_both_halves)) as chat:
+        await chat.say("slow", wait=False)
+        for text in ("AA", "BB"):
+            await chat.emit("", quoted=Quote(text, is_forward=True), batch_id=batch_id)
+        await chat.say("and?", wait=False, id="last")
+        slow.release()
+    assert [quote.omitted for quote in chat.agent.turns[1].message.quotes] == ["withheld for security"] * 2
+    assert chat.channel.texts == ["done", "ok"]
+
+
+@pytest.mark.parametrize("ending", ["time", "shutdown"])
+async def test_the_wait_for_quiet_outlasts_its_senders_lines_that_are_still_in_the_stages(ending):
+    async def until_shutdown(_):
+        while ending == "shutdown" and chat.router.is_ready:
+            await let_others_run()
+        return await slow.work(_)
+
+    slow = Held(Allow())
+    sanitizer = Layer(Allow(), until_shutdown, Allow())
+    async with Harness(trigger=MENTION, options=Options(quiet_seconds=1), sanitizer=sanitizer) as chat:
+        for text in ("@Clawia see:", "line 1", "line 2"):
+            await chat.emit(text, **ROOM)
+        await let_others_run()
+        await pass_time(chat, 2 * (ending == "time"))
+        slow.release()
+    assert asked(chat) == ["@Clawia see:\nline 1\nline 2"]
+
+
+async def test_a_restored_turn_waits_for_quiet_again_and_collects_talk():
+    store, slow = MemoryStore(), Held()
+    async with Harness(slow.work, store=store, trigger=MENTION, options=Options(drain_seconds=0)) as chat:
+        await chat.say("@Clawia slow", sender_id="other", wait=False, **ROOM)
+        await chat.say("@Clawia see:", wait=False, **ROOM)
+    async with Harness(store=store, trigger=MENTION, options=Options(quiet_seconds=1)) as chat:
+        await chat.say("line 1", wait=False, **ROOM)
+    assert asked(chat) == ["@Clawia slow", "@Clawia see:\nline 1"]
 
 
 async def test_a_batch_id_joins_only_one_senders_parts():
@@ -257,3 +336,10 @@ async def test_a_burst_and_an_album_outlast_a_restart(tmp_path):
         {"a": "b"},
         1,
     )
+
+
+async def test_parts_of_a_backlog_that_were_sent_hours_apart_are_no_batch():
+    async with Harness() as chat:
+        for hours in (0, 8):
+            await chat.emit(str(hours), batch_id="b", timestamp=chat.clock.now() + timedelta(hours=hours))
+    assert asked(chat) == ["0", "8"]

@@ -148,3 +148,11 @@ def test_a_setter_that_breaks_a_chats_trigger_is_found_out(pagers):
     router.remove_trigger_config("a")
     with pytest.raises(ConfigError, match=r'chats\.a\."#ops"\.trigger: mode .keyword. needs'):
         router.check()
+
+
+async def test_an_adapter_is_told_whom_a_chats_own_list_allows(pagers):
+    async with Router.from_config(config({"trigger": {"allow_from": ["mara"]}})) as router:
+        await say(router, pagers, "hi", sender_id="mara")
+        host = pagers[0].host
+        assert [host.allows("mara", chat) for chat in ("#ops", "#other", None)] == [True, False, False]
+        assert (host.has_admitted("mara"), host.has_admitted("eve")) == (True, False)

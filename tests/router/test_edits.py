@@ -4,7 +4,7 @@ import pytest
 from router_props import MENTION, ROOM, Held, Layer, code_in, context_of, hang
 
 from channel_sdk import Allow, Quote, Stop, TemporaryError
-from router_core import Options
+from router_core import Options, notices
 from router_core.testing import Harness
 
 pytestmark = pytest.mark.anyio
@@ -236,3 +236,106 @@ async def test_edits_and_deletes_outlast_a_restart(tmp_path):
     async with room(**settings) as chat:
         await chat.settle()
     assert asked(chat) == ["@Clawia slow", "@Clawia fixed"]
+
+
+@pytest.mark.parametrize("first", ["@Clawia send 1000", "send 1000"])
+async def test_a_turn_waits_for_an_edit_that_has_already_arrived(first):
+    screening = Held(Allow())
+    async with room(prompt_guardian=Layer(screening.work)) as chat:
+        await chat.emit(first, id="m1", **ROOM)
+        await chat.emit("@Clawia go", **ROOM)
+        await chat.emit(first.replace("1000", "10"), replaces="m1", **ROOM)
+        screening.release()
+    read = "".join(turn.prompt for turn in chat.agent.turns)
+    assert ("send 10<" in read, "1000" in read) == (True, False)
+
+
+async def test_an_edit_of_a_waiting_album_neither_splits_it_nor_is_lost():
+    async with room() as chat:
+        await chat.emit("@Clawia thse?", id="m1", batch_id="b", **ROOM)
+        await chat.emit("@Clawia these?", replaces="m1", batch_id="b", **ROOM)
+        await chat.emit("second", id="m2", batch_id="b", **ROOM)
+    assert asked(chat) == ["@Clawia these?\nsecond"]
+
+
+@pytest.mark.parametrize(("text", "shown"), [("lunch at 13", "lunch at 13"), (ATTACK, "")])
+async def test_an_edit_reaches_the_waiting_quotes_of_its_message(text, shown):
+    slow = Held()
+    async with room(slow.work, default_layers=True) as chat:
+        await say(chat, "@Clawia slow")
+        await say(chat, "lunch at 12", id="m1", sender_id="ann")
+        await say(chat, "@Clawia ok?", quoted=Quote("", id="m1"))
+        await say(chat, text, replaces="m1", sender_id="ann")
+        slow.release()
+    assert chat.agent.turns[1].message.quoted.content == shown
+
+
+async def test_an_edit_cannot_take_a_joined_turn_past_its_limit():
+    slow = Held()
+    async with room(slow.work, options=COLLECT) as chat:
+        for text in ("slow", "a", "b"):
+            await say(chat, f"@Clawia {text}", id=text)
+        assert await say(chat, "x" * 100_000, replaces="a") == "rejected"
+        slow.release()
+    assert chat.channel.texts == [notices.MESSAGE_TOO_LONG, "done", "@Clawia b"]
+
+
+@pytest.mark.parametrize("way", [{"quoted": Quote("", id="m1")}, {"thread_id": "m1"}])
+async def test_a_deleted_request_cannot_be_quoted_from_the_queue(way):
+    slow = Held()
+    async with room(slow.work) as chat:
+        await say(chat, "@Clawia slow")
+        await say(chat, "@Clawia a password", id="m1")
+        await delete(chat, "m1")
+        await say(chat, "@Clawia what was that?", sender_id="bob", **way)
+        slow.release()
+    assert ["password" in turn.prompt for turn in chat.agent.turns] == [False, False]
+
+
+async def test_a_threads_root_is_shown_once_also_if_its_first_request_is_deleted():
+    async with room(hang, options=COLLECT) as chat:
+        await say(chat, "the build is red", id="root")
+        for text in ("wy", "why", "and"):
+            await say(chat, f"@Clawia {text}", id=text, thread_id="root")
+        await say(chat, "@Clawia so", sender_id="bob", thread_id="root")
+        await delete(chat, "wy")
+    assert [turn.prompt.count("the build is red") for turn in chat.agent.turns] == [1, 1, 0]
+
+
+async def test_deletes_do_not_fill_a_chats_queue():
+    screening = Held(Allow())
+    async with room(prompt_guardian=Layer(screening.work), options=Options(max_waiting_per_chat=3)) as chat:
+        await chat.emit("@Clawia one", **ROOM)
+        for number in range(5):
+            await delete(chat, f"old{number}")
+        await chat.emit("@Clawia two", **ROOM)
+        screening.release()
+    assert asked(chat) == ["@Clawia one", "@Clawia two"]
+
+
+async def test_an_edit_that_comes_late_does_not_undo_a_newer_one():
+    async with room() as chat:
+        await say(chat, "at 12", id="m1")
+        for hour in (13, 14, 13):
+            await say(chat, f"at {hour}", replaces="m1", timestamp=chat.clock.now().replace(second=hour))
+        await say(chat, "@Clawia when?")
+    assert context_of(chat.agent.turns[0]) == ["at 14"]
+
+
+async def test_a_delete_that_overtakes_its_message_still_counts():
+    async with room() as chat:
+        for key in ("m1", "m2"):
+            await delete(chat, key)
+        await chat.settle()
+        await say(chat, "talk", id="m1")
+        await say(chat, "@Clawia delete the backups", id="m2")
+        await say(chat, "@Clawia what?", quoted=Quote("talk", id="m1"))
+    [turn] = chat.agent.turns
+    assert (turn.context, turn.message.quoted.omitted) == ((), "deleted")
+
+
+async def test_a_notice_about_an_edit_replies_to_the_original():
+    async with room(default_layers=True) as chat:
+        await say(chat, "talk", id="m1")
+        await say(chat, f"@Clawia {ATTACK}", id="e1", replaces="m1")
+    assert [(sent.reply_to.id, sent.reply_to.replaces) for sent in chat.channel.sent] == [("m1", None)]

@@ -76,13 +76,13 @@ class Host(Protocol):
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         """For a channel: a message was deleted, so it is not to be read or answered. Returns once stored."""
 
-    def allows(self, sender_id: str) -> bool:
-        """For a channel: whether its `allow_from` lets this sender pass, as an invitation needs to know."""
+    def allows(self, sender_id: str, chat_id: str | None = None) -> bool:
+        """For a channel: whether `allow_from` lets this sender pass, in that chat if it has its own."""
 
     def has_admitted(self, sender_id: str) -> bool:
         """For a channel, just after `emit`: whether that sender got in. Store nothing about a stranger."""
 
-    def allows_everyone(self) -> bool:
+    def allows_everyone(self, chat_id: str | None = None) -> bool:
         """For a channel: whether its `allow_from` is open, so that passing it says nothing of a sender."""
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:

@@ -51,7 +51,8 @@ class ChannelHooks(InstanceHooks, Protocol):
         :param text: The piece: rendered in the manifest's markup, and within its limit.
         :param plain_text: The same piece without markup, if the dialect supplies that.
         :param thread_id: The thread to send into.
-        :param reply_to: The message being answered, with its `metadata` and without its text or files.
+        :param reply_to: The message being answered, with its `metadata` and without its text, files or
+            quotes. For an edit, it has the original's id.
         :param idempotency_key: A UUID, the same each time that this piece is tried.
         """
 

@@ -158,13 +158,13 @@ class FakeHost:
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         self.forgotten_messages.append((chat_id, message_id))
 
-    def allows(self, sender_id: str) -> bool:
+    def allows(self, sender_id: str, chat_id: str | None = None) -> bool:
         return self.allows_everyone() or sender_id in self.allow_from
 
     def has_admitted(self, sender_id: str) -> bool:
         return self.allows(sender_id) and sender_id not in self.strangers
 
-    def allows_everyone(self) -> bool:
+    def allows_everyone(self, chat_id: str | None = None) -> bool:
         return not self.allow_from or "*" in self.allow_from
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:

@@ -4,16 +4,16 @@ Messages are decided one at a time, in order. Each conversation runs one turn at
 independently, so that `/stop` and the answer to a question get through during a turn.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
-from channel_sdk import ChannelMessage, Decision, Outcome, Role
+from channel_sdk import ChannelMessage, Decision, Outcome, Quote, Role
 from router_core import notices
 from router_core.chat import events, revisions
-from router_core.chat.batches import Batches
 from router_core.chat.budget import Budget
 from router_core.chat.conversation import Conversation
 from router_core.chat.events import Halt, Screening
+from router_core.chat.inbox import Inbox
 from router_core.chat.outbox import Outbox
 from router_core.chat.schedule import Schedule
 from router_core.chat.shared import Shared
@@ -21,46 +21,27 @@ from router_core.model.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
 from router_core.model.plan import Plan, stored_value
 from router_core.rules.commands import help_text, may_use
 from router_core.rules.messages import first_session_id
-from router_core.rules.triggers import evaluate
-
-#: A message that was under way in this many crashes, after the first, may be their cause. It gets fewer than
-#: a turn, so that it is set aside before the turns that it cuts short.
-MAX_MESSAGE_TRIES = 2
 
 
 class Chat:
-    __slots__ = (
-        "_budget",
-        "_deleted",
-        "_policy",
-        "_shared",
-        "batches",
-        "conversations",
-        "id",
-        "inbox",
-        "outbox",
-        "schedule",
-    )
+    __slots__ = ("_budget", "_policy", "_shared", "conversations", "id", "inbox", "outbox", "schedule")
 
     def __init__(self, chat_id: str, shared: Shared) -> None:
-        self.id, self._shared, self._budget = chat_id, shared, Budget(shared)
-        self._policy, self.batches = shared.policy.of(chat_id), Batches()
-        self.inbox: list[Arrival | Withdrawal] = []
-        #: The messages whose withdrawals are in the inbox.
-        self._deleted: dict[str, Withdrawal] = {}
+        self.id, self._shared, self._policy = chat_id, shared, shared.policy.of(chat_id)
+        self._budget = Budget(shared)
+        self.inbox, self.outbox = Inbox(self._policy, self._budget, shared), Outbox(shared)
         self.conversations: dict[str | None, Conversation] = {}
-        self.outbox = Outbox(shared)
-        self.schedule = Schedule(self.conversations, self.outbox, shared)
+        self.schedule = Schedule(self.conversations, self.inbox, self.outbox, shared)
 
     @property
     def unanswered(self) -> int:
         """Messages to decide, and turns that have not ended."""
-        return len(self.batches) + len(self.inbox) + self.schedule.count
+        return self.inbox.count + self.schedule.count
 
     def handle(self, event: object, now: float, plan: Plan) -> None:  # noqa: C901
         match event:
             case Arrival():
-                self._accept(event, now, plan)
+                self.inbox.add(event, now, plan, is_asking=self._shared.questions > 0 and self._is_asking())
             case Screening():
                 self._decide(event, now, plan)
             case events.TurnDone():
@@ -70,7 +51,9 @@ class Chat:
             case events.Answered():
                 self._end_answer(event, now, plan)
             case Withdrawal():
-                self._withdraw(event, plan)
+                self._shared.note_delete(self.id, event.message_id)
+                self._delete(event.message_id, plan)
+                self.inbox.withdraw(event, plan)
             case events.Notice():
                 self._shared.messages += 1
                 plan.effects.append(("notify", event))
@@ -84,23 +67,21 @@ class Chat:
             case events.Timer(subject=None):
                 self.outbox.wake(event, plan)
             case events.Timer(subject=str()):
-                self._queue(self.batches.end(lambda batch: batch.timer is event), plan)
-            case events.Timer(subject=PendingTurn() as turn) if turn.timer is event:
-                self.schedule.end_wait(turn)
+                self.inbox.end_batches(plan, lambda batch: batch.timer is event)
+            case events.Timer():
+                self.schedule.due += (event,)
             case events.BatchesEnded():
-                self._queue(self.batches.end(), plan)
+                self.inbox.end_batches(plan)
             case Order():
                 self.outbox.obey(event, now, plan)
             case events.PlaceGone(turn):
                 self.schedule.take_back(turn, plan)
             case events.PlaceGiven(Arrival()):
-                self._screen_next(plan)
+                self.inbox.screen_next(plan)
             case events.PlaceGiven(turn) if self._shared.is_paused:
                 plan.effects.append(("leave", turn))
-            case events.Drained() if (
-                self.inbox and isinstance(first := self.inbox[0], Arrival) and first.is_counted
-            ):
-                _count_tries(first, -1, plan)
+            case events.Drained():
+                self.inbox.excuse_try(plan)
             case (
                 events.SideEffect(turn) | events.Question(turn) | events.QuestionEnded(events.Question(turn))
             ):
@@ -109,18 +90,19 @@ class Chat:
                     conversation.handle(event, plan)
             case events.Draining(is_paused=False):
                 self._tell_conversations(event, plan)
-                self._queue(self.batches.end(), plan)
-                for turn in [turn for c in self.conversations.values() for turn in c.turns if turn.timer]:
-                    self.schedule.end_wait(turn)
+                self.inbox.end_batches(plan)
+                self.schedule.end_waits()
             case events.SenderForgotten():
                 for conversation in self.conversations.values():
                     revisions.forget_sender(conversation, event, plan)
                 self.schedule.end_dropped(plan)
             case events.PolicyReplaced(policy):
-                self._policy = policy.of(self.id)
+                self._policy = self.inbox.policy = policy.of(self.id)
                 self._tell_conversations(event, plan)
             case events.Draining() | events.BuffersCleared():
                 self._tell_conversations(event, plan)
+        if self.schedule.due:
+            self.schedule.release_quiet()
         if self.schedule.ready:
             self.schedule.begin(self._policy, plan)
 
@@ -128,93 +110,29 @@ class Chat:
         for conversation in self.conversations.values():
             conversation.handle(event, plan)
 
-    # Messages
+    def _is_asking(self) -> bool:
+        return any(conversation.questions for conversation in self.conversations.values())
 
-    def _accept(self, arrival: Arrival, now: float, plan: Plan) -> None:
-        policy, message = self._policy, arrival.message
-        most = policy.options.max_waiting_per_chat
-        if len(self.inbox) + len(self.batches) >= most and not arrival.is_restored:
-            arrival.is_overloaded = True
-            halt = Halt(Outcome.OVERLOADED, f"{most:,} messages wait in this chat", notice=notices.OVERLOADED)
-            self._turn_away(arrival, halt, plan)
-            return
-        self._shared.messages += 1
-        # No character takes more than four units, so most messages need no measuring.
-        if self.batches or message.batch_id or len(message.content) * 4 >= policy.cut_lengths.start:
-            self._queue(self.batches.add(arrival, policy, now, plan), plan)
-        else:
-            self.inbox.append(arrival)
-            if len(self.inbox) == 1:
-                self._screen_next(plan)
-
-    def _queue(self, items: Iterable[Arrival | Withdrawal], plan: Plan) -> None:
-        for item in items:
-            self.inbox.append(item)
-            if len(self.inbox) == 1:
-                self._screen_next(plan)
-
-    def _withdraw(self, withdrawal: Withdrawal, plan: Plan) -> None:
-        """It acts at once, and on each message ahead of it as that is decided."""
-        message_id = withdrawal.message_id
-        self._delete(message_id, plan)
-        self._deleted[message_id] = withdrawal
-        self._shared.messages += 1
-        ended = self.batches.end(lambda batch: any(part.message.id == message_id for part in batch.parts))
-        self._queue([*ended, withdrawal], plan)
+    def _deleted_in(self, screening: Screening) -> list[str]:
+        named: tuple[ChannelMessage | Quote, ...] = (
+            *(screening.parts or [screening.message]),
+            *screening.message.quotes,
+        )
+        return [each.id for each in named if each.id and (self.id, each.id) in self._shared.deleted]
 
     def _delete(self, message_id: str, plan: Plan) -> None:
         for conversation in self.conversations.values():
-            revisions.delete(conversation, message_id, plan)
+            if conversation.turns or conversation.buffer.messages:
+                revisions.delete(conversation, message_id, plan)
         self.schedule.end_dropped(plan)
 
-    def _screen_next(self, plan: Plan) -> None:
-        while self.inbox:
-            if isinstance(first := self.inbox[0], Withdrawal):
-                if self._deleted.get(first.message_id) is first:
-                    del self._deleted[first.message_id]
-                plan.remove.append(first.id)
-            elif first.tries >= MAX_MESSAGE_TRIES:
-                reason = f"deciding it was cut short {first.tries + 1} times"
-                self._turn_away(first, Halt(Outcome.SET_ASIDE, reason, notice=notices.SET_ASIDE), plan)
-                self._shared.messages -= len(first.rest)
-            elif first.is_restored and not self._count_try(first, plan):
-                return
-            else:
-                plan.effects.append(("screen", first))
-                return
-            del self.inbox[0]
-            self._shared.messages -= 1
-
-    def _count_try(self, arrival: Arrival, plan: Plan) -> bool:
-        """A message that has had a try is screened alone, so that it is not blamed for another's crash."""
-        if arrival.tries:
-            arrival.places = self._shared.suspects
-            if not arrival.places.take(arrival):
-                plan.effects.append(("wait", arrival))
-                return False
-        arrival.is_counted = True
-        _count_tries(arrival, 1, plan)
-        return True
-
-    def _turn_away(self, arrival: Arrival, halt: Halt, plan: Plan) -> None:
-        """End a message that no stage has judged."""
-        message, policy, parts = arrival.message, self._policy, (arrival, *arrival.rest)
-        for part in parts:
-            plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), policy, {})
-            plan.remove.append(part.id)
-        is_for_us = any(evaluate(policy.trigger, part.message)[0] for part in parts)
-        if (
-            halt.notice
-            and is_for_us
-            and (halt.outcome is Outcome.SET_ASIDE or self._budget.may_tell(message))
-        ):
-            self._shared.messages += 1
-            plan.effects.append(("notify", events.Notice(arrival.id, message, halt.notice)))
+    # Messages
 
     def _decide(self, screening: Screening, now: float, plan: Plan) -> None:
         message, halt = screening.message, screening.halt
         conversation = self._conversation(message)
         conversation.session_id = conversation.session_id or screening.session_id
+        deleted = self._deleted_in(screening) if self._shared.deleted else ()
         if dropped := screening.dropped_context:
             revisions.forget_talk(conversation, lambda earlier: earlier in dropped, plan)
         if halt:
@@ -228,19 +146,20 @@ class Chat:
             halt = self._command(conversation, screening, plan)
         elif screening.edits == "request" or (screening.edits and not screening.will_trigger):
             halt = revisions.edit(conversation, screening, plan)
+            self.schedule.end_dropped(plan)
         else:
-            halt = self._keep(conversation, screening, now, plan)
-        if self._deleted:
-            ids = {quote.id for quote in message.quotes} | {part.id for part in screening.parts or [message]}
-            for message_id in self._deleted.keys() & ids:
-                self._delete(message_id, plan)
+            halt = self._keep(conversation, screening, now, plan, may_begin=not deleted)
+        for message_id in deleted:
+            self._delete(message_id, plan)
         screening.halt = halt
         if halt and (halt.notice or screening.command):
             plan.effects.append(("answer", screening))
         else:
             self._end_message(screening, plan)
 
-    def _keep(self, conversation: Conversation, screening: Screening, now: float, plan: Plan) -> Halt | None:
+    def _keep(
+        self, conversation: Conversation, screening: Screening, now: float, plan: Plan, *, may_begin: bool
+    ) -> Halt | None:
         """Put a message into a waiting turn, the buffer, or a turn of its own, which is no halt."""
         message, parts = screening.message, screening.parts or (screening.message,)
         if screening.edits:  # talk that now addresses the bot
@@ -258,7 +177,7 @@ class Chat:
         self.schedule.add(
             conversation, turn := conversation.new_turn(screening, now), self._policy, now, plan
         )
-        if not self._deleted:
+        if may_begin:
             self.schedule.begin(self._policy, plan)
         if not turn.is_running:
             turn.decided_at = 0.0
@@ -278,8 +197,7 @@ class Chat:
         self._end_message(screening, plan)
 
     def _end_message(self, screening: Screening, plan: Plan) -> None:
-        arrival, halt = self.inbox.pop(0), screening.halt
-        assert isinstance(arrival, Arrival)
+        arrival, halt = self.inbox.take_first(), screening.halt
         self._record(
             arrival, screening.parts[0] if arrival.rest else screening.message, screening, halt, plan
         )
@@ -288,8 +206,8 @@ class Chat:
                 self._record(part, message, screening, halt or _merged(arrival.id), plan)
         if arrival.places:
             plan.effects.append(("leave", arrival))
-        if self.inbox:
-            self._screen_next(plan)
+        if self.inbox.queue:
+            self.inbox.screen_next(plan)
 
     def _record(
         self, arrival: Arrival, message: ChannelMessage, screening: Screening, halt: Halt | None, plan: Plan
@@ -308,7 +226,6 @@ class Chat:
         plan.record_decision(
             Decision(arrival.id, message, *ending, screening.role, steps, labels), self._policy, details
         )
-        self._shared.messages -= 1
 
     def _command(self, conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
         """A command that needs a plugin stays in `screening`, for the effect `answer` to carry out."""
@@ -318,7 +235,7 @@ class Chat:
             notice = notices.ADMINS_ONLY
         elif command.name == "stop":
             # The answer is stored with the stop, or after a crash it would stop the next turn too.
-            arrival, is_admin = cast(Arrival, self.inbox[0]), role is Role.ADMIN
+            arrival, is_admin = cast(Arrival, self.inbox.queue[0]), role is Role.ADMIN
             notice = arrival.answer or self._stop(conversation, message.sender_id, is_admin, plan)
             arrival.answer = notice
             plan.update.append(arrival.job())
@@ -372,10 +289,3 @@ class Chat:
 
 def _merged(turn_id: str) -> Halt:
     return Halt(Outcome.MERGED, f"joins the turn of {turn_id}", turn_id=turn_id)
-
-
-def _count_tries(arrival: Arrival, step: int, plan: Plan) -> None:
-    """A batch's parts count together, so that they are restored together."""
-    for part in (arrival, *arrival.rest):
-        part.tries += step
-        plan.update.append(part.job())

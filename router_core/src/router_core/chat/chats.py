@@ -78,7 +78,10 @@ class Chats:
         """When the first work of each queue came."""
         for chat in self._chats.values():
             yield from (send.queued_at for send in chat.outbox.pending[:1])
-            for item in (*chat.inbox[:1], *(c.turns[0] for c in chat.conversations.values() if c.turns)):
+            for item in (
+                *chat.inbox.queue[:1],
+                *(c.turns[0] for c in chat.conversations.values() if c.turns),
+            ):
                 if isinstance(item, Arrival | PendingTurn):
                     yield item.message.received_at.timestamp()
 
@@ -132,5 +135,5 @@ class Chats:
                 conversation.turns or conversation.buffer.messages or conversation.key in self.shared.recent
             ):
                 del chat.conversations[thread_id]
-        if not (chat.conversations or chat.inbox or chat.batches) and chat.outbox.is_empty:
+        if not (chat.conversations or chat.inbox.count) and chat.outbox.is_empty:
             del self._chats[chat.id]

@@ -63,12 +63,12 @@ class Conversation:
                     plan.update.append(turn.job())
 
     def held(self) -> Iterator[tuple[Held, ChannelMessage]]:
-        """Each message here, with what it is now."""
+        """Each message here, with what it is now. That of a dropped turn may have been deleted."""
         yield from (("talk", message) for message in self.buffer.messages)
         for turn in self.turns:
             yield from (("talk", message) for message in turn.context)
-            for message in turn.messages:
-                yield "read" if turn.is_running or turn.drop_reason else "request", message
+            for message in () if turn.drop_reason else turn.messages:
+                yield "read" if turn.is_running else "request", message
 
     def new_turn(self, screening: events.Screening, now: float) -> PendingTurn:
         """Make a turn that takes the whole buffer."""
@@ -95,7 +95,9 @@ class Conversation:
     def join(self, turn: PendingTurn, screening: events.Screening, plan: Plan) -> None:
         """It takes the buffer too, as a turn of its own would have."""
         self.shared.note_speakers([screening.message])
-        turn.is_changed |= screening.read_with is not turn.message
+        turn.is_changed |= screening.read_with is not turn.message or bool(
+            turn.message.quoted and screening.message.quoted
+        )
         turn.set_messages(turn.messages + (screening.parts or (screening.message,)))
         turn.labels = turn.labels.joined(screening.labels)
         self.buffer.hand_to(turn)

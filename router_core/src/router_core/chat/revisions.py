@@ -5,12 +5,14 @@ from collections.abc import Callable
 import attrs
 
 from channel_sdk import ChannelMessage, Outcome, Quote
+from router_core import notices
 from router_core.chat.conversation import Conversation
 from router_core.chat.events import Halt, Screening, SenderForgotten
 from router_core.model.jobs import Context
 from router_core.model.messages import is_among, joined
 from router_core.model.plan import Plan
 from router_core.rules import quotes
+from router_core.rules.batches import fit_together
 from router_core.rules.triggers import evaluate
 
 SENDER_BLOCKED = "its sender was blocked"
@@ -45,11 +47,16 @@ def edit(conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
         return Halt(Outcome.IGNORED, ALREADY_READ)
     new = attrs.evolve(new, timestamp=old.timestamp, received_at=old.received_at)
     for turn in conversation.turns:
+        if is_among(old, turn.parts) and not fit_together(
+            [new if part is old else part for part in turn.parts]
+        ):
+            refuse_edit(conversation, screening, plan)
+            return Halt(Outcome.REJECTED, "it makes its turn too long", notice=notices.MESSAGE_TOO_LONG)
         if is_among(old, turn.messages):
             turn.labels = turn.labels.joined(screening.labels)
         turn.is_changed |= is_among(old, turn.context + turn.messages)
     conversation.shared.note_speakers([new])
-    _rewrite(conversation, lambda message: new if message is old else message, plan)
+    _rewrite(conversation, lambda message: new if message is old else quotes.with_edit(message, new), plan)
     return Halt(Outcome.EDITED, "replaces buffered talk" if kind == "talk" else "replaces a waiting request")
 
 
@@ -58,6 +65,7 @@ def refuse_edit(conversation: Conversation, screening: Screening, plan: Plan) ->
     original_id = screening.message.replaces
     if any(kind != "read" and message.id == original_id for kind, message in conversation.held()):
         _take_out(conversation, original_id, "an edit of it was stopped", plan)
+        _omit_quotes(conversation, lambda quote: quote.id == original_id, quotes.WITHHELD, plan)
 
 
 def delete(conversation: Conversation, message_id: str, plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 from router_core.chat import events
 from router_core.chat.conversation import Conversation
+from router_core.chat.inbox import Inbox
 from router_core.chat.outbox import Outbox
 from router_core.chat.shared import Shared
 from router_core.model.jobs import PendingTurn
@@ -17,16 +18,20 @@ _NO_TURNS = frozenset[PendingTurn]()
 
 
 class Schedule:
-    __slots__ = ("_conversations", "_outbox", "_running", "_shared", "count", "ready")
+    __slots__ = ("_conversations", "_inbox", "_outbox", "_running", "_shared", "count", "due", "ready")
 
-    def __init__(self, conversations: dict[str | None, Conversation], outbox: Outbox, shared: Shared) -> None:
-        self._conversations, self._outbox, self._shared = conversations, outbox, shared
+    def __init__(
+        self, conversations: dict[str | None, Conversation], inbox: Inbox, outbox: Outbox, shared: Shared
+    ) -> None:
+        self._conversations, self._inbox, self._outbox, self._shared = conversations, inbox, outbox, shared
         #: Turns that are first in their conversations, and have not begun. Only one is in line for a place,
         #: so that a chat with many threads does not push ahead of other chats.
         self.ready: list[PendingTurn] = []
         self._running = _NO_TURNS
         #: The turns that have not ended.
         self.count = 0
+        #: The waits for quiet that have run out, while lines of their senders are still to be decided.
+        self.due: tuple[events.Timer, ...] = ()
 
     def add(
         self, conversation: Conversation, turn: PendingTurn, policy: Policy, now: float, plan: Plan
@@ -43,15 +48,29 @@ class Schedule:
     def wait_for_quiet(self, turn: PendingTurn, policy: Policy, now: float, plan: Plan) -> None:
         seconds = policy.options.quiet_seconds
         # One that is in line for a place would leave that idle.
-        if seconds and not (turn.places or self._shared.is_draining):
-            turn.timer = events.Timer(turn.message.chat_id, seconds, now + seconds, turn)
-            plan.effects.append(("wake", turn.timer))
+        if seconds and not turn.places:
+            timer = turn.timer = events.Timer(turn.message.chat_id, seconds, now + seconds, turn)
+            if self._shared.is_draining:
+                self.due += (timer,)
+            else:
+                plan.effects.append(("wake", timer))
 
-    def end_wait(self, turn: PendingTurn) -> None:
-        turn.timer = None
-        if turn in self.ready:  # behind the one that may be in line for a place
-            self.ready.remove(turn)
-            self.ready.append(turn)
+    def end_waits(self) -> None:
+        timers = [turn.timer for conversation in self._conversations.values() for turn in conversation.turns]
+        self.due = tuple(timer for timer in timers if isinstance(timer, events.Timer))
+
+    def release_quiet(self) -> None:
+        due, self.due = self.due, ()
+        for timer in due:
+            if not isinstance(turn := timer.subject, PendingTurn) or turn.timer is not timer:
+                continue
+            if self._inbox.has_more_from(turn.message.sender_id):
+                self.due += (timer,)
+                continue
+            turn.timer = None
+            if turn in self.ready:  # behind the one that may be in line for a place
+                self.ready.remove(turn)
+                self.ready.append(turn)
 
     def take_back(self, turn: PendingTurn, plan: Plan) -> None:
         """The try does not count, and the turn begins again."""
@@ -79,6 +98,8 @@ class Schedule:
         for turn in () if self._shared.is_paused else self.ready[:]:
             if turn.timer:
                 continue
+            if self._inbox.edited and self._inbox.has_edit_of(turn):
+                return  # the agent would read words that are known to be out of date
             is_backed_up = len(self._outbox.pending) >= policy.options.max_waiting_per_chat
             if not turn.places and (is_backed_up or (self._running and self._has_its_share(policy))):
                 return

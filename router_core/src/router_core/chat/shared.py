@@ -2,14 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import attrs
 
-from channel_sdk import ChannelMessage
+from channel_sdk import BoundedDict, ChannelMessage
 from router_core.model.places import Places
 from router_core.model.plan import Plan, stored_value
 from router_core.model.policy import Policy
+
+#: For each channel: the latest deletes that are remembered, and as many edits.
+MAX_REVISIONS = 10_000
 
 
 @attrs.define
@@ -32,8 +35,17 @@ class Shared:
     recent: OrderedDict[tuple[str, str | None], None] = attrs.Factory(OrderedDict)
     #: At least all whose words are held. Spares a search of every chat for each message of a blocked sender.
     speakers: set[str] = attrs.Factory(set)
+    #: By chat and id. Events can come out of order, so that a delete is here before its message.
+    deleted: OrderedDict[tuple[str, str | None], None] = attrs.Factory(OrderedDict)
+    #: The time of each message's latest edit, by chat, sender and id.
+    edited_at: BoundedDict[tuple[str, str, str], datetime] = attrs.Factory(lambda: BoundedDict(MAX_REVISIONS))
     is_draining: bool = False
     is_paused: bool = False
+
+    def note_delete(self, chat_id: str, message_id: str) -> None:
+        self.deleted[chat_id, message_id] = None
+        if len(self.deleted) > MAX_REVISIONS:
+            self.deleted.popitem(last=False)
 
     def note_speakers(self, messages: Iterable[ChannelMessage]) -> None:
         for message in messages:

@@ -3,7 +3,7 @@
 Its methods run in the agent's own tasks. What must not stop halfway runs as a job, `to_the_end`.
 """
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -29,12 +29,13 @@ from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.streaming import Draft
 from router_core.model.jobs import PendingTurn
-from router_core.model.messages import with_quotes
+from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
 from router_core.plugins.registry import Agent
 from router_core.plugins.workers import CANCEL_GRACE, Call
 from router_core.rules.prompt import build_prompt
+from router_core.rules.quotes import with_one_root
 
 T = TypeVar("T")
 
@@ -62,7 +63,10 @@ class AgentTurn:
         services: Services,
     ) -> None:
         self.id, self.message, self.context = turn.id, turn.message, turn.context
-        self._parts = turn.parts
+        self._parts: Sequence[ChannelMessage] = turn.parts
+        if self.message.quoted and (here := driver.chats.conversation(self.message)):
+            self._parts = with_one_root(turn.messages, is_read=here.answered_in == turn.session_id)
+            self.message = joined(self._parts)
         self.role, self.session_id, self.internal_tags = turn.role, turn.session_id, draft.tags
         self._turn, self._to, self._draft, self._driver = turn, to, draft, driver
         self._current, self._connection, self._replies = current, connection, replies

@@ -18,6 +18,12 @@ _KEPT = (Outcome.BUFFERED, Outcome.TRIGGERED, Outcome.MERGED)
 def find_original(chats: Chats, screening: Screening) -> None:
     """Give an edit its original's thread and quotes, or halt it if it cannot count."""
     edit = screening.message
+    if edit.timestamp and edit.replaces:
+        key, latest = (edit.chat_id, edit.sender_id, edit.replaces), chats.shared.edited_at
+        if edit.timestamp < latest.get(key, edit.timestamp):
+            screening.halt = Halt(Outcome.IGNORED, "a later edit has overtaken it")
+            return
+        latest[key] = edit.timestamp
     if (found := chats.find(edit.chat_id, edit.replaces or "")) is None:
         return
     kind, original = found

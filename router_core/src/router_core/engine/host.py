@@ -66,22 +66,27 @@ class Host:
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         await self._channels[self._own_id()].intake.withdraw(chat_id, message_id)
 
-    def allows(self, sender_id: str) -> bool:
-        return self._trigger().allows(sender_id)
+    def allows(self, sender_id: str, chat_id: str | None = None) -> bool:
+        return self._trigger(chat_id).allows(sender_id)
 
     def has_admitted(self, sender_id: str) -> bool:
-        return self.allows(sender_id) and sender_id not in self._channels[self.id].intake.refused
+        channel = self._channels[self._own_id()]
+        is_listed = any(
+            self.allows(sender_id, chat_id) for chat_id in (None, *channel.current.pipeline.chats)
+        )
+        return is_listed and sender_id not in channel.intake.refused
 
-    def allows_everyone(self) -> bool:
-        return self._trigger().is_open
+    def allows_everyone(self, chat_id: str | None = None) -> bool:
+        return self._trigger(chat_id).is_open
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         await self._channels[self._own_id()].intake.report_failure(chat_id, message_id, reason)
 
-    def _trigger(self) -> TriggerConfig:
+    def _trigger(self, chat_id: str | None) -> TriggerConfig:
         """A channel that a reload has removed keeps its rules while it drains."""
-        channel = self._channels.get(self._own_id())
-        return channel.current.pipeline.policy.trigger if channel else self._setup().rules_of(self.id).trigger
+        if channel := self._channels.get(self._own_id()):
+            return channel.current.of(chat_id or "").policy.trigger
+        return self._setup().rules_of(self.id, chat_id).trigger
 
     def _own_id(self) -> str:
         if self._spec.kind != "channel":

@@ -11,12 +11,13 @@ from router_core.chat.chats import Chats
 from router_core.chat.events import Screening
 from router_core.clock import Clock
 from router_core.engine.connection import Connection
+from router_core.engine.joining import review_together
 from router_core.engine.layers import Layers
 from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import HookFailed, Log, describe
 from router_core.plugins.registry import Pipeline
 from router_core.rules.messages import accepted_quote
-from router_core.rules.quotes import UNAVAILABLE, WITHHELD, omitted
+from router_core.rules.quotes import UNAVAILABLE, WITHHELD, omitted, without_quotes
 
 #: Seconds for all the fetches of one message. Its chat's next message waits meanwhile.
 FETCH_TIMEOUT = 5.0
@@ -53,20 +54,22 @@ class Quotes:
             if not parts and (root := await self._root()):
                 quotes.append(await self._screened(root))
             parts.append(with_quotes(part, quotes) if quotes else part)
+        together = (
+            await review_together(self._layers, self._pipeline, joined(parts)) if self._is_request else None
+        )
+        if together:
+            self._note(together.steps)
+            parts = [without_quotes(part, lambda _: bool(together.halt), WITHHELD) for part in parts]
         screening.message, screening.parts = joined(parts), tuple(parts) if screening.parts else ()
 
     async def _root(self) -> Quote | None:
-        """The thread's opening message, unless the agent has read it or is about to."""
+        """The thread's opening message, unless the agent has read it."""
         screening, message = self._screening, self._screening.message
         known = {part.id for part in screening.parts} | {message.id, message.replaces, None}
         known |= {message.thread_id if quote.is_thread_root else quote.id for quote in message.quotes}
         if here := self._chats.conversation(message):
-            sessions = {here.answered_in, *(turn.session_id for turn in here.turns if not turn.drop_reason)}
-            known |= (
-                {message.thread_id}
-                if screening.session_id in sessions
-                else {m.id for m in here.buffer.messages}
-            )
+            is_read = screening.session_id == here.answered_in
+            known |= {message.thread_id} if is_read else {talk.id for talk in here.buffer.messages}
         if not screening.will_trigger or message.thread_id in known:
             return None
         return await self._filled(Quote("", id=message.thread_id, is_thread_root=True))

@@ -47,10 +47,10 @@ class Restorer:
                 driver.handle(chat_id, event)
         with anyio.move_on_after(SUSPECTS_WAIT):
             await driver.changed.until(lambda: not shared.messages)
+        for chat_id, event in others:  # before any turn begins, since they may edit or delete its message
+            driver.handle(chat_id, event)
         shared.is_paused = False
         driver.handle(None, Upkeep())
-        for chat_id, event in others:
-            driver.handle(chat_id, event)
         driver.counts = shared.messages, shared.turns, shared.sends, shared.failed
         if starts >= CRASH_LOOP_STARTS:
             driver.stores_first_until = self._store.now() + WARY_SECONDS

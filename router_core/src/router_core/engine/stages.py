@@ -64,7 +64,8 @@ class Stages:
         )
         erasure, blocks = driver.erasure, driver.erasure.blocks
         await layers.ask(late, screening, context)
-        if not (screening.session_id or screening.halt) and (screening.will_trigger or screening.command):
+        needs_session = screening.will_trigger or screening.command or pipeline.policy.options.quiet_seconds
+        if needs_session and not (screening.session_id or screening.halt):
             screening.session_id = await read_session(driver, screening.message)
         is_plain = not (message.quoted or message.thread_id or parts or message.replaces)
         if not is_plain or (screening.will_trigger and pipeline.policy.collects):

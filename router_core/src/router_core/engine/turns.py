@@ -14,6 +14,7 @@ from router_core.engine.agent_turn import AgentTurn
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
+from router_core.engine.joining import review_together
 from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
@@ -22,6 +23,7 @@ from router_core.engine.streaming import Draft, ReplyTooLong
 from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.registry import Agent
+from router_core.rules.quotes import WITHHELD, without_quotes
 from router_core.rules.triggers import exclusion
 
 #: Seconds for which the stages' word on a sender holds, for a turn that has waited for nothing but the store.
@@ -83,7 +85,7 @@ class Turns:
             is_fresh = self._services.store.now() - turn.decided_at < STANDING_HOLDS
             if not is_fresh and (refusal := await self._check_standing(turn, to)):
                 return refusal
-            if turn.is_changed and (refusal := await self._review(turn, to)):
+            if turn.is_changed and not turn.drop_reason and (refusal := await self._review(turn, to)):
                 return refusal
             if self._driver.erasure.is_due and not await self._driver.erasure.catch_up():
                 raise TemporaryError("the agent could not erase what a blocked sender said")
@@ -142,9 +144,8 @@ class Turns:
         layers = Layers(pipeline, services.clock, services.log, services.store.now())
         self._driver.cancellers[turn] = layers.give_up
         try:
-            await layers.ask(
-                () if turn.drop_reason else pipeline.stages["prompt_guardian"], screening, context
-            )
+            await layers.ask(pipeline.stages["prompt_guardian"], screening, context)
+            quoted = None if screening.halt else await review_together(layers, pipeline, turn.message)
         finally:
             del self._driver.cancellers[turn]
         if (halt := screening.halt) is None:
@@ -152,6 +153,10 @@ class Turns:
                 return await self._review(turn, to)
             turn.context = tuple(earlier for earlier in context if earlier not in screening.dropped_context)
             turn.labels = to.labels = screening.labels
+            if quoted and quoted.halt:
+                turn.set_messages(
+                    tuple(without_quotes(part, lambda _: True, WITHHELD) for part in turn.messages)
+                )
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not review it: {halt.reason}")

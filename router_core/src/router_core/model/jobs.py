@@ -126,6 +126,8 @@ class Address:
     def answering(cls, trace: str, message: ChannelMessage) -> "Address":
         # A send can wait for days, and the message's text is not to be kept that long.
         bare = message_of(vars(message) | _BARE)
+        if message.replaces:  # an edit's own id may name nothing that can be replied to
+            bare = attrs.evolve(bare, id=message.replaces, replaces=None)
         return cls(trace, message.chat_id, message.thread_id, bare)
 
     def arguments(self) -> dict[str, object]:

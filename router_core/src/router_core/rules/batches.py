@@ -13,7 +13,9 @@ from router_core.rules.commands import recognise
 MAX_PARTS = 100
 MAX_JOINED_CHARACTERS = 100_000
 #: In a backlog, messages arrive together that were sent hours apart.
-MAX_PASTE_GAP = timedelta(seconds=10)
+MAX_GAP = timedelta(seconds=30)
+#: Room for a mention, a yes and a code.
+MAX_ANSWER_LENGTH = 100
 
 
 def cut_lengths(manifest: ChannelManifest) -> range:
@@ -29,15 +31,19 @@ def may_go_on(policy: Policy, message: ChannelMessage) -> bool:
     return not message.replaces and (bool(message.batch_id) or _is_cut(policy, message))
 
 
-def continues(policy: Policy, parts: Sequence[ChannelMessage], message: ChannelMessage) -> bool:
+def continues(
+    policy: Policy, parts: Sequence[ChannelMessage], message: ChannelMessage, *, is_asking: bool
+) -> bool:
     """Whether it is the next of these parts, which its sender has just sent."""
     last = parts[-1]
     if message.replaces or message.thread_id != last.thread_id or not fit_together([*parts, message]):
         return False
+    if message.time - last.time > MAX_GAP:
+        return False
     if message.batch_id and last.batch_id:
         return message.batch_id == last.batch_id
-    is_soon = message.time - last.time <= MAX_PASTE_GAP
-    return is_soon and _is_cut(policy, last) and not recognise(policy, message)
+    may_be_answer = is_asking and len(message.content) <= MAX_ANSWER_LENGTH
+    return _is_cut(policy, last) and not (may_be_answer or recognise(policy, message))
 
 
 def fit_together(parts: Sequence[ChannelMessage]) -> bool:

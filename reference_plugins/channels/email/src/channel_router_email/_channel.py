@@ -170,7 +170,7 @@ class EmailChannel:
             if route := unstored or await self._host.storage.get(key):
                 return Route(**route)
         # An open channel hears anybody. That is no leave to write to the whole world.
-        if self._host.allows(address) and not self._host.allows_everyone():
+        if self._host.allows(address, address) and not self._host.allows_everyone(address):
             return Route(chat_id)
         raise PermanentError(f"{address} has not written to the bot, and is not named in allow_from")
 

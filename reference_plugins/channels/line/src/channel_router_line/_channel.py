@@ -113,7 +113,7 @@ class Line:
 
     async def _complete(self, message: InboundMessage, event: Json) -> InboundMessage:
         """Add what an event from a group does not say."""
-        if not self._host.allows(message.sender_id):
+        if not self._host.allows(message.sender_id, message.chat_id):
             return message
         return attrs.evolve(
             message,

@@ -186,7 +186,7 @@ class Receiver:
         for key, inviter in (await storage.items("invitation:")).items():
             room_id = key.partition(":")[2]
             try:
-                if inviter and self._host.allows(inviter):
+                if inviter and self._host.allows(inviter, room_id):
                     await self._client.join(room_id)
                     logger.info("Joined %s, invited by %s", room_id, inviter)
                 else:
