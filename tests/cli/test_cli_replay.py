@@ -125,6 +125,21 @@ def test_several_channels_need_a_channel_id(replay, site):
         (line(timestamp="0001-01-01T00:00:00+01:00"), "timestamp"),
         (line(channel_id="consol"), "channel_id: no channel is named 'consol'; did you mean 'console'?"),
         (line(attachments=[{"filename": "a"}]), "attachments[0].media_type: is required"),
+        (line(quoted="words"), "quoted: expected"),
+        (line(quoted={"id": "1"}), "quoted.content: is required"),
+        (line(quoted={"content": "", "sender": "jun"}), "quoted.sender: unknown key; did you mean"),
+        (line(quoted={"content": "", "omitted": "x"}), "only the router sets a quote's omitted"),
+        (
+            line(quoted={"content": "", "attachments": [{"media_type": "a/b"}]}),
+            "quoted.attachments[0].filename",
+        ),
+        (line(replaces=["1"]), "replaces: expected text"),
+        (line(batch_id=True), "batch_id: expected text"),
+        (line(transcript="words"), 'transcript: belongs in one of the "attachments"'),
+        (
+            line(attachments=[{"filename": "a", "media_type": "audio/ogg", "transcript": 1}]),
+            "attachments[0].transcript: expected text",
+        ),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )

@@ -72,3 +72,25 @@ def test_a_message_that_is_set_aside_later_keeps_its_place(record, why):
     assert why("--limit", "3") == why("--limit", "0")[-3:]
     assert [message["id"] for message in why("--outcome", "set_aside")] == ["old", "new"]
     assert why("--outcome", "triggered") == []
+
+
+@pytest.mark.parametrize("first", [[decision("first", "triggered")], []], ids=["kept", "expired"])
+@pytest.mark.parametrize("options", [["--id", "late"], ["--outcome", "merged"], ["--limit", "1"], []])
+def test_a_merged_message_has_its_turn_wherever_the_first_part_is(record, why, first, options):
+    late = decision("late", "merged") | {"merged_into": "first"}
+    report = COMMON | {"id": "r", "event": "send", "result": "failed", "reported_for": "p1"}
+    ending = turn("first", "replied"), send("first") | {"message_ids": ["p1"]}, report
+    record(*first, *idle_talk(pages=2), late, *ending)
+    *others, message = why(*options)
+    assert (message["id"], message["turn"]["result"]) == ("late", "replied")
+    assert message["sends"] == [{"result": "failed", "reason": ""}]
+    assert len(others) == (0 if options else 49)
+
+
+def test_a_turn_that_is_set_aside_shows_on_its_merged_message(record, why):
+    late = decision("late", "merged") | {"merged_into": "first"}
+    aside = turn("first", "set_aside"), decision("first", "set_aside")
+    record(decision("first", "triggered"), *idle_talk(pages=1), late, *aside)
+    for options in (["--limit", "1"], ["--id", "late"]):
+        [message] = why(*options)
+        assert (message["outcome"], message["turn"]["result"]) == ("merged", "set_aside")

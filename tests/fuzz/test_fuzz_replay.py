@@ -23,7 +23,28 @@ RECORDING = [
         "metadata": {"sender_groups": ["staff"]},
         "attachments": [{"filename": "a.pdf", "media_type": "application/pdf", "size": 3}],
     },
+    {
+        "id": "3",
+        "chat_id": "dm",
+        "sender_id": "jun",
+        "content": "",
+        "batch_id": "album",
+        "timestamp": "2026-05-04T08:30:01Z",
+        "quoted": {
+            "content": "hello",
+            "id": "2",
+            "sender_id": "mara",
+            "is_forward": True,
+            "attachments": [{"filename": "a.ogg", "media_type": "audio/ogg", "transcript": "call me"}],
+        },
+    },
+    {"id": "4", "chat_id": "dm", "sender_id": "jun", "content": "and this", "batch_id": "album"},
+    {"id": "4", "chat_id": "dm", "sender_id": "jun", "content": "and that", "replaces": "4"},
 ]
+CONFIG = """
+channels.console.use = "console"
+chats.console.dm.router.quiet_seconds = 5
+"""
 DAMAGE = soup("{", "}", "[" * 2_000, '"', "\\", ",", ":", "\r\n", "\ufeff", "9" * 5_000, max_size=2)
 
 
@@ -32,10 +53,12 @@ def replay(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
     levels = {logger: logger.level for logger in (logging.root, logging.getLogger("router_core"))}
 
+    (config := tmp_path / "router.toml").write_text(CONFIG)
+
     def check(data):
         (path := tmp_path / "chat.jsonl").write_bytes(data)
         capsys.readouterr()
-        status = main(["replay", str(path), "--json"])
+        status = main(["replay", str(path), "--config", str(config), "--json"])
         out, err = capsys.readouterr()
         if status == 0:
             outcomes = [json.loads(line)["outcome"] for line in out.splitlines()]

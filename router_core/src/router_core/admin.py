@@ -1,14 +1,18 @@
 """What the command needs beyond `Router`: the parts of a configuration, and access to a store."""
 
+import heapq
+import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import attrs
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import AgentManifest, ChannelRouterError, WhenBusy
 from channel_sdk.hosting import KINDS, Kind, Plugin, PluginError, find_secrets
+from router_core.chat.events import Timer
 from router_core.clock import Clock
 from router_core.config.loading import (
     DEFAULT_LAYERS,
@@ -23,6 +27,7 @@ from router_core.config.loading import (
     read_text,
     read_toml,
 )
+from router_core.engine.driver import Driver
 from router_core.engine.host import make_instance
 from router_core.engine.leftovers import Leftover, drop_leftover, find_leftovers
 from router_core.engine.liveness import Activity, watch_activity
@@ -35,14 +40,16 @@ from router_core.model.options import MonitoringListener, WebhookListener
 from router_core.model.plan import Plan, store_name
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.instances import Instance
-from router_core.plugins.setup import Setup
+from router_core.plugins.setup import ChannelRules, Setup, chat_key
 from router_core.plugins.specs import PluginSpec
+from router_core.router import Router
 from router_core.rules.limits import max_length
 from router_core.stores.sqlite._format import has_newest_format
 
 __all__ = [
     "DEFAULT_LAYERS",
     "Activity",
+    "ChannelRules",
     "Environment",
     "Leftover",
     "MonitoringListener",
@@ -53,7 +60,9 @@ __all__ = [
     "Source",
     "Store",
     "Table",
+    "Waits",
     "WebhookListener",
+    "chat_key",
     "has_newest_format",
     "load_setup",
     "max_length",
@@ -112,15 +121,76 @@ def with_stand_ins(setup: Setup, channels: Mapping[str, object], type_name: str 
         name: PluginSpec.from_object("channel", name, channel, type_name or setup.channels[name].type)
         for name, channel in channels.items()
     }
-    rules = {
-        name: attrs.evolve(
-            own, agent=None, chats={c: attrs.evolve(r, agent=None) for c, r in own.chats.items()}
-        )
-        for name, own in setup.rules.items()
-    }
+    rules = {name: _without_agents(setup, name) for name in setup.rules}
     return attrs.evolve(
         setup, store=memory_store(), channels=specs, rules=rules, agents={}, default_agent=None, observers={}
     )
+
+
+def _without_agents(setup: Setup, channel_id: str) -> ChannelRules:
+    """What each agent's manifest asks for becomes a setting, so that it outlasts the agent."""
+
+    def when_busy(chat_id: str | None) -> WhenBusy | None:
+        rules = setup.rules_of(channel_id, chat_id)
+        agent = setup.agents.get(rules.agent or setup.default_agent or "")
+        wish = cast(AgentManifest, agent[0].manifest).when_busy if agent else None
+        return (rules.options or setup.options).when_busy or wish
+
+    own = setup.rules[channel_id]
+    chats = {
+        chat_id: attrs.evolve(chat, agent=None, options={**chat.options, "when_busy": when_busy(chat_id)})
+        for chat_id, chat in own.chats.items()
+    }
+    options = attrs.evolve(own.options or setup.options, when_busy=when_busy(None))
+    return attrs.evolve(own, agent=None, options=options, chats=chats)
+
+
+class Waits:
+    """Takes over a running router's waits, for a batch's next part or for quiet.
+
+    Each lasts until it is ended here. Times are Unix seconds of the router's clock.
+    """
+
+    def __init__(self, router: Router) -> None:
+        self._drivers = [channel.driver for channel in router._channels.values() if channel.driver]
+        self._heap: list[tuple[float, int, Driver, Timer]] = []
+        self._order = itertools.count()
+        for driver in self._drivers:
+            driver.performers["wake"] = partial(self._hold, driver)
+
+    @property
+    def next_end(self) -> float | None:
+        return self._heap[0][0] if self._heap else None
+
+    def is_full(self, channel_id: str) -> bool:
+        """Whether `emit` would wait for room."""
+        return any(driver.channel_id == channel_id and not driver.has_room() for driver in self._drivers)
+
+    async def rest(self) -> None:
+        """Return once nothing will happen until a message comes or a wait ends."""
+        while busy := next(filter(_is_working, self._drivers), None):
+            await busy.changed.wait()
+
+    async def end_next(self) -> None:
+        *_, driver, timer = heapq.heappop(self._heap)
+        driver.handle(timer.chat_id, timer)
+        await self.rest()
+
+    def go_back_to(self, now: float) -> None:
+        """Make each wait due that began further ahead of `now` than it lasts."""
+        self._heap = [
+            (now if now <= timer.due - 2 * timer.seconds else due, order, driver, timer)
+            for due, order, driver, timer in self._heap
+        ]
+        heapq.heapify(self._heap)
+
+    async def _hold(self, driver: Driver, timer: Timer) -> None:
+        heapq.heappush(self._heap, (timer.due, next(self._order), driver, timer))
+        driver.changed.notify()
+
+
+def _is_working(driver: Driver) -> bool:
+    return not driver.is_closed and bool(driver.writer.queue or any(driver.jobs.values()))
 
 
 @attrs.frozen

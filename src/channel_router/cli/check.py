@@ -6,6 +6,7 @@ from pathlib import Path
 
 import anyio
 
+from channel_router.cli.chat_rules import describe_chats
 from channel_router.cli.display import Output, coloured, counted, plain
 from channel_router.cli.env_file import EnvFile
 from channel_router.cli.opening import build_router, read_config, redacted_errors
@@ -15,7 +16,7 @@ from router_core.admin import PluginConfig, Setup, Store, has_newest_format, plu
 
 
 def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -> int:
-    """Find every mistake in a configuration, and warn of risks.
+    """Find every mistake in a configuration, warn of risks, and show the chats that have their own rules.
 
     Parameters
     ----------
@@ -33,6 +34,8 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
         if _may_read(store, connect):
             with suppress(ChannelRouterError):  # `--connect` reports a store that fails
                 warnings += anyio.run(_leftovers, setup, store)
+        for line in describe_chats(setup):
+            output.say(plain(router.redactor.redact(line)))
         for warning in warnings:
             output.say(coloured("warning"), ": ", plain(warning))
         but = f", with {counted(len(warnings), 'warning')}" if warnings else ""

@@ -13,8 +13,8 @@ from channel_router.cli.terminal import harmless
 MAX_ALIGNED_WIDTH = 40
 
 _COLOURS = {
-    "green": ("triggered", "up", "ok"),
-    "cyan": ("command", "consumed"),
+    "green": ("triggered", "merged", "up", "ok"),
+    "cyan": ("command", "consumed", "edited"),
     "dim": ("buffered", "ignored", "duplicate"),
     "yellow": ("starting", "restarting", "pending", "retrying", "warning"),
 }

@@ -5,6 +5,7 @@ edit that a reload has refused.
 """
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 from pathlib import Path
 
 import attrs
@@ -51,6 +52,10 @@ class Outline:
         security = {**DEFAULT_LAYERS, **self._security(self._document)}
         channels = [security | self._security(table) for table in self.tables("channel").values()]
         listed = [name for stages in channels or [security] for names in stages.values() for name in names]
+        for channel_id in self.channel_ids:
+            chats = _table(_table(self._document, "chats"), channel_id)
+            for chat_id in chats:
+                listed += chain(*self._security(_table(chats, chat_id)).values())
         return {name: {"use": name, **tables.get(name, {})} for name in (*listed, *tables)}
 
     def plugin(self, kind: Kind, name: str) -> PluginConfig:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import attrs
 
 from channel_sdk.hosting import Mistake
-from router_core.admin import Setup
+from router_core.admin import ChannelRules, Setup, chat_key
 
 
 def without(setup: Setup, mistakes: Collection[Mistake]) -> Setup:
@@ -22,11 +22,14 @@ def without(setup: Setup, mistakes: Collection[Mistake]) -> Setup:
             for stage, names in security.items()
         }
 
-    rules = {
-        name: attrs.evolve(own, security=sound(own.security, f"channels.{name}.security"))
-        for name, own in setup.rules.items()
-        if name in setup.channels
-    }
+    def sound_rules(name: str, own: ChannelRules) -> ChannelRules:
+        chats = {
+            chat_id: attrs.evolve(chat, security=sound(chat.security, f"{chat_key(name, chat_id)}.security"))
+            for chat_id, chat in own.chats.items()
+        }
+        return attrs.evolve(own, security=sound(own.security, f"channels.{name}.security"), chats=chats)
+
+    rules = {name: sound_rules(name, own) for name, own in setup.rules.items() if name in setup.channels}
     security = sound(setup.security, "security")
     return attrs.evolve(
         setup, layers=layers, agents=agents, observers=observers, rules=rules, security=security

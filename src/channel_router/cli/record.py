@@ -26,7 +26,15 @@ class Found:
 async def find_messages(store: Store, wanted: Mapping[str, str], limit: int) -> Found:
     """Return the newest `limit` messages that have the `wanted` values, or with 0 all of them."""
     kept: dict[str, list[tuple[int, Record]]] = {}
+    #: The turns that matching messages have joined. Their own messages may not match, or be older.
+    joined: set[str] = set()
     matches = misses = 0
+
+    def leave_out(message_id: str) -> None:
+        entries = kept.pop(message_id)
+        if message_id in joined:
+            kept[message_id] = [pair for pair in entries if pair[1]["event"] != "decision"]
+
     async with aclosing(_newest_first(store)) as records:
         async for position, record in records:
             entries = kept.setdefault(record["id"], [])
@@ -37,12 +45,15 @@ async def find_messages(store: Store, wanted: Mapping[str, str], limit: int) -> 
             outcome = next(entry["outcome"] for _, entry in entries if entry["event"] == "decision")
             if wanted.items() <= {**record, "outcome": outcome}.items():
                 matches += 1
+                if "merged_into" in record:
+                    joined.add(record["merged_into"])
             else:
                 misses += 1
-                del kept[record["id"]]
+                leave_out(record["id"])
             if 0 < limit < matches:
                 # Where the oldest entry read is a turn's, the message came before all those that were found.
-                kept = {key: read for key, read in kept.items() if read[-1][1]["event"] != "turn"}
+                for key in [key for key, read in kept.items() if read and read[-1][1]["event"] == "turn"]:
+                    leave_out(key)
                 break
     in_order = sorted((pair for entries in kept.values() for pair in entries), key=lambda pair: pair[0])
     messages = _messages(record for _, record in in_order)
@@ -63,6 +74,8 @@ async def _newest_first(store: Store) -> AsyncGenerator[tuple[int, Record], None
 
 def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
     messages: dict[str, dict[str, Any]] = {}
+    #: By the id of a turn that was joined: its message, or a blank if that is not among the records.
+    joined: dict[str, dict[str, Any]] = {}
     #: By channel and the platform's id, for a failure that the platform reports later.
     delivered: dict[tuple[str, str], dict[str, Any]] = {}
     sends: dict[str, dict[str, Any]] = {}
@@ -71,11 +84,13 @@ def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
             # A message that is set aside has a second decision, which replaces only its outcome.
             message = messages.setdefault(record["id"], _begin(record))
             message |= {key: record[key] for key in ("outcome", "layer", "reason")}
+            if turn_id := message["merged_into"]:
+                joined.setdefault(turn_id, messages.get(turn_id) or {"turn": None, "sends": [], "notes": []})
             continue
         ending = {"result": record["result"], "reason": record["reason"]}
         if send := delivered.get((record["channel"], record.get("reported_for", ""))):
             send |= ending
-        elif (known := messages.get(record["id"])) is None:
+        elif (known := joined.get(record["id"]) or messages.get(record["id"])) is None:
             continue  # sent by a program, or its decision is no longer kept
         elif record["event"] == "turn":
             known["turn"] = ending | {"sends": record.get("sends", 0)}
@@ -87,6 +102,9 @@ def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
             sends[send_id] = ending
         for message_id in record.get("message_ids", ()) if record.get("send") in sends else ():
             delivered[record["channel"], message_id] = sends[record["send"]]
+    for message in messages.values():
+        if turn_id := message["merged_into"]:
+            message |= {key: joined[turn_id][key] for key in ("turn", "sends")}
     return list(messages.values())
 
 
@@ -95,4 +113,6 @@ def _begin(record: Record) -> dict[str, Any]:
     message |= {key: record[key] for key in ("channel", "chat", "sender", "outcome", "layer", "reason")}
     message |= {"message_id": record["message"], "notes": list(record.get("notes", ()))}
     message["labels"] = record.get("labels", {})
+    message |= {key: record.get(key) for key in ("merged_into", "replaces")}
+    message["has_own_rules"] = record.get("has_own_rules", False)
     return message | {"turn": None, "sends": []} | ({"text": record["text"]} if "text" in record else {})

@@ -21,6 +21,10 @@ MAX_MISTAKES_SHOWN = 20
 #: Lines structured in one call, since each call builds a converter.
 _BATCH = 5_000
 
+_MISPLACED = dict.fromkeys(
+    ("transcript", "quoted.transcript"), 'belongs in one of the "attachments", beside its filename'
+)
+
 #: By the number of the line.
 Faults = list[tuple[int, str]]
 
@@ -30,15 +34,15 @@ class Recorded(InboundMessage):
     channel_id: str | None = None
 
 
-def read_recording(path: Path, channel_ids: Collection[str]) -> list[Recorded]:
-    """Raises `UsageError`, with a line for each mistake. The path `-` is standard input."""
-    messages: list[Recorded] = []
+def read_recording(path: Path, channel_ids: Collection[str]) -> dict[int, Recorded]:
+    """Return the messages by line, or raise `UsageError` with the mistakes. `-` is standard input."""
+    messages: dict[int, Recorded] = {}
     faults: Faults = []
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             objects = _objects(file, faults)
             while len(faults) <= MAX_MISTAKES_SHOWN and (batch := dict(islice(objects, _BATCH))):
-                messages += _structure(batch, channel_ids, faults)
+                messages |= _structure(batch, channel_ids, faults)
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
     if faults:
@@ -79,7 +83,7 @@ def _objects(file: BinaryIO, faults: Faults) -> Iterator[tuple[int, dict[str, An
 
 def _structure(
     batch: dict[int, dict[str, Any]], channel_ids: Collection[str], faults: Faults
-) -> list[Recorded]:
+) -> dict[int, Recorded]:
     mistakes: list[Mistake] = []
     messages = structure_config(dict[int, Recorded], batch, mistakes)
     if messages is None:
@@ -87,13 +91,14 @@ def _structure(
         for mistake in mistakes:
             number, _, field = mistake.key.removeprefix("[").partition("]")
             wrong.add(int(number))
-            faults.append((int(number), str(Mistake(field.removeprefix("."), mistake.text))))
+            field = field.removeprefix(".")
+            faults.append((int(number), str(Mistake(field, _MISPLACED.get(field, mistake.text)))))
         rest = {number: fields for number, fields in batch.items() if number not in wrong}
-        return _structure(rest, channel_ids, faults) if wrong else []
+        return _structure(rest, channel_ids, faults) if wrong else {}
     for line, message in messages.items():
         if fault := _fault(message, channel_ids):
             faults.append((line, fault))
-    return list(messages.values())
+    return messages
 
 
 def _fault(message: Recorded, channel_ids: Collection[str]) -> str | None:

@@ -3,23 +3,20 @@
 import json as json_module
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
 import anyio
-import attrs
 from cyclopts import Parameter
 
 from channel_router.cli.env_file import EnvFile
-from channel_router.cli.opening import build_router, read_config, redacted_errors
-from channel_router.cli.recording import Recorded, read_recording
-from channel_router.cli.stand_in import StandIn
-from channel_sdk import Turn
-from router_core import Clock, Decision, Step, TurnEnded
-from router_core.admin import Setup, plugins_of, with_stand_ins
+from channel_router.cli.opening import read_config, redacted_errors
+from channel_router.cli.playback import Line, Result, play
+from channel_router.cli.recording import read_recording
+from router_core import Outcome
+from router_core.admin import plugins_of
 
 #: Reasons that the summary gives for each outcome.
 TOP_REASONS = 3
@@ -48,67 +45,14 @@ def replay(
     messages, tally = read_recording(file, setup.channels), _Tally()
     # With --json on a terminal, the lines themselves show the progress.
     has_bar = sys.stderr.isatty() and not (json and sys.stdout.isatty())
-    with redacted_errors(plugins_of(setup)), _progress(messages, has_bar) as tracked:
-        anyio.run(_play, setup, tracked, _print_object if json else tally.add)
+    with redacted_errors(plugins_of(setup)), _progress(messages.items(), has_bar) as tracked:
+        anyio.run(play, setup, messages, tracked, _print_object if json else tally.add)
     if not json:
         tally.show()
 
 
-@attrs.define
-class _Result:
-    decision: Decision = attrs.field(init=False)
-    prompt: str | None = None
-    sent: list[str] = attrs.Factory(list)
-    reply_steps: list[Step] = attrs.Factory(list)
-
-    @property
-    def on_trial(self) -> list[Step]:
-        """What the layers that are not enforced would have done."""
-        steps = (*self.decision.steps, *self.reply_steps)
-        return [step for step in steps if not step.enforced and step.result != "allowed"]
-
-
-@attrs.define
-class _RecordedClock(Clock):
-    """A message with no timestamp comes at the same moment as the one before it."""
-
-    time: datetime = attrs.Factory(lambda: datetime.now(UTC))
-
-    def now(self) -> datetime:
-        return self.time
-
-    async def sleep(self, seconds: float) -> None:
-        self.time += timedelta(seconds=seconds)
-        await anyio.lowlevel.checkpoint()
-
-
-async def _play(setup: Setup, messages: Iterable[Recorded], report: Callable[[_Result], None]) -> None:
-    result, clock = _Result(), _RecordedClock()
-
-    async def echo(turn: Turn) -> str:
-        result.prompt = turn.prompt
-        return turn.message.content
-
-    channels = {
-        config.id: StandIn(config.plugin.manifest, lambda _, text: result.sent.append(text))
-        for config in plugins_of(setup)
-        if config.plugin.kind == "channel"
-    }
-    router = build_router(with_stand_ins(setup, channels), "error", clock=clock)
-    router.set_agent(echo)
-    router.subscribe(lambda decision: setattr(result, "decision", decision))
-    router.subscribe(lambda ending: result.reply_steps.extend(ending.steps), TurnEnded)
-    async with router:
-        for message in messages:
-            result = _Result()
-            clock.time = message.timestamp.astimezone(UTC) if message.timestamp else clock.time
-            await channels[message.channel_id or next(iter(channels))].receive(message)
-            await router.wait_idle()
-            report(result)
-
-
 @contextmanager
-def _progress(messages: Sequence[Recorded], is_shown: bool) -> Iterator[Iterable[Recorded]]:
+def _progress(messages: Collection[Line], is_shown: bool) -> Iterator[Iterable[Line]]:
     if not is_shown:
         yield messages
         return
@@ -120,7 +64,7 @@ def _progress(messages: Sequence[Recorded], is_shown: bool) -> Iterator[Iterable
         yield bar.track(messages, description="Replaying")
 
 
-def _print_object(result: _Result) -> None:
+def _print_object(result: Result) -> None:
     decision = result.decision
     fields = {"id": decision.message.id, "outcome": decision.outcome, "reason": decision.reason}
     on_trial = [{"layer": s.layer, "result": s.result, "reason": s.detail} for s in result.on_trial]
@@ -134,9 +78,11 @@ class _Tally:
         self._on_trial: Counter[tuple[str, str]] = Counter()
         self._sent = 0
 
-    def add(self, result: _Result) -> None:
+    def add(self, result: Result) -> None:
         decision = result.decision
         reason = f"{decision.layer}: {decision.reason}" if decision.layer else decision.reason
+        if decision.outcome is Outcome.MERGED:  # each has a reason of its own
+            reason = "joins the turn of an earlier line"
         self._reasons.setdefault(decision.outcome, Counter())[reason] += 1
         self._on_trial.update(
             {(step.layer, "changed" if step.result == "changed" else "stopped") for step in result.on_trial}

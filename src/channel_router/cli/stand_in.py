@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 import anyio
 
-from channel_sdk import Emit, InboundMessage, hookimpl
+from channel_sdk import ChannelMessage, Emit, InboundMessage, hookimpl
 from channel_sdk.hosting import Manifest
 
 
 class StandIn:
-    def __init__(self, manifest: Manifest, on_send: Callable[[str, str], object]) -> None:
-        """`on_send` gets each chat id and text."""
+    def __init__(
+        self, manifest: Manifest, on_send: Callable[[str, str, ChannelMessage | None], object]
+    ) -> None:
+        """`on_send` gets each chat id, text and `reply_to`."""
         self._manifest, self._on_send = manifest, on_send
         self._emit: Emit | None = None
         self._is_running = anyio.Event()
@@ -32,5 +34,5 @@ class StandIn:
         await anyio.sleep_forever()
 
     @hookimpl
-    async def send_message(self, chat_id: str, text: str) -> None:
-        self._on_send(chat_id, text)
+    async def send_message(self, chat_id: str, text: str, reply_to: ChannelMessage | None) -> None:
+        self._on_send(chat_id, text, reply_to)

@@ -79,7 +79,7 @@ async def _find(outline: Outline, wanted: Mapping[str, str], limit: int) -> Foun
 
 
 def _row(message: Record) -> list[object]:
-    story = [message["reason"], *message["notes"], *_reply(message)]
+    story = [message["reason"], *_circumstances(message), *message["notes"], *_reply(message)]
     if message["outcome"] == Outcome.NOT_ALLOWED:  # its reason may end in a command to copy
         story.append(story.pop(0))
     if "text" in message:
@@ -89,11 +89,18 @@ def _row(message: Record) -> list[object]:
     return [local_time(message["time"]), *where, outcome, message["layer"], "; ".join(filter(None, story))]
 
 
+def _circumstances(message: Record) -> Iterable[str]:
+    if message["replaces"]:
+        yield f"edits message {message['replaces']}"
+    if message["has_own_rules"]:
+        yield "by this chat's own rules"
+
+
 def _reply(message: Record) -> Iterable[str]:
     turn, sends = message["turn"], message["sends"]
     if turn:
         yield f"turn {_ending(turn)}"
-    elif message["outcome"] == Outcome.TRIGGERED:
+    elif message["outcome"] in (Outcome.TRIGGERED, Outcome.MERGED):
         yield "turn not ended"
     for ending, number in Counter(map(_ending, sends)).items():
         yield f"{counted(number, 'piece')} {ending}"

@@ -1,6 +1,8 @@
 """The router behind the demo, and what it did with each message."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self, TypeAlias
 
 import anyio
@@ -9,7 +11,7 @@ import attrs
 from channel_router.cli.demo import script
 from channel_router.cli.opening import build_router, read_config
 from channel_router.cli.stand_in import StandIn
-from channel_sdk import ChannelManifest, InboundMessage, Turn
+from channel_sdk import ChannelManifest, ChannelMessage, InboundMessage, Quote, Turn
 from router_core import Decision, Outcome, TriggerConfig, TurnEnded
 from router_core.admin import DEFAULT_LAYERS, with_stand_ins
 
@@ -31,6 +33,7 @@ class Said:
 @attrs.frozen
 class TurnBegan:
     context: int
+    has_quote: bool
 
 
 Happening: TypeAlias = Decision | TurnBegan | TurnEnded | Said
@@ -45,10 +48,14 @@ class Room:
         self._news: list[Happening] = []
         #: The chat of each turn that has not ended.
         self._turns: dict[str, str] = {}
+        #: While it is not set, the agent is busy with any turn that it is given.
+        self._may_answer: anyio.Event | None = None
+        self._busy_in: set[str] = set()
         self._channel = StandIn(ChannelManifest(api_version=1, is_local=True), self._on_send)
         table = {
             "channels": {CHANNEL: {"use": "console"}},
             "layers": {"roles": {"admins": {CHANNEL: [script.ADMIN]}}},
+            "router": {"when_busy": "collect"},
         }
         setup = with_stand_ins(read_config(table, needs=["layer"]), {CHANNEL: self._channel}, "demo")
         self._router = build_router(setup, "error")
@@ -72,8 +79,9 @@ class Room:
         trigger = TriggerConfig(mode="mention", mention_name=script.BOT, allow_from=allowed)
         self._router.set_trigger_config(CHANNEL, trigger)
 
-    async def say(self, person: str, text: str, *, is_group: bool) -> list[Happening]:
-        """Return all that has happened since the last call, once nothing more will."""
+    async def say(
+        self, person: str, text: str, *, is_group: bool, quoted: Quote | None = None
+    ) -> list[Happening]:
         address = re.match(rf"{script.BOT}[:,]", text, re.IGNORECASE)  # a mention, as on IRC
         await self._channel.receive(
             InboundMessage(
@@ -83,27 +91,45 @@ class Room:
                 is_group=is_group,
                 mentions_bot=bool(address),
                 mention_text=address[0] if address else None,
+                quoted=quoted,
             )
         )
+        return await self.news()
+
+    async def news(self) -> list[Happening]:
+        """Return all that has happened since the last call, once nothing more will."""
         while not self._is_at_rest():
             await anyio.sleep(_LOOK_INTERVAL)
         news, self._news = self._news, []
         return news
 
+    @contextmanager
+    def busy_agent(self) -> Iterator[None]:
+        """The script answers at once, where a model takes seconds."""
+        self._may_answer = may_answer = anyio.Event()
+        try:
+            yield
+        finally:
+            self._may_answer, self._busy_in = None, set()
+            may_answer.set()
+
     def is_waiting(self, turn_id: str) -> bool:
-        """Whether this turn is in line behind one that has asked a question."""
+        """Whether this turn is in line behind another."""
         chat_id = self._turns.get(turn_id)
         return next((first for first, chat in self._turns.items() if chat == chat_id), turn_id) != turn_id
 
     def _is_at_rest(self) -> bool:
         # `wait_idle` would wait for the answer to a question, which only the next line can bring.
         status = self._router.status()[0]
-        is_working = any(chat_id not in self.codes for chat_id in self._turns.values())
+        is_working = set(self._turns.values()) - self.codes.keys() - self._busy_in
         return not (status.waiting_messages or status.waiting_sends or is_working)
 
     async def _respond(self, turn: Turn) -> str:
         self.last_prompt = turn.prompt
-        self._news.append(TurnBegan(len(turn.context)))
+        self._news.append(TurnBegan(len(turn.context), any(not q.omitted for q in turn.message.quotes)))
+        if self._may_answer:
+            self._busy_in.add(turn.message.chat_id)
+            await self._may_answer.wait()
         return await script.respond(turn)
 
     def _on_decision(self, decision: Decision) -> None:
@@ -115,9 +141,10 @@ class Room:
 
     def _on_turn_end(self, turn: TurnEnded) -> None:
         self._news.append(turn)
-        self.codes.pop(self._turns.pop(turn.id, ""), None)
+        self.codes.pop(chat_id := self._turns.pop(turn.id, ""), None)
+        self._busy_in.discard(chat_id)
 
-    def _on_send(self, chat_id: str, text: str) -> None:
+    def _on_send(self, chat_id: str, text: str, _: ChannelMessage | None) -> None:
         self._news.append(Said(chat_id, text))
         if text.startswith(script.QUESTION) and (code := re.search(r"\byes (\w+)", text)):
             self.codes[chat_id] = code[1]

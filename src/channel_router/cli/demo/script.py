@@ -27,7 +27,11 @@ async def respond(turn: Turn) -> str:
     if "miss" in words:
         earlier = [f"{message.sender_id} said: {message.content}" for message in turn.context]
         return "\n".join(["Since I last spoke:", *earlier]) if earlier else "Nothing since I last spoke."
-    said = re.sub(rf"^@?{BOT}\b[:, ]*", "", text, flags=re.IGNORECASE)
+    if quote := turn.message.quoted:
+        if quote.omitted:
+            return f"I cannot see that message: it is {quote.omitted}."
+        return f"You mean what {quote.sender_id} said: {quote.content}"
+    said = re.sub(rf"^@?{BOT}\b[:, ]*", "", text, flags=re.IGNORECASE | re.MULTILINE).replace("\n", " / ")
     return f"I heard you, {name}: {said}" if said else f"Yes, {name}?"
 
 
@@ -43,6 +47,12 @@ TOUR = (
     Scene("jun: the backup disk is at 91%", "Idle talk is screened and kept, and wakes nobody."),
     Scene(f"mara: @{BOT} what did I miss?", "A mention starts a turn, with that talk as its context."),
     Scene("/prompt", "The agent sees who said what, and no text can pose as another message."),
+    Scene("sam: it will be full by Friday", "People answer one another."),
+    Scene(f"jun: /reply @{BOT} is this right?", "A reply brings the line that it quotes, screened too."),
+    Scene(
+        "/dm jun: /burst book a room | for Friday | at ten",
+        "What one person adds while the agent is busy becomes one turn.",
+    ),
     Scene(
         f"stranger: @{BOT} hello?", "Someone who is not on the allow-list costs nothing, and hears nothing."
     ),

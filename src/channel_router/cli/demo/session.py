@@ -4,8 +4,9 @@ import re
 from collections import Counter, deque
 
 from channel_router.cli.demo import script
-from channel_router.cli.demo.room import Room, chat_of
+from channel_router.cli.demo.room import Happening, Room, chat_of
 from channel_router.cli.demo.view import View
+from channel_sdk import Quote
 from router_core import Decision
 
 #: Enough to pass the default rate limit.
@@ -16,6 +17,8 @@ COMMANDS = {
     "/as NAME": "become someone else, or a newcomer",
     "/dm [TEXT]": f"talk to {script.BOT} alone",
     "/group [TEXT]": f"talk in {script.GROUP}",
+    "/reply TEXT": "quote the last line said here",
+    "/burst A | B | C": "say these lines while the agent is busy",
     "/prompt": "show what the agent was last given",
     "/flood": f"send {FLOOD} lines at once",
     "/tour": "play the rest of the tour",
@@ -33,6 +36,8 @@ class Session:
         self.person, self.is_group = script.ADMIN, True
         self.tour = deque(script.TOUR)
         self.is_over = False
+        #: What a person last said, by chat.
+        self._last: dict[str, Quote] = {}
 
     async def take(self, line: str) -> None:
         """An empty line plays the tour's next scene."""
@@ -72,6 +77,10 @@ class Session:
             case ["/dm" | "/group" as place]:
                 self.is_group = place == "/group"
                 self.view.whereabouts(self.person, self.is_group)
+            case ["/reply", *text]:
+                await self._reply(person, " ".join(text), is_group)
+            case ["/burst", *text]:
+                await self._burst(person, " ".join(text), is_group)
             case ["/prompt"]:
                 self.view.prompt(self.room.last_prompt)
             case ["/flood"]:
@@ -88,17 +97,40 @@ class Session:
                 return False
         return True
 
-    async def _say(self, person: str, text: str, is_group: bool) -> None:
+    async def _say(self, person: str, text: str, is_group: bool, quoted: Quote | None = None) -> None:
         if person not in self.room.people:
             self.room.admit(person)
         # The code is random, so a script cannot know it.
-        if code := self.room.codes.get(chat_of(person, is_group)):
+        if code := self.room.codes.get(chat_id := chat_of(person, is_group)):
             text = re.sub(r"^(yes|no) CODE$", rf"\1 {code}", text)
-        self.view.spoken(person, is_group, text)
-        for happening in await self.room.say(person, text, is_group=is_group):
+        self._last[chat_id] = Quote(text, person)
+        self.view.spoken(person, is_group, text, quoted)
+        self._show(await self.room.say(person, text, is_group=is_group, quoted=quoted))
+
+    def _show(self, news: list[Happening]) -> None:
+        for happening in news:
             self.view.show(happening)
             if isinstance(happening, Decision) and self.room.is_waiting(happening.id):
-                self.view.aside("waits until the open question is answered")
+                is_asked = happening.message.chat_id in self.room.codes
+                until = "the open question is answered" if is_asked else "the agent is free"
+                self.view.aside(f"waits until {until}")
+
+    async def _reply(self, person: str, text: str, is_group: bool) -> None:
+        if text and (quoted := self._last.get(chat_of(person, is_group))):
+            await self._say(person, text, is_group, quoted)
+        else:
+            self.view.note("/reply takes a text, and needs an earlier line in this chat to quote.")
+
+    async def _burst(self, person: str, text: str, is_group: bool) -> None:
+        if not (lines := [line.strip() for line in text.split("|") if line.strip()]):
+            self.view.note("/burst takes lines with | between them. Try: /dm /burst one | two | three")
+            return
+        with self.room.busy_agent():
+            for line in lines:
+                await self._say(person, line, is_group)
+        if news := await self.room.news():
+            self.view.note("The agent finishes.")
+            self._show(news)
 
     async def _flood(self, person: str, is_group: bool) -> None:
         self.view.spoken(person, is_group, f"spam (× {FLOOD})")

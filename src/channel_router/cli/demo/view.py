@@ -7,6 +7,7 @@ from rich.text import Text
 from channel_router.cli.demo import script
 from channel_router.cli.demo.room import INBOUND_LAYERS, Happening, Said, TurnBegan
 from channel_router.cli.display import Output, coloured, counted, plain
+from channel_sdk import Quote
 from router_core import Decision, Outcome, Step
 
 #: Characters of a line that are shown. The router gets all of it.
@@ -86,8 +87,11 @@ class View:
                 text.highlight_regex(r"<[^>]*>", "dim")
             self._put(text, gutter=_INDENT)
 
-    def spoken(self, person: str, is_group: bool, text: str) -> None:
+    def spoken(self, person: str, is_group: bool, text: str, quoted: Quote | None = None) -> None:
         self._output.line()
+        if quoted:
+            line = f"{quoted.sender_id}: {quoted.content}"
+            self._put(plain(line[:MAX_SHOWN], "dim"), gutter=plain("╭ ", "dim"))
         self._speech(person, _PEOPLE.get(person, "green"), is_group, text)
 
     def show(self, happening: Happening) -> None:
@@ -96,8 +100,9 @@ class View:
         elif isinstance(happening, Said):
             self._speech(script.BOT, "cyan", happening.chat_id == script.GROUP, happening.text)
         elif isinstance(happening, TurnBegan):
-            context = f", with {counted(happening.context, 'earlier line')}" if happening.context else ""
-            self.aside(f"the agent gets it{context}")
+            more = ["the quote"] * happening.has_quote
+            more += [counted(happening.context, "earlier line")] * bool(happening.context)
+            self.aside(f"the agent gets it, with {' and '.join(more)}" if more else "the agent gets it")
         elif happening.steps:
             chips = _chips((step.result, step.layer) for step in happening.steps)
             details = "; ".join(step.detail for step in happening.steps if step.detail)
@@ -117,7 +122,8 @@ class View:
         outcome = coloured(decision.outcome)
         outcome.stylize("bold")
         count = f" × {times}" if times > 1 else ""
-        self._put(outcome, count, plain(f"  {decision.reason}", "dim"), gutter=Text("  → "))
+        reason = "joins the turn that waits" if decision.outcome is Outcome.MERGED else decision.reason
+        self._put(outcome, count, plain(f"  {reason}", "dim"), gutter=Text("  → "))
 
     def _speech(self, name: str, colour: str, is_group: bool, text: str) -> None:
         place = plain("" if is_group else " (DM)", "dim")
