@@ -8,7 +8,7 @@ import attrs
 import pytest
 from jsonl_rig import NOON, parse, tell, writing
 
-from channel_sdk import Decision, InboundAttachment, Outcome, Role, SendEnded, Step, TurnEnded
+from channel_sdk import Decision, InboundAttachment, Outcome, Quote, Role, SendEnded, Step, TurnEnded
 from channel_sdk.testing import ObserverConformance, make_events, make_message
 
 pytestmark = pytest.mark.anyio
@@ -80,8 +80,20 @@ async def test_record_text_adds_the_text_and_the_names_and_nothing_else(bytes_of
     assert recorded == without | more
 
 
+async def test_an_edit_names_its_original_and_a_quote_needs_record_text(bytes_of):
+    message = attrs.evolve(MESSAGE, replaces="m0", quoted=Quote("their words", "jun", is_forward=True))
+    decision = Decision("1", message, Outcome.EDITED, "")
+    assert b"their words" not in await bytes_of(decision)
+    without, recorded = parse(await bytes_of(decision, record_text=True))
+    assert (without["outcome"], without["replaces"]) == ("edited", "m0")
+    assert recorded["quotes"] == [
+        {"sender": "jun", "text": "their words", "is_forward": True, "omitted": None}
+    ]
+
+
 def everywhere(text):
     fields = dict.fromkeys(("id", "chat_id", "thread_id", "sender_id", "sender_name", "chat_name"), text)
+    fields |= {"replaces": text, "quoted": Quote(text, text)}
     decision, turn, send = make_events(text, **fields, attachments=(InboundAttachment(text, "x/y"),))
     steps = [Step("guardian", "acme", "failed", text)]
     return (

@@ -51,6 +51,7 @@ class FakeReceiver(FakeServer):
             trace=span.trace_id.hex(),
             id=span.span_id.hex(),
             parent=span.parent_span_id.hex(),
+            links=[(link.trace_id.hex(), link.span_id.hex()) for link in span.links],
             times=(span.start_time_unix_nano // 1000 / 1e6, span.end_time_unix_nano // 1000 / 1e6),
             error=span.status.message if span.status.code == Status.STATUS_CODE_ERROR else None,
             fields={key.removeprefix("channel_router."): v for key, v in _plain(span.attributes).items()},

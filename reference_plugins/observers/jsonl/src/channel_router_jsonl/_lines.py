@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from channel_sdk import ChannelMessage, Decision, Json, SendEnded, Step, TurnEnded
+from channel_sdk import ChannelMessage, Decision, Json, Quote, SendEnded, Step, TurnEnded
 
 # All but printable ASCII is escaped, so no text can act on a terminal or end its line.
 _encode = json.JSONEncoder(ensure_ascii=True, separators=(",", ":"), check_circular=False).encode
@@ -55,6 +55,7 @@ def _decision(event: Decision, clean: _Clean) -> dict[str, Json]:
         "thread": clean(message.thread_id),
         "sender": clean(message.sender_id),
         "message": clean(message.id),
+        **({"replaces": clean(message.replaces)} if message.replaces else {}),
         "is_group": message.is_group,
         "outcome": event.outcome,
         "reason": clean(event.reason),
@@ -72,6 +73,16 @@ def _text(message: ChannelMessage, clean: _Clean) -> dict[str, Json]:
         "sender_name": clean(message.sender_name),
         "chat_name": clean(message.chat_name),
         "files": [clean(attachment.filename) for attachment in message.attachments],
+        **({"quotes": [_quote(quote, clean) for quote in message.quotes]} if message.quoted else {}),
+    }
+
+
+def _quote(quote: Quote, clean: _Clean) -> dict[str, Json]:
+    return {
+        "sender": clean(quote.sender_id),
+        "text": clean(quote.content),
+        "is_forward": quote.is_forward,
+        "omitted": quote.omitted,
     }
 
 

@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator, RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import (
+    Link,
     NonRecordingSpan,
     Span,
     SpanContext,
@@ -71,11 +72,12 @@ class Spans:
             self._ids.span_id = 0 if event.outcome == Outcome.SET_ASIDE else root_id
             self._decision(event, time, record_text)
         else:
-            root = SpanContext(trace_id, root_id, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
-            self._ending(event, time, _under(NonRecordingSpan(root)) if event.id else Context())
+            self._ending(event, time, _under(NonRecordingSpan(_root_of(event.id))) if event.id else Context())
 
     def _decision(self, event: Decision, time: float, record_text: bool) -> None:
         message = event.message
+        # It has no turn of its own, and its reason ends in the id of the one that it joined.
+        turn_id = event.reason.rpartition(" ")[2] if event.outcome == Outcome.MERGED else None
         fields: _Fields = {
             "id": event.id,
             "channel": message.channel_id,
@@ -84,6 +86,8 @@ class Spans:
             "thread": message.thread_id,
             "sender": message.sender_id,
             "message": message.id,
+            "replaces": message.replaces,
+            "merged_into": turn_id,
             "is_group": message.is_group,
             "outcome": str(event.outcome),
             "reason": event.reason,
@@ -96,7 +100,8 @@ class Spans:
             fields |= {"chat_name": message.chat_name, "files": [a.filename for a in message.attachments]}
         failure = (event.reason or event.outcome) if event.outcome in _FAILURES else None
         times = message.received_at.timestamp(), time
-        span = self._span("message", SpanKind.CONSUMER, Context(), times, fields, failure)
+        links = [Link(_root_of(turn_id))] if turn_id else []
+        span = self._span("message", SpanKind.CONSUMER, Context(), times, fields, failure, links)
         self._steps(event.steps, span, time)
 
     def _ending(self, event: TurnEnded | SendEnded, time: float, parent: Context) -> None:
@@ -127,6 +132,7 @@ class Spans:
         times: tuple[float, float],
         fields: _Fields,
         failure: str | None,
+        links: Sequence[Link] = (),
     ) -> Span:
         attributes = {
             f"channel_router.{key}": self._value(value)
@@ -135,7 +141,7 @@ class Spans:
         }
         # The clocks of two nodes can differ.
         start, end = round(min(times) * 1e6) * 1000, round(times[1] * 1e6) * 1000
-        span = self._tracer.start_span(name, parent, kind, attributes, start_time=start)
+        span = self._tracer.start_span(name, parent, kind, attributes, links, start_time=start)
         if failure:
             span.set_status(StatusCode.ERROR, self._clean(failure))
         span.end(end)
@@ -155,6 +161,10 @@ class Spans:
 def _under(span: Span) -> Context:
     """Never the current context, which is that of the program around the router."""
     return set_span_in_context(span, Context())
+
+
+def _root_of(id: str) -> SpanContext:
+    return SpanContext(*_ids_of(id), is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
 
 
 def _ids_of(id: str) -> tuple[int, int]:
