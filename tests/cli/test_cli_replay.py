@@ -125,7 +125,7 @@ def test_several_channels_need_a_channel_id(replay, site):
         (line(timestamp="0001-01-01T00:00:00+01:00"), "timestamp"),
         (line(channel_id="consol"), "channel_id: no channel is named 'consol'; did you mean 'console'?"),
         (line(attachments=[{"filename": "a"}]), "attachments[0].media_type: is required"),
-        (line(quoted="words"), "quoted: expected"),
+        (line(quoted="words"), "quoted: expected an object, found text"),
         (line(quoted={"id": "1"}), "quoted.content: is required"),
         (line(quoted={"content": "", "sender": "jun"}), "quoted.sender: unknown key; did you mean"),
         (line(quoted={"content": "", "omitted": "x"}), "only the router sets a quote's omitted"),

@@ -1,6 +1,7 @@
 """Reading the JSON Lines that `replay` takes. The whole file is checked before any of it is used."""
 
 import json
+import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
@@ -21,6 +22,8 @@ MAX_MISTAKES_SHOWN = 20
 #: Lines structured in one call, since each call builds a converter.
 _BATCH = 5_000
 
+#: The mistakes are worded for TOML.
+_TABLE = re.compile(r"(?<=^expected )a table|(?<=found )a table$")
 _MISPLACED = dict.fromkeys(
     ("transcript", "quoted.transcript"), 'belongs in one of the "attachments", beside its filename'
 )
@@ -92,7 +95,8 @@ def _structure(
             number, _, field = mistake.key.removeprefix("[").partition("]")
             wrong.add(int(number))
             field = field.removeprefix(".")
-            faults.append((int(number), str(Mistake(field, _MISPLACED.get(field, mistake.text)))))
+            text = _MISPLACED.get(field) or _TABLE.sub("an object", mistake.text)
+            faults.append((int(number), str(Mistake(field, text))))
         rest = {number: fields for number, fields in batch.items() if number not in wrong}
         return _structure(rest, channel_ids, faults) if wrong else {}
     for line, message in messages.items():
