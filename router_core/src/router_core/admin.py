@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Protocol, Self, cast
 
 import attrs
 
@@ -27,6 +27,7 @@ from router_core.config.loading import (
     read_text,
     read_toml,
 )
+from router_core.engine.channel import Channel
 from router_core.engine.driver import Driver
 from router_core.engine.host import make_instance
 from router_core.engine.leftovers import Leftover, drop_leftover, find_leftovers
@@ -42,7 +43,6 @@ from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.setup import ChannelRules, Setup, chat_key
 from router_core.plugins.specs import PluginSpec
-from router_core.router import Router
 from router_core.rules.limits import max_length
 from router_core.stores.sqlite._format import has_newest_format
 
@@ -145,13 +145,19 @@ def _without_agents(setup: Setup, channel_id: str) -> ChannelRules:
     return attrs.evolve(own, agent=None, options=options, chats=chats)
 
 
+class _HasChannels(Protocol):
+    """All that is needed of a `Router`."""
+
+    _channels: dict[str, Channel]
+
+
 class Waits:
     """Takes over a running router's waits, for a batch's next part or for quiet.
 
     Each lasts until it is ended here. Times are Unix seconds of the router's clock.
     """
 
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: _HasChannels) -> None:
         self._drivers = [channel.driver for channel in router._channels.values() if channel.driver]
         self._heap: list[tuple[float, int, Driver, Timer]] = []
         self._order = itertools.count()
