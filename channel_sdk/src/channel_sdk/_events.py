@@ -70,6 +70,8 @@ class Decision:
     role: Role = Role.USER
     steps: Sequence[Step] = ()
     labels: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    #: With the outcome `merged`: the id of the turn that it joined.
+    merged_into: str | None = None
 
 
 @attrs.frozen(slots=False)

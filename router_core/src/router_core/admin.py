@@ -1,18 +1,14 @@
 """What the command needs beyond `Router`: the parts of a configuration, and access to a store."""
 
-import heapq
-import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, Self, cast
+from typing import Any, Self, cast
 
 import attrs
 
 from channel_sdk import AgentManifest, ChannelRouterError, WhenBusy
 from channel_sdk.hosting import KINDS, Kind, Plugin, PluginError, find_secrets
-from router_core.chat.events import Timer
 from router_core.clock import Clock
 from router_core.config.loading import (
     DEFAULT_LAYERS,
@@ -27,13 +23,12 @@ from router_core.config.loading import (
     read_text,
     read_toml,
 )
-from router_core.engine.channel import Channel
-from router_core.engine.driver import Driver
 from router_core.engine.host import make_instance
 from router_core.engine.leftovers import Leftover, drop_leftover, find_leftovers
 from router_core.engine.liveness import Activity, watch_activity
 from router_core.engine.node import start_instance
 from router_core.engine.services import Services
+from router_core.engine.waits import Waits
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Order, Send, load_send
 from router_core.model.messages import new_id
@@ -143,60 +138,6 @@ def _without_agents(setup: Setup, channel_id: str) -> ChannelRules:
     }
     options = attrs.evolve(own.options or setup.options, when_busy=when_busy(None))
     return attrs.evolve(own, agent=None, options=options, chats=chats)
-
-
-class _HasChannels(Protocol):
-    """All that is needed of a `Router`."""
-
-    _channels: dict[str, Channel]
-
-
-class Waits:
-    """Takes over a running router's waits, for a batch's next part or for quiet.
-
-    Each lasts until it is ended here. Times are Unix seconds of the router's clock.
-    """
-
-    def __init__(self, router: _HasChannels) -> None:
-        self._drivers = [channel.driver for channel in router._channels.values() if channel.driver]
-        self._heap: list[tuple[float, int, Driver, Timer]] = []
-        self._order = itertools.count()
-        for driver in self._drivers:
-            driver.performers["wake"] = partial(self._hold, driver)
-
-    @property
-    def next_end(self) -> float | None:
-        return self._heap[0][0] if self._heap else None
-
-    def is_full(self, channel_id: str) -> bool:
-        """Whether `emit` would wait for room."""
-        return any(driver.channel_id == channel_id and not driver.has_room() for driver in self._drivers)
-
-    async def rest(self) -> None:
-        """Return once nothing will happen until a message comes or a wait ends."""
-        while busy := next(filter(_is_working, self._drivers), None):
-            await busy.changed.wait()
-
-    async def end_next(self) -> None:
-        *_, driver, timer = heapq.heappop(self._heap)
-        driver.handle(timer.chat_id, timer)
-        await self.rest()
-
-    def go_back_to(self, now: float) -> None:
-        """Make each wait due that began further ahead of `now` than it lasts."""
-        self._heap = [
-            (now if now <= timer.due - 2 * timer.seconds else due, order, driver, timer)
-            for due, order, driver, timer in self._heap
-        ]
-        heapq.heapify(self._heap)
-
-    async def _hold(self, driver: Driver, timer: Timer) -> None:
-        heapq.heappush(self._heap, (timer.due, next(self._order), driver, timer))
-        driver.changed.notify()
-
-
-def _is_working(driver: Driver) -> bool:
-    return not driver.is_closed and bool(driver.writer.queue or any(driver.jobs.values()))
 
 
 @attrs.frozen

@@ -9,7 +9,7 @@ import anyio
 
 from channel_sdk import Attachment, Decision, WebhookRequest, WebhookResponse
 from channel_sdk.hosting import Kind, Mistake, PluginError, Redactor, find_secrets, nearest_name
-from router_core.chat.events import BatchesEnded, BuffersCleared
+from router_core.chat.events import BuffersCleared
 from router_core.clock import Clock
 from router_core.config import changes
 from router_core.config.loading import Source, load_setup
@@ -233,12 +233,6 @@ class Router:
         for channel in self._channels.values():
             if channel.driver:
                 channel.driver.handle(None, BuffersCleared())
-
-    def end_batches(self) -> None:
-        """Wait for no further part of any album or paste, as a program may that knows there is none."""
-        for channel in self._channels.values():
-            if channel.driver:
-                channel.driver.handle(None, BatchesEnded())
 
     # Watching
 

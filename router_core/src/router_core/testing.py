@@ -28,6 +28,7 @@ from channel_sdk import (
 )
 from channel_sdk.hosting import STAGE_HOOKS, nearest_name
 from router_core import Clock, Decision, Options, ReplyConfig, Router, SendEnded, TriggerConfig, TurnEnded
+from router_core.chat.events import BatchesEnded
 from router_core.config import changes
 from router_core.config.loading import DEFAULT_LAYERS
 from router_core.plugins.loops import Signal
@@ -315,7 +316,7 @@ class Harness:
         """
         seen = len(self.decisions)
         message = await self.emit(content, channel_id=channel_id, **fields)
-        self.router.end_batches()
+        self._end_batches()
 
         def own() -> list[Decision]:
             return [
@@ -335,11 +336,17 @@ class Harness:
 
     async def settle(self) -> None:
         """Wait until every message is decided, every turn has ended and everything is sent."""
-        self.router.end_batches()
+        self._end_batches()
         with anyio.move_on_after(PATIENCE):
             await self.router.wait_idle()
             return
         raise AssertionError("waited in vain for the router to finish its work")
+
+    def _end_batches(self) -> None:
+        """They would wait for ever, since the clock stands still."""
+        for channel in self.router._channels.values():
+            if channel.driver:
+                channel.driver.handle(None, BatchesEnded())
 
     def _note(self, decision: Decision) -> None:
         self.decisions.append(decision)

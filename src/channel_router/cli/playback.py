@@ -140,9 +140,9 @@ class _Results:
         result.decision, result.is_final = decision, decision.outcome is not Outcome.TRIGGERED
         if decision.outcome is Outcome.TRIGGERED:
             self._by_turn[decision.id] = result
-        elif decision.outcome is Outcome.MERGED:  # the reason ends in an id that a replay shows nowhere
-            words, _, turn_id = decision.reason.rpartition(" ")
-            result.decision = attrs.evolve(decision, reason=f"{words} line {self._by_turn[turn_id].line}")
+        elif decision.merged_into:  # a replay shows that id nowhere
+            reason = f"joins the turn of line {self._by_turn[decision.merged_into].line}"
+            result.decision = attrs.evolve(decision, reason=reason)
 
     def on_turn_end(self, ending: TurnEnded) -> None:
         result = self._by_turn.pop(ending.id)

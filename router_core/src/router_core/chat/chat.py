@@ -217,14 +217,16 @@ class Chat:
         if halt:
             ending = halt.outcome, halt.reason, halt.layer
             plan.remove.append(arrival.id)
-            if halt.turn_id:
-                details["merged_into"] = halt.turn_id
         else:
             ending = Outcome.TRIGGERED, screening.trigger_reason, None
         labels = dict(screening.labels.all) if screening.labels.all else {}
         steps = screening.steps if arrival.id == screening.id else ()
         plan.record_decision(
-            Decision(arrival.id, message, *ending, screening.role, steps, labels), self._policy, details
+            Decision(
+                arrival.id, message, *ending, screening.role, steps, labels, halt.turn_id if halt else None
+            ),
+            self._policy,
+            details,
         )
 
     def _command(self, conversation: Conversation, screening: Screening, plan: Plan) -> Halt:

@@ -11,7 +11,7 @@ import anyio
 import attrs
 
 from channel_sdk import ChannelRouterError, Decision, Event, TurnEnded
-from router_core.model.messages import message_of
+from router_core.model.messages import message_of, size_of
 from router_core.plugins.errors import Log, describe
 from router_core.plugins.loops import Signal
 from router_core.plugins.registry import Observer
@@ -20,6 +20,7 @@ from router_core.plugins.workers import TIME_OUT_GRACE, Call, Job, Workers
 #: In the queue: events, and characters of their messages.
 MAX_EVENTS = 50_000
 MAX_CHARACTERS = 20_000_000
+_CHANGEABLE = ("metadata", "attachments", "quoted", "more_quotes")
 #: Seconds that an observer may keep the event loop before it gives way.
 TIME_SLICE = 0.001
 #: Seconds for an event. An observer that takes longer, or fails, may not catch up at the cost of messages.
@@ -57,7 +58,7 @@ class EventQueue:
 
     def add(self, event: Event, now: float, record_text: bool) -> None:
         if len(self._items) < MAX_EVENTS and self._characters < MAX_CHARACTERS:
-            characters = len(event.message.content) if isinstance(event, Decision) else 0
+            characters = size_of(event.message) if isinstance(event, Decision) else 0
             self._items.append(_Item(event, now, record_text, characters))
             self._characters += characters
             self._added.notify()
@@ -163,7 +164,7 @@ def time_until(deadline: float) -> float:
 def _copy(event: Event) -> Event:
     """What can be changed in an event is shared with the message's turn and reply, and other observers."""
     if isinstance(event, Decision):
-        own = {"metadata": event.message.metadata, "attachments": event.message.attachments}
+        own = {name: getattr(event.message, name) for name in _CHANGEABLE}
         own = copy.deepcopy(own) if any(own.values()) else {"metadata": {}}
         message = message_of(vars(event.message) | own)
         return attrs.evolve(event, message=message, steps=tuple(event.steps), labels=dict(event.labels))

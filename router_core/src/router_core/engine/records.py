@@ -55,6 +55,8 @@ class Records:
                 entry["message"] = message.id and message.id[_KEPT]
                 if event.labels:
                     entry["labels"] = {clean(name): clean(value) for name, value in event.labels.items()}
+                if event.merged_into:
+                    entry["merged_into"] = event.merged_into
                 if message.replaces:
                     entry["replaces"] = message.replaces[_KEPT]
                 if "text" in details:

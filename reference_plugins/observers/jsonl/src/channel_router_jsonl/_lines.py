@@ -59,6 +59,7 @@ def _decision(event: Decision, clean: _Clean) -> dict[str, Json]:
         "is_group": message.is_group,
         "outcome": event.outcome,
         "reason": clean(event.reason),
+        **({"merged_into": event.merged_into} if event.merged_into else {}),
         "layer": event.layer,
         "role": event.role,
         "labels": {clean(name): clean(value) for name, value in event.labels.items()},

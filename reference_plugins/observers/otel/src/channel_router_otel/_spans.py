@@ -76,8 +76,6 @@ class Spans:
 
     def _decision(self, event: Decision, time: float, record_text: bool) -> None:
         message = event.message
-        # It has no turn of its own, and its reason ends in the id of the one that it joined.
-        turn_id = event.reason.rpartition(" ")[2] if event.outcome == Outcome.MERGED else None
         fields: _Fields = {
             "id": event.id,
             "channel": message.channel_id,
@@ -87,7 +85,7 @@ class Spans:
             "sender": message.sender_id,
             "message": message.id,
             "replaces": message.replaces,
-            "merged_into": turn_id,
+            "merged_into": event.merged_into,
             "is_group": message.is_group,
             "outcome": str(event.outcome),
             "reason": event.reason,
@@ -100,7 +98,7 @@ class Spans:
             fields |= {"chat_name": message.chat_name, "files": [a.filename for a in message.attachments]}
         failure = (event.reason or event.outcome) if event.outcome in _FAILURES else None
         times = message.received_at.timestamp(), time
-        links = [Link(_root_of(turn_id))] if turn_id else []
+        links = [Link(_root_of(event.merged_into))] if event.merged_into else []
         span = self._span("message", SpanKind.CONSUMER, Context(), times, fields, failure, links)
         self._steps(event.steps, span, time)
 
