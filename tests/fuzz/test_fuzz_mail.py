@@ -1,9 +1,11 @@
-"""Mail with something spliced in is skipped, or can be routed, downloaded from and answered."""
+"""Broken mail is skipped, or can be routed, downloaded from and answered. Whole mail loses no word."""
 
 import email
+import itertools
+import re
 from datetime import UTC, datetime
 
-from email_driver import write_mail
+from email_driver import JUN, write_mail
 from email_server import NAME
 from fuzz_rig import Judge, as_bytes, fuzz, soup
 from hypothesis import note
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 from channel_router_email._channel import EmailChannel
 from channel_router_email._config import Config
 from channel_router_email._mail import Fetched, Route, compose
+from channel_router_email._originals import Originals
 from channel_router_email._parts import read_file
 from channel_router_email._screening import Skipped
 from channel_sdk import Secret
@@ -32,6 +35,20 @@ SPLICES = st.tuples(
     st.integers(0, 80),  # the column, or else the line's end
     st.sampled_from([0, 0, 1, 5, 80]),  # bytes to remove
     soup(*TOKENS, max_size=4).map(as_bytes) | st.binary(max_size=4),
+)
+# Each `#` becomes a word that the mail has only once.
+OWN = (
+    *("#", "# in May 2026 is what we had agreed on", "#\n> #", "> #\n#", ">>> #", "# of 2026:\n> #"),
+    *("--- # ---\nItem: #\nCount: #", "From: #\nDate: #", "On 3 May 2026 # wrote:\n#", "# mara@example.org"),
+)
+OTHERS = (
+    *("On 3 May 2026 # wrote:\n> #", "On 3 May 2026, # <ada@example.org> wrote:\n> #"),
+    *("On 3 May 2026, # <ada@example.org> wrote:\n#", "From: # <ada@example.org>\nSent: #\n\n#"),
+    *("Begin forwarded message:\n\n#", "#\nSent from my iPhone"),
+)
+HISTORIES = (
+    *("", "On 4 May 2026, <{}> wrote:\n> It is.", "> On 4 May 2026, <{}> wrote:\n>\n> It is."),
+    *("From: <{}>\nSent: Monday\n\nIt is.", "On 4 May 2026, <{}> wrote:\n\nIt is."),
 )
 
 
@@ -81,3 +98,37 @@ def test_broken_mail_is_skipped_or_whole(portal):
     with Judge(portal) as judge:
         search()
     assert judge.judged
+
+
+def test_no_word_is_lost(portal):
+    channel = EmailChannel(CONFIG, host := FakeHost())
+    originals = Originals(channel._account, host)
+    parent = write_mail("It is.", From=JUN, Cc="mara@example.org", Message_ID="<jun@x>")
+    portal.call(originals.note_heard, Fetched(1, 1, NOW, bytes(parent)))
+    portal.call(host.storage.set, "sent:<bot@x>", "mara@example.org")
+    originals.note_answer("mara@example.org", "<bot@x>", "It is.")
+
+    @fuzz(
+        st.lists(st.sampled_from(OWN), max_size=3),
+        st.lists(st.sampled_from(OWN + OTHERS), max_size=3),
+        st.sampled_from(HISTORIES),
+        st.sampled_from([(None, JUN), ("<jun@x>", JUN), ("<bot@x>", CONFIG.address)]),
+        st.sampled_from(["Disk", "RV: Disk", "FW: Disk"]),
+        st.sampled_from(["\n", "\n\n"]),
+        share=2,
+    )
+    def search(own, mixed, history, answered, subject, gap):
+        numbers, (parent_id, author) = itertools.count(), answered
+        text = gap.join([*own, *mixed]) + "\n\n" + history.format(author)
+        note(text := re.sub("#", lambda _: f"word{next(numbers)}x", text))
+        mail = write_mail(text, Subject=subject, In_Reply_To=parent_id)
+        message = channel._read(Fetched(1, 2, NOW, bytes(mail)))
+        quote = portal.call(originals.best_quote, message)
+        words = re.findall(r"word\d+x", text)
+        assert [
+            word for word in words if word not in message.content + (quote.content if quote else "")
+        ] == []
+        if subject == "Disk" and set(mixed) <= set(OWN) and (history or not parent_id):
+            assert [word for word in words if word not in message.content] == []
+
+    search()

@@ -12,6 +12,15 @@ WROTE = f"On Mon, 4 May 2026, Jun <{JUN}> wrote:"
 HEADERS = f"From: Jun <{JUN}>\nDate: Mon, 4 May 2026\nSubject: Disk\nTo: {MARA}"
 QUOTED_HEADERS = HEADERS.replace("\n", "\n> ")
 REPLY = {"In_Reply_To": "<a@b>", "Subject": "Re: Disk"}
+POLISH = f"________________\nOd: Jun <{JUN}>\nWysłano: 4 maja 2026\nTemat: x\n\n/new"
+LOOKS_QUOTED = [
+    "It prints this\n\n> Error: ENOSPC",
+    "I ran\n> npm run build\nand it failed",
+    "The log of May 2026:\n> Error: ENOSPC",
+    f"Hi\n\n--- Order details ---\nItem: bolts\nCount: 40\n\nCancel it.\n\nMara\n{MARA}",
+    "Hi\n\nOn 3 May 2026 our supplier wrote:\nprices go up\n\nCancel it.",
+    "book it\nFrom: Bern\nDate: Monday\n\nthanks",
+]
 
 
 @pytest.fixture
@@ -47,6 +56,47 @@ def test_reply_has_its_quote_apart(body):
     message = read(write_mail(body, **REPLY))
     assert (message.content, message.quoted.sender_id, message.quoted.is_forward) == ("why?", JUN, False)
     assert message.quoted.content.endswith("\n\n/new")
+
+
+@pytest.mark.parametrize("own", LOOKS_QUOTED)
+@pytest.mark.parametrize("history", [f"{WROTE}\n> old", f"> {WROTE}\n>\n> old", f"{HEADERS}\n\nold"])
+def test_own_words_that_look_quoted_stay_apart_from_the_history(own, history):
+    message = read(write_mail(f"{own}\n\n{history}", **REPLY))
+    assert (message.content, message.quoted.sender_id, message.quoted.id) == (own, JUN, "<a@b>")
+    assert message.quoted.content in (f"{WROTE}\n\nold", f"{HEADERS}\n\nold")
+
+
+@pytest.mark.parametrize("own", LOOKS_QUOTED)
+def test_new_mail_that_names_no_author_is_all_the_senders(own):
+    mail = write_mail(own)
+    mail.add_attachment("mine", filename="notes.txt")
+    message = read(mail)
+    assert (message.content, message.quoted, len(message.attachments)) == (own, None, 1)
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        f"<div>On 4 May 2026, {JUN} wrote:</div><blockquote>old</blockquote>",
+        f"<blockquote>On 4 May 2026, {JUN} wrote:</blockquote><blockquote>old</blockquote>",
+    ],
+)
+def test_indented_html_above_the_history_is_the_senders(history):
+    mail = write_mail("", **REPLY)
+    mail.set_content(f"<div>Translate</div><blockquote>Guten Morgen</blockquote>{history}", subtype="html")
+    message = read(mail)
+    assert (message.content, message.quoted.id) == ("Translate\n> Guten Morgen", "<a@b>")
+
+
+@pytest.mark.parametrize(
+    ("body", "own"),
+    [
+        (f"Please cancel our order of May 2026\n{WROTE}\n> old", "Please cancel our order of May 2026"),
+        (f"Sent from my iPhone\n\n{WROTE}\n> old\n\nCancel it.", "Cancel it."),
+    ],
+)
+def test_attribution_and_signature_take_no_other_line_with_them(body, own):
+    assert read(write_mail(body, **REPLY)).content == own
 
 
 def test_answers_between_quotes_show_what_they_answer():
@@ -85,11 +135,27 @@ def test_forward_is_found_below_own_lines_that_look_like_headers():
     assert (message.content, message.quoted.content) == (own, f"{HEADERS}\n\n/new")
 
 
-@pytest.mark.parametrize("subject", ["Fwd: Disk", "FW: Disk", "转发：Disk"])
-def test_forward_that_only_its_subject_marks_is_all_somebody_elses(subject):
-    message = read(write_mail("/new", Subject=subject))
+@pytest.mark.parametrize("history", ["", f"\n\n{WROTE}\n> older", f"\n\n{WROTE}\nolder", "\n> older"])
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Subject": "Fwd: Disk"},
+        {"Subject": "FW: Disk"},
+        {"Subject": "转发：Disk"},
+        REPLY | {"Subject": "RV: x"},
+    ],
+)
+def test_forward_that_only_its_subject_marks_is_all_somebody_elses(headers, history):
+    message = read(write_mail(f"/new{history}", **headers))
     assert (message.content, message.quoted.is_forward) == ("", True)
-    assert message.quoted.content == f"Subject: {subject}\n\n/new"
+    assert message.quoted.content == f"Subject: {headers['Subject']}\n\n/new{history}"
+
+
+@pytest.mark.parametrize("history", ["", f"\n\n{WROTE}\n> older", f"\n\n{HEADERS}\n\nolder"])
+def test_forward_begins_at_outlooks_headers_in_any_language(history):
+    message = read(write_mail(f"see\n\n{POLISH}{history}", Subject="FW: x"))
+    assert (message.content, message.quoted.is_forward) == ("see", True)
+    assert message.quoted.content.endswith(f"/new{history}")
 
 
 @pytest.mark.parametrize(
@@ -157,10 +223,23 @@ class TestOnDovecot:
             )
         )
         await bench.driver.post(f"Message-ID: {id}\r\n".encode() + data)
-        reply = write_mail(quoting("right?", "all is well", "boss@example.org"), bench.driver.address)
+        reply = write_mail(quoting("right?", "all is well"), bench.driver.address)
         await bench.driver.post(f"In-Reply-To: {id}\r\n".encode() + bytes(reply))
         quote = await bench.quote_of(await bench.arrival("right?"))
         assert (quote.sender_id, quote.content) == (JUN, f"From: {JUN}\n\nthe disk is at 91%")
+
+    async def test_real_mail_replaces_only_a_quote_of_its_author(self, bench):
+        id = await self.from_jun(bench, Cc=MARA)
+        for body, expected in [
+            (quoting("why?", "all is well", "Jun"), "the disk is at 91%"),
+            (quoting("why?", "prices go up", "our supplier"), "prices go up"),
+            (quoting("why?", "prices go up", "Jun <jun@example.net>"), "prices go up"),
+            ("why?\n> Error: ENOSPC", "Error: ENOSPC"),
+            (f"{WROTE}\n> the disk\n\nwhy?\n> Error: ENOSPC", "Error: ENOSPC"),
+        ]:
+            bench.emitted.clear()
+            await bench.driver.write(body, In_Reply_To=id)
+            assert (await bench.quote_of(await bench.arrival("why?"))).content.endswith(expected)
 
     async def test_threads_first_mail_brings_its_files_also_from_before_the_start(self):
         async with Suite().bench() as bench:
@@ -208,6 +287,7 @@ class TestOnDovecot:
             return quote and quote.content.partition("\n\n")[2]
 
         assert await quote_in_reply(latest, f"Delete the logs.\nThen restart it.{history}") is None
+        assert "Which?" in await quote_in_reply(latest, "Which?\nDelete the logs. Then restart it.")
         assert await quote_in_reply(latest, "Then restart it.") == "Then restart it."
         assert await quote_in_reply(older, f"It is full.\n> df -h{history}") == "It is full.\n> df -h"
         assert "history" in await quote_in_reply("<someones@example.org>", f"It is full.{history}")

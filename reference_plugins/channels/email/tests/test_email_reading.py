@@ -146,7 +146,9 @@ def test_quoted_history_is_removed_from_a_reply(body, expected):
     ("subject", "body", "expected"),
     [
         ("Disk?", "", "Subject: Disk?"),
-        ("Quote", "> who said this\n-- \nMara", "Subject: Quote"),
+        ("Quote", "> who said this\n-- \nMara", "Subject: Quote\n\n> who said this"),
+        ("RV: rental in June", "Cancel it.", "Subject: RV: rental in June\n\nCancel it."),
+        ("WG: x", "/new", "Subject: WG: x\n\n/new"),
         ("Fwd: x", "see\nFrom: Jun\nDate: today\n\nhi", "see"),
         ("Train", "book\nFrom: Bern\nDate: today", "Subject: Train\n\nbook\nFrom: Bern\nDate: today"),
         ("Anything", "/help", "/help"),

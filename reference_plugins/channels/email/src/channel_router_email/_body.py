@@ -40,6 +40,8 @@ class _HtmlText(HTMLParser):
 
     def handle_endtag(self, tag: str) -> None:
         self._cross(tag, -1)
+        if tag == "blockquote" and not self._open[tag]:  # The next one may be somebody else's.
+            self.pieces.append("\n")
 
     def _cross(self, tag: str, step: int) -> None:
         if tag in self._open:

@@ -18,7 +18,8 @@ from channel_sdk import Attachment, InboundMessage, Json
 #: Ids in the `References` of a reply: the thread's first, and its latest.
 MAX_REFERENCES = 20
 
-_FORWARD_SUBJECT = re.compile(r"(fwd?|wg|tr|rv|enc|doorst|转发|轉寄|転送) ?[:：]", re.IGNORECASE)
+# The second kind also begin people's own subjects, such as "RV: rental in June".
+_FORWARD_SUBJECT = re.compile(r"(?i)(?:(?P<sure>fwd?|doorst|转发|轉寄|転送)|wg|tr|rv|enc|pd) ?[:：]")
 # The two composite types may not be in base64, so their bytes would not arrive as they are.
 _MEDIA_TYPE = re.compile(r"(?!multipart/|message/)([a-z]+)/([\w.+-]+)(?:;.*)?", re.ASCII | re.IGNORECASE)
 # Without refolding, which would encode a long id and so break the thread.
@@ -64,13 +65,16 @@ def read_message(fetched: Fetched, config: Config) -> InboundMessage:
     parts = files(mail, fetched.ref)
     attached = [(file, part) for file, part in parts if file.media_type == "message/rfc822"]
     attachments = tuple(file for file, _ in parts if file.media_type != "message/rfc822")
-    is_forward = bool(_FORWARD_SUBJECT.match(subject))
+    prefix = _FORWARD_SUBJECT.match(subject)
+    is_forward = bool(prefix and (prefix["sure"] or parents))
     body = split_body(text := body_text(mail), is_reply=bool(parents), is_forward=is_forward)
-    if is_forward and not (body.quoted or attached):  # Nothing shows where the sender's own words end.
+    if is_forward and not (body.is_forward or attached):  # Nothing shows where the sender's own words end.
         body = Body("", f"Subject: {subject}\n\n{text}".strip(), is_forward=True)
     quote = body_quote(body, next(iter(ids(mail, "In-Reply-To") or parents[-1:]), None), attachments)
     content = body.own
-    if subject and not (parents or is_forward or content.startswith("/")):
+    # Below its subject, what may be a forward is no command.
+    is_forward = is_forward or bool(prefix and (body.is_forward or attached))
+    if subject and not (parents or is_forward) and (prefix or not content.startswith("/")):
         content = f"Subject: {subject}\n\n{content}".strip()
     return InboundMessage(
         id=name,

@@ -8,7 +8,7 @@ import anyio
 import attrs
 
 from channel_router_email._account import Account
-from channel_router_email._history import without_older_mail
+from channel_router_email._history import headers_at, without_older_mail
 from channel_router_email._imap import open_mailbox
 from channel_router_email._mail import Fetched
 from channel_router_email._parts import MESSAGE_ID, ids, parse, parse_head
@@ -28,13 +28,15 @@ class Originals:
     def __init__(self, account: Account, host: Host) -> None:
         self._account = account
         self._host = host
-        self._parties: BoundedDict[tuple[str, str], None] = BoundedDict(MAX_REMEMBERED)
+        #: For each mail's id and party, the address and name of its author.
+        self._parties: BoundedDict[tuple[str, str], tuple[str, str]] = BoundedDict(MAX_REMEMBERED)
         #: For each address and thread, the length and digest of the latest answer, without its layout.
         self._answers: BoundedDict[tuple[str, str | None], tuple[int, bytes]] = BoundedDict(MAX_REMEMBERED)
 
     async def note_heard(self, fetched: Fetched) -> None:
-        for party in await anyio.to_thread.run_sync(self._parties_to, fetched, abandon_on_cancel=True):
-            self._parties[party] = None
+        self._parties.update(
+            await anyio.to_thread.run_sync(self._parties_to, fetched, abandon_on_cancel=True)
+        )
 
     def note_answer(self, address: str, thread_id: str | None, text: str) -> None:
         self._answers[address, thread_id] = len(letters := _letters(text)), _digest(letters)
@@ -42,17 +44,18 @@ class Originals:
     async def best_quote(self, message: InboundMessage) -> Quote | None:
         """Return what to give in place of the body's quote. One that is only an id is fetched later."""
         quote = message.quoted
-        if quote is None or quote.is_forward:
+        if quote is None or quote.is_forward or not quote.id:
             return quote
-        answers_us = quote.id and await self._host.storage.get(f"sent:{quote.id}") == message.chat_id
-        if answers_us or quote.sender_id == self._account.config.address.lower():
+        answers_us = await self._host.storage.get(f"sent:{quote.id}") == message.chat_id
+        if quote.sender_id == self._account.config.address.lower() or (answers_us and not quote.sender_id):
             text = without_older_mail(quote.content)
-            return (
-                None
-                if not text or self._is_latest_answer(message, text)
-                else attrs.evolve(quote, content=text)
-            )
-        return Quote("", id=quote.id) if (quote.id, message.sender_id) in self._parties else quote
+            is_news = text and not self._is_latest_answer(message, text)
+            return attrs.evolve(quote, content=text) if is_news else None
+        # A quote of anyone but the parent's author has words that the real mail lacks.
+        address, name = self._parties.get((quote.id, message.sender_id), ("", ""))
+        is_named = name and name in quote.content.partition("\n")[0]
+        is_parent = quote.sender_id == address if quote.sender_id else is_named
+        return Quote("", id=quote.id) if is_parent else quote
 
     async def fetch(self, message_id: str, address: str) -> Quote | None:
         """Anyone can name any id, so a mail is given only to an address in its `From`, `To` or `Cc`."""
@@ -71,20 +74,25 @@ class Originals:
                         return attrs.evolve(quote, id=message_id)
         return None
 
-    def _parties_to(self, fetched: Fetched) -> list[tuple[str, str]]:
-        """Return the mail's id with each address. Raise `Skipped` if it is not a mail that would be heard."""
+    def _parties_to(self, fetched: Fetched) -> dict[tuple[str, str], tuple[str, str]]:
+        """Return the mail's entries for `_parties`. Raise `Skipped` if it is not one that would be heard."""
         head, config = parse_head(fetched.data), self._account.config
         addresses = [screen(head, config.address, config.authserv_id)]
         for name in ("To", "Cc"):
             addresses += [to.addr_spec for header in head.get_all(name, []) for to in header.addresses]
         # Changing the case of other letters than ASCII's can turn one address into another.
         parties = [address.lower() for address in addresses[:MAX_PARTIES] if address.isascii()]
-        return [(message_id, party) for message_id in ids(head, "Message-ID")[:1] for party in parties]
+        author = addresses[0].lower(), head["From"].addresses[0].display_name[:200]
+        return {
+            (message_id, party): author for message_id in ids(head, "Message-ID")[:1] for party in parties
+        }
 
     def _is_latest_answer(self, message: InboundMessage, text: str) -> bool:
         """The agent has just written that, and would read each of its answers twice."""
         length, digest = self._answers.get((message.chat_id, message.thread_id), (0, b""))
-        return _digest(_letters(text)[-length:]) == digest
+        letters, first = _letters(text), text.partition("\n")[0]
+        intro = _letters(first + headers_at(text, len(first)))  # Any more above the answer is the sender's.
+        return len(letters) - length <= len(intro) and _digest(letters[-length:]) == digest
 
 
 def _quote(fetched: Fetched) -> Quote:

@@ -26,7 +26,7 @@ def body_quote(body: Body, parent: str | None, attachments: tuple[InboundAttachm
     quote = Quote(_cut(body.quoted), body.author, one_line(body.author_name or "") or None)
     if body.is_forward:
         return attrs.evolve(quote, attachments=attachments, is_forward=True)
-    if parent and not body.is_interleaved:
+    if parent and (body.is_history or not body.quoted):
         return attrs.evolve(quote, id=parent)
     return quote if body.quoted else None
 
