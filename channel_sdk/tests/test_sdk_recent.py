@@ -88,3 +88,30 @@ def test_a_late_event_undoes_neither_a_delete_nor_a_newer_edit():
     for message in (said("b"), said("b", replaces="b")):
         recent.add(message)
     assert (recent.get("ops", "a").content, held(recent)) == ("new", "a")
+
+
+def test_a_message_that_its_edit_overtook_reads_as_edited_and_keeps_the_rest():
+    new = {"attachments": (PICTURE,), "mentions_bot": True, "mention_text": "@ada"}
+    own = {"quoted": Quote("earlier"), "batch_id": "album", "metadata": {"token": "first"}}
+    original = said("a", "pay 1000", **own)
+    recent = after(said("b", "@ada pay 10", replaces="a", **new), original)
+    assert recent.as_edited(original) == said("a", "@ada pay 10", **new, **own)
+
+
+def test_nothing_else_is_changed_by_an_earlier_edit():
+    recent = after(said("b", "pay 10", replaces="a"), said("d", "", replaces="c", quoted=FORWARD))
+    others = [
+        said("a", sender_id="jun"),
+        said("a", chat_id="dm"),
+        said("a", replaces="a"),
+        said("c"),
+        said(None),
+    ]
+    assert list(map(recent.as_edited, others)) == others
+
+
+def test_a_sender_is_removed_from_one_chat_and_a_redelivery_brings_nothing_back():
+    recent = after(said("a"), said("b", sender_id="jun"), said("c"), said("d", chat_id="dm"))
+    recent.remove_sender("ops", "mara")
+    recent.add(said("a"))
+    assert (held(recent), recent.get("dm", "d").content) == ("b", "hi")

@@ -150,8 +150,8 @@ async def test_a_slack_alert_with_no_text_is_context_and_a_threads_root(tmp_path
         await turns(driver, fake_slack.GROUP)
         await fake.post(question, thread_ts=alert["ts"])
         in_channel, in_thread = await turns(driver, fake_slack.GROUP, 2)
-        assert "Disk full</message>" in in_channel["prompt"]
-        assert 'thread_root="true">Disk full</quoted>' in in_thread["prompt"]
+        assert ">&gt; Disk full</message>" in in_channel["prompt"]
+        assert 'thread_root="true">&gt; Disk full</quoted>' in in_thread["prompt"]
 
 
 async def test_a_slack_share_arrives_whole_with_or_without_a_comment(tmp_path):

@@ -11,6 +11,8 @@ import msteams_driver
 import pytest
 from served import PATIENCE, listening, serve
 
+from channel_sdk.testing import Said
+
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
 
 
@@ -70,6 +72,16 @@ async def test_whatsapp_albums_and_a_forwarded_command(tmp_path):
         assert await answer(driver, fake_whatsapp.USER, 3) == "said, forward /new"
         await driver.post(driver.media("image", "image/jpeg", b"theirs", context={"forwarded": True}))
         assert await answer(driver, fake_whatsapp.USER, 4) == "said, forward theirs"
+
+
+async def test_a_whatsapp_message_that_its_edits_overtook_is_read_as_last_edited(tmp_path):
+    async with serving("whatsapp", tmp_path) as (driver, _):
+        user, first = fake_whatsapp.USER, driver.message("pay 1000")
+        said, time = Said(user, user, first["id"]), int(first["timestamp"])
+        await driver.post(driver.edit(said, "pay 10", timestamp=str(time + 2)))
+        await driver.post(driver.edit(said, "pay 100", timestamp=str(time + 1)))
+        await driver.post(first)
+        assert await answer(driver, user, 1) == "said pay 10"
 
 
 async def test_teams_preview_thread_root_and_blocked_author(tmp_path):

@@ -8,6 +8,23 @@ import attrs
 from channel_sdk._messages import InboundMessage, Quote
 
 
+@attrs.frozen
+class _Entry:
+    #: None once it is deleted.
+    quote: Quote | None = None
+    #: The time of its latest version.
+    time: datetime | None = None
+    #: Its latest edit, with only what `as_edited` needs.
+    edit: InboundMessage | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.quote.content) if self.quote else 0
+
+
+_NOTHING = _Entry()
+
+
 class RecentMessages:
     """A channel's latest messages, in memory, for its `fetch_message`. The oldest goes first.
 
@@ -16,41 +33,57 @@ class RecentMessages:
 
     def __init__(self, max_messages: int = 10_000, max_characters: int = 5_000_000) -> None:
         self._max_messages, self._room = max_messages, max_characters
-        #: Each with the time of its latest version. A deleted one is None.
-        self._entries: OrderedDict[tuple[str, str], tuple[Quote | None, datetime | None]] = OrderedDict()
+        self._entries: OrderedDict[tuple[str, str], _Entry] = OrderedDict()
 
     def add(self, message: InboundMessage) -> None:
         """Remember a message or a forward, or apply its sender's edit. One without an id is passed over."""
         if (message_id := message.replaces or message.id) is None:
             return
-        if (entry := self._entries.get((message.chat_id, message_id))) and not _is_edit_of(message, *entry):
+        if (entry := self._entries.get((message.chat_id, message_id))) and not _is_edit_of(message, entry):
             return
         if message.quoted and message.quoted.is_forward and not (message.content or message.attachments):
-            quote = attrs.evolve(message.quoted, id=message_id)
+            quote, edit = attrs.evolve(message.quoted, id=message_id), None
         else:
             sender = message.sender_id, message.sender_name
             quote = Quote(message.content, *sender, message_id, message.attachments)
-        self._set((message.chat_id, message_id), quote, message.timestamp)
+            edit = attrs.evolve(message, quoted=None, metadata={}) if message.replaces else None
+        self._set((message.chat_id, message_id), _Entry(quote, message.timestamp, edit))
 
     def get(self, chat_id: str, message_id: str) -> Quote | None:
-        return self._entries.get((chat_id, message_id), (None, None))[0]
+        return self._entries.get((chat_id, message_id), _NOTHING).quote
+
+    def as_edited(self, message: InboundMessage) -> InboundMessage:
+        """Return a message as it now reads, if its sender's edit has overtaken it."""
+        edit = self._entries.get((message.chat_id, message.id or ""), _NOTHING).edit
+        if edit is None or message.replaces or edit.sender_id != message.sender_id:
+            return message
+        return attrs.evolve(
+            message,
+            content=edit.content,
+            attachments=edit.attachments,
+            mentions_bot=edit.mentions_bot,
+            mention_text=edit.mention_text,
+        )
 
     def remove(self, chat_id: str, message_id: str) -> None:
-        self._set((chat_id, message_id), None, None)
+        self._set((chat_id, message_id), _NOTHING)
 
-    def _set(self, key: tuple[str, str], quote: Quote | None, time: datetime | None) -> None:
-        self._room += _size(self._entries.pop(key, (None, None))[0]) - _size(quote)
-        self._entries[key] = quote, time
+    def remove_sender(self, chat_id: str, sender_id: str) -> None:
+        """Remove all that somebody has written in one chat."""
+        for key, entry in list(self._entries.items()):
+            if key[0] == chat_id and entry.quote and entry.quote.sender_id == sender_id:
+                self.remove(*key)
+
+    def _set(self, key: tuple[str, str], entry: _Entry) -> None:
+        self._room += self._entries.pop(key, _NOTHING).size - entry.size
+        self._entries[key] = entry
         while self._room < 0 or len(self._entries) > self._max_messages:
-            self._room += _size(self._entries.popitem(last=False)[1][0])
+            self._room += self._entries.popitem(last=False)[1].size
 
 
-def _is_edit_of(message: InboundMessage, known: Quote | None, time: datetime | None) -> bool:
+def _is_edit_of(message: InboundMessage, entry: _Entry) -> bool:
     """A forward's text is not its sender's to edit."""
+    known = entry.quote
     if not (message.replaces and known) or known.sender_id != message.sender_id or known.is_forward:
         return False
-    return not (time and message.timestamp) or message.timestamp >= time
-
-
-def _size(quote: Quote | None) -> int:
-    return len(quote.content) if quote else 0
+    return not (entry.time and message.timestamp) or message.timestamp >= entry.time

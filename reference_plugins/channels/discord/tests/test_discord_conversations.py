@@ -176,7 +176,8 @@ async def test_an_answer_to_an_edit_quotes_the_edited_message():
     async with Suite().running() as bench:
         said = await bench.say("before", "group")
         await bench.driver.edit_said(said, "after")
-        await bench.reply(await bench.arrival("after"), "answer")
+        edit = await bench.arrival("after")
+        await bench.reply(attrs.evolve(edit, id=edit.replaces, replaces=None), "answer")  # as the router does
         [sent] = bench.driver.fake.sent.values()
         assert str(sent["message_reference"]["message_id"]) == said.id
 

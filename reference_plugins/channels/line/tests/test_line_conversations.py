@@ -4,7 +4,7 @@ import pytest
 from fake_line import BOT, GROUP, OTHER_USER, USER
 from line_driver import DM, IN_GROUP, OTHER_IN_GROUP, open_driver
 
-from channel_sdk import Quote, TemporaryError
+from channel_sdk import Quote
 from channel_sdk.testing import ChannelConformance
 
 pytestmark = pytest.mark.anyio
@@ -82,23 +82,27 @@ async def test_an_edit_that_adds_the_mention_is_answered_with_its_own_reply_toke
         assert (way, body["replyToken"]) == ("reply", event["replyToken"])
 
 
-async def test_an_edit_that_was_overtaken_is_passed_over_also_on_another_node():
-    async with Suite().bench() as bench:
-        async with bench.serving():
-            said = await bench.say("at 12", "group")
-            older = bench.driver.edit(said.id, "at 13") | {"timestamp": 1_000}
-            await bench.driver.post(bench.driver.edit(said.id, "at 14") | {"timestamp": 1_001}, older)
-            assert (await quote(bench, said.id)).content == "at 14"
-        async with bench.serving():
-            await bench.driver.post(older)
-        assert [each.content for each in bench.holding("at")] == ["at 12", "at 14"]
-
-
-async def test_an_edit_is_not_acknowledged_while_the_store_fails():
+async def test_edits_have_their_own_times_store_nothing_and_are_quoted_as_the_latest():
     async with running() as bench:
-        bench.host.storage.failing = True
-        with pytest.raises(TemporaryError):
-            await bench.driver.post(bench.driver.edit("1", "at 13"))
+        said = await bench.say("at 12", "group")
+        time = round(bench.emitted[0].timestamp.timestamp() * 1000)
+        older = bench.driver.edit(said.id, "at 13") | {"timestamp": time + 1}
+        await bench.driver.post(bench.driver.edit(said.id, "at 14") | {"timestamp": time + 2}, older)
+        assert bench.emitted[1].timestamp > bench.emitted[2].timestamp
+        assert (await quote(bench, said.id)).content == "at 14"
+        assert not await bench.host.storage.items()
+
+
+async def test_a_message_that_its_edit_overtook_is_read_as_edited():
+    async with running() as bench:
+        first = bench.driver.message(IN_GROUP, text="pay 1000")
+        mention = {"mentionees": [{"type": "user", "index": 0, "length": 4, "isSelf": True}]}
+        await bench.driver.post(
+            bench.driver.edit(first["message"]["id"], "@Ada pay 10", mention=mention), first
+        )
+        message = bench.emitted[-1]
+        assert (message.content, message.replaces, message.mentions_bot) == ("@Ada pay 10", None, True)
+        assert message.metadata["reply_token"] == first["replyToken"]
 
 
 async def test_a_sender_with_no_id_can_edit_their_message():

@@ -84,6 +84,8 @@ class Proxy(FakeServer):
         self.polls = set()
         #: The answer to the next request whose path holds the key, in place of Synapse's.
         self.refusals = {}
+        #: While set, it answers every request for a single event.
+        self.event_look_up = None
 
     def routes(self):
         return [web.route("*", "/{path:.*}", self._pass_on)]
@@ -93,6 +95,8 @@ class Proxy(FakeServer):
         for part in self.refusals:
             if part in request.path:
                 return self.refusals.pop(part)
+        if self.event_look_up and "/event/" in request.path:
+            return await self.event_look_up()
         url = URL(synapse() + request.raw_path, encoded=True)
         headers = {name: request.headers.get(name, "") for name in ("Authorization", "Content-Type")}
         body = await request.read()

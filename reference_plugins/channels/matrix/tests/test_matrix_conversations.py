@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import anyio
 import pytest
 from aiohttp import web
 from matrix_driver import BOT_NAME, open_driver
@@ -158,6 +159,50 @@ async def test_an_edit_is_not_lost_when_its_original_cannot_be_fetched_at_first(
     await bench.driver.edit_said(said, "second")
     assert (await bench.arrival("second")).replaces == said.id
     assert not bench.driver.proxy.refusals
+
+
+async def bad_gateway():
+    return web.Response(status=502)
+
+
+@pytest.mark.parametrize("failure", [bad_gateway, anyio.sleep_forever])
+async def test_failing_look_ups_hold_up_no_room_and_cost_no_message(bench, monkeypatch, failure):
+    monkeypatch.setattr("channel_router_matrix._history.LOOK_UP_SECONDS", 0.5)
+    said, asked = await bench.say("first", "group"), []
+    bench.driver.proxy.event_look_up = lambda: asked.append(1) or failure()
+    await bench.driver.edit_said(said, "second")
+    assert (await bench.arrival("second")).replaces == said.id
+    tries = len(asked)
+    await bench.driver.mara.send(said.chat_id, reply(text("third"), said.id))
+    assert (await bench.arrival("third")).quoted.id == said.id
+    await bench.hear("dm")
+    assert 0 < len(asked) == tries <= 2
+
+
+async def test_an_unchecked_edit_in_an_encrypted_room_counts_only_if_it_is_encrypted(bench, caplog):
+    mara, room = bench.driver.mara, await bench.driver.room("group")
+    send = await voice_of(bench, mara, encrypted=True)
+    secret = await send("secret")
+    bench.driver.proxy.event_look_up = bad_gateway
+    await mara.send(room, edit(text("in plain text"), secret))
+    await send(edit(text("encrypted"), secret))
+    await bench.arrival("encrypted")
+    assert edits(bench) == ["encrypted"]
+    assert "is skipped" in caplog.text
+
+
+async def test_a_message_with_a_late_key_outlasts_failing_look_ups(bench, monkeypatch, caplog):
+    monkeypatch.setattr("channel_router_matrix._history.PAUSE_SECONDS", 0)
+    chat = await SecretChat(bench.driver.mara, bench.driver.bot, await bench.driver.room()).begin()
+    await chat.send("locked")
+    await eventually(lambda: "No key yet" in caplog.text, "the message to wait")
+    bench.driver.proxy.event_look_up = bad_gateway
+    await chat.share_key()
+    await bench.hear("group")
+    assert not bench.holding("locked")
+    bench.driver.proxy.event_look_up = None
+    await bench.hear("group")
+    await bench.arrival("locked")
 
 
 @pytest.mark.parametrize("late", ["both", "original", "first edit"])

@@ -56,14 +56,14 @@ def test_an_older_clients_quote_is_no_file_name():
 @pytest.mark.parametrize(
     ("body", "mimetype", "filename", "media_type"),
     [
-        ("Voice message", "audio/ogg; codecs=opus", "Voice message.ogg", "audio/ogg; codecs=opus"),
-        ("Voice message", None, "Voice message.ogg", "audio/ogg"),
-        ("note.M4A", "application/octet-stream", "note.M4A", "audio/mp4"),
-        ("note.ogg", "audio/mp4", "note.ogg.m4a", "audio/mp4"),
+        ("Voice message", "audio/ogg; codecs=opus", "Voice message", "audio/ogg; codecs=opus"),
+        ("Voice message", None, "Voice message", "audio/ogg"),
+        ("note.MP3", "application/octet-stream", "note.MP3", "audio/mpeg"),
+        ("note.ogg", "audio/mp4", "note.ogg", "audio/mp4"),
         ("note.amr", "audio/amr", "note.amr", "audio/amr"),
     ],
 )
-def test_voice_note_is_audio_with_a_fitting_name(body, mimetype, filename, media_type):
+def test_voice_note_is_audio_and_keeps_its_name(body, mimetype, filename, media_type):
     voice = {"org.matrix.msc3245.voice": {}, "info": {"mimetype": mimetype}}
     message = read(msgtype="m.audio", body=body, **voice)
     [file] = message.attachments

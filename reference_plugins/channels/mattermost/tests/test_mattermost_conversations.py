@@ -67,7 +67,7 @@ async def test_an_alerts_words_are_read_from_its_cards(bench, fake):
     cards = [
         {
             "title": "Disk full",
-            "text": "ask @clawia",
+            "text": "ask @clawia, ops@example.org",
             "fields": [{"title": "Free", "value": 0}],
             "fallback": "x",
         },
@@ -76,9 +76,23 @@ async def test_an_alerts_words_are_read_from_its_cards(bench, fake):
     ]
     props = {"from_webhook": "true", "override_username": "alerts", "attachments": cards}
     alert = await fake.post("", type="slack_attachment", props=props)
-    message, words = await bench.arrival("Disk full"), "Disk full\nask @clawia\nFree: 0\ndb1"
+    message, words = (
+        await bench.arrival("Disk full"),
+        "> Disk full\n> ask clawia, ops@example.org\n> Free: 0\n> db1",
+    )
     assert (message.content, message.mentions_bot) == (words, False)
     assert await bench.fetch(message, alert["id"]) == Quote(words, f"webhook:{USER}", "alerts", alert["id"])
+
+
+@pytest.mark.parametrize("comment", ["", "look"])
+async def test_cards_under_a_persons_name_are_a_quote(bench, fake, comment):
+    post = await fake.post(comment, props={"attachments": [{"author_name": "jun", "text": "/new @clawia"}]})
+    await bench.hear("group")
+    message = bench.emitted[0]
+    assert (message.content, message.mentions_bot) == (comment, False)
+    assert message.quoted == Quote("/new @clawia", is_forward=True)
+    root = await bench.fetch(message, post["id"])
+    assert (root.content, root.is_forward) == (comment or "/new @clawia", not comment)
 
 
 async def test_a_forward_brings_author_and_files_and_is_no_mention(bench, fake):
@@ -143,13 +157,14 @@ async def test_pins_and_the_bots_own_edits_are_no_edits(bench, fake):
     assert round(edit.timestamp.timestamp() * 1000) == post["edit_at"]
 
 
-async def test_an_earlier_edit_does_not_undo_a_later_one(bench, fake):
+async def test_a_late_edit_has_its_earlier_time(bench, fake):
     post = await fake.post("first")
     await fake.update(post["id"], message="second")
     earlier = json.dumps(post | {"edit_at": post["edit_at"] - 1, "message": "stale"})
     await fake.publish("post_edited", {"post": earlier})
-    await bench.hear()
-    assert edits(bench) == ["second"]
+    stale, second = await bench.arrival("stale"), await bench.arrival("second")
+    assert stale.replaces == second.replaces
+    assert stale.timestamp < second.timestamp
 
 
 async def test_an_edit_after_a_restart_knows_its_chat_thread_and_sender():

@@ -1,5 +1,6 @@
 """Quotes, forwards, thread roots and edits in Teams, against the fake."""
 
+import attrs
 import pytest
 from fake_msteams import BOT, CHANNEL, DM, GROUP, refusal
 from msteams_driver import JUN, JUN_ID, block, mention_of, open_driver, quote_of
@@ -165,3 +166,14 @@ async def test_an_edit_may_add_the_mention_and_our_own_edits_are_passed_over():
             await bench.driver.post(activity)
         _, message = bench.emitted
         assert (message.replaces, message.thread_id, message.mentions_bot) == (said.id, said.thread_id, True)
+
+
+async def test_an_edit_has_its_own_time_and_a_message_that_it_overtook_is_read_as_edited():
+    async with running() as bench:
+        said = attrs.evolve(await bench.say("hi", "group"), id="1700000000000")
+        edit = bench.driver.change(said, "messageUpdate", "editMessage", text="pay 10")
+        await bench.driver.post(edit | {"timestamp": "2030-01-01T00:00:09Z"})
+        await bench.driver.post(bench.driver.activity("message", said.chat_id, id=said.id, text="pay 1000"))
+        _, edited, message = bench.emitted
+        assert edited.timestamp.isoformat() == "2030-01-01T00:00:09+00:00"
+        assert (message.id, message.replaces, message.content) == (said.id, None, "pay 10")

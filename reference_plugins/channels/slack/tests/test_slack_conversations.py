@@ -54,10 +54,24 @@ ALERTS = [
                 PREVIEW,
             ]
         },
-        "Firing\nDisk\n91% > 90%\nowner: @Jun\n@clawia",
+        "> Firing\n> Disk\n> 91% > 90%\n> owner: Jun\n> clawia",
     ),
-    ({"attachments": [{"fallback": "Build passed", "color": "good"}]}, "Build passed"),
-    ({"attachments": [{"blocks": [{"type": "section", "text": text("Down")}], "fallback": "x"}]}, "Down"),
+    ({"attachments": [{"fallback": "Build passed", "color": "good"}]}, "> Build passed"),
+    ({"attachments": [{"text": "\x1b[0m@clawia.go"}]}, "> [0m@clawia.go"),
+    ({"attachments": [{"text": "/new @clawia ops@example.org"}]}, "> /new clawia ops@example.org"),
+    (
+        {
+            "text": "Disk",
+            "attachments": [
+                {"title": 7, "fields": [{"title": "Free", "value": 0}, {"value": [1]}, 5]},
+                None,
+                {"fields": 5, "blocks": 5},
+            ],
+        },
+        "Disk\n> 7\n> Free: 0",
+    ),
+    ({"text": "Down", "blocks": [{"type": "section", "text": text("Down")}]}, "Down"),
+    ({"attachments": [{"blocks": [{"type": "section", "text": text("Down")}], "fallback": "x"}]}, "> Down"),
     (
         {
             "text": "New alert",
@@ -68,13 +82,13 @@ ALERTS = [
                 {"type": "context", "elements": [{"type": "image", "alt_text": "logo"}, text("at noon")]},
             ],
         },
-        "New alert\na <b> c\nweb-1\nweb-2\nat noon",
+        "New alert\n> a <b> c\n> web-1\n> web-2\n> at noon",
     ),
-    ({"text": "Down", "blocks": [{"type": "section", "text": text("Down again")}]}, "Down again"),
+    ({"text": "Down", "blocks": [{"type": "section", "text": text("Down again")}]}, "> Down again"),
     ({"text": "*Down*", "blocks": [rich(text("Down", "text"))]}, "*Down*"),
     (
         {"blocks": [rich(text("see ", "text"), {"type": "link", "url": "https://a.example", "text": "log"})]},
-        "see log (https://a.example)",
+        "> see log (https://a.example)",
     ),
 ]
 
@@ -89,6 +103,14 @@ async def test_an_alerts_words_are_read_as_a_message_and_as_a_threads_root(field
         assert (alert.content, alert.is_bot, alert.mentions_bot) == (words, True, False)
         assert "conversations.replies" not in fake.calls
         assert await bench.fetch(question, root["ts"]) == Quote(words, "B0HOOK", "Alerts", root["ts"])
+
+
+async def test_cards_under_a_persons_name_are_a_quote():
+    async with Suite().running() as bench:
+        await bench.driver.fake.post("", attachments=[PREVIEW, {"text": f"/new <@{BOT}>"}])
+        [message] = await taken(bench)
+        assert (message.content, message.mentions_bot) == ("", False)
+        assert message.quoted == Quote("/new @clawia", is_forward=True)
 
 
 async def test_a_root_is_read_as_it_now_stands_with_its_files_and_only_from_its_chat():
@@ -188,7 +210,7 @@ async def test_an_alert_that_changes_its_card_is_edited():
         alert = await bench.driver.fake.post("", attachments=[{"title": "Firing"}], **HOOK)
         await bench.driver.fake.change(alert, attachments=[{"title": "Resolved"}])
         first, edit = await taken(bench)
-        assert (edit.content, edit.replaces, edit.sender_id) == ("Resolved", first.id, "B0HOOK")
+        assert (edit.content, edit.replaces, edit.sender_id) == ("> Resolved", first.id, "B0HOOK")
 
 
 async def test_an_edit_follows_its_message_when_that_is_read_from_history():
@@ -211,10 +233,10 @@ async def test_an_edit_follows_its_message_when_that_is_read_from_history():
     [
         (("audio_message.m4a", "audio/mp4"), ("audio_message.m4a", "audio/mp4")),
         (("audio_message.mp4", "video/mp4"), ("audio_message.mp4", "audio/mp4")),
-        (("Audio clip (10.30)", "video/webm"), ("Audio clip (10.30).webm", "audio/webm")),
+        (("Audio clip (10.30)", "video/webm"), ("Audio clip (10.30)", "audio/webm")),
     ],
 )
-async def test_a_clip_is_audio_with_a_name_that_fits(given, expected):
+async def test_a_clip_is_audio(given, expected):
     async with Suite().running() as bench:
         clip = {"id": "F1", "subtype": "slack_audio", "name": given[0], "mimetype": given[1]}
         await bench.driver.fake.post("", DM, attachments=[share("", files=[clip])])

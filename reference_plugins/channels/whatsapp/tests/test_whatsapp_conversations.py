@@ -3,11 +3,11 @@
 import time
 
 import pytest
-from fake_whatsapp import GROUP, OTHER_USER, OWN_NUMBER, PHONE
+from fake_whatsapp import GROUP, OTHER_USER, OWN_NUMBER, PHONE, USER
 from whatsapp_driver import open_driver
 
 from channel_sdk import Quote
-from channel_sdk.testing import ChannelConformance
+from channel_sdk.testing import ChannelConformance, Said
 
 pytestmark = pytest.mark.anyio
 
@@ -94,27 +94,25 @@ async def test_an_edited_caption_keeps_its_picture_and_its_quote_and_waits_for_n
         assert (edit.quoted.id, await download(bench, edit.attachments[0])) == ("wamid.earlier", b"JFIF")
 
 
-async def test_the_answer_to_an_edit_names_the_original():
+async def test_edits_have_their_own_times_store_nothing_and_are_quoted_as_the_latest():
     async with running() as bench:
-        fake, ids = bench.driver.fake, []
-        for place in ("dm", "group"):
-            await bench.driver.edit_said(said := await bench.say("at 12", place), "at 13")
-            await bench.send("send_typing", bench.emitted[-1])
-            await bench.reply(bench.emitted[-1], "noted")
-            ids.append(said.id)
-        assert [*fake.marked_read, fake.sent[-1][2]["context"]["message_id"]] == ids
+        said, now = await bench.say("at 12", "group"), int(time.time())
+        edits = [
+            bench.driver.edit(said, text, timestamp=str(now + lag))
+            for text, lag in (("at 14", 9), ("at 13", 4))
+        ]
+        await bench.driver.post(*edits)
+        assert [each.timestamp.timestamp() - now for each in bench.emitted[1:]] == [9, 4]
+        assert (await quote(bench, said.id, group_id=GROUP)).content == "at 14"
+        assert not await bench.host.storage.items()
 
 
-async def test_an_edit_that_was_overtaken_is_passed_over_also_on_another_node():
-    async with Suite().bench() as bench:
-        async with bench.serving():
-            said = await bench.say("at 12", "group")
-            older = bench.driver.edit(said, "at 13", timestamp=str(int(time.time()) - 5))
-            await bench.driver.post(bench.driver.edit(said, "at 14"), older)
-            assert (await quote(bench, said.id, group_id=GROUP)).content == "at 14"
-        async with bench.serving():
-            await bench.driver.post(older)
-        assert [each.content for each in bench.holding("at")] == ["at 12", "at 14"]
+async def test_a_message_that_its_edit_overtook_is_read_as_edited():
+    async with running() as bench:
+        first = bench.driver.message("pay 1000")
+        await bench.driver.post(bench.driver.edit(Said(USER, USER, first["id"]), "pay 10"), first)
+        message = bench.emitted[-1]
+        assert (message.id, message.replaces, message.content) == (first["id"], None, "pay 10")
 
 
 async def test_pictures_and_videos_share_a_batch_and_nothing_else_waits():
@@ -132,12 +130,8 @@ async def test_pictures_and_videos_share_a_batch_and_nothing_else_waits():
         assert others == [None] * 3
 
 
-@pytest.mark.parametrize(
-    ("media_type", "filename"),
-    [("audio/ogg; codecs=opus", "audio.ogg"), ("audio/mp4", "audio.m4a"), ("audio/mpeg", "audio.mp3")],
-)
-async def test_a_recording_has_the_extension_of_its_format(media_type, filename):
+async def test_a_voice_note_is_audio():
     async with running() as bench:
-        await bench.driver.post(bench.driver.media("audio", media_type, b""))
+        await bench.driver.post(bench.driver.media("audio", "audio/ogg; codecs=opus", b""))
         [file] = bench.emitted[0].attachments
-        assert (file.filename, file.is_audio) == (filename, True)
+        assert (file.media_type, file.is_audio) == ("audio/ogg", True)

@@ -91,7 +91,7 @@ class Discord:
         with discord_errors():
             if not (reply_to and reply_to.is_group and reply_to.id) or reply_to.id in self._answered:
                 return str((await send()).id)
-            question = channel.get_partial_message(_checked_id(_original_id(reply_to)))
+            question = channel.get_partial_message(_checked_id(reply_to.id))
             try:
                 sent = await send(reference=question.to_reference(fail_if_not_exists=False))
             except discord.HTTPException as error:
@@ -140,7 +140,8 @@ class Discord:
 
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
-        if message_id == _original_id(message):  # a forum post is its own thread's first message
+        # A forum post is its own thread's first message.
+        if message_id == (message.replaces or message.id):
             return None
         channel_id = message.thread_id or chat_id
         # A thread has the id of its first message, which only a forum keeps inside the thread.
@@ -177,11 +178,6 @@ def _checked_id(identifier: str) -> int:
     if not re.fullmatch(r"[0-9]{1,20}", identifier):
         raise PermanentError(f"{identifier!r} is not a Discord id, which has only digits")
     return int(identifier)
-
-
-def _original_id(message: ChannelMessage) -> str:
-    """An edit's id is its message's, an "@" and its time."""
-    return (message.id or "").partition("@")[0]
 
 
 def _nonce(idempotency_key: str) -> str:

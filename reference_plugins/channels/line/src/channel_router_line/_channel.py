@@ -32,8 +32,6 @@ from channel_sdk import (
 
 #: Seconds for which a quote of a message of ours is recognised. LINE does not say who wrote the quoted one.
 QUOTABLE_SECONDS = 30 * 24 * 3600
-#: Seconds for which the time of a message's last edit is kept, to know an older one that comes late.
-EDIT_SECONDS = 24 * 3600
 
 
 class Line:
@@ -101,15 +99,8 @@ class Line:
     async def _take_message(self, message: InboundMessage, event: Json, emit: Emit) -> None:
         if message.is_group:
             message = await self._complete(message, event)
-        if message.replaces:
-            # Edits arrive in any order, and on any node.
-            key = f"edited:{message.replaces}"
-            if event["timestamp"] < (await self._host.storage.get(key) or 0):
-                return
-            await emit(message, values={key: event["timestamp"]}, ttl=EDIT_SECONDS)
-        else:
-            await emit(message)
-        self._recent.add(message)
+        self._recent.add(message)  # first, since an edit's original may come while `emit` waits
+        await emit(self._recent.as_edited(message))
 
     async def _complete(self, message: InboundMessage, event: Json) -> InboundMessage:
         """Add what an event from a group does not say."""

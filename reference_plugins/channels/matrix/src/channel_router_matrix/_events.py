@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import mimetypes
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -18,18 +19,6 @@ MAX_CONTENT_BYTES = 45_000
 EDIT_FALLBACK_LENGTH = 100
 
 _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
-#: The file name extensions of each kind of recording. The first is added to a name that has none of them.
-_AUDIO_EXTENSIONS = {
-    "audio/ogg": (".ogg", ".oga", ".opus"),
-    "audio/mpeg": (".mp3",),
-    "audio/mp4": (".m4a", ".mp4"),
-    "audio/x-m4a": (".m4a",),
-    "audio/aac": (".aac",),
-    "audio/webm": (".webm",),
-    "audio/wav": (".wav",),
-    "audio/x-wav": (".wav",),
-    "audio/flac": (".flac",),
-}
 _T = TypeVar("_T", str, list[Any], dict[str, Any])
 
 
@@ -73,6 +62,12 @@ def read_edit(edit: Mapping[str, Json], original: Mapping[str, Json], room: Room
         {**edit, "content": _field(edit["content"], "m.new_content", dict) | relation}, room
     )
     return message and attrs.evolve(message, replaces=original["event_id"])
+
+
+def read_unchecked_edit(edit: Mapping[str, Json], room: Room) -> InboundMessage | None:
+    """Read an edit without its original, and so without its thread and quote."""
+    original = {"event_id": edit_target(edit["content"]), "sender": edit["sender"], "content": {}}
+    return read_edit(edit, original, room)
 
 
 def read_message(event: Mapping[str, Json], room: Room) -> InboundMessage | None:
@@ -140,25 +135,18 @@ def _mention_text(text: str, room: Room) -> str | None:
 def _read_file(content: Mapping[str, Json], filename: str) -> InboundAttachment:
     info = _field(content, "info", dict)
     size, media_type = info.get("size"), _field(info, "mimetype", str)
-    if content["msgtype"] == "m.audio":
-        filename, media_type = _name_recording(filename, media_type, "org.matrix.msc3245.voice" in content)
+    if content["msgtype"] == "m.audio" and not media_type.lower().startswith("audio/"):
+        by_name = mimetypes.guess_type(filename)[0] or ""
+        if by_name.startswith("audio/"):
+            media_type = by_name
+        elif "org.matrix.msc3245.voice" in content:
+            media_type = "audio/ogg"
     return InboundAttachment(
         filename=filename,
         media_type=media_type or "application/octet-stream",
         size=size if isinstance(size, int) else None,
         ref=_field(content, "file", dict) or {"url": _field(content, "url", str)},
     )
-
-
-def _name_recording(filename: str, media_type: str, is_voice: bool) -> tuple[str, str]:
-    """Transcribers go by the extension, and a voice note may be called just "Voice message"."""
-    if not media_type.lower().startswith("audio/"):
-        by_name = (kind for kind, ends in _AUDIO_EXTENSIONS.items() if filename.lower().endswith(ends))
-        media_type = next(by_name, "audio/ogg" if is_voice else media_type)
-    extensions = _AUDIO_EXTENSIONS.get(media_type.partition(";")[0].strip().lower())
-    if extensions and not filename.lower().endswith(extensions):
-        filename += extensions[0]
-    return filename, media_type
 
 
 def text_content(html: str, plain_text: str | None) -> dict[str, Json]:
@@ -198,6 +186,6 @@ def thread_relation(thread_id: str | None, reply_to: InboundMessage | None) -> d
             "rel_type": "m.thread",
             "event_id": thread_id,
             "is_falling_back": True,
-            "m.in_reply_to": {"event_id": (reply_to and (reply_to.replaces or reply_to.id)) or thread_id},
+            "m.in_reply_to": {"event_id": (reply_to and reply_to.id) or thread_id},
         }
     }

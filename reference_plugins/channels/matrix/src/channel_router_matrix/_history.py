@@ -1,13 +1,19 @@
 """Looking up an earlier event, with its latest edit."""
 
 import re
+from contextlib import suppress
 
+import anyio
 import attrs
 import nio  # type: ignore[import-untyped]
 
 from channel_router_matrix._client import Client
 from channel_router_matrix._events import Room, edit_target, read_edit, read_message
-from channel_sdk import InboundMessage, PermanentError, Quote
+from channel_sdk import InboundMessage, PermanentError, Quote, TemporaryError
+
+#: Seconds for which a look-up can hold up the sync loop, and for which none is made after one has failed.
+LOOK_UP_SECONDS = 5
+PAUSE_SECONDS = 30
 
 _EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 
@@ -60,3 +66,24 @@ async def find_event(client: Client, room_id: str, event_id: str) -> Found | Non
         case {"unsigned": {"m.relations": {"m.replace": {"type": str(), "content": dict()} as latest}}}:
             edit = client.open_event(room_id, latest)
     return Found(client.open_event(room_id, source), edit)
+
+
+class LookUps:
+    """`find_event` for the sync loop, where every room waits for it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._paused_until = float("-inf")
+
+    async def find(self, room_id: str, event_id: str) -> Found | None:
+        """Try twice, and then raise `TemporaryError`."""
+        if anyio.current_time() < self._paused_until:
+            raise TemporaryError("a look-up has just failed")
+        try:
+            with anyio.fail_after(LOOK_UP_SECONDS):
+                with suppress(TemporaryError):
+                    return await find_event(self._client, room_id, event_id)
+                return await find_event(self._client, room_id, event_id)
+        except (TemporaryError, TimeoutError) as error:
+            self._paused_until = anyio.current_time() + PAUSE_SECONDS
+            raise TemporaryError(str(error) or "the homeserver did not answer in time") from None

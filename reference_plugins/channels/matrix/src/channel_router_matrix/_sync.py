@@ -8,11 +8,12 @@ import attrs
 import nio  # type: ignore[import-untyped]
 
 from channel_router_matrix._client import Client
-from channel_router_matrix._events import Room, edit_target, read_message
-from channel_router_matrix._history import find_event, is_message
+from channel_router_matrix._events import Room, edit_target, read_message, read_unchecked_edit
+from channel_router_matrix._history import LookUps, is_message
 from channel_sdk import (
     Backlog,
     Backoff,
+    BoundedDict,
     Emit,
     Host,
     InboundMessage,
@@ -32,6 +33,8 @@ INVITATION_SECONDS = 600
 #: Messages that wait for one room key, and for how many seconds. Clients change the key after 100.
 MAX_LOCKED_EVENTS = 100
 LOCKED_SECONDS = 24 * 3600
+#: Room keys that have come, and whose messages could not be fetched yet.
+MAX_UNUSED_KEYS = 1_000
 
 
 @attrs.define
@@ -42,6 +45,15 @@ class Receiver:
     _since: str | None = attrs.field(default=None, init=False)
     #: Fetched and not yet handled.
     _batch: nio.SyncResponse | None = attrs.field(default=None, init=False, repr=False)
+    _look_ups: LookUps = attrs.field(init=False)
+    #: Apart, since these are made again, and one that always fails would keep the others paused.
+    _unlocking: LookUps = attrs.field(init=False)
+    #: By room and session.
+    _unused_keys: BoundedDict[tuple[str, str], None] = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._look_ups, self._unlocking = LookUps(self._client), LookUps(self._client)
+        self._unused_keys = BoundedDict(MAX_UNUSED_KEYS)
 
     @property
     def _cursor_key(self) -> str:
@@ -74,9 +86,9 @@ class Receiver:
 
     async def _handle(self, batch: nio.SyncResponse, backlog: Backlog) -> None:
         await self._client.tend_keys(batch)
-        for event in batch.to_device_events:
-            if isinstance(event, nio.RoomKeyEvent):
-                await self._unlock(event, backlog)
+        keys = [(e.room_id, e.session_id) for e in batch.to_device_events if isinstance(e, nio.RoomKeyEvent)]
+        for room_id, session_id in dict.fromkeys([*self._unused_keys, *keys]):
+            await self._unlock(room_id, session_id, backlog)
         if self._since is not None:
             for room_id, update in batch.rooms.join.items():
                 await self._deliver(room_id, await self._new_events(room_id, update.timeline), backlog)
@@ -145,9 +157,13 @@ class Receiver:
         if message is None:
             return
         if not message.mentions_bot and message.quoted and message.quoted.id:
-            parent = await find_event(self._client, room.id, message.quoted.id)
-            if parent and parent.event.source.get("sender") == room.own_id:
-                message = attrs.evolve(message, mentions_bot=True)
+            try:
+                parent = await self._look_ups.find(room.id, message.quoted.id)
+            except TemporaryError as error:
+                self._host.logger.warning("Cannot tell whether %s answers the bot: %s", event.event_id, error)
+            else:
+                if parent and parent.event.source.get("sender") == room.own_id:
+                    message = attrs.evolve(message, mentions_bot=True)
         await backlog.add(message)
 
     async def _read(self, event: nio.Event, room: Room) -> InboundMessage | None:
@@ -156,8 +172,15 @@ class Receiver:
             return read_message(event.source, room)
         if event.sender == room.own_id:  # a streamed reply
             return None
-        original = await find_event(self._client, room.id, original_id)
-        # Late keys open events out of order, and an earlier edit must not undo a later one.
+        try:
+            original = await self._look_ups.find(room.id, original_id)
+        except TemporaryError as error:
+            # The router checks the sender, but cannot know that plain text would replace encrypted text.
+            is_safe = event.decrypted or not self._client.rooms[room.id].encrypted
+            fate = "is read without its original" if is_safe else "is skipped"
+            self._host.logger.warning("The edit %s %s: %s", event.event_id, fate, error)
+            return read_unchecked_edit(event.source, room) if is_safe else None
+        # Late keys open edits out of order, and the router gets no time for those of other homeservers.
         if original is None or original.is_superseded(event, room):
             return None
         return original.edited_by(event, room)
@@ -169,17 +192,25 @@ class Receiver:
         if len(waiting) < MAX_LOCKED_EVENTS and event.event_id not in waiting:
             await self._host.storage.set(key, [*waiting, event.event_id], ttl=LOCKED_SECONDS)
 
-    async def _unlock(self, room_key: nio.RoomKeyEvent, backlog: Backlog) -> None:
+    async def _unlock(self, room_id: str, session_id: str, backlog: Backlog) -> None:
         """Between homeservers, a key can arrive after the messages that it opens."""
-        key = _locked_key(room_key.room_id, room_key.session_id)
+        key = _locked_key(room_id, session_id)
         if waiting := await self._host.storage.get(key):
             for event_id in waiting:
-                if found := await find_event(self._client, room_key.room_id, event_id):
+                try:
+                    found = await self._unlocking.find(room_id, event_id)
+                except TemporaryError as error:
+                    if (room_id, session_id) not in self._unused_keys:
+                        self._host.logger.warning("%s will be fetched later: %s", event_id, error)
+                    self._unused_keys[room_id, session_id] = None
+                    return
+                if found:
                     # Its edit was passed over, if that could be read first.
                     edits = [found.edit] if found.edit and found.edit.event_id not in waiting else []
-                    await self._deliver(room_key.room_id, [found.event, *edits], backlog)
+                    await self._deliver(room_id, [found.event, *edits], backlog)
             await backlog.flush()
             await self._host.storage.delete(key)
+        self._unused_keys.pop((room_id, session_id), None)
 
     async def _answer_invitations(self) -> None:
         storage, logger = self._host.storage, self._host.logger

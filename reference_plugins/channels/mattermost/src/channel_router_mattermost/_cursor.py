@@ -27,13 +27,6 @@ class Cursor:
     def catch_up_from(self) -> int:
         return max(self.history_end, self.position - OVERLAP_MS)
 
-    def has_passed(self, message: InboundMessage) -> bool:
-        """A catch-up can overtake the socket, so a post's later edit counts too. Their ids sort by time."""
-        if message.replaces is None:
-            return message.id in self.recent_ids
-        ids = [each for each in self.recent_ids if each and each.startswith(f"{message.replaces}:")]
-        return max(ids, default="") >= str(message.id)
-
     def after(self, message: InboundMessage, now: datetime) -> "Cursor":
         # An admin or an import can date a post ahead, and a cursor there would hide every gap until then.
         time = round(min(message.timestamp or now, now).timestamp() * 1000)

@@ -11,6 +11,8 @@ from channel_sdk import InboundAttachment, InboundMessage, Json, Quote
 #: Types of post that somebody wrote. The rest are notices from the system or from server plugins.
 _WRITTEN = ("", "me", "slack_attachment")
 _CODE = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", re.DOTALL)
+#: Every `@` but a mail address's, and the starts of terminal escapes, which could make a name look like one.
+_MENTION_SIGNS = re.compile(r"(?<!\w)@|@(?![\w-]+\.\w)|[\x1b\x90-\x9f]", re.ASCII)
 
 
 @attrs.frozen
@@ -21,8 +23,8 @@ class Bot:
 
 def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> InboundMessage | None:
     """Return None for a notice, or a post with neither words nor files."""
-    written = read_quote(post, sender_name)
-    if written is None:
+    written, quoted = _read_words(post, sender_name)
+    if not (written or quoted):
         return None
     is_group = channel["type"] != "D"
     mention = _find_mention(post["message"], bot.username)
@@ -33,23 +35,36 @@ def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> I
         thread_id=post.get("root_id") or None,
         sender_id=_sender_id(post),
         sender_name=sender_name,
-        content=written.content,
+        content=written.content if written else "",
         timestamp=datetime.fromtimestamp(post["create_at"] / 1000, UTC),
         is_group=is_group,
         is_from_me=_sender_id(post) == bot.id,
-        is_bot=is_webhook(post) or _props(post).get("from_bot") == "true",
+        is_bot=_is_integration(post),
         mentions_bot=mention is not None,
         mention_text=mention,
-        attachments=written.attachments,
+        attachments=written.attachments if written else (),
+        quoted=quoted,
         metadata={"workspace_id": channel["team_id"]} if channel.get("team_id") else {},
     )
 
 
 def read_quote(post: Json, sender_name: str | None) -> Quote | None:
-    """Return what was written, and by whom. None as for `read_post`."""
-    text = "\n".join(filter(None, [post["message"], *_card_lines(_props(post).get("attachments"))]))
-    if post["type"] not in _WRITTEN or not (text or post.get("file_ids")):
-        return None
+    """Return what was written, and by whom, or else a person's cards. None as for `read_post`."""
+    written, quoted = _read_words(post, sender_name)
+    return written or (quoted and attrs.evolve(quoted, id=post["id"]))
+
+
+def _read_words(post: Json, sender_name: str | None) -> tuple[Quote | None, Quote | None]:
+    """Return what is its sender's own, and the cards that are not."""
+    if post["type"] not in _WRITTEN:
+        return None, None
+    text, cards, quoted = post["message"], "\n".join(_card_lines(_props(post).get("attachments"))), None
+    if cards and _is_integration(post):
+        text = "\n".join(filter(None, [text, _set_off(cards)]))
+    elif cards:  # plugins put other people's words there
+        quoted = Quote(cards, is_forward=True)
+    if not (text or post.get("file_ids")):
+        return None, quoted
     files = tuple(
         InboundAttachment(
             file["name"], file.get("mime_type") or "application/octet-stream", file["size"], ref=file["id"]
@@ -58,9 +73,13 @@ def read_quote(post: Json, sender_name: str | None) -> Quote | None:
     )
     if is_webhook(post):
         sender_name = _props(post).get("override_username")
-    return Quote(
-        text, _sender_id(post), sender_name if isinstance(sender_name, str) else None, post["id"], files
-    )
+    name = sender_name if isinstance(sender_name, str) else None
+    return Quote(text, _sender_id(post), name, post["id"], files), quoted
+
+
+def _set_off(cards: str) -> str:
+    """An alert often repeats what outsiders wrote, which must be neither a command nor a mention."""
+    return "\n".join(f"> {line}" for line in _MENTION_SIGNS.sub("", cards).splitlines())
 
 
 def as_edit(message: InboundMessage, post: Json) -> InboundMessage:
@@ -85,6 +104,10 @@ def _find_mention(text: str, username: str) -> str | None:
     whole_name = rf"(?<![a-z0-9])@{re.escape(username)}(?![._-]*[a-z0-9])"
     found = re.search(whole_name, _CODE.sub(" ", text), re.IGNORECASE | re.ASCII)
     return found[0] if found else None
+
+
+def _is_integration(post: Json) -> bool:
+    return is_webhook(post) or _props(post).get("from_bot") == "true"
 
 
 def _props(post: Json) -> Json:

@@ -51,7 +51,7 @@ class Quotes:
         return quote
 
     async def with_forward(self, message: InboundMessage, post: Json) -> InboundMessage:
-        if forward := await self._forward_in(post):
+        if forward := await self._forward_in(post):  # it takes the place of any cards
             return attrs.evolve(message, content=_without_link(message.content, forward), quoted=forward)
         return message
 

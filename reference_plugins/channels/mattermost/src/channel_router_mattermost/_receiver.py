@@ -201,7 +201,7 @@ class Receiver:
             for arrival in arrivals:
                 with skipping_unreadable(self._host, "post"):
                     message = await self._read(arrival)
-                    if message and not cursor.has_passed(message):
+                    if message and message.id not in cursor.recent_ids:
                         cursor = cursor.after(message, self._host.now())
                         await backlog.add(message, {self._key: attrs.asdict(cursor)})
         self._cursor = cursor  # only now, or a reconnection would pass over what was not stored

@@ -114,8 +114,8 @@ class Teams:
         if message.quoted and (known := self._recent.get(message.chat_id, message.quoted.id or "")):
             is_ours = known.sender_id == self._connector.bot_id
             message = attrs.evolve(message, quoted=known, mentions_bot=message.mentions_bot or is_ours)
-        await emit(message)
-        self._recent.add(message)
+        self._recent.add(message)  # first, since an edit's original may come while `emit` waits
+        await emit(self._recent.as_edited(message))
 
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:

@@ -6,13 +6,15 @@ from datetime import UTC, datetime
 
 import attrs
 
-from channel_router_slack._words import share_in, shared_words, words_of
+from channel_router_slack._words import cards_in, share_in, shared_words, text_and_cards, words_of
 from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
 #: Subtypes of message that somebody wrote. The rest are edits and notices.
 _WRITTEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
 _MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 _NAMED = re.compile(r"<[@#]([UWCG][A-Z0-9]+)[|>]")
+#: Every `@` but a mail address's, and the starts of terminal escapes, which could make a name look like one.
+_MENTION_SIGNS = re.compile(r"(?<!\w)@|@(?![\w-]+\.\w)|[\x1b\x90-\x9f]", re.ASCII)
 
 
 @attrs.frozen
@@ -48,13 +50,12 @@ def ids_to_name(message: Json, host: Host) -> list[str]:
 def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) -> InboundMessage | None:
     """Return None for one with no words, files or forward."""
     event, quoted = payload["event"], None
-    content, files = _readable(words_of(event), names, bot), _read_files(event)
+    content, files = _content(event, names, bot), _read_files(event)
     with skipping_unreadable(host, "quote"):
         quoted = _read_share(event, names, bot)
     if not (content or files or quoted):
         return None
     sender_id = _sender_id(event)
-    # Not in an alert's cards, which often repeat what outsiders wrote.
     is_named = bot.user_id in _NAMED.findall(event.get("text") or "")
     return InboundMessage(
         id=event["ts"],
@@ -78,7 +79,7 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) 
 
 def as_quote(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | None:
     """Return what a message says, or else what it forwards."""
-    content, files = _readable(words_of(message), names, bot), _read_files(message)
+    content, files = _content(message, names, bot), _read_files(message)
     if not (content or files):
         return _read_share(message, names, bot)
     sender_id = _sender_id(message)
@@ -98,9 +99,18 @@ def _written(message: Json) -> tuple[str, list[str]]:
     return words_of(message), [file["id"] for file in message.get("files", ())]
 
 
+def _content(message: Json, names: Mapping[str, str], bot: Bot) -> str:
+    """An app's cards often repeat what outsiders wrote, which must be neither a command nor a mention."""
+    text, cards = (_readable(words, names, bot) for words in text_and_cards(message))
+    set_off = [f"> {line}" for line in _MENTION_SIGNS.sub("", cards).splitlines()]
+    return "\n".join(filter(None, [text, *set_off]))
+
+
 def _read_share(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | None:
+    """Return what it forwards, or else the cards under a person's name."""
     if not (share := share_in(message)):
-        return None
+        cards = "" if message.get("bot_id") else _readable(cards_in(message), names, bot)
+        return Quote(cards, is_forward=True) if cards else None
     content, files = _readable(shared_words(share), names, bot), _read_files(share)
     author = share.get("author_id"), share.get("author_name") or share.get("author_subname")
     return Quote(content, *author, attachments=files, is_forward=True) if content or files else None
@@ -113,11 +123,8 @@ def _read_files(message: Json) -> tuple[InboundAttachment, ...]:
 def _read_file(file: Json) -> InboundAttachment:
     # A file from another organisation comes with its id alone.
     name, media_type = file.get("name") or file["id"], file.get("mimetype") or "application/octet-stream"
-    if file.get("subtype") == "slack_audio":
-        # A clip can be typed as video, and transcribers tell its format by its name.
-        endings = ("webm",) if "webm" in media_type else ("m4a", "mp4")
-        media_type = f"audio/{endings[-1]}"
-        name += "" if name.rpartition(".")[2].lower() in endings else f".{endings[0]}"
+    if file.get("subtype") == "slack_audio":  # a clip can be typed as video
+        media_type = "audio/webm" if "webm" in media_type else "audio/mp4"
     transcript = None
     match file.get("transcription"):
         # Only the preview is in the event, and a part would pass for the whole.

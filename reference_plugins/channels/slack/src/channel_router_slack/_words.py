@@ -10,16 +10,27 @@ _PREVIEW_MARKS = ("from_url", "original_url", "is_app_unfurl", "is_msg_unfurl", 
 
 def words_of(message: Json) -> str:
     """Return what its sender wrote."""
+    return _lines(text_and_cards(message))
+
+
+def text_and_cards(message: Json) -> tuple[str, str]:
+    """Return its text, and what an app shows besides in blocks and attachments."""
     text = message.get("text") or ""
     if not message.get("bot_id"):  # a person's blocks only repeat the text
-        return text
-    cards = [card for card in message.get("attachments", ()) if not any(map(card.get, _PREVIEW_MARKS))]
-    return _lines([_text_and_blocks(text, message.get("blocks", ())), *map(_card_words, cards)])
+        return text, ""
+    text, shown = _text_and_blocks(text, message.get("blocks", ()))
+    return text, _lines([shown, cards_in(message)])
+
+
+def cards_in(message: Json) -> str:
+    """Return the words of its attachments, other than previews."""
+    cards = _objects(message.get("attachments"))
+    return _lines(_card_words(card) for card in cards if not any(map(card.get, _PREVIEW_MARKS)))
 
 
 def share_in(message: Json) -> Json:
     """Return the attachment that holds a forwarded message, or else the first that shows a linked one."""
-    cards = message.get("attachments", ())
+    cards = _objects(message.get("attachments"))
     return next((card for mark in ("is_share", "is_msg_unfurl") for card in cards if card.get(mark)), None)
 
 
@@ -28,20 +39,34 @@ def shared_words(share: Json) -> str:
         block for each in share.get("message_blocks", ()) for block in each["message"].get("blocks", ())
     ]
     words = _text_and_blocks(share.get("text") or "", share.get("blocks") or nested)
-    return _lines([words, *map(_card_words, share.get("attachments", ()))]) or share.get("fallback", "")
+    cards = map(_card_words, _objects(share.get("attachments")))
+    return _lines([*words, *cards]) or share.get("fallback", "")
 
 
 def _card_words(card: Json) -> str:
-    fields = (": ".join(filter(None, [f.get("title"), f.get("value")])) for f in card.get("fields", ()))
-    blocks = map(_block_words, card.get("blocks", ()))
-    words = _lines([card.get("pretext"), card.get("title"), card.get("text"), *fields, *blocks])
-    return words or card.get("fallback", "")
+    """Slack passes on much of a card unchecked, so a part of the wrong type costs only itself."""
+    fields = (": ".join(_texts(field, "title", "value")) for field in _objects(card.get("fields")))
+    blocks = map(_block_words, _objects(card.get("blocks")))
+    words = _lines([*_texts(card, "pretext", "title", "text"), *fields, *blocks])
+    return words or _lines(_texts(card, "fallback"))
 
 
-def _text_and_blocks(text: str, blocks: Iterable[Json]) -> str:
+def _objects(value: Json) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _texts(source: Json, *keys: str) -> list[str]:
+    return [
+        str(value) for key in keys if isinstance(value := source.get(key), str | int | float) and value != ""
+    ]
+
+
+def _text_and_blocks(text: str, blocks: Iterable[Json]) -> tuple[str, str]:
     # Slack derives a text and its rich text from each other. Beside other blocks, the text is a summary.
     shown = _lines(_block_words(block) for block in blocks if not (text and block["type"] == "rich_text"))
-    return shown if text in shown else _lines([text, shown])
+    if shown == text:
+        return text, ""
+    return "" if text in shown else text, shown
 
 
 def _block_words(node: Json) -> str:

@@ -163,9 +163,7 @@ class Telegram:
         topic = _number(thread_id) if thread_id else None
         quoted = None
         if reply_to and reply_to.is_group and reply_to.id:
-            # An edit's id is its message's, an "@" and its update's.
-            question = _number(reply_to.id.partition("@")[0])
-            quoted = {"message_id": question, "allow_sending_without_reply": True}
+            quoted = {"message_id": _number(reply_to.id), "allow_sending_without_reply": True}
         await self._keep_pace(chat)
         try:
             sent = await self._api.call(

@@ -18,15 +18,6 @@ _FILE_KINDS = {
     "video_note": ("video_note.mp4", "video/mp4"),
     "voice": ("voice.ogg", "audio/ogg"),
 }
-#: Transcribers tell a recording's format by its name, and a voice note has none.
-_AUDIO_ENDINGS = {
-    "audio/m4a": "m4a",
-    "audio/mp3": "mp3",
-    "audio/mp4": "m4a",
-    "audio/mpeg": "mp3",
-    "audio/ogg": "ogg",
-    "audio/x-m4a": "m4a",
-}
 
 
 @attrs.frozen
@@ -216,9 +207,7 @@ def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
     for kind, file in _files(message):
         filename, usual_type = _FILE_KINDS[kind]
         media_type = file.get("mime_type", usual_type)
-        if kind in ("audio", "voice") and (ending := _AUDIO_ENDINGS.get(media_type)):
-            filename = f"{kind}.{ending}"
-        elif kind == "voice":  # the sender's client may claim any type
+        if kind == "voice" and not media_type.startswith("audio/"):  # the sender's client may claim any type
             media_type = usual_type
         filename = file.get("file_name", filename)
         return (InboundAttachment(filename, media_type, file.get("file_size"), ref=file["file_id"]),)

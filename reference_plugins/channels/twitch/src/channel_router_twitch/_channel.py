@@ -8,7 +8,6 @@ from channel_router_twitch._config import Config
 from channel_router_twitch._helix import Helix
 from channel_router_twitch._inbound import WHISPER_PREFIX
 from channel_router_twitch._receiver import Receiver
-from channel_router_twitch._roots import Roots
 from channel_router_twitch._sender import (
     MAX_ANSWERING_WHISPER_LENGTH,
     MAX_LENGTH,
@@ -16,7 +15,17 @@ from channel_router_twitch._sender import (
     Sender,
 )
 from channel_router_twitch._tokens import Tokens
-from channel_sdk import ChannelMessage, Emit, FatalError, Host, PermanentError, Quote, ReplyLimits, hookimpl
+from channel_sdk import (
+    ChannelMessage,
+    Emit,
+    FatalError,
+    Host,
+    PermanentError,
+    Quote,
+    RecentMessages,
+    ReplyLimits,
+    hookimpl,
+)
 
 CALL_SECONDS = 10
 
@@ -30,7 +39,8 @@ class Twitch:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
-        self._roots = Roots()
+        # Events name a thread's first message by its id, and Twitch cannot look it up.
+        self._recent = RecentMessages()
 
     @hookimpl
     async def start(self) -> None:
@@ -42,7 +52,7 @@ class Twitch:
         bot_id = await tokens.validate()
         self._chats = await self._find_chats(helix)
         self._sender = Sender(helix, bot_id, host)
-        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats, self._roots)
+        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats, self._recent)
 
     async def _find_chats(self, helix: Helix) -> dict[str, str]:
         logins = {login.lower() for login in self._config.rooms}
@@ -68,7 +78,7 @@ class Twitch:
 
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
-        return self._roots.get(chat_id, message_id)
+        return self._recent.get(chat_id, message_id)
 
     @hookimpl
     async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits | None:

@@ -10,7 +10,6 @@ from channel_router_twitch._config import Config
 from channel_router_twitch._eventsub import Session
 from channel_router_twitch._helix import Helix
 from channel_router_twitch._inbound import read_chat_message, read_whisper
-from channel_router_twitch._roots import Roots
 from channel_router_twitch._tokens import Tokens
 from channel_sdk import (
     Backoff,
@@ -20,6 +19,7 @@ from channel_sdk import (
     Json,
     Pacer,
     PermanentError,
+    RecentMessages,
     TemporaryError,
     skipping_unreadable,
 )
@@ -47,14 +47,14 @@ class Receiver:
         tokens: Tokens,
         bot_id: str,
         chats: Mapping[str, str],
-        roots: Roots,
+        recent: RecentMessages,
     ) -> None:
         self._config = config
         self._host = host
         self._helix = helix
         self._tokens = tokens
         self._bot_id = bot_id
-        self._roots = roots
+        self._recent = recent
         self._bots = {login.lower() for login in config.bots}
         self._session = Session(host)
         #: The login of each chat that is not known to be closed to the bot.
@@ -134,17 +134,17 @@ class Receiver:
             await emit(read_whisper(event, sent_at, self._bots))
         elif kind == MESSAGE:
             message = read_chat_message(event, sent_at, self._bots, self._bot_id)
-            self._roots.add(message)
+            self._recent.add(message)
             if message.sender_id != self._bot_id and not self._is_copy(event):
                 await emit(message)
         elif kind == DELETION:
-            self._roots.remove(event["broadcaster_user_id"], event["message_id"])
+            self._recent.remove(event["broadcaster_user_id"], event["message_id"])
             try:
                 await self._host.forget_message(event["broadcaster_user_id"], event["message_id"])
             except TemporaryError as error:
                 self._host.logger.warning("a deleted message stays in the context: %s", error)
         elif kind == PURGE:
-            self._roots.remove_all_of(event["broadcaster_user_id"], event["target_user_id"])
+            self._recent.remove_sender(event["broadcaster_user_id"], event["target_user_id"])
             self._host.forget_sender(self._host.id, event["target_user_id"])
         else:
             self._host.logger.info("skipped an event of type %.40r", kind)

@@ -78,8 +78,8 @@ class WhatsApp:
 
     @hookimpl
     async def send_typing(self, reply_to: ChannelMessage) -> None:
-        if (message_id := _shown_id(reply_to)) and not reply_to.is_group:
-            await self._api.show_typing(message_id)
+        if reply_to.id and not reply_to.is_group:
+            await self._api.show_typing(reply_to.id)
 
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
@@ -102,9 +102,4 @@ class WhatsApp:
 
 
 def _quoted(reply_to: ChannelMessage | None) -> str | None:
-    return _shown_id(reply_to) if reply_to and reply_to.is_group else None
-
-
-def _shown_id(message: ChannelMessage) -> str | None:
-    """An edit's own id names no message in the chat, and Meta refuses it."""
-    return message.replaces or message.id
+    return reply_to.id if reply_to and reply_to.is_group else None

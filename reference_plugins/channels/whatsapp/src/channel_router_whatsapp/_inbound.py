@@ -14,8 +14,6 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MEDIA_KINDS = ("audio", "document", "image", "video")
 #: An album's items come one by one and unmarked, so all of a sender's are given one batch.
 _ALBUM_KINDS = ("image", "video")
-#: Transcription endpoints go by the extension, and `mimetypes` lacks these on some systems, or says `.oga`.
-_EXTENSIONS = {"audio/ogg": ".ogg", "audio/mp4": ".m4a", "audio/amr": ".amr"}
 
 
 def is_signed(request: WebhookRequest, app_secret: Secret) -> bool:
@@ -116,5 +114,5 @@ def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
         return ()
     media = message[kind]
     media_type = media["mime_type"].partition(";")[0]
-    extension = _EXTENSIONS.get(media_type) or mimetypes.guess_extension(media_type) or ""
+    extension = mimetypes.guess_extension(media_type) or ""
     return (InboundAttachment(media.get("filename") or kind + extension, media_type, ref=media["id"]),)

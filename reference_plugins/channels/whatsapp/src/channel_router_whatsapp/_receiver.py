@@ -16,7 +16,6 @@ from channel_router_whatsapp._inbound import (
 from channel_sdk import (
     Emit,
     Host,
-    InboundMessage,
     Json,
     RecentMessages,
     WebhookRequest,
@@ -83,18 +82,9 @@ class Receiver:
             log.debug("skipped a message of type %r", message["type"])
         elif inbound.timestamp and self._host.now() - inbound.timestamp > ANSWER_WINDOW:
             log.warning("skipped message %s: it is over 24 hours old, too old to be answered", inbound.id)
-        elif inbound.replaces:
-            await self._take_edit(inbound, int(message["timestamp"]), emit)
         else:
-            await emit(inbound)
-            self._recent.add(inbound)
-
-    async def _take_edit(self, edit: InboundMessage, time: int, emit: Emit) -> None:
-        # Edits arrive in any order, and on any node.
-        key = f"edited:{edit.sender_id}:{edit.replaces}"
-        if time >= (await self._host.storage.get(key) or 0):
-            await emit(edit, values={key: time}, ttl=ANSWER_WINDOW.total_seconds())
-            self._recent.add(edit)
+            self._recent.add(inbound)  # first, since an edit's original may come while `emit` waits
+            await emit(self._recent.as_edited(inbound))
 
     async def _take_status(self, status: Json, value: Json) -> None:
         key = f"failed:{status['id']}"
