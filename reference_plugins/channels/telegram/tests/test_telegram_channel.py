@@ -5,6 +5,7 @@ import logging
 import time
 
 import anyio
+import attrs
 import pytest
 from fake_telegram import DM, FORUM, GROUP, MAX_DOWNLOAD_BYTES, TOKEN, TOPIC, Refusal
 from telegram_driver import open_driver
@@ -147,7 +148,9 @@ class TestTelegram(ChannelConformance):
         async with self.running() as bench:
             said = await bench.say("before", "group")
             await bench.driver.edit_said(said, "after")
-            await bench.reply(await bench.arrival("after"), "answer")
+            edit = await bench.arrival("after")
+            # As the router addresses it.
+            await bench.reply(attrs.evolve(edit, id=edit.replaces, replaces=None), "answer")
             [sent] = bench.driver.fake.sent
             assert sent["parameters"]["reply_parameters"]["message_id"] == int(said.id)
 
