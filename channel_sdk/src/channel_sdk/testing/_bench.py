@@ -208,6 +208,7 @@ class Bench:
 
     def address(self, message: ChannelMessage) -> dict[str, Any]:
         """Return what every sending hook is offered for an answer to `message`."""
+        message = attrs.evolve(message, id=message.replaces or message.id, replaces=None)
         return {
             "chat_id": message.chat_id,
             "thread_id": message.thread_id,

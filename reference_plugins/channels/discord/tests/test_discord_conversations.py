@@ -177,7 +177,7 @@ async def test_an_answer_to_an_edit_quotes_the_edited_message():
         said = await bench.say("before", "group")
         await bench.driver.edit_said(said, "after")
         edit = await bench.arrival("after")
-        await bench.reply(attrs.evolve(edit, id=edit.replaces, replaces=None), "answer")  # as the router does
+        await bench.reply(edit, "answer")
         [sent] = bench.driver.fake.sent.values()
         assert str(sent["message_reference"]["message_id"]) == said.id
 

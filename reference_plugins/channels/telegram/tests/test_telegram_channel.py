@@ -5,7 +5,6 @@ import logging
 import time
 
 import anyio
-import attrs
 import pytest
 from fake_telegram import DM, FORUM, GROUP, MAX_DOWNLOAD_BYTES, TOKEN, TOPIC, Refusal
 from telegram_driver import open_driver
@@ -149,8 +148,7 @@ class TestTelegram(ChannelConformance):
             said = await bench.say("before", "group")
             await bench.driver.edit_said(said, "after")
             edit = await bench.arrival("after")
-            # As the router addresses it.
-            await bench.reply(attrs.evolve(edit, id=edit.replaces, replaces=None), "answer")
+            await bench.reply(edit, "answer")
             [sent] = bench.driver.fake.sent
             assert sent["parameters"]["reply_parameters"]["message_id"] == int(said.id)
 
