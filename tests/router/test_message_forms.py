@@ -1,6 +1,8 @@
 """The quick ways to make messages, their stored forms and ids give what the ordinary ways give."""
 
 import json
+import subprocess
+import sys
 import uuid
 from datetime import UTC, timedelta, timezone
 
@@ -42,3 +44,8 @@ def test_an_idempotency_key_is_a_random_uuid():
     assert len(keys) == 100
     for key in keys:
         assert (str(parsed := uuid.UUID(key)), parsed.version, parsed.variant) == (key, 4, uuid.RFC_4122)
+
+
+def test_a_forked_process_makes_other_ids():
+    script = "import os; from router_core.model.messages import new_id; new_id(); os.fork(); print(new_id())"
+    assert len(set(subprocess.check_output([sys.executable, "-c", script]).split())) == 2

@@ -215,19 +215,16 @@ class Chat:
         is_recorded = self._policy.options.record_text and screening.is_sanitized
         details = {"text": message.content} if is_recorded else {}
         if halt:
-            ending = halt.outcome, halt.reason, halt.layer
+            outcome, reason, layer, turn_id = halt.outcome, halt.reason, halt.layer, halt.turn_id
             plan.remove.append(arrival.id)
         else:
-            ending = Outcome.TRIGGERED, screening.trigger_reason, None
+            outcome, reason, layer, turn_id = Outcome.TRIGGERED, screening.trigger_reason, None, None
         labels = dict(screening.labels.all) if screening.labels.all else {}
         steps = screening.steps if arrival.id == screening.id else ()
-        plan.record_decision(
-            Decision(
-                arrival.id, message, *ending, screening.role, steps, labels, halt.turn_id if halt else None
-            ),
-            self._policy,
-            details,
+        decision = Decision(
+            arrival.id, message, outcome, reason, layer, screening.role, steps, labels, turn_id
         )
+        plan.record_decision(decision, self._policy, details)
 
     def _command(self, conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
         """A command that needs a plugin stays in `screening`, for the effect `answer` to carry out."""

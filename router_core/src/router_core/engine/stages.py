@@ -42,8 +42,8 @@ class Stages:
         if arrival.rest:
             message = joined(parts := (message, *(part.message for part in arrival.rest)))
         pipeline = self._current.of(message.chat_id)
-        verdict = evaluate(pipeline.policy.trigger, message)
-        screening, late = Screening(arrival.id, message, *verdict, [], parts=parts), pipeline.late
+        will_trigger, why = evaluate(pipeline.policy.trigger, message)
+        screening, late = Screening(arrival.id, message, will_trigger, why, [], parts=parts), pipeline.late
         layers = Layers(pipeline, self._clock, self._log, message.received_at.timestamp())
         if reason := exclusion(pipeline.policy.trigger, message):
             screening.halt = Halt(Outcome.NOT_ALLOWED, self._log.clean(reason))

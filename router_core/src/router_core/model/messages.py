@@ -16,16 +16,28 @@ import attrs
 from channel_sdk import ChannelMessage, InboundAttachment, Quote
 
 _isoformat = lru_cache(1_024)(datetime.isoformat)
+_unused: list[str] = []
+if hasattr(os, "register_at_fork"):  # or two workers of a forking server would make the same ids
+    os.register_at_fork(after_in_child=_unused.clear)
 
 
 def new_id() -> str:
-    return os.urandom(10).hex()
+    return _random_hex()[:20]
 
 
 def new_uuid() -> str:
     """A random UUID, as `str(uuid.uuid4())` gives."""
-    x = os.urandom(16).hex()
+    x = _random_hex()
     return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:]}"
+
+
+def _random_hex() -> str:
+    """Sixteen bytes. They are drawn in bulk, since each draw hands the GIL to another thread."""
+    try:
+        return _unused.pop()
+    except IndexError:
+        _unused.extend(os.urandom(4_096).hex(" ", 16).split())
+        return _random_hex()
 
 
 def message_of(fields: dict[str, Any]) -> ChannelMessage:
