@@ -23,6 +23,8 @@ from channel_sdk._events import (
     SendResult,
     Step,
     StepResult,
+    ToolDecided,
+    ToolResult,
     TurnEnded,
     TurnResult,
 )
@@ -48,11 +50,13 @@ from channel_sdk._messages import (
 )
 from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Verb
 from channel_sdk._pacing import Backoff, Pacer
+from channel_sdk._questions import Choice, Post
 from channel_sdk._recent import RecentMessages
 from channel_sdk._secret import Secret
 from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
 from channel_sdk._store import Changes, Holdings, Job, StoredValue, StoreSummary, select_records
+from channel_sdk._tools import Approver, Ask, ToolCall, ToolVerdict, strictest
 from channel_sdk._turn import Turn
 from channel_sdk._verdicts import Allow, Direction, Purpose, Role, Source, Stop, TextKind, Verdict
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
@@ -62,6 +66,8 @@ __all__ = [
     "Action",
     "AgentManifest",
     "Allow",
+    "Approver",
+    "Ask",
     "Attachment",
     "AttachmentRefused",
     "AttachmentsUnsupported",
@@ -75,6 +81,7 @@ __all__ = [
     "ChannelPolicy",
     "ChannelRouterError",
     "ChatCommand",
+    "Choice",
     "Decision",
     "Direction",
     "Emit",
@@ -96,6 +103,7 @@ __all__ = [
     "Pacer",
     "PermanentError",
     "Piece",
+    "Post",
     "Purpose",
     "Quote",
     "RecentMessages",
@@ -114,6 +122,10 @@ __all__ = [
     "StoredValue",
     "TemporaryError",
     "TextKind",
+    "ToolCall",
+    "ToolDecided",
+    "ToolResult",
+    "ToolVerdict",
     "Turn",
     "TurnEnded",
     "TurnResult",
@@ -127,5 +139,6 @@ __all__ = [
     "select_records",
     "skipping_unreadable",
     "split_message",
+    "strictest",
     "text_length",
 ]

@@ -6,14 +6,17 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from channel_sdk._messages import ChannelMessage
+from channel_sdk._messages import ChannelMessage, Json
 from channel_sdk._verdicts import Role
 
 TurnResult: TypeAlias = Literal[
     "replied", "silent", "withheld", "failed", "stopped", "interrupted", "set_aside"
 ]
-StepResult: TypeAlias = Literal["allowed", "changed", "stopped", "failed"]
+StepResult: TypeAlias = Literal["allowed", "changed", "asked", "stopped", "failed"]
 SendResult: TypeAlias = Literal["sent", "retrying", "failed", "dropped"]
+#: It may run: `allowed` by the layers, or `approved` by a person. It may not: `denied` by a layer or the
+#: router, `declined` for want of a yes, or a layer `failed`. `unasked`: the agent ran it without asking.
+ToolResult: TypeAlias = Literal["allowed", "approved", "denied", "declined", "failed", "unasked"]
 
 
 class Outcome(StrEnum):
@@ -96,5 +99,24 @@ class SendEnded:
     seconds: float = 0.0
 
 
+@attrs.frozen(slots=False)
+class ToolDecided:
+    """The verdict on one tool call. `id` is its turn's."""
+
+    id: str
+    channel_id: str
+    name: str
+    kind: str
+    result: ToolResult
+    reason: str = ""
+    #: Whether the session held text that the asker did not type.
+    tainted: bool = False
+    #: From the request to the verdict, with any wait for a person.
+    seconds: float = 0.0
+    steps: Sequence[Step] = ()
+    #: None unless `record_text` is on.
+    arguments: Mapping[str, Json] | None = attrs.field(default=None, repr=False, hash=False)
+
+
 #: Later releases add kinds, so an observer passes over any that it does not know.
-Event: TypeAlias = Decision | TurnEnded | SendEnded
+Event: TypeAlias = Decision | TurnEnded | SendEnded | ToolDecided

@@ -43,6 +43,8 @@ class ChannelManifest(Manifest):
     #: A message of at least this length, in `length_unit`, may be a piece of a paste that the client cut, and
     #: waits for the next. 0: clients do not cut. None: the last tenth up to `max_message_length`.
     paste_cut_length: int | None = attrs.field(default=None, validator=optional(ge(0)))
+    #: The most text that goes with buttons, where that is less than `max_message_length`.
+    max_length_with_choices: int | None = attrs.field(default=None, validator=optional(gt(0)))
 
 
 @attrs.frozen

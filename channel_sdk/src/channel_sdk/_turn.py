@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment
+from channel_sdk._tools import ToolCall
 from channel_sdk._verdicts import Role
 
 
@@ -48,6 +49,26 @@ class Turn(Protocol):
         A yes marks the turn for a side effect before this returns. Without `await`, testing the result for
         truth raises `TypeError`.
         """
+
+    async def authorize(self, call: ToolCall) -> bool:
+        """Whether a tool may run, by the stage `tool_policy` and, if that says so, a person's yes.
+
+        Run exactly `call.arguments`, once, and only after True. True taints the session, and marks a side
+        effect unless the kind is `read`. Outside a running turn it is False. Without `await`, testing the
+        result for truth raises `TypeError`.
+        """
+
+    async def screen(self, text: str) -> str | None:
+        """Pass a tool's result through the `sanitizer` and `prompt_guardian` stages, and taint the session.
+
+        Returns what the model may read, or None if a layer stopped it.
+        """
+
+    async def mark_tainted(self) -> None:
+        """The session now holds text that the asker did not type, such as a page that the agent looked up."""
+
+    async def report_unasked(self, call: ToolCall) -> None:
+        """Record a call that ran without `authorize`. It taints and marks the turn as a True of that does."""
 
     async def mark_side_effect(self) -> None:
         """From here on, never run this turn again."""

@@ -11,8 +11,8 @@ from channel_sdk._messages import Attachment, ChannelMessage
 #: What a message is for. A `request` would start a turn and `talk` would not; `stop` is that chat command,
 #: and `command` any other; an `answer` is to an open confirmation.
 Purpose: TypeAlias = Literal["request", "talk", "command", "stop", "answer"]
-#: Whose text a layer is asked about: the sender's own, what they quote, or that of a file.
-Source: TypeAlias = Literal["message", "quote", "file"]
+#: Whose text a layer is asked about: the sender's own, what they quote, a file's, or a tool's result.
+Source: TypeAlias = Literal["message", "quote", "file", "tool"]
 #: What a text on its way to a chat is. A `notice` is the router's, a layer's or from `turn.notify`.
 TextKind: TypeAlias = Literal["reply", "notice", "question", "caption", "filename"]
 #: `in`: an agent reads the file. `out`: it is sent to a chat.
@@ -46,7 +46,7 @@ class Allow:
     chat_name: str | None = None
     #: `prompt_guardian`: messages of `context` to take out of the buffer.
     drop_context: Sequence[ChannelMessage] = ()
-    #: Any stage but `output_filter`: facts for later layers and the agent. They are recorded, like warnings.
+    #: Any stage but `output_filter` and `tool_policy`: recorded facts for later layers and the agent.
     labels: Mapping[str, str] = attrs.field(factory=dict, hash=False)
     #: `file_filter`: the file to use instead.
     attachment: Attachment | None = None

@@ -135,6 +135,10 @@ class Router:
     def set_file_filter(self, *layers: object, channel_id: str | None = None) -> None:
         self._change(changes.set_stage(self._setup, "file_filter", layers, channel_id))
 
+    def set_tool_policy(self, *layers: object, channel_id: str | None = None) -> None:
+        """With no layer, a person is asked about every call."""
+        self._change(changes.set_stage(self._setup, "tool_policy", layers, channel_id))
+
     def set_trigger_config(self, channel_id: str, config: TriggerConfig) -> None:
         if not isinstance(config, TriggerConfig):
             raise TypeError(f"expected a TriggerConfig, not {type(config).__name__}")

@@ -1,6 +1,6 @@
 """The hooks of an agent."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Protocol
 
 from channel_sdk._turn import Turn
@@ -19,6 +19,10 @@ class AgentHooks(InstanceHooks, Protocol):
 
         :param turn: The prompt, the messages behind it, and the ways to act in the chat.
         """
+
+    @hookspec
+    async def list_tools(self) -> Mapping[str, str]:
+        """Return the kind of each tool that the model is offered, by its name, for `check --connect`."""
 
     @hookspec
     async def forget_session(self, session_id: str) -> None:

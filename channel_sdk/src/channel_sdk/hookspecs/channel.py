@@ -10,6 +10,7 @@ from typing import Protocol
 
 from channel_sdk._manifests import ReplyLimits
 from channel_sdk._messages import Attachment, ChannelMessage, Emit, InboundAttachment, Quote
+from channel_sdk._questions import Choice
 from channel_sdk._webhooks import WebhookRequest, WebhookResponse
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
@@ -44,6 +45,7 @@ class ChannelHooks(InstanceHooks, Protocol):
         thread_id: str | None,
         reply_to: ChannelMessage | None,
         idempotency_key: str,
+        choices: Sequence[Choice],
     ) -> str | None:
         """Required. Send one piece, and return the platform's id for it, if there is one.
 
@@ -54,6 +56,8 @@ class ChannelHooks(InstanceHooks, Protocol):
         :param reply_to: The message being answered, with its `metadata` and without its text, files or
             quotes. For an edit, it has the original's id.
         :param idempotency_key: A UUID, the same each time that this piece is tried.
+        :param choices: Buttons to put under it, and mostly none. Emit a click as a message with the choice's
+            `text` and `mentions_bot`, from whoever clicked.
         """
 
     @hookspec
@@ -64,6 +68,7 @@ class ChannelHooks(InstanceHooks, Protocol):
         thread_id: str | None,
         reply_to: ChannelMessage | None,
         idempotency_key: str,
+        choices: Sequence[Choice],
     ) -> Sequence[str] | None:
         """Send all the pieces of one reply in one request, in place of `send_message`. Return their ids.
 
@@ -72,6 +77,7 @@ class ChannelHooks(InstanceHooks, Protocol):
         :param thread_id: The thread to send into.
         :param reply_to: As in `send_message`.
         :param idempotency_key: A UUID, the same each time that these pieces are tried.
+        :param choices: As in `send_message`, for the last piece.
         """
 
     @hookspec
@@ -102,6 +108,19 @@ class ChannelHooks(InstanceHooks, Protocol):
         :param chat_id: The chat.
         :param message_id: What `send_message` returned.
         :param text: The new piece.
+        :param plain_text: As in `send_message`.
+        :param thread_id: The thread that the message is in.
+        """
+
+    @hookspec
+    async def remove_choices(
+        self, chat_id: str, message_id: str, text: str, plain_text: str | None, thread_id: str | None
+    ) -> None:
+        """Take the buttons off a question that is settled. It runs beside sends; a failure is only logged.
+
+        :param chat_id: The chat.
+        :param message_id: What `send_message` returned.
+        :param text: The piece as it was sent, which is to stay.
         :param plain_text: As in `send_message`.
         :param thread_id: The thread that the message is in.
         """

@@ -4,11 +4,13 @@ A stage's hook returns `Allow` or `Stop`. If it raises, times out or returns any
 is stopped; after `TemporaryError` it is asked again. One object serves all chats concurrently.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from channel_sdk._messages import Attachment, ChannelMessage
 from channel_sdk._operating import ChannelPolicy
+from channel_sdk._questions import Post
+from channel_sdk._tools import Approver, ToolCall, ToolVerdict
 from channel_sdk._verdicts import Direction, Purpose, Role, Source, TextKind, Verdict
 from channel_sdk.hookspecs import hookspec
 from channel_sdk.hookspecs.instance import InstanceHooks
@@ -61,7 +63,7 @@ class LayerHooks(InstanceHooks, Protocol):
         :param role: The sender's role so far.
         :param will_trigger: Whether the message, as it now reads, would start a turn.
         :param labels: What earlier layers said of the message.
-        :param source: `quote` or `file` if `content` is such a text, which is asked about on its own.
+        :param source: `quote`, `file` or `tool` if `content` is such a text, which is asked about on its own.
         """
 
     @hookspec
@@ -83,7 +85,7 @@ class LayerHooks(InstanceHooks, Protocol):
         :param role: The sender's role so far.
         :param will_trigger: Whether the message would start a turn.
         :param labels: What earlier layers said of the message.
-        :param source: `quote` or `file` if `content` is such a text, which is asked about on its own.
+        :param source: `quote`, `file` or `tool` if `content` is such a text, which is asked about on its own.
         """
 
     @hookspec
@@ -136,7 +138,7 @@ class LayerHooks(InstanceHooks, Protocol):
 
     @hookspec
     async def ask_confirmation(
-        self, question: str, message: ChannelMessage, role: Role, post: Callable[[str], Awaitable[bool]]
+        self, question: str, message: ChannelMessage, role: Role, post: Post, approver: Approver | None
     ) -> bool:
         """Put a turn's question to the chat, and wait for the answer that `process_reply` will see.
 
@@ -145,8 +147,33 @@ class LayerHooks(InstanceHooks, Protocol):
         :param question: What the agent asks, unchecked.
         :param message: The message that triggered the turn.
         :param role: Its sender's role.
-        :param post: Queues plain text for that chat. It sends nothing and returns False if any part of the
-            text would be hidden, changed or cut on the way.
+        :param post: Queues plain text for that chat, or for another. It returns False, and tells the chat
+            why, if any part of the text would be hidden, changed or cut on the way.
+        :param approver: Who must answer, if `tool_policy` says. A gate that does not take this is then not
+            asked, and the answer is no.
+        """
+
+    @hookspec
+    async def review_tool(
+        self, call: ToolCall, message: ChannelMessage, role: Role, labels: Mapping[str, str], tainted: bool
+    ) -> ToolVerdict:
+        """Stage `tool_policy`. `Stop` beats `Ask`, which beats `Allow`, and the strictest approver wins.
+
+        After a failure, the call is refused. `Stop.reply` goes to the chat.
+
+        :param call: What the agent wants to run. The model may have chosen all of it.
+        :param message: The message that triggered the turn.
+        :param role: Its sender's role, when the turn started.
+        :param labels: The turn's labels so far.
+        :param tainted: Whether the session holds text that this sender did not type.
+        """
+
+    @hookspec
+    async def describe_tool(self, name: str, kind: str) -> str:
+        """For a layer of `tool_policy`: say in a line how it treats a tool's calls, for `check --connect`.
+
+        :param name: The tool, as in `ToolCall`.
+        :param kind: Its kind.
         """
 
     @hookspec

@@ -5,6 +5,7 @@ A plugin has no need of this package.
 
 from channel_sdk._ids import id_fault
 from channel_sdk._manifests import Manifest
+from channel_sdk._questions import MAX_CHOICES
 from channel_sdk.hosting._awaiting import must_be_awaited
 from channel_sdk.hosting._binding import Hooks, PluginError, bind_instance
 from channel_sdk.hosting._config import Mistake, expand_variables, structure_config
@@ -33,6 +34,7 @@ from channel_sdk.hosting._rules import (
 
 __all__ = [
     "KINDS",
+    "MAX_CHOICES",
     "MAX_EMITTED",
     "MAX_KEY_CHARACTERS",
     "MAX_VALUE_BYTES",

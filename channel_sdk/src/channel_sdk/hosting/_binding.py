@@ -71,6 +71,8 @@ class Hooks:
     bound: Mapping[str, Callable[[Mapping[str, object]], Any]]
     #: Annotations that contradict the contract, each with its line. The hooks may work all the same.
     warnings: tuple[str, ...] = ()
+    #: The arguments that each hook takes.
+    parameters: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)
 
     def __contains__(self, name: str) -> bool:
         return name in self.bound
@@ -80,8 +82,8 @@ class Hooks:
         return self.bound[name](offered)
 
 
-def _taking_its_arguments(hook: Callable[..., Any]) -> Callable[[Mapping[str, object]], Any]:
-    match list(inspect.signature(hook).parameters):
+def _taking(parameters: tuple[str, ...], hook: Callable[..., Any]) -> Callable[[Mapping[str, object]], Any]:
+    match parameters:
         case []:
             return lambda _: hook()
         case [only]:
@@ -163,7 +165,8 @@ def _bind(
     manager.register(marked)
     found = {name: getattr(manager.hook, name).get_hookimpls()[0].function for name in present}
     manager.unregister(marked)  # a manager is a cycle, and would keep a replaced plugin alive
-    bound, threads = {name: _taking_its_arguments(hook) for name, hook in found.items()}, ThreadPool()
+    parameters = {name: tuple(inspect.signature(hook).parameters) for name, hook in found.items()}
+    bound, threads = {name: _taking(parameters[name], hook) for name, hook in found.items()}, ThreadPool()
     for name, hook in found.items():
         if inspect.iscoroutinefunction(known[name]) and not inspect.iscoroutinefunction(hook):
             bound[name] = partial(threads.run, bound[name])
@@ -172,7 +175,7 @@ def _bind(
         for name, hook in sorted(found.items())
         for fault in annotation_faults(name, hook, known[name])
     ]
-    return Hooks(bound, tuple(warnings))
+    return Hooks(bound, tuple(warnings), parameters)
 
 
 def _faults(

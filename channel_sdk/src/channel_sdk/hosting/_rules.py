@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from channel_sdk._messages import Attachment, ChannelMessage, InboundAttachment, InboundMessage, Quote
+from channel_sdk._tools import Ask
 from channel_sdk._verdicts import Allow, Role, Stop
 
 #: Messages in one call of `emit`, which is one commit.
@@ -31,6 +32,7 @@ STAGE_HOOKS = MappingProxyType(
         "permission_gate": "process_reply",
         "output_filter": "filter_response",
         "file_filter": "filter_file",
+        "tool_policy": "review_tool",
     }
 )
 
@@ -64,9 +66,7 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
     if isinstance(verdict, Stop):
         return _stop_fault(stage, verdict)
     if not isinstance(verdict, Allow):
-        if isinstance(verdict, type):
-            return f"returned the class {verdict.__name__} instead of Allow() or Stop(reason)"
-        return f"returned {type(verdict).__name__} instead of Allow or Stop"
+        return _other_fault(stage, verdict)
     for field, stages in _TEXT_SETTERS.items():
         if (value := getattr(verdict, field)) is not None:
             if stage not in stages:
@@ -88,6 +88,14 @@ def verdict_fault(stage: str, verdict: object) -> str | None:
     )
 
 
+def _other_fault(stage: str, verdict: object) -> str | None:
+    if isinstance(verdict, Ask):
+        return None if stage == "tool_policy" else "returned Ask, which only tool_policy may"
+    if isinstance(verdict, type):
+        return f"returned the class {verdict.__name__} instead of Allow() or Stop(reason)"
+    return f"returned {type(verdict).__name__} instead of Allow or Stop"
+
+
 def _filenames_fault(stage: str, names: object) -> str | None:
     if names is not None and stage != "sanitizer":
         return "set filenames, which only sanitizer may"
@@ -97,8 +105,8 @@ def _filenames_fault(stage: str, names: object) -> str | None:
 def _labels_fault(stage: str, labels: object) -> str | None:
     if not isinstance(labels, Mapping) or not _is_list_of(texts := [*labels, *labels.values()], str):
         return "gave labels that are not a mapping of text to text"
-    if labels and stage == "output_filter":
-        return "set labels, which output_filter may not"
+    if labels and stage in ("output_filter", "tool_policy"):
+        return f"set labels, which {stage} may not"
     if len(labels) > MAX_LABELS or max(map(len, texts), default=0) > MAX_LABEL_CHARACTERS:
         return f"gave more than {MAX_LABELS} labels, or one of over {MAX_LABEL_CHARACTERS} characters"
     return None

@@ -214,6 +214,7 @@ class Bench:
             "thread_id": message.thread_id,
             "reply_to": attrs.evolve(message, content="", attachments=(), quoted=None),
             "idempotency_key": str(uuid.uuid4()),
+            "choices": (),
         }
 
     async def send(self, hook: str, message: ChannelMessage, **offered: Any) -> Any:

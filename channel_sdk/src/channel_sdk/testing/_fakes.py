@@ -19,6 +19,7 @@ from channel_sdk import (
     Json,
     Role,
     TemporaryError,
+    ToolCall,
 )
 from channel_sdk.hosting import (
     MAX_KEY_CHARACTERS,
@@ -181,7 +182,7 @@ class FakeTurn:
     id: str = attrs.Factory(lambda: uuid.uuid4().hex)
     session_id: str = "session"
     role: Role = Role.USER
-    #: The answer to every `confirm`.
+    #: The answer to every `confirm` and `authorize`.
     approves: bool = False
     #: The bytes of the messages' files, by file name.
     files: Mapping[str, bytes] = attrs.Factory(dict)
@@ -189,6 +190,13 @@ class FakeTurn:
     carries_files: bool = True
     internal_tags: Sequence[str] = DEFAULT_TAGS
     labels: Mapping[str, str] = attrs.Factory(dict)
+    #: `screen` withholds a text that holds one of these.
+    withholds: Sequence[str] = ()
+    #: What `authorize`, `report_unasked` and `screen` were given.
+    tool_calls: list[ToolCall] = attrs.field(factory=list, init=False)
+    unasked_calls: list[ToolCall] = attrs.field(factory=list, init=False)
+    screened: list[str] = attrs.field(factory=list, init=False)
+    is_tainted: bool = attrs.field(default=False, init=False)
     questions: list[str] = attrs.field(factory=list, init=False)
     streamed: list[str] = attrs.field(factory=list, init=False)
     notices: list[str] = attrs.field(factory=list, init=False)
@@ -202,6 +210,28 @@ class FakeTurn:
         await checkpoint()
         self.has_side_effect |= self.approves
         return self.approves
+
+    @must_be_awaited
+    async def authorize(self, call: ToolCall) -> bool:
+        self.tool_calls.append(_call(call))
+        await checkpoint()
+        self.is_tainted |= self.approves
+        self.has_side_effect |= self.approves and call.kind != "read"
+        return self.approves
+
+    async def screen(self, text: str) -> str | None:
+        self.screened.append(_text(text))
+        await self.mark_tainted()
+        return None if any(part in text for part in self.withholds) else text
+
+    async def mark_tainted(self) -> None:
+        await checkpoint()
+        self.is_tainted = True
+
+    async def report_unasked(self, call: ToolCall) -> None:
+        self.unasked_calls.append(_call(call))
+        await self.mark_tainted()
+        self.has_side_effect |= call.kind != "read"
 
     async def mark_side_effect(self) -> None:
         await checkpoint()
@@ -245,4 +275,10 @@ class FakeTurn:
 def _text(value: str) -> str:
     if not isinstance(value, str):
         raise TypeError(f"a turn takes text, not {type(value).__name__}")
+    return value
+
+
+def _call(value: ToolCall) -> ToolCall:
+    if not isinstance(value, ToolCall):
+        raise TypeError(f"a turn takes a ToolCall, not {type(value).__name__}")
     return value

@@ -56,6 +56,7 @@ DEFAULT_LAYERS = MappingProxyType(
         "permission_gate": ("confirm",),
         "output_filter": ("redact",),
         "file_filter": ("redact",),
+        "tool_policy": ("tool-rules",),
     }
 )
 SECTIONS = (

@@ -61,7 +61,7 @@ class Sender:
 
 async def _call(channel: Instance, send: Send) -> list[str]:
     """Make the one call that `send` stands for, and return the platform's ids."""
-    offered = send.address.arguments() | {"idempotency_key": send.id}
+    offered = send.address.arguments() | {"idempotency_key": send.id, "choices": ()}
     if send.file:
         if "send_attachment" not in channel.hooks:
             raise AttachmentsUnsupported(f"{channel} cannot send files")

@@ -232,7 +232,7 @@ class Draft:
                 return False
             offered = address.arguments() | {"text": piece.text, "plain_text": piece.plain_text}
             if index == len(self._shown):
-                offered["idempotency_key"] = new_uuid()
+                offered |= {"idempotency_key": new_uuid(), "choices": ()}
                 message_id = await channel.call("send_message", offered, SEND_TIMEOUT)
                 self._shown.append(_Shown(None if message_id is None else str(message_id), piece))
             shown = self._shown[index]

@@ -77,6 +77,7 @@ def _audit_channel(registry: Registry, pipeline: Pipeline, key: str, mistakes: l
         warnings.append("it has no agent, so every turn will fail")
     if channel.is_open:
         warnings.append("it is open to everyone; trigger.allow_from names who may talk to the agent")
-    if skipped := [stage for stage, stage_layers in pipeline.stages.items() if not stage_layers]:
+    # Without a tool policy every call is asked about, which is no risk.
+    if skipped := [stage for stage, own in pipeline.stages.items() if not own and stage != "tool_policy"]:
         warnings.append(f"these stages have no layer, and are skipped: {', '.join(skipped)}")
     return warnings
