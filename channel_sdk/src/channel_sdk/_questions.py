@@ -39,7 +39,7 @@ class Post(Protocol):
         chat_id: str | None = None,
         short: str | None = None,
     ) -> bool:
-        """Queue plain text. If any of it would be hidden, changed or cut, say why instead, and return False.
+        """Queue plain text. If any of it would be hidden, changed or cut, send nothing and return False.
 
         :param choices: Up to 3 buttons, where the channel has them. The router removes them afterwards.
         :param chat_id: Another chat of the channel to ask in. This gate is then given that chat's messages

@@ -7,7 +7,7 @@ from channel_sdk.tags import strip_internal_tags
 from router_core.clock import Clock
 from router_core.engine.node import StartError
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
-from router_core.model.status import ChannelStatus
+from router_core.model.status import ChannelStatus, ToolStatus
 from router_core.plugins.setup import ConfigError
 from router_core.router import Router
 from router_core.rules.limits import DEFAULT_MAX_LENGTHS
@@ -25,6 +25,7 @@ __all__ = [
     "SendEnded",
     "StartError",
     "Step",
+    "ToolStatus",
     "TriggerConfig",
     "TurnEnded",
     "strip_internal_tags",

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from channel_sdk import Decision, SendEnded, Step, TurnEnded
+from channel_sdk import Decision, SendEnded, Step, ToolDecided, TurnEnded
 from router_core.router import Router
 
 __all__ = ["monitoring_app"]
@@ -48,6 +48,9 @@ def _count_events(router: Router, registry: CollectorRegistry) -> None:
     messages = Counter(
         f"{_PREFIX}_messages", "Messages by outcome", ["channel", "outcome", "layer"], registry=registry
     )
+    tools = Counter(
+        f"{_PREFIX}_tool_calls", "Tool calls by verdict", ["channel", "result"], registry=registry
+    )
     stages = histogram("stage", "Time that a layer took", ["stage", "layer", "result"], _QUICK)
     turns = histogram("turn", "Time that a turn took", ["channel", "result"], _SLOW)
     sends = histogram("send", "Time that a send took", ["channel", "result"], _SLOW)
@@ -64,7 +67,12 @@ def _count_events(router: Router, registry: CollectorRegistry) -> None:
         turns.labels(turn.channel_id, turn.result).observe(turn.seconds)
         count_steps(turn.steps)
 
+    def count_tool(call: ToolDecided) -> None:
+        tools.labels(call.channel_id, call.result).inc()
+        count_steps(call.steps)
+
     router.subscribe(count_decision)
+    router.subscribe(count_tool, ToolDecided)
     router.subscribe(count_turn, TurnEnded)
     router.subscribe(lambda send: sends.labels(send.channel_id, send.result).observe(send.seconds), SendEnded)
 

@@ -9,6 +9,12 @@ FAILED_AFTER_ACTING = (
 )
 MAY_HAVE_ACTED = "I may have acted on your request. Please check how far I got before asking again."
 QUESTION_ENDED = "My settings have changed, so I take my open question as declined."
+AWAITING_APPROVAL = "I have asked for approval in another chat, and am waiting for the answer."
+#: Followed by one of the next three.
+NOT_ASKED = "I could not ask for approval, so the answer is no: "
+QUESTION_TOO_LONG = "the question is too long to show whole"
+QUESTION_HIDDEN = "part of the question would be hidden, as a secret is"
+QUESTION_UNDELIVERED = "the question could not be delivered"
 SET_ASIDE = "Sorry, I could not finish that message, and have set it aside."
 OVERLOADED = "I have too many messages waiting, and will miss some. Please try again later."
 DAILY_CAP = "I have reached my limit for today. Please try again tomorrow."

@@ -21,7 +21,7 @@ from router_core.engine.trial import try_connections
 from router_core.model.jobs import Address
 from router_core.model.messages import new_id
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
-from router_core.model.status import ChannelStatus
+from router_core.model.status import ChannelStatus, ToolStatus
 from router_core.plugins.audit import annotation_warnings, audit
 from router_core.plugins.errors import HookFailed
 from router_core.plugins.registry import Registry
@@ -58,6 +58,8 @@ class Router:
         self._setup: Setup = setup
         self._make = partial(make_instance, self._services, self._channels, lambda: self._setup)
         self._node: Node | None = None
+        #: The agents' tools, as `try_connections` last found them.
+        self.tools: list[ToolStatus] = []
         self._exit = AsyncExitStack()
         self._reloading = anyio.Lock()
         self._registry = Registry(setup)
@@ -180,7 +182,9 @@ class Router:
             raise RuntimeError("this router is running already")
         self.check()
         async with self._workers:
-            return await try_connections(self._registry, self._services.store.instance, self._make, self._log)
+            store = self._services.store.instance
+            errors, self.tools = await try_connections(self._registry, store, self._make, self._log)
+        return errors
 
     # Running
 
@@ -245,7 +249,7 @@ class Router:
     @overload
     def subscribe(self, callback: Callable[[E], object], kind: type[E]) -> Callable[[], None]: ...
     def subscribe(self, callback: Callable[[Any], object], kind: type = Decision) -> Callable[[], None]:
-        """Call `callback` with each `Decision`, `TurnEnded` or `SendEnded`. Returns a way to unsubscribe."""
+        """Call `callback` with each event of that kind. Returns a way to unsubscribe."""
         return self._services.records.subscribe(kind, callback)
 
     async def wait_idle(self) -> None:

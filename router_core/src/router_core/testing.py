@@ -7,7 +7,7 @@ assert decision.outcome == "deflected"
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
@@ -18,10 +18,12 @@ from channel_sdk import (
     Attachment,
     ChannelManifest,
     ChannelMessage,
+    Choice,
     Emit,
     InboundAttachment,
     InboundMessage,
     PermanentError,
+    ToolDecided,
     Turn,
     hookimpl,
     text_length,
@@ -85,6 +87,8 @@ class Sent:
     thread_id: str | None = None
     reply_to: ChannelMessage | None = None
     idempotency_key: str = ""
+    #: The buttons that it shows now.
+    choices: tuple[Choice, ...] = ()
 
 
 class FakeChannel:
@@ -149,9 +153,17 @@ class FakeChannel:
         thread_id: str | None,
         reply_to: ChannelMessage | None,
         idempotency_key: str,
+        choices: Sequence[Choice] = (),
     ) -> str:
         self._check(text)
-        return self._take(Sent(chat_id, text, None, thread_id, reply_to, idempotency_key))
+        return self._take(Sent(chat_id, text, None, thread_id, reply_to, idempotency_key, tuple(choices)))
+
+    @hookimpl
+    async def remove_choices(self, message_id: str) -> None:
+        if message_id.isdigit() and (index := int(message_id) - 1) < len(
+            self.sent
+        ):  # a subclass may have own ids
+            self.sent[index] = attrs.evolve(self.sent[index], choices=())
 
     @hookimpl
     async def send_attachment(
@@ -261,6 +273,7 @@ class Harness:
         self.decisions: list[Decision] = []
         self.turn_endings: list[TurnEnded] = []
         self.send_endings: list[SendEnded] = []
+        self.tool_calls: list[ToolDecided] = []
         self._channels = {"test": self.channel}
         self._decided = Signal()
         self._is_entered = False
@@ -279,6 +292,7 @@ class Harness:
         self.router.subscribe(self._note)
         self.router.subscribe(self.turn_endings.append, TurnEnded)
         self.router.subscribe(self.send_endings.append, SendEnded)
+        self.router.subscribe(self.tool_calls.append, ToolDecided)
 
     async def __aenter__(self) -> Self:
         await self.router.__aenter__()

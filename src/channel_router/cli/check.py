@@ -1,7 +1,9 @@
 """`check`: judge a configuration, and try its connections."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import anyio
@@ -12,6 +14,7 @@ from channel_router.cli.env_file import EnvFile
 from channel_router.cli.opening import build_router, read_config, redacted_errors
 from channel_router.cli.terminal import complain
 from channel_sdk import ChannelRouterError
+from router_core import ToolStatus
 from router_core.admin import PluginConfig, Setup, Store, has_newest_format, plugins_of
 
 
@@ -23,7 +26,8 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
     config
         The configuration file.
     connect
-        Also start and stop each plugin, which tries its address and its credentials. Exits 1 unless all work.
+        Also start and stop each plugin, which tries its address and its credentials, and list the agents'
+        tools. Exits 1 unless all work.
     """
     setup, output = read_config(config, env_file), Output()
     plugins = plugins_of(setup)
@@ -53,9 +57,17 @@ def check(config: Path, /, *, connect: bool = False, env_file: EnvFile = None) -
             broken.append(label)
         if error and kind == "store":
             break  # nothing else was tried
+    _show_tools(router.tools, output)
     if broken:
         complain(f"not working: {', '.join(broken)}")
     return 1 if broken else 0
+
+
+def _show_tools(tools: Sequence[ToolStatus], output: Output) -> None:
+    for (agent, places), own in groupby(tools, lambda tool: (tool.agent, tool.places)):
+        output.say(plain(f"Tools of agent {agent}, in {', '.join(places)}:"))
+        for tool in own:
+            output.say("  ", plain(f"{tool.name} ({tool.kind}): {tool.policy}"))
 
 
 def _may_read(store: PluginConfig, connect: bool) -> bool:

@@ -147,8 +147,8 @@ class LayerHooks(InstanceHooks, Protocol):
         :param question: What the agent asks, unchecked.
         :param message: The message that triggered the turn.
         :param role: Its sender's role.
-        :param post: Queues plain text for that chat, or for another. It returns False, and tells the chat
-            why, if any part of the text would be hidden, changed or cut on the way.
+        :param post: Queues plain text for that chat, or for another. It sends nothing and returns False if
+            any part of the text would be hidden, changed or cut. The chat is told why after the gate's no.
         :param approver: Who must answer, if `tool_policy` says. A gate that does not take this is then not
             asked, and the answer is no.
         """

@@ -21,6 +21,7 @@ from router_core.model.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
 from router_core.model.plan import Plan, stored_value
 from router_core.rules.commands import help_text, may_use
 from router_core.rules.messages import first_session_id
+from router_core.rules.taint import new_session_values
 
 
 class Chat:
@@ -83,7 +84,10 @@ class Chat:
             case events.Drained():
                 self.inbox.excuse_try(plan)
             case (
-                events.SideEffect(turn) | events.Question(turn) | events.QuestionEnded(events.Question(turn))
+                events.SideEffect(turn)
+                | events.Tainted(turn)
+                | events.Question(turn)
+                | events.QuestionEnded(events.Question(turn))
             ):
                 conversation = self.conversations.get(turn.message.thread_id)
                 if conversation and conversation.turns[:1] == [turn]:
@@ -111,7 +115,8 @@ class Chat:
             conversation.handle(event, plan)
 
     def _is_asking(self) -> bool:
-        return any(conversation.questions for conversation in self.conversations.values())
+        is_asked_here = self.id in self._shared.visiting_gates
+        return is_asked_here or any(conversation.questions for conversation in self.conversations.values())
 
     def _deleted_in(self, screening: Screening) -> list[str]:
         named: tuple[ChannelMessage | Quote, ...] = (
@@ -193,6 +198,7 @@ class Chat:
                 conversation.handle(events.BuffersCleared(), plan)
                 key = f"session/{first_session_id(message)}"
                 plan.values.append(stored_value(f"router/{message.channel_id}", key, screening.id))
+                plan.values += new_session_values(message, screening.session_id, screening.id)
         self._add_sends(answered.sends, now, plan)
         self._end_message(screening, plan)
 

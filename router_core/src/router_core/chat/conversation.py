@@ -12,13 +12,14 @@ from router_core.model.jobs import Context, PendingTurn
 from router_core.model.plan import Plan
 from router_core.model.policy import Policy
 from router_core.rules.batches import fit_together
+from router_core.rules.taint import taint_value
 
 #: Context, a request that waits, or one that the agent has been given.
 Held: TypeAlias = Literal["talk", "request", "read"]
 
 
 class Conversation:
-    __slots__ = ("answered_in", "buffer", "key", "questions", "session_id", "shared", "turns")
+    __slots__ = ("answered_in", "buffer", "key", "questions", "session_id", "shared", "turns", "typed_by")
 
     def __init__(self, chat_id: str, thread_id: str | None, shared: Shared) -> None:
         self.key, self.shared = (chat_id, thread_id), shared
@@ -27,6 +28,8 @@ class Conversation:
         self.session_id: str | None = None
         #: The session in which the agent last read a turn.
         self.answered_in: str | None = None
+        #: The session of the last turn that began, and its one sender, or None if it is tainted.
+        self.typed_by: tuple[str, str | None] | None = None
         #: Only the first may run.
         self.turns: list[PendingTurn] = []
         self.questions: tuple[events.Question, ...] = ()
@@ -41,6 +44,8 @@ class Conversation:
             case events.SideEffect(turn):
                 turn.has_side_effect = True
                 plan.update.append(turn.job())
+            case events.Tainted(turn):
+                self.note_reading(turn, plan, is_tainting=True)
             case events.Question() if not shared.is_draining and not event.turn.is_stopped:
                 event.is_open = True
                 self.questions += (event,)
@@ -61,6 +66,19 @@ class Conversation:
                 for turn in filter(lambda turn: turn.context, self.turns):
                     turn.spent = turn.context
                     plan.update.append(turn.job())
+
+    def note_reading(self, turn: PendingTurn, plan: Plan, *, is_tainting: bool = False) -> None:
+        """The agent is about to read this turn, so any taint must be stored first."""
+        message, session_id = turn.message, turn.session_id
+        if self.typed_by == (session_id, None):
+            return
+        is_foreign = message.is_group or message.quoted or message.attachments or turn.context
+        is_shared = self.typed_by and self.typed_by[0] == session_id and self.typed_by[1] != message.sender_id
+        if is_tainting or is_foreign or is_shared:
+            self.typed_by = session_id, None
+            plan.values.append(taint_value(message.channel_id, session_id, True))
+        else:
+            self.typed_by = session_id, message.sender_id
 
     def held(self) -> Iterator[tuple[Held, ChannelMessage]]:
         """Each message here, with what it is now. That of a dropped turn may have been deleted."""

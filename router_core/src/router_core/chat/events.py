@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -57,6 +57,8 @@ class Screening:
     edits: Literal["talk", "request"] | None = None
     #: The message of the waiting turn with which the guardian has read it.
     read_with: ChannelMessage | None = None
+    #: The gate whose open question it answers.
+    gate: Any = None
 
     def forget_standing(self) -> None:
         """Take back what `user_permissions` has said, which is about to be asked again."""
@@ -112,6 +114,13 @@ class TurnDone:
 
 @attrs.define
 class SideEffect:
+    turn: PendingTurn
+
+
+@attrs.define
+class Tainted:
+    """The turn's session is about to hold text that its sender did not type."""
+
     turn: PendingTurn
 
 

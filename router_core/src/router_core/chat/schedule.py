@@ -112,6 +112,7 @@ class Schedule:
             self.ready.remove(turn)
             turn.tries, turn.is_running = turn.tries + 1, True
             self._running |= {turn}
+            self._conversations[turn.message.thread_id].note_reading(turn, plan)
             plan.update.append(turn.job())
             plan.effects.append(("run", turn))
 

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import Any
 
 import attrs
 
@@ -28,6 +29,8 @@ class Shared:
     failed: int = 0
     file_bytes: int = 0
     questions: int = 0
+    #: By chat: the gate of each question that is open there for a turn of another chat.
+    visiting_gates: dict[str, list[Any]] = attrs.Factory(dict)
     #: The characters in each buffer, by chat and thread. The one that was added to longest ago is first.
     buffers: OrderedDict[tuple[str, str | None], int] = attrs.Factory(OrderedDict)
     characters: int = 0

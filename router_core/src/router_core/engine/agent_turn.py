@@ -11,16 +11,21 @@ import anyio
 import attrs
 
 from channel_sdk import (
+    Approver,
     Attachment,
     AttachmentRefused,
     AttachmentsUnsupported,
     ChannelMessage,
     ChannelRouterError,
     InboundAttachment,
+    Source,
     TemporaryError,
+    ToolCall,
 )
 from channel_sdk.hosting import must_be_awaited
-from router_core.chat.events import Question, QuestionEnded, Screening, SideEffect
+from router_core import notices
+from router_core.chat.events import Screening, SideEffect
+from router_core.engine.asking import Asking
 from router_core.engine.connection import FILE_TIMEOUT, Connection
 from router_core.engine.driver import Driver
 from router_core.engine.filters import FileStopped, Recipient
@@ -28,6 +33,7 @@ from router_core.engine.layers import Layers
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
 from router_core.engine.streaming import Draft
+from router_core.engine.tools import Tools
 from router_core.model.jobs import PendingTurn
 from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import describe
@@ -36,6 +42,7 @@ from router_core.plugins.registry import Agent
 from router_core.plugins.workers import CANCEL_GRACE, Call
 from router_core.rules.prompt import build_prompt
 from router_core.rules.quotes import with_one_root
+from router_core.rules.tool_questions import word_question
 
 T = TypeVar("T")
 
@@ -70,7 +77,7 @@ class AgentTurn:
         self.role, self.session_id, self.internal_tags = turn.role, turn.session_id, draft.tags
         self._turn, self._to, self._draft, self._driver = turn, to, draft, driver
         self._current, self._connection, self._replies = current, connection, replies
-        self._workers, self._clock, self._log = services.workers, services.clock, services.log
+        self._services, self._workers, self._log = services, services.workers, services.log
         self.call, self._changed = Call(agent.options.timeout), Signal()
 
     def __repr__(self) -> str:
@@ -83,6 +90,11 @@ class AgentTurn:
     @property
     def labels(self) -> Mapping[str, str]:
         return self._to.labels.all
+
+    @cached_property
+    def _tools(self) -> Tools:
+        parts = self._turn, self._to, self._driver, self._current, self._services
+        return Tools(*parts, self._has_ended, self._ask_about, self.notify, self._note_side_effect)
 
     def stop(self) -> None:
         self.call.end("was stopped", max(self.call.grace, CANCEL_GRACE))
@@ -125,12 +137,30 @@ class AgentTurn:
 
     async def mark_side_effect(self) -> None:
         self._check()
-        self.call.grace = ACTING_GRACE
-        if not self._turn.has_side_effect:
-            self._driver.handle(self.message.chat_id, SideEffect(self._turn))
-        await self._driver.writer.commit()
-        if self._driver.is_closed:
-            raise TemporaryError("the channel has stopped")
+        self._note_side_effect()
+        await self._commit()
+
+    async def mark_tainted(self) -> None:
+        self._check()
+        self._tools.taint()
+        await self._commit()
+
+    @must_be_awaited
+    async def authorize(self, call: ToolCall) -> bool:
+        return await self._tools.authorize(_checked(call)) if not self._is_over else False
+
+    async def report_unasked(self, call: ToolCall) -> None:
+        self._check()
+        self._tools.note_unasked(_checked(call))
+        await self._commit()
+
+    async def screen(self, text: str) -> str | None:
+        self._check("screen", text)
+        await self.mark_tainted()
+        if not text.strip():
+            return text
+        screening = await self._screen(text, self.message, "tool")
+        return None if screening.halt else screening.message.content
 
     async def send_attachment(self, attachment: Attachment) -> None:
         self._check()
@@ -138,26 +168,8 @@ class AgentTurn:
 
     @must_be_awaited
     async def confirm(self, question: str) -> bool:
-        """The turn gives up its place and its clock stands still while a person is asked."""
         self._check()
-        turn, places = self._turn, self._turn.places
-        assert places
-        self._questions += 1
-        self.call.run_clock(is_paused=True)
-        places.leave(turn)
-        self._changed.notify()
-        try:
-            try:
-                is_approved = await self._ask(question)
-            finally:
-                self._questions -= 1
-                if not (self._questions or self._is_over):
-                    places.wait(turn, self._changed.notify)
-            await self._changed.until(lambda: turn in places.holders or self._questions or self._is_over)
-        finally:
-            # An agent that gave up on its question goes on without waiting for its place, but has a limit.
-            self.call.run_clock(is_paused=self._questions > 0)
-        if is_approved:
+        if is_approved := await self._ask(question, None) is None:
             await self.mark_side_effect()
         return is_approved
 
@@ -196,23 +208,38 @@ class AgentTurn:
             raise AttachmentRefused("it is a recording, and no layer of file_filter has transcribed it")
         if not (text := file.data.decode("utf-8-sig", errors="replace")).strip():
             return ""
-        message = attrs.evolve(with_quotes(owner, ()), id=None, content=text, attachments=())
-        # An agent is about to read this, so no layer may pass over it as idle talk.
-        screening = Screening(
-            self.id, message, True, "", [], labels=(before := self._to.labels), source="file"
-        )
-        pipeline = self._current.of(message.chat_id)
-        layers, stages = (
-            Layers(pipeline, self._clock, self._log, message.received_at.timestamp()),
-            pipeline.stages,
-        )
-        await layers.ask(stages["sanitizer"] + stages["prompt_guardian"], screening)
-        self._to.note(*screening.steps)
-        # Only the news, since another file may have been labelled meanwhile.
-        self._to.labels = self._to.labels.plus(dict(screening.labels.all.items() - before.all.items()))
+        screening = await self._screen(text, owner, "file")
         if halt := screening.halt:
             raise AttachmentRefused(f"its text was stopped ({halt.outcome}): {halt.reason}")
         return screening.message.content
+
+    async def _screen(self, text: str, owner: ChannelMessage, source: Source) -> Screening:
+        message = attrs.evolve(with_quotes(owner, ()), id=None, content=text, attachments=())
+        # An agent is about to read this, so no layer may pass over it as idle talk.
+        screening = Screening(
+            self.id, message, True, "", [], labels=(before := self._to.labels), source=source
+        )
+        pipeline = self._current.of(message.chat_id)
+        since = message.received_at.timestamp() if source == "file" else self._services.store.now()
+        layers = Layers(pipeline, self._services.clock, self._log, since)
+        await layers.ask(pipeline.stages["sanitizer"] + pipeline.stages["prompt_guardian"], screening)
+        self._to.note(*screening.steps)
+        # Only the news, since another text may have been labelled meanwhile.
+        self._to.labels = self._to.labels.plus(dict(screening.labels.all.items() - before.all.items()))
+        return screening
+
+    def _has_ended(self) -> bool:
+        return self._is_over or self.call.failure is not None
+
+    def _note_side_effect(self) -> None:
+        self.call.grace = ACTING_GRACE
+        if not self._turn.has_side_effect:
+            self._driver.handle(self.message.chat_id, SideEffect(self._turn))
+
+    async def _commit(self) -> None:
+        await self._driver.writer.commit()
+        if self._driver.is_closed:
+            raise TemporaryError("the channel has stopped")
 
     def _check(self, method: str = "", text: object = "") -> None:
         if self._is_over:
@@ -236,37 +263,34 @@ class AgentTurn:
     async def _queue_file(self, attachment: Attachment) -> None:
         await self._draft.end_part(*await self._replies.file(attachment, self._to))
 
-    async def _ask(self, text: str) -> bool:
-        """Every gate that can ask must say yes."""
-        driver, gates = self._driver, self._current.of(self.message.chat_id).gates
-        offered = {"question": text, "message": self.message, "role": self.role, "post": self._post}
-        driver.handle(self.message.chat_id, question := Question(self._turn, frozenset(gates)))
+    async def _ask_about(self, call: ToolCall, reasons: list[str], approver: Approver | None) -> str | None:
+        is_compact = "send_attachment" not in self._connection.hooks
+        return await self._ask(word_question(call, reasons, is_compact=is_compact), approver)
+
+    async def _ask(self, text: str, approver: Approver | None) -> str | None:
+        """Return why the answer is no. Meanwhile the turn gives up its place, and its clock stands still."""
+        turn, places = self._turn, self._turn.places
+        assert places
+        parts = self._draft, self._driver, self._connection, self._replies, self._services
+        asking = Asking(turn, self._to, *parts)
+        self._questions += 1
+        self.call.run_clock(is_paused=True)
+        places.leave(turn)
+        self._changed.notify()
         try:
-            with anyio.CancelScope() as scope:
-                driver.cancellers[question] = scope.cancel
-                for gate in gates:
-                    if not question.is_open or await gate.call("ask_confirmation", offered) is not True:
-                        return False
-                return bool(gates) and question.is_open
-        except Exception:
-            self._log.exception("a gate failed to ask", extra={"trace": self.id})
+            try:
+                refusal = await asking.ask(self._current.of(self.message.chat_id).gates, text, approver)
+            finally:
+                self._questions -= 1
+                if not (self._questions or self._is_over):
+                    places.wait(turn, self._changed.notify)
+            await self._changed.until(lambda: turn in places.holders or self._questions or self._is_over)
         finally:
-            del driver.cancellers[question]
-            driver.handle(self.message.chat_id, QuestionEnded(question))
-        return False
-
-    async def _post(self, text: str) -> bool:
-        return await self._workers.run(self._post_whole(text), to_the_end=True)
-
-    async def _post_whole(self, text: str) -> bool:
-        reply = await self._replies.text(text, self._to, "question")
-        if reply.withheld or not reply.is_whole or reply.text != text.strip():
-            return False
-        try:
-            await self._draft.end_part(*reply.sends)
-        except TemporaryError:
-            return False
-        return True
+            # An agent that gave up on its question goes on without waiting for its place, but has a limit.
+            self.call.run_clock(is_paused=self._questions > 0)
+        if asking.obstacle and not self._is_over:
+            await self.notify(f"{notices.NOT_ASKED}{asking.obstacle}.")
+        return refusal
 
     def _owner(self, attachment: InboundAttachment) -> ChannelMessage:
         """An agent may fetch only what came with its messages, never a reference of its own making."""
@@ -274,3 +298,9 @@ class AgentTurn:
             if attachment in message.attachments or any(attachment in q.attachments for q in message.quotes):
                 return message
         raise AttachmentRefused("that file did not come with this turn's messages")
+
+
+def _checked(call: ToolCall) -> ToolCall:
+    if not isinstance(call, ToolCall):
+        raise TypeError(f"expected a ToolCall, not {type(call).__name__}")
+    return call

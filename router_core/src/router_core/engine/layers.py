@@ -9,6 +9,7 @@ import attrs
 
 from channel_sdk import (
     Allow,
+    Ask,
     Backoff,
     ChannelMessage,
     Outcome,
@@ -17,6 +18,7 @@ from channel_sdk import (
     StepResult,
     Stop,
     TemporaryError,
+    ToolVerdict,
     Verdict,
 )
 from channel_sdk.hosting import verdict_fault
@@ -104,16 +106,21 @@ class Layers:
             offered, dropped = None, screening.dropped_context
             context = tuple(earlier for earlier in context if earlier not in dropped) if dropped else context
 
-    async def is_answer(self, message: ChannelMessage) -> bool:
+    async def answered_gate(self, message: ChannelMessage, visiting: Sequence[Layer]) -> Layer | None:
+        """Return the gate whose open question the message would answer."""
         offered = {"message": as_gates_read(self._pipeline.policy, message)}
-        for gate in self._pipeline.stages["permission_gate"]:
+        for gate in (*visiting, *self._pipeline.stages["permission_gate"]):
             if gate.options.enforce and "is_answer" in gate.instance.hooks:
                 try:
                     if await gate.instance.call("is_answer", offered, gate.options.timeout) is True:
-                        return True
+                        return gate
                 except Exception as error:
                     self._log.error("%s failed: %s", gate.instance, describe(error))
-        return False
+        return None
+
+    async def tool_verdict(self, layer: Layer, offered: Mapping[str, object]) -> tuple[ToolVerdict, Step]:
+        """`verdict_fault` lets `Ask` through only in this stage."""
+        return await self.verdict(layer, layer.hook, offered)
 
     async def verdict(self, layer: Layer, hook: str, offered: Mapping[str, object]) -> tuple[Verdict, Step]:
         began = perf_counter()
@@ -213,7 +220,10 @@ def _changes_asked(allow: Allow, message: ChannelMessage) -> dict[str, Any]:
     return {name: value for name, value in wanted.items() if value not in (None, getattr(message, name))}
 
 
-def _sum_up(verdict: Verdict, offered: Mapping[str, Any]) -> tuple[StepResult, str]:
+def _sum_up(verdict: ToolVerdict, offered: Mapping[str, Any]) -> tuple[StepResult, str]:
+    if isinstance(verdict, Ask):
+        approver = verdict.approver and f"approver {verdict.approver}"
+        return "asked", "; ".join(filter(None, (verdict.reason, approver)))
     if isinstance(verdict, Stop):
         return "failed" if isinstance(verdict, _Failure) else "stopped", verdict.reason
     if "text" in offered:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import anyio
 import attrs
 
-from channel_sdk import ChannelRouterError, Decision, Event, TurnEnded
+from channel_sdk import ChannelRouterError, Decision, Event, ToolDecided, TurnEnded
 from router_core.model.messages import message_of, size_of
 from router_core.plugins.errors import Log, describe
 from router_core.plugins.loops import Signal
@@ -59,6 +59,8 @@ class EventQueue:
     def add(self, event: Event, now: float, record_text: bool) -> None:
         if len(self._items) < MAX_EVENTS and self._characters < MAX_CHARACTERS:
             characters = size_of(event.message) if isinstance(event, Decision) else 0
+            if isinstance(event, ToolDecided) and event.arguments:
+                characters = len(repr(event.arguments))
             self._items.append(_Item(event, now, record_text, characters))
             self._characters += characters
             self._added.notify()
@@ -168,4 +170,6 @@ def _copy(event: Event) -> Event:
         own = copy.deepcopy(own) if any(own.values()) else {"metadata": {}}
         message = message_of(vars(event.message) | own)
         return attrs.evolve(event, message=message, steps=tuple(event.steps), labels=dict(event.labels))
+    if isinstance(event, ToolDecided):
+        return attrs.evolve(event, steps=tuple(event.steps), arguments=copy.deepcopy(event.arguments))
     return attrs.evolve(event, steps=tuple(event.steps)) if isinstance(event, TurnEnded) else event

@@ -1,6 +1,7 @@
 """Where events go: into the store's record, which `why` reads, into the log, to subscribers and observers."""
 
 import inspect
+import json
 import logging
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -8,17 +9,28 @@ from typing import Any, get_args
 
 import anyio
 
-from channel_sdk import Decision, Event, Outcome, SendEnded, SendResult, Step, TurnEnded, TurnResult
+from channel_sdk import (
+    Decision,
+    Event,
+    Outcome,
+    SendEnded,
+    SendResult,
+    Step,
+    ToolDecided,
+    ToolResult,
+    TurnEnded,
+    TurnResult,
+)
 from router_core.engine.observing import EventQueue
 from router_core.model.plan import Entry
 from router_core.plugins.errors import MAX_CHARACTERS, Log
 
 _KEPT = slice(MAX_CHARACTERS)
 _remark, _UNREMARKABLE = attrgetter("result", "detail"), {("allowed", "")}
-_KINDS = {Decision: "decision", TurnEnded: "turn", SendEnded: "send"}
+_KINDS = {Decision: "decision", TurnEnded: "turn", SendEnded: "send", ToolDecided: "tool"}
 _LEVELS = {
-    **dict.fromkeys((*get_args(TurnResult), *get_args(SendResult)), logging.WARNING),
-    **dict.fromkeys((*Outcome, "sent", "replied", "silent"), logging.INFO),
+    **dict.fromkeys((*get_args(TurnResult), *get_args(SendResult), *get_args(ToolResult)), logging.WARNING),
+    **dict.fromkeys((*Outcome, "sent", "replied", "silent", "allowed", "approved", "declined"), logging.INFO),
     **dict.fromkeys(("buffered", "ignored", "duplicate", "rate_limited", "not_allowed"), logging.DEBUG),
 }
 
@@ -33,7 +45,7 @@ class Records:
         if not callable(callback) or inspect.iscoroutinefunction(callback):
             raise TypeError("a subscriber is a plain function, so that it cannot hold up a chat")
         if kind not in self._subscribers:
-            raise TypeError(f"the kinds of event are Decision, TurnEnded and SendEnded, not {kind!r}")
+            raise TypeError(f"the kinds of event are {', '.join(k.__name__ for k in _KINDS)}, not {kind!r}")
         # Replaced, not changed, since a subscriber may do this while it is called.
         self._subscribers[kind] = self._subscribers[kind] | {(key := object()): callback}
 
@@ -64,6 +76,8 @@ class Records:
             else:
                 entry["event"], entry["result"] = _KINDS[type(event)], event.result
                 entry["chat"] = details["chat"][_KEPT]
+                if isinstance(event, ToolDecided):
+                    entry |= _about_tool(event, clean)
             if (steps := getattr(event, "steps", ())) and not _UNREMARKABLE.issuperset(map(_remark, steps)):
                 steps = [step for step in steps if not _is_the_reason(step, event)]
                 if notes := [clean(str(step)) for step in steps if _remark(step) not in _UNREMARKABLE]:
@@ -77,6 +91,7 @@ class Records:
             what: str = event.outcome if isinstance(event, Decision) else event.result
             if self._is_logged(level := _LEVELS[what]):
                 what = what if isinstance(event, Decision) else f"{_KINDS[type(event)]} {what}"
+                what += f" {event.name!r}" if isinstance(event, ToolDecided) else ""
                 reason = f" {event.reason!r}" if event.reason else ""
                 self._log.log(level, "%s: %s%s", channel_id, what, reason, extra={"trace": event.id})
             for callback in self._subscribers[type(event)].values():
@@ -86,7 +101,18 @@ class Records:
                     self._log.exception("a subscriber failed")
 
 
+def _about_tool(event: ToolDecided, clean: Callable[[str], str]) -> dict[str, Any]:
+    about = {"name": event.name, "kind": event.kind, "tainted": event.tainted}
+    return (
+        about
+        if event.arguments is None
+        else about | {"arguments": clean(json.dumps(event.arguments, ensure_ascii=False))}
+    )
+
+
 def _is_the_reason(step: Step, event: Event) -> bool:
     """A layer that stops one of a turn's files does not end the turn."""
+    if isinstance(event, ToolDecided):
+        return step.enforced
     can_end_it = isinstance(event, Decision) or step.stage == "output_filter"
     return can_end_it and step.enforced and step.result in ("stopped", "failed")

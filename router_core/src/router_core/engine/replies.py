@@ -14,6 +14,7 @@ from channel_sdk import (
     AttachmentRefused,
     AttachmentsUnsupported,
     ChannelManifest,
+    Choice,
     Piece,
     ReplyLimits,
     Step,
@@ -41,6 +42,8 @@ RENDER_IN_THREAD_FROM = 5_000
 RENDERING_THREADS = 8
 #: Seconds to wait for a channel that is starting, and then for it to give its own limits.
 LIMITS_TIMEOUT = 5.0
+#: Characters of a question that may go as messages where it cannot go as a file. More would not be read.
+MAX_QUESTION_CHARACTERS = 10_000
 
 _MANIFESTS_LIMITS = ReplyLimits()
 
@@ -54,6 +57,10 @@ class Reply:
     withheld: str | None = None
     is_whole: bool = True
     steps: Sequence[Step] = ()
+
+
+class NotWhole(Exception):
+    """Its text says why a question cannot be shown whole."""
 
 
 class Replies:
@@ -89,7 +96,7 @@ class Replies:
         pieces, file = await self.render(reply.text, max_length, literal=literal), None
         if max_pieces and len(pieces) > max_pieces:
             reply.is_whole = False
-            if file := await self._as_file(reply.text, to, own):
+            if file := await self._as_file(reply.text, to, own, "reply.txt"):
                 pieces = (await self.render(notices.SENT_AS_FILE, max_length, literal=True))[: max_pieces - 1]
             else:
                 pieces = await self._cut(reply.text, pieces, max_length, max_pieces, literal)
@@ -101,6 +108,43 @@ class Replies:
             sends.append(Send(address, reply_id, now, file=file))
         reply.sends = sends
         return reply
+
+    async def question(
+        self, text: str, to: Recipient, choices: tuple[Choice, ...], short: str | None
+    ) -> list[Send]:
+        """Return the sends that show all of `text`, or raise `NotWhole`."""
+        connection, own, file = self._connection, await self._own_limits(to.address), None
+        is_batch = "send_messages" in connection.hooks
+        max_length, max_pieces = self._text_limits(own, to.address)
+        channel = connection.live
+        if not (channel and channel.takes("send_messages" if is_batch else "send_message", "choices")):
+            choices = ()
+        if choices and (most := connection.manifest.max_length_with_choices):
+            max_length = min(max_length, most)
+        pieces = await self._unchanged_pieces(text, to, max_length)
+        if short and (len(pieces) > 1 or len(text) > MAX_QUESTION_CHARACTERS):
+            if file := await self._as_file(text, to, own, "question.txt"):
+                if file.data != text.encode(errors="replace"):
+                    raise NotWhole(notices.QUESTION_HIDDEN)
+                pieces = await self._unchanged_pieces(short, to, max_length)
+            elif len(text) > MAX_QUESTION_CHARACTERS:
+                raise NotWhole(notices.QUESTION_TOO_LONG)
+        if max_pieces and len(pieces) > max_pieces:
+            raise NotWhole(notices.QUESTION_TOO_LONG)
+        reply_id, now = new_id(), self.now()
+        groups = [tuple(pieces)] if is_batch else list(zip(pieces))
+        sends = [Send(to.address, reply_id, now, group) for group in groups]
+        sends[-1].choices = choices
+        # The file goes first, so that the rest fails with it.
+        return [Send(to.address, reply_id, now, file=file), *sends] if file else sends
+
+    async def _unchanged_pieces(self, text: str, to: Recipient, max_length: int) -> list[Piece]:
+        if len(text := text.strip()) > MAX_REPLY_CHARACTERS:
+            raise NotWhole(notices.QUESTION_TOO_LONG)
+        is_whole = self._visible(text, to).strip() == text
+        if not (text and is_whole and (await self.filters.text(text, to, "question")).text == text):
+            raise NotWhole(notices.QUESTION_HIDDEN)
+        return await self.render(text, max_length, literal=True)
 
     async def notice(self, text: str, to: Recipient) -> Sequence[Send]:
         """A notice that cannot be made does not keep its message or its turn from ending."""
@@ -179,10 +223,10 @@ class Replies:
                 self._log.exception("channel %r failed to give its limits", connection.spec.id)
         return own if isinstance(own, ReplyLimits) else _MANIFESTS_LIMITS
 
-    async def _as_file(self, text: str, to: Recipient, own: ReplyLimits) -> Attachment | None:
+    async def _as_file(self, text: str, to: Recipient, own: ReplyLimits, name: str) -> Attachment | None:
         if "send_attachment" in self._connection.hooks:
             with suppress(AttachmentRefused):
-                file = Attachment("reply.txt", "text/plain", text.encode(errors="replace"))
+                file = Attachment(name, "text/plain", text.encode(errors="replace"))
                 return attrs.evolve(await self._fit_to_send(file, to, own), caption=None)
         return None
 

@@ -53,6 +53,8 @@ class Sender:
                 done.delay = asked or send.backoff.next_delay()
         done.seconds = time.perf_counter() - began
         driver.handle(chat_id, done)
+        if send.watcher:
+            send.watcher(done)
 
     async def wake(self, timer: Timer) -> None:
         await self._clock.sleep(max(min(timer.seconds, timer.due - self._clock.now().timestamp()), 0))
@@ -61,7 +63,7 @@ class Sender:
 
 async def _call(channel: Instance, send: Send) -> list[str]:
     """Make the one call that `send` stands for, and return the platform's ids."""
-    offered = send.address.arguments() | {"idempotency_key": send.id, "choices": ()}
+    offered = send.address.arguments() | {"idempotency_key": send.id, "choices": send.choices}
     if send.file:
         if "send_attachment" not in channel.hooks:
             raise AttachmentsUnsupported(f"{channel} cannot send files")

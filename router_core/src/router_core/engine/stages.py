@@ -17,7 +17,7 @@ from router_core.engine.services import Current
 from router_core.model.jobs import Arrival, Context
 from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import Log
-from router_core.plugins.registry import Pipeline
+from router_core.plugins.registry import Layer, Pipeline
 from router_core.plugins.storage import Store
 from router_core.rules.commands import as_typed, recognise
 from router_core.rules.messages import first_session_id
@@ -59,6 +59,8 @@ class Stages:
             late = tuple(layer for layer in late if layer.stage != "permission_gate")  # it is no answer
         else:
             await self._ask_early(layers, pipeline, screening)
+            if driver.chats.shared.questions:
+                late = _asking_gates_first(pipeline, screening.gate, self._visiting_gates(message))
         context, screening.session_id = driver.chats.conversation_of(
             message.chat_id, screening.message.thread_id
         )
@@ -97,8 +99,9 @@ class Stages:
             screening.purpose = _purpose(screening)
         else:
             screening.command = recognise(pipeline.policy, message)
-            is_answer = self._driver.chats.shared.questions and await layers.is_answer(message)
-            screening.purpose = "answer" if is_answer else _purpose(screening)
+            if self._driver.chats.shared.questions:
+                screening.gate = await layers.answered_gate(message, self._visiting_gates(message))
+            screening.purpose = "answer" if screening.gate else _purpose(screening)
         if screening.parts:
             await layers.ask(pipeline.stages["rate_limiter"], screening)
             await sanitize_parts(layers, pipeline, screening)
@@ -107,6 +110,10 @@ class Stages:
         screening.is_sanitized = not (screening.halt and pipeline.stages["sanitizer"])
         if screening.message is not message:
             await self._read_again(layers, pipeline, screening)
+
+    def _visiting_gates(self, message: ChannelMessage) -> list[Layer]:
+        gates = self._driver.chats.shared.visiting_gates.get(message.chat_id, ())
+        return list({gate.instance: gate for gate in gates}.values())
 
     async def _complete(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
         """Make it what a turn is to hold, and have the guardian read it with the turn that it joins."""
@@ -130,8 +137,9 @@ class Stages:
             may_be_hidden = (
                 screening.typed and screening.purpose != "answer" and self._driver.chats.shared.questions
             )
-            if may_be_hidden and await layers.is_answer(screening.message):
-                screening.typed = None
+            visiting = self._visiting_gates(screening.message)
+            if may_be_hidden and (gate := await layers.answered_gate(screening.message, visiting)):
+                screening.typed, screening.gate = None, gate
             screening.command = _command_after_sanitizing(pipeline, screening)
         # Or one hidden character in a mention would buy a request at the price of idle talk.
         if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
@@ -142,6 +150,20 @@ class Stages:
 async def read_session(driver: Driver, message: ChannelMessage) -> str:
     first = first_session_id(message)
     return await driver.writer.read(lambda: driver.values.get(f"session/{first}")) or first
+
+
+def _asking_gates_first(
+    pipeline: Pipeline, answered: Layer | None, visiting: list[Layer]
+) -> tuple[Layer, ...]:
+    """An answer goes to the gate that put the question, before another can refuse its code as unknown.
+
+    A visiting gate that cannot say whether a message is an answer is given every one.
+    """
+    first = [answered] if answered else [gate for gate in visiting if "is_answer" not in gate.instance.hooks]
+    late = pipeline.late
+    at = next((index for index, layer in enumerate(late) if layer in pipeline.gates), len(late))
+    moved = [gate for gate in first if gate not in late[:at]]
+    return (*late[:at], *moved, *(layer for layer in late[at:] if layer not in moved))
 
 
 def _change_each(screening: Screening, change: Callable[[ChannelMessage], ChannelMessage]) -> None:

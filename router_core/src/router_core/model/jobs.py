@@ -1,12 +1,13 @@
 """Unfinished work, and its stored forms. Later releases must go on reading these bodies."""
 
+from collections.abc import Callable
 from operator import attrgetter
 from types import MappingProxyType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
-from channel_sdk import Attachment, Backoff, ChannelMessage, Job, Piece, Role
+from channel_sdk import Attachment, Backoff, ChannelMessage, Choice, Job, Piece, Role
 from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.messages import dump_message, joined, load_message, message_of, new_uuid
 from router_core.model.places import Places
@@ -157,6 +158,9 @@ class Send:
     # The rest is not stored.
     is_dropped: bool = False
     backoff: Backoff | None = None
+    #: A question's buttons, and who is told of each try. After a restart, the question is over.
+    choices: tuple[Choice, ...] = ()
+    watcher: Callable[[Any], None] | None = None
 
     def revived(self) -> "Send":
         """The same send under the same key, with its failure forgotten."""

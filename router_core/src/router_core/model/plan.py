@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
-from channel_sdk import Changes, Decision, Job, Json, SendEnded, SendResult, StoredValue, TurnEnded
+from channel_sdk import Changes, Decision, Event, Job, Json, SendEnded, SendResult, StoredValue
 from channel_sdk.hosting import MAX_KEY_CHARACTERS, MAX_VALUE_BYTES
 from router_core.model.jobs import Send
 from router_core.model.policy import Policy
@@ -13,7 +13,7 @@ from router_core.model.policy import Policy
 Effect: TypeAlias = Literal[
     "accept", "screen", "answer", "notify", "run", "cancel", "send", "wake", "wait", "leave"
 ]
-Entry: TypeAlias = tuple[Decision | TurnEnded | SendEnded, dict[str, Any]]
+Entry: TypeAlias = tuple[Event, dict[str, Any]]
 
 
 class Plan(Changes):

@@ -1,4 +1,4 @@
-"""How a channel is doing, for its operator."""
+"""How a channel is doing and how a tool is treated, for the operator."""
 
 from datetime import datetime
 
@@ -24,3 +24,15 @@ class ChannelStatus:
     failed_sends: int = 0
     #: The age of the oldest work that waits.
     oldest_seconds: float = 0.0
+
+
+@attrs.frozen
+class ToolStatus:
+    """One tool of an agent, and how it is treated in the places that have the same `tool_policy`."""
+
+    agent: str
+    name: str
+    kind: str
+    #: Channels' ids, and the tables' names of chats with rules of their own.
+    places: tuple[str, ...]
+    policy: str

@@ -22,6 +22,7 @@ class Instance:
         self.spec, self._workers, self._log = spec, workers, log
         hooks = spec.create(host)
         self.hooks, self.warnings = hooks.bound, hooks.warnings
+        self._parameters = hooks.parameters
         self._needs_stop = self._is_started = "start" not in self.hooks
         self._late_start: Job | None = None
         self._starting = anyio.Semaphore(1, fast_acquire=True)
@@ -29,6 +30,9 @@ class Instance:
     def __str__(self) -> str:
         spec = self.spec
         return f"{spec.kind} {spec.type if spec.kind == 'store' else spec.id!r}"
+
+    def takes(self, hook: str, argument: str) -> bool:
+        return argument in self._parameters.get(hook, ())
 
     async def start(self, timeout: float | None = None) -> None:
         """A layer or agent gets no `timeout` at start-up, since it may have a model to download."""

@@ -54,7 +54,7 @@ class Pipeline:
     command_owners: Mapping[str, Instance]
     #: The layers that are asked beside the allow-lists, and the gates that can ask a question.
     admitting: tuple[Layer, ...]
-    gates: tuple[Instance, ...]
+    gates: tuple[Layer, ...]
     #: The inbound layers in their order: up to the sanitizer, and after it.
     early: tuple[Layer, ...]
     late: tuple[Layer, ...]
@@ -144,8 +144,8 @@ class Registry:
             for layer in stages["user_permissions"]
             if "admit" in layer.instance.hooks
         )
-        enforced = [gate.instance for gate in stages["permission_gate"] if gate.options.enforce]
-        gates = tuple(gate for gate in enforced if "ask_confirmation" in gate.hooks)
+        enforced = [gate for gate in stages["permission_gate"] if gate.options.enforce]
+        gates = tuple(gate for gate in enforced if "ask_confirmation" in gate.instance.hooks)
         options, manifest = (
             rules.options or setup.options,
             cast(ChannelManifest, setup.channels[channel_id].manifest),
@@ -159,7 +159,7 @@ class Registry:
             options,
             commands,
             agent.places if agent else Places(1),
-            frozenset(gates),
+            frozenset(gate.instance for gate in gates),
             layers=frozenset(name for names in security.values() for name in names),
             collects=(options.when_busy or wish) == "collect",
             cut_lengths=cut_lengths(manifest),
