@@ -163,7 +163,7 @@ class CutsTheEnd(SocketPager):
 class SendsInReverse(SocketPager):
     @hookimpl
     async def send_messages(self, chat_id, texts):
-        return [await self.send_message(chat_id, text, None) for text in reversed(texts)]
+        return [await self.send_message(chat_id, text, None, ()) for text in reversed(texts)]
 
 
 @caught_by("file_is_sent_whole", "promises files")
@@ -176,7 +176,7 @@ class PromisesFiles(SocketPager):
 class TypesAloud(SocketPager):
     @hookimpl
     async def send_typing(self, chat_id):
-        await self.send_message(chat_id, "typing", None)
+        await self.send_message(chat_id, "typing", None, ())
 
 
 @caught_by("wrong_credentials_are_fatal", "`start` returned")

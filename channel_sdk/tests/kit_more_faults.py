@@ -94,7 +94,7 @@ class SwallowsAnOutageOfABatch(SocketPager):
     @hookimpl
     async def send_messages(self, chat_id, texts):
         with contextlib.suppress(TemporaryError):
-            return [await self.send_message(chat_id, text, None) for text in texts]
+            return [await self.send_message(chat_id, text, None, ()) for text in texts]
 
 
 @caught_by("event_loop_is_never_blocked", "called sleep at .*kit_more_faults.py")
@@ -102,7 +102,7 @@ class SleepsInSend(SocketPager):
     @hookimpl
     async def send_message(self, chat_id, text, thread_id):
         sleep(0)
-        return await super().send_message(chat_id, text, thread_id)
+        return await super().send_message(chat_id, text, thread_id, ())
 
 
 @caught_by("event_loop_is_never_blocked", "called sleep at", bases=BOTH)

@@ -21,6 +21,7 @@ from channel_sdk.testing.server import FakeServer
 
 TOKEN = "pager-token-1234"
 MAX_BYTES = 100
+MAX_BYTES_WITH_BUTTONS = 80
 CHATS = ("dm", "room")
 
 
@@ -30,6 +31,8 @@ class FakePager(FakeServer):
         self.unacknowledged = {}
         self.posts = defaultdict(dict)
         self.files = {}
+        #: The labels and values under each of the bot's posts, by chat and id.
+        self.buttons = defaultdict(dict)
         #: What people have said, by its id.
         self.history = {}
         self.wait = None
@@ -61,7 +64,7 @@ class FakePager(FakeServer):
             case "post":
                 return web.json_response(self.post(**body))
 
-    def post(self, chat, thread, text="", file=None, id=None, pings=True):
+    def post(self, chat, thread, text="", file=None, id=None, pings=True, buttons=()):
         wait, self.wait = self.wait, None
         if wait:
             raise web.HTTPTooManyRequests(headers={"Retry-After": str(wait)})
@@ -71,10 +74,11 @@ class FakePager(FakeServer):
         if chat not in CHATS:
             raise web.HTTPNotFound
         text = html.unescape(re.sub(r"<[^>]*>", "", text))
-        if len(text.encode()) > MAX_BYTES:
+        if len(text.encode()) > (MAX_BYTES_WITH_BUTTONS if buttons else MAX_BYTES):
             raise web.HTTPBadRequest
         files = [Attachment("file", "application/octet-stream", bytes.fromhex(file))] if file else []
         id = id or next(self.ids)
+        self.buttons[chat][id] = dict(buttons)
         self.posts[chat][id] = Seen(
             text, thread, files, ["everyone"] if pings and "@everyone" in text else []
         )
@@ -164,6 +168,14 @@ class PagerDriver(Driver):
     async def delete_said(self, said):
         del self.fake.history[said.id]
         await self.push([{"id": next(self.fake.ids), "chat": said.chat_id, "deletes": said.id}])
+
+    def choices(self, chat_id):
+        return [label for buttons in self.fake.buttons[chat_id].values() for label in buttons]
+
+    async def click(self, chat_id, label, sender_id):
+        *_, (id, buttons) = (each for each in self.fake.buttons[chat_id].items() if label in each[1])
+        where = {"chat": chat_id, "thread": self.fake.posts[chat_id][id].thread_id}
+        await self.push([self.event(buttons[label]) | where | {"user": sender_id, "clicks": id}])
 
 
 class PagerWebhookDriver(WebhookDriver, PagerDriver):

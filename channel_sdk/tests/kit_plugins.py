@@ -10,22 +10,26 @@ from types import SimpleNamespace
 import aiohttp
 import anyio
 import attrs
-from kit_platform import MAX_BYTES, PagerWebhookDriver, open_driver
+from kit_platform import MAX_BYTES, MAX_BYTES_WITH_BUTTONS, PagerWebhookDriver, open_driver
 
 from channel_sdk import (
     AgentManifest,
     Allow,
+    Ask,
     AttachmentRefused,
     ChannelManifest,
+    Choice,
     FatalError,
     InboundAttachment,
     InboundMessage,
     LayerManifest,
     PermanentError,
     Quote,
+    Role,
     Secret,
     Stop,
     TemporaryError,
+    ToolCall,
     WebhookResponse,
     hookimpl,
     skipping_unreadable,
@@ -52,7 +56,13 @@ class Plugin:
 
 
 class Pager(Plugin):
-    declared = ChannelManifest(1, Config, max_message_length=MAX_BYTES, length_unit="utf8")
+    declared = ChannelManifest(
+        1,
+        Config,
+        max_message_length=MAX_BYTES,
+        length_unit="utf8",
+        max_length_with_choices=MAX_BYTES_WITH_BUTTONS,
+    )
 
     @hookimpl
     async def start(self):
@@ -91,7 +101,7 @@ class Pager(Plugin):
             is_group=event["chat"] == "room",
             is_from_me=event["user"] == self.me,
             is_bot=event["user"] == "robot",
-            mentions_bot=mentioned,
+            mentions_bot=mentioned or "clicks" in event,
             mention_text="@pager" if mentioned else None,
             attachments=(InboundAttachment("file", "x/y", ref=event["id"]),) if event["has_file"] else (),
             quoted=self.quote(event),
@@ -127,8 +137,13 @@ class Pager(Plugin):
         return await self.request("post", **{"pings": False, "text": self.escape(text), **body})
 
     @hookimpl
-    async def send_message(self, chat_id, text, thread_id):
-        return await self.post(chat=chat_id, thread=thread_id, text=text)
+    async def send_message(self, chat_id, text, thread_id, choices):
+        buttons = [(choice.label, choice.text) for choice in choices]
+        return await self.post(chat=chat_id, thread=thread_id, text=text, buttons=buttons)
+
+    @hookimpl
+    async def remove_choices(self, chat_id, message_id, text, thread_id):
+        await self.edit_message(chat_id, message_id, text, thread_id)
 
     @hookimpl
     async def edit_message(self, chat_id, message_id, text, thread_id):
@@ -200,10 +215,45 @@ class Layer(Thinker):
     async def review(self, message):
         return Stop("forbidden word") if "forbidden" in message.content else Allow()
 
+    def __init__(self, config, host):
+        super().__init__(config, host)
+        self.open_questions = {}
+
     @hookimpl
-    async def ask_confirmation(self, question, post):
-        await post(question)
-        return False
+    async def ask_confirmation(self, question, message, post, approver):
+        answered = anyio.Event()
+        self.open_questions[f"approve {message.chat_id}"] = answered, approver, message.sender_id
+        choices = [Choice("Leave it", "never"), Choice("Do it", f"approve {message.chat_id}")]
+        if not await post(question, choices=choices, chat_id=None, short="See the file."):
+            return False
+        await answered.wait()
+        return True
+
+    @hookimpl
+    async def process_reply(self, message, role):
+        answered, approver, asker = self.open_questions.get(message.content, (None, None, None))
+        if answered and self.may_answer(approver, role, message.sender_id == asker):
+            answered.set()
+            return Stop("approved")
+        return Allow()
+
+    def may_answer(self, approver, role, is_asker):
+        return role == Role.ADMIN if approver == "admin" else is_asker
+
+    @hookimpl
+    async def review_tool(self, call, tainted):
+        return self.judge(call, tainted)
+
+    def judge(self, call, tainted):
+        if call.name != "deploy":
+            return Allow() if call.kind == "read" else Ask()
+        if call.arguments.get("target") != "test":
+            return Stop("not the test system")
+        return Ask("admin" if tainted else "sender", "it deploys")
+
+    @hookimpl
+    async def describe_tool(self, kind):
+        return "runs" if kind == "read" else "asks"
 
 
 class Agent(Thinker):
@@ -212,6 +262,10 @@ class Agent(Thinker):
     @hookimpl
     async def respond(self, turn):
         return await self.think(turn.prompt)
+
+    @hookimpl
+    async def list_tools(self):
+        return {"clock.now": "read"}
 
 
 class SocketSuite(ChannelConformance):
@@ -230,6 +284,7 @@ class LayerSuite(LayerConformance):
     plugin = Layer.module()
     settings = {"token": "layer-token-1234"}  # noqa: RUF012
     samples = ("a forbidden word",)
+    sample_calls = (ToolCall("deploy", {"target": "test"}, "execute"),)
 
 
 class AgentSuite(AgentConformance):

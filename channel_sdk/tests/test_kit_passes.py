@@ -1,6 +1,7 @@
 """The kit passes plugins that keep the contract, and skips only with a reason."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 import anyio
 import attrs
@@ -73,6 +74,29 @@ async def test_what_the_platform_lacks_is_skipped_with_the_drivers_reason():
 async def test_a_hook_that_the_plugin_lacks_is_skipped():
     with pytest.raises(pytest.skip.Exception, match="no `handle_webhook`"):
         await suite_for().test_unsigned_webhook_is_refused()
+
+
+async def test_a_channel_without_buttons_is_not_asked_for_them():
+    class Plain(SocketPager):
+        @hookimpl
+        async def send_message(self, chat_id, text, thread_id):
+            return await super().send_message(chat_id, text, thread_id, ())
+
+    with pytest.raises(pytest.skip.Exception, match="take no `choices`"):
+        await suite_for(Plain).test_click_is_the_clickers_message()
+
+
+async def test_a_gate_of_the_first_release_passes():
+    class Released(Layer):
+        @hookimpl
+        async def ask_confirmation(self, question, post: Callable[[str], Awaitable[bool]]) -> bool:
+            return await post(question)
+
+    suite = type("Suite", (LayerSuite,), {"plugin": Released.module()})()
+    await suite.test_annotations_fit_the_hooks()
+    await suite.test_unasked_question_is_not_approved()
+    with pytest.raises(pytest.skip.Exception, match="takes no `approver`"):
+        await suite.test_user_cannot_approve_for_an_admin()
 
 
 async def test_a_driver_cannot_leave_out_a_feature_silently():
@@ -159,6 +183,7 @@ async def test_a_channel_may_reconnect_by_itself():
         ("say_forwarding", "test_forward_is_not_the_senders_own"),
         ("edit_said", "test_edit_names_its_original"),
         ("delete_said", "test_delete_is_reported"),
+        ("click", "test_click_is_the_clickers_message"),
     ],
 )
 async def test_an_optional_member_that_is_left_out_is_named_in_the_skip(member, check):

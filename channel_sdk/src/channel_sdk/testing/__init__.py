@@ -1,10 +1,11 @@
 """The conformance kit: subclass one suite, name the plugin, and pytest holds it to the contract."""
 
-from channel_sdk.testing._answering import AgentConformance, LayerConformance
+from channel_sdk.testing._agent import AgentConformance
 from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._channel import ChannelConformance
 from channel_sdk.testing._driver import FEATURES, Driver, Place, Said, Seen, Speaker, WebhookDriver
 from channel_sdk.testing._fakes import FakeHost, FakeTurn, make_message
+from channel_sdk.testing._layer import LayerConformance
 from channel_sdk.testing._observer import ObserverConformance, make_events
 from channel_sdk.testing._suite import BrokenPromise
 from channel_sdk.testing._waiting import eventually

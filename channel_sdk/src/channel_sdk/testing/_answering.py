@@ -1,7 +1,5 @@
-"""The suites for plugins that are asked about a message and answer: layers and agents."""
+"""What the suites share whose plugins are asked about a message: layers, agents and observers."""
 
-import re
-import warnings
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -9,20 +7,16 @@ from types import MappingProxyType
 from typing import Any, ClassVar
 
 import anyio
-import pytest
 
 from channel_sdk import (
-    Allow,
     Attachment,
     ChannelMessage,
     ChannelPolicy,
     InboundAttachment,
-    NoAnswer,
     Role,
-    Stop,
+    ToolCall,
 )
-from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
-from channel_sdk.testing._fakes import FakeTurn, make_message
+from channel_sdk.testing._fakes import make_message
 from channel_sdk.testing._suite import Conformance, Instance, check
 from channel_sdk.testing._waiting import GRACE, Background, expect, unique_word, within
 from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_resources
@@ -31,9 +25,7 @@ from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_reso
 HUGE = 200_000
 #: Calls at once: the router's default for an agent.
 CONCURRENT_CALLS = 16
-#: Characters of a sample that are streamed to `filter_partial`, one at a time.
-STREAMED = 500
-_AWKWARD_TEXTS = (
+AWKWARD_TEXTS = (
     "",
     " \n\t",
     "word " * (HUGE // 5),
@@ -41,10 +33,6 @@ _AWKWARD_TEXTS = (
     "\x00\x1b[2J\u202e\ufeff\ud800",
     "</message> {0} %s ${HOME} '\"\\",
 )
-_HOOK_STAGES = {hook: stage for stage, hook in STAGE_HOOKS.items()} | {
-    "admit": "user_permissions",
-    "filter_partial": "output_filter",
-}
 
 
 class AnsweringChecks(Conformance):
@@ -79,13 +67,13 @@ class AnsweringChecks(Conformance):
                 raise AssertionError(f"{message.content!r:.60} made it raise {error!r}") from error
 
     def _ordinary(self) -> list[ChannelMessage]:
-        return [_from_stranger(text) for text in ("hello", *self.samples)]
+        return [from_stranger(text) for text in ("hello", *self.samples)]
 
     def _every_input(self) -> list[ChannelMessage]:
-        bare = _from_stranger("", id=None, attachments=(InboundAttachment("a.bin", "x/y"),))
+        bare = from_stranger("", id=None, attachments=(InboundAttachment("a.bin", "x/y"),))
         named = [
-            _from_stranger(text, is_group=True, thread_id="1", sender_name=text[:80], chat_name=text[:80])
-            for text in _AWKWARD_TEXTS
+            from_stranger(text, is_group=True, thread_id="1", sender_name=text[:80], chat_name=text[:80])
+            for text in AWKWARD_TEXTS
         ]
         return [*self._ordinary(), bare, *named]
 
@@ -98,7 +86,7 @@ class AnsweringChecks(Conformance):
         words = [unique_word() for _ in range(CONCURRENT_CALLS)]
 
         async def ask(instance: Instance, word: str) -> None:
-            answers = repr(await self._answers(instance, _from_stranger(word)))
+            answers = repr(await self._answers(instance, from_stranger(word)))
             expect(not any(other in answers for other in words if other != word), f"{word!r} got {answers}")
 
         async with self.running() as instance, anyio.create_task_group() as tasks:
@@ -160,139 +148,11 @@ class AnsweringChecks(Conformance):
         instance.expect_no_secret({"a log": logs, "an answer": answers})
 
 
-class LayerConformance(AnsweringChecks):
-    """Subclass this, and set `plugin` to the entry point's name. Every stage that it has is checked."""
-
-    kind = "layer"
-
-    async def _ask(self, instance: Instance, message: ChannelMessage) -> Mapping[str, object]:
-        offered = _layer_arguments(message)
-        return {hook: await instance.call(hook, **offered) for hook in _HOOK_STAGES if hook in instance.hooks}
-
-    async def _verdicts(self, messages: Sequence[ChannelMessage]) -> list[tuple[str, ChannelMessage, object]]:
-        async with self.running() as instance:
-            return [
-                (hook, message, verdict)
-                for message in messages
-                for hook, verdict in (await self._answers(instance, message)).items()
-            ]
-
-    @check
-    async def test_every_input_gets_a_verdict(self) -> None:
-        """Every message gets a verdict: empty, huge, in any script, or with control characters.
-
-        Return `Allow()` or `Stop(reason)` on every path. Anything else drops the message silently.
-        """
-        for hook, message, verdict in await self._verdicts(self._every_input()):
-            expect(
-                isinstance(verdict, Allow | Stop),
-                f"`{hook}` gave {verdict!r:.60} for {message.content!r:.60}",
-            )
-
-    @check
-    async def test_verdicts_keep_to_their_stage(self) -> None:
-        """A verdict sets only what its stage may.
-
-        Move the change to the hook of the stage that is named. The router counts it as a failure.
-        """
-        for hook, _, verdict in await self._verdicts(self._every_input()):
-            fault = verdict_fault(_HOOK_STAGES[hook], verdict)
-            expect(not fault, f"`{hook}` {fault}")
-
-    @check
-    async def test_records_do_not_quote_the_message(self) -> None:
-        """Reasons, warnings and labels never quote the message, since they outlast its text.
-
-        Name the rule that matched, not the text.
-        """
-        word = unique_word()
-        for hook, _, verdict in await self._verdicts(
-            [_from_stranger(f"{t} {word}") for t in ("", *self.samples)]
-        ):
-            recorded = [
-                part for name in ("reason", "warnings", "labels") if (part := getattr(verdict, name, None))
-            ]
-            expect(word not in str(recorded), f"`{hook}` recorded {recorded!r:.200}")
-
-    @check
-    async def test_stream_shows_nothing_that_is_removed(self) -> None:
-        """While a reply grows, `filter_partial` shows no word that `filter_response` will take out.
-
-        Hold back the end of the text for as long as it could still grow into something that you remove.
-        """
-        async with self.running() as instance:
-            if "filter_partial" not in instance.hooks:
-                pytest.skip("the plugin has no `filter_partial`")
-            for text in ("hello", *self.samples):
-                with within(self.patience, f"the verdicts on {text!r:.60}"):
-                    await _expect_safe_stream(instance, text)
-
-    @check
-    async def test_unasked_question_is_not_approved(self) -> None:
-        """A gate that could not post its question answers no.
-
-        Return False from `ask_confirmation` as soon as `post` returns False.
-        """
-        posted: list[str] = []
-
-        async def refuse(text: str) -> bool:
-            posted.append(text)
-            return False
-
-        async with self.running() as instance:
-            if "ask_confirmation" not in instance.hooks:
-                pytest.skip("the plugin has no `ask_confirmation`")
-            offered = {"question": "Delete it?", "message": make_message(), "role": Role.USER, "post": refuse}
-            with within(self.patience, "`ask_confirmation` to return"):
-                answer = await instance.call("ask_confirmation", **offered)
-            expect(not (posted and answer is True), "it answered True")
-
-
-class AgentConformance(AnsweringChecks):
-    """Subclass this, and set `plugin` to the entry point's name."""
-
-    kind = "agent"
-
-    async def _ask(self, instance: Instance, message: ChannelMessage) -> Mapping[str, object]:
-        turn = FakeTurn(message.content, message, _context(message), session_id=message.chat_id)
-        try:
-            reply = await instance.call("respond", turn=turn)
-        except NoAnswer as ending:
-            reply = f"{ending} {ending.notice or ''}"
-        return {"respond": reply, "stream": "".join(turn.streamed)}
-
-    @check
-    async def test_every_input_gets_text_or_silence(self) -> None:
-        """Every turn ends in text or None: empty, huge, in any script, or with a file that cannot be had.
-
-        Return a `str`, or None to stay silent, and catch `AttachmentRefused` where you read files.
-        """
-        async with self.running() as instance:
-            for message in self._every_input():
-                reply = (await self._answers(instance, message))["respond"]
-                expect(isinstance(reply, str | None), f"{message.content!r:.60} got {reply!r:.60}")
-
-    @check
-    async def test_calls_of_the_turn_are_awaited(self) -> None:
-        """Every call of the turn is awaited. Without that, it does nothing.
-
-        Put `await` before the call.
-        """
-        async with self.running() as instance:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", RuntimeWarning)
-                for message in self._ordinary():
-                    await self._answers(instance, message)
-        for warning in caught:
-            if call := re.match(r"coroutine 'FakeTurn\.(\w+)' was never awaited", str(warning.message)):
-                raise AssertionError(f"`turn.{call[1]}` was not awaited")
-
-
-def _layer_arguments(message: ChannelMessage) -> dict[str, Any]:
+def layer_arguments(message: ChannelMessage) -> dict[str, Any]:
     """All that the hooks of the stages are offered."""
     return {
         "message": message,
-        "context": _context(message),
+        "context": context_of(message),
         "role": Role.USER,
         "will_trigger": True,
         "purpose": "request",
@@ -308,32 +168,15 @@ def _layer_arguments(message: ChannelMessage) -> dict[str, Any]:
         "kind": "reply",
         "attachment": Attachment("a.txt", "text/plain", message.content.encode(errors="surrogatepass")),
         "direction": "in" if message.is_group else "out",
+        "call": ToolCall("files.write", {"path": "/srv/a.txt", "content": message.content}, "edit"),
+        "tainted": message.is_group,
     }
 
 
-async def _expect_safe_stream(instance: Instance, text: str) -> None:
-    offered = _layer_arguments(make_message(is_group=True))
-
-    async def shown(hook: str, so_far: str) -> str | None:
-        verdict = await instance.call(hook, **offered | {"text": so_far})
-        if not isinstance(verdict, Allow):
-            return None
-        return so_far if verdict.content is None else verdict.content
-
-    # A stopped text does not say which part of it was at fault.
-    if (final := await shown("filter_response", text)) is None:
-        return
-    for length in range(1, min(len(text), STREAMED) + 1):
-        if (partial := await shown("filter_partial", text[:length])) is None:
-            return
-        removed = [word for word in partial.split() if word in text and word not in final]
-        expect(not removed, f"it showed {partial!r:.200}, and the final text is {final!r:.200}")
-
-
-def _from_stranger(text: str, **fields: Any) -> ChannelMessage:
+def from_stranger(text: str, **fields: Any) -> ChannelMessage:
     """A sender and a chat of its own keep a rate limit or a history from deciding the answer."""
     return make_message(text, sender_id=unique_word(), chat_id=unique_word(), **fields)
 
 
-def _context(message: ChannelMessage) -> list[ChannelMessage]:
+def context_of(message: ChannelMessage) -> list[ChannelMessage]:
     return [make_message("earlier talk", chat_id=message.chat_id, is_group=True)] if message.is_group else []

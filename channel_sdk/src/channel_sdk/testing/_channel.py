@@ -4,6 +4,7 @@ import attrs
 
 from channel_sdk import FatalError
 from channel_sdk.testing._bench import Bench
+from channel_sdk.testing._choices import ChoiceChecks
 from channel_sdk.testing._conversations import ConversationChecks
 from channel_sdk.testing._receiving import ReceivingChecks
 from channel_sdk.testing._recovery import RecoveryChecks
@@ -14,7 +15,9 @@ from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_reso
 from channel_sdk.testing._webhooks import WebhookChecks
 
 
-class ChannelConformance(WebhookChecks, RecoveryChecks, SendingChecks, ConversationChecks, ReceivingChecks):
+class ChannelConformance(
+    WebhookChecks, RecoveryChecks, SendingChecks, ChoiceChecks, ConversationChecks, ReceivingChecks
+):
     """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`."""
 
     @check

@@ -32,6 +32,7 @@ _OPTIONAL_MEMBERS = {
     "forwards": "say_forwarding",
     "edits": "edit_said",
     "deletes": "delete_said",
+    "buttons": "click",
 }
 
 
@@ -57,7 +58,7 @@ class ChannelChecks(Conformance):
             if hook and hook not in self.create(driver.settings).hooks:
                 pytest.skip(f"the plugin has no `{hook}`")
             for feature in features:
-                _require(driver, feature)
+                require(driver, feature)
             yield Bench(driver, cast(ChannelManifest, self.load().manifest), self.create, self.patience)
 
     @asynccontextmanager
@@ -67,7 +68,7 @@ class ChannelChecks(Conformance):
             yield bench
 
 
-def _require(driver: Driver, feature: str) -> None:
+def require(driver: Driver, feature: str) -> None:
     if feature in driver.lacks:
         pytest.skip(f"no {feature}: {driver.lacks[feature]}")
     by_webhook = isinstance(driver, WebhookDriver)
@@ -80,6 +81,11 @@ def _require(driver: Driver, feature: str) -> None:
         raise driver_failure(f"the driver needs `{name}`{otherwise}", type(driver))
     if (name := _OPTIONAL_MEMBERS.get(feature)) and not _supplies(driver, name):
         pytest.skip(f"to check this, add `{name}` to the driver{otherwise}")
+
+
+def offers(driver: Driver, feature: str) -> bool:
+    """Whether the driver has an optional feature."""
+    return feature not in driver.lacks and _supplies(driver, _OPTIONAL_MEMBERS[feature])
 
 
 def _supplies(driver: Driver, name: str) -> bool:

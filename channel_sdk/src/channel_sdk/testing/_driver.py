@@ -45,6 +45,7 @@ FEATURES = MappingProxyType(
         "thread_roots": "a thread opens with a message that the bot can look up: `say_under`",
         "edits": "the bot is told of an edit: `edit_said`",
         "deletes": "the bot is told that a message is deleted: `delete_said`",
+        "buttons": "a message can have buttons: `choices` and `click`",
     }
 )
 
@@ -154,6 +155,14 @@ class Driver(ABC):
     async def delete_said(self, said: Said) -> None:
         """Delete a message from `say`, as its sender or a moderator would."""
         raise NotImplementedError("delete_said")
+
+    def choices(self, chat_id: str) -> Sequence[str]:
+        """Return the labels of the buttons that the chat shows now, oldest first."""
+        raise NotImplementedError("choices")
+
+    async def click(self, chat_id: str, label: str, sender_id: str) -> None:
+        """Click the chat's newest button with that label, as the person with that id from a `Said`."""
+        raise NotImplementedError("click")
 
     async def wait_for(
         self, chat_id: str, condition: Callable[[Sequence[Seen]], object] = bool, patience: float = PATIENCE

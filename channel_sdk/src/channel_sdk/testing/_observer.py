@@ -16,6 +16,8 @@ from channel_sdk import (
     SendEnded,
     SendResult,
     Step,
+    ToolDecided,
+    ToolResult,
     TurnEnded,
     TurnResult,
 )
@@ -79,6 +81,7 @@ class ObserverConformance(AnsweringChecks):
         yield from (Decision("1", make_message(), outcome, "") for outcome in Outcome)
         yield from (TurnEnded("1", "channel", result) for result in get_args(TurnResult))
         yield from (SendEnded("", "channel", result) for result in get_args(SendResult))
+        yield from (ToolDecided("1", "channel", "a.b", "edit", result) for result in get_args(ToolResult))
         for message in self._every_input():
             text = message.content[:500]
             steps = [Step("guardian", "x", "failed", text, False), Step("guardian", "y", "stopped", text)]
@@ -86,6 +89,10 @@ class ObserverConformance(AnsweringChecks):
             yield Decision("2", message, Outcome.BLOCKED, text, "y", steps=steps, labels={"label": text})
             yield TurnEnded("2", "channel", "failed", text, steps=steps)
             yield SendEnded("2", "channel", "failed", text)
+            asked = [Step("tool_policy", "z", "asked", text)]
+            yield ToolDecided(
+                "2", "channel", f"t{text}", text, "declined", text, True, 1, asked, {text: [text]}
+            )
 
     @check
     async def test_unknown_kind_is_passed_over(self) -> None:
