@@ -86,6 +86,30 @@ async def test_a_channel_without_buttons_is_not_asked_for_them():
         await suite_for(Plain).test_click_is_the_clickers_message()
 
 
+async def test_a_platform_may_have_no_buttons_in_groups_if_the_text_arrives():
+    class TextInGroups(SocketPager):
+        async def post(self, chat, buttons=(), **body):
+            return await super().post(chat=chat, buttons=buttons if chat == "dm" else (), **body)
+
+    class SilentInGroups(SocketPager):
+        async def post(self, chat, **body):
+            return await super().post(chat=chat, **body) if chat == "dm" else None
+
+    await suite_for(TextInGroups, lacks={"group_buttons": "none"}).test_click_is_the_clickers_message()
+    silent = suite_for(SilentInGroups, lacks={"group_buttons": "none", "dms": "none"})
+    silent.patience = 0.5
+    with pytest.raises(BrokenPromise, match=r"the chat 'room' shows|gave up waiting"):
+        await silent.test_click_is_the_clickers_message()
+
+
+async def test_a_click_may_take_the_buttons_away():
+    async def click(self, chat_id, label, sender_id):
+        await PagerDriver.click(self, chat_id, label, sender_id)
+        self.fake.buttons.clear()
+
+    await suite_for(click=click).test_click_is_the_clickers_message()
+
+
 async def test_a_gate_of_the_first_release_passes():
     class Released(Layer):
         @hookimpl

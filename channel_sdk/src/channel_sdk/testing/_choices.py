@@ -53,8 +53,13 @@ class ChoiceChecks(ChannelChecks):
                 message = await bench.hear(place)
                 clicker = await _somebody_else(bench, message) or message.sender_id
                 _, _, choices = await _offer(bench, hook, message, unique_word())
-                for choice, sender_id in ((choices[-1], clicker), (choices[0], message.sender_id)):
-                    await _expect_click(bench, message, choice, sender_id)
+                if not _shows_buttons(bench, message):
+                    continue
+                await _expect_click(bench, message, choices[-1], clicker)
+                # On some platforms a click takes the buttons away.
+                if choices[-1].label not in _labels(bench, message):
+                    _, _, choices = await _offer(bench, hook, message, unique_word())
+                await _expect_click(bench, message, choices[0], message.sender_id)
 
     @check
     async def test_removed_buttons_leave_the_text(self) -> None:
@@ -108,18 +113,24 @@ async def _offer(
             await bench.send(hook, message, **attrs.asdict(piece))
         message_id = await bench.send(hook, message, **attrs.asdict(pieces[-1]), choices=choices)
     await bench.wait_for(message, lambda seen: text in "".join(each.text.strip() for each in seen))
-    await _expect_labels(bench, message, [choice.label for choice in choices])
+    if _shows_buttons(bench, message):
+        await _expect_labels(bench, message, [choice.label for choice in choices])
     return message_id, pieces[-1], choices
 
 
-async def _expect_labels(bench: Bench, message: ChannelMessage, labels: list[str]) -> None:
-    def are_shown() -> bool:
-        with in_driver(bench.driver.choices):
-            shown = list(bench.driver.choices(message.chat_id))
-        # The buttons of an earlier question may still stand before them.
-        return shown[-len(labels) :] == labels
+def _shows_buttons(bench: Bench, message: ChannelMessage) -> bool:
+    return not (message.is_group and "group_buttons" in bench.driver.lacks)
 
-    await eventually(are_shown, f"the buttons {labels}" if labels else "the buttons to go", bench.patience)
+
+def _labels(bench: Bench, message: ChannelMessage) -> list[str]:
+    with in_driver(bench.driver.choices):
+        return list(bench.driver.choices(message.chat_id))
+
+
+async def _expect_labels(bench: Bench, message: ChannelMessage, labels: list[str]) -> None:
+    what = f"the buttons {labels}" if labels else "the buttons to go"
+    # Those of an earlier question may still stand before them.
+    await eventually(lambda: _labels(bench, message)[-len(labels) :] == labels, what, bench.patience)
 
 
 async def _somebody_else(bench: Bench, message: ChannelMessage) -> str | None:

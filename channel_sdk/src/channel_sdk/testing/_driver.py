@@ -46,6 +46,7 @@ FEATURES = MappingProxyType(
         "edits": "the bot is told of an edit: `edit_said`",
         "deletes": "the bot is told that a message is deleted: `delete_said`",
         "buttons": "a message can have buttons: `choices` and `click`",
+        "group_buttons": "so can a message in a group",
     }
 )
 
