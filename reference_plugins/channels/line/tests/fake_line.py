@@ -38,6 +38,17 @@ def refusal(status, message):
     return web.json_response({"message": message}, status=status)
 
 
+def _is_valid(quick_reply):
+    validate(quick_reply, "QuickReply")
+    for item in quick_reply["items"]:
+        assert (item["type"], item["action"]["type"]) == ("action", "message"), "no other names who tapped"
+        validate(item["action"], "MessageAction")
+    actions = [item["action"] for item in quick_reply["items"]]
+    return 1 <= len(actions) <= 13 and all(
+        0 < len(a["label"]) <= 20 and 0 < len(a["text"]) <= 300 for a in actions
+    )
+
+
 class FakeLine(FakeServer):
     def __init__(self):
         self.ids = map(str, itertools.count(500_000_000_000_000_001))
@@ -48,6 +59,8 @@ class FakeLine(FakeServer):
         self.contents, self.preparation = {}, {}
         #: Each accepted send as ("reply" or "push", body), and each message as (chat, id, object).
         self.requests, self.sent = [], []
+        #: The actions of the quick replies that each chat shows. Anybody's next message ends them.
+        self.quick_replies = {}
         self.animations, self.lookups = [], []
         #: Answers that the next sends get instead.
         self.refusals = []
@@ -132,6 +145,8 @@ class FakeLine(FakeServer):
             assert message["type"] == "text"
             if not 0 < text_length(message["text"], "utf16") <= 5000:
                 return refusal(400, "Length must be between 0 and 5000")
+            if "quickReply" in message and not _is_valid(message["quickReply"]):
+                return refusal(400, "The request body has an invalid quick reply")
         return None
 
     def _post(self, way, chat, body):
@@ -140,6 +155,8 @@ class FakeLine(FakeServer):
         posted = [(chat, next(self.ids), message) for message in body["messages"]]
         self.requests.append((way, body))
         self.sent += posted
+        items = body["messages"][-1].get("quickReply", {}).get("items", ())
+        self.quick_replies[chat] = [item["action"] for item in items]
         return {"sentMessages": [{"id": id, "quoteToken": f"quote-{id}"} for _, id, _ in posted]}
 
     async def _answer(self, answer):

@@ -72,6 +72,7 @@ class LineDriver(WebhookDriver):
         id = next(self.fake.ids)
         message = {"type": kind, "id": id, **fields}
         self.fake.reply_tokens[f"reply-{id}"] = chat_of(source)
+        self.fake.quick_replies.pop(chat_of(source), None)
         if kind in ("text", "image", "video", "sticker"):
             message["quoteToken"] = f"quote-{id}"
             self.fake.quote_tokens[f"quote-{id}"] = chat_of(source)
@@ -134,6 +135,16 @@ class LineDriver(WebhookDriver):
             for chat, _, message in self.fake.sent
             if chat == chat_id
         ]
+
+    def choices(self, chat_id):
+        return [action["label"] for action in self.fake.quick_replies.get(chat_id, ())]
+
+    async def click(self, chat_id, label, sender_id):
+        """Nothing tells a tap from the same text, typed."""
+        [text] = [action["text"] for action in self.fake.quick_replies[chat_id] if action["label"] == label]
+        source = {**(IN_GROUP if chat_id == GROUP else DM), "userId": sender_id}
+        assert chat_of(source) == chat_id
+        await self.post(self.message(source, text=text))
 
     async def throttle(self, seconds):
         self.fake.refusals.append((429, TOO_FAST))

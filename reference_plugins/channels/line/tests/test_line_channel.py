@@ -9,7 +9,7 @@ from fake_line import GROUP, ROOM, TOO_FAST, USER
 from line_driver import DM, IN_GROUP, event, open_driver, signed
 
 from channel_router_line import Config
-from channel_sdk import AttachmentRefused, PermanentError, Secret, TemporaryError, WebhookRequest
+from channel_sdk import AttachmentRefused, Choice, PermanentError, Secret, TemporaryError, WebhookRequest
 from channel_sdk.testing import ChannelConformance
 
 
@@ -20,6 +20,26 @@ def ways(bench):
 class TestLine(ChannelConformance):
     plugin = "line"
     open_driver = staticmethod(open_driver)
+
+    async def test_a_choices_text_addresses_the_bot_in_its_chat_for_an_hour(self):
+        async def is_addressed(event):
+            await bench.driver.post(event)
+            return bench.emitted[-1].mentions_bot
+
+        async with self.bench() as bench:
+            say, choices = bench.driver.message, [Choice("Yes", "yes A2")]
+            async with bench.serving():
+                asked = await bench.hear("group")
+                await bench.send("send_messages", asked, texts=["a", "b"], choices=choices)
+            assert ["quickReply" in message for _, _, message in bench.driver.fake.sent] == [False, True]
+            async with bench.serving():
+                assert await is_addressed(say(IN_GROUP, text="yes A2"))
+                assert not await is_addressed(say(IN_GROUP, text="yes A2, I think"))
+                assert not await is_addressed(say(IN_GROUP, text="\x00"))
+                assert not await is_addressed(say({"type": "room", "roomId": ROOM}, text="yes A2"))
+                assert not await is_addressed(bench.driver.edit(asked.id, "yes A2"))
+                bench.host.advance(3601)
+                assert not await is_addressed(say(IN_GROUP, text="yes A2"))
 
     async def test_a_null_is_not_taken_for_a_chat(self):
         async with self.running() as bench:

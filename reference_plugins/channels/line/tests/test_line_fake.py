@@ -9,7 +9,7 @@ from line_driver import IN_GROUP, event, open_driver
 from linebot.v3 import WebhookParser, messaging
 
 from channel_router_line import Config, create
-from channel_sdk import Secret
+from channel_sdk import Choice, Secret
 from channel_sdk.testing import FakeHost, make_message
 
 pytestmark = pytest.mark.anyio
@@ -62,6 +62,18 @@ async def test_sdk_receives_and_sends_through_the_fake(driver, webhooks):
         with pytest.raises(messaging.ApiException, match="5000"):
             await api.push_message(too_long, str(uuid.uuid4()))
 
+        async def offer(label):
+            item = messaging.QuickReplyItem(action=messaging.MessageAction(label=label, text="yes"))
+            question = messaging.TextMessage(text="Sure?", quickReply=messaging.QuickReply(items=[item]))
+            await api.push_message(
+                messaging.PushMessageRequest(to=USER, messages=[question]), str(uuid.uuid4())
+            )
+
+        await offer("Yes")
+        assert driver.choices(USER) == ["Yes"]
+        with pytest.raises(messaging.ApiException, match="quick reply"):
+            await offer("y" * 21)
+
 
 async def test_our_requests_survive_the_sdk_models(driver):
     said = driver.message(IN_GROUP, text="hello")
@@ -69,7 +81,9 @@ async def test_our_requests_survive_the_sdk_models(driver):
     channel = create(Config(Secret(SECRET), Secret(TOKEN), api_url=driver.fake.url), FakeHost())
     await channel.start()
     for _ in range(2):
-        await channel.send_messages(GROUP, ["a", "b"], make_message(metadata=tokens), str(uuid.uuid4()))
+        await channel.send_messages(
+            GROUP, ["a", "b"], make_message(metadata=tokens), str(uuid.uuid4()), [Choice("Yes", "yes A2")]
+        )
     await channel.send_typing(USER)
     await channel.stop()
     (_, reply), (_, push) = driver.fake.requests

@@ -47,6 +47,22 @@ def refusal(code, message="Refused", status=400):
     return web.json_response({"error": error}, status=status)
 
 
+def _button_fault(chat, interactive):
+    assert interactive["type"] == "button"
+    buttons = interactive["action"]["buttons"]
+    assert all(button["type"] == "reply" for button in buttons)
+    ids, titles = ([button["reply"][field] for button in buttons] for field in ("id", "title"))
+    rules = {
+        "a group takes no interactive message": chat != GROUP,
+        "the body has 1 to 1024 characters": 0 < text_length(interactive["body"]["text"], "utf16") <= 1024,
+        "there are 1 to 3 buttons": 1 <= len(buttons) <= 3,
+        "ids and titles are unique": len(set(ids)) == len(set(titles)) == len(buttons),
+        "an id has 1 to 256 characters, trimmed": all(0 < len(id) <= 256 and id == id.strip() for id in ids),
+        "a title has 1 to 20 characters": all(0 < len(title) <= 20 for title in titles),
+    }
+    return next((rule for rule, is_kept in rules.items() if not is_kept), None)
+
+
 class FakeWhatsApp(FakeServer):
     def __init__(self):
         self.ids = map(str, itertools.count(900_000_000_000_001))
@@ -123,6 +139,8 @@ class FakeWhatsApp(FakeServer):
             return self.refusals.pop(0)
         if body["type"] == "text" and not 0 < text_length(body["text"]["body"], "utf16") <= 4096:
             return refusal(100, "Param text['body'] must be at most 4096 characters long.")
+        if body["type"] == "interactive" and (fault := _button_fault(chat, body["interactive"])):
+            return refusal(131009, f"Parameter value is not valid: {fault}")
         if chat not in self.open_chats:
             return refusal(131047, "Re-engagement message") if chat in (USER, PHONE) else refusal(131009)
         self.sent.append((chat, message_id := f"wamid.{next(self.ids)}", body))
@@ -140,7 +158,8 @@ class FakeWhatsApp(FakeServer):
         assert "context" not in body or body["context"]["message_id"] in self.received
         # The description is older than `recipient`, and its schemas for whole messages admit none.
         validate({"to": chat, **body}, "BaseMessageProperties")
-        validate(body[kind], "TextMessage_1" if kind == "text" else "MediaObject")
-        if kind != "text":
+        schemas = {"text": "TextMessage_1", "interactive": "InteractiveObject"}
+        validate(body[kind], schemas.get(kind, "MediaObject"))
+        if kind not in schemas:
             assert self.media[body[kind]["id"]].media_type in MEDIA[kind][0]
             assert ("filename" in body[kind]) == (kind == "document")

@@ -11,6 +11,7 @@ from channel_router_whatsapp import Config
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
+    Choice,
     FatalError,
     PermanentError,
     Secret,
@@ -36,6 +37,31 @@ class TestWhatsApp(ChannelConformance):
             for query in ({}, genuine | {"hub.verify_token": "wröng"}, genuine | {"hub.mode": "other"}):
                 answer = await bench.deliver(WebhookRequest("GET", {}, b"", query))
                 assert (answer.status, answer.body) == (403, b"bad verify token")
+
+    @pytest.mark.parametrize("text", [" 100%25 sure? ", "🚀" * 16])
+    async def test_a_click_has_exactly_its_choices_text_after_a_restart(self, text):
+        async with self.bench() as bench:
+            async with bench.serving():
+                await bench.send("send_message", await bench.hear(), text="?", choices=[Choice("Go", text)])
+            async with bench.serving():
+                await bench.driver.click(USER, "Go", USER)
+            assert bench.emitted[-1].content == text
+
+    @pytest.mark.parametrize("kind", ["button_reply", "list_reply"])
+    async def test_another_programs_button_is_read_by_its_title_and_quotes(self, kind):
+        async with self.running() as bench:
+            content = {"type": kind, kind: {"id": "yes A2C3D4", "title": "Track my order"}}
+            context = {"from": OWN_NUMBER, "id": "wamid.menu"}
+            await bench.driver.post(bench.driver.message(content, "interactive", context=context))
+            [message] = bench.emitted
+            assert (message.content, message.quoted.id) == ("Track my order", "wamid.menu")
+
+    async def test_a_forwarded_click_is_no_answer(self):
+        async with self.running() as bench:
+            content = {"type": "button_reply", "button_reply": {"id": "channel-router:yes", "title": "Yes"}}
+            await bench.driver.post(bench.driver.message(content, "interactive", context={"forwarded": True}))
+            [message] = bench.emitted
+            assert (message.content, message.mentions_bot, message.quoted.is_forward) == ("", False, True)
 
     async def test_wrong_number_id_is_fatal(self):
         async with self.bench() as bench:

@@ -84,3 +84,23 @@ async def test_pywa_reads_a_quote_a_forward_an_edit_and_a_delete(driver, client,
     assert (forward.forwarded, forward.text) == (True, "their words")
     assert (edit.message.text, edit.chat.id) == ("why not?", GROUP)
     assert edit.original_message_id == delete.original_message_id == reply.id
+
+
+async def test_pywa_sends_buttons_and_reads_a_click(driver, client, heard):
+    await driver.say("hello", place="group")
+    await driver.say("hello")
+    client.on_callback_button(lambda _, click: heard.append(click))
+    buttons = [pywa.types.Button("Yes", "y"), pywa.types.Button("No", "n")]
+
+    def send():
+        for chat, text in ((GROUP, "Sure?"), (USER, "🍎" * 513)):
+            with pytest.raises(pywa.errors.WhatsAppError, match="not valid"):
+                client.send_message(chat, text, buttons=buttons)
+        return client.send_message(USER, "Sure?", buttons=buttons)
+
+    question = await anyio.to_thread.run_sync(send)
+    assert driver.choices(USER) == ["Yes", "No"]
+    await driver.click(USER, "No", USER)
+    click = heard[-1]
+    assert (click.data, click.title, click.from_user.bsuid) == ("n", "No", USER)
+    assert click.reply_to_message.id == question.id

@@ -19,6 +19,7 @@ from fake_whatsapp import (
     VERIFY_TOKEN,
     FakeWhatsApp,
     refusal,
+    validate,
 )
 
 from channel_sdk import Attachment, WebhookRequest
@@ -60,6 +61,7 @@ class WhatsAppDriver(WebhookDriver):
             "mass_mentions": "the Cloud API has no mentions",
             "claimed_times": "a sender gives no time",
             "thread_roots": "WhatsApp has no threads",
+            "group_buttons": "the Groups API takes no interactive messages",
         }
     )
     signature_header = "x-hub-signature-256"
@@ -141,13 +143,31 @@ class WhatsAppDriver(WebhookDriver):
         await self.post(self.message({"original_message_id": said.id}, "revoke", group_id=group_of(said)))
 
     async def seen(self, chat_id):
+        return [self._as_seen(body) for chat, _, body in self.fake.sent if chat == chat_id]
+
+    def _as_seen(self, body):
+        match body:
+            case {"text": {"body": text}} | {"interactive": {"body": {"text": text}}}:
+                return Seen(text)
+        return Seen(files=[self.fake.media[body[body["type"]]["id"]]])
+
+    def _buttons(self, chat_id):
         return [
-            Seen(body["text"]["body"])
-            if "text" in body
-            else Seen(files=[self.fake.media[body[body["type"]]["id"]]])
-            for chat, _, body in self.fake.sent
-            if chat == chat_id
+            (message_id, button["reply"])
+            for chat, message_id, body in self.fake.sent
+            if chat == chat_id and "interactive" in body
+            for button in body["interactive"]["action"]["buttons"]
         ]
+
+    def choices(self, chat_id):
+        return [reply["title"] for _, reply in self._buttons(chat_id)]
+
+    async def click(self, chat_id, label, sender_id):
+        assert sender_id == chat_id == USER, "only a DM has buttons"
+        *_, (message_id, reply) = (each for each in self._buttons(chat_id) if each[1]["title"] == label)
+        content = {"type": "button_reply", "button_reply": reply}
+        validate(content, "InteractiveButtonReplyContent")
+        await self.post(self.message(content, "interactive", context={"from": OWN_NUMBER, "id": message_id}))
 
     async def throttle(self, seconds):
         self.fake.refusals.append(refusal(130429, "Rate limit hit"))

@@ -8,11 +8,13 @@ from contextlib import AsyncExitStack, suppress
 import attrs
 
 from channel_router_line._api import MessagingApi, ReplyTokenSpent
+from channel_router_line._buttons import is_tap, note_offered, quick_reply
 from channel_router_line._config import Config
 from channel_router_line._inbound import chat_of, is_signed, read_message
 from channel_router_line._names import Names
 from channel_sdk import (
     ChannelMessage,
+    Choice,
     Emit,
     FatalError,
     Host,
@@ -97,14 +99,16 @@ class Line:
             self._host.logger.debug("skipped an event of type %r", event["type"])
 
     async def _take_message(self, message: InboundMessage, event: Json, emit: Emit) -> None:
-        if message.is_group:
+        if self._host.allows(message.sender_id, message.chat_id):
             message = await self._complete(message, event)
         self._recent.add(message)  # first, since an edit's original may come while `emit` waits
         await emit(self._recent.as_edited(message))
 
     async def _complete(self, message: InboundMessage, event: Json) -> InboundMessage:
-        """Add what an event from a group does not say."""
-        if not self._host.allows(message.sender_id, message.chat_id):
+        """Add what an event does not say."""
+        if not message.mentions_bot and await is_tap(self._host.storage, message):
+            message = attrs.evolve(message, mentions_bot=True)
+        if not message.is_group:
             return message
         return attrs.evolve(
             message,
@@ -120,20 +124,34 @@ class Line:
 
     @hookimpl
     async def send_message(
-        self, chat_id: str, text: str, reply_to: ChannelMessage | None, idempotency_key: str
+        self,
+        chat_id: str,
+        text: str,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+        choices: Sequence[Choice],
     ) -> str:
-        [message_id] = await self.send_messages(chat_id, [text], reply_to, idempotency_key)
+        [message_id] = await self.send_messages(chat_id, [text], reply_to, idempotency_key, choices)
         return message_id
 
     @hookimpl
     async def send_messages(
-        self, chat_id: str, texts: Sequence[str], reply_to: ChannelMessage | None, idempotency_key: str
+        self,
+        chat_id: str,
+        texts: Sequence[str],
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
+        choices: Sequence[Choice],
     ) -> list[str]:
         # Unlike "textV2", this type has no placeholders and no mentions.
         messages = [{"type": "text", "text": text} for text in texts]
         metadata = reply_to.metadata if reply_to else {}
         if not _is_dm(chat_id) and (quote_token := metadata.get("quote_token")):
             messages[0]["quoteToken"] = quote_token
+        if choices:
+            messages[-1]["quickReply"] = quick_reply(choices)
+            # First, since a tap may come before LINE's answer does.
+            await note_offered(self._host.storage, chat_id, choices)
         await self._send_pace.wait()
         answer = await self._reply_or_push(chat_id, messages, metadata.get("reply_token"), idempotency_key)
         ids = [str(sent["id"]) for sent in answer["sentMessages"]]

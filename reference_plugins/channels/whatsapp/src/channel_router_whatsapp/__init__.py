@@ -26,6 +26,7 @@ def manifest() -> ChannelManifest:
         typing_interval=20.0,
         # The apps do not cut a long text into several messages.
         paste_cut_length=0,
+        max_length_with_choices=1024,
     )
 
 

@@ -90,6 +90,10 @@ class CloudApi:
         return answer
 
 
+def is_group(chat_id: str) -> bool:
+    return _address(chat_id)["recipient_type"] == "group"
+
+
 def _address(chat_id: str) -> dict[str, str]:
     if re.fullmatch(r"[A-Z]{2}\.(ENT\.)?[A-Za-z0-9]+", chat_id):
         return {"recipient_type": "individual", "recipient": chat_id}

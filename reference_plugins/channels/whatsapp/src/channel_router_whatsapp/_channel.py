@@ -1,14 +1,17 @@
 """The channel's hooks."""
 
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from channel_router_whatsapp._api import CloudApi
+from channel_router_whatsapp._api import CloudApi, is_group
+from channel_router_whatsapp._buttons import with_buttons
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._inbound import digits_of
 from channel_router_whatsapp._receiver import Receiver
 from channel_sdk import (
     Attachment,
     ChannelMessage,
+    Choice,
     Emit,
     FatalError,
     Host,
@@ -57,9 +60,16 @@ class WhatsApp:
         return await self._receiver.handle(request, emit)
 
     @hookimpl
-    async def send_message(self, chat_id: str, text: str, reply_to: ChannelMessage | None) -> str:
+    async def send_message(
+        self, chat_id: str, text: str, reply_to: ChannelMessage | None, choices: Sequence[Choice]
+    ) -> str:
         await self._keep_pace(chat_id)
-        sent = await self._api.send(chat_id, "text", {"body": text, "preview_url": False}, _quoted(reply_to))
+        # The Groups API takes no interactive messages.
+        if choices and not is_group(chat_id):
+            kind, content = "interactive", with_buttons(text, choices)
+        else:
+            kind, content = "text", {"body": text, "preview_url": False}
+        sent = await self._api.send(chat_id, kind, content, _quoted(reply_to))
         self._remember_own(chat_id, sent, text)
         return sent
 

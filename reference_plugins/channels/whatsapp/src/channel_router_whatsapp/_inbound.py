@@ -8,6 +8,7 @@ import mimetypes
 import re
 from datetime import UTC, datetime, timedelta
 
+from channel_router_whatsapp._buttons import clicked_text
 from channel_sdk import InboundAttachment, InboundMessage, Json, Quote, Secret, WebhookRequest
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -36,18 +37,21 @@ def read_message(message: Json, value: Json) -> InboundMessage | None:
     """Read a message or an edit. Return None if it has neither words nor a file, like a reaction."""
     is_edit = message["type"] == "edit"
     body = message["edit"]["message"] if is_edit else message
-    content, attachments = _read_words(body), _read_file(body)
+    clicked = clicked_text(body)
+    content, attachments = clicked or _read_words(body), _read_file(body)
     if not content and not attachments:
         return None
     quoted = None
     match body.get("context"):
         case {"forwarded": True} | {"frequently_forwarded": True}:
             quoted, content, attachments = Quote(content, attachments=attachments, is_forward=True), "", ()
-        case {"id": str(quoted_id)} if quoted_id:
+        # A click names the question, which its sender did not quote.
+        case {"id": str(quoted_id)} if quoted_id and not clicked:
             quoted = Quote("", id=quoted_id)
     sender_id, contact = _identify(message.get("from_user_id"), message.get("from"), value)
     profile = contact.get("profile", {})
     own_number = digits_of(value["metadata"]["display_phone_number"])
+    is_reply_to_bot = quoted and not quoted.is_forward and body["context"].get("from") == own_number
     return InboundMessage(
         id=message["id"],
         chat_id=chat_of_message(message, value),
@@ -56,7 +60,7 @@ def read_message(message: Json, value: Json) -> InboundMessage | None:
         content=content,
         timestamp=_EPOCH + timedelta(seconds=int(message["timestamp"])),
         is_group="group_id" in message,
-        mentions_bot=bool(quoted and not quoted.is_forward and body["context"].get("from") == own_number),
+        mentions_bot=bool(is_reply_to_bot or (clicked and not quoted)),
         attachments=attachments,
         quoted=quoted,
         replaces=message["edit"]["original_message_id"] if is_edit else None,
