@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from channel_sdk import Allow, hookimpl
+from channel_sdk import Allow, ToolCall, hookimpl
 from router_core import ConfigError
 from router_core.testing import Harness
 
@@ -95,3 +95,17 @@ async def test_only_text_is_streamed(chunk):
     async with Harness(agent) as chat:
         await chat.say("hello")
     assert chat.channel.texts == ["Still here."]
+
+
+@pytest.mark.anyio
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize(("method", "about"), [("confirm", "Delete?"), ("authorize", ToolCall("delete", {}))])
+async def test_a_missing_await_is_no_yes(method, about):
+    async def agent(turn):
+        with pytest.raises(TypeError, match="await"):
+            bool(getattr(turn, method)(about))
+        return "Kept."
+
+    async with Harness(agent) as chat:
+        await chat.say("clean up")
+    assert chat.channel.texts == ["Kept."]

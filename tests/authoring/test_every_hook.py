@@ -19,16 +19,19 @@ from channel_sdk import (
     Action,
     AgentManifest,
     Allow,
+    Ask,
     Attachment,
     ChannelManifest,
     ChannelPolicy,
     ChatCommand,
+    Choice,
     InboundAttachment,
     InboundMessage,
     LayerManifest,
     Piece,
     ReplyLimits,
     Stop,
+    ToolCall,
     Verb,
     WebhookRequest,
     WebhookResponse,
@@ -39,6 +42,8 @@ from router_core import Options, Router, TriggerConfig
 
 UPLOAD = InboundAttachment("in.txt", "text/plain", ref="ref-1")
 REQUEST = WebhookRequest("POST", {"x-signature": "s"}, b"{}")
+CALL = ToolCall("wall.paint", {"colour": "red"}, "edit")
+CHOICES = (Choice("Yes", "sure"),)
 LABELS = {"trimmed": "yes"}
 IN_THREAD = {"chat_id": "ops", "thread_id": "t1", "is_group": True, "sender_id": "mara"}
 IDLE = InboundMessage(id="1", content="disk is full", **IN_THREAD)
@@ -98,10 +103,12 @@ async def converse(probes):
     async def on_event(event, time, record_text):
         assert len(probes.calls["on_event"]) > 1, "the first event is missed"
 
-    async def ask_confirmation(question, message, role, post):
+    async def ask_confirmation(question, message, role, post, approver):
+        if approver:
+            return True
         await probes.calls["run"][0]["emit"](InboundMessage(id="5", content="sure", **IN_THREAD))
         await eventually(lambda: probes.calls["is_answer"], "the answer")
-        return await post(question)
+        return await post(question, choices=CHOICES)
 
     async def admit(message, channel, will_trigger):
         return Stop("a spammer", is_block=True) if message.sender_id == "eve" else Allow()
@@ -112,6 +119,9 @@ async def converse(probes):
         await turn.stream(" two")
         await eventually(lambda: probes.calls["edit_message"], "an edit")
         assert await turn.confirm("Sure?")
+        await eventually(lambda: probes.calls["remove_choices"], "the buttons to go")
+        assert await turn.authorize(CALL)
+        assert await turn.screen(" painted ") == "painted"
         upload = await turn.read_attachment(UPLOAD)
         await turn.send_attachment(Attachment("out.txt", "text/plain", upload.data))
 
@@ -123,6 +133,7 @@ async def converse(probes):
         send_messages=["m2"],
         send_attachment="m3",
         edit_message=None,
+        remove_choices=None,
         send_typing=None,
         reply_limits=ReplyLimits(100),
         fetch_attachment=b"bytes",
@@ -135,6 +146,8 @@ async def converse(probes):
         ),
         admit=admit,
         is_answer=False,
+        review_tool=Ask("admin"),
+        describe_tool="asks an admin",
         sanitize=sanitize,
         check_permission=Allow(role="admin"),
         ask_confirmation=ask_confirmation,
@@ -145,14 +158,23 @@ async def converse(probes):
     router.add_channel("team", channel, plugin_type="probe")
     router.set_trigger_config("team", TriggerConfig(mode="mention"))
     router.set_agent(
-        probes.plugin(manifest=AgentManifest(1), respond=respond, forget_session=None, forget_senders=None)
+        probes.plugin(
+            manifest=AgentManifest(1),
+            respond=respond,
+            list_tools={CALL.name: CALL.kind},
+            forget_session=None,
+            forget_senders=None,
+        )
     )
     router.add_layer("probe", layer)
     for stage in ("rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate"):
         getattr(router, f"set_{stage}")("probe")
     router.set_output_filter("probe")
     router.set_file_filter("probe")
+    router.set_tool_policy("probe")
     router.add_observer("probe", probes.plugin(on_event=on_event, on_missed=None))
+    assert not any((await router.try_connections()).values())
+    assert [(tool.name, tool.policy) for tool in router.tools] == [(CALL.name, "probe: asks an admin")]
     async with router:
         await eventually(lambda: probes.calls["process_reply"], "the idle talk")
         assert (await router.handle_webhook("team", REQUEST)).status == 202
@@ -238,8 +260,9 @@ EXPECTED = {
     "run_chat_command": {"name": "paint", "arguments": "it red", "message": saying("/paint it red")},
     "run": {"emit": callable},
     "handle_webhook": {"request": REQUEST, "emit": callable},
-    "send_message": SEND | {"text": "*one*", "plain_text": "one"},
-    "send_messages": SEND | {"texts": ["*Sure?*"]},
+    "send_message": SEND | {"text": "*one*", "plain_text": "one", "choices": ()},
+    "send_messages": SEND | {"texts": ["*Sure?*"], "choices": CHOICES},
+    "remove_choices": CHAT | {"message_id": "m2", "text": "*Sure?*", "plain_text": "Sure?"},
     "send_attachment": SEND | {"attachment": Attachment("out.txt", "text/plain", b"bytes")},
     "edit_message": CHAT | {"message_id": "m1", "text": "*one two*", "plain_text": "one two"},
     "send_typing": CHAT | {"reply_to": answered},
@@ -263,7 +286,22 @@ EXPECTED = {
     "review": SCREENED | {"context": lambda context: [message.id for message in context] == ["1"]},
     "check_permission": SCREENED,
     "process_reply": INBOUND | {"role": "admin", "message": saying(" help "), "sanitized": "help"},
-    "ask_confirmation": {"question": "Sure?", "message": saying("help"), "role": "admin", "post": callable},
+    "ask_confirmation": {
+        "question": lambda question: question.startswith("Allow wall.paint (edit)?"),
+        "message": saying("help"),
+        "role": "admin",
+        "post": callable,
+        "approver": "admin",
+    },
+    "review_tool": {
+        "call": CALL,
+        "message": saying("help"),
+        "role": "admin",
+        "labels": LABELS,
+        "tainted": True,
+    },
+    "describe_tool": {"name": "wall.paint", "kind": "edit"},
+    "list_tools": {},
     "filter_response": OUTBOUND | {"text": "one two"},
     "filter_partial": OUTBOUND | {"text": "one"},
     "filter_file": FILTERED
@@ -297,3 +335,14 @@ def test_a_hook_is_called_with_every_argument(hook, calls):
         )
         for call in calls[hook]
     ), calls[hook]
+
+
+def test_a_confirmation_is_put_as_it_is_and_names_no_approver(calls):
+    assert ("Sure?", None) in [(call["question"], call["approver"]) for call in calls["ask_confirmation"]]
+
+
+@pytest.mark.parametrize("hook", ["sanitize", "review"])
+def test_a_tools_result_is_screened_as_one(hook, calls):
+    assert [call["message"].content.strip() for call in calls[hook] if call["source"] == "tool"] == [
+        "painted"
+    ]

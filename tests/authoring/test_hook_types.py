@@ -53,6 +53,14 @@ SLIPS = {
         'return "dict[str, str]"',
         "respond is annotated to return dict, but must return str | None",
     ),
+    "call_str": Slip(
+        *(
+            "layer",
+            MARKED,
+            f"@hookimpl\n    async def review_tool(self, call: str) -> Allow: ...\n    {MARKED}",
+        ),
+        *("def review_tool", 'call annotated as "str", but is given "ToolCall"', "is given ToolCall"),
+    ),
     "turn_str": Slip("agent", "turn: Turn", "turn: str", "def respond", 'given "Turn"', "is given Turn"),
     "quoted": Slip("channel", "text: str", 'text: "bytes"', "def send_message", '"bytes"', "as bytes, but"),
     "in_module": Slip("channel", "host: Host)", "host: str)", "def create", 'given "Host"', "is given Host"),
@@ -158,6 +166,32 @@ class Layer:
     def admit(self) -> None:
         "This hook came after the names were reserved."
 """
+#: A gate as the first release's manual has it, beside a layer with today's types.
+GATES = """
+from collections.abc import Awaitable, Callable
+
+from channel_sdk import Allow, Approver, Ask, Choice, Post, ToolCall, ToolVerdict, hookimpl
+
+
+class Released:
+    @hookimpl
+    async def ask_confirmation(self, question: str, post: Callable[[str], Awaitable[bool]]) -> bool:
+        return await post(question)
+
+    @hookimpl
+    async def process_reply(self) -> Allow:
+        return Allow()
+
+
+class Current:
+    @hookimpl
+    async def ask_confirmation(self, question: str, post: Post, approver: Approver | None) -> bool:
+        return await post(question, choices=[Choice("Yes", "yes")], chat_id=None, short="Sure?")
+
+    @hookimpl
+    async def review_tool(self, call: ToolCall, tainted: bool) -> ToolVerdict:
+        return Ask("admin" if tainted else None)
+"""
 HANDED_OVER = """
 import channel_sdk
 
@@ -198,7 +232,8 @@ def sources(tmp_path_factory):
     for name, slip in SLIPS.items():
         assert slip.old in texts[f"new_{slip.kind}"]
         texts[name] = texts[f"new_{slip.kind}"].replace(slip.old, slip.new, 1)
-    for name, text in (texts | {"sound": SOUND, "handed_over": HANDED_OVER, "split": SPLIT}).items():
+    texts |= {"sound": SOUND, "gates": GATES, "handed_over": HANDED_OVER, "split": SPLIT}
+    for name, text in texts.items():
         (folder / f"layer/acme/src/{name}.py").write_text(text)
     return folder / "layer/acme/src"
 
@@ -293,6 +328,12 @@ def test_check_warns_of_the_annotation(name, sources, check):
 )
 def test_check_is_silent_where_an_annotation_can_be_true(kind, module, check):
     assert check(kind, module) == []
+
+
+@pytest.mark.parametrize("name", ["Released", "Current"])
+def test_a_gate_of_either_release_loads_without_a_warning(name, importable):
+    gate = getattr(importlib.import_module("gates"), name)
+    assert bind_instance("layer", gate()).warnings == ()
 
 
 @pytest.mark.anyio
