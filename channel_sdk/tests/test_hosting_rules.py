@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from channel_sdk import Allow, InboundAttachment, InboundMessage, Quote, Stop
+from channel_sdk import Allow, Ask, InboundAttachment, InboundMessage, Quote, Stop
 from channel_sdk.hosting import STAGE_HOOKS, message_fault, quote_fault, verdict_fault
 from channel_sdk.testing import make_message
 
@@ -19,6 +19,8 @@ from channel_sdk.testing import make_message
         (Allow(chat_name="ops"), {"sanitizer", "prompt_guardian"}),
         (Allow(role="admin"), {"user_permissions"}),
         (Allow(drop_context=[make_message()]), {"prompt_guardian"}),
+        (Ask("admin"), {"tool_policy"}),
+        (Allow(labels={"a": "b"}), set(STAGE_HOOKS) - {"output_filter", "tool_policy"}),
         (None, set()),
         (Allow, set()),
         (Allow(content=b"x"), set()),

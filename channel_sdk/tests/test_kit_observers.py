@@ -11,7 +11,7 @@ import anyio
 import pytest
 from kit_plugins import Config, Plugin
 
-from channel_sdk import Decision, ObserverManifest, SendEnded, TurnEnded, hookimpl
+from channel_sdk import Decision, ObserverManifest, SendEnded, ToolDecided, TurnEnded, hookimpl
 from channel_sdk.testing import BrokenPromise, ObserverConformance, make_events
 
 pytestmark = pytest.mark.anyio
@@ -76,6 +76,14 @@ class EncodesText(Observer):
 class NeedsAnId(Observer):
     async def note(self, event, record_text):
         int(event.id, 16)
+
+
+@caught_by("every_event_is_taken", r"ToolDecided\(.* raise TypeError")
+class NeedsTheArguments(Observer):
+    @hookimpl
+    async def on_event(self, event):
+        if isinstance(event, ToolDecided):
+            self.host.logger.info("a call with %d arguments", len(event.arguments))
 
 
 @caught_by("every_event_is_taken", "raise ZeroDivisionError")
