@@ -5,8 +5,10 @@ __version__ = "0.2.0"
 from collections.abc import Sequence
 
 from channel_router_tool_rules._config import Config
+from channel_router_tool_rules._describing import describe
+from channel_router_tool_rules._reach import unreachable
 from channel_router_tool_rules._rules import Rule, fallback_approver
-from channel_sdk import Allow, Ask, LayerManifest, Role, Stop, ToolCall, ToolVerdict, hookimpl
+from channel_sdk import Allow, Ask, Audit, LayerManifest, Role, Stop, ToolCall, ToolVerdict, hookimpl
 
 TAINT_REASON = "this conversation holds text that the asker did not type"
 
@@ -19,6 +21,11 @@ def manifest() -> LayerManifest:
 @hookimpl
 def create(config: Config) -> "ToolRules":
     return ToolRules(config.rules)
+
+
+@hookimpl
+def audit_setup(config: Config) -> Audit:
+    return Audit(warnings=list(unreachable(config.rules)))
 
 
 class ToolRules:
@@ -39,3 +46,7 @@ class ToolRules:
         if rule.action == "allow" and tainted and call.kind != "read":
             return Ask(fallback_approver(named), reason=TAINT_REASON)
         return Allow(warnings=[f"rule {rule.number}"])
+
+    @hookimpl
+    async def describe_tool(self, name: str, kind: str) -> str:
+        return describe([rule for rule in self._rules if rule.names(name)], kind)
