@@ -8,7 +8,17 @@ import attrs
 import pytest
 from jsonl_rig import NOON, parse, tell, writing
 
-from channel_sdk import Decision, InboundAttachment, Outcome, Quote, Role, SendEnded, Step, TurnEnded
+from channel_sdk import (
+    Decision,
+    InboundAttachment,
+    Outcome,
+    Quote,
+    Role,
+    SendEnded,
+    Step,
+    ToolDecided,
+    TurnEnded,
+)
 from channel_sdk.testing import ObserverConformance, make_events, make_message
 
 pytestmark = pytest.mark.anyio
@@ -37,7 +47,9 @@ class TestJsonl(ObserverConformance):
 @pytest.fixture
 def bytes_of(tmp_path):
     async def write(*events, record_text=False):
-        async with writing(path := tmp_path / "events.jsonl", secrets=["hunter2-key", "true"]) as observer:
+        async with writing(
+            path := tmp_path / "events.jsonl", secrets=["hunter2-key", "true", "20304050"]
+        ) as observer:
             for event in events:
                 await observer.on_event(event, NOON, record_text)
         return path.read_bytes()
@@ -116,6 +128,32 @@ async def test_hostile_text_stays_text(bytes_of):
     assert re.fullmatch(rb"([ -~]+\n){3}", data)
     assert rb"\ud800" not in data
     assert parse(data)[0]["text"] == f"{text}\ufffd"
+
+
+async def test_a_tool_call_has_arguments_only_where_its_event_has(bytes_of):
+    steps = [Step("tool_policy", "tool-rules", "asked")]
+    call = ToolDecided("1", "channel", "files.write", "edit", "declined", "no yes", True, 2.5, steps)
+    arguments = {"path": "/a", "more": [1, 2.5, True, None, {"": ""}]}
+    given = (attrs.evolve(call, arguments=own) for own in (arguments, {}))
+    without, full, empty = parse(await bytes_of(call, *given))
+    assert (full, empty) == (without | {"arguments": arguments}, without | {"arguments": {}})
+    assert [step["result"] for step in without.pop("steps")] == ["asked"]
+    common = {"event": "tool", "id": "1", "time": TIME, "channel": "channel", "seconds": 2.5}
+    verdict = {"result": "declined", "reason": "no yes", "tainted": True}
+    assert without == common | {"name": "files.write", "kind": "edit"} | verdict
+
+
+async def test_all_that_the_model_chose_is_redacted_and_can_be_parsed(bytes_of):
+    text, deep = "\x1b\n\ud800 hunter2-key", []
+    for _ in range(900):
+        deep = [deep]
+    arguments = {text: [{text: text}], "pin": 20304050, "deep": deep}
+    data = await bytes_of(ToolDecided("1", "channel", text, text, "denied", text, arguments=arguments))
+    assert re.fullmatch(rb"[ -~]+\n", data)
+    assert b"hunter2" not in data
+    assert b"[" * 19 + b'"[too deep]"' in data
+    clean, written = "\x1b\n\ufffd [redacted]", parse(data)[0]["arguments"]
+    assert (written[clean], written["pin"]) == ([{clean: clean}], "[redacted]")
 
 
 async def test_a_gap_has_a_line_in_its_place(tmp_path):

@@ -11,7 +11,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from otel_rig import tell, tracing
 
-from channel_sdk import Decision, InboundAttachment, Outcome, SendEnded, Step, TurnEnded
+from channel_sdk import Decision, InboundAttachment, Outcome, SendEnded, Step, ToolDecided, TurnEnded
 from channel_sdk.testing import FakeHost, ObserverConformance, make_events, make_message
 
 pytestmark = pytest.mark.anyio
@@ -122,6 +122,32 @@ async def test_every_value_is_redacted_and_then_cut_and_can_be_encoded(receiver)
         await tell(observer, decision, SendEnded("1", "channel", "failed", text), record_text=True)
     assert len(receiver.spans) == 3
     assert receiver.spans[0].fields["text"] == "\ufffd" + "x" * 1992 + "[redact"
+    assert b"hunter" not in receiver.bodies
+
+
+async def test_a_tool_call_is_a_span_in_its_turns_trace(receiver):
+    steps = [Step("tool_policy", "tool-rules", "asked", seconds=0.5, ended_at=T + 3.5)]
+    call = ToolDecided("1", "channel", "files.write", "edit", "declined", "no yes", False, 4, steps)
+    async with tracing(receiver.url) as observer:
+        await tell(observer, Decision("1", make_message(), Outcome.TRIGGERED, ""))
+        await tell(observer, call, attrs.evolve(call, result="failed", steps=()), time=at(7))
+    message, tool, step, failed = receiver.spans
+    assert (tool.name, tool.trace, tool.parent) == ("tool", message.trace, message.id)
+    assert (step.name, step.parent, step.fields["result"]) == ("tool_policy", tool.id, "asked")
+    assert [time - T for time in tool.times] == [3, 7]
+    what = {"id": "1", "channel": "channel", "name": "files.write", "kind": "edit"}
+    assert tool.fields == what | {"result": "declined", "reason": "no yes", "tainted": False}
+    assert (tool.error, failed.error) == (None, "no yes")
+
+
+async def test_arguments_are_redacted_before_they_are_escaped_and_cut(receiver):
+    secret = 'hunter2-é"key'
+    call = ToolDecided("1", "channel", secret, secret, "denied", arguments={secret: [secret, 1, "\ud800"]})
+    async with tracing(receiver.url, FakeHost(secrets=[secret])) as observer:
+        await tell(observer, call, attrs.evolve(call, arguments={"a": "x" * 1986 + secret}))
+    short, long = (span.fields["arguments"] for span in receiver.spans)
+    assert short == '{"[redacted]": ["[redacted]", 1, "\ufffd"]}'
+    assert (len(long), long[-8:]) == (2000, "x[redact")
     assert b"hunter" not in receiver.bodies
 
 

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
-from channel_sdk import ChannelMessage, Decision, Json, Quote, SendEnded, Step, TurnEnded
+from channel_sdk import ChannelMessage, Decision, Json, Quote, SendEnded, Step, ToolDecided, TurnEnded
 
 # All but printable ASCII is escaped, so no text can act on a terminal or end its line.
 _encode = json.JSONEncoder(ensure_ascii=True, separators=(",", ":"), check_circular=False).encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
+#: Of lists and tables in a tool's arguments. The model chooses them, and parsers have a limit too.
+MAX_DEPTH = 20
 
 _Clean = Callable[[str | None], str | None]
 
@@ -30,6 +32,8 @@ def event_line(event: object, time: datetime, record_text: bool, redact: Callabl
         fields["steps"] = _steps(event.steps, clean)
     elif isinstance(event, SendEnded):
         kind, fields = "send", _ending(event, clean)
+    elif isinstance(event, ToolDecided):
+        kind, fields = "tool", _tool(event, clean)
     else:
         return b""
     return _line({"event": kind, "id": event.id, "time": _time(time), **fields})
@@ -87,7 +91,32 @@ def _quote(quote: Quote, clean: _Clean) -> dict[str, Json]:
     }
 
 
-def _ending(event: TurnEnded | SendEnded, clean: _Clean) -> dict[str, Json]:
+def _tool(event: ToolDecided, clean: _Clean) -> dict[str, Json]:
+    return {
+        "name": clean(event.name),
+        "kind": clean(event.kind),
+        **_ending(event, clean),
+        "tainted": event.tainted,
+        "steps": _steps(event.steps, clean),
+        **({} if event.arguments is None else {"arguments": _cleaned(event.arguments, clean, MAX_DEPTH)}),
+    }
+
+
+def _cleaned(value: Json, clean: _Clean, depth: int) -> Json:
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, bool) or value is None:
+        return value
+    if isinstance(value, int | float):  # a secret may be all digits
+        return value if (text := clean(str(value))) == str(value) else text
+    if not depth:
+        return "[too deep]"
+    if isinstance(value, Mapping):
+        return {clean(key) or "": _cleaned(part, clean, depth - 1) for key, part in value.items()}
+    return [_cleaned(part, clean, depth - 1) for part in value]
+
+
+def _ending(event: TurnEnded | SendEnded | ToolDecided, clean: _Clean) -> dict[str, Json]:
     return {
         "channel": event.channel_id,
         "result": event.result,

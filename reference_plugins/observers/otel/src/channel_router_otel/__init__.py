@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio.to_thread
 
 from channel_router_otel._config import Config, find_endpoint, header_secrets
-from channel_sdk import Decision, Event, Host, ObserverManifest, SendEnded, TurnEnded, hookimpl
+from channel_sdk import Decision, Event, Host, ObserverManifest, SendEnded, ToolDecided, TurnEnded, hookimpl
 
 if TYPE_CHECKING:
     from channel_router_otel._sender import Sender
@@ -49,7 +49,8 @@ class Traces:
     async def on_event(self, event: Event, time: datetime, record_text: bool) -> None:
         assert self._sender, "`start` runs first"
         assert self._spans
-        if isinstance(event, Decision | TurnEnded | SendEnded) and self._spans.is_sampled(event.id):
+        is_known = isinstance(event, Decision | TurnEnded | SendEnded | ToolDecided)
+        if is_known and self._spans.is_sampled(event.id):
             await self._sender.wait_for_room()
             self._spans.record(event, time.timestamp(), record_text)
 

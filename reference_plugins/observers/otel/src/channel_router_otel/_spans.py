@@ -1,9 +1,10 @@
 """The spans of an event. Their place in a trace follows from the event's id, so nothing is remembered."""
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
@@ -23,13 +24,14 @@ from opentelemetry.trace import (
 
 from channel_router_otel import __version__
 from channel_router_otel._config import Config
-from channel_sdk import Decision, Event, Outcome, SendEnded, Step, TurnEnded
+from channel_sdk import Decision, Event, Json, Outcome, SendEnded, Step, ToolDecided, TurnEnded
 
 #: In one value, such as a message's text.
 MAX_CHARACTERS = 2000
 #: A layer that stops a message has done its job, so that is no error.
 _FAILURES = {"layer_failed", "overloaded", "set_aside", "failed", "interrupted", "retrying", "dropped"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 _Fields = dict[str, str | bool | list[str] | None]
 
@@ -102,13 +104,19 @@ class Spans:
         span = self._span("message", SpanKind.CONSUMER, Context(), times, fields, failure, links)
         self._steps(event.steps, span, time)
 
-    def _ending(self, event: TurnEnded | SendEnded, time: float, parent: Context) -> None:
+    def _ending(self, event: TurnEnded | SendEnded | ToolDecided, time: float, parent: Context) -> None:
         fields: _Fields = {"id": event.id, "channel": event.channel_id}
         fields |= {"result": event.result, "reason": event.reason}
         failure = (event.reason or event.result) if event.result in _FAILURES else None
         times = time - event.seconds, time
         if isinstance(event, TurnEnded):
             span = self._span("turn", SpanKind.INTERNAL, parent, times, fields, failure)
+            self._steps(event.steps, span, time)
+        elif isinstance(event, ToolDecided):
+            fields |= {"name": event.name, "kind": event.kind, "tainted": event.tainted}
+            if event.arguments is not None:
+                fields["arguments"] = self._as_json(event.arguments)
+            span = self._span("tool", SpanKind.INTERNAL, parent, times, fields, failure)
             self._steps(event.steps, span, time)
         else:
             self._span("send", SpanKind.PRODUCER, parent, times, fields, failure)
@@ -144,6 +152,16 @@ class Spans:
             span.set_status(StatusCode.ERROR, self._clean(failure))
         span.end(end)
         return span
+
+    def _as_json(self, arguments: Mapping[str, Json]) -> str:
+        """Each text is redacted on its own, since escapes may hide a secret in the whole."""
+        try:
+            text = json.dumps(dict(arguments), ensure_ascii=False)
+        except RecursionError:
+            return "[too deep]"
+        return _JSON_TEXT.sub(
+            lambda found: json.dumps(self._redact(json.loads(found[0])), ensure_ascii=False), text
+        )
 
     def _value(self, value: str | bool | list[str]) -> str | bool | list[str]:
         if isinstance(value, list):
