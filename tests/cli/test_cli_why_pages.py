@@ -1,7 +1,8 @@
-"""`why` on a record of many pages."""
+"""`why` on a record of many pages, and with tool calls."""
 
 import anyio
 import pytest
+from cli_rig import HOSTILE, assert_shown_as_text
 
 from channel_router.cli.outline import Outline
 from channel_router.cli.record import PAGE_SIZE
@@ -94,3 +95,62 @@ def test_a_turn_that_is_set_aside_shows_on_its_merged_message(record, why):
     for options in (["--limit", "1"], ["--id", "late"]):
         [message] = why(*options)
         assert (message["outcome"], message["turn"]["result"]) == ("merged", "set_aside")
+
+
+def call(name, tool="files.write", result="denied", **more):
+    fields = {"event": "tool", "chat": "dm", "name": tool, "kind": "edit", "result": result, "tainted": False}
+    return COMMON | {"id": name} | fields | more
+
+
+def test_calls_stand_under_their_message_before_the_turn_has_ended(cli, site, record, why):
+    more = {"reason": "rule 1 denies it", "tainted": True, "notes": ["on trial"], "arguments": '{"a": 1}'}
+    record(decision("a", "triggered"), decision("b"), call("a", result="allowed"), call("a", **more))
+    first, second = why()
+    plain = {"time": "2001-09-09T01:46:40+00:00", "name": "files.write", "kind": "edit", "reason": ""}
+    plain |= {"tainted": False, "notes": []}
+    assert first["tools"] == [plain | {"result": "allowed"}, plain | {"result": "denied"} | more]
+    assert (first["turn"], first["sends"], second["tools"]) == (None, [], [])
+    _, *lines = cli("why", site.config).out.splitlines()
+    assert [line.split()[5] for line in lines] == ["triggered", "allowed", "denied", "buffered"]
+    assert lines[0].endswith("turn not ended")
+    assert lines[2].endswith(
+        'tool files.write (edit); rule 1 denies it; tainted session; on trial; arguments: {"a": 1}'
+    )
+
+
+def test_many_calls_are_summed_up_by_result(cli, site, record, why):
+    denied = [call("a", f"tool{number}") for number in range(30)]
+    record(
+        decision("a", "triggered"),
+        *[call("a", "look", "allowed")] * 40,
+        *denied,
+        call("a", "wipe", "approved"),
+    )
+    _, _, allowed, refused, approved, total = cli("why", site.config).out.splitlines()
+    assert allowed.endswith("tool look (edit) × 40")
+    assert refused.endswith("tool9 (edit) × 1, and 20 more")
+    assert approved.endswith("tool wipe (edit) × 1")
+    assert total.endswith("71 tool calls; --id a shows each")
+    assert cli("why", site.config, "--id", "a").out.count(" tool ") == len(why()[0]["tools"]) == 71
+
+
+def test_a_tools_name_stays_a_name(cli, site, record):
+    names = HOSTILE, "look (read); rule 1", "lo\u200bok", "x" * 500
+    record(decision("a", "triggered"), *(call("a", name, kind=name, arguments=HOSTILE) for name in names))
+    assert_shown_as_text(table := cli("why", site.config).out)
+    for shown in ("tool 'look (read); rule 1' (", r"tool 'lo\u200bok' (", f"tool {'x' * 80}… ("):
+        assert shown in table
+
+
+@pytest.mark.parametrize("options", [["--id", "late"], ["--limit", "1"], ["--limit", "0"]])
+def test_the_calls_of_a_joined_turn_are_listed_once(cli, site, record, why, options):
+    late = decision("late", "merged") | {"merged_into": "first"}
+    record(decision("first", "triggered"), *idle_talk(pages=1), late, call("first"))
+    assert [one["name"] for one in why(*options)[-1]["tools"]] == ["files.write"]
+    assert cli("why", site.config, *options).out.count("files.write") == 1
+
+
+def test_a_message_that_is_set_aside_after_a_call_keeps_its_place(record, why):
+    aside = call("old"), turn("old", "set_aside"), decision("old", "set_aside")
+    record(decision("old", "triggered"), *idle_talk(pages=1), *aside, decision("new"))
+    assert why("--limit", "3") == why("--limit", "0")[-3:]

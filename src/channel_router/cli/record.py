@@ -52,7 +52,8 @@ async def find_messages(store: Store, wanted: Mapping[str, str], limit: int) -> 
                 leave_out(record["id"])
             if 0 < limit < matches:
                 # Where the oldest entry read is a turn's, the message came before all those that were found.
-                for key in [key for key, read in kept.items() if read and read[-1][1]["event"] == "turn"]:
+                oldest = {key: read[-1][1]["event"] for key, read in kept.items() if read}
+                for key in [key for key, event in oldest.items() if event in ("turn", "tool")]:
                     leave_out(key)
                 break
     in_order = sorted((pair for entries in kept.values() for pair in entries), key=lambda pair: pair[0])
@@ -85,7 +86,7 @@ def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
             message = messages.setdefault(record["id"], _begin(record))
             message |= {key: record[key] for key in ("outcome", "layer", "reason")}
             if turn_id := message["merged_into"]:
-                joined.setdefault(turn_id, messages.get(turn_id) or {"turn": None, "sends": [], "notes": []})
+                joined.setdefault(turn_id, messages.get(turn_id) or _no_turn() | {"notes": []})
             continue
         ending = {"result": record["result"], "reason": record["reason"]}
         if send := delivered.get((record["channel"], record.get("reported_for", ""))):
@@ -95,6 +96,8 @@ def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
         elif record["event"] == "turn":
             known["turn"] = ending | {"sends": record.get("sends", 0)}
             known["notes"] += record.get("notes", ())
+        elif record["event"] == "tool":
+            known["tools"].append(_call(record))
         elif (send_id := record.get("send", "")) in sends:
             sends[send_id] |= ending
         else:
@@ -104,7 +107,7 @@ def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
             delivered[record["channel"], message_id] = sends[record["send"]]
     for message in messages.values():
         if turn_id := message["merged_into"]:
-            message |= {key: joined[turn_id][key] for key in ("turn", "sends")}
+            message |= {key: joined[turn_id][key] for key in _no_turn()}
     return list(messages.values())
 
 
@@ -115,4 +118,16 @@ def _begin(record: Record) -> dict[str, Any]:
     message["labels"] = record.get("labels", {})
     message |= {key: record.get(key) for key in ("merged_into", "replaces")}
     message["has_own_rules"] = record.get("has_own_rules", False)
-    return message | {"turn": None, "sends": []} | ({"text": record["text"]} if "text" in record else {})
+    return message | _no_turn() | ({"text": record["text"]} if "text" in record else {})
+
+
+def _no_turn() -> dict[str, Any]:
+    return {"turn": None, "tools": [], "sends": []}
+
+
+def _call(record: Record) -> dict[str, Any]:
+    call = {"time": record["at"]} | {
+        key: record[key] for key in ("name", "kind", "result", "reason", "tainted")
+    }
+    call["notes"] = list(record.get("notes", ()))
+    return call | ({"arguments": record["arguments"]} if "arguments" in record else {})

@@ -1,13 +1,15 @@
 """`why`: what became of recent messages."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import anyio
 from cyclopts import Parameter, validators
+from rich.text import Text
 
 from channel_router.cli.display import coloured, counted, local_time, print_json, print_table
 from channel_router.cli.env_file import EnvFile, read_environment
@@ -17,6 +19,11 @@ from channel_router.cli.record import Found, Record, find_messages
 from channel_sdk import UsageError
 from channel_sdk.hosting import nearest_name
 from router_core import Outcome
+
+#: Lines for one turn's tool calls. Beyond that they are summed up, unless `--id` chose the message.
+MAX_CALL_LINES = 10
+#: Characters of a tool's name or kind in the table.
+MAX_NAME_LENGTH = 80
 
 
 def why(
@@ -32,7 +39,7 @@ def why(
     json: bool = False,
     env_file: EnvFile = None,
 ) -> None:
-    """Show what became of recent messages, and which layer decided. The newest comes last.
+    """Show what became of recent messages and tool calls, and which layer decided. The newest comes last.
 
     Parameters
     ----------
@@ -47,7 +54,7 @@ def why(
     outcome
         Only this outcome, such as `not_allowed` or `deflected`.
     id
-        Only the message that has this id in the log.
+        Only the message that has this id in the log, with every one of its tool calls.
     limit
         The most messages to show, or 0 for all that are kept.
     json
@@ -62,9 +69,10 @@ def why(
     found = anyio.run(_find, outline, wanted, limit)
     shown = found.messages
     if json:
-        print_json([one | {"time": datetime.fromtimestamp(one["time"], UTC).isoformat()} for one in shown])
+        print_json([_dated(one) | {"tools": list(map(_dated, one["tools"]))} for one in shown])
     elif shown:
-        print_table(("time", "channel", "chat", "sender", "outcome", "layer", "why"), map(_row, shown))
+        headings = "time", "channel", "chat", "sender", "outcome", "layer", "why"
+        print_table(headings, _rows(shown, has_every_call=id is not None))
         if found.has_older:
             print(f"These are the last {len(shown):,}. --limit shows more.")
     elif found.searched:
@@ -76,6 +84,64 @@ def why(
 async def _find(outline: Outline, wanted: Mapping[str, str], limit: int) -> Found:
     async with open_store(outline) as store:
         return await find_messages(store, wanted, limit)
+
+
+def _dated(entry: Record) -> dict[str, object]:
+    return {**entry, "time": datetime.fromtimestamp(entry["time"], UTC).isoformat()}
+
+
+def _rows(messages: Iterable[Record], has_every_call: bool) -> Iterator[list[object]]:
+    turns: set[str] = set()
+    for message in messages:
+        yield _row(message)
+        if (turn_id := message["merged_into"] or message["id"]) in turns:
+            continue  # or one call would read as two
+        turns.add(turn_id)
+        calls, where = message["tools"], (message["channel"], message["chat"], message["sender"])
+        is_whole = has_every_call or len(calls) <= MAX_CALL_LINES
+        for call, story in zip(calls, map(_call, calls), strict=True) if is_whole else _summed_up(calls):
+            yield [
+                local_time(call["time"]),
+                *where,
+                Text.assemble("  ", coloured(call["result"])),
+                None,
+                story,
+            ]
+        if not is_whole:
+            yield [
+                None,
+                *where,
+                None,
+                None,
+                f"{counted(len(calls), 'tool call')}; --id {message['id']} shows each",
+            ]
+
+
+def _call(call: Record) -> str:
+    story = [call["reason"], "tainted session" if call["tainted"] else "", *call["notes"]]
+    if "arguments" in call:
+        story.append(f"arguments: {call['arguments']}")
+    return "; ".join(filter(None, [f"tool {_tool(call)}", *story]))
+
+
+def _summed_up(calls: Sequence[Record]) -> Iterator[tuple[Record, str]]:
+    """Yield the first call with each result, so that none is lost among many of another."""
+    for result in dict.fromkeys(call["result"] for call in calls):
+        alike = [call for call in calls if call["result"] == result]
+        tools = [f"{tool} × {number:,}" for tool, number in Counter(map(_tool, alike)).items()]
+        if len(tools) > MAX_CALL_LINES:
+            tools[MAX_CALL_LINES:] = [f"and {len(tools) - MAX_CALL_LINES:,} more"]
+        yield alike[0], f"tool {', '.join(tools)}"
+
+
+def _tool(call: Record) -> str:
+    return f"{_name(call['name'])} ({_name(call['kind'])})"
+
+
+def _name(text: str) -> str:
+    """The model may have chosen it, so it must not pass for our own words, or for another name."""
+    shown = text[:MAX_NAME_LENGTH]
+    return (shown if re.fullmatch(r"[\w.:/-]+", shown, re.ASCII) else ascii(shown)) + "…" * (shown != text)
 
 
 def _row(message: Record) -> list[object]:
