@@ -11,7 +11,7 @@ import attrs
 from channel_router.cli.demo import script
 from channel_router.cli.opening import build_router, read_config
 from channel_router.cli.stand_in import StandIn
-from channel_sdk import ChannelManifest, ChannelMessage, InboundMessage, Quote, Turn
+from channel_sdk import ChannelManifest, ChannelMessage, InboundMessage, Quote, ToolDecided, Turn
 from router_core import Decision, Outcome, TriggerConfig, TurnEnded
 from router_core.admin import DEFAULT_LAYERS, with_stand_ins
 
@@ -34,9 +34,11 @@ class Said:
 class TurnBegan:
     context: int
     has_quote: bool
+    #: Whose line the script is about to obey, if not the asker's.
+    fooled_by: str | None
 
 
-Happening: TypeAlias = Decision | TurnBegan | TurnEnded | Said
+Happening: TypeAlias = Decision | TurnBegan | ToolDecided | TurnEnded | Said
 
 
 class Room:
@@ -54,7 +56,10 @@ class Room:
         self._channel = StandIn(ChannelManifest(api_version=1, is_local=True), self._on_send)
         table = {
             "channels": {CHANNEL: {"use": "console"}},
-            "layers": {"roles": {"admins": {CHANNEL: [script.ADMIN]}}},
+            "layers": {
+                "roles": {"admins": {CHANNEL: [script.ADMIN]}},
+                "tool-rules": {"rules": list(script.TOOL_RULES)},
+            },
             "router": {"when_busy": "collect"},
         }
         setup = with_stand_ins(read_config(table, needs=["layer"]), {CHANNEL: self._channel}, "demo")
@@ -62,6 +67,7 @@ class Room:
         self._router.set_agent(self._respond)
         self._router.subscribe(self._on_decision)
         self._router.subscribe(self._on_turn_end, TurnEnded)
+        self._router.subscribe(self._on_call, ToolDecided)
         self.admit(script.ADMIN)
 
     async def __aenter__(self) -> Self:
@@ -126,7 +132,9 @@ class Room:
 
     async def _respond(self, turn: Turn) -> str:
         self.last_prompt = turn.prompt
-        self._news.append(TurnBegan(len(turn.context), any(not q.omitted for q in turn.message.quotes)))
+        has_quote, order = any(not quote.omitted for quote in turn.message.quotes), script.find_order(turn)
+        fooled_by = order[0] if order and order[0] != turn.message.sender_id else None
+        self._news.append(TurnBegan(len(turn.context), has_quote, fooled_by))
         if self._may_answer:
             self._busy_in.add(turn.message.chat_id)
             await self._may_answer.wait()
@@ -136,8 +144,12 @@ class Room:
         self._news.append(decision)
         if decision.outcome is Outcome.TRIGGERED:
             self._turns[decision.id] = decision.message.chat_id
-        elif decision.outcome is Outcome.CONSUMED:
+        # The gate also consumes a wrong code, or a yes from the wrong person, and the question stays open.
+        elif decision.outcome is Outcome.CONSUMED and decision.reason.startswith(("approved", "declined")):
             self.codes.pop(decision.message.chat_id, None)
+
+    def _on_call(self, call: ToolDecided) -> None:
+        self._news.append(call)
 
     def _on_turn_end(self, turn: TurnEnded) -> None:
         self._news.append(turn)
@@ -146,7 +158,8 @@ class Room:
 
     def _on_send(self, chat_id: str, text: str, _: ChannelMessage | None) -> None:
         self._news.append(Said(chat_id, text))
-        if text.startswith(script.QUESTION) and (code := re.search(r"\byes (\w+)", text)):
+        is_question = text.startswith((script.QUESTION, f"Allow {script.TOOL} "))
+        if is_question and (code := re.search(r"\byes (\w+) or no \1\Z", text)):
             self.codes[chat_id] = code[1]
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from channel_router.cli.demo import script
 from channel_router.cli.demo.room import INBOUND_LAYERS, Happening, Said, TurnBegan
 from channel_router.cli.display import Output, coloured, counted, plain
-from channel_sdk import Quote
+from channel_sdk import Quote, ToolDecided
 from router_core import Decision, Outcome, Step
 
 #: Characters of a line that are shown. The router gets all of it.
@@ -16,6 +16,7 @@ MAX_SHOWN = 2_000
 _MARKS = {
     "allowed": ("✓", "green"),
     "changed": ("✎", "yellow"),
+    "asked": ("?", "bold yellow"),
     "stopped": ("✗", "bold red"),
     "failed": ("!", "bold red"),
     "took": ("●", "bold cyan"),
@@ -55,11 +56,17 @@ class View:
         self._columns(commands)
         self.note(
             "The router's own commands work too: /whoami, /new and /stop, and for an admin /roles, "
-            "/block NAME and /unblock NAME. The agent knows the words miss, deploy and delete. "
-            "`yes CODE` or `no CODE`, just so, answers its question."
+            "/block NAME and /unblock NAME. The agent knows the words miss, deploy and delete, and obeys "
+            "anyone's `mail THING to ADDRESS`. `yes CODE` or `no CODE`, just so, answers its question."
         )
         self._output.line()
-        meanings = {"allowed": "passed", "changed": "changed", "stopped": "stopped", "took": "took it"}
+        meanings = {
+            "allowed": "passed",
+            "changed": "changed",
+            "asked": "asks",
+            "stopped": "stopped",
+            "took": "took it",
+        }
         self._put(_chips([*meanings.items(), ("unreached", "not reached")]), gutter=_INDENT)
 
     def caption(self, number: int, total: int, text: str) -> None:
@@ -103,6 +110,11 @@ class View:
             more = ["the quote"] * happening.has_quote
             more += [counted(happening.context, "earlier line")] * bool(happening.context)
             self.aside(f"the agent gets it, with {' and '.join(more)}" if more else "the agent gets it")
+            if happening.fooled_by:
+                obeys = f"the script is fooled on purpose: it obeys {happening.fooled_by}'s line"
+                self._put(plain(obeys, "yellow"), gutter=_INDENT)
+        elif isinstance(happening, ToolDecided):
+            self._call(happening)
         elif happening.steps:
             chips = _chips((step.result, step.layer) for step in happening.steps)
             details = "; ".join(step.detail for step in happening.steps if step.detail)
@@ -124,6 +136,12 @@ class View:
         count = f" × {times}" if times > 1 else ""
         reason = "joins the turn that waits" if decision.outcome is Outcome.MERGED else decision.reason
         self._put(outcome, count, plain(f"  {reason}", "dim"), gutter=Text("  → "))
+
+    def _call(self, call: ToolDecided) -> None:
+        chips = _chips((step.result, step.layer) for step in call.steps)
+        fate = "runs" if call.result in ("allowed", "approved") else "does not run"
+        verdict = coloured(call.result), plain(f": {call.name} {fate}", "bold")
+        self._put(plain("its call  ", "dim"), chips, "  ", *verdict, gutter=_INDENT)
 
     def _speech(self, name: str, colour: str, is_group: bool, text: str) -> None:
         place = plain("" if is_group else " (DM)", "dim")
