@@ -43,6 +43,7 @@ def anyio_backend():
 class TestConformance(LayerConformance):
     plugin = "tool-rules"
     settings = {"rules": [*RULES, {"tool": "*", "arguments": {"text": {"matches": "a+"}}, "action": "deny"}]}  # noqa: RUF012
+    sample_calls = (ToolCall("files.write", WRITE, "edit"), ToolCall("files.delete", {}, "delete"))
 
 
 def runs(number):
