@@ -5,6 +5,7 @@ from collections import ChainMap
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 
+from discord_interactions import buttons_of
 from fake_discord import (
     BOT,
     DM,
@@ -16,6 +17,7 @@ from fake_discord import (
     THREAD,
     TOKEN,
     USER,
+    USERS,
     FakeDiscord,
     pings,
 )
@@ -82,9 +84,12 @@ class DiscordDriver(Driver):
     def _message(self, said):
         return self.fake.messages[said.thread_id or said.chat_id][said.id]
 
-    async def seen(self, chat_id):
+    def _messages(self, chat_id):
         threads = [thread_id for thread_id, parent_id in self.fake.parents.items() if parent_id == chat_id]
-        messages = ChainMap(*(self.fake.messages.get(each, {}) for each in [chat_id, *threads]))
+        return ChainMap(*(self.fake.messages.get(each, {}) for each in [chat_id, *threads]))
+
+    async def seen(self, chat_id):
+        messages = self._messages(chat_id)
         return [
             Seen(
                 text=as_read(message["content"]),
@@ -95,6 +100,17 @@ class DiscordDriver(Driver):
             for message_id, body in self.fake.sent.items()
             if (message := messages.get(message_id))
         ]
+
+    async def click(self, chat_id, label, sender_id):
+        message, button = [each for each in self._buttons(chat_id) if each[1]["label"] == label][-1]
+        await self.fake.interactions.click(message, button["custom_id"], USERS[sender_id])
+
+    def choices(self, chat_id):
+        return [button["label"] for _, button in self._buttons(chat_id)]
+
+    def _buttons(self, chat_id):
+        messages = sorted(self._messages(chat_id).values(), key=lambda message: int(message["id"]))
+        return [(message, button) for message in messages for button in buttons_of(message)]
 
     async def throttle(self, seconds):
         self.fake.throttle(seconds)

@@ -11,6 +11,7 @@ from pathlib import Path
 import jsonschema
 from aiohttp import web
 from discord_gateway import Gateway
+from discord_interactions import Interactions, has_bad_buttons
 
 from channel_sdk import Attachment
 from channel_sdk.testing.server import FakeServer
@@ -78,6 +79,7 @@ class FakeDiscord(FakeServer):
     def __init__(self):
         self.token = TOKEN
         self.gateway = Gateway(self)
+        self.interactions = Interactions(self, check_body)
         self.has_content_intent = self.may_read_history = True
         self.joined_at = "2020-01-01T00:00:00+00:00"
         self.messages = {channel: {} for channel in (DM, GROUP, SIDE, HIDDEN, THREAD, OLD_THREAD)}
@@ -109,6 +111,7 @@ class FakeDiscord(FakeServer):
         ]
         return [
             *(web.route(verb, f"/api/v10{path}", self._guarded(handler)) for verb, path, handler in api),
+            web.post("/api/v10/interactions/{id}/{token}/callback", self.interactions.answer),
             web.get("/gateway", self.gateway.serve),
             web.get("/resume", self.gateway.serve),
             web.get("/attachments/{file}", self._download),
@@ -136,6 +139,15 @@ class FakeDiscord(FakeServer):
         place = {"guild_id": GUILD, "parent_id": self.parents[channel_id]}
         return self.channel(channel_id, "topic", type=11, owner_id=USER, **place) | counts
 
+    def describe(self, channel_id):
+        if channel_id == DM:
+            return {"id": DM, "type": 1, "recipients": [USERS[USER]]}
+        if channel_id in self.parents:
+            return self.thread(channel_id)
+        return next(each for each in self.guild()["channels"] if each["id"] == channel_id) | {
+            "guild_id": GUILD
+        }
+
     def guild(self):
         hide = {"id": GUILD, "type": 0, "allow": "0", "deny": str(VIEW_CHANNEL)}
         permissions = VIEW_CHANNEL | (READ_HISTORY if self.may_read_history else 0)
@@ -162,7 +174,7 @@ class FakeDiscord(FakeServer):
 
     async def post(self, content, channel_id=GROUP, user_id=USER, files=(), **fields):
         message = {
-            "id": self._next_id(),
+            "id": self.next_id(),
             "type": 0,
             "channel_id": channel_id,
             "author": USERS[user_id],
@@ -216,12 +228,12 @@ class FakeDiscord(FakeServer):
             event = self._signed(message) | ({} if message["channel_id"] == DM else in_guild)
             await self.gateway.dispatch(name, event)
 
-    def _next_id(self):
+    def next_id(self):
         self._last_id = max(self._last_id + 1, (time.time_ns() // 10**6 - EPOCH_MS) << 22)
         return str(self._last_id)
 
     def _store(self, file):
-        self.files[file_id := self._next_id()] = file
+        self.files[file_id := self.next_id()] = file
         size = len(file.data)
         return {"id": file_id, "filename": file.filename, "size": size, "content_type": file.media_type}
 
@@ -314,26 +326,29 @@ class FakeDiscord(FakeServer):
         for message_id, earlier in self.sent.items():
             if body.get("enforce_nonce") and earlier.get("nonce") == body["nonce"]:
                 return self._signed(self.messages[channel_id][message_id])
-        message = await self.post(body.get("content") or "", channel_id, BOT, files)
+        rows = body.get("components", [])
+        message = await self.post(body.get("content") or "", channel_id, BOT, files, components=rows)
         self.sent[message["id"]] = body
         return self._signed(message)
 
     async def _edit(self, request):
         body, message = await request.json(), self._message(request)
-        if refusal := self._refusal(body):
+        if refusal := self._refusal({"content": message["content"]} | body):
             return refusal
         check_body("patch", "/channels/{channel_id}/messages/{message_id}", body)
         # An edit keeps the flags that it does not name, but never the first send's `allowed_mentions`.
         self.sent[message["id"]].pop("allowed_mentions", None)
         self.sent[message["id"]] |= body
-        await self.update(message, content=body["content"])
+        await self.update(message, **{name: body[name] for name in body.keys() & {"content", "components"}})
         return self._signed(message)
 
     def _refusal(self, body, files=()):
         if not (body.get("content") or "").strip() and not files:
             return self.error(400, 50006, "Cannot send an empty message")
-        if len(body.get("content") or "") > 2000 or len(body.get("nonce", "")) > 25:
+        if len(body.get("content") or "") > 2000 or len(body.get("nonce", "")) > 25 or has_bad_buttons(body):
             return self.error(400, 50035, "Invalid Form Body")
+        if str(body.get("message_reference", {}).get("message_id")) in self.interactions.answers:
+            self.violation("a click is no message, and cannot be replied to")
         if any(len(file.data) > 10 * 2**20 for file in files):
             return self.error(413, 40005, "Request entity too large")
         if "message_reference" in body and not self.may_read_history:

@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 import jsonschema
 from aiohttp import web
+from slack_blocks import are_valid, pings_in_blocks
 
 from channel_sdk import Attachment
 from channel_sdk.testing.server import FakeServer
@@ -55,7 +56,7 @@ def check_call(method, arguments):
 
 
 def pings(message):
-    found = re.findall(r"<[@!][^>]*>", message["text"])
+    found = re.findall(r"<[@!][^>]*>", message["text"]) + pings_in_blocks(message)
     if message.get("link_names") or message.get("parse") in ("full", "client"):
         found += re.findall(r"@\w+", message["text"])
     return found
@@ -89,7 +90,7 @@ class FakeSlack(FakeServer):
         self.files, self.file_origin = {}, None
         #: Further fields of a file, by its id.
         self.file_details = {}
-        #: Envelopes by id. Those that are left come again on the next socket.
+        #: Envelopes by id. The events that are left come again on the next socket, and the clicks do not.
         self.unacknowledged = {}
         #: Answers for the next calls of a method, and methods that never answer.
         self.faults, self.stalled = {}, set()
@@ -113,8 +114,7 @@ class FakeSlack(FakeServer):
         self.faults.setdefault(method, []).append(response)
 
     async def post(self, text, channel=GROUP, user=USER, files=(), **fields):
-        self._last_microsecond = max(self._last_microsecond + 1, time.time_ns() // 1000)
-        ts = "{}.{:06}".format(*divmod(self._last_microsecond, 10**6))
+        ts = self._next_ts()
         _, kind, subscription = CHATS[channel]
         assert subscription in APP["settings"]["event_subscriptions"]["bot_events"]
         event = {"type": "message", "channel": channel, "channel_type": kind, "ts": ts, "event_ts": ts}
@@ -134,6 +134,27 @@ class FakeSlack(FakeServer):
             jsonschema.Draft7Validator(schema).validate(payload)
         await self.publish(payload)
         return event
+
+    async def click(self, message, button, user=USER, **fields):
+        """`button` need not be one of the message's. Return the payload."""
+        assert APP["settings"]["interactivity"]["is_enabled"]
+        chat = message["channel"]
+        payload = {
+            "type": "block_actions",
+            "api_app_id": "A0APP0001",
+            "team": {"id": TEAM, "domain": "test"},
+            "user": {"id": user, "username": "old", "name": "old", "team_id": TEAM},
+            "channel": {"id": chat, "name": CHATS[chat][0] or "directmessage"},
+            "container": {"type": "message", "message_ts": message["ts"], "channel_id": chat},
+            "message": as_stored(message),
+            "actions": [button | {"action_ts": self._next_ts()}],
+        } | fields
+        await self.publish(payload, "interactive")
+        return payload
+
+    def _next_ts(self):
+        self._last_microsecond = max(self._last_microsecond + 1, time.time_ns() // 1000)
+        return "{}.{:06}".format(*divmod(self._last_microsecond, 10**6))
 
     def find(self, ts):
         return next(event for event in self.history if event["ts"] == ts)
@@ -187,7 +208,8 @@ class FakeSlack(FakeServer):
             raise web.HTTPServiceUnavailable
         socket = await self.accept(request, autoping=self.answers_pings)
         await socket.send_json({"type": "hello", "num_connections": len(self.links)})
-        is_alone, waiting = not self.sockets, list(self.unacknowledged.values())
+        is_alone = not self.sockets
+        waiting = [each for each in self.unacknowledged.values() if each["type"] != "interactive"]
         self._greeted.append(socket)
         for envelope in waiting if is_alone else ():
             await socket.send_json(envelope | {"retry_attempt": 1, "retry_reason": "timeout"})
@@ -258,21 +280,25 @@ class FakeSlack(FakeServer):
         replies = [m for m in messages if m.get("thread_ts") == ts and m["ts"] > oldest]
         return {"messages": root + replies[: int(limit)], "has_more": len(replies) > int(limit)}
 
-    async def _chat_postmessage(self, channel, text, thread_ts=None, **options):
+    async def _chat_postmessage(self, channel, text, thread_ts=None, blocks=None, **options):
         if not text:
             return "no_text"
         assert len(text) <= 4000, "Slack would split the message"
-        event = await self.post(text, channel, BOT, thread_ts=thread_ts)
+        if not are_valid(blocks or []):
+            return "invalid_blocks"
+        event = await self.post(text, channel, BOT, thread_ts=thread_ts, blocks=blocks)
         self.sent[event["ts"]] = event | options
         return {"channel": channel, "ts": event["ts"], "message": event}
 
-    async def _chat_update(self, channel, ts, text, parse="client", link_names=False):
+    async def _chat_update(self, channel, ts, text, parse="client", link_names=False, blocks=()):
         if self.sent.get(ts, {}).get("channel") != channel:
             return "message_not_found"
         if len(text.encode()) > 4000:
             return "msg_too_long"
-        self.sent[ts] |= {"text": text, "parse": parse, "link_names": link_names}
-        await self.change(self.find(ts), text=text)
+        if not are_valid(blocks):
+            return "invalid_blocks"
+        self.sent[ts] |= {"text": text, "blocks": blocks, "parse": parse, "link_names": link_names}
+        await self.change(self.find(ts), text=text, blocks=list(blocks))
         return {"channel": channel, "ts": ts, "text": text}
 
     async def _files_info(self, file):

@@ -20,6 +20,7 @@ from fake_slack import (
     refusal,
     share,
 )
+from slack_blocks import buttons_of, shown_text
 
 from channel_sdk.testing import Driver, Said, Seen, eventually
 
@@ -89,7 +90,7 @@ class SlackDriver(Driver):
     async def seen(self, chat_id):
         return [
             Seen(
-                text=as_read(message["text"]),
+                text=as_read(shown_text(message)),
                 thread_id=message.get("thread_ts"),
                 files=[self.fake.files[file["id"]] for file in message.get("files", ())],
                 pings=pings(message),
@@ -97,6 +98,17 @@ class SlackDriver(Driver):
             for message in self.fake.sent.values()
             if message["channel"] == chat_id
         ]
+
+    async def click(self, chat_id, label, sender_id):
+        message, button = [each for each in self._buttons(chat_id) if each[1]["text"]["text"] == label][-1]
+        await self.fake.click(message, button, sender_id)
+
+    def choices(self, chat_id):
+        return [button["text"]["text"] for _, button in self._buttons(chat_id)]
+
+    def _buttons(self, chat_id):
+        in_chat = [event for event in self.fake.history if event["channel"] == chat_id]
+        return [(message, button) for message in in_chat for button in buttons_of(message)]
 
     async def throttle(self, seconds):
         self.fake.fail(

@@ -30,6 +30,15 @@ TOPIC_CREATION = {
     "forum_topic_created": {"name": "Builds", "icon_color": 7322096},
 }
 MAX_DOWNLOAD_BYTES = 20 * 2**20
+KINDS = {"message", "edited_message", "callback_query"}
+
+
+def as_message(sent):
+    return {name: value for name, value in sent.items() if name not in ("parameters", "pings", "file")}
+
+
+def buttons_of(sent):
+    return [button for row in sent.get("reply_markup", {}).get("inline_keyboard", ()) for button in row]
 
 
 class Refusal(Exception):
@@ -50,6 +59,13 @@ class FakeTelegram(FakeServer):
         #: People's messages as they now stand, by id.
         self.posted = {}
         self.calls = []
+        #: What each click was answered with, by its id.
+        self.answers = {}
+        #: By user id, the standing of those who are not plain members of the groups.
+        self.members = {}
+        self.members_may_write = True
+        #: Methods that never answer.
+        self.stalled = set()
         #: For each method, what its next calls are refused with.
         self.refusals = {}
         self.migrations = {}
@@ -61,6 +77,7 @@ class FakeTelegram(FakeServer):
         self.is_silent = False
         self.is_polled = False
         self._files = {}
+        self._click_ids = set()
         self._message_ids = itertools.count(100)
         self._news = asyncio.Event()
         self._latest_poll = None
@@ -98,6 +115,21 @@ class FakeTelegram(FakeServer):
         check_result("sendMessage", message)
         self.posted[message_id] = message
         self.push(edited_message=message)
+
+    def click(self, sent, data, sender=USER, **fields):
+        """A client can send any `data`. Return the query."""
+        self._click_ids.add(click_id := str(next(self.update_ids) * 10**14))
+        query = {
+            "id": click_id,
+            "from": sender,
+            "chat_instance": "1",
+            "message": as_message(sent),
+            "data": data,
+        }
+        query = {name: value for name, value in (query | fields).items() if value is not None}
+        check_result("getUpdates", [{"update_id": 1, "callback_query": query}])
+        self.push(callback_query=query)
+        return query
 
     def photo(self, data):
         return [self.store(data) | {"width": 800, "height": 600}]
@@ -138,6 +170,8 @@ class FakeTelegram(FakeServer):
                 raise Refusal(401, "Unauthorized")
             check_call(method, {k: v.data if isinstance(v, Attachment) else v for k, v in parameters.items()})
             self.calls.append((method, parameters))
+            if method in self.stalled:
+                await asyncio.Future()
             if self.refusals.get(method):
                 raise self.refusals[method].pop(0)
             result = await getattr(self, f"on_{method}")(**parameters)
@@ -189,7 +223,7 @@ class FakeTelegram(FakeServer):
                 await asyncio.wait_for(self._news.wait(), min(timeout, 50))
         if self._latest_poll is not this_poll:
             raise Refusal(409, "Conflict: terminated by other getUpdates request")
-        unwanted = {"message", "edited_message"} - set(self._wanted) if self._wanted else set()
+        unwanted = KINDS - set(self._wanted or KINDS)
         self.updates = [update for update in self.updates if unwanted.isdisjoint(update)]
         return self.updates[:limit]
 
@@ -204,7 +238,31 @@ class FakeTelegram(FakeServer):
 
     async def on_sendMessage(self, **parameters):
         text, pings = self._read_text(parameters)
-        return self._accept(parameters, {"text": text}, pings=pings)
+        return self._accept(parameters, {"text": text} | self._read_keyboard(parameters), pings=pings)
+
+    async def on_answerCallbackQuery(self, callback_query_id, text=None):
+        if callback_query_id not in self._click_ids or callback_query_id in self.answers:
+            raise Refusal(
+                400, "Bad Request: query is too old and response timeout expired or query ID is invalid"
+            )
+        assert len(text or "") <= 200
+        self.answers[callback_query_id] = text
+        return True
+
+    async def on_getChatMember(self, chat_id, user_id):
+        assert self._chat(chat_id, None)["type"] != "private"
+        user = {"id": user_id, "is_bot": False, "first_name": "Member"}
+        return {"user": user} | self.members.get(user_id, {"status": "member"})
+
+    async def on_getChat(self, chat_id):
+        return self._chat(chat_id, None) | {"permissions": {"can_send_messages": self.members_may_write}}
+
+    async def on_editMessageReplyMarkup(self, chat_id, message_id, **parameters):
+        sent, keyboard = self._editable(chat_id, message_id), self._read_keyboard(parameters)
+        if sent.pop("reply_markup", None) == keyboard.get("reply_markup"):
+            raise Refusal(400, "Bad Request: message is not modified")
+        sent.update(keyboard)
+        return as_message(sent)
 
     async def on_sendDocument(self, document, **parameters):
         if not document.data:
@@ -213,15 +271,26 @@ class FakeTelegram(FakeServer):
         return self._accept(parameters, {"document": file}, file=document)
 
     async def on_editMessageText(self, chat_id, message_id, **parameters):
+        sent, (text, pings) = self._editable(chat_id, message_id), self._read_text(parameters)
+        if sent["parameters"]["text"] == parameters["text"]:
+            raise Refusal(400, "Bad Request: message is not modified")
+        sent.pop("reply_markup", None)
+        sent.update(text=text, pings=pings, parameters=parameters, **self._read_keyboard(parameters))
+        return as_message(sent)
+
+    def _editable(self, chat_id, message_id):
         chat = self._chat(chat_id, None)
-        text, pings = self._read_text(parameters)
         for sent in self.sent:
             if (sent["chat"], sent["message_id"]) == (chat, message_id):
-                if sent["parameters"]["text"] == parameters["text"]:
-                    raise Refusal(400, "Bad Request: message is not modified")
-                sent.update(text=text, pings=pings, parameters=parameters)
-                return {name: sent[name] for name in ("message_id", "date", "chat", "from", "text")}
+                return sent
         raise Refusal(400, "Bad Request: message to edit not found")
+
+    def _read_keyboard(self, parameters):
+        for button in (buttons := buttons_of(parameters)):
+            assert button.keys() == {"text", "callback_data"}, "the fake has only buttons that call back"
+            if not 1 <= len(button["callback_data"].encode()) <= 64:
+                raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
+        return {"reply_markup": parameters["reply_markup"]} if buttons else {}
 
     def _chat(self, chat_id, topic):
         if new_id := self.migrations.get(chat_id):

@@ -4,7 +4,7 @@ import math
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 
-from fake_telegram import BOT, DM, FORUM, GROUP, OTHER, TOKEN, TOPIC, USER, FakeTelegram, Refusal
+from fake_telegram import BOT, DM, FORUM, GROUP, OTHER, TOKEN, TOPIC, USER, FakeTelegram, Refusal, buttons_of
 
 from channel_sdk import text_length
 from channel_sdk.testing import Driver, Said, Seen, eventually
@@ -85,6 +85,18 @@ class TelegramDriver(Driver):
             for sent in self.fake.sent
             if str(sent["chat"]["id"]) == chat_id
         ]
+
+    async def click(self, chat_id, label, sender_id):
+        sent, button = [each for each in self._buttons(chat_id) if each[1]["text"] == label][-1]
+        [sender] = (user for user in (USER, OTHER) if str(user["id"]) == sender_id)
+        self.fake.click(sent, button["callback_data"], sender)
+
+    def choices(self, chat_id):
+        return [button["text"] for _, button in self._buttons(chat_id)]
+
+    def _buttons(self, chat_id):
+        in_chat = [sent for sent in self.fake.sent if str(sent["chat"]["id"]) == chat_id]
+        return [(sent, button) for sent in in_chat for button in buttons_of(sent)]
 
     async def throttle(self, seconds):
         wait = math.ceil(seconds)

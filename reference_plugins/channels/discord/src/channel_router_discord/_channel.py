@@ -4,22 +4,25 @@ import functools
 import io
 import re
 from collections import deque
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 import anyio
 import discord
 import httpx2
 
+from channel_router_discord._clicks import Clicks, buttons
 from channel_router_discord._client import Client, private_logs
 from channel_router_discord._config import Config
 from channel_router_discord._errors import MISSING_INTENT, discord_errors
-from channel_router_discord._inbound import Bot, Chat, all_files, as_quote
+from channel_router_discord._inbound import CLICK, Bot, Chat, all_files, as_quote
 from channel_router_discord._reader import Reader
 from channel_router_discord._receiver import Receiver, chat_in
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
     ChannelMessage,
+    Choice,
     Emit,
     FatalError,
     Host,
@@ -75,7 +78,10 @@ class Discord:
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
-        await Receiver(self._client, self._bot, self._host, emit, Reader(self._bot, self._host)).run()
+        client, bot, host = self._client, self._bot, self._host
+        async with anyio.create_task_group() as tasks:
+            take_click = await tasks.start(Clicks(client, bot, host, emit).run)
+            await Receiver(client, bot, host, emit, Reader(bot, host), take_click).run()
 
     @hookimpl
     async def send_message(
@@ -85,20 +91,24 @@ class Discord:
         thread_id: str | None,
         reply_to: ChannelMessage | None,
         idempotency_key: str,
+        choices: Sequence[Choice],
     ) -> str:
         channel = self._channel(chat_id, thread_id)
         send = functools.partial(channel.send, text, nonce=_nonce(idempotency_key), suppress_embeds=True)
+        if choices:
+            send = functools.partial(send, view=buttons(choices))
+        quoted_id = reply_to.id if reply_to and reply_to.is_group else None
         with discord_errors():
-            if not (reply_to and reply_to.is_group and reply_to.id) or reply_to.id in self._answered:
+            if not quoted_id or quoted_id.startswith(CLICK) or quoted_id in self._answered:
                 return str((await send()).id)
-            question = channel.get_partial_message(_checked_id(reply_to.id))
+            question = channel.get_partial_message(_checked_id(quoted_id))
             try:
                 sent = await send(reference=question.to_reference(fail_if_not_exists=False))
             except discord.HTTPException as error:
                 if error.code != _MAY_NOT_QUOTE:
                     raise
                 sent = await send()
-        self._answered.append(reply_to.id)
+        self._answered.append(quoted_id)
         return str(sent.id)
 
     @hookimpl
@@ -115,6 +125,12 @@ class Discord:
         message = self._channel(chat_id, thread_id).get_partial_message(_checked_id(message_id))
         with discord_errors():
             await message.edit(content=text)
+
+    @hookimpl
+    async def remove_choices(self, chat_id: str, message_id: str, thread_id: str | None) -> None:
+        message = self._channel(chat_id, thread_id).get_partial_message(_checked_id(message_id))
+        with discord_errors():
+            await message.edit(view=None)
 
     @hookimpl
     async def send_typing(self, chat_id: str, thread_id: str | None) -> None:

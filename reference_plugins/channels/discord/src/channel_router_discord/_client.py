@@ -86,6 +86,7 @@ class Client(discord.Client):
             heartbeat_timeout=SILENCE_SECONDS,
         )
         self.http = self._connection.http = _Http(self, api_url)
+        self.api_url = api_url.rstrip("/")
         self._host = host
 
     async def listen(self, take: Callable[[str, Json], None]) -> None:

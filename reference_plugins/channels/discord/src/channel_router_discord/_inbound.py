@@ -1,13 +1,16 @@
-"""Reading a message."""
+"""Reading a message or a click."""
 
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import attrs
+from discord.utils import snowflake_time
 
 from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
+#: What a click's id begins with. It names no message.
+CLICK = "click:"
 #: Types of message that somebody wrote: a plain one, and a reply. The rest are notices.
 _REPLY = 19
 _WRITTEN = (0, _REPLY)
@@ -54,7 +57,6 @@ def read_message(data: Json, chat: Chat, bot: Bot, host: Host) -> InboundMessage
     if not (content or data["attachments"] or (quoted and data.get("message_snapshots"))):
         return None
     author, member = data["author"], data.get("member")
-    metadata = {"workspace_id": chat.guild_id, "sender_groups": member and member["roles"]}
     return InboundMessage(
         id=data["id"],
         chat_id=chat.id,
@@ -70,8 +72,27 @@ def read_message(data: Json, chat: Chat, bot: Bot, host: Host) -> InboundMessage
         mentions_bot=is_named or is_answered,
         mention_text=f"@{bot.name}" if is_named and f"@{bot.name}" in content else None,
         attachments=_read_files(data, data),
-        metadata={key: value for key, value in metadata.items() if value is not None},
+        metadata=_metadata(chat, member),
         quoted=quoted,
+    )
+
+
+def read_click(data: Json, text: str, chat: Chat) -> InboundMessage:
+    member = data.get("member")
+    user = member["user"] if member else data["user"]
+    return InboundMessage(
+        id=CLICK + data["id"],
+        chat_id=chat.id,
+        chat_name=chat.name,
+        thread_id=chat.thread_id,
+        sender_id=user["id"],
+        sender_name=_name(user, member),
+        content=text,
+        timestamp=snowflake_time(int(data["id"])),
+        is_group=chat.guild_id is not None,
+        is_bot=bool(user.get("bot")),
+        mentions_bot=True,
+        metadata=_metadata(chat, member),
     )
 
 
@@ -147,6 +168,11 @@ def _read_shared(data: Json) -> Iterator[str]:
     if poll := data.get("poll"):
         answers = (answer["poll_media"].get("text", "") for answer in poll["answers"])
         yield "\n- ".join([f"Poll: {poll['question']['text']}", *answers])
+
+
+def _metadata(chat: Chat, member: Json) -> dict[str, Json]:
+    metadata = {"workspace_id": chat.guild_id, "sender_groups": member and member["roles"]}
+    return {key: value for key, value in metadata.items() if value is not None}
 
 
 def _name(user: Json, member: Json) -> str:

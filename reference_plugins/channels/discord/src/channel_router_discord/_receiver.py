@@ -1,5 +1,6 @@
 """Receiving messages: from the Gateway, and from history for the time before its session began."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
@@ -50,6 +51,7 @@ class Receiver:
     _host: Host
     _emit: Emit
     _reader: Reader
+    _take_click: Callable[[Json], None]
     #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
     _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_DMS), init=False)
 
@@ -58,7 +60,9 @@ class Receiver:
 
         def enqueue(name: str, data: Json) -> None:
             try:
-                if name in _EVENTS:
+                if name == "INTERACTION_CREATE":
+                    self._take_click(data)
+                elif name in _EVENTS:
                     queue.send_nowait((name, data))
             except anyio.WouldBlock:
                 raise TemporaryError(f"over {MAX_WAITING_EVENTS:,} of Discord's events are waiting") from None

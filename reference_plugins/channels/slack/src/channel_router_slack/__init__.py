@@ -24,6 +24,8 @@ def manifest() -> ChannelManifest:
         edit_interval=3,
         # Slack is reported to split a long post at about 4,000 characters.
         paste_cut_length=3_500,
+        # With buttons, the text is a section block.
+        max_length_with_choices=3_000,
     )
 
 

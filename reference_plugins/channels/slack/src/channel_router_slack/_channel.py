@@ -1,11 +1,13 @@
 """The channel's hooks."""
 
 import re
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 import anyio
 
 from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._clicks import question_blocks
 from channel_router_slack._config import Config
 from channel_router_slack._inbound import Bot, as_quote, ids_to_name, is_written
 from channel_router_slack._names import Names
@@ -14,10 +16,12 @@ from channel_router_slack._sockets import Sockets
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
+    Choice,
     Emit,
     FatalError,
     Host,
     InboundAttachment,
+    Json,
     Pacer,
     PermanentError,
     Quote,
@@ -64,14 +68,21 @@ class Slack:
         receiver = Receiver(self._api, self._bot, self._names, self._host, emit)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(receiver.keep_up)
-            await Sockets(self._api, self._host, receiver.take, receiver.note_gap).run()
+            await Sockets(self._api, self._host, receiver.take, receiver.take_click, receiver.note_gap).run()
 
     @hookimpl
-    async def send_message(self, chat_id: str, text: str, thread_id: str | None) -> str:
+    async def send_message(
+        self, chat_id: str, text: str, thread_id: str | None, choices: Sequence[Choice]
+    ) -> str:
         await self._post_pace.wait(_checked_id(chat_id))
         with slack_errors():
             posted = await self._api.web.chat_postMessage(
-                channel=chat_id, text=text, thread_ts=thread_id, unfurl_links=False, unfurl_media=False
+                channel=chat_id,
+                text=text,
+                blocks=question_blocks(text, choices) if choices else None,
+                thread_ts=thread_id,
+                unfurl_links=False,
+                unfurl_media=False,
             )
         return str(posted["ts"])
 
@@ -89,12 +100,12 @@ class Slack:
 
     @hookimpl
     async def edit_message(self, chat_id: str, message_id: str, text: str) -> None:
-        await self._edit_pace.wait()
-        with slack_errors():
-            # Unlike a post, an edit is by default read as if a person had typed it.
-            await self._api.web.chat_update(
-                channel=_checked_id(chat_id), ts=message_id, text=text, parse="none"
-            )
+        await self._edit(chat_id, message_id, text)
+
+    @hookimpl
+    async def remove_choices(self, chat_id: str, message_id: str, text: str) -> None:
+        # With no blocks at all, Slack would mark the question as edited.
+        await self._edit(chat_id, message_id, text, question_blocks(text))
 
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
@@ -120,6 +131,14 @@ class Slack:
             if found["ts"] == message_id and is_written(found):
                 return as_quote(found, await self._names.of(ids_to_name(found, self._host)), self._bot)
         return None
+
+    async def _edit(self, chat_id: str, ts: str, text: str, blocks: list[Json] | None = None) -> None:
+        await self._edit_pace.wait()
+        with slack_errors():
+            # Unlike a post, an edit is by default read as if a person had typed it.
+            await self._api.web.chat_update(
+                channel=_checked_id(chat_id), ts=ts, text=text, blocks=blocks, parse="none"
+            )
 
     def _check_scopes(self, granted: set[str]) -> None:
         missing = ", ".join(sorted(_SCOPES - granted))

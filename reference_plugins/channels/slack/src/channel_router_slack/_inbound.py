@@ -28,12 +28,16 @@ def is_written(event: Json) -> bool:
     return bool(event["type"] == "message" and event.get("subtype") in _WRITTEN)
 
 
+def is_own(message: Json, bot: Bot) -> bool:
+    return _sender_id(message) in (bot.user_id, bot.bot_id)
+
+
 def edited_message(event: Json, bot: Bot) -> Json:
     """Return the message of a `message_changed` as an event, or None unless somebody else has edited it."""
     new, old = event["message"], event.get("previous_message")
     # Previews, a thread's counters and transcripts change a message too.
     is_changed = _written(new) != _written(old) if old else "edited" in new
-    if not (is_changed and is_written(new)) or _sender_id(new) in (bot.user_id, bot.bot_id):
+    if not (is_changed and is_written(new)) or is_own(new, bot):
         return None
     return new | {"channel": event["channel"], "channel_type": event["channel_type"]}
 
@@ -67,7 +71,7 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) 
         content=content,
         timestamp=time_of(event),
         is_group=event["channel_type"] != "im",
-        is_from_me=sender_id in (bot.user_id, bot.bot_id),
+        is_from_me=is_own(event, bot),
         is_bot=bool(event.get("bot_id")) or sender_id == "USLACKBOT",
         mentions_bot=is_named or event.get("parent_user_id") == bot.user_id,
         mention_text=f"@{bot.name}" if is_named else None,

@@ -8,6 +8,7 @@ import anyio
 import attrs
 
 from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._clicks import read_click
 from channel_router_slack._inbound import Bot, edited_message, ids_to_name, is_written, read_message, time_of
 from channel_router_slack._names import Names
 from channel_sdk import (
@@ -98,6 +99,16 @@ class Receiver:
                 await self._forget(event["channel"], event["deleted_ts"])
             elif event.get("subtype") == "message_changed":
                 await self._take_change(payload)
+
+    async def take_click(self, payload: Json) -> None:
+        """A click moves no cursor, and so does not wait for its chat's history."""
+        with skipping_unreadable(self._host, "click"):
+            if click := read_click(payload, self._bot):
+                sender, chat = click.sender_id, click.chat_id
+                names = await self._names.of([sender, chat] if click.is_group else [sender])
+                await self._emit(
+                    attrs.evolve(click, sender_name=names.get(sender), chat_name=names.get(chat))
+                )
 
     @asynccontextmanager
     async def _in_order(self, chat_id: str) -> AsyncIterator[None]:

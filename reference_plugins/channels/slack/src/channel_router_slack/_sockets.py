@@ -7,12 +7,15 @@ from contextlib import suppress
 import aiohttp
 import anyio
 import attrs
+from anyio.abc import TaskGroup
 
 from channel_router_slack._api import Api
 from channel_sdk import FatalError, Host, Json, Pacer, TemporaryError
 
 #: Seconds for which a socket is still read after Slack's notice, which comes about ten before it closes.
 HAND_OVER_SECONDS = 30
+#: Seconds that a click's acknowledgement waits for the store. After three, Slack shows that the click failed.
+CLICK_SECONDS = 2
 
 
 @attrs.define
@@ -21,18 +24,21 @@ class Sockets:
     _host: Host
     #: Gets each event's payload, one at a time. The event is acknowledged once this returns.
     _take: Callable[[Json], Awaitable[None]]
+    #: The same for a click, which is acknowledged after `CLICK_SECONDS` at the latest.
+    _take_click: Callable[[Json], Awaitable[None]]
     #: Called when a socket opens and no other is open, since events may have been missed.
     _note_gap: Callable[[], Awaitable[None]]
     _open: set[aiohttp.ClientWebSocketResponse] = attrs.field(factory=set, init=False)
     _taking: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
     _greetings: int = attrs.field(default=0, init=False)
+    _tasks: TaskGroup = attrs.field(init=False)
 
     async def run(self) -> None:
         pace = Pacer(3, 15)
-        async with anyio.create_task_group() as tasks:
+        async with anyio.create_task_group() as self._tasks:
             while True:
                 await pace.wait()
-                tasks.start_soon(self._serve, needs_successor := anyio.Event())
+                self._tasks.start_soon(self._serve, needs_successor := anyio.Event())
                 await needs_successor.wait()
 
     async def _serve(self, needs_successor: anyio.Event) -> None:
@@ -67,13 +73,29 @@ class Sockets:
                 raise TemporaryError("the app has too many sockets open: stop the other programs that use it")
             case {"type": "disconnect"}:
                 return True
+            case {"envelope_id": str(envelope_id), "type": "interactive"}:
+                # In a task that outlasts this socket, since Slack does not send the click again.
+                self._tasks.start_soon(self._pass_click, frame.get("payload"), taken := anyio.Event())
+                with anyio.move_on_after(CLICK_SECONDS):
+                    await taken.wait()
+                await _acknowledge(socket, envelope_id)
+                await taken.wait()
             case {"envelope_id": str(envelope_id)}:
                 if frame.get("type") == "events_api":
                     async with self._taking:
                         await self._take(frame.get("payload"))
                 # If the socket has gone meanwhile, Slack sends the event again, and the router knows its id.
-                with suppress(ConnectionError):
-                    await socket.send_json({"envelope_id": envelope_id})
+                await _acknowledge(socket, envelope_id)
             case _:
                 self._host.logger.warning("skipped an unreadable frame")
         return False
+
+    async def _pass_click(self, payload: Json, taken: anyio.Event) -> None:
+        async with self._taking:
+            await self._take_click(payload)
+        taken.set()
+
+
+async def _acknowledge(socket: aiohttp.ClientWebSocketResponse, envelope_id: str) -> None:
+    with suppress(ConnectionError):
+        await socket.send_json({"envelope_id": envelope_id})

@@ -1,14 +1,17 @@
 """The channel's hooks."""
 
+import functools
 import html
 import re
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 import anyio
 
 from channel_router_telegram._api import POLL_SECONDS, BotApi, ChatMigrated
+from channel_router_telegram._clicks import Clicks
 from channel_router_telegram._config import Config
-from channel_router_telegram._inbound import Bot
+from channel_router_telegram._inbound import CLICK, Bot
 from channel_router_telegram._updates import Updates
 from channel_sdk import (
     Attachment,
@@ -16,6 +19,7 @@ from channel_sdk import (
     Backlog,
     Backoff,
     ChannelMessage,
+    Choice,
     Emit,
     FatalError,
     Host,
@@ -78,10 +82,11 @@ class Telegram:
             first_start = int(self._started_at.timestamp())
             await self._host.storage.set(key, first_start)
         offset, reader = None, Updates(self._bot, self._host, first_start)
+        clicks = Clicks(self._api, self._bot, self._host, first_start)
         while True:
             updates = await self._poll(offset)
-            async with Backlog(emit, self._host) as backlog:
-                for message in reader.read(updates):
+            async with clicks.answering(updates) as clicked, Backlog(emit, self._host) as backlog:
+                for message in reader.read(updates, clicked):
                     await backlog.add(message)
             # The next poll acknowledges these. No offset outlasts it: after a quiet week, ids start anew.
             offset = updates[-1]["update_id"] + 1 if updates else None
@@ -94,7 +99,7 @@ class Telegram:
                     "getUpdates",
                     offset=offset,
                     timeout=POLL_SECONDS,
-                    allowed_updates=["message", "edited_message"],
+                    allowed_updates=["message", "edited_message", "callback_query"],
                 )
             except TemporaryError as error:
                 if (failures := failures + 1) == MAX_FAILED_POLLS:
@@ -104,16 +109,24 @@ class Telegram:
 
     @hookimpl
     async def send_message(
-        self, chat_id: str, text: str, thread_id: str | None, reply_to: ChannelMessage | None
+        self,
+        chat_id: str,
+        text: str,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        choices: Sequence[Choice],
     ) -> str:
+        row = [{"text": choice.label, "callback_data": choice.text} for choice in choices]
+        keyboard = {"inline_keyboard": [row]} if row else None
+        send = functools.partial(
+            self._send, "sendMessage", chat_id, thread_id, reply_to, reply_markup=keyboard
+        )
         try:
-            return await self._send("sendMessage", chat_id, thread_id, reply_to, **_as_html(text))
+            return await send(**_as_html(text))
         except PermanentError as error:
             if not _is_about_markup(error):
                 raise
-            return await self._send(
-                "sendMessage", chat_id, thread_id, reply_to, **_as_html(_unformatted(text))
-            )
+            return await send(**_as_html(_unformatted(text)))
 
     @hookimpl
     async def send_attachment(
@@ -124,18 +137,16 @@ class Telegram:
 
     @hookimpl
     async def edit_message(self, chat_id: str, message_id: str, text: str) -> None:
-        new_chat_id, _, number = message_id.rpartition("/")
-        chat = _number(new_chat_id or chat_id)
-        await self._keep_pace(chat)
         try:
-            await self._api.call(
-                "editMessageText", chat_id=chat, message_id=_number(number), **_as_html(text)
-            )
+            await self._edit("editMessageText", chat_id, message_id, **_as_html(text))
         except PermanentError as error:
-            if _is_about_markup(error) and text != _unformatted(text):
-                await self.edit_message(chat_id, message_id, _unformatted(text))
-            elif "message is not modified" not in str(error):
+            if not _is_about_markup(error) or text == _unformatted(text):
                 raise
+            await self.edit_message(chat_id, message_id, _unformatted(text))
+
+    @hookimpl
+    async def remove_choices(self, chat_id: str, message_id: str) -> None:
+        await self._edit("editMessageReplyMarkup", chat_id, message_id)
 
     @hookimpl
     async def send_typing(self, chat_id: str, thread_id: str | None) -> None:
@@ -162,7 +173,7 @@ class Telegram:
         chat = _number(chat_id)
         topic = _number(thread_id) if thread_id else None
         quoted = None
-        if reply_to and reply_to.is_group and reply_to.id:
+        if reply_to and reply_to.is_group and reply_to.id and not reply_to.id.startswith(CLICK):
             quoted = {"message_id": _number(reply_to.id), "allow_sending_without_reply": True}
         await self._keep_pace(chat)
         try:
@@ -175,6 +186,16 @@ class Telegram:
             sent = await self._api.call(method, chat_id=moved.new_id, **content)
             return f"{moved.new_id}/{sent['message_id']}"
         return str(sent["message_id"])
+
+    async def _edit(self, method: str, chat_id: str, message_id: str, **content: Json) -> None:
+        new_chat_id, _, number = message_id.rpartition("/")
+        chat = _number(new_chat_id or chat_id)
+        await self._keep_pace(chat)
+        try:
+            await self._api.call(method, chat_id=chat, message_id=_number(number), **content)
+        except PermanentError as error:
+            if "message is not modified" not in str(error):
+                raise
 
     async def _keep_pace(self, chat: int) -> None:
         if chat < 0:

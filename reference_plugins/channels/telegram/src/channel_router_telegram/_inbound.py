@@ -1,4 +1,4 @@
-"""Reading the Bot API's `Message`."""
+"""Reading the Bot API's `Message` and `CallbackQuery`."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -7,6 +7,8 @@ import attrs
 
 from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
+#: What a click's id begins with. It names no message.
+CLICK = "click:"
 #: Each kind of file, with the name and media type that it has if Telegram gives none. A message has one
 #: file, which may be listed again under a later kind: an animation is a document too.
 _FILE_KINDS = {
@@ -46,8 +48,7 @@ def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
         id=_id(message["message_id"]) if message["message_id"] else None,
         chat_id=_id(chat["id"]),
         chat_name=chat.get("title"),
-        # Reply chains have a `message_thread_id` too, but nothing can be sent to it.
-        thread_id=_id(message["message_thread_id"]) if message.get("is_topic_message") else None,
+        thread_id=_topic(message),
         sender_id=_id(sender["id"]),
         sender_name=message.get("author_signature") or _name(sender),
         content=content,
@@ -63,6 +64,30 @@ def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
     )
 
 
+def read_click(query: Json, bot: Bot, first_start: int) -> InboundMessage | None:
+    """Return None unless the bot's own message has that button: a client can send any `data` at all."""
+    message, data = query.get("message", {}), query.get("data")
+    rows = message.get("reply_markup", {}).get("inline_keyboard", ())
+    if not data or data not in [button.get("callback_data") for row in rows for button in row]:
+        return None
+    chat, sender = message["chat"], query["from"]
+    if chat["type"] == "channel" or _sender(message)["id"] != bot.id or message["date"] < first_start:
+        return None
+    # Telegram does not tell the time of a click.
+    return InboundMessage(
+        id=CLICK + query["id"],
+        chat_id=_id(chat["id"]),
+        chat_name=chat.get("title"),
+        thread_id=_topic(message),
+        sender_id=_id(sender["id"]),
+        sender_name=_name(sender),
+        content=data,
+        is_group=chat["type"] != "private",
+        is_bot=bool(sender.get("is_bot")),
+        mentions_bot=True,
+    )
+
+
 def written(message: Json) -> str | None:
     """Return all that an edit can change, or None if there is no such thing, as in a live location."""
     words = _words(message) if message.keys() & {"text", "caption", "rich_message"} else ""
@@ -74,6 +99,11 @@ def written(message: Json) -> str | None:
 def _id(number: int) -> str:
     """Unlike `str`, this refuses a null, which would become an id that strangers share."""
     return f"{number:d}"
+
+
+def _topic(message: Json) -> str | None:
+    # Reply chains have a `message_thread_id` too, but nothing can be sent to it.
+    return _id(message["message_thread_id"]) if message.get("is_topic_message") else None
 
 
 def _name(sender: Json) -> str:

@@ -1,6 +1,6 @@
 """Reading updates, whose meaning depends on earlier ones: edits, and what was sent in one go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 
 import attrs
@@ -24,12 +24,13 @@ class Updates:
         self._hashes: BoundedDict[tuple[str, str | None], int] = BoundedDict(MAX_KNOWN_MESSAGES)
         self._forwards: BoundedDict[_Speaker, InboundMessage] = BoundedDict(MAX_FORWARDERS)
 
-    def read(self, page: list[Json]) -> list[InboundMessage]:
-        """Return the messages and edits of one poll's updates, in order."""
+    def read(self, page: list[Json], clicks: Mapping[int, InboundMessage]) -> list[InboundMessage]:
+        """Return the messages and edits of one poll's updates in order, and among them these clicks."""
         messages = []
         for update in page:
             with skipping_unreadable(self._host, "update"):
-                if message := self._read(update):
+                is_click = "callback_query" in update
+                if message := clicks.get(update["update_id"]) if is_click else self._read(update):
                     messages.append(self._join_forwards(message) if _is_forward(message) else message)
                 else:
                     self._host.logger.debug("skipped update %s: nothing new is written", update["update_id"])
