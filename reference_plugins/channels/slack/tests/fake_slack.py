@@ -135,7 +135,7 @@ class FakeSlack(FakeServer):
         await self.publish(payload)
         return event
 
-    async def click(self, message, button, user=USER, **fields):
+    async def click(self, message, button, user=USER, /, **fields):
         """`button` need not be one of the message's. Return the payload."""
         assert APP["settings"]["interactivity"]["is_enabled"]
         chat = message["channel"]

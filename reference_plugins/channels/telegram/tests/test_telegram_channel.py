@@ -215,7 +215,9 @@ class TestTelegram(ChannelConformance):
     async def test_a_chat_id_that_is_no_number_is_refused(self, chat_id):
         async with self.running() as bench:
             with pytest.raises(PermanentError, match="not a Telegram id"):
-                await bench.call("send_message", chat_id=chat_id, text="hi", thread_id=None, reply_to=None)
+                await bench.call(
+                    "send_message", chat_id=chat_id, text="hi", thread_id=None, reply_to=None, choices=()
+                )
 
     async def test_a_file_that_bots_cannot_fetch_is_refused(self):
         async with self.running() as bench:

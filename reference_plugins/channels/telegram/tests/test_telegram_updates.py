@@ -25,7 +25,7 @@ def poll(fake):
 
     def poll():
         page, fake.updates = fake.updates, []
-        return reader.read(page)
+        return reader.read(page, {})
 
     return poll
 

@@ -130,7 +130,8 @@ class Discord:
     async def remove_choices(self, chat_id: str, message_id: str, thread_id: str | None) -> None:
         message = self._channel(chat_id, thread_id).get_partial_message(_checked_id(message_id))
         with discord_errors():
-            await message.edit(view=None)
+            # The library adds the client's `allowed_mentions` only to an edit of the text.
+            await message.edit(view=None, allowed_mentions=discord.AllowedMentions.none())
 
     @hookimpl
     async def send_typing(self, chat_id: str, thread_id: str | None) -> None:

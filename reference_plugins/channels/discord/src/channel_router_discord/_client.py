@@ -79,7 +79,7 @@ class Client(discord.Client):
     def __init__(self, api_url: str, host: Host) -> None:
         super().__init__(
             intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=True),
-            # The library adds this to every send and edit.
+            # The library adds this to every send, and every edit of a text.
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             guild_ready_timeout=0,
