@@ -79,13 +79,14 @@ class Client(discord.Client):
     def __init__(self, api_url: str, host: Host) -> None:
         super().__init__(
             intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=True),
-            # The library adds this to every send and edit.
+            # The library adds this to every send, and every edit of a text.
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             guild_ready_timeout=0,
             heartbeat_timeout=SILENCE_SECONDS,
         )
         self.http = self._connection.http = _Http(self, api_url)
+        self.api_url = api_url.rstrip("/")
         self._host = host
 
     async def listen(self, take: Callable[[str, Json], None]) -> None:
