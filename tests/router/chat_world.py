@@ -141,7 +141,8 @@ class World:
             del self.jobs[key]
         self.jobs.update((job.id, job) for job in plan.add)
         self.accepted |= {job.id for job in plan.add if job.kind == "message"}
-        self.values.update((value.key, json.loads(value.text)) for value in plan.values)
+        sessions = [value for value in plan.values if not value.key.startswith("tainted/")]
+        self.values.update((value.key, json.loads(value.text)) for value in sessions)
         for entry, _ in plan.entries:
             if isinstance(entry, Decision):
                 earlier = self.outcomes.get(entry.id)

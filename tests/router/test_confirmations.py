@@ -329,18 +329,19 @@ async def test_a_gate_that_is_not_enforced_cannot_approve():
     ["Run ls<internal>; rm -r data</internal>?", "Run <think>rm?", "Mail hunter22?", "word " * 200],
 )
 async def test_a_question_that_would_be_hidden_redacted_or_cut_is_not_asked_and_means_no(pagers, question):
-    channel = FakeChannel(max_message_length=200, max_pieces=2)
+    channel = FakeChannel(files=False, max_message_length=200, max_pieces=2)
     async with with_secret(
         gated(asking(question), channel=channel, output_filter="redact"), "hunter22"
     ) as chat:
         await chat.say("go")
-    assert chat.channel.texts == ["kept"]
+    why = notices.QUESTION_TOO_LONG if len(question) > 200 else notices.QUESTION_HIDDEN
+    assert chat.channel.texts == [f"{notices.NOT_ASKED}{why}.", "kept"]
 
 
 async def test_a_question_that_a_filter_rewrites_means_no():
     async with gated(output_filter=Layer(Allow(content="Fine?"), Allow())) as chat:
         await chat.say("go")
-    assert chat.channel.texts == ["kept"]
+    assert chat.channel.texts == [f"{notices.NOT_ASKED}{notices.QUESTION_HIDDEN}.", "kept"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from channel_router_confirm import MAX_PENDING_IN_CHAT, MAX_QUESTION_LENGTH, NO_SUCH_CODE, Config, create
+from channel_router_confirm import MAX_PENDING_IN_CHAT, MAX_QUESTION_LENGTH, NO_SUCH_CODE, TOO_LONG, Config, create
 from channel_sdk import Allow, Role, Stop
 from channel_sdk.testing import FakeHost, LayerConformance, make_message
 
@@ -34,7 +34,7 @@ async def ask(gate, question="Delete 3 files?", **fields):
     """Return the waiting task, and what it posted."""
     posted = asyncio.Future()
 
-    async def post(text):
+    async def post(text, **_):
         posted.set_result(text)
         return True
 
@@ -46,7 +46,7 @@ async def say(gate, content, role=Role.USER, **fields):
     return await gate.process_reply(make_message(content, **fields), role)
 
 
-async def never_post(text):
+async def never_post(text, **_):
     pytest.fail(f"posted {text!r}")
 
 
@@ -120,7 +120,7 @@ async def test_a_cancelled_question_cannot_be_answered(gate):
 
 @pytest.mark.parametrize("shown", [True, False])
 async def test_an_early_answer_counts_only_if_the_question_was_shown_whole(gate, shown):
-    async def post(text):
+    async def post(text, **_):
         await say(gate, f"yes {code_in(text)}")
         return shown
 
@@ -143,8 +143,25 @@ async def test_ordinary_text_is_asked_as_it_stands(gate):
 
 @pytest.mark.parametrize(
     ("question", "fields"),
-    [(" ", {}), ("x" * (MAX_QUESTION_LENGTH + 1), {}), ("Go?", {"is_bot": True})],
-    ids=["empty", "too long", "for a bot"],
+    [(" ", {}), ("Go?", {"is_bot": True})],
+    ids=["empty", "for a bot"],
 )
 async def test_what_cannot_be_answered_is_not_asked(gate, question, fields):
     assert await gate.ask_confirmation(question, make_message(**fields), never_post) is False
+
+
+async def test_the_chat_is_told_of_a_question_that_is_too_long(gate):
+    posted = []
+
+    async def post(text, **_):
+        posted.append(text)
+        return True
+
+    assert await gate.ask_confirmation("x" * (MAX_QUESTION_LENGTH + 1), make_message(), post) is False
+    assert posted == [TOO_LONG]
+
+
+async def test_tabs_that_indent_code_stay(gate):
+    question = "Go?\n\tone\n+\t\ttwo\n| \tthree"
+    _, posted = await ask(gate, question)
+    assert posted.startswith(f"{question}\n")

@@ -1,0 +1,41 @@
+"""The promise of docs/security.md, against a model that calls any tool with any arguments."""
+
+import pytest
+from fooled_world import World
+
+import channel_router_confirm
+from router_core.engine import tools
+
+pytestmark = pytest.mark.anyio
+SEED, CALLS = 17_000, 10_000
+
+
+async def test_no_call_runs_without_a_rule_or_the_right_persons_yes(tmp_path):
+    await (world := World(SEED, tmp_path)).play(CALLS)
+    assert world.breaches == []
+    assert world.counts["calls"] >= CALLS
+    # A router that refused everything would keep the promise too.
+    ways = ["always other", "allow read", "allow edit", "allow execute", "starts"]
+    ways += [f"approved on {channel}{by}" for channel in ("test", "strict") for by in ("", " by an admin")]
+    assert {way: world.counts[way] for way in ways if world.counts[way] < 10} == {}
+
+
+async def never_tainted(_):
+    return False
+
+
+@pytest.mark.parametrize(
+    "patches",
+    [
+        [(tools.Tools, "_is_tainted", never_tainted), (tools.Tools, "_is_known_tainted", lambda _: False)],
+        [(tools, "is_tainted", lambda *_, **__: False)],
+        [(channel_router_confirm.Question, "may_answer", lambda *_: True)],
+        [(tools.Review, "approver", None)],
+    ],
+    ids=["the taint check", "the stored taint", "the approver check", "the rule's approver"],
+)
+async def test_that_fails_without(patches, tmp_path, monkeypatch):
+    for patch in patches:
+        monkeypatch.setattr(*patch)
+    await (world := World(SEED, tmp_path)).play(CALLS)
+    assert world.breaches
