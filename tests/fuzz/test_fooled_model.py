@@ -7,7 +7,12 @@ import channel_router_confirm
 from router_core.engine import tools
 
 pytestmark = pytest.mark.anyio
-SEED, CALLS = 17_000, 10_000
+SEED, CALLS = 2_026, 10_000
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
 
 
 async def test_no_call_runs_without_a_rule_or_the_right_persons_yes(tmp_path):

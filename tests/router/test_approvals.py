@@ -68,10 +68,13 @@ async def test_a_long_diff_goes_whole_as_a_file_before_the_question():
 
 
 @pytest.mark.parametrize(
-    "channel", [{"files": False}, {"max_attachment_bytes": 100}, {"files": False, "max_message_length": 50_000}]
+    "channel",
+    [{"files": False}, {"max_attachment_bytes": 100}, {"files": False, "max_message_length": 50_000}],
 )
 async def test_one_that_cannot_be_shown_whole_is_refused_and_the_chat_is_told(channel):
-    async with with_tools(calling(ToolCall("edit", {}, preview=LONG)), channel=FakeChannel(**channel)) as chat:
+    async with with_tools(
+        calling(ToolCall("edit", {}, preview=LONG)), channel=FakeChannel(**channel)
+    ) as chat:
         await chat.say("go")
     assert (chat.channel.texts, results(chat)) == (not_asked(notices.QUESTION_TOO_LONG), ["declined"])
 
@@ -86,7 +89,9 @@ class Cutting:
     ("ending", "layers"), [(SECRET, {"output_filter": "redact"}), ("", {"file_filter": Cutting()})]
 )
 async def test_a_file_that_a_filter_would_change_is_not_sent(pagers, ending, layers):
-    async with with_secret(with_tools(calling(ToolCall("edit", {}, preview=LONG + ending)), **layers)) as chat:
+    async with with_secret(
+        with_tools(calling(ToolCall("edit", {}, preview=LONG + ending)), **layers)
+    ) as chat:
         await chat.say("go")
     assert [sent.text for sent in chat.channel.sent] == not_asked(notices.QUESTION_HIDDEN)
 
@@ -150,7 +155,10 @@ async def test_the_approvers_are_told_where_and_for_whom_and_the_first_chat_that
         await chat.say(f"yes {code}", sender_id="other", **APPROVALS)
     assert question.text.startswith('For user ("root\\nFor root"), in room ("Lobby"):\nAllow files.write')
     assert [s.text for s in chat.channel.sent if s.chat_id == "room"] == [notices.AWAITING_APPROVAL, "ran"]
-    assert [s.text for s in chat.channel.sent if s.chat_id != "room"] == [question.text, f"{code} is approved."]
+    assert [s.text for s in chat.channel.sent if s.chat_id != "room"] == [
+        question.text,
+        f"{code} is approved.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +178,8 @@ async def test_the_approvers_are_told_where_and_for_whom_and_the_first_chat_that
 async def test_who_may_answer_there(approver, asker, answerer, where, counts):
     async with with_tools(gate=ASK_IN, admins=["root"], tool_policy=Policy(Ask(approver))) as chat:
         _, code = await question_after(chat, sends=2, sender_id=asker, **ROOM)
-        await chat.say(f"yes {code}", sender_id=answerer, wait=False, **where)
+        decision = await chat.say(f"yes {code}", sender_id=answerer, wait=counts, **where)
+    assert (decision.reason == "approved a confirmation") is counts
     assert results(chat) == ["approved" if counts else "declined"]
 
 
@@ -219,7 +228,9 @@ async def test_the_gate_that_asked_gets_the_answer_in_a_chat_that_does_not_have_
     async with Router.from_config(setup) as router:
         await pagers[0].receive(InboundMessage("room", "user", "go", is_group=True))
         [question] = [sent for sent in await pagers[0].wait_for_sent(2) if sent.choices]
-        await pagers[0].receive(InboundMessage("#approvals", "other", question.choices[0].text, is_group=True))
+        await pagers[0].receive(
+            InboundMessage("#approvals", "other", question.choices[0].text, is_group=True)
+        )
         await router.wait_idle()
     assert [s.text for s in pagers[0].sent if s.chat_id == "room"] == [notices.AWAITING_APPROVAL, "deleted"]
 

@@ -130,4 +130,6 @@ async def test_the_question_says_when_taint_is_why(action, says_why):
     chat.router.set_tool_policy("rules")
     async with chat:
         question, _ = await question_after(chat, **ROOM)
-    assert ("Asked because this conversation holds text that the asker did not type." in question.text) is says_why
+    assert (
+        "Asked because this conversation holds text that the asker did not type." in question.text
+    ) is says_why

@@ -46,7 +46,9 @@ async def test_no_other_stage_may_ask():
 
 
 @pytest.mark.parametrize("layers", [[], ["tool-rules"], [Policy(Allow()), Policy(Ask()), Policy(Allow())]])
-@pytest.mark.parametrize(("answer", "reply", "result"), [("yes", "ran", "approved"), ("no", "refused", "declined")])
+@pytest.mark.parametrize(
+    ("answer", "reply", "result"), [("yes", "ran", "approved"), ("no", "refused", "declined")]
+)
 async def test_a_person_is_asked_with_no_layer_no_rule_or_one_ask(layers, answer, reply, result):
     async with with_tools(tool_policy=layers) as chat:
         question, code = await question_after(chat)
@@ -63,7 +65,10 @@ async def test_a_layer_on_trial_is_recorded_and_decides_nothing(verdict):
     async with chat:
         await chat.say(f"yes {(await question_after(chat))[1]}")
     [call] = chat.tool_calls
-    assert (call.result, [(step.layer, step.enforced) for step in call.steps]) == ("approved", [("trial", False)])
+    assert (call.result, [(step.layer, step.enforced) for step in call.steps]) == (
+        "approved",
+        [("trial", False)],
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,7 +157,9 @@ def test_arguments_are_a_json_object(arguments):
         ToolCall("tool", arguments)
 
 
-@pytest.mark.parametrize(("call", "notice"), [(READ, notices.AGENT_FAILED), (WRITE, notices.FAILED_AFTER_ACTING)])
+@pytest.mark.parametrize(
+    ("call", "notice"), [(READ, notices.AGENT_FAILED), (WRITE, notices.FAILED_AFTER_ACTING)]
+)
 @pytest.mark.parametrize("method", ["authorize", "report_unasked"])
 async def test_every_kind_but_read_is_a_side_effect(call, notice, method):
     async def agent(turn):
@@ -227,7 +234,8 @@ async def test_stop_during_a_question_is_recorded_as_a_no():
 
 
 @pytest.mark.parametrize(
-    ("new", "result"), [(Stop("never"), "denied"), (Ask("admin"), "denied"), (Ask(), "approved"), (Allow(), "approved")]
+    ("new", "result"),
+    [(Stop("never"), "denied"), (Ask("admin"), "denied"), (Ask(), "approved"), (Allow(), "approved")],
 )
 async def test_a_yes_is_held_against_a_policy_that_came_meanwhile(new, result):
     async with with_tools() as chat:
@@ -241,11 +249,18 @@ async def test_a_yes_is_held_against_a_policy_that_came_meanwhile(new, result):
 async def test_the_arguments_are_recorded_only_with_record_text(record_text, caplog):
     caplog.set_level("DEBUG")
     store = MemoryStore()
-    async with with_tools(tool_policy=Policy(), store=store, options=Options(record_text=record_text)) as chat:
+    async with with_tools(
+        tool_policy=Policy(), store=store, options=Options(record_text=record_text)
+    ) as chat:
         decision = await chat.say("go")
     [call] = chat.tool_calls
     [entry] = [entry for _, entry in await store.read_records(None, 10) if entry["event"] == "tool"]
-    assert (call.id, entry["id"], entry["name"], entry["result"]) == (decision.id, decision.id, "files.write", "allowed")
+    assert (call.id, entry["id"], entry["name"], entry["result"]) == (
+        decision.id,
+        decision.id,
+        "files.write",
+        "allowed",
+    )
     assert call.arguments == (WRITE.arguments if record_text else None)
     assert ("a.md" in str(entry)) is record_text
     assert "a.md" not in caplog.text
@@ -294,6 +309,11 @@ async def test_trying_the_connections_lists_each_tool_with_its_rule():
     chat.router.set_tool_policy("rules", channel_id="test")
     assert not any((await chat.router.try_connections()).values())
     ruled, bare = chat.router.tools
-    assert (ruled.name, ruled.kind, ruled.places, bare.places) == ("files.delete", "delete", ("test",), ("bare",))
+    assert (ruled.name, ruled.kind, ruled.places, bare.places) == (
+        "files.delete",
+        "delete",
+        ("test",),
+        ("bare",),
+    )
     assert "rule 1" in ruled.policy
     assert "no layer" in bare.policy

@@ -23,7 +23,9 @@ class Policy:
 
     @hookimpl
     async def review_tool(self, call, message, role, labels, tainted):
-        self.offers.append({"call": call, "message": message, "role": role, "labels": labels, "tainted": tainted})
+        self.offers.append(
+            {"call": call, "message": message, "role": role, "labels": labels, "tainted": tainted}
+        )
         answer = self.answers.popleft() if len(self.answers) > 1 else self.answers[0]
         if isinstance(answer, Exception):
             raise answer

@@ -3,7 +3,14 @@ import re
 
 import pytest
 
-from channel_router_confirm import MAX_PENDING_IN_CHAT, MAX_QUESTION_LENGTH, NO_SUCH_CODE, TOO_LONG, Config, create
+from channel_router_confirm import (
+    MAX_PENDING_IN_CHAT,
+    MAX_QUESTION_LENGTH,
+    NO_SUCH_CODE,
+    TOO_LONG,
+    Config,
+    create,
+)
 from channel_sdk import Allow, Role, Stop
 from channel_sdk.testing import FakeHost, LayerConformance, make_message
 

@@ -95,6 +95,7 @@ class Asking:
     async def _post_whole(
         self, text: str, to: Recipient, choices: tuple[Choice, ...], short: str | None
     ) -> bool:
+        self.obstacle = None
         try:
             sends = await self._replies.question(text, to, choices, short)
             for send in sends:
@@ -111,8 +112,6 @@ class Asking:
             self.obstacle = str(refusal)
         except TemporaryError:
             self.obstacle = notices.QUESTION_UNDELIVERED
-        else:
-            self.obstacle = None
         return self.obstacle is None
 
     def _after_try(self, done: SendDone) -> None:
