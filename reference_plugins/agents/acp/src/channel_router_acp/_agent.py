@@ -3,26 +3,31 @@
 import logging
 from collections.abc import AsyncIterator, Set
 from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 from acp import RequestError
+from pydantic import ValidationError
 
 from channel_router_acp._blocks import prompt_blocks
 from channel_router_acp._calls import ToolCalls
 from channel_router_acp._config import Config
-from channel_router_acp._errors import AgentFailed, PromptFailed
+from channel_router_acp._errors import AgentFailed, LoginNeeded, PromptFailed
+from channel_router_acp._login import AUTH_REQUIRED
 from channel_router_acp._notice import Notices
 from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import Prompt
+from channel_router_acp._record import Record
 from channel_router_acp._reply import Reply
 from channel_router_acp._senders import erase_senders, note_senders, sessions_that_heard
 from channel_router_acp._sessions import Sessions, take_stored_id
+from channel_router_acp._taint import erase_taint
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 
 #: Seconds for the agent to start and answer `initialize`: enough for a launcher that first installs it.
 START_SECONDS = 50.0
 
-_AUTH_REQUIRED = -32000
+_METHOD_NOT_FOUND = -32601
 _RESTARTED = "The agent could not take up the earlier conversation, so this is a new one."
 
 
@@ -49,10 +54,10 @@ class AcpAgent:
 
     @hookimpl
     async def respond(self, turn: Turn) -> None:
-        async with Notices(turn) as notices:
-            calls = ToolCalls(self._host, notices)
+        async with Notices(turn) as notices, Record(turn, self._host) as record:
+            calls = ToolCalls(self._host, notices, record)
             try:
-                await self._answer(turn, calls, notices)
+                await self._answer(turn, calls, notices, record)
             except AgentFailed as error:
                 self._host.logger.warning("%s", error.in_full)
                 raise
@@ -66,7 +71,9 @@ class AcpAgent:
             return  # The router calls again after that turn.
         if self._sessions:
             await self._sessions.forget(session_id, stored)
+            await self._sessions.process.taint.flush()
         await erase_senders(self._host.storage, session_id)
+        await erase_taint(self._host.storage, session_id)
 
     @hookimpl
     async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
@@ -74,21 +81,37 @@ class AcpAgent:
         for session_id in await sessions_that_heard(self._host.storage, channel_id, sender_ids):
             await self.forget_session(session_id)
 
-    async def _answer(self, turn: Turn, calls: ToolCalls, notices: Notices) -> None:
-        sessions = await self._running()
+    async def _answer(self, turn: Turn, calls: ToolCalls, notices: Notices, record: Record) -> None:
+        sessions, method = await self._running(), self._config.auth_method
+        ends_on_unasked = self._config.unasked_calls == "end_turn"
+        new_prompt = partial(Prompt, turn, Reply(turn, notices), calls, notices, ends_on_unasked)
+        try:
+            await self._converse(sessions, turn, prompt := new_prompt(), notices, record)
+        except LoginNeeded:
+            if method is None or prompt.has_begun:
+                raise
+            async with self._explaining_errors(sessions.process):
+                await sessions.process.login.log_in(method)
+            await self._converse(sessions, turn, prompt := new_prompt(), notices, record)
+        if note := prompt.conclude():
+            notices.add(note)
+
+    async def _converse(
+        self, sessions: Sessions, turn: Turn, prompt: Prompt, notices: Notices, record: Record
+    ) -> None:
         process = sessions.process
         async with self._explaining_errors(process), sessions.use(turn.session_id) as conversation:
             if conversation.is_restarted:
                 notices.add(_RESTARTED)
             abilities = process.capabilities.prompt_capabilities
             blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
-            prompt = Prompt(turn, Reply(turn, notices), calls, self._config.unasked_calls == "end_turn")
             await note_senders(self._host.storage, turn)
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
+            # Last, so that no call can come between this and the prompt, which hears of the later ones.
+            if await process.taint.has_had_calls(conversation.id):
+                await record.taint()
             async with self._explaining_errors(process, PromptFailed):
                 await process.prompt(conversation.id, blocks, prompt)
-        if note := prompt.conclude():
-            notices.add(note)
 
     async def _running(self) -> Sessions:
         async with self._starting:
@@ -105,6 +128,7 @@ class AcpAgent:
             async with self._explaining_errors(process):
                 with anyio.move_on_after(START_SECONDS):
                     await process.initialize()
+                    process.login.check(self._config.auth_method)
                     return process
             raise ChannelRouterError("the agent does not answer: check that `command` starts it in ACP mode")
         except BaseException:
@@ -122,12 +146,22 @@ class AcpAgent:
         except RequestError as error:
             # The library passes on whatever the agent sent as the code.
             problem = f"the agent answered with error {error.code if isinstance(error.code, int) else '?'}"
-            if error.code == _AUTH_REQUIRED:
-                problem += "; put its key in `secret_env`, or log it in and put HOME in `env`"
-                failure = AgentFailed  # The prompt is not at fault.
+            if error.code == AUTH_REQUIRED:
+                problem += f"; {process.login.advice(self._config.auth_method)}"
+                failure = LoginNeeded  # The prompt is not at fault.
             raise failure(problem, self._host.redact(f"{error} {error.data or ''}".strip())) from None
 
     def _redirect_log(self, record: logging.LogRecord) -> bool:
         """Send the library's records, which can quote the agent, through the logger that redacts."""
-        self._host.logger.log(record.levelno, "%s", record.getMessage(), exc_info=record.exc_info)
+        if record.exc_info and _is_unknown(record.exc_info[1]):
+            self._host.logger.debug("ignored a notification that this version of ACP lacks")
+        else:
+            self._host.logger.log(record.levelno, "%s", record.getMessage(), exc_info=record.exc_info)
         return False
+
+
+def _is_unknown(error: BaseException | None) -> bool:
+    """Whether the library has raised this for a method, or a kind of update, that it does not know."""
+    if isinstance(error, ValidationError):
+        return all((f["type"], f["loc"]) == ("union_tag_invalid", ("update",)) for f in error.errors())
+    return isinstance(error, RequestError) and error.code == _METHOD_NOT_FOUND

@@ -1,11 +1,13 @@
-"""The tool calls of one turn, and which of them acted without a yes."""
+"""The tool calls of one turn, and which of them ran without a yes."""
 
-from typing import Any
+import asyncio
 
 import attrs
 from acp import schema
 
+from channel_router_acp._account import Account, Fields
 from channel_router_acp._notice import Notices
+from channel_router_acp._record import Record
 from channel_router_acp._wording import summary
 from channel_sdk import Host
 
@@ -20,26 +22,41 @@ _ACTING_KINDS = frozenset(("execute", "edit", "delete", "move"))
 
 @attrs.define
 class Call:
-    #: All that is known, as the fields of `acp.schema.ToolCallUpdate`.
-    fields: dict[str, Any] = attrs.field(factory=dict)
-    is_asked: bool = False
+    account: Account = attrs.field(factory=Account)
+    #: What is being asked about, or has been, for as long as the agent sticks to it.
+    asked: Account | None = None
+    was_asked: bool = False
     is_approved: bool = False
+    is_changed: bool = False
     is_judged: bool = False
+    has_ended: bool = False
+    updated: asyncio.Event = attrs.field(factory=asyncio.Event)
 
 
 @attrs.define(repr=False)
 class ToolCalls:
     _host: Host
     _notices: Notices
+    _record: Record
     _calls: dict[str, Call] = attrs.field(factory=dict, init=False)
+    count: int = attrs.field(default=0, init=False)
+    #: Those that acted. A read is only recorded.
     unasked_count: int = attrs.field(default=0, init=False)
 
     def __contains__(self, call_id: str) -> bool:
         return call_id in self._calls
 
+    async def taint_before_asking(self, call: Call) -> None:
+        """Agents announce a call before they ask, and that alone must not count against its own request."""
+        if self.count > 1 or call.has_ended:
+            await self._record.taint()
+
     def note_request(self, request: schema.ToolCallUpdate) -> Call:
-        call = self._merge(request)
-        call.is_asked, call.is_approved, call.is_judged = True, False, False
+        call = self._find(request.tool_call_id)
+        call.account = call.account.with_request(_fields(request))
+        call.asked, call.was_asked = None, True
+        call.is_approved = call.is_changed = call.is_judged = False
+        call.updated.clear()
         return call
 
     def note_update(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
@@ -47,10 +64,18 @@ class ToolCalls:
         earlier = self._calls.get(update.tool_call_id)
         if earlier and earlier.is_judged and isinstance(update, schema.ToolCallStart):
             del self._calls[update.tool_call_id]  # A model can reuse an id, and the old yes must not count.
-        call = self._merge(update)
-        if update.status == "completed":
+        call, fields = self._find(update.tool_call_id), _fields(update)
+        call.updated.set()
+        call.has_ended |= update.status in ("completed", "failed")
+        if call.asked and call.asked.is_changed_by(fields):
+            call.account, call.asked = call.account.overruled_by(fields), None
+            if call.is_approved:
+                call.is_changed, call.was_asked, call.is_approved, call.is_judged = True, False, False, False
+        else:
+            call.account = call.account.with_update(fields)
+        if update.status == "completed" or (call.is_changed and call.has_ended):
             self._judge(call, "")
-        elif update.status == "failed" and not call.is_asked:
+        elif update.status == "failed" and not call.was_asked:
             self._judge(call, "failed")  # To Codex, so has a command that ran and exited with 1.
         elif update.status == "failed":
             call.is_judged = True
@@ -58,30 +83,42 @@ class ToolCalls:
     def close(self) -> None:
         """Judge what the turn has left running, and count the calls that got no notice."""
         for call in self._calls.values():
-            if call.fields.get("status") == "in_progress" and not call.is_asked:
+            if call.is_changed or (
+                call.account.announced.get("status") == "in_progress" and not call.was_asked
+            ):
                 self._judge(call, "unfinished")
         if self.unasked_count > MAX_TOLD_CALLS:
             self._notices.add(f"In all, the agent acted without permission {self.unasked_count:,} times.")
+        self._record.must_taint = self.count > 0
 
-    def _merge(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> Call:
-        """An update, or a request, has only the fields that changed."""
-        if update.tool_call_id not in self._calls and len(self._calls) >= MAX_TOOL_CALLS:
-            finished = (call_id for call_id, call in self._calls.items() if call.is_judged)
-            del self._calls[next(finished, next(iter(self._calls)))]
-        call = self._calls.setdefault(update.tool_call_id, Call())
-        call.fields |= update.model_dump(mode="json", exclude_none=True, exclude={"raw_output"})
-        return call
+    def _find(self, call_id: str) -> Call:
+        if call_id not in self._calls:
+            if len(self._calls) >= MAX_TOOL_CALLS:
+                finished = (other_id for other_id, call in self._calls.items() if call.is_judged)
+                del self._calls[next(finished, next(iter(self._calls)))]
+            self._calls[call_id] = Call()
+            self.count += 1
+        return self._calls[call_id]
 
     def _judge(self, call: Call, state: str) -> None:
         was_judged, call.is_judged = call.is_judged, True
-        if was_judged or call.is_approved or call.fields.get("kind") not in _ACTING_KINDS:
+        if was_judged or call.is_approved:
+            return
+        self._record.add_unasked(call.account.tool_call(has_preview=False))
+        fields = call.account.fields
+        if fields["kind"] not in _ACTING_KINDS:
             return
         self.unasked_count += 1
         if self.unasked_count <= MAX_LOGGED_CALLS:
-            what = ", ".join(filter(None, (call.fields["kind"], state)))
-            words = summary(call.fields, self._host.redact)
+            what = ", ".join(filter(None, (fields["kind"], "changed after the yes" * call.is_changed, state)))
+            words = summary(fields, self._host.redact)
             self._host.logger.warning('the agent acted without permission (%s): "%s"', what, words)
             if self.unasked_count <= MAX_TOLD_CALLS:
                 self._notices.add(f"The agent acted without permission ({what}).", words)
         elif self.unasked_count == MAX_LOGGED_CALLS + 1:
             self._host.logger.warning("the agent goes on acting without permission; no more calls are named")
+
+
+def _fields(update: schema.ToolCallStart | schema.ToolCallUpdate) -> Fields:
+    """An update, or a request, has only the fields that changed."""
+    return update.model_dump(mode="json", exclude_none=True, exclude={"raw_output", "field_meta"})

@@ -9,6 +9,9 @@ from attrs.validators import ge, min_len
 
 from channel_sdk import Secret
 
+#: Seconds after its last turn for which a conversation can be taken up again: thirty days.
+SESSION_SECONDS = 30 * 24 * 3600
+
 
 @attrs.frozen
 class Config:
@@ -19,3 +22,5 @@ class Config:
     secret_env: Mapping[str, Secret] = attrs.field(factory=dict)
     max_sessions: int = attrs.field(default=100, validator=ge(1))
     unasked_calls: Literal["report", "end_turn"] = "report"
+    mode: str | None = None
+    auth_method: str | None = None

@@ -15,7 +15,9 @@ from acp import schema
 from channel_router_acp._blocks import Block
 from channel_router_acp._config import Config
 from channel_router_acp._errors import AgentFailed
+from channel_router_acp._login import NO_BROWSER, Login
 from channel_router_acp._prompt import Prompt, Response
+from channel_router_acp._taint import Taint
 from channel_sdk import FatalError, Host
 
 #: Seconds that the agent has to end a cancelled prompt. Then it is killed, since it may still be acting.
@@ -25,15 +27,21 @@ EXIT_SECONDS = 2.0
 #: ACP leaves it to the agent whether to ask. These make opencode and Codex do so; a session's mode does not.
 ASK_FIRST = {"OPENCODE_PERMISSION": '{"*":"ask"}', "INITIAL_AGENT_MODE": "read-only"}
 
+# Codex calls these options `allow_once`, but they hold for the rest of the turn.
+_FOR_THE_TURN = "allow_permissions_turn"
+
 
 class Client:
     """What the agent may call. It is offered no files and no terminal."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, taint: Taint) -> None:
         self._logger = host.logger
+        self._taint = taint
         self.prompts: dict[str, Prompt] = {}
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
+        if isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
+            self._taint.note_call(session_id)
         # Outside a prompt, this is the history that loading a session replays.
         if prompt := self.prompts.get(session_id):
             prompt.post(update)
@@ -45,7 +53,9 @@ class Client:
         options: list[schema.PermissionOption],
         **_: Any,
     ) -> schema.RequestPermissionResponse:
-        choices = {option.kind: option.option_id for option in options}
+        self._taint.note_call(session_id)
+        usable = [option for option in options if not option.option_id.startswith(_FOR_THE_TURN)]
+        choices = {option.kind: option.option_id for option in reversed(usable)}  # the first of each kind
         is_allowed: bool | None = None
         prompt = self.prompts.get(session_id)
         if "allow_once" not in choices:
@@ -68,19 +78,21 @@ class AgentProcess:
     def __init__(self, process: asyncio.subprocess.Process, host: Host) -> None:
         self._process = process
         self._host = host
-        self._client = Client(host)
+        self.taint = Taint(host)
+        self._client = Client(host, self.taint)
         self._last_words = ""
         self._is_ending = False
         self._is_reaped = False
         self.connection = acp.connect_to_agent(cast(acp.Client, self._client), process.stdin, process.stdout)
         self.capabilities = schema.AgentCapabilities()
+        self.login = Login(self.connection, ())
         self._logging = asyncio.create_task(self._log_errors())
 
     @classmethod
     async def spawn(cls, config: Config, host: Host) -> "AgentProcess":
         # Not the library's own `spawn_agent_process`, which adds variables of ours to the environment.
         secrets = {name: value.reveal() for name, value in config.secret_env.items()}
-        environment = {**ASK_FIRST, **config.env, **secrets}
+        environment = {**ASK_FIRST, **(NO_BROWSER if config.auth_method else {}), **config.env, **secrets}
         program, *arguments = config.command
         if os.sep not in program:
             program = shutil.which(program, path=environment.get("PATH")) or program
@@ -109,6 +121,7 @@ class AgentProcess:
         if answer.protocol_version != acp.PROTOCOL_VERSION:
             raise FatalError(f"the agent speaks ACP {answer.protocol_version}, not {acp.PROTOCOL_VERSION}")
         self.capabilities = answer.agent_capabilities or self.capabilities
+        self.login = Login(self.connection, answer.auth_methods or ())
 
     async def prompt(self, session: str, blocks: list[Block], prompt: Prompt) -> None:
         response = asyncio.create_task(self.connection.prompt(session_id=session, prompt=[*blocks]))
@@ -142,6 +155,7 @@ class AgentProcess:
                 await self.connection.close()
             await asyncio.wait([self._logging], timeout=EXIT_SECONDS)
             self._logging.cancel()
+            await self.taint.flush()
 
     async def _wind_up(self, session: str, prompt: Prompt, response: Response) -> None:
         with anyio.move_on_after(CANCEL_SECONDS), suppress(ConnectionError):

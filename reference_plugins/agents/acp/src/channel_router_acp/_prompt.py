@@ -8,13 +8,16 @@ import anyio
 import attrs
 from acp import schema
 
+from channel_router_acp._account import Account
 from channel_router_acp._calls import Call, ToolCalls
+from channel_router_acp._notice import Notices
 from channel_router_acp._reply import Reply
-from channel_router_acp._wording import describe
 from channel_sdk import NoAnswer, Turn
 
 #: Updates that may wait for the chat, as they do during a question: far more than a long reply has chunks.
 MAX_WAITING_UPDATES = 100_000
+#: Seconds that a request waits for an update that it has overtaken.
+LAG_SECONDS = 1.0
 
 _STOP_NOTES = {
     "max_tokens": "The agent stopped at its limit of tokens.",
@@ -23,6 +26,7 @@ _STOP_NOTES = {
     "cancelled": "The agent stopped early.",
 }
 _ENDED = "I have ended the agent's turn, since it acted without permission."
+_CHANGED = "The agent changed its call while it waited for the answer, so I have refused it."
 _NEW_CALL = object()
 
 Response = asyncio.Task[schema.PromptResponse]
@@ -30,8 +34,8 @@ Response = asyncio.Task[schema.PromptResponse]
 
 @attrs.frozen
 class _Question:
-    text: str
     call: Call
+    account: Account
     #: None if the turn ended first.
     answer: asyncio.Future[bool | None]
 
@@ -43,6 +47,7 @@ class Prompt:
     _turn: Turn
     _reply: Reply
     _calls: ToolCalls
+    _notices: Notices
     _ends_on_unasked: bool
     _events: asyncio.Queue[object] = attrs.field(factory=asyncio.Queue, init=False)
     _unanswered: set[asyncio.Future[bool | None]] = attrs.field(factory=set, init=False)
@@ -51,6 +56,10 @@ class Prompt:
     _was_refused: bool = attrs.field(default=False, init=False)
     _is_over: bool = attrs.field(default=False, init=False)
     _has_overflowed: bool = attrs.field(default=False, init=False)
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._calls.count) or not self._reply.is_empty
 
     def post(self, update: object) -> None:
         match update:  # Thoughts, plans and the output of tools stay with the agent.
@@ -66,12 +75,16 @@ class Prompt:
     async def ask(self, request: schema.ToolCallUpdate) -> bool | None:
         self._mark_if_new(request.tool_call_id)
         call = self._calls.note_request(request)
+        if call.account.is_lagging and not self._is_over:
+            with anyio.move_on_after(LAG_SECONDS):
+                await call.updated.wait()
         if self._is_over:
             return None
+        call.asked = call.account
         answer: asyncio.Future[bool | None] = asyncio.get_running_loop().create_future()
         self._unanswered.add(answer)
         answer.add_done_callback(self._unanswered.discard)
-        self._queue(_Question(describe(call.fields), call, answer))
+        self._queue(_Question(call, call.account, answer))
         return await answer
 
     def refuse(self, request: schema.ToolCallUpdate) -> None:
@@ -89,7 +102,7 @@ class Prompt:
                     case schema.AgentMessageChunk(content=content):
                         await self._reply.show(content)
                     case _Question():
-                        await self._confirm(event, response)
+                        await self._authorize(event, response)
                     case _:
                         self._reply.end_paragraph()
             self._stop_reason = response.result().stop_reason
@@ -125,7 +138,7 @@ class Prompt:
         if call_id not in self._calls:
             self._queue(_NEW_CALL)
 
-    async def _confirm(self, question: _Question, response: Response) -> None:
+    async def _authorize(self, question: _Question, response: Response) -> None:
         # Nobody is left to wait for an answer once the agent has withdrawn its request, finished or died.
         endings: Sequence[asyncio.Future[Any]] = (question.answer, response)
         if any(ending.done() for ending in endings):
@@ -133,8 +146,14 @@ class Prompt:
         with anyio.CancelScope() as scope:
             for ending in endings:
                 ending.add_done_callback(lambda _: scope.cancel())
-            is_allowed = await self._turn.confirm(question.text)
+            call, is_allowed = question.call, False
+            await self._calls.taint_before_asking(call)
+            if call.asked is question.account:
+                is_allowed = await self._turn.authorize(question.account.tool_call(has_preview=True))
+            if call.asked is not question.account:
+                is_allowed = False
+                self._notices.add(_CHANGED)
             self._was_refused |= not is_allowed
             if not question.answer.done():
-                question.call.is_approved = is_allowed
+                call.is_approved = is_allowed
                 question.answer.set_result(is_allowed)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Set
 
-from channel_router_acp._sessions import SESSION_SECONDS
+from channel_router_acp._config import SESSION_SECONDS
 from channel_sdk import Json, Storage, Turn
 
 #: Senders that are told apart in one conversation. Past this, it counts as having heard its whole channel.

@@ -8,16 +8,18 @@ import anyio
 import attrs
 from acp import RequestError, schema
 
-from channel_router_acp._config import Config
+from channel_router_acp._config import SESSION_SECONDS, Config
+from channel_router_acp._errors import listed
+from channel_router_acp._login import AUTH_REQUIRED
 from channel_router_acp._process import AgentProcess
 from channel_sdk import ChannelRouterError, Host, Storage
 
-#: Seconds after its last turn for which a conversation can be taken up again: thirty days.
-SESSION_SECONDS = 30 * 24 * 3600
 #: Seconds for the agent to open a conversation, with any tool servers that it starts for one.
 OPEN_SECONDS = 60.0
 #: Seconds for the agent to close and delete a conversation that has ended.
 FORGET_SECONDS = 5.0
+
+_Opened = tuple[str, schema.SessionModeState | None]
 
 
 def storage_key(session_id: str) -> str:
@@ -68,7 +70,7 @@ class Sessions:
             key, earlier = storage_key(session_id), None
             if session_id not in self._open:
                 earlier = await self._host.storage.get(key)
-                self._open[session_id] = await self._take_up(earlier)
+                self._open[session_id] = await self._take_up(session_id, earlier)
             self._open.move_to_end(session_id)
             await self._host.storage.set(key, self._open[session_id], ttl=SESSION_SECONDS)
             await self._trim()
@@ -84,8 +86,9 @@ class Sessions:
         opened = self._open.pop(session_id, None)
         try:
             with anyio.fail_after(FORGET_SECONDS):
-                if opened and not await self._close(opened):
-                    self._unclosed += 1
+                if opened:
+                    self.process.taint.unwatch(opened)
+                    await self._give_up(opened)
                 if (session := opened or stored) and self._abilities.delete is not None:
                     await self.process.connection.delete_session(session_id=session)
         except (RequestError, ConnectionError, TimeoutError) as error:
@@ -95,36 +98,62 @@ class Sessions:
     def _abilities(self) -> schema.SessionCapabilities:
         return self.process.capabilities.session_capabilities or schema.SessionCapabilities()
 
-    async def _take_up(self, earlier: str | None) -> str:
+    async def _take_up(self, session_id: str, earlier: str | None) -> str:
         with anyio.move_on_after(OPEN_SECONDS):
-            return await self._reopen(earlier) or await self._new()
+            session, modes = await self._reopen(session_id, earlier) or await self._new(session_id)
+            try:
+                await self._set_mode(session, modes)
+            except (ChannelRouterError, RequestError):
+                await self._give_up(session)
+                raise
+            return session
         await self.process.close()  # or every later turn would wait for it too
         raise ChannelRouterError(f"the agent did not open a conversation within {OPEN_SECONDS:g} seconds")
 
-    async def _new(self) -> str:
-        return (await self.process.connection.new_session(cwd=str(self._config.cwd.absolute()))).session_id
+    async def _new(self, session_id: str) -> _Opened:
+        answer = await self.process.connection.new_session(cwd=str(self._config.cwd.absolute()))
+        self.process.taint.watch(answer.session_id, session_id)
+        return answer.session_id, answer.modes
 
-    async def _reopen(self, session: str | None) -> str | None:
+    async def _reopen(self, session_id: str, session: str | None) -> _Opened | None:
         connection, cwd = self.process.connection, str(self._config.cwd.absolute())
+        can_resume = self._abilities.resume is not None
+        if not session or not (can_resume or self.process.capabilities.load_session):
+            return None
+        self.process.taint.watch(session, session_id)
         try:
-            if session and self._abilities.resume is not None:
-                await connection.resume_session(cwd=cwd, session_id=session)
-            elif session and self.process.capabilities.load_session:
-                await connection.load_session(cwd=cwd, session_id=session)
-            else:
-                return None
+            if can_resume:
+                return session, (await connection.resume_session(cwd=cwd, session_id=session)).modes
+            return session, (await connection.load_session(cwd=cwd, session_id=session)).modes
         except RequestError as error:
+            self.process.taint.unwatch(session)
+            if error.code == AUTH_REQUIRED:
+                raise
             self._host.logger.warning("starting afresh, as the agent cannot reopen a conversation: %s", error)
             return None
-        return session
+
+    async def _set_mode(self, session: str, modes: schema.SessionModeState | None) -> None:
+        offered, wanted = [mode.id for mode in modes.available_modes] if modes else [], self._config.mode
+        if wanted is None and modes and modes.current_mode_id == "auto" and "default" in offered:
+            wanted = "default"  # Claude starts in `auto`, where a model gives the permissions.
+        if wanted is None:
+            return
+        if wanted not in offered:
+            raise ChannelRouterError(f"the agent has no `mode` {wanted!r}; it offers {listed(offered)}")
+        await self.process.connection.set_session_mode(session_id=session, mode_id=wanted)
 
     async def _trim(self) -> None:
         while len(self._open) > self._config.max_sessions:
             idle = next((session_id for session_id in self._open if session_id not in self._in_use), None)
             if idle is None:
                 return
-            if not await self._close(self._open.pop(idle)):
-                self._unclosed += 1
+            await self._give_up(self._open.pop(idle))
+
+    async def _give_up(self, session: str) -> None:
+        if await self._close(session):
+            self.process.taint.unwatch(session)
+        else:
+            self._unclosed += 1
 
     async def _close(self, session: str) -> bool:
         if self._abilities.close is None:

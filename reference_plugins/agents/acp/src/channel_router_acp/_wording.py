@@ -2,37 +2,36 @@
 
 import difflib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 #: Characters of a command, path or title in the notice of a call.
 MAX_SUMMARY_CHARACTERS = 80
 
 
-def describe(call: Mapping[str, Any]) -> str:
-    """Return the question for a tool call, given as the fields of `acp.schema.ToolCallUpdate`.
+def preview(call: Mapping[str, Any], arguments: Mapping[str, Any]) -> str:
+    """Return what a call, given as the fields of `acp.schema.ToolCallUpdate`, shows beside its arguments.
 
-    The title is only the model's own account, so all that the agent says it will run or write follows it.
+    The agent's text is JSON, or follows a visible sign, so it cannot pass for a line of the question. That is
+    why no line of a diff starts with a space, which chats drop. The router spells out invisible characters.
     """
-    details = []
-    if call.get("raw_input") is not None:
-        details.append(f"Input: {_as_json(call['raw_input'])}")
+    texts = {value for value in arguments.values() if isinstance(value, str)}
+    diffs = [item for item in call.get("content", ()) if item["type"] == "diff"]
+    lines = [] if diffs or call["raw_input"] else ["The agent does not say exactly what it would do."]
     for item in call.get("content", ()):
-        if item["type"] == "diff":
-            details += [
-                f"Change to {_as_json(item['path'])}:",
-                *_diff(item.get("old_text"), item["new_text"]),
-            ]
-        else:
+        if item["type"] not in ("diff", "terminal"):
             content = item.get("content", item)
-            details.append(f"Details: {_as_json(content.get('text', content))}")
-    if not details:
-        details.append("The agent does not say exactly what it would do.")
-    if paths := [location["path"] for location in call.get("locations", ())]:
-        details.append(f"Files: {_as_json(paths)}")
-    tool = " ".join(call[key] for key in ("kind", "name") if key in call) or "tool"
-    lines = [f"Allow {_as_json(call.get('title', 'this'))} ({tool})?", *details]
-    return "\n".join(map(_visible, lines))
+            if content.get("text") not in texts:
+                lines.append(f"Details: {_as_json(content.get('text', content))}")
+    changed = {diff["path"] for diff in diffs}
+    if paths := [location["path"] for location in call["locations"] if location["path"] not in changed]:
+        lines.append(f"Files: {_as_json(list(dict.fromkeys(paths)))}")
+    lines = list(dict.fromkeys(lines))
+    for diff in diffs:
+        is_deletion = diff.get("field_meta", {}).get("kind") == "delete"  # as Codex and Gemini CLI mark it
+        lines.append(f"{'Deletion of' if is_deletion else 'Change to'} {_as_json(diff['path'])}:")
+        lines += _diff(diff.get("old_text", ""), diff["new_text"], texts)
+    return "\n".join(lines)
 
 
 def summary(call: Mapping[str, Any], redact: Callable[[str], str]) -> str:
@@ -58,9 +57,22 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _diff(old: str | None, new: str) -> list[str]:
-    lines = difflib.unified_diff(old.split("\n") if old else [], new.split("\n"), n=1, lineterm="")
-    return list(lines)[2:]  # without the two lines for file names
+def _diff(old_text: str, new_text: str, arguments: set[str]) -> Iterator[str]:
+    """A side that is also an argument is given whole, and then the router does not repeat the argument."""
+    old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
+    if not any(lines and lines[-1] for lines in (old, new)):
+        old, new = old[:-1], new[:-1]  # Both end in a newline.
+    if not old or old_text in arguments:
+        yield f"@@ -{min(len(old), 1)},{len(old)} +{min(len(new), 1)},{len(new)} @@"
+        yield from (*(f"-{line}" for line in old), *(f"+{line}" for line in new))
+    elif new and new_text in arguments:
+        for step, old_start, old_end, start, end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+            yield f"@@ {'unchanged' if step == 'equal' else 'changed'} from line {start + 1} @@"
+            yield from (f"-{line}" for line in old[old_start:old_end] if step != "equal")
+            yield from (f"+{line}" for line in new[start:end])
+    else:
+        for line in list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]:  # without the file names
+            yield f"={line[1:]}" if line.startswith(" ") else line
 
 
 def _visible(line: str) -> str:
