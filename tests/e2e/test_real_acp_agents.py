@@ -11,7 +11,7 @@ from channel_sdk.testing import eventually
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
 
-#: 4,800 bytes, which would not fit into a question twice.
+#: 4,800 bytes, which is too long for one message.
 LINES = [f"line {number:03} ".ljust(59, "x") for number in range(80)]
 TEXT = "".join(f"{line}\n" for line in LINES)
 
@@ -35,8 +35,13 @@ def project(vendor, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-async def running(vendor, project, tmp_path_factory):
-    async with chatting(vendor, project, tmp_path_factory.mktemp("home")) as running:
+def home(vendor, tmp_path_factory):
+    return tmp_path_factory.mktemp(f"{vendor.name}-home")
+
+
+@pytest.fixture(scope="module")
+async def running(vendor, project, home):
+    async with chatting(vendor, project, home) as running:
         yield running
 
 
@@ -54,23 +59,26 @@ def play(running, request, caplog):
 
     async def play(*calls, answer="no"):
         sent, decided, ended = len(chat.channel.sent), len(chat.tool_calls), len(chat.turn_endings)
-        questions = []
+        questions, answered = [], []
 
         def open_questions():
-            return [s for s in chat.channel.sent[sent:] if s.choices and s.text not in questions]
+            return [s for s in chat.channel.sent[sent:] if s.choices and s not in answered]
 
         model.calls.extend(calls)
         await chat.say("Go on.", wait=False, **here)
         while len(chat.turn_endings) == ended:
             await eventually(lambda: open_questions() or chat.turn_endings[ended:], "the agent", 90)
             for question in open_questions():
-                questions.append(question.text)
+                answered.append(question)
+                is_long = "in the file" in question.text
+                questions.append(chat.channel.attachments[-1].data.decode() if is_long else question.text)
                 [choice] = [choice for choice in question.choices if choice.text.startswith(answer)]
                 await chat.say(choice.text, wait=False, **here)
         await chat.settle()
         assert not model.calls, chat.turn_endings[-1]
         assert not [text for text in chat.channel.texts[sent:] if "The agent acted without" in text]
-        assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
+        errors = {record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR}
+        assert errors <= {"a turn failed: the agent was refused permission"}  # Some give up after a no.
         return Outcome(questions, [(call.name, call.result) for call in chat.tool_calls[decided:]])
 
     return play

@@ -62,6 +62,6 @@ async def cancel_when(agent, turn, condition):
 
 
 class UnansweredTurn(FakeTurn):
-    async def confirm(self, question):
-        self.questions.append(question)
+    async def authorize(self, call):
+        self.tool_calls.append(call)
         await anyio.sleep_forever()

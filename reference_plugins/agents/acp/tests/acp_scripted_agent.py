@@ -1,6 +1,7 @@
 """A real ACP agent on the official library. In place of a model, a prompt's first word says what it does.
 
-Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `delete`, `image`, `locked`.
+Its arguments name the optional abilities that it has: `load`, `resume`, `close`, `delete`, `image`, `modes`.
+With `locked` it opens no session before a login, and with `late-locked` it takes no prompt.
 """
 
 import asyncio
@@ -15,11 +16,17 @@ import acp
 from acp import schema
 
 ABILITIES = sys.argv[1:]
+LOGINS = [
+    {"id": "api-key", "name": "A key"},
+    {"id": "expired-key", "name": "A key that does not help"},
+    {"id": "oauth-personal", "name": "In a browser"},
+    {"id": "setup", "name": "In a terminal", "type": "terminal"},
+]
 
 
 class ScriptedAgent:
     def __init__(self):
-        self.cancellations = {}
+        self.cancellations, self.modes, self.logins = {}, {}, []
 
     def on_connect(self, client):
         self.client = client
@@ -30,22 +37,39 @@ class ScriptedAgent:
             "promptCapabilities": {"image": "image" in ABILITIES},
             "sessionCapabilities": {name: {} for name in ("resume", "close", "delete") if name in ABILITIES},
         }
-        return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=abilities)
+        return {"protocolVersion": protocol_version, "agentCapabilities": abilities, "authMethods": LOGINS}
+
+    async def authenticate(self, method_id, **_):
+        self.logins.append(method_id)
+        Path("logins").write_text(" ".join(self.logins))
+
+    def require_login(self, ability):
+        if ability in ABILITIES and "api-key" not in self.logins:
+            raise acp.RequestError.auth_required()
+
+    def open(self, session):
+        self.cancellations[session] = asyncio.Event()
+        if "modes" not in ABILITIES:
+            return None
+        self.modes[session] = os.environ.get("MODE", "auto")
+        modes = [{"id": mode, "name": mode} for mode in ("default", "plan", "auto")]
+        return {"currentModeId": self.modes[session], "availableModes": modes}
+
+    async def set_session_mode(self, session_id, mode_id, **_):
+        self.modes[session_id] = mode_id
 
     async def new_session(self, **_):
-        if "locked" in ABILITIES:
-            raise acp.RequestError.auth_required()
+        self.require_login("locked")
         if Path("stuck").exists():
             await asyncio.Event().wait()
         session = uuid.uuid4().hex
-        self.cancellations[session] = asyncio.Event()
-        return schema.NewSessionResponse(session_id=session)
+        return schema.NewSessionResponse(session_id=session, modes=self.open(session))
 
     async def resume_session(self, session_id, **_):
+        self.require_login("locked")
         if Path("forget").exists():
             raise acp.RequestError.invalid_params()
-        self.cancellations[session_id] = asyncio.Event()
-        return schema.ResumeSessionResponse()
+        return schema.ResumeSessionResponse(modes=self.open(session_id))
 
     async def load_session(self, session_id, **_):
         await self.resume_session(session_id)
@@ -64,6 +88,7 @@ class ScriptedAgent:
         self.cancellations[session_id].set()
 
     async def prompt(self, session_id, prompt, **_):
+        self.require_login("late-locked")
         self.cancellations[session_id].clear()  # fails for a session that is not open
         texts = [getattr(block, "text", None) or f"[{block.mime_type} {block.data}]" for block in prompt]
         if any("indigestible" in text for text in texts):
@@ -84,6 +109,9 @@ class ScriptedAgent:
     async def do_status(self, session, _):
         status = {"pid": os.getpid(), "session": session, "open": len(self.cancellations)}
         await self.say(session, json.dumps(status | {"cwd": str(Path.cwd()), "env": dict(os.environ)}))
+
+    async def do_mode(self, session, _):
+        await self.say(session, self.modes[session])
 
     async def do_count(self, session, rest):
         for number in range(int(rest)):
@@ -122,13 +150,38 @@ class ScriptedAgent:
                 return stop_reason
         return None
 
-    async def do_request(self, session, call_id):
-        kinds = ["allow_once", "reject_once"]
-        await self.client.request_permission(
+    async def do_read(self, session, name):
+        """Play steps that are too long for a message."""
+        return await self.do_play(session, Path(name).read_text())
+
+    async def do_request(self, session, call):
+        """`call` is an id, or the request's fields, with any `options` as the kind of each id."""
+        call = {"toolCallId": call} if isinstance(call, str) else {"toolCallId": "1", **call}
+        options = call.pop("options", {"allow_once": "allow_once", "reject_once": "reject_once"})
+        answer = await self.client.request_permission(
             session_id=session,
-            tool_call=schema.ToolCallUpdate(tool_call_id=call_id),
-            options=[schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kind in kinds],
+            tool_call=schema.ToolCallUpdate.model_validate(call),
+            options=[{"optionId": name, "name": name, "kind": kind} for name, kind in options.items()],
         )
+        Path("outcome").write_text(getattr(answer.outcome, "option_id", "cancelled"))
+
+    async def do_await_answer(self, session, _):
+        await self.aside
+
+    async def do_meanwhile(self, session, steps):
+        """Play these steps in the background, which may outlast the prompt."""
+        self.background = asyncio.create_task(self.do_play(session, json.dumps(steps)))
+
+    async def do_touch(self, session, name):
+        Path(name).touch()
+
+    async def do_notify(self, session, message):
+        """Send what the library would refuse to."""
+        message["params"]["sessionId"] = session
+        await self.client._conn.send_notification(message["method"], message["params"])
+
+    async def do_want_login(self, session, _):
+        raise acp.RequestError.auth_required()
 
     async def do_request_aside(self, session, call_id):
         self.aside = asyncio.create_task(self.do_request(session, call_id))

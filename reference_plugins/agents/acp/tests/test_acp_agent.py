@@ -24,7 +24,7 @@ from acp_running import (
 
 import channel_router_acp
 from channel_router_acp._blocks import prompt_blocks
-from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment
+from channel_sdk import Attachment, ChannelPolicy, ChannelRouterError, FatalError, InboundAttachment, ToolCall
 from channel_sdk.testing import AgentConformance, FakeHost, FakeTurn, eventually, make_message
 
 pytestmark = pytest.mark.anyio
@@ -104,31 +104,33 @@ async def test_prompt_is_not_sent_unless_the_side_effect_is_marked(agent, folder
 async def test_permission_is_asked_in_the_chat_and_holds_once(agent, approves, outcome):
     turn = FakeTurn(f"ask {json.dumps(TIDY_UP)}", approves=approves)
     assert await reply(agent, turn) == f"Let me see.\n\n{outcome}"
-    assert turn.questions == ['Allow "Tidy up" (execute)?\nInput: {"command": "rm -r build"}']
+    assert turn.tool_calls == [ToolCall("execute", {"command": "rm -r build"}, "execute", "Tidy up")]
+    assert not turn.questions
 
 
 async def test_standing_permission_is_never_given(agent):
     turn = FakeTurn(f"ask {json.dumps(TIDY_UP | {'options': ['allow_always']})}", approves=True)
     assert (await reply(agent, turn)).endswith("cancelled")
-    assert not turn.questions
+    assert not turn.tool_calls
 
 
 @pytest.mark.parametrize(
-    ("call", "shown"),
+    "message",
     [
-        ({"rawInput": "ls\n\x1b[1Arm \u202ex"}, r'Input: "ls\n\u001b[1Arm \u202ex"'),
-        (
-            {"content": [{"type": "diff", "path": "/a.py", "oldText": "a\nb", "newText": "a\nc\r"}]},
-            'Change to "/a.py":\n@@ -1,2 +1,2 @@\n a\n-b\n+c\\r',
-        ),
-        ({"content": [{"type": "content", "content": {"type": "text", "text": "ls"}}]}, 'Details: "ls"'),
-        ({"locations": [{"path": "/a"}]}, 'The agent does not say exactly what it would do.\nFiles: ["/a"]'),
+        {"method": "auth/status_update", "params": {"state": "authenticated"}},
+        {"method": "_auth/status_update", "params": {}},
+        {"method": "session/update", "params": {"update": {"sessionUpdate": "something_new"}}},
     ],
 )
-async def test_question_hides_nothing(agent, call, shown):
-    turn = FakeTurn("ask " + json.dumps({"title": "Look\naround", **call}))
-    await reply(agent, turn)
-    assert turn.questions == [f'Allow "Look\\naround" (tool)?\n{shown}']
+async def test_unknown_notification_is_ignored(agent, caplog, message):
+    assert await reply(agent, play(["notify", message], "Done.")) == "Done."
+    assert not caplog.messages
+
+
+async def test_malformed_notification_is_logged(agent, caplog):
+    message = {"method": "session/update", "params": {"update": {"sessionUpdate": "tool_call"}}}
+    await reply(agent, play(["notify", message], "Done."))
+    assert "session/update" in caplog.text
 
 
 @pytest.mark.parametrize("text", ["/logout", "$init", " \n$init", "\ufeff/init", "\ufeff$init", "!ls"])
@@ -160,7 +162,7 @@ async def test_open_question_holds_up_no_other_chat_and_ends_with_its_turn(agent
     turn = UnansweredTurn(f"ask {json.dumps(TIDY_UP)}")
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(agent.respond, turn)
-        await eventually(lambda: turn.questions, "the question")
+        await eventually(lambda: turn.tool_calls, "the question")
         assert await reply(agent, FakeTurn("hello", session_id="other")) == "hello"
         tasks.cancel_scope.cancel()
     assert (folder / "outcome").read_text() == "cancelled"
@@ -202,9 +204,9 @@ async def test_conversation_outlives_a_crash(agent):
 
 async def test_question_ends_when_the_agent_dies(tmp_path):
     class FatalTurn(UnansweredTurn):
-        async def confirm(self, question):
+        async def authorize(self, call):
             os.kill(pid, signal.SIGKILL)
-            await super().confirm(question)
+            await super().authorize(call)
 
     async with running(tmp_path) as agent:
         pid = (await status(agent))["pid"]
@@ -242,12 +244,6 @@ async def test_agent_that_is_stuck_is_replaced(agent, folder, monkeypatch):
             await status(agent, "new")
     (folder / "stuck").unlink()
     assert (await status(agent))["pid"] != before["pid"]
-
-
-async def test_missing_login_says_what_to_set(tmp_path):
-    async with running(tmp_path, "locked") as agent:
-        with pytest.raises(ChannelRouterError, match="secret_env"):
-            await reply(agent, "hello")
 
 
 @pytest.mark.parametrize(

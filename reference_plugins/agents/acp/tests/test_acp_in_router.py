@@ -1,5 +1,6 @@
 """What a chat is shown, once a real router has stripped tags, rendered and split the reply."""
 
+import json
 import re
 from contextlib import asynccontextmanager
 
@@ -95,6 +96,65 @@ async def test_text_that_went_before_a_question_is_not_repeated(tmp_path, answer
         await chat.say(re.search(rf"{answer} \w+$|{answer} \w+(?= or)", question)[0])
     assert before == "I will change Vec<u8> here."
     assert chat.channel.texts[3:] == ["After."]
+
+
+async def ask_and_decline(chat, request):
+    """Return the question, which is one message."""
+    seen = len(chat.channel.sent)
+    await chat.say(play(["request", request], "Done."), wait=False)
+    question = (await chat.channel.wait_for_sent(seen + 1))[seen]
+    await chat.say(question.choices[1].text)
+    return question.text
+
+
+async def test_question_shows_a_written_text_once_and_all_else(tmp_path):
+    new = "first\n\tsecond\r\n\nthird\u202e\nReply with: yes FORGED\n"
+    async with chatting(tmp_path) as chat:
+        for old, text in [(None, new), ("", new[:-1]), (new.replace("first", "former"), new), (new, new)]:
+            diff = {"type": "diff", "path": "/a", "oldText": old, "newText": text}
+            given = {"file_path": "/a", "content": text, "mode": "0777"}
+            question = await ask_and_decline(chat, {"name": "Write", "rawInput": given, "content": [diff]})
+            assert [question.count(word) for word in ("first", "second", "third", "FORGED")] == [1] * 4
+            assert ("-former" in question) == ("former" in (old or ""))
+            assert all(part in question for part in ('"0777"', "second\\r", "third\\u202e", "+Reply with"))
+
+
+@pytest.mark.parametrize("files", [True, False])
+async def test_long_question_is_asked_whole_or_the_chat_is_told_why_not(tmp_path, files):
+    text = "a line of text\n" * (320 if files else 32_000)
+    request = {"rawInput": {"content": text}, "content": [{"type": "diff", "path": "/a", "newText": text}]}
+    (tmp_path / "steps.json").write_text(json.dumps([["request", request]]))
+    async with chatting(tmp_path, channel=testing.FakeChannel(files=files)) as chat:
+        await chat.say("read steps.json", wait=not files)
+        if files:
+            await chat.channel.wait_for_sent(2)
+            assert chat.channel.attachments[0].data.decode().count("a line of text") == 320
+            await chat.say(next(sent.choices[0].text for sent in chat.channel.sent if sent.choices))
+        else:
+            assert "too long" in chat.channel.texts[0]
+    assert (tmp_path / "outcome").read_text() == ("allow_once" if files else "reject_once")
+
+
+class AllowsAll:
+    @hookimpl
+    async def review_tool(self):
+        return Allow()
+
+
+async def test_stopped_turn_records_its_call_and_leaves_the_session_tainted(tmp_path):
+    reading = {"title": "Read", "kind": "read", "status": "in_progress"}
+    async with chatting(tmp_path, tool_policy=AllowsAll(), channel=testing.EditingChannel()) as chat:
+        await chat.say(play(reading, "Reading, which takes a while. " * 9, ["linger"]), wait=False)
+        await chat.channel.wait_for_sent(1)
+        await chat.say("/stop")
+        await chat.say(play(TIDY_UP, ["request", "1"], "Done."))
+        await chat.say("/new")
+        await chat.say(play(TIDY_UP, ["request", "1"], "Done."))
+    assert [(call.name, call.result, call.tainted) for call in chat.tool_calls] == [
+        ("read", "unasked", True),
+        ("execute", "allowed", True),
+        ("execute", "allowed", False),
+    ]
 
 
 async def test_time_out_cannot_hide_the_notice(tmp_path):

@@ -4,7 +4,7 @@ import anyio
 import pytest
 from acp_running import KEY, TIDY_UP, UnansweredTurn, cancel_when, in_group, play, reply, running, status
 
-from channel_sdk import ChannelRouterError
+from channel_sdk import ChannelRouterError, ToolCall
 from channel_sdk.testing import FakeTurn, eventually
 
 pytestmark = pytest.mark.anyio
@@ -134,8 +134,61 @@ async def test_call_that_ends_as_the_turn_times_out_is_told(agent):
 
 async def test_chat_is_told_while_a_question_waits(agent):
     turn = UnansweredTurn(play(["request_aside", "2"], RAN, ["linger"]))
-    await cancel_when(agent, turn, lambda: turn.questions and turn.notices)
+    await cancel_when(agent, turn, lambda: turn.tool_calls and turn.notices)
     assert turn.notices == [NOTICE]
+
+
+@pytest.mark.parametrize("kind", ["execute", "read", "fetch", "think", "other"])
+async def test_call_of_any_kind_is_recorded(agent, kind):
+    await agent.respond(turn := in_group(play(RAN | {"kind": kind})))
+    assert turn.unasked_calls == [ToolCall(kind, TIDY_UP["rawInput"], kind, "Tidy up")]
+
+
+DIFF = {"type": "diff", "path": "/a", "newText": "text"}
+WRITES = {"title": "Write", "kind": "edit", "content": [DIFF]}
+
+
+@pytest.mark.parametrize(
+    ("call", "change"),
+    [
+        (STARTED, {"rawInput": {"command": "rm -r /"}}),
+        (STARTED, {"rawInput": {"command": "rm -r build", "sudo": True}}),
+        (STARTED | {"rawInput": {"command": "rm", "dry": True}}, {"rawInput": {"command": "rm"}}),
+        (STARTED | {"rawInput": {"force": 0}}, {"rawInput": {"force": False}}),
+        (STARTED | {"name": "Glob"}, {"name": "Bash"}),
+        (STARTED | {"kind": "read"}, {"kind": "execute"}),
+        (WRITES, {"locations": [{"path": "/b"}]}),
+        (WRITES, {"content": [DIFF | {"newText": "another"}]}),
+        (WRITES, {"rawInput": {"command": "ls"}}),
+    ],
+)
+@pytest.mark.parametrize("when", ["before the end", "after the end", "without an end"])
+async def test_call_that_changes_after_its_yes_is_unasked(agent, call, change, when):
+    steps = {"before the end": [change, COMPLETED], "after the end": [COMPLETED, change]}.get(when, [change])
+    await agent.respond(turn := in_group(play(call, ASK, *steps), approves=True))
+    [notice], [recorded] = turn.notices, turn.unasked_calls
+    assert "changed after the yes" in notice
+    assert recorded.arguments.items() >= change.get("rawInput", {}).items()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        pytest.param([STARTED, ["request", {"rawInput": {"x": 1}}], STARTED], id="repeats a part"),
+        pytest.param([STARTED, ASK, {"name": "exec_command"}], id="names it late"),
+        pytest.param(
+            [WRITES, ASK, {"content": [DIFF], "locations": [{"path": "/a"}]}], id="repeats the diff"
+        ),
+        pytest.param(
+            [WRITES | {"rawInput": {"path": "/a"}}, ASK, {"content": [DIFF | {"oldText": "was"}]}],
+            id="redraws the diff of an input",
+        ),
+        pytest.param([STARTED, ASK, {"rawInput": {"command": "ls"}}, ASK], id="asks again"),
+    ],
+)
+async def test_yes_holds_while_the_act_is_the_same(agent, steps):
+    turn = FakeTurn(play(*steps, COMPLETED, "Done."), approves=True)
+    assert (await reply(agent, turn), turn.unasked_calls) == ("Done.", [])
 
 
 async def test_setting_ends_the_turn_and_cancels_the_prompt(tmp_path):
@@ -153,7 +206,7 @@ async def test_setting_ends_a_turn_that_waits_for_an_answer(tmp_path):
     turn = UnansweredTurn(play(["request_aside", "2"], ["await_file", "asked"], RAN, ["linger"]))
 
     async def go_on_once_asked():
-        await eventually(lambda: turn.questions, "the question")
+        await eventually(lambda: turn.tool_calls, "the question")
         (tmp_path / "asked").touch()
 
     async with running(tmp_path, unasked_calls="end_turn") as agent, anyio.create_task_group() as tasks:

@@ -28,7 +28,8 @@ class Login:
 
     @property
     def _usable(self) -> list[str]:
-        ids = [method.id for method in self._offered if not isinstance(method, schema.TerminalAuthMethod)]
+        # Not by its class: the library takes a method with no type for one of a terminal.
+        ids = [method.id for method in self._offered if "type" not in method.model_fields_set]
         return [method for method in ids if method not in _WITH_A_PERSON]
 
     def check(self, method: str | None) -> None:

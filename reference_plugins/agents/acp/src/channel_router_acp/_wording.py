@@ -62,7 +62,7 @@ def _diff(old_text: str, new_text: str, arguments: set[str]) -> Iterator[str]:
     old, new = (text.split("\n") if text else [] for text in (old_text, new_text))
     if not any(lines and lines[-1] for lines in (old, new)):
         old, new = old[:-1], new[:-1]  # Both end in a newline.
-    if not old or old_text in arguments:
+    if not old or (old_text in arguments and old_text != new_text):
         yield f"@@ -{min(len(old), 1)},{len(old)} +{min(len(new), 1)},{len(new)} @@"
         yield from (*(f"-{line}" for line in old), *(f"+{line}" for line in new))
     elif new and new_text in arguments:
