@@ -44,6 +44,7 @@ def _patch(path, text):
     return "exec_command", {"cmd": f"apply_patch <<'END'\n{patch}\nEND"}
 
 
+# With `requires_openai_auth`, Codex opens no conversation until the plugin has logged it in.
 _CODEX_SETTINGS = """
 model = "m"
 model_provider = "fake"

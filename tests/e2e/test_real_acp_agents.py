@@ -35,13 +35,8 @@ def project(vendor, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def home(vendor, tmp_path_factory):
-    return tmp_path_factory.mktemp(f"{vendor.name}-home")
-
-
-@pytest.fixture(scope="module")
-async def running(vendor, project, home):
-    async with chatting(vendor, project, home) as running:
+async def running(vendor, project, tmp_path_factory):
+    async with chatting(vendor, project, tmp_path_factory.mktemp("home")) as running:
         yield running
 
 

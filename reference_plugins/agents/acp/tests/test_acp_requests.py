@@ -55,6 +55,7 @@ async def test_name_is_the_vendors_or_the_kind_and_never_the_title(agent, announ
         ({"content": [DIFF], "locations": [{"path": "/a"}]}, {"acp_path": "/a"}),
         ({"content": [DIFF], "locations": [{"path": "/moved"}]}, {"acp_path": ["/moved", "/a"]}),
         ({"locations": [{"path": "/a"}]}, {"acp_input": None, "acp_path": "/a"}),
+        (TIDY_UP | {"locations": [{"path": "/build"}]}, TIDY_UP["rawInput"]),
         ({"rawInput": {"path": "/a"}, "content": [DIFF]}, {"path": "/a"}),
         ({"rawInput": {"path": "/b"}, "content": [DIFF]}, {"path": "/b", "acp_path": "/a"}),
         ({"rawInput": {"text": "/a"}, "content": [DIFF]}, {"text": "/a", "acp_path": "/a"}),

@@ -62,7 +62,7 @@ class Account:
             return True
         if "name" in known and update.get("name", known["name"]) != known["name"]:
             return True  # Codex gives its first name afterwards.
-        if not set(_paths(update)) <= {*_paths(known), *_named_paths(known["raw_input"])}:
+        if not set(_paths(update, known)) <= {*_paths(known, known), *_named_paths(known["raw_input"])}:
             return True
         if "raw_input" in update and not self._has_input(update["raw_input"]):
             return True
@@ -107,7 +107,7 @@ class Account:
         if not (isinstance(own, dict) and "diff" in own) and _restates(arguments.get("diff"), diffs):
             del arguments["diff"]
         named = _named_paths(arguments)
-        if paths := [path for path in _paths(fields) if path not in named]:
+        if paths := [path for path in _paths(fields, fields) if path not in named]:
             arguments[PATH] = paths[0] if len(paths) == 1 else paths
         return arguments
 
@@ -117,8 +117,11 @@ def _diffs(fields: Fields) -> set[tuple[str, str, str]]:
     return {(item["path"], item.get("old_text", ""), item["new_text"]) for item in items}
 
 
-def _paths(fields: Fields) -> list[str]:
-    items = (*fields.get("locations", ()), *fields.get("content", ()))
+def _paths(fields: Fields, call: Fields) -> list[str]:
+    """Beside a command, locations are only the agent's guess at what that touches."""
+    given = call["raw_input"]
+    is_command = call["kind"] == "execute" and isinstance(given, dict) and "command" in given
+    items = (*(() if is_command else fields.get("locations", ())), *fields.get("content", ()))
     return list(dict.fromkeys(item["path"] for item in items if "path" in item))
 
 
