@@ -12,7 +12,7 @@ READ = ToolCall("files.read", {"path": "/srv/docs/a.md"}, "read")
 
 
 class Policy:
-    """Gives its `answers` in order, and then repeats the last: verdicts, errors, or async functions of the call."""
+    """Gives its `answers` in order, and then repeats the last: verdicts, errors or async functions."""
 
     def __init__(self, *answers):
         self.answers, self.offers = deque(answers or [Allow()]), []

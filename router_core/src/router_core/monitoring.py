@@ -4,6 +4,8 @@ Labels come from the configuration and from fixed words: never a sender, a chat 
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -13,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from channel_sdk import Decision, SendEnded, Step, ToolDecided, TurnEnded
+from channel_sdk import Decision, SendEnded, Step, ToolDecided, ToolResult, TurnEnded
 from router_core.router import Router
 
 __all__ = ["monitoring_app"]
@@ -27,7 +29,7 @@ def monitoring_app(router: Router) -> Starlette:
     """Serve `/healthz`, `/readyz` and `/metrics`. Counting begins with this call."""
     registry = CollectorRegistry()
     registry.register(_ChannelGauges(router))
-    _count_events(router, registry)
+    tool_calls = _count_events(router, registry)
 
     async def healthz(_: Request) -> Response:
         return PlainTextResponse("ok")
@@ -36,12 +38,17 @@ def monitoring_app(router: Router) -> Starlette:
         return PlainTextResponse("ready") if router.is_ready else PlainTextResponse("not ready", 503)
 
     async def metrics(_: Request) -> Response:
+        # From zero, or an alert on the increase would miss the first refusal.
+        for status, result in product(router.status(), get_args(ToolResult)):
+            tool_calls.labels(status.id, result)
         return Response(generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     return Starlette(routes=[Route(f"/{page.__name__}", page) for page in (healthz, readyz, metrics)])
 
 
-def _count_events(router: Router, registry: CollectorRegistry) -> None:
+def _count_events(router: Router, registry: CollectorRegistry) -> Counter:
+    """Return the counter of tool calls."""
+
     def histogram(name: str, about: str, labels: list[str], buckets: Sequence[float]) -> Histogram:
         return Histogram(f"{_PREFIX}_{name}_seconds", about, labels, registry=registry, buckets=buckets)
 
@@ -75,6 +82,7 @@ def _count_events(router: Router, registry: CollectorRegistry) -> None:
     router.subscribe(count_tool, ToolDecided)
     router.subscribe(count_turn, TurnEnded)
     router.subscribe(lambda send: sends.labels(send.channel_id, send.result).observe(send.seconds), SendEnded)
+    return tools
 
 
 class _ChannelGauges(Collector):
