@@ -46,6 +46,7 @@ class Requirements(MetadataHookInterface):
                 dependencies.append(plugin)
             else:
                 extras[name] = [plugin, *listener("webhooks")] if _takes_webhooks(folder) else [plugin]
+        extras["mcp"] = [require("channel-router-openai[mcp]", plugins["openai"])]
         extras["all"] = sorted({requirement for extra in extras.values() for requirement in extra})
         metadata["dependencies"], metadata["optional-dependencies"] = dependencies, extras
 

@@ -20,6 +20,14 @@ async def endpoint():
 
 
 @pytest.fixture
+async def site():
+    from mcp_site import Site  # only for the tests that need the slow import
+
+    async with Site() as site:
+        yield site
+
+
+@pytest.fixture
 def host(endpoint):
     return FakeHost(secrets=[endpoint.key])
 

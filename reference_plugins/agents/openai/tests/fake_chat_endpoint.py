@@ -1,9 +1,13 @@
+import itertools
 import json
+import re
 
 import anyio
 from aiohttp import web
 
 from channel_sdk.testing.server import FakeServer
+
+NAME = "[a-zA-Z0-9_-]{1,64}"
 
 
 class FakeEndpoint(FakeServer):
@@ -23,6 +27,9 @@ class FakeEndpoint(FakeServer):
         self.hung_up = anyio.Event()
         #: Given an event, each request is noted and then waits for it.
         self.go_on = None
+        #: Fields that this vendor takes in a message with tool calls, and in a call.
+        self.own_fields = set()
+        self._ids = itertools.count()
 
     def routes(self):
         return [web.get("/v1/models", self.models), web.post("/v1/chat/completions", self.complete)]
@@ -34,6 +41,24 @@ class FakeEndpoint(FakeServer):
 
     def says(self, text, finish_reason="stop"):
         return [self.chunk(content=text), self.chunk(finish_reason)]
+
+    def calls(self, *calls, text=None):
+        """A response as OpenAI streams it. Each call is a name on the wire, and arguments or their text."""
+        events = [self.chunk(role="assistant", content=text)]
+        for index, (name, arguments) in enumerate(calls):
+            written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            first = {"id": f"call_{next(self._ids)}", "type": "function", "function": {"name": name}}
+            rest = [{"function": {"arguments": part}} for part in (written[:3], written[3:])]
+            events += [self.chunk(tool_calls=[{"index": index} | piece]) for piece in (first, *rest)]
+        return [*events, self.chunk("tool_calls")]
+
+    def offered(self):
+        """The functions of the last request, by name."""
+        return {tool["function"]["name"]: tool["function"] for tool in self.requests[-1].get("tools", ())}
+
+    def results(self):
+        """What the last request says of each tool call."""
+        return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
 
     def sent(self):
         """The contents of the last request, without the system prompt."""
@@ -93,13 +118,54 @@ class FakeEndpoint(FakeServer):
         return response
 
     def check(self, body):
-        assert body.keys() <= {"model", "messages", "stream", "temperature", "max_tokens"}
+        assert body.keys() <= {
+            "model",
+            "messages",
+            "stream",
+            "temperature",
+            "max_tokens",
+            "tools",
+            "tool_choice",
+        }
         assert (body["model"], body["stream"]) == (self.model, True)
-        roles = [message["role"] for message in body["messages"]]
+        self.check_tools(body)
+        first_call = next((n for n, message in enumerate(body["messages"]) if "tool_calls" in message), None)
+        messages = body["messages"][:first_call]
+        self.check_rounds(body["messages"][len(messages) :])
+        roles = [message["role"] for message in messages]
         talk = roles[roles[0] == "system" :]
         assert talk == ["user", "assistant"] * (len(talk) // 2) + ["user"]
-        for message in body["messages"]:
+        for message in messages:
             assert message.keys() == {"role", "content"}
             assert message["content"] or message["role"] == "user"
             if not isinstance(message["content"], str):
                 assert all(part.keys() == {"type", part["type"]} for part in message["content"])
+
+    def check_tools(self, body):
+        names = [tool["function"]["name"] for tool in body.get("tools", ())]
+        assert 0 < len(set(names)) == len(names) <= 128 or not body.keys() & {"tools", "tool_choice"}
+        for tool in body.get("tools", ()):
+            assert (tool["type"], tool["function"]["parameters"]["type"]) == ("function", "object")
+            assert "properties" in tool["function"]["parameters"]
+            assert re.fullmatch(NAME, tool["function"]["name"])
+
+    def check_rounds(self, messages):
+        """Each call is well-formed, has an id of its own, and is answered at once."""
+        ids, unanswered = [], []
+        for message in messages:
+            if unanswered:
+                assert message.keys() == {"role", "tool_call_id", "content"}
+                assert (message["role"], message["tool_call_id"]) == ("tool", unanswered.pop(0))
+                assert message["content"]
+                continue
+            assert message.keys() - self.own_fields == {"role", "content", "tool_calls"}
+            assert message["role"] == "assistant"
+            for call in message["tool_calls"]:
+                assert call.keys() - self.own_fields == {"id", "type", "function"}
+                assert re.fullmatch(NAME, call["function"]["name"])
+                assert isinstance(json.loads(call["function"]["arguments"]), dict)
+                unanswered.append(call["id"])
+            ids += unanswered
+        assert not unanswered
+        assert all(ids)
+        assert len(set(ids)) == len(ids)

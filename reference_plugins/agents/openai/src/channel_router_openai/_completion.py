@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import attrs
 
+from channel_router_openai._requests import Requests
 from channel_sdk import Json
 
 #: Characters of a reply, past which a model that never stops is cut off.
@@ -24,6 +25,7 @@ class Completion:
     _has_choice: bool = False
     #: Whether the model has written anything, be it reasoning in a field of its own.
     has_begun: bool = False
+    requests: Requests = attrs.Factory(Requests)
 
     @property
     def text(self) -> str:
@@ -31,7 +33,7 @@ class Completion:
 
     @property
     def is_endless(self) -> bool:
-        return self._length > MAX_REPLY_CHARACTERS
+        return self._length > MAX_REPLY_CHARACTERS or self.requests.is_endless
 
     @property
     def has_ended(self) -> bool:
@@ -57,6 +59,8 @@ class Completion:
                 self._has_choice = True
                 self._finish_reason = choice.get("finish_reason") or self._finish_reason
                 self.has_begun = self.has_begun or _has_output(choice.get("delta"))
+                if isinstance(choice.get("delta"), dict):
+                    self.requests.add(choice["delta"])
                 text = _text_of(choice.get("delta"))
                 self._parts.append(text)
                 self._length += len(text)

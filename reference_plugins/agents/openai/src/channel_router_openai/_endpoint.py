@@ -1,8 +1,8 @@
-"""Requests to the endpoint. Only this module imports `openai` and `httpx2`, which are slow to import."""
+"""Requests to the endpoint. It is imported on demand, since `openai` and `httpx2` are slow to import."""
 
 import json
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from typing import cast
 
@@ -54,15 +54,18 @@ class Endpoint:
 
     async def ping(self) -> None:
         """Send the smallest prompt, and hang up as soon as the model answers."""
-        async with aclosing(self._events([{"role": "user", "content": "Say OK."}])) as events:
+        async with aclosing(self._events([{"role": "user", "content": "Say OK."}], {})) as events:
             if await anext(events, None) is None:
                 raise ServerFault(f"{self._config.base_url} ended its stream without an answer")
 
-    async def complete(self, messages: Sequence[Json], show: Show) -> Completion:
-        """Return the model's reply once it has ended, and pass each part of it to `show` as it arrives."""
+    async def complete(self, messages: Sequence[Json], tools: Mapping[str, Json], show: Show) -> Completion:
+        """Return the model's reply once it has ended, and pass each part of it to `show` as it arrives.
+
+        `tools` has the request's fields that offer them.
+        """
         completion = Completion()
         try:
-            async with aclosing(self._events(messages)) as events:
+            async with aclosing(self._events(messages, tools)) as events:
                 async for event in events:
                     if text := completion.add(event):
                         await show(text)
@@ -78,16 +81,21 @@ class Endpoint:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _events(self, messages: Sequence[Json]) -> AsyncGenerator[dict[str, Json] | None]:
+    async def _events(
+        self, messages: Sequence[Json], tools: Mapping[str, Json]
+    ) -> AsyncGenerator[dict[str, Json] | None]:
         """Yield each event, and None for `[DONE]`.
 
         The library's own reader hides that one, so that a stream which is cut would pass for whole.
         """
         config, has_events = self._config, False
         has_images = any(isinstance(message["content"], list) for message in messages)
+        fields = {**config.parameters, **tools}
+        if config.mcp and not tools:
+            fields.pop("parallel_tool_calls", None)  # OpenAI refuses it in a request without tools
         with self._errors(has_images):
             async with self._completions.create(
-                model=config.model, messages=messages, stream=True, extra_body=dict(config.parameters)
+                model=config.model, messages=messages, stream=True, extra_body=fields
             ) as opened:
                 response = opened.http_response
                 is_labelled = response.headers.get("Content-Type", "").startswith(_EVENT_STREAM)

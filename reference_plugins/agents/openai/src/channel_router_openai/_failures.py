@@ -21,6 +21,11 @@ _ABOUT_LENGTH = re.compile(
     r"|too many (input )?tokens|token (limit|count)|maximum.{0,20}(length|tokens)|reduce the length",
     re.IGNORECASE,
 )
+_ABOUT_TOOLS = re.compile(
+    rf"{_UNSUPPORTED}.{{0,20}}(tool|function)|(tool|function).{{0,30}}{_UNSUPPORTED}"
+    r"|tool.{0,20}requires --",
+    re.IGNORECASE,
+)
 _MEANINGS = {
     403: "access is denied",
     404: "no such model or path; check model and base_url",
@@ -100,6 +105,8 @@ def _bad_request(config: Config, start: str, body: Json, cause: Cause) -> Perman
         return PermanentError(text) if cause is Cause.UNKNOWN else PromptRefused(text, Cause.UNKNOWN)
     named = [key for key in config.parameters if key in _text_of(body)]
     hint = f"; it names {' and '.join(named)} from parameters" if named else ""
+    if config.mcp and cause is Cause.UNKNOWN and _ABOUT_TOOLS.search(_text_of(body)):
+        hint += "; it seems that this model or server takes no tools"
     return PromptRefused(f"{start}: {cause.value}{hint}", cause)
 
 

@@ -9,6 +9,7 @@ import attrs
 from channel_router_openai._exchange import Author, Exchange, Part
 from channel_router_openai._files import CUT_SHORT, File, read_files
 from channel_router_openai._lines import Line, cut_longest, long_texts, size_of, split_line
+from channel_router_openai._rounds import Round, less_of_results, long_results
 from channel_sdk import Json, Turn
 
 #: Characters below which a text is not cut again. A line or a file is then left out, and a quote stays.
@@ -28,6 +29,8 @@ class Prompt:
     question: Line
     files: Sequence[File]
     unopened_files: int
+    #: The tool calls of this turn so far.
+    rounds: Sequence[Round] = ()
 
     @property
     def has_images(self) -> bool:
@@ -62,17 +65,19 @@ class Prompt:
     def halved(self) -> "Prompt | None":
         """Return it with at most half the text around the question, or None if there is none.
 
-        Whichever of history, context, files and quotes is largest gives way, so a paste costs no history.
+        The largest of history, context, files, results and quotes gives way, so a paste costs no history.
         """
         prompt, size = self, sum(self._sizes())
         while sum(sizes := prompt._sizes()) > size // 2:
-            history, context, files, _ = sizes
+            history, context, files, results, _ = sizes
             if history == max(sizes):
                 prompt = attrs.evolve(prompt, history=prompt.history[1:])
             elif context == max(sizes):
                 prompt = attrs.evolve(prompt, context=_less_context(prompt.context))
             elif files == max(sizes):
                 prompt = attrs.evolve(prompt, files=_less_of_files(prompt.files))
+            elif results == max(sizes):
+                prompt = attrs.evolve(prompt, rounds=less_of_results(prompt.rounds))
             else:
                 prompt = attrs.evolve(prompt, question=cut_longest(prompt.question, prompt._long_quotes()))
         return prompt if size else None
@@ -84,11 +89,12 @@ class Prompt:
     def _long_quotes(self) -> list[Part]:
         return [part for part in long_texts(self.question, SHORTEST_CUT) if part.quoted]
 
-    def _sizes(self) -> tuple[int, int, int, int]:
+    def _sizes(self) -> tuple[int, int, int, int, int]:
         return (
             sum(exchange.size for exchange in self.history),
             sum(map(size_of, self.context)),
             sum(len(file.text or "") for file in self.files),
+            sum(len(result.text) for result in long_results(self.rounds, SHORTEST_CUT)),
             size_of(self._long_quotes()),
         )
 

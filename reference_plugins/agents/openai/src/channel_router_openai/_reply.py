@@ -15,6 +15,7 @@ CUT_NOTE = "\n\n(The reply was cut short at the length limit.)"
 EMPTY_NOTICE = "Sorry, the model gave no answer. Please try again."
 FILTER_NOTICE = "Sorry, I cannot answer that: the model's content filter stopped it."
 LIMIT_NOTICE = "Sorry, the model reached its length limit before it had an answer."
+CALLS_NOTICE = "Sorry, the model used up its tool calls before it had an answer."
 TOO_LONG_NOTICE = "Sorry, that is too long for the model. Please send something shorter."
 
 
@@ -33,6 +34,14 @@ def reply_of(completion: Completion, tags: Sequence[str], *, is_group: bool) -> 
     if not visible and not is_group and not _chooses_silence(text, tags):
         raise NoAnswer("the model's reply was empty, only reasoning or only NO_REPLY", EMPTY_NOTICE)
     return text
+
+
+def check_requests(completion: Completion) -> None:
+    """No call of a response that was cut may run, since its arguments may be cut too."""
+    if completion.was_filtered:
+        raise Unfinished("the endpoint's content filter stopped a tool call (content_filter)", FILTER_NOTICE)
+    if completion.reached_limit:
+        raise Unfinished("the model reached its length limit in a tool call", LIMIT_NOTICE)
 
 
 def final_error(refusal: PromptRefused, question: str) -> ChannelRouterError:

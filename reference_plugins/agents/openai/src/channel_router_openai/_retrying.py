@@ -1,12 +1,13 @@
 """Asking again until an outage is over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import anyio
 import attrs
 
-from channel_router_openai._completion import Completion, Show
+from channel_router_openai._completion import Completion
+from channel_router_openai._draft import Draft
 from channel_router_openai._failures import Cause, PromptRefused, ServerFault, StreamCut, Unfinished
 from channel_sdk import Backoff, ChannelRouterError, Host, Json, TemporaryError
 
@@ -17,37 +18,17 @@ if TYPE_CHECKING:
 FIRST_WAIT, LONGEST_WAIT = 0.5, 5.0
 #: Seconds between warnings, however many turns wait.
 WARNING_INTERVAL = 60.0
-#: Faults in one turn, after which its prompt is suspected.
+#: Faults for one response, after which its prompt is suspected.
 FAULTS_BEFORE_PING = 3
-#: Cut streams in one turn, after which the same prompt is not sent again.
+#: Cut streams for one response, after which the same prompt is not sent again.
 MAX_CUTS = 3
 
-BROKE_OFF_NOTE = "\n\n(The answer broke off.)"
 BROKE_OFF_NOTICE = "Sorry, the model's answer broke off. Please try again."
-
-
-class Draft:
-    """Streams one try of a turn. A stream cannot be taken back, so the final text replaces that try."""
-
-    def __init__(self, stream: Show) -> None:
-        self._stream = stream
-        self.has_text = False
-        self._is_broken = False
-
-    async def show(self, text: str) -> None:
-        if not self._is_broken:
-            self.has_text = True
-            await self._stream(text)
-
-    async def break_off(self) -> None:
-        if self.has_text and not self._is_broken:
-            self._is_broken = True
-            await self._stream(BROKE_OFF_NOTE)
 
 
 @attrs.define
 class Failures:
-    """Counted over a whole turn, so that each smaller prompt does not wait out the same tries again."""
+    """Counted for a whole response, so that each smaller prompt does not wait out the same tries again."""
 
     faults: int = 0
     cuts: int = 0
@@ -60,14 +41,20 @@ class Retrier:
         self._has_warned = False
 
     async def complete(
-        self, messages: Sequence[Json], draft: Draft, failures: Failures, *, can_shrink: bool
+        self,
+        messages: Sequence[Json],
+        tools: Mapping[str, Json],
+        draft: Draft,
+        failures: Failures,
+        *,
+        can_shrink: bool,
     ) -> Completion:
         """A fault is blamed on the prompt only if it `can_shrink`. Otherwise waiting is the only cure."""
         backoff = Backoff(FIRST_WAIT, LONGEST_WAIT)
         while True:
             takes_other_prompts = can_shrink and failures.faults >= FAULTS_BEFORE_PING and await self._is_up()
             try:
-                completion = await self._try(messages, draft)
+                completion = await self._try(messages, tools, draft)
             except TemporaryError as error:
                 if isinstance(error, StreamCut):
                     failures.cuts += 1
@@ -84,9 +71,9 @@ class Retrier:
                     self._host.logger.info("the endpoint answers again")
                 return completion
 
-    async def _try(self, messages: Sequence[Json], draft: Draft) -> Completion:
+    async def _try(self, messages: Sequence[Json], tools: Mapping[str, Json], draft: Draft) -> Completion:
         try:
-            return await self._endpoint.complete(messages, draft.show)
+            return await self._endpoint.complete(messages, tools, draft.show)
         except ChannelRouterError:
             await draft.break_off()
             raise

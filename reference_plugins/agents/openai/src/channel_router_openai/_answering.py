@@ -1,0 +1,127 @@
+"""One turn: asking the model, running the tools that it calls, and asking again until it answers."""
+
+from collections.abc import Mapping
+
+import attrs
+
+from channel_router_openai._completion import Completion
+from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, Config
+from channel_router_openai._draft import Draft
+from channel_router_openai._exchange import Part
+from channel_router_openai._failures import Cause, PromptRefused, Unfinished
+from channel_router_openai._history import History
+from channel_router_openai._prompt import Prompt, is_xml
+from channel_router_openai._reply import CALLS_NOTICE, check_requests, final_error, reply_of
+from channel_router_openai._retrying import Failures, Retrier
+from channel_router_openai._tool_use import ToolUse
+from channel_router_openai._toolbox import Toolbox, declaration
+from channel_sdk import ChannelRouterError, Host, Json, NoAnswer, TemporaryError, Turn
+
+#: Stands in the history for the reply of a turn that has begun to act, until it has one.
+NO_REPLY_YET = "(I was cut off before I could answer.)"
+
+
+class Answering:
+    def __init__(
+        self,
+        turn: Turn,
+        prompt: Prompt,
+        config: Config,
+        host: Host,
+        history: History,
+        retrier: Retrier,
+        toolbox: Toolbox,
+    ) -> None:
+        self._turn, self._prompt, self._config, self._host = turn, prompt, config, host
+        self._history, self._retrier, self._toolbox = history, retrier, toolbox
+        self._draft = Draft(turn.stream, turn.internal_tags)
+        self._tool_use = ToolUse(turn, toolbox, config, host)
+
+    async def answer(self) -> str | None:
+        reply = self._draft.final(await self._work())
+        await self._remember(reply)
+        # After None, the router would send what an earlier try streamed.
+        return reply if reply or self._draft.has_text else None
+
+    async def _work(self) -> str:
+        """Return the text of the model's last response."""
+        while True:
+            offered = self._toolbox.offer()
+            tools = {"tools": [declaration(*each) for each in offered.items()]} if offered else {}
+            if self._tool_use.is_spent:
+                return await self._insist(tools)
+            if isinstance(response := await self._ask(tools), str):
+                return response
+            await self._draft.end_round(response.text)
+            done = await self._tool_use.run(response, offered, lambda: self._remember(NO_REPLY_YET))
+            self._prompt = attrs.evolve(self._prompt, rounds=[*self._prompt.rounds, done])
+
+    async def _insist(self, tools: Mapping[str, Json]) -> str:
+        """Some servers refuse earlier calls in a request without tools, and others ignore `tool_choice`."""
+        for fields in [{**tools, "tool_choice": "none"}, {}] if tools else [{}]:
+            if isinstance(response := await self._ask(fields), str):
+                return response
+            await self._draft.end_round(response.text)
+        raise NoAnswer("the model went on calling tools after max_tool_calls", CALLS_NOTICE)
+
+    async def _ask(self, tools: Mapping[str, Json]) -> Completion | str:
+        """Return a response that calls tools, or else the reply. No tool runs in here, so a retry is safe.
+
+        Servers word an overflow in too many ways to list, so any failure that may be one is met with less.
+        """
+        failures, was_unfinished = Failures(), False
+        first_error: ChannelRouterError | None = None
+        while True:
+            prompt = self._prompt
+            try:
+                completion = await self._retrier.complete(
+                    self._messages(), tools, self._draft, failures, can_shrink=prompt.can_shrink
+                )
+                response = self._read(completion)
+            except PromptRefused as refusal:
+                first_error = first_error or refusal
+                smaller = prompt.halved()
+                if prompt.has_images and not (smaller and refusal.cause is Cause.LENGTH):
+                    smaller = prompt.without_images("not shown: the model did not accept it")
+                if smaller is None:
+                    raise final_error(refusal, self._turn.message.content) from None
+                self._prompt = smaller
+            except Unfinished as error:
+                # Each of these tries costs a generation, so the second leaves out all history and context.
+                smaller = prompt.alone() if was_unfinished else prompt.halved()
+                if smaller is None:
+                    raise
+                await self._draft.break_off()
+                self._prompt, was_unfinished, first_error = smaller, True, first_error or error
+            else:
+                if first_error:
+                    self._host.logger.warning("answered from part of the prompt, since %s", first_error)
+                return response
+
+    def _read(self, completion: Completion) -> Completion | str:
+        if completion.requests and self._config.mcp:
+            check_requests(completion)
+            return completion
+        return reply_of(completion, self._turn.internal_tags, is_group=self._turn.message.is_group)
+
+    def _messages(self) -> list[Json]:
+        config, prompt = self._config, self._prompt
+        texts = config.system_prompt, config.instructions, self._toolbox.note()
+        system = "\n\n".join(filter(None, texts)).strip()
+        messages = [("system", system)] if system else []
+        if is_xml(self._turn) and not prompt.history and config.system_prompt == SYSTEM_PROMPT:
+            messages += GROUP_EXAMPLE
+        for exchange in prompt.history:
+            messages += [("user", exchange.prompt), ("assistant", exchange.reply)]
+        talk = [{"role": role, "content": text} for role, text in (*messages, ("user", prompt.content()))]
+        return talk + [message for each in prompt.rounds for message in each.messages()]
+
+    async def _remember(self, reply: str) -> None:
+        parts = self._prompt.without_images("shown earlier, and no longer kept").parts()
+        # With the prompt, since a model imitates its earlier replies, and would claim calls in this form.
+        if record := self._tool_use.record():
+            parts.append(Part(record))
+        try:
+            await self._history.save(self._turn, parts, reply)
+        except TemporaryError as error:
+            self._host.logger.warning("the turn goes on but will not be remembered: %s", error)

@@ -1,0 +1,17 @@
+"""What the two transports share."""
+
+from typing import Protocol
+
+from mcp.client import Transport
+
+#: Bytes of one message from a server, which is held in memory whole.
+MAX_MESSAGE_BYTES = 16_000_000
+
+
+class Link(Protocol):
+    """The way to a server, for one connection."""
+
+    #: What went wrong, in words for the log, if the transport knows.
+    fault: str
+
+    def open(self) -> Transport: ...
