@@ -1,4 +1,4 @@
-"""The real command, a real MCP server and a real IRC server. The model is a fake that calls what it is told."""
+"""The real command, a real MCP server and a real IRC server. The fake model calls what it is told to."""
 
 import json
 import re
@@ -42,9 +42,8 @@ class ObedientModel(FakeEndpoint):
         return self.says("Nothing to call.")
 
     def agent(self, **servers):
-        return {"use": "openai", "base_url": f"{self.url}/v1", "model": "small", "api_key": self.key} | {
-            "mcp": servers
-        }
+        url = f"{self.url}/v1"
+        return {"use": "openai", "base_url": url, "model": "small", "api_key": self.key, "mcp": servers}
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +101,9 @@ async def hears(irc, words):
     await irc.wait_for(irc.room, lambda seen: any(words in message.text for message in seen), PATIENCE)
 
 
-async def test_a_read_runs_a_write_waits_for_an_admin_and_a_denied_tool_is_never_called(people, model, journal):
+async def test_a_read_runs_a_write_waits_for_an_admin_and_a_denied_tool_is_never_called(
+    people, model, journal
+):
     people, admin = people
     since = len(admin.lines)
 
@@ -118,8 +119,8 @@ async def test_a_read_runs_a_write_waits_for_an_admin_and_a_denied_tool_is_never
 
         await order(irc, "write", name="plan", text="buy disks")
         await hears(irc, "asked for approval")
-        await eventually(lambda: "Reply with" in asked(), "the question", PATIENCE)
-        question, code = asked(), re.search(r"Reply with: yes (\w+)", asked())[1]
+        await eventually(lambda: "reply with" in asked(), "the question", PATIENCE)
+        question, code = asked(), re.search(r"reply with: yes (\w+)", asked())[1]
         assert [part for part in ("notes.write", "buy disks", "account:mara") if part not in question] == []
         people.mara.say(APPROVALS, f"{irc.nick}: yes {code}")
         await eventually(lambda: asked() != question, "the refusal of her answer", PATIENCE)

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 journal = Path(sys.argv[1])
-NAMES = ["look", "die", "flood", "spawn", "ask", "abandon"]
+NAMES = ["look", "die", "flood", "spawn", "ask", "abandon", "cut"]
 HINTS = {"readOnlyHint": not journal.with_name("writes").exists(), "openWorldHint": False}
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}, "annotations": HINTS} for name in NAMES]
 
@@ -40,6 +40,8 @@ def call(name):
         for method, params in asked.items():
             send(id=method, method=method, params=params)
         return json.dumps([sorted(json.loads(input())) for _ in asked])
+    if name == "cut":
+        return "half \ud83d"
     return "x" * 17_000_000 if name == "flood" else "seen"
 
 

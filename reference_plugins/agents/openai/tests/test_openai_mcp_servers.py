@@ -2,10 +2,10 @@
 
 import json
 import logging
-import os
 import subprocess
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import anyio
 import pytest
@@ -124,11 +124,15 @@ async def test_a_real_server_over_stdio_is_called_cancelled_and_ended(start, end
 @pytest.mark.parametrize("own", [{}, {"env": {"A": "1"}, "secret_env": {"B": Secret("2")}}])
 async def test_a_server_inherits_no_environment(start_fake, journal, tmp_path, monkeypatch, own):
     program, *arguments = journal.command("fake_mcp_server.py")
-    monkeypatch.setenv("PATH", os.path.dirname(program))  # noqa: PTH120
-    await start_fake(command=(os.path.basename(program), *arguments), cwd=tmp_path, **own)  # noqa: PTH119
+    monkeypatch.setenv("PATH", str(Path(program).parent))
+    await start_fake(command=(Path(program).name, *arguments), cwd=tmp_path, **own)
     (started,) = journal.entries()
     started["environment"].pop("LC_CTYPE", None)  # Python sets it itself
     assert (started["environment"], started["cwd"]) == ({"A": "1", "B": "2"} if own else {}, str(tmp_path))
+
+
+async def test_half_a_character_does_not_lose_a_result(start_fake, told):
+    assert await told(await start_fake(), "fake__cut") == ["half ?"]
 
 
 async def test_a_server_gets_no_sampling_roots_or_elicitation(start_fake, journal, told):

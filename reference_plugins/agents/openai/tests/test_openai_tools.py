@@ -115,6 +115,16 @@ async def test_nobody_is_asked_about_a_call_that_cannot_run(start, site, told):
     assert (turn.tool_calls, site.calls) == ([], [])
 
 
+async def test_no_arguments_hold_up_the_check_of_their_schema(start, site, told):
+    branch = {"type": "object", "properties": {"tree": {"$ref": "#"}}}
+    site.add("tree", schema={"$schema": "http://json-schema.org/draft-07/schema#", "allOf": [branch, branch]})
+    site.add("set", schema={"properties": {"items": {"uniqueItems": True}}})
+    items = [{"n": n} for n in range(10_000)]
+    calls = ("site__tree", '{"tree":' * 45 + "{}" + "}" * 45), ("site__set", {"items": [*items, items[-1]]})
+    tree, twice = await told(await start(**site.settings()), *calls)
+    assert ("takes too long" in tree, "same item twice" in twice) == (True, True)
+
+
 async def test_a_schema_that_cannot_be_judged_here_is_left_to_the_server(start, site, told):
     async with FakeEndpoint() as elsewhere:
         site.add("remote", schema={"properties": {"n": {"$ref": f"{elsewhere.url}/v1/models"}}})

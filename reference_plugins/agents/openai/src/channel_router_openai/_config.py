@@ -61,4 +61,4 @@ class Config:
     history_days: float = attrs.field(default=7, validator=[gt(0), le(3650)])
     mcp: Mapping[str, McpServer] = attrs.field(factory=dict, validator=check_servers)
     max_tool_calls: int = attrs.field(default=20, validator=[ge(1), le(200)])
-    max_result_characters: int = attrs.field(default=16_000, validator=[ge(100), le(1_000_000)])
+    max_result_characters: int = attrs.field(default=16_000, validator=[ge(100), le(200_000)])

@@ -1,10 +1,12 @@
-"""Whether arguments fit a tool's schema."""
+"""Whether arguments fit a tool's schema. The model chooses them, so no check may hold up the event loop."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from time import monotonic
+from time import thread_time
+from typing import Any
 
 import regex
 from jsonschema import Draft202012Validator, ValidationError
@@ -15,34 +17,60 @@ from channel_sdk import Json
 
 MAX_FAULTS = 3
 MAX_FAULT_CHARACTERS = 300
-#: Seconds for all patterns of a schema. The model chooses the text, and `re` could take years over it.
-PATTERN_SECONDS = 0.2
+#: Seconds of CPU for one call's arguments.
+CHECK_SECONDS = 0.5
 
 
 def schema_faults(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> list[str]:
     """What cannot be judged here, such as a remote `$ref` or a broken schema, is left to the server."""
     faults = []
     with suppress(Exception):  # a broken schema can make the library raise anything
-        keywords = {"pattern": partial(_match, monotonic() + PATTERN_SECONDS)}
-        dialect = extend(validator_for(schema, default=Draft202012Validator), keywords)  # type: ignore[no-untyped-call]
-        # With `$schema`, a `$ref` to the root would lose that keyword. An empty registry fetches nothing.
-        validator = dialect({key: schema[key] for key in schema if key != "$schema"}, registry=Registry())
-        for error in islice(validator.iter_errors(arguments), MAX_FAULTS):
-            # A message starts with the value, which may be long, and ends with what is wrong.
-            faults.append(
-                f"{error.json_path[:MAX_FAULT_CHARACTERS]}: {error.message[-MAX_FAULT_CHARACTERS:]}"
-            )
+        try:
+            for error in islice(_errors(schema, arguments), MAX_FAULTS):
+                # A message starts with the value, which may be long, and ends with what is wrong.
+                place, fault = error.json_path[:MAX_FAULT_CHARACTERS], error.message[-MAX_FAULT_CHARACTERS:]
+                faults.append(f"{place}: {fault}")
+        except TimeoutError:
+            faults.append("It takes too long to check them against the schema.")
     return faults
 
 
+def _errors(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> Iterator[ValidationError]:
+    deadline, plain = thread_time() + CHECK_SECONDS, validator_for(schema, default=Draft202012Validator)
+    keywords = {
+        "$ref": partial(_in_time, deadline, plain.VALIDATORS["$ref"]),
+        "pattern": partial(_match, deadline),
+        "uniqueItems": _unique,
+    }
+    dialect = extend(plain, keywords)  # type: ignore[no-untyped-call]
+    # With `$schema`, a `$ref` to the root would lose those keywords. An empty registry fetches nothing.
+    validator = dialect({key: schema[key] for key in schema if key != "$schema"}, registry=Registry())
+    yield from validator.iter_errors(arguments)
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - thread_time()) <= 0:
+        raise TimeoutError
+    return left
+
+
+def _in_time(deadline: float, keyword: Callable[..., Any], *arguments: object) -> Any:
+    """A recursive schema with alternatives takes exponential time."""
+    _time_left(deadline)
+    return keyword(*arguments)
+
+
 def _match(
-    deadline: float, _validator: object, pattern: str, value: object, _schema: object
-) -> Iterator[ValidationError]:
-    if isinstance(value, str):
-        try:
-            if not regex.search(pattern, value, timeout=max(deadline - monotonic(), 0.001)):
-                yield ValidationError(f"does not match {pattern!r}")
-        except TimeoutError:
-            yield ValidationError(f"takes too long to match against {pattern!r}")
-        except regex.error:
-            return
+    deadline: float, _validator: object, pattern: str, value: object, *_: object
+) -> Iterator[Exception]:
+    """Unlike `re`, `regex` has a time-out, and knows JavaScript's `\\p{L}`."""
+    with suppress(regex.error):
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=_time_left(deadline)):
+            yield ValidationError(f"does not match {pattern!r}")
+
+
+def _unique(_validator: object, is_wanted: bool, value: object, *_: object) -> Iterator[Exception]:
+    """The library compares each object with every other."""
+    items = value if is_wanted and isinstance(value, list) else []
+    if len({json.dumps(item, sort_keys=True) for item in items}) < len(items):
+        yield ValidationError("has the same item twice")

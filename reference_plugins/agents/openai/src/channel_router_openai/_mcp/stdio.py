@@ -5,6 +5,7 @@ a busy server running when we are killed.
 """
 
 import codecs
+import json
 import os
 import shutil
 import sys
@@ -110,8 +111,10 @@ class StdioLink:
                 while True:
                     line = (await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)).decode(errors="replace")
                     try:
-                        message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-                    except ValueError:
+                        # JavaScript leaves half an emoji where it cuts a text, and the library refuses that.
+                        data = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+                        message = jsonrpc_message_adapter.validate_json(data, by_name=False)
+                    except (ValueError, RecursionError):
                         self._host.logger.debug("MCP server %r wrote a line that is no message", self._name)
                     else:
                         await arrived.send(SessionMessage(message))
