@@ -49,6 +49,8 @@ class HttpLink:
         if response.request.method == "POST":
             status = response.status_code
             hint = ", a redirect; check url" if response.is_redirect else _HINTS.get(status, "")
+            if status == 404 and "Mcp-Session-Id" in response.request.headers:
+                hint = ", since it has ended the session"
             self.fault = "" if response.is_success else f"{self._config.url} answered HTTP {status}{hint}"
         if response.headers.get("Content-Encoding", "identity").lower() != "identity":
             self.fault = f"{self._config.url} compressed its answer, though asked not to"

@@ -65,9 +65,9 @@ class StdioLink:
         script = [sys.executable, "-I", "-S", reaper.__file__]
         guard = await anyio.open_process(script, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
         try:
-            async with anyio.create_task_group() as tasks:
-                with anyio.CancelScope(shield=True):
-                    process = await self._spawn()
+            with anyio.CancelScope(shield=True):
+                process = await self._spawn()
+            async with _closing(process), anyio.create_task_group() as tasks:
                 try:
                     tasks.start_soon(self._log_errors, process, listening := anyio.CancelScope(shield=True))
                     assert guard.stdin
@@ -151,13 +151,24 @@ class StdioLink:
                 for each in whole:
                     self._log_line(each)
         self._log_line(line)
-        with anyio.CancelScope(shield=True), anyio.move_on_after(GRACE_SECONDS):
-            await process.aclose()
 
     def _log_line(self, line: str) -> None:
         if line := line.strip()[:MAX_LINE_CHARACTERS]:
             self._last_words = line
             self._host.logger.debug("MCP server %r says: %r", self._name, line)
+
+
+@asynccontextmanager
+async def _closing(process: Process) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        assert process.stdout
+        with anyio.move_on_after(GRACE_SECONDS, shield=True):
+            with suppress(*_CLOSED):
+                async for _ in process.stdout:  # asyncio closes a pipe only at its end
+                    pass
+            await process.aclose()
 
 
 async def _end(process: Process) -> int | None:
