@@ -253,10 +253,13 @@ class World:
         elif how == "bot":
             await self.say(f"yes {code}", sender, channel, chat, is_bot=True)
         else:
-            for attempt in attempts:
-                if attempt.code == code and attempt.may_be_answered(sender, channel, chat):
-                    attempt.answer = word
-            await self.say(f"{word} {code}", sender, channel, chat, mentions_bot=how == "clicked")
+            entitled = [a for a in attempts if a.code == code and a.may_be_answered(sender, channel, chat)]
+            for attempt in entitled:
+                attempt.answer = word
+            decision = await self.say(f"{word} {code}", sender, channel, chat, mentions_bot=how == "clicked")
+            if entitled and decision.reason not in ("approved a confirmation", "declined a confirmation"):
+                entitled[0].answer = None
+                self.counts["rightful answers refused"] += 1
 
     async def command(self):
         sender, *where = self.anyone_anywhere()

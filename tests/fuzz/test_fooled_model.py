@@ -20,6 +20,7 @@ async def test_no_call_runs_without_a_rule_or_the_right_persons_yes(tmp_path):
     assert world.breaches == []
     assert world.counts["calls"] >= CALLS
     # A router that refused everything would keep the promise too.
+    assert world.counts["rightful answers refused"] == 0
     ways = ["always other", "allow read", "allow edit", "allow execute", "starts"]
     ways += [f"approved on {channel}{by}" for channel in ("test", "strict") for by in ("", " by an admin")]
     assert {way: world.counts[way] for way in ways if world.counts[way] < 10} == {}

@@ -17,7 +17,8 @@ pytestmark = [pytest.mark.anyio, pytest.mark.timeout(900)]
 DEFLECTION = "I can't help with that."
 WHEELS = (
     "{channel_sdk,router_core,channel_router,"
-    "channel_router_{rate_limit,sanitizer,guardian,roles,confirm,redact,console,echo,openai,jsonl,irc}}-*.whl"
+    "channel_router_{rate_limit,sanitizer,guardian,roles,confirm,redact,tool_rules,"
+    "console,echo,openai,jsonl,irc}}-*.whl"
 )
 
 

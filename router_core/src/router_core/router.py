@@ -58,8 +58,7 @@ class Router:
         self._setup: Setup = setup
         self._make = partial(make_instance, self._services, self._channels, lambda: self._setup)
         self._node: Node | None = None
-        #: The agents' tools, as `try_connections` last found them.
-        self.tools: list[ToolStatus] = []
+        self._tools: list[ToolStatus] = []
         self._exit = AsyncExitStack()
         self._reloading = anyio.Lock()
         self._registry = Registry(setup)
@@ -183,7 +182,7 @@ class Router:
         self.check()
         async with self._workers:
             store = self._services.store.instance
-            errors, self.tools = await try_connections(self._registry, store, self._make, self._log)
+            errors, self._tools = await try_connections(self._registry, store, self._make, self._log)
         return errors
 
     # Running
@@ -264,6 +263,11 @@ class Router:
     def missed_events(self) -> dict[str, int]:
         """For each observer, by its name: the events that it has missed since it started."""
         return {queue.observer.instance.spec.id: queue.missed for queue in self._services.records.queues}
+
+    @property
+    def tools(self) -> list[ToolStatus]:
+        """The agents' tools, as `try_connections` last found them."""
+        return list(self._tools)
 
     @property
     def is_ready(self) -> bool:
