@@ -6,7 +6,7 @@ import signal
 import attrs
 from crash_channel import Config, call
 
-from channel_sdk import AgentManifest, hookimpl
+from channel_sdk import AgentManifest, ToolCall, hookimpl
 
 
 @hookimpl
@@ -26,6 +26,8 @@ class Agent:
     @hookimpl
     async def respond(self, turn):
         words = turn.message.content.split()
+        if "tool" in words:
+            return "ran" if await turn.authorize(ToolCall("notes.write", {}, "edit")) else "refused"
         if "act" in words:
             await turn.mark_side_effect()
         if {"act", "wait", "die"} & set(words):
