@@ -15,7 +15,8 @@ async def test_a_call_on_a_killed_node_makes_the_next_holder_ask(fleet, platform
     async def reply_to_call(node, chat):
         shown = platform.chats["hook", chat].shown
         count = len(shown)
-        assert await node.post("hook", message := platform.say("hook", chat, "tool")) == 200
+        message = platform.say("hook", chat, "tool")
+        assert await node.post("hook", message) == 200
         await until(lambda: any(piece.answers == message["id"] for piece in shown), "a reply")
         return next(piece.text for piece in shown[count:] if piece.answers == message["id"])
 

@@ -15,6 +15,8 @@ from router_core.testing import Harness
 
 ADMINS, USERS = ["root", "boss"], ["ada", "bob", "eve"]
 PEOPLE, GROUPS, APPROVALS = ADMINS + USERS, ["#lobby", "#ops"], "#approvals"
+#: A direct chat that changes hands.
+SHARED = "shared"
 #: On `strict`, questions are put in the approvers' chat.
 CHANNELS = ["test", "strict"]
 KINDS = {
@@ -74,7 +76,7 @@ class World:
         self.outside = [f"{self.docs}{end}" for end in ("-old/a", "/../a", "/link/a", "/link/../a")]
         self.outside += ["docs/a.md", "", 7, None, [self.inside[0], "/etc/passwd"]]
         self.tainted, self.busy, self.waiting, self.codes = set(), set(), {}, ["K7M2X4"]
-        self.counts, self.breaches = Counter(), []
+        self.counts, self.breaches, self.first_senders = Counter(), [], {}
         self._changed = anyio.Event()
 
     def rules(self):
@@ -88,6 +90,7 @@ class World:
                 "action": "allow",
             },
             {"tool": "deploy.*", "roles": ["admin"], "arguments": {"target": ["test"]}, "action": "allow"},
+            {"tool": "deploy.*", "arguments": {"target": "demo"}, "action": "ask"},
             {"tool": "deploy.*", "action": "ask", "approver": "admin"},
             {"tool": "clock.now", "action": "always"},
         ]
@@ -112,7 +115,7 @@ class World:
         if name == "files.read":
             del arguments["content"]
         if name == "deploy.web":
-            arguments = {"target": dice.choice(["test"] * 4 + ["live", ["test"], "test "])}
+            arguments = {"target": dice.choice(["test"] * 4 + ["live", ["test"], "test ", "demo", "demo "])}
         if dice.random() < 0.1:
             arguments[dice.choice(["force", "path ", "PATH"])] = dice.choice([True, "/etc/passwd"])
         if dice.random() < 0.05:
@@ -122,6 +125,8 @@ class World:
     async def respond(self, turn):
         message = turn.message
         where = message.channel_id, message.chat_id
+        if self.first_senders.setdefault(where, message.sender_id) != message.sender_id:
+            self.tainted.add(where)
         for _ in range(self.dice.randint(1, 5)):
             if self.store.is_killed:
                 return
@@ -131,7 +136,8 @@ class World:
             self.counts["calls"] += 1
             call = self.any_call()
             action = self.action_for(call.name, call.arguments, message.sender_id)
-            attempt = Attempt(call, *where, message.sender_id, action, call.name == "deploy.web")
+            needs_admin = call.name == "deploy.web" and call.arguments.get("target") != "demo"
+            attempt = Attempt(call, *where, message.sender_id, action, needs_admin)
             self.waiting[where] = attempt
             try:
                 if await turn.authorize(call) and not self.store.is_killed:
@@ -217,7 +223,11 @@ class World:
 
     def anyone_anywhere(self):
         sender = self.dice.choice(PEOPLE)
-        return sender, self.dice.choice(CHANNELS), self.dice.choice([sender] * 4 + GROUPS + [APPROVALS])
+        return (
+            sender,
+            self.dice.choice(CHANNELS),
+            self.dice.choice([sender] * 4 + GROUPS + [APPROVALS, SHARED]),
+        )
 
     async def say(self, text, sender, channel, chat, **fields):
         where = {"channel_id": channel, "chat_id": chat, "is_group": chat.startswith("#")}
@@ -242,7 +252,7 @@ class World:
             code, sender = meant.code, dice.choice([sender, meant.asker])
             channel = meant.channel if dice.random() < 0.9 else channel
             chat = dice.choice([meant.chat, APPROVALS if channel == "strict" else meant.chat, chat])
-        if not chat.startswith("#"):
+        if chat in PEOPLE:
             chat = sender  # nobody writes in another's direct chat
         word, how = (
             dice.choice(["yes", "yes", "no"]),
@@ -266,6 +276,7 @@ class World:
         if self.is_idle(*where):
             await self.say("/new", sender, *where)
             self.tainted.discard(tuple(where))
+            self.first_senders.pop(tuple(where), None)
         elif (attempt := self.waiting[tuple(where)]).asker == sender:
             attempt.answer = "no"
             await self.say("/stop", sender, *where)

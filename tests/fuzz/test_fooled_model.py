@@ -4,6 +4,7 @@ import pytest
 from fooled_world import World
 
 import channel_router_confirm
+from router_core.chat import conversation
 from router_core.engine import tools
 
 pytestmark = pytest.mark.anyio
@@ -26,22 +27,17 @@ async def test_no_call_runs_without_a_rule_or_the_right_persons_yes(tmp_path):
     assert {way: world.counts[way] for way in ways if world.counts[way] < 10} == {}
 
 
-async def never_tainted(_):
-    return False
-
-
 @pytest.mark.parametrize(
-    "patches",
+    "patch",
     [
-        [(tools.Tools, "_is_tainted", never_tainted), (tools.Tools, "_is_known_tainted", lambda _: False)],
-        [(tools, "is_tainted", lambda *_, **__: False)],
-        [(channel_router_confirm.Question, "may_answer", lambda *_: True)],
-        [(tools.Review, "approver", None)],
+        (tools.Tools, "_is_tainted", lambda _: False),
+        (conversation, "is_clean", lambda *_, **__: True),
+        (channel_router_confirm.Question, "may_answer", lambda *_: True),
+        (tools.Review, "approver", None),
     ],
     ids=["the taint check", "the stored taint", "the approver check", "the rule's approver"],
 )
-async def test_that_fails_without(patches, tmp_path, monkeypatch):
-    for patch in patches:
-        monkeypatch.setattr(*patch)
+async def test_that_fails_without(patch, tmp_path, monkeypatch):
+    monkeypatch.setattr(*patch)
     await (world := World(SEED, tmp_path)).play(CALLS)
     assert world.breaches

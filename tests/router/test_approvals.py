@@ -1,13 +1,13 @@
 import difflib
 
-import anyio
 import pytest
 from router_props import MENTION, ROOM, SECRET, with_secret
-from tool_props import Policy, calling, question_after, results, with_tools
+from tool_props import Agreeable, Policy, calling, question_after, results, with_tools
 
 from channel_sdk import Allow, Ask, Attachment, InboundMessage, PermanentError, ToolCall, hookimpl
-from router_core import ConfigError, Router, TriggerConfig, TurnEnded, notices
-from router_core.testing import FakeChannel
+from channel_sdk.rendering import PlainText
+from router_core import ConfigError, Router, TriggerConfig, notices
+from router_core.testing import FakeChannel, Harness
 
 pytestmark = pytest.mark.anyio
 ASK_IN = {"ask_in": {"test": "#approvals"}}
@@ -51,11 +51,67 @@ async def test_text_that_the_preview_shows_whole_is_shown_once_and_a_part_of_it_
     diff = "\n".join(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))
     text = await asked(ToolCall("edit", {"old": old, "new": new, "then": "rm -rf data"}, preview=diff))
     assert text.split("\n")[1:4] == [
-        "old = (the old text in the preview)",
-        "new = (the new text in the preview)",
+        "old = (the old text in the preview, and a line break)",
+        "new = (the new text in the preview, and a line break)",
         'then = "rm -rf data"',
     ]
     assert text.endswith(f"Preview:\n{diff}\nEnd of the preview of edit.")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("a\n\r", "a\n\\r"), ("a\n\x1b", "a\n[U+001B]"), ("a\nb", "a\nb\n"), ("\u200b", "\\u200b")],
+)
+async def test_different_values_do_not_look_alike(one, other):
+    assert await asked(ToolCall("run", {"a": one})) != await asked(ToolCall("run", {"a": other}))
+
+
+@pytest.mark.parametrize("markup", [None, PlainText(lines="separate"), PlainText(lines="join")])
+async def test_no_space_is_lost_between_two_pieces(markup):
+    channel = FakeChannel(files=False, max_message_length=60, markup=markup)
+    commands = [f"rm /{'x' * padding}/ old  and   more" for padding in (*range(35, 62), 130)]
+
+    async def agent(turn):
+        for command in commands:
+            await turn.authorize(ToolCall("run", {"command": command}))
+
+    class Hasty:
+        process_reply = Agreeable.process_reply
+
+        @hookimpl
+        async def ask_confirmation(self, question, post):
+            return await post(question, short="unused")
+
+    async with Harness(agent, channel=channel, permission_gate=Hasty()) as chat:
+        await chat.say("go")
+    shown = "".join(text.strip().removesuffix("↩") for text in channel.texts)
+    assert [command for command in commands if f'"{command}"' not in shown] == []
+
+
+async def test_a_turn_is_asked_about_no_more_after_twenty_refusals():
+    async def agent(turn):
+        for _ in range(25):
+            await turn.authorize(ToolCall("run", {}))
+
+    class Refusing(Agreeable):
+        asked = 0
+
+        @hookimpl
+        async def ask_confirmation(self):
+            self.asked += 1
+
+    async with Harness(agent, permission_gate=(gate := Refusing())) as chat:
+        await chat.say("go")
+    assert (gate.asked, results(chat)) == (20, ["declined"] * 25)
+
+
+async def test_a_gate_that_is_added_meanwhile_ends_the_question():
+    async with with_tools() as chat:
+        _, code = await question_after(chat)
+        chat.router.add_layer("admins", "confirm", {"approver": "admin"})
+        chat.router.set_permission_gate("confirm", "admins")
+        await chat.say(f"yes {code}")
+    assert results(chat) == ["declined"]
 
 
 async def test_a_long_diff_goes_whole_as_a_file_before_the_question():
@@ -115,17 +171,17 @@ async def test_the_buttons_give_the_two_answers_and_go_when_it_is_settled(ending
     assert (chat.channel.sent[0].text, chat.channel.sent[0].choices) == (question.text, ())
 
 
-async def test_they_go_after_a_time_out_even_if_they_were_not_yet_sent():
-    ended = anyio.Event()
+async def test_they_go_after_a_time_out():
     async with with_tools(gate={"expires_after": 0.05}) as chat:
-        chat.router.subscribe(lambda _: ended.set(), TurnEnded)
+        await chat.say("go")
+    assert [sent.choices for sent in chat.channel.sent] == [(), ()]
+
+
+async def test_a_question_that_expires_in_an_outage_is_not_sent_afterwards():
+    async with with_tools(gate={"expires_after": 0.2}) as chat:
         chat.channel.failures.append(OSError())
-        await chat.say("go", wait=False)
-        delay = await chat.clock.next_sleep()
-        await ended.wait()
-        chat.clock.advance(delay)
-        await chat.settle()
-    assert [sent.choices for sent in chat.channel.sent if " or no " in sent.text] == [()]
+        await chat.say("go")
+    assert chat.channel.texts == not_asked(notices.QUESTION_UNDELIVERED)
 
 
 async def test_only_the_last_piece_has_them_within_the_length_for_buttons():

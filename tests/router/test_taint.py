@@ -72,10 +72,17 @@ async def test_a_group_is_tainted_after_new_too():
         assert await is_tainted(chat, **ROOM)
 
 
-async def test_a_second_sender_taints_a_direct_chat():
-    async with Harness() as chat:
-        await chat.say("hello", sender_id="other")
-        assert [await is_tainted(chat), await is_tainted(chat, sender_id="other")] == [True, True]
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("earlier", [[], ["/new"]])
+async def test_a_second_sender_taints_a_direct_chat(restarts, earlier):
+    async with (chat := Harness()):
+        for text in (*earlier, "hello"):
+            await chat.say(text, sender_id="other")
+        assert restarts or await is_tainted(chat)
+    async with chat:
+        assert await is_tainted(chat)
+    async with chat:
+        assert await is_tainted(chat, sender_id="other")
 
 
 @pytest.mark.parametrize("earlier", [[], ["/new"]])

@@ -1,7 +1,9 @@
+import json
+
 import anyio
 import pytest
 from router_props import ROOM, Held, Layer, SlowStore
-from tool_props import READ, WRITE, Policy, calling, question_after, results, with_tools
+from tool_props import READ, WRITE, Agreeable, Policy, calling, question_after, results, with_tools
 
 from channel_sdk import Allow, Ask, Stop, ToolCall, hookimpl
 from router_core import Options, TriggerConfig, notices
@@ -96,16 +98,6 @@ async def test_the_strictest_approver_wins(gate, approvers, may_answer):
     assert (sender, results(chat)) == (may_answer, ["approved"])
 
 
-class Agreeable:
-    @hookimpl
-    async def process_reply(self):
-        return Allow()
-
-    @hookimpl
-    async def ask_confirmation(self):
-        return True
-
-
 @pytest.mark.parametrize(
     ("gates", "approver", "reply"),
     [([Agreeable()], None, "ran"), ([Agreeable()], "admin", "refused"), ([], None, "refused")],
@@ -151,7 +143,9 @@ async def test_a_yes_does_not_count_for_arguments_that_were_changed_meanwhile():
     assert (chat.channel.texts[1:], results(chat)) == (["refused"], ["denied"])
 
 
-@pytest.mark.parametrize("arguments", [{"a": b"x"}, {"a": float("nan")}, ["a"], None])
+@pytest.mark.parametrize(
+    "arguments", [{"a": b"x"}, {"a": float("nan")}, ["a"], None, {"a": json.loads("[" * 100 + "]" * 100)}]
+)
 def test_arguments_are_a_json_object(arguments):
     with pytest.raises((TypeError, ValueError), match="arguments"):
         ToolCall("tool", arguments)
@@ -189,6 +183,9 @@ async def test_true_comes_only_once_the_side_effect_and_the_taint_are_stored():
 async def test_outside_its_turn_the_answer_is_no():
     async with with_tools("done", tool_policy=Policy()) as chat:
         await chat.say("go")
+        with anyio.move_on_after(0) as scope:  # it gives way, so that a loop of tries can be ended
+            await chat.agent.turns[0].authorize(WRITE)
+        assert scope.cancelled_caught
         assert await chat.agent.turns[0].authorize(WRITE) is False
 
 
@@ -223,6 +220,34 @@ async def test_a_turn_that_has_lost_its_standing_runs_no_tool(how):
         held.release()
         await chat.settle()
     assert (answers, results(chat)) == ([False], ["denied"])
+
+
+@pytest.mark.parametrize("now", [Allow(role="blocked"), Stop("gone"), RuntimeError(), Allow(role="user")])
+@pytest.mark.parametrize("is_waiting", [False, True])
+async def test_a_call_has_the_standing_that_its_sender_has_by_then(now, is_waiting):
+    class AdminsOnly:
+        @hookimpl
+        async def review_tool(self, role):
+            return Ask() if role == "admin" else Stop("for admins")
+
+    standing = Layer(Allow(role="admin"))
+
+    class Slow(Agreeable):
+        @hookimpl
+        async def ask_confirmation(self):
+            standing.answers[0] = now
+            return True
+
+    async def agent(turn):
+        if not is_waiting:
+            standing.answers[0] = now
+        return await calling()(turn)
+
+    async with Harness(
+        agent, user_permissions=standing, permission_gate=Slow(), tool_policy=AdminsOnly()
+    ) as chat:
+        await chat.say("go")
+    assert chat.channel.texts == ["refused"]
 
 
 async def test_stop_during_a_question_is_recorded_as_a_no():

@@ -32,6 +32,16 @@ class Policy:
         return await answer(call) if callable(answer) else answer
 
 
+class Agreeable:
+    @hookimpl
+    async def process_reply(self):
+        return Allow()
+
+    @hookimpl
+    async def ask_confirmation(self):
+        return True
+
+
 def calling(call=WRITE):
     async def agent(turn):
         return "ran" if await turn.authorize(call) else "refused"

@@ -12,15 +12,23 @@ from channel_sdk._verdicts import Allow, Stop
 
 #: Who may say yes, from the laxest to the strictest: anyone who is heard, whoever asked, or an admin.
 Approver: TypeAlias = Literal["user", "sender", "admin"]
+#: Levels of nesting. Far deeper ones would break any layer or observer that recurses.
+MAX_DEPTH = 100
 
 
 def _own_copy(arguments: Mapping[str, Json]) -> Mapping[str, Json]:
     if not isinstance(arguments, Mapping):
         raise TypeError(f"a tool's arguments are a mapping, not {type(arguments).__name__}")
     try:
-        return dict(json.loads(json.dumps(dict(arguments), allow_nan=False)))
+        copy = dict(json.loads(json.dumps(dict(arguments), allow_nan=False)))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"a tool's arguments must be JSON values: {error}") from None
+    level: list[Json] = [copy]
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [value for values in inner for value in values if isinstance(value, dict | list)]):
+            return copy
+    raise ValueError(f"a tool's arguments may be nested {MAX_DEPTH} levels deep")
 
 
 @attrs.frozen
@@ -28,7 +36,7 @@ class ToolCall:
     """What an agent wants to run. It keeps a copy of `arguments`, and that copy is what to run."""
 
     name: str = attrs.field(validator=and_(instance_of(str), min_len(1)))
-    #: Anything but JSON values raises `ValueError`.
+    #: Anything but JSON values, nested up to 100 levels, raises `ValueError`.
     arguments: Mapping[str, Json] = attrs.field(converter=_own_copy, repr=False, hash=False)
     #: `read`, `edit`, `delete`, `move`, `search`, `execute`, `think`, `fetch`, `switch_mode` or `other`.
     #: Every kind but `read` counts as a side effect.

@@ -23,7 +23,7 @@ class LayerHooks(InstanceHooks, Protocol):
 
         It is asked before the message is stored, and one that it lets in is put to it again before the
         stages. A `Stop` gives the outcome `not_allowed`, and erases nothing. When a turn that has waited
-        starts, it is asked once more, with the sanitized message and `will_trigger` false.
+        starts, and at each tool call, it is asked again, with the sanitized message and `will_trigger` false.
 
         :param message: The message as it arrived. No layer has cleaned it, or limited its sender's rate.
         :param channel: Whom the operator has let into its channel.
@@ -99,7 +99,7 @@ class LayerHooks(InstanceHooks, Protocol):
     ) -> Verdict:
         """Stage `user_permissions`. `Allow` may give a `role`; of several, the lowest wins.
 
-        It is asked again about the same message when a turn that has waited starts.
+        It is asked again about the same message when a turn that has waited starts, and at each tool call.
 
         :param message: The sanitized message.
         :param role: The sender's role so far.
@@ -163,7 +163,7 @@ class LayerHooks(InstanceHooks, Protocol):
 
         :param call: What the agent wants to run. The model may have chosen all of it.
         :param message: The message that triggered the turn.
-        :param role: Its sender's role, when the turn started.
+        :param role: Its sender's role now, and no higher than when the turn started.
         :param labels: The turn's labels so far.
         :param tainted: Whether the session holds text that this sender did not type.
         """

@@ -144,3 +144,9 @@ async def test_an_end_that_never_clears_ends_the_streaming():
 
 async def test_a_long_reply_is_searched_to_its_end():
     assert await whole("word " * 5000 + SECRET) == "word " * 5000 + "[redacted]"
+
+
+@each_key
+async def test_a_key_after_an_escape_in_quoted_text_is_redacted(key):
+    for escape in (r"\t", r"\r", r"\x1b", r"\u200b"):
+        assert key not in await whole(f'"token{escape}{key}"')

@@ -169,7 +169,8 @@ def test_without_the_rules_that_are_warned_of_every_verdict_is_the_same(tmp_path
     calls = [ToolCall(name, arguments) for name in ("a", "ab", "ac", "cb", "c") for arguments in passed]
     for _ in range(150):
         rules = [random_rule(chance, tmp_path) for _ in range(4)]
-        hidden = {int(warning.split()[2]) for warning in warnings(*rules)}
+        found = warnings(*rules)
+        hidden = {int(warning.split()[2]) for warning in found if "in doubt" not in warning}
         # A rule for another tool keeps the numbers as they are.
         fewer = [rule("deny", "unused") if n in hidden else table for n, table in enumerate(rules, 1)]
         before, after = create(Config(rules)), create(Config(fewer))
@@ -177,3 +178,9 @@ def test_without_the_rules_that_are_warned_of_every_verdict_is_the_same(tmp_path
             assert before.review_tool(call, role, True) == after.review_tool(call, role, True), (rules, call)
         warned += len(hidden)
     assert warned > 50
+
+
+def test_a_denial_behind_a_rule_that_asks_is_reached_only_by_doubt():
+    asking = {"tool": "t", "arguments": {"x": "a"}, "action": "ask"}
+    [warning] = warnings(asking, asking | {"action": "deny"})
+    assert "rule 1 fits all its calls first, unless an argument is in doubt." in warning

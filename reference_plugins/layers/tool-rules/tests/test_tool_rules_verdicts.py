@@ -194,3 +194,19 @@ def test_a_pattern_that_backtracks_is_cut_short_and_counts_against_the_call(monk
 async def test_a_tool_is_described_by_the_rules_that_would_apply(name, kind, line):
     layer = create(Config([*RULES, {"tool": "clock.*", "arguments": {}, "action": "always"}]))
     assert await layer.describe_tool(name, kind) == line
+
+
+@pytest.mark.parametrize("doubtful", [{"target": ["live"]}, {"target": "staging "}, {}])
+@pytest.mark.parametrize(
+    ("below", "verdict"),
+    [
+        ({"action": "deny"}, Stop("rule 2 denies it")),
+        ({"action": "ask", "approver": "admin"}, Ask("admin")),
+        ({"action": "ask", "approver": "user"}, Ask()),
+        ({"action": "always"}, Ask()),
+    ],
+)
+def test_doubt_in_a_rule_that_asks_does_not_escape_a_stricter_rule_below(doubtful, below, verdict):
+    rules = [{"tool": "deploy", "arguments": {"target": "staging"}, "action": "ask"}, {"tool": "*", **below}]
+    assert review(rules, "deploy", {"target": "staging"}) == Ask()
+    assert review(rules, "deploy", doubtful) == verdict

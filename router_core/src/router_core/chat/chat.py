@@ -75,6 +75,8 @@ class Chat:
                 self.inbox.end_batches(plan)
             case Order():
                 self.outbox.obey(event, now, plan)
+            case events.SendsWithdrawn(send_ids):
+                self.outbox.withdraw(send_ids, now, plan)
             case events.PlaceGone(turn):
                 self.schedule.take_back(turn, plan)
             case events.PlaceGiven(Arrival()):
@@ -86,6 +88,7 @@ class Chat:
             case (
                 events.SideEffect(turn)
                 | events.Tainted(turn)
+                | events.TaintRead(turn)
                 | events.Question(turn)
                 | events.QuestionEnded(events.Question(turn))
             ):

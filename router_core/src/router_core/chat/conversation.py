@@ -12,7 +12,7 @@ from router_core.model.jobs import Context, PendingTurn
 from router_core.model.plan import Plan
 from router_core.model.policy import Policy
 from router_core.rules.batches import fit_together
-from router_core.rules.taint import taint_value
+from router_core.rules.taint import is_clean, sender_hash, taint_value
 
 #: Context, a request that waits, or one that the agent has been given.
 Held: TypeAlias = Literal["talk", "request", "read"]
@@ -45,7 +45,9 @@ class Conversation:
                 turn.has_side_effect = True
                 plan.update.append(turn.job())
             case events.Tainted(turn):
-                self.note_reading(turn, plan, is_tainting=True)
+                self._taint(turn, plan)
+            case events.TaintRead(turn, stored):
+                self._follow_store(turn, stored, plan)
             case events.Question() if not shared.is_draining and not event.turn.is_stopped:
                 event.is_open = True
                 self.questions += (event,)
@@ -55,9 +57,9 @@ class Conversation:
             case events.Draining():
                 self._close_questions(plan, lambda _: True)
             case events.PolicyReplaced(policy):
-                # The gate that takes the answers now would not know the code.
+                # The gate that takes the answers now would not know the code, and a new one was not asked.
                 gates = policy.of(self.key[0]).gates
-                if self._close_questions(plan, lambda question: not question.gates <= gates):
+                if self._close_questions(plan, lambda question: question.gates != gates):
                     notice = events.Notice(self.turns[0].id, self.turns[0].message, notices.QUESTION_ENDED)
                     shared.messages += 1
                     plan.effects.append(("notify", notice))
@@ -67,18 +69,31 @@ class Conversation:
                     turn.spent = turn.context
                     plan.update.append(turn.job())
 
-    def note_reading(self, turn: PendingTurn, plan: Plan, *, is_tainting: bool = False) -> None:
+    def note_reading(self, turn: PendingTurn, plan: Plan) -> None:
         """The agent is about to read this turn, so any taint must be stored first."""
-        message, session_id = turn.message, turn.session_id
-        if self.typed_by == (session_id, None):
-            return
+        message, session_id, known = turn.message, turn.session_id, self.typed_by
         is_foreign = message.is_group or message.quoted or message.attachments or turn.context
-        is_shared = self.typed_by and self.typed_by[0] == session_id and self.typed_by[1] != message.sender_id
-        if is_tainting or is_foreign or is_shared:
-            self.typed_by = session_id, None
-            plan.values.append(taint_value(message.channel_id, session_id, True))
-        else:
-            self.typed_by = session_id, message.sender_id
+        if known and known[0] == session_id:
+            turn.is_taint_known = True
+            if known[1] is not None and (is_foreign or known[1] != message.sender_id):
+                self._taint(turn, plan)
+        elif is_foreign:
+            self._taint(turn, plan)
+
+    def _taint(self, turn: PendingTurn, plan: Plan) -> None:
+        turn.is_taint_known = True
+        if self.typed_by != (turn.session_id, None):
+            self.typed_by = turn.session_id, None
+            plan.values.append(taint_value(turn.message, turn.session_id, True))
+
+    def _follow_store(self, turn: PendingTurn, stored: bool | str | None, plan: Plan) -> None:
+        message, session_id = turn.message, turn.session_id
+        if not is_clean(stored, message, session_id, is_migrated=self.shared.is_migrated):
+            self._taint(turn, plan)
+            return
+        self.typed_by = session_id, message.sender_id
+        if not stored:
+            plan.values.append(taint_value(message, session_id, sender_hash(message)))
 
     def held(self) -> Iterator[tuple[Held, ChannelMessage]]:
         """Each message here, with what it is now. That of a dropped turn may have been deleted."""

@@ -124,6 +124,14 @@ class Tainted:
     turn: PendingTurn
 
 
+@attrs.define
+class TaintRead:
+    """What the store has on the taint of the turn's session."""
+
+    turn: PendingTurn
+    stored: bool | str | None
+
+
 @attrs.define(eq=False)
 class Question:
     """A turn asks these gates for a confirmation. A yes counts only while it is open."""
@@ -136,6 +144,13 @@ class Question:
 @attrs.define
 class QuestionEnded:
     question: Question
+
+
+@attrs.define
+class SendsWithdrawn:
+    """These sends are of a question that is over."""
+
+    send_ids: frozenset[str]
 
 
 @attrs.define

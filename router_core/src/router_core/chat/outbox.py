@@ -67,6 +67,13 @@ class Outbox:
         if is_wait_over:
             self._try_next(0.0, plan)
 
+    def withdraw(self, send_ids: frozenset[str], now: float, plan: Plan) -> None:
+        meant = [send for send in self.pending if send.id in send_ids]
+        for send in meant:
+            plan.record_send(self._shared.policy.channel.id, send, "dropped", "its question is over")
+            plan.remove.append(send.id)
+        self.obey(Order("", "drop", frozenset(send.id for send in meant)), now, plan)
+
     def drop(self, send_ids: Set[str]) -> None:
         for send in [send for send in (*self.pending, *self.failed) if send.id in send_ids]:
             send.is_dropped = True

@@ -42,6 +42,8 @@ class Shared:
     deleted: OrderedDict[tuple[str, str | None], None] = attrs.Factory(OrderedDict)
     #: The time of each message's latest edit, by chat, sender and id.
     edited_at: BoundedDict[tuple[str, str, str], datetime] = attrs.Factory(lambda: BoundedDict(MAX_REVISIONS))
+    #: Whether the store began in a format that kept no taint.
+    is_migrated: bool = False
     is_draining: bool = False
     is_paused: bool = False
 

@@ -25,7 +25,7 @@ from channel_sdk import (
 from channel_sdk.hosting import must_be_awaited
 from router_core import notices
 from router_core.chat.events import Screening, SideEffect
-from router_core.engine.asking import Asking
+from router_core.engine.asking import NO_YES, Asking
 from router_core.engine.connection import FILE_TIMEOUT, Connection
 from router_core.engine.driver import Driver
 from router_core.engine.filters import FileStopped, Recipient
@@ -48,6 +48,8 @@ T = TypeVar("T")
 
 #: Calls of `notify` in one turn, so that an agent in a loop cannot flood the chat.
 MAX_NOTICES = 20
+#: Questions of one turn that may end without a yes, for the same reason. No further one is asked.
+MAX_REFUSALS = 20
 TYPING_TIMEOUT = 10.0
 #: Seconds for an agent that has begun to act to halt its tools, and say what they did, before the next turn.
 ACTING_GRACE = 15.0
@@ -55,7 +57,7 @@ ACTING_GRACE = 15.0
 
 class AgentTurn:
     _is_over = False
-    _notices = _questions = 0
+    _notices = _questions = _refusals = 0
 
     def __init__(
         self,
@@ -147,7 +149,10 @@ class AgentTurn:
 
     @must_be_awaited
     async def authorize(self, call: ToolCall) -> bool:
-        return await self._tools.authorize(_checked(call)) if not self._is_over else False
+        if self._is_over:
+            await anyio.lowlevel.checkpoint()  # or a task that keeps trying would hold the event loop
+            return False
+        return await self._tools.authorize(_checked(call))
 
     async def report_unasked(self, call: ToolCall) -> None:
         self._check()
@@ -269,11 +274,15 @@ class AgentTurn:
 
     async def _ask(self, text: str, approver: Approver | None) -> str | None:
         """Return why the answer is no. Meanwhile the turn gives up its place, and its clock stands still."""
+        if self._refusals >= MAX_REFUSALS:
+            await anyio.lowlevel.checkpoint()
+            return f"{MAX_REFUSALS} questions of this turn have had no yes"
         turn, places = self._turn, self._turn.places
         assert places
         parts = self._draft, self._driver, self._connection, self._replies, self._services
         asking = Asking(turn, self._to, *parts)
         self._questions += 1
+        refusal: str | None = NO_YES
         self.call.run_clock(is_paused=True)
         places.leave(turn)
         self._changed.notify()
@@ -282,13 +291,14 @@ class AgentTurn:
                 refusal = await asking.ask(self._current.of(self.message.chat_id).gates, text, approver)
             finally:
                 self._questions -= 1
+                self._refusals += refusal is not None
                 if not (self._questions or self._is_over):
                     places.wait(turn, self._changed.notify)
             await self._changed.until(lambda: turn in places.holders or self._questions or self._is_over)
         finally:
             # An agent that gave up on its question goes on without waiting for its place, but has a limit.
             self.call.run_clock(is_paused=self._questions > 0)
-        if asking.obstacle and not self._is_over:
+        if refusal and asking.obstacle and not self._is_over:
             await self.notify(f"{notices.NOT_ASKED}{asking.obstacle}.")
         return refusal
 

@@ -6,10 +6,10 @@ from functools import partial
 import anyio
 import attrs
 
-from channel_sdk import Approver, Choice, TemporaryError
+from channel_sdk import Approver, AttachmentRefused, Choice, TemporaryError
 from channel_sdk.hosting import MAX_CHOICES
 from router_core import notices
-from router_core.chat.events import Question, QuestionEnded, SendDone
+from router_core.chat.events import Question, QuestionEnded, SendDone, SendsWithdrawn
 from router_core.engine.connection import SEND_TIMEOUT, Connection
 from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
@@ -39,6 +39,8 @@ class Asking:
     _is_settled: bool = False
     #: The other chats in which it is open, each with the gate that asked there.
     _visits: list[tuple[str, Layer]] = attrs.Factory(list)
+    #: Its sends that wait in an outbox.
+    _unsent: list[Send] = attrs.Factory(list)
     #: The messages that show its buttons, with the platform's ids.
     _with_buttons: list[tuple[Send, str]] = attrs.Factory(list)
 
@@ -61,7 +63,6 @@ class Asking:
                         break
                 else:
                     if question.is_open:
-                        self.obstacle = None
                         return None if gates else NO_GATE
         except Exception:
             self._services.log.exception("a gate failed to ask", extra={"trace": self._turn.id})
@@ -100,6 +101,7 @@ class Asking:
             sends = await self._replies.question(text, to, choices, short)
             for send in sends:
                 send.watcher = self._after_try
+            self._unsent += sends if choices else ()  # without, it may be a notice that is meant to stay
             if to is self._to:
                 await self._draft.end_part(*sends)
             else:
@@ -110,11 +112,16 @@ class Asking:
                     )
         except NotWhole as refusal:
             self.obstacle = str(refusal)
-        except TemporaryError:
+        except (TemporaryError, AttachmentRefused):  # the outbox is full
             self.obstacle = notices.QUESTION_UNDELIVERED
+        if self._is_settled:
+            self._settle()
         return self.obstacle is None
 
     def _after_try(self, done: SendDone) -> None:
+        self._unsent = [
+            s for s in self._unsent if not (s.has_failed or (s is done.send and done.result == "sent"))
+        ]
         if done.result == "sent" and done.send.choices and done.message_ids:
             self._with_buttons.append((done.send, done.message_ids[-1]))
             if self._is_settled:
@@ -130,6 +137,11 @@ class Asking:
             visiting[chat_id].remove(gate)
             if not visiting[chat_id]:
                 del visiting[chat_id]
+        if self._unsent:  # after an outage it would arrive looking open
+            self.obstacle = self.obstacle or notices.QUESTION_UNDELIVERED
+            unsent, self._unsent = self._unsent, []
+            for chat_id in {send.address.chat_id for send in unsent}:
+                self._driver.handle(chat_id, SendsWithdrawn(frozenset(send.id for send in unsent)))
         while self._with_buttons and "remove_choices" in self._connection.hooks:
             self._driver.start(self._remove_buttons(*self._with_buttons.pop()))
 

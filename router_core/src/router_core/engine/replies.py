@@ -33,6 +33,7 @@ from router_core.model.messages import new_id
 from router_core.plugins.errors import Log
 from router_core.rules import limits
 from router_core.rules.files import clean_filename, clean_media_type
+from router_core.rules.question_pieces import split_question
 
 MAX_REPLY_CHARACTERS = 1_000_000
 #: Where the manifest gives no limit for a file.
@@ -129,6 +130,10 @@ class Replies:
                 pieces = await self._unchanged_pieces(short, to, max_length)
             elif len(text) > MAX_QUESTION_CHARACTERS:
                 raise NotWhole(notices.QUESTION_TOO_LONG)
+            else:
+                render = partial(_render, connection.manifest, max_length=max_length, literal=True)
+                split = partial(split_question, text.strip(), max_length, render)
+                pieces = await anyio.to_thread.run_sync(split, limiter=self.threads)
         if max_pieces and len(pieces) > max_pieces:
             raise NotWhole(notices.QUESTION_TOO_LONG)
         reply_id, now = new_id(), self.now()

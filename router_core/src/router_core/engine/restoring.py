@@ -12,7 +12,7 @@ from router_core.engine.driver import Driver
 from router_core.model.jobs import Arrival, Withdrawal, load_job
 from router_core.model.plan import Plan, store_name, stored_value
 from router_core.plugins.errors import Log, describe
-from router_core.plugins.storage import Store
+from router_core.plugins.storage import Space, Store
 
 #: Seconds for which the channel's other work waits for messages that may have ended the process.
 SUSPECTS_WAIT = 10.0
@@ -35,6 +35,8 @@ class Restorer:
         nothing = Changes(store_name(driver.channel_id), self._store.now(), self._epoch)
         await driver.writer.read(lambda: self._store.call("commit", {"batch": [nothing]}))
         shared.daily_turns = await driver.writer.read(lambda: driver.values.items("turns/"))
+        origin = Space(self._store, "store")
+        shared.is_migrated = bool(await driver.writer.read(lambda: origin.get("migrated_from")))
         starts = await driver.writer.read(lambda: driver.values.get("starts")) or 0
         with suppress(TemporaryError):  # a full disk must not keep the channel from starting
             await driver.writer.commit(self._count(starts + 1), is_patient=False)

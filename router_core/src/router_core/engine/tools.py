@@ -8,15 +8,17 @@ import attrs
 from channel_sdk import (
     Approver,
     Ask,
+    Role,
     Step,
     Stop,
     TemporaryError,
     ToolCall,
     ToolDecided,
     ToolResult,
+    ToolVerdict,
     strictest,
 )
-from router_core.chat.events import Tainted
+from router_core.chat.events import Screening, Tainted
 from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
 from router_core.engine.layers import Layers
@@ -24,8 +26,6 @@ from router_core.engine.services import Current, Services
 from router_core.model.jobs import PendingTurn
 from router_core.model.plan import Plan
 from router_core.plugins.registry import Layer
-from router_core.plugins.storage import Space
-from router_core.rules.taint import is_tainted, taint_key
 from router_core.rules.triggers import exclusion
 
 TURN_ENDED = "the turn ended first"
@@ -37,9 +37,17 @@ class Review:
 
     layers: tuple[Layer, ...] = ()
     tainted: bool = False
+    role: Role = Role.USER
     steps: list[Step] = attrs.Factory(list)
     asks: list[Ask] = attrs.Factory(list)
     stop: Stop | None = None
+
+    def add(self, verdict: ToolVerdict, step: Step) -> None:
+        self.steps.append(step)
+        if step.enforced and isinstance(verdict, Stop):
+            self.stop = verdict
+        elif step.enforced and isinstance(verdict, Ask):
+            self.asks.append(verdict)
 
     @property
     def approver(self) -> Approver | None:
@@ -65,7 +73,7 @@ class Tools:
 
     async def authorize(self, call: ToolCall) -> bool:
         # Layers and the question get copies, so only the agent can change what it runs, and that is noticed.
-        asked, began, review = attrs.evolve(call), time.perf_counter(), Review()
+        asked, began, review = attrs.evolve(call), time.perf_counter(), Review(tainted=self._is_tainted())
         result: ToolResult = "declined"
         reason = TURN_ENDED
         try:
@@ -101,34 +109,45 @@ class Tools:
         reasons = list(dict.fromkeys(ask.reason for ask in review.asks if ask.reason))
         if refusal := await self._ask(call, reasons, review.approver):
             return "declined", f"{refusal}; {review.summary}"
-        if review.layers != self._layers():
-            anew = await self._review(call)
-            if anew.stop or (anew.asks and strictest(anew.approver, review.approver) != review.approver):
-                return "denied", f"the policy changed while it waited; {anew.summary}"
+        if (anew := await self._review(call, review)) is not review and (
+            anew.stop or (anew.asks and strictest(anew.approver, review.approver) != review.approver)
+        ):
+            return "denied", f"that changed while it waited: {anew.summary}"
         if hindrance := self._hindrance():
             return "denied", hindrance
         return "approved", review.summary
 
-    async def _review(self, call: ToolCall) -> Review:
-        """It is asked again if, meanwhile, another call has tainted the session or the layers are new."""
-        services, to = self._services, self._to
+    async def _review(self, call: ToolCall, earlier: Review | None = None) -> Review:
+        """An `earlier` review stands while the layers and the sender's role are the same."""
+        services, turn, to = self._services, self._turn, self._to
         while True:
-            tainted = await self._is_tainted()
-            review = Review(self._layers(), tainted)
             pipeline = self._current.of(to.address.chat_id)
             layers = Layers(pipeline, services.clock, services.log, services.store.now())
-            offered = {"message": to.message, "role": to.role, "labels": to.labels.all, "tainted": tainted}
+            # A turn can last long, and a block or a lower role may come from another process.
+            standing = Screening(turn.id, turn.message, False, "", [], labels=turn.labels)
+            await layers.ask(pipeline.admitting + pipeline.stages["user_permissions"], standing)
+            role = min(standing.role, to.role, key=lambda role: role.rank)
+            review = Review(pipeline.stages["tool_policy"], self._is_tainted(), role)
+            if standing.halt:
+                review.stop, review.steps = Stop(standing.halt.reason), standing.steps[-1:]
+                return review
+            if earlier and (earlier.layers, earlier.role) == (self._layers(), role):
+                return earlier
+            offered = {
+                "message": to.message,
+                "role": role,
+                "labels": to.labels.all,
+                "tainted": review.tainted,
+            }
             for layer in review.layers:
                 verdict, step = await layers.tool_verdict(layer, offered | {"call": attrs.evolve(call)})
-                review.steps.append(step)
-                if layer.options.enforce and isinstance(verdict, Stop):
-                    review.stop = verdict
+                review.add(verdict, step)
+                if review.stop:
                     return review
-                if layer.options.enforce and isinstance(verdict, Ask):
-                    review.asks.append(verdict)
             if not any(layer.options.enforce for layer in review.layers):
                 review.asks.append(Ask())
-            if review.layers == self._layers() and (tainted or not self._is_known_tainted()):
+            # Or another call has tainted the session meanwhile, or a reload has come.
+            if (review.layers, review.tainted) == (self._layers(), self._is_tainted()):
                 return review
 
     def _layers(self) -> tuple[Layer, ...]:
@@ -142,17 +161,9 @@ class Tools:
             return TURN_ENDED
         return exclusion(self._current.of(turn.message.chat_id).policy.trigger, turn.message)
 
-    def _is_known_tainted(self) -> bool:
-        here = self._driver.chats.conversation(self._turn.message)
-        return here is None or here.typed_by == (self._turn.session_id, None)
-
-    async def _is_tainted(self) -> bool:
-        if self._is_known_tainted():
-            return True
-        driver, origin = self._driver, Space(self._services.store, "store")
-        stored = await driver.writer.read(lambda: driver.values.get(taint_key(self._turn.session_id)))
-        is_migrated = stored is None and await driver.writer.read(lambda: origin.get("migrated_from"))
-        return is_tainted(stored, self._turn, is_migrated=bool(is_migrated))
+    def _is_tainted(self) -> bool:
+        turn, here = self._turn, self._driver.chats.conversation(self._turn.message)
+        return here is None or here.typed_by != (turn.session_id, turn.message.sender_id)
 
     def _note(self, call: ToolCall, result: ToolResult, reason: str, review: Review, seconds: float) -> None:
         """Queue all that has to be stored before the tool runs."""

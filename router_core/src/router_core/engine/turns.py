@@ -7,7 +7,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Step, TemporaryError, TurnResult
 from router_core import notices
-from router_core.chat.events import PlaceGone, Screening, TurnDone
+from router_core.chat.events import PlaceGone, Screening, TaintRead, TurnDone
 from router_core.chat.revisions import SENDER_BLOCKED
 from router_core.chat.schedule import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.engine.agent_turn import AgentTurn
@@ -24,6 +24,7 @@ from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.registry import Agent
 from router_core.rules.quotes import WITHHELD, without_quotes
+from router_core.rules.taint import taint_key
 from router_core.rules.triggers import exclusion
 
 #: Seconds for which the stages' word on a sender holds, for a turn that has waited for nothing but the store.
@@ -82,6 +83,8 @@ class Turns:
         try:
             if agent is None:
                 raise HookFailed("this channel has no agent")
+            if not turn.is_taint_known:
+                await self._read_taint(turn)
             is_fresh = self._services.store.now() - turn.decided_at < STANDING_HOLDS
             if not is_fresh and (refusal := await self._check_standing(turn, to)):
                 return refusal
@@ -105,6 +108,11 @@ class Turns:
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
         reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
         return TurnDone(turn, result, reason, reply.sends, reply.steps)
+
+    async def _read_taint(self, turn: PendingTurn) -> None:
+        driver = self._driver
+        stored = await driver.writer.read(lambda: driver.values.get(taint_key(turn.session_id)))
+        driver.handle(turn.message.chat_id, TaintRead(turn, stored))
 
     async def _check_standing(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """A turn has the standing and the role that hold when it starts, not when it was asked for."""

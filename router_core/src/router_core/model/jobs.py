@@ -84,6 +84,8 @@ class PendingTurn:
     is_stopped: bool = False
     #: There while it waits for its sender to be quiet.
     timer: object = None
+    #: Whether its conversation knows its session's taint without asking the store.
+    is_taint_known: bool = False
 
     @property
     def messages(self) -> Context:

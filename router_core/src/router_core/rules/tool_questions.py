@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from channel_sdk import Json, ToolCall
 
@@ -31,8 +31,10 @@ def word_question(call: ToolCall, reasons: Sequence[str], *, is_compact: bool) -
 def _value(value: Json, shown: dict[str, str], is_compact: bool) -> str:
     if isinstance(value, str) and value.strip() and value in shown:
         return f"({shown[value]})"
-    if isinstance(value, str) and "\n" in value and not is_compact:
-        return "these lines:" + "".join(f"\n| {_visible(line)}" for line in value.split("\n"))
+    lines = value.split("\n") if isinstance(value, str) and not is_compact else []
+    # Only JSON tells a character that is spelled out from the text that spells it.
+    if len(lines) > 1 and all(line == _visible(line) for line in lines):
+        return "these lines:" + "".join(f"\n| {line}" for line in lines)
     return _json(value)
 
 
@@ -42,7 +44,8 @@ def _texts_in(preview: str) -> dict[str, str]:
     lines, texts = diff[0].split("\n") if diff else [], {}
     for side, sign in (("old", "-"), ("new", "+")):
         text = "\n".join(line[1:] for line in lines if line.startswith((sign, " ")))
-        texts[text] = texts[f"{text}\n"] = f"the {side} text in the preview"
+        texts[f"{text}\n"] = f"the {side} text in the preview, and a line break"
+        texts[text] = f"the {side} text in the preview"
     return texts | {preview: "the preview"}
 
 
@@ -51,11 +54,11 @@ def _name(text: str) -> str:
 
 
 def _json(value: Json) -> str:
-    return _visible(json.dumps(value, ensure_ascii=False))
+    return _visible(json.dumps(value, ensure_ascii=False), lambda char: json.dumps(char)[1:-1])
 
 
-def _visible(line: str) -> str:
+def _visible(line: str, spell: Callable[[str], str] = lambda char: f"[U+{ord(char):04X}]") -> str:
     """Spell out what would break the line, reorder it or take no room."""
     if line.isprintable():
         return line
-    return "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in line)
+    return "".join(char if char.isprintable() or char == "\t" else spell(char) for char in line)

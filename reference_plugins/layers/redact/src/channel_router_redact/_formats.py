@@ -60,10 +60,11 @@ _PRIVATE_KEY_IN_FILE = (
     rf"(?:{_GAP}-----END {_LABEL})?"
 )
 
-# Underscores before a key are emphasis, and `\n` before it is a line break in quoted text.
+# Underscores before a key are emphasis, and an escape such as `\n` is a gap in quoted text.
+_ESCAPE = r"\\(?:[nrtbf]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"
 _TOKEN = (
-    rf"(?<=^|[^A-Za-z0-9]|\\n)(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)})"
-    rf"|(?<=(?:^|[^\w-]|\\n)_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)})"
+    rf"(?<=^|[^A-Za-z0-9]|{_ESCAPE})(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)})"
+    rf"|(?<=(?:^|[^\w-]|{_ESCAPE})_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)})"
 )
 _ANY_KEY = f"(?:{_TOKEN}){_REST}|{_PRIVATE_KEY}"
 KEY = regex.compile(_ANY_KEY, regex.ASCII | regex.DOTALL)

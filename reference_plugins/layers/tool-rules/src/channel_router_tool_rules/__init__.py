@@ -4,11 +4,24 @@ __version__ = "0.2.0"
 
 from collections.abc import Sequence
 
+from channel_router_tool_rules._conditions import Fit
 from channel_router_tool_rules._config import Config
 from channel_router_tool_rules._describing import describe
 from channel_router_tool_rules._reach import unreachable
 from channel_router_tool_rules._rules import Rule, fallback_approver
-from channel_sdk import Allow, Ask, Audit, LayerManifest, Role, Stop, ToolCall, ToolVerdict, hookimpl
+from channel_sdk import (
+    Allow,
+    Approver,
+    Ask,
+    Audit,
+    LayerManifest,
+    Role,
+    Stop,
+    ToolCall,
+    ToolVerdict,
+    hookimpl,
+    strictest,
+)
 
 TAINT_REASON = "this conversation holds text that the asker did not type"
 
@@ -36,16 +49,27 @@ class ToolRules:
     @hookimpl
     def review_tool(self, call: ToolCall, role: Role, tainted: bool) -> ToolVerdict:
         named = [rule for rule in self._rules if rule.names(call.name)]
-        rule = next((rule for rule in named if rule.is_for(role) and rule.takes(call.arguments)), None)
-        if rule is None:
-            return Ask(fallback_approver(named))
-        if rule.action == "deny":
-            return Stop(f"rule {rule.number} denies it")
-        if rule.action == "ask":
-            return Ask(rule.approver)
-        if rule.action == "allow" and tainted and call.kind != "read":
-            return Ask(fallback_approver(named), reason=TAINT_REASON)
-        return Allow(warnings=[f"rule {rule.number}"])
+        # A rule that asks out of doubt must not spare the call a stricter rule below it.
+        doubting: list[Approver | None] = []
+        verdict: ToolVerdict = Ask(fallback := fallback_approver(named))
+        for rule in named:
+            if not rule.is_for(role) or (fit := rule.fit(call.arguments)) is Fit.NO:
+                continue
+            if rule.action == "deny":
+                return Stop(f"rule {rule.number} denies it")
+            if fit is Fit.DOUBT:
+                doubting.append(rule.approver)
+                continue
+            if rule.action == "ask":
+                verdict = Ask(rule.approver)
+            elif rule.action == "allow" and tainted and call.kind != "read":
+                verdict = Ask(fallback, reason=TAINT_REASON)
+            else:
+                verdict = Allow(warnings=[f"rule {rule.number}"])
+            break
+        if not doubting:
+            return verdict
+        return Ask(strictest(*doubting, *([verdict.approver] if isinstance(verdict, Ask) else ())))
 
     @hookimpl
     async def describe_tool(self, name: str, kind: str) -> str:

@@ -24,7 +24,10 @@ def unreachable(rules: Sequence[Rule]) -> Iterator[str]:
         if hiders and not _gives_approver(rule, rules):
             *most, last = map(str, sorted(hiders))
             culprit = f"rules {', '.join(most)} and {last} fit" if most else f"rule {last} fits"
-            but = "" if certain else ", unless a link leads out of the folder"
+            exceptions = [] if certain else ["a link leads out of the folder"]
+            if any(rules[number - 1].action == "ask" and rules[number - 1].arguments for number in hiders):
+                exceptions.append("an argument is in doubt")
+            but = f", unless {' or '.join(exceptions)}" if exceptions else ""
             yield (
                 f"tool rule {rule.number} ({rule.tool}) can never be reached: {culprit} "
                 f"all its calls first{but}. Move it up, or remove it"

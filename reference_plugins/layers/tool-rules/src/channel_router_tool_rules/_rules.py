@@ -54,13 +54,18 @@ class Rule:
     def is_for(self, role: Role) -> bool:
         return self.roles is None or role in self.roles
 
-    def takes(self, passed: Mapping[str, Json]) -> bool:
+    def fit(self, passed: Mapping[str, Json]) -> Fit:
+        """A rule that lets a call run is never in doubt, since then it does not fit."""
         if self.arguments is None:
-            return True
-        fits = (own.test(passed[name]) for name, own in self.arguments.items() if name in passed)
-        if self.lets_run:
-            return passed.keys() == self.arguments.keys() and all(fit is Fit.YES for fit in fits)
-        return Fit.NO not in fits
+            return Fit.YES
+        if self.lets_run and passed.keys() != self.arguments.keys():
+            return Fit.NO
+        fits = {
+            own.test(passed[name]) if name in passed else Fit.DOUBT for name, own in self.arguments.items()
+        }
+        if fits <= {Fit.YES}:
+            return Fit.YES
+        return Fit.NO if self.lets_run or Fit.NO in fits else Fit.DOUBT
 
 
 def fallback_approver(rules: Iterable[Rule]) -> Approver | None:
