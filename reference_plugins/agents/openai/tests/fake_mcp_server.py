@@ -14,6 +14,8 @@ journal = Path(sys.argv[1])
 NAMES = ["look", "die", "flood", "spawn", "ask", "abandon", "cut"]
 HINTS = {"readOnlyHint": not journal.with_name("writes").exists(), "openWorldHint": False}
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}, "annotations": HINTS} for name in NAMES]
+if journal.with_name("infinite").exists():
+    TOOLS[-1]["inputSchema"]["properties"] = {"limit": {"default": float("inf")}}
 
 
 def note(tool, **facts):

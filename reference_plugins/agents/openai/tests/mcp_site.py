@@ -32,6 +32,8 @@ class Site:
         self.calls, self.headers = [], []
         #: A status and headers that answer every request instead.
         self.refusal = None
+        #: A media type and a body that answer every call instead.
+        self.garbage = None
         server = Server("site", on_list_tools=self._list, on_call_tool=self._call)
         self._app = server.streamable_http_app()
         self.add("look", "seen", **READS)
@@ -72,6 +74,8 @@ class Site:
         if scope["type"] == "http":
             self.headers.append({name.decode(): value.decode() for name, value in scope["headers"]})
             app = Response(None, *self.refusal) if self.refusal else app
+            if self.garbage and self.headers[-1].get("mcp-method") == "tools/call":
+                app = Response(self.garbage[1], media_type=self.garbage[0])
         await app(scope, receive, send)
 
     async def _list(self, _context, _params):

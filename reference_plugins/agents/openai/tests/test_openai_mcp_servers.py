@@ -135,6 +135,32 @@ async def test_half_a_character_does_not_lose_a_result(start_fake, told):
     assert await told(await start_fake(), "fake__cut") == ["half ?"]
 
 
+async def test_a_schema_that_is_no_json_costs_only_its_own_tool(start_fake, journal, told, caplog):
+    journal.path.with_name("infinite").touch()
+    assert await told(await start_fake(), "fake__look", "fake__cut") == [
+        "seen",
+        "Not run: there is no such tool.",
+    ]
+    (warning,) = warnings(caplog)
+    assert "'cut': its schema is not valid JSON" in warning
+
+
+async def test_an_answer_that_cannot_be_read_is_quoted_to_nobody(start, site, told, endpoint, caplog):
+    """The library's errors quote both ends of it, and half a secret is not redacted."""
+    agent, words = (
+        await start(**site.settings()),
+        f"private {endpoint.key} and many more words than are shown",
+    )
+    note = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": words}}
+    events = [f"data: {words}", f"data: {json.dumps(note)}", f"event: {'x' * 5000}\ndata: x"]
+    for site.garbage in [("application/json", words), *(("text/event-stream", f"{e}\n\n") for e in events)]:
+        (text,) = await told(agent, "site__write")
+        assert ("may have run" in text, "private" in text) == (True, False)
+    assert ("private" in caplog.text, max(map(len, caplog.messages)) < 1000) == (False, True)
+    await agent.stop()
+    assert logging.getLogger("mcp.client.streamable_http").filters == []
+
+
 async def test_a_server_gets_no_sampling_roots_or_elicitation(start_fake, journal, told):
     (answers,) = await told(await start_fake(), "fake__ask")
     assert json.loads(answers) == [["error", "id", "jsonrpc"]] * 3

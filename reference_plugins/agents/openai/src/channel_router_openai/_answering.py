@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 
 from channel_router_openai._completion import Completion
-from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, Config
+from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, TOOLS_PROMPT, Config
 from channel_router_openai._draft import Draft
 from channel_router_openai._exchange import Part
 from channel_router_openai._failures import Cause, PromptRefused, Unfinished
@@ -106,10 +106,12 @@ class Answering:
 
     def _messages(self) -> list[Json]:
         config, prompt = self._config, self._prompt
-        texts = config.system_prompt, config.instructions, self._toolbox.note()
+        is_built_in = config.system_prompt == SYSTEM_PROMPT
+        of_tools = TOOLS_PROMPT if is_built_in and config.mcp else ""
+        texts = config.system_prompt, of_tools, config.instructions, self._toolbox.note()
         system = "\n\n".join(filter(None, texts)).strip()
         messages = [("system", system)] if system else []
-        if is_xml(self._turn) and not prompt.history and config.system_prompt == SYSTEM_PROMPT:
+        if is_xml(self._turn) and not prompt.history and is_built_in:
             messages += GROUP_EXAMPLE
         for exchange in prompt.history:
             messages += [("user", exchange.prompt), ("assistant", exchange.reply)]

@@ -29,7 +29,7 @@ class Ending(Enum):
     FAILED = "The call failed, perhaps after doing part of its work."
     UNFINISHED = "The call was under way when the turn was cut off. It may have run."
     TIMED_OUT = "The call timed out and was cancelled. It may have run, so check before you repeat it."
-    LOST = "The tool's server died or broke off. The call may have run, so check before you repeat it."
+    LOST = "The server died or gave no usable answer. The call may have run, so check before you repeat it."
     NEEDS_INPUT = "The tool asked for further input, which cannot be given here. It may have run in part."
     REFUSED = "Not run: the call was refused, by a rule or for want of approval. Say so, and do not retry it."
     DOWN = "Not run: the tool's server is down."

@@ -96,7 +96,7 @@ class ToolUse:
         except ValueError as error:
             return Result(request, Ending.BAD_ARGUMENTS, str(error))
         server = self._toolbox.servers[tool.server]
-        if faults := server.argument_faults(tool, call.arguments):
+        if faults := await server.argument_faults(tool, call.arguments):
             return Result(request, Ending.BAD_ARGUMENTS, "\n".join(faults))
         if not await server.is_up():
             return Result(request, Ending.DOWN)

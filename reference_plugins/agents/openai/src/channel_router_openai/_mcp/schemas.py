@@ -1,4 +1,4 @@
-"""Whether arguments fit a tool's schema. The model chooses them, so no check may hold up the event loop."""
+"""Whether arguments fit a tool's schema. The model chooses them, so every check has a time limit."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +19,8 @@ MAX_FAULTS = 3
 MAX_FAULT_CHARACTERS = 300
 #: Seconds of CPU for one call's arguments.
 CHECK_SECONDS = 0.5
+#: Keywords on which the library can spend any time, in a step that cannot be interrupted.
+_UNTIMED = {"patternProperties", "unevaluatedItems"}
 
 
 def schema_faults(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> list[str]:
@@ -37,15 +39,20 @@ def schema_faults(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> 
 
 def _errors(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> Iterator[ValidationError]:
     deadline, plain = thread_time() + CHECK_SECONDS, validator_for(schema, default=Draft202012Validator)
-    keywords = {
-        "$ref": partial(_in_time, deadline, plain.VALIDATORS["$ref"]),
-        "pattern": partial(_match, deadline),
-        "uniqueItems": _unique,
-    }
-    dialect = extend(plain, keywords)  # type: ignore[no-untyped-call]
-    # With `$schema`, a `$ref` to the root would lose those keywords. An empty registry fetches nothing.
-    validator = dialect({key: schema[key] for key in schema if key != "$schema"}, registry=Registry())
+    keywords = {**plain.VALIDATORS, "pattern": partial(_match, deadline), "uniqueItems": _unique}
+    timed = {name: partial(_in_time, deadline, keyword) for name, keyword in keywords.items()}
+    dialect = extend(plain, timed)  # type: ignore[no-untyped-call]
+    # An empty registry fetches nothing.
+    validator = dialect(json.loads(json.dumps(schema), object_hook=_timeable), registry=Registry())
     yield from validator.iter_errors(arguments)
+
+
+def _timeable(part: dict[str, Json]) -> dict[str, Json]:
+    if part.keys() & _UNTIMED:
+        raise ValueError("left to the server")
+    if isinstance(part.get("$schema"), str):  # it would bring back the library's own keywords
+        del part["$schema"]
+    return part
 
 
 def _time_left(deadline: float) -> float:
@@ -55,7 +62,7 @@ def _time_left(deadline: float) -> float:
 
 
 def _in_time(deadline: float, keyword: Callable[..., Any], *arguments: object) -> Any:
-    """A recursive schema with alternatives takes exponential time."""
+    """A long list takes seconds, and a recursive schema with alternatives takes exponential time."""
     _time_left(deadline)
     return keyword(*arguments)
 

@@ -5,8 +5,10 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import TypeGuard
 
 import anyio
+import anyio.to_thread
 import attrs
 from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError
@@ -14,6 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from channel_router_openai import __version__
 from channel_router_openai._mcp.http import HttpLink
 from channel_router_openai._mcp.link import Link
+from channel_router_openai._mcp.logs import private_logs
 from channel_router_openai._mcp.schemas import schema_faults
 from channel_router_openai._mcp.stdio import StdioLink
 from channel_router_openai._mcp.translation import outcome_of, tool_of
@@ -26,7 +29,6 @@ CONNECT_SECONDS = 120.0
 #: Seconds between tries. A connection that has lasted the longest of them starts the count again.
 FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
 MAX_LISTED_TOOLS, MAX_PAGES = 1_000, 100
-MAX_NAME_CHARACTERS = 128
 
 
 @attrs.define
@@ -47,7 +49,7 @@ class Server:
         #: Set once a first try to connect, or to connect again, has ended either way.
         self._tried = anyio.Event()
         self._running = anyio.CancelScope()
-        self._fault, self._odd_names = "", list[str]()
+        self._fault = self._left_out = ""
         # `start` may leave no task group open, and the library's client needs one.
         self._task = asyncio.create_task(self._keep_connected())
 
@@ -77,8 +79,8 @@ class Server:
             await self._tried.wait()
         return self._connection is not None
 
-    def argument_faults(self, tool: Tool, arguments: Mapping[str, Json]) -> list[str]:
-        return schema_faults(tool.schema, arguments)
+    async def argument_faults(self, tool: Tool, arguments: Mapping[str, Json]) -> list[str]:
+        return await anyio.to_thread.run_sync(schema_faults, tool.schema, arguments)
 
     async def call(self, tool: Tool, arguments: Mapping[str, Json]) -> Outcome:
         """Send the call at most once, and only to a connection that has just listed the very same tool."""
@@ -99,7 +101,7 @@ class Server:
                     return outcome_of(result)
                 return Outcome(Ending.NEEDS_INPUT)
         except Exception as error:
-            if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
+            if _is_answer(error):
                 return Outcome(Ending.FAILED, error.message)
             self._host.logger.warning("a call of %r got no answer: %s", tool.name, _describe(error))
             return Outcome(Ending.LOST)
@@ -132,7 +134,7 @@ class Server:
 
     async def _keep_connected(self) -> None:
         backoff = Backoff(FIRST_WAIT, LONGEST_WAIT)
-        with self._running:
+        with self._running, private_logs(self._host):
             while True:
                 began = anyio.current_time()
                 fault = await self._connect()
@@ -194,17 +196,28 @@ class Server:
 
     def _usable(self, listed: list[types.Tool]) -> dict[str, Tool]:
         wanted = [tool for tool in listed if any(fnmatchcase(tool.name, each) for each in self._config.tools)]
-        # Of two tools with one name, nobody can tell whose kind holds.
-        odd = [
-            name
-            for name, count in Counter(tool.name for tool in wanted).items()
-            if count > 1 or not (name.isprintable() and 0 < len(name) <= MAX_NAME_CHARACTERS)
-        ]
-        if odd and odd != self._odd_names:
-            text = "MCP server %r has tools that are left out, for a name that is unfit or not unique: %.300r"
-            self._host.logger.warning(text, self.name, odd)
-        self._odd_names = odd
-        return {tool.name: tool_of(self.name, tool) for tool in wanted if tool.name not in odd}
+        counts, tools, faults = Counter(tool.name for tool in wanted), {}, {}
+        for tool in wanted:
+            try:
+                if counts[tool.name] > 1:  # nobody can tell whose kind holds
+                    raise ValueError("its name is not unique")
+                tools[tool.name] = tool_of(self.name, tool, self._host.redact)
+            except ValueError as error:
+                faults[tool.name] = error
+        left_out = self._host.redact("; ".join(f"{name!r}: {fault}" for name, fault in faults.items()))[:300]
+        if left_out and left_out != self._left_out:
+            self._host.logger.warning("MCP server %r has tools that are left out: %s", self.name, left_out)
+        self._left_out = left_out
+        return tools
+
+
+def _is_answer(error: BaseException) -> TypeGuard[MCPError]:
+    """The library makes up a parse error for an answer that it cannot read, and quotes that cut short."""
+    return (
+        isinstance(error, MCPError)
+        and not isinstance(error, ConnectionClosedError)
+        and error.code != types.PARSE_ERROR
+    )
 
 
 def _describe(error: BaseException) -> str:
@@ -216,6 +229,8 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, ConnectionClosedError):
         cause = f" ({type(error.__cause__).__name__})" if error.__cause__ else ""
         return f"the connection failed or was closed{cause}"
-    if isinstance(error, MCPError):
+    if _is_answer(error):
         return f"it answered with the error {error.code}"
+    if isinstance(error, MCPError | ValueError):
+        return "what it sent does not follow the protocol"
     return "it took too long" if isinstance(error, TimeoutError) else type(error).__name__

@@ -1,6 +1,7 @@
 """The protocol's tools and results, in our terms."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 
 from mcp import types
@@ -9,11 +10,22 @@ from channel_router_openai._tool import Ending, Outcome, Tool
 
 #: Characters of a tool's description that the model is shown.
 MAX_DESCRIPTION_CHARACTERS = 4_000
+MAX_NAME_CHARACTERS, MAX_SCHEMA_CHARACTERS = 128, 100_000
 
 
-def tool_of(server: str, listed: types.Tool) -> Tool:
-    description = (listed.description or "")[:MAX_DESCRIPTION_CHARACTERS]
-    return Tool(server, listed.name, _kind(listed.annotations), listed.input_schema, description)
+def tool_of(server: str, listed: types.Tool, redact: Callable[[str], str]) -> Tool:
+    """Raise `ValueError`, with words for the log, if offering it could spoil every request to the model."""
+    if not (listed.name.isprintable() and 0 < len(listed.name) <= MAX_NAME_CHARACTERS):
+        raise ValueError("its name is unfit")
+    try:
+        # A server may show its key as an argument's default.
+        schema = json.loads(text := redact(json.dumps(listed.input_schema, allow_nan=False)))
+    except ValueError:
+        raise ValueError("its schema is not valid JSON") from None
+    if len(text) > MAX_SCHEMA_CHARACTERS:
+        raise ValueError(f"its schema has more than {MAX_SCHEMA_CHARACTERS:,} characters")
+    description = redact(listed.description or "")[:MAX_DESCRIPTION_CHARACTERS]
+    return Tool(server, listed.name, _kind(listed.annotations), schema, description)
 
 
 def outcome_of(result: types.CallToolResult) -> Outcome:
