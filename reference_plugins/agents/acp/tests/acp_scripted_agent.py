@@ -12,8 +12,13 @@ import sys
 import uuid
 from pathlib import Path
 
-import acp
-from acp import schema
+import pydantic
+
+# Most of each start would go into building the library's 300 models, and reading their docstrings.
+pydantic.ConfigDict = lambda **config: config | {"defer_build": True, "use_attribute_docstrings": False}
+
+import acp  # noqa: E402
+from acp import schema  # noqa: E402
 
 ABILITIES = sys.argv[1:]
 LOGINS = [
