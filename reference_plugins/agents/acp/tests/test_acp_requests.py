@@ -1,5 +1,7 @@
 """The tool call that a policy is given for a request, and the option that its answer selects."""
 
+import json
+
 import pytest
 from acp_running import TIDY_UP, in_group, play, running
 
@@ -81,6 +83,34 @@ async def test_request_waits_for_the_input_that_it_has_overtaken(agent):
     announced = {"title": "read", "kind": "read", "status": "pending", "rawInput": {}}
     call = await asked(agent, {"rawInput": {}}, announced, ["meanwhile", [whole]])
     assert call.arguments == {"filePath": "/a"}
+
+
+async def test_overtaken_input_does_not_replace_what_the_request_says(agent):
+    """Or a model could add opencode's own `filepath` to its input, and a rule would go by that."""
+    own, request = {"filePath": "/secrets/a", "filepath": "/docs/a"}, {"filepath": "/secrets/a"}
+    announced = {"title": "write", "status": "pending", "rawInput": {}}
+    call = await asked(agent, {"rawInput": request}, announced, ["meanwhile", [{"rawInput": own}]])
+    assert call.arguments == {"acp_input": [own, request]}
+
+
+async def test_announced_input_that_is_no_object_is_not_hidden_either(agent):
+    steps = [{"title": "x", "rawInput": "cd /"}, ["request", TIDY_UP], TIDY_UP | {"status": "completed"}]
+    await agent.respond(turn := in_group(play(*steps), approves=True))
+    assert [call.arguments for call in turn.tool_calls] == [{"acp_input": ["cd /", TIDY_UP["rawInput"]]}]
+    assert not turn.unasked_calls
+
+
+@pytest.mark.parametrize("extra", [{"\ud83d": 1}, {"a": json.loads("[" * 300 + "]" * 300)}])
+async def test_call_with_an_unreadable_input_is_refused_and_still_noticed(agent, folder, extra):
+    announced = TIDY_UP | {"sessionUpdate": "tool_call", "toolCallId": "1", "rawInput": {"cwd": "/"} | extra}
+    notify = ["notify", {"method": "session/update", "params": {"update": announced}}]
+    steps = [notify, ["request", TIDY_UP], {"status": "completed"}, "Done."]
+    await agent.respond(turn := in_group(play(*steps), approves=True))
+    assert (turn.tool_calls, (folder / "outcome").read_text()) == ([], "reject_once")
+    assert turn.notices == [
+        "I could not read the whole of the agent's call, so I have refused it.",
+        'The agent acted without permission (execute).\n"rm -r build"',
+    ]
 
 
 @pytest.mark.parametrize(

@@ -78,16 +78,17 @@ class Account:
 
     @property
     def _inputs(self) -> list[Any]:
-        parts = (self.announced, self.requested)
-        return [
-            part["raw_input"] for part in parts[:: 1 if self._is_request_last else -1] if "raw_input" in part
-        ]
+        return [part["raw_input"] for part in (self.announced, self.requested) if "raw_input" in part]
 
     @property
     def _input(self) -> Any:
-        inputs = self._inputs
-        if inputs and all(isinstance(part, dict) for part in inputs):
-            return {key: value for part in inputs for key, value in part.items()}
+        """A request overrules an earlier update. Where it cannot be said which holds, both are given."""
+        match inputs := self._inputs:
+            case [dict(announced), dict(requested)]:
+                merged = announced | requested
+                return merged if self._is_request_last or merged == requested | announced else inputs
+            case [announced, requested] if announced != requested:
+                return inputs
         return inputs[-1] if inputs else None
 
     def _has_input(self, given: Any) -> bool:
@@ -95,6 +96,8 @@ class Account:
         if isinstance(whole, dict) and isinstance(given, dict):
             is_a_part = any(isinstance(part, dict) and part.keys() == given.keys() for part in self._inputs)
             whole = {key: whole[key] for key in given} if is_a_part else whole
+        elif whole == self._inputs and given in whole:
+            return True
         return json.dumps(given, sort_keys=True) == json.dumps(whole, sort_keys=True)  # To `==`, 1 is true.
 
     def _arguments(self, fields: Fields) -> dict[str, Any]:

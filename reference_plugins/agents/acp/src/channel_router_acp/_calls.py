@@ -1,6 +1,7 @@
 """The tool calls of one turn, and which of them ran without a yes."""
 
 import asyncio
+from functools import partial
 
 import attrs
 from acp import schema
@@ -30,7 +31,17 @@ class Call:
     is_changed: bool = False
     is_judged: bool = False
     has_ended: bool = False
+    is_unreadable: bool = False
     updated: asyncio.Event = attrs.field(factory=asyncio.Event)
+
+    def read(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> Fields:
+        """An update, or a request, has only the fields that changed."""
+        dump = partial(update.model_dump, mode="json", exclude_none=True)
+        try:
+            return dump(exclude={"raw_output", "field_meta"})
+        except ValueError:  # A model can nest its input too deeply, or put half an emoji in a key.
+            self.is_unreadable = True
+            return dump(exclude={"raw_output", "field_meta", "raw_input"})
 
 
 @attrs.define(repr=False)
@@ -53,7 +64,7 @@ class ToolCalls:
 
     def note_request(self, request: schema.ToolCallUpdate) -> Call:
         call = self._find(request.tool_call_id)
-        call.account = call.account.with_request(_fields(request))
+        call.account = call.account.with_request(call.read(request))
         call.asked, call.was_asked = None, True
         call.is_approved = call.is_changed = call.is_judged = False
         call.updated.clear()
@@ -64,7 +75,8 @@ class ToolCalls:
         earlier = self._calls.get(update.tool_call_id)
         if earlier and earlier.is_judged and isinstance(update, schema.ToolCallStart):
             del self._calls[update.tool_call_id]  # A model can reuse an id, and the old yes must not count.
-        call, fields = self._find(update.tool_call_id), _fields(update)
+        call = self._find(update.tool_call_id)
+        fields = call.read(update)
         call.updated.set()
         call.has_ended |= update.status in ("completed", "failed")
         if call.asked and call.asked.is_changed_by(fields):
@@ -117,8 +129,3 @@ class ToolCalls:
                 self._notices.add(f"The agent acted without permission ({what}).", words)
         elif self.unasked_count == MAX_LOGGED_CALLS + 1:
             self._host.logger.warning("the agent goes on acting without permission; no more calls are named")
-
-
-def _fields(update: schema.ToolCallStart | schema.ToolCallUpdate) -> Fields:
-    """An update, or a request, has only the fields that changed."""
-    return update.model_dump(mode="json", exclude_none=True, exclude={"raw_output", "field_meta"})

@@ -27,6 +27,7 @@ _STOP_NOTES = {
 }
 _ENDED = "I have ended the agent's turn, since it acted without permission."
 _CHANGED = "The agent changed its call while it waited for the answer, so I have refused it."
+_UNREADABLE = "I could not read the whole of the agent's call, so I have refused it."
 _NEW_CALL = object()
 
 Response = asyncio.Task[schema.PromptResponse]
@@ -148,11 +149,11 @@ class Prompt:
                 ending.add_done_callback(lambda _: scope.cancel())
             call, is_allowed = question.call, False
             await self._calls.taint_before_asking(call)
-            if call.asked is question.account:
+            if call.asked is question.account and not call.is_unreadable:
                 is_allowed = await self._turn.authorize(question.account.tool_call(has_preview=True))
-            if call.asked is not question.account:
+            if call.asked is not question.account or call.is_unreadable:
                 is_allowed = False
-                self._notices.add(_CHANGED)
+                self._notices.add(_UNREADABLE if call.is_unreadable else _CHANGED)
             self._was_refused |= not is_allowed
             if not question.answer.done():
                 call.is_approved = is_allowed
