@@ -29,13 +29,14 @@ class Writer:
 
 
 @asynccontextmanager
-async def serving(name, content="hello"):
+async def serving(name, content="hello", **confirm):
     async with import_module(f"{name}_driver").open_driver() as driver:
         channel = {"use": name, **driver.settings, "trigger": {"mode": "mention", "allow_from": ["*"]}}
         document = {
             "agents": {"main": {"use": "echo"}},
             "channels": {name: channel},
             "store": {"use": "memory"},
+            "layers": {"confirm": confirm},
         }
         router = Router.from_config(document)
         router.set_agent(agent := Writer(content))
@@ -98,3 +99,24 @@ async def test_a_whatsapp_group_has_no_buttons_and_takes_the_typed_code():
         assert driver.choices(fake_whatsapp.GROUP) == []
         await driver.say(typed_yes(question), place="group")
         assert await shown(driver, fake_whatsapp.GROUP, 2) == "Written."
+
+
+async def test_on_line_a_question_in_an_approvers_chat_is_pushed_with_its_buttons():
+    room = fake_line.GROUP
+    async with serving("line", ask_in={"line": room}) as (driver, agent):
+        said = await driver.say("write it")
+        assert said.sender_id in await shown(driver, room, 1)
+        await driver.click(room, "Yes", fake_line.OTHER_USER)
+        assert "is approved" in await shown(driver, room, 2)
+        assert await shown(driver, said.chat_id, 2) == "Written."
+    assert agent.verdicts == [True]
+
+
+async def test_on_whatsapp_an_approver_who_has_not_written_lately_means_no_at_once():
+    async with serving("whatsapp", ask_in={"whatsapp": fake_whatsapp.USER}) as (driver, agent):
+        await driver.say("write it", place="group", mention=True)
+        seen = await driver.wait_for(
+            fake_whatsapp.GROUP, lambda seen: "Left alone." in [m.text for m in seen]
+        )
+        assert "the answer is no" in seen[-2].text
+    assert agent.verdicts == [False]
