@@ -9,6 +9,8 @@ from outside import Shell
 from plain_pip import download_wheels
 
 CHECKOUT = Path(__file__).parents[2]
+#: What the tests and the tutorials call their packages. One that is missing here is only slower.
+SCAFFOLDED = ("acme", "sesame", "pager", "directory", "mask", "scan", "quota")
 sys.path += [
     str(CHECKOUT / each)
     for each in (
@@ -49,6 +51,8 @@ def clone(tmp_path_factory, environment):
     Shell(folder, environment | unconfigured).run(
         "git init -q && git add -A && git -c user.name=test -c user.email=test@example.test commit -qm Test"
     )
+    # pip clones it for each of our distributions, and git would pack and inflate every file each time.
+    Shell(folder, environment | unconfigured).run("git -c core.compression=0 repack -qadF --window=0")
     return folder
 
 
@@ -91,4 +95,7 @@ def shell(tmp_path, environment, impostors):
         # Compiling every module of every library would take longer than all the rest.
         "PIP_COMPILE": "0",
     }
-    return Shell(tmp_path / "work", environment | settings)
+    shell = Shell(tmp_path / "work", environment | settings)
+    for venv in [tmp_path / "tools/channel-router", *(shell.folder / name / ".venv" for name in SCAFFOLDED)]:
+        shell.share_bytecode(venv, "uv")
+    return shell

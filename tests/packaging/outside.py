@@ -28,6 +28,14 @@ class Shell:
         path = f"{folder}{os.pathsep}{self.environment['PATH']}"
         return attrs.evolve(self, environment=self.environment | {"PATH": path})
 
+    def share_bytecode(self, venv, group):
+        """uv links the same files into a group's environments. Python compiles again any that differs."""
+        prefix = Path(self.environment["PYTHONPYCACHEPREFIX"])
+        own = prefix.joinpath(*venv.parts[1:], "lib")
+        for folder in (prefix / group, own.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        own.symlink_to(prefix / group)
+
     def run(self, script, *arguments):
         """Run it in bash, with `arguments` quoted and added, and return its output."""
         script = " ".join([script, *(shlex.quote(str(each)) for each in arguments)])

@@ -23,6 +23,7 @@ def download_wheels(shell, clone, folder):
 
 def activated(shell, venv, pip, wheels):
     """Make the environment, and return a shell in which it is active."""
+    shell.share_bytecode(venv, pip)
     shell.run("uv venv -q --no-project --python", sys.executable, venv)
     shell.run("uv pip install -q --python", venv, PIPS[pip])
     offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels.as_uri(), "PIP_COMPILE": "0"}
