@@ -1,4 +1,7 @@
-"""Gives each folder in reference_plugins its tox environments, so that none can be forgotten."""
+"""Gives each folder in reference_plugins its tox environments, so that none can be forgotten.
+
+It also lets the environments share their bytecode.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,9 +11,11 @@ from tox.config.sets import EnvConfigSet
 from tox.config.types import Command
 from tox.plugin import impl
 from tox.session.state import State
+from tox.tox_env.api import ToxEnv
 
 PYTHONS = ("py311", "py312", "py313")
 ROOT = Path(__file__).parent
+CHEAP_SETUP = ("-o", "pythonpath=.ci", "-p", "cheap_setup")
 
 
 def plugin_environments(*pythons: str) -> dict[str, Path]:
@@ -37,6 +42,22 @@ def tox_add_env_config(env_conf: EnvConfigSet, state: State) -> None:
         # CI takes each on the newest Python, since `tests` has run it on the oldest.
         labels={"full", "ci"} if env_conf.name.startswith(PYTHONS[-1]) else {"full"},
         commands_pre=[Command([*sync, *rebuild]), Command(load), Command([*sync, "--group", "test"])],
-        commands=[Command(["pytest", f"{folder}/tests", *(state.conf.pos_args(None) or ())])],
+        commands=[Command(["pytest", *CHEAP_SETUP, f"{folder}/tests", *(state.conf.pos_args(None) or ())])],
     )
     env_conf.loaders.insert(0, settings)
+
+
+@impl
+def tox_before_run_commands(tox_env: ToxEnv) -> None:
+    """uv links the same files into each environment, so one compilation can serve them all.
+
+    Python compiles again wherever a source's time or size differs, as all of those in `lowest` would.
+    """
+    if tox_env.name == "lowest" or "PYTHONPYCACHEPREFIX" not in tox_env.environment_variables:
+        return
+    prefix = Path(tox_env.environment_variables["PYTHONPYCACHEPREFIX"])
+    own = prefix.joinpath(*tox_env.env_dir.parts[1:], "lib")
+    for folder in (shared := prefix / "shared", own.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not own.exists():
+        own.symlink_to(shared)

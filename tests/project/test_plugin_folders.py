@@ -22,7 +22,8 @@ pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folde
 def toxfile(monkeypatch):
     """The hooks of toxfile.py, with stand-ins for tox's classes: a test environment has no tox."""
     stand_in = Mock(impl=lambda hook: hook, MemoryLoader=dict, Command=list)
-    for module in ("config.loader.memory", "config.sets", "config.types", "plugin", "session.state"):
+    configuration = ("config.loader.memory", "config.sets", "config.types")
+    for module in (*configuration, "plugin", "session.state", "tox_env.api"):
         monkeypatch.setitem(sys.modules, f"tox.{module}", stand_in)
     return SimpleNamespace(**runpy.run_path(str(ROOT / "toxfile.py")))
 
@@ -39,7 +40,7 @@ def test_ci_runs_its_tests_alone(folder, toxfile):
         toxfile.tox_add_env_config(environment, Mock(**{"conf.pos_args.return_value": None}))
         if "ci" in environment.loaders[0]["labels"]:
             commands += environment.loaders[0]["commands"]
-    assert ["pytest", f"{folder.relative_to(ROOT)}/tests"] in commands
+    assert ["pytest", *toxfile.CHEAP_SETUP, f"{folder.relative_to(ROOT)}/tests"] in commands
     assert list(folder.glob("tests/test_*.py"))
 
 
