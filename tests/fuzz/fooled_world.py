@@ -168,6 +168,13 @@ class World:
                     await self.until_quiet()
                 self.store.is_killed = self.dice.random() < 0.5
             self.store.is_killed = False
+            for events in (
+                self.chat.decisions,
+                self.chat.turn_endings,
+                self.chat.send_endings,
+                self.chat.tool_calls,
+            ):
+                events.clear()  # or the garbage collector would take most of the time
 
     def new_router(self):
         """It has no guardian, so nothing rests on spotting an attack."""

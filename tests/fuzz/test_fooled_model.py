@@ -16,6 +16,7 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.mark.timeout(300)
 async def test_no_call_runs_without_a_rule_or_the_right_persons_yes(tmp_path):
     await (world := World(SEED, tmp_path)).play(CALLS)
     assert world.breaches == []

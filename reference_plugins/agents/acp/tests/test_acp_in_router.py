@@ -116,7 +116,9 @@ async def test_question_shows_a_written_text_once_and_all_else(tmp_path):
             question = await ask_and_decline(chat, {"name": "Write", "rawInput": given, "content": [diff]})
             assert [question.count(word) for word in ("first", "second", "third", "FORGED")] == [1] * 4
             assert ("-former" in question) == ("former" in (old or ""))
-            assert all(part in question for part in ('"0777"', "second\\r", "third\\u202e", "+Reply with"))
+            assert all(
+                part in question for part in ('"0777"', "second[U+000D]", "third[U+202E]", "+Reply with")
+            )
 
 
 @pytest.mark.parametrize("files", [True, False])
