@@ -107,6 +107,19 @@ async def test_new_does_not_clean_a_turn_of_the_old_session_nor_is_it_undone_by_
         assert not await is_tainted(chat)
 
 
+async def test_the_memory_store_keeps_a_limited_number_and_then_takes_the_unknown_for_tainted(monkeypatch):
+    monkeypatch.setattr("router_core.stores.memory.MAX_TAINTS", 2)
+    async with (chat := Harness(store=(store := MemoryStore()))):
+        await chat.say("look", quoted=Quote("theirs"))
+        for chat_id in "ab":
+            await chat.say("hello", chat_id=chat_id)
+    assert len(await store.read_values("router/test", "tainted/", 0)) == 2
+    async with chat:
+        assert [await is_tainted(chat, chat_id="b"), await is_tainted(chat)] == [False, True]
+        await chat.say("/new")
+        assert not await is_tainted(chat)
+
+
 async def test_of_calls_made_together_only_one_is_judged_clean():
     async def clean_only(_):
         await anyio.lowlevel.checkpoint()

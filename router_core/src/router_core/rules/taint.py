@@ -6,9 +6,11 @@ from channel_sdk import ChannelMessage, StoredValue
 from router_core.model.plan import stored_value
 from router_core.rules.messages import first_session_id, key_in_chat
 
+KEY_PREFIX = "tainted/"
+
 
 def taint_key(session_id: str) -> str:
-    return f"tainted/{session_id}"
+    return KEY_PREFIX + session_id
 
 
 def taint_value(message: ChannelMessage, session_id: str, value: bool | str) -> StoredValue:

@@ -15,12 +15,15 @@ from channel_sdk import (
     hookimpl,
     select_records,
 )
+from router_core.rules.taint import KEY_PREFIX
 from router_core.stores._embedded import ONCE_WINDOW, SoleHolds
 
 #: `once` keys kept, at about 200 bytes each. Past that the oldest goes before its time.
 MAX_ONCE_KEYS = 100_000
 #: Entries of the record kept. Only this process can read them, so a short history will do.
 MAX_RECORDS = 10_000
+#: Sessions whose taint is kept. Past that the oldest goes, and any that is not known counts as tainted.
+MAX_TAINTS = 50_000
 
 
 @hookimpl
@@ -47,6 +50,8 @@ class MemoryStore:
         self._last_position = 0
         self._is_served = False
         self._values: defaultdict[str, dict[str, StoredValue]] = defaultdict(dict)
+        self._taints: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._has_dropped_taint = False
 
     @hookimpl
     async def stop(self) -> None:
@@ -101,7 +106,18 @@ class MemoryStore:
                     self._values[value.space].pop(value.key, None)
                 else:
                     self._values[value.space][value.key] = value
+                if value.key.startswith(KEY_PREFIX) and value.space.startswith("router/"):
+                    self._count_taint(value)
         return results
+
+    def _count_taint(self, value: StoredValue) -> None:
+        self._taints.pop((value.space, value.key), None)
+        if value.text is not None:
+            self._taints[value.space, value.key] = None
+        if len(self._taints) > MAX_TAINTS:
+            (space, key), _ = self._taints.popitem(last=False)
+            del self._values[space][key]
+            self._has_dropped_taint = True
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
@@ -156,7 +172,10 @@ class MemoryStore:
 
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:
-        return _live_text(self._values[space].get(key), now)
+        text = _live_text(self._values[space].get(key), now)
+        if self._has_dropped_taint and key.startswith(KEY_PREFIX) and space.startswith("router/"):
+            return text or "true"
+        return text
 
     @hookimpl
     async def read_values(self, space: str, prefix: str, now: float) -> Mapping[str, str]:
