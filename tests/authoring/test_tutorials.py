@@ -28,6 +28,6 @@ def test_a_tutorial_works_word_for_word(page, tmp_path, tmp_path_factory):
     # Without bytecode, each command would compile its libraries again.
     cache = {
         "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": str(tmp_path_factory.getbasetemp() / "pyc"),
+        "PYTHONPYCACHEPREFIX": sys.pycache_prefix or str(tmp_path_factory.getbasetemp() / "pyc"),
     }
     follow(page, tmp_path, os.environ | plugins | cache | {"PATH": path})
