@@ -21,7 +21,7 @@ except ModuleNotFoundError:  # the released commit runs these benchmarks too
 TEXT = "Could somebody check the disk on the server?"
 #: Without it every sender would be a stranger. The released commit has neither the field nor strangers.
 LOCAL = {"is_local": True} if "is_local" in attrs.fields_dict(ChannelManifest) else {}
-#: In the order of the stages. The released commit lacks the last.
+#: In the order of the stages. The released commit lacks the last two.
 DEFAULT_LAYERS = ("rate-limit", "sanitizer", "guardian", "roles", "confirm", "redact", "redact", "tool-rules")
 
 logging.getLogger("router_core").setLevel(logging.ERROR)
