@@ -1,8 +1,12 @@
 import functools
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
 
 import pytest
 
 from channel_router_guardian import _scoring
+from channel_sdk.hosting import _discovery
 
 shared_lexicon = functools.cache(_scoring.Lexicon)
 
@@ -12,4 +16,22 @@ def one_lexicon():
     """Building the guardian's lexicon is most of a router's start, and it depends on no setting."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_scoring, "Lexicon", shared_lexicon)
+        yield
+
+
+@functools.cache
+def entry_points_in(_folders):
+    return entry_points()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_scan():
+    """Each setter that names a plugin reads every package's metadata, which changes only with the folders."""
+
+    def scanned():
+        folders = [Path(entry).absolute() for entry in sys.path]
+        return entry_points_in(tuple((each, each.stat().st_mtime_ns) for each in folders if each.exists()))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_discovery, "entry_points", scanned)
         yield
