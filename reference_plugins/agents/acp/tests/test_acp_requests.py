@@ -100,7 +100,9 @@ async def test_announced_input_that_is_no_object_is_not_hidden_either(agent):
     assert not turn.unasked_calls
 
 
-@pytest.mark.parametrize("extra", [{"\ud83d": 1}, {"a": json.loads("[" * 300 + "]" * 300)}])
+@pytest.mark.parametrize(
+    "extra", [{"\ud83d": 1}, *({"a": json.loads("[" * n + "]" * n)} for n in (100, 300))]
+)
 async def test_call_with_an_unreadable_input_is_refused_and_still_noticed(agent, folder, extra):
     announced = TIDY_UP | {"sessionUpdate": "tool_call", "toolCallId": "1", "rawInput": {"cwd": "/"} | extra}
     notify = ["notify", {"method": "session/update", "params": {"update": announced}}]

@@ -6,11 +6,11 @@ from functools import partial
 import attrs
 from acp import schema
 
-from channel_router_acp._account import Account, Fields
+from channel_router_acp._account import INPUT, Account, Fields
 from channel_router_acp._notice import Notices
 from channel_router_acp._record import Record
 from channel_router_acp._wording import summary
-from channel_sdk import Host
+from channel_sdk import Host, ToolCall
 
 #: Tool calls of one turn whose details are kept. Finished ones go first, then the oldest.
 MAX_TOOL_CALLS = 1000
@@ -38,7 +38,10 @@ class Call:
         """An update, or a request, has only the fields that changed."""
         dump = partial(update.model_dump, mode="json", exclude_none=True)
         try:
-            return dump(exclude={"raw_output", "field_meta"})
+            fields = dump(exclude={"raw_output", "field_meta"})
+            # At the deepest place that an input gets among a call's arguments.
+            ToolCall("check", {INPUT: [fields.get("raw_input")]})
+            return fields
         except ValueError:  # A model can nest its input too deeply, or put half an emoji in a key.
             self.is_unreadable = True
             return dump(exclude={"raw_output", "field_meta", "raw_input"})
