@@ -103,11 +103,9 @@ class Records:
 
 def _about_tool(event: ToolDecided, clean: Callable[[str], str]) -> dict[str, Any]:
     about = {"name": event.name, "kind": event.kind, "tainted": event.tainted}
-    return (
-        about
-        if event.arguments is None
-        else about | {"arguments": clean(json.dumps(event.arguments, ensure_ascii=False))}
-    )
+    if event.arguments is not None:
+        about["arguments"] = clean(json.dumps(event.arguments, ensure_ascii=False))
+    return about
 
 
 def _is_the_reason(step: Step, event: Event) -> bool:

@@ -100,7 +100,7 @@ class Stages:
         else:
             screening.command = recognise(pipeline.policy, message)
             if self._driver.chats.shared.questions:
-                screening.gate = await layers.answered_gate(message, self._visiting_gates(message))
+                screening.gate = await self._answered_gate(layers, message)
             screening.purpose = "answer" if screening.gate else _purpose(screening)
         if screening.parts:
             await layers.ask(pipeline.stages["rate_limiter"], screening)
@@ -110,6 +110,9 @@ class Stages:
         screening.is_sanitized = not (screening.halt and pipeline.stages["sanitizer"])
         if screening.message is not message:
             await self._read_again(layers, pipeline, screening)
+
+    async def _answered_gate(self, layers: Layers, message: ChannelMessage) -> Layer | None:
+        return await layers.answered_gate(message, self._visiting_gates(message))
 
     def _visiting_gates(self, message: ChannelMessage) -> list[Layer]:
         gates = self._driver.chats.shared.visiting_gates.get(message.chat_id, ())
@@ -137,8 +140,7 @@ class Stages:
             may_be_hidden = (
                 screening.typed and screening.purpose != "answer" and self._driver.chats.shared.questions
             )
-            visiting = self._visiting_gates(screening.message)
-            if may_be_hidden and (gate := await layers.answered_gate(screening.message, visiting)):
+            if may_be_hidden and (gate := await self._answered_gate(layers, screening.message)):
                 screening.typed, screening.gate = None, gate
             screening.command = _command_after_sanitizing(pipeline, screening)
         # Or one hidden character in a mention would buy a request at the price of idle talk.

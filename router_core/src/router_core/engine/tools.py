@@ -109,9 +109,8 @@ class Tools:
         reasons = list(dict.fromkeys(ask.reason for ask in review.asks if ask.reason))
         if refusal := await self._ask(call, reasons, review.approver):
             return "declined", f"{refusal}; {review.summary}"
-        if (anew := await self._review(call, review)) is not review and (
-            anew.stop or (anew.asks and strictest(anew.approver, review.approver) != review.approver)
-        ):
+        anew = await self._review(call, review)
+        if anew.stop or (anew.asks and strictest(anew.approver, review.approver) != review.approver):
             return "denied", f"that changed while it waited: {anew.summary}"
         if hindrance := self._hindrance():
             return "denied", hindrance

@@ -40,6 +40,10 @@ def _live_text(value: StoredValue | None, now: float) -> str | None:
     return value.text if value and (value.expires_at is None or now < value.expires_at) else None
 
 
+def _is_taint(space: str, key: str) -> bool:
+    return key.startswith(KEY_PREFIX) and space.startswith("router/")
+
+
 class MemoryStore:
     def __init__(self) -> None:
         self._holds = SoleHolds()
@@ -106,7 +110,7 @@ class MemoryStore:
                     self._values[value.space].pop(value.key, None)
                 else:
                     self._values[value.space][value.key] = value
-                if value.key.startswith(KEY_PREFIX) and value.space.startswith("router/"):
+                if _is_taint(value.space, value.key):
                     self._count_taint(value)
         return results
 
@@ -173,7 +177,7 @@ class MemoryStore:
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:
         text = _live_text(self._values[space].get(key), now)
-        if self._has_dropped_taint and key.startswith(KEY_PREFIX) and space.startswith("router/"):
+        if self._has_dropped_taint and _is_taint(space, key):
             return text or "true"
         return text
 
