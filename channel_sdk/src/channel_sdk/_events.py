@@ -39,6 +39,7 @@ class Outcome(StrEnum):
     OVERLOADED = "overloaded"
     LOOP_LIMITED = "loop_limited"
     SET_ASIDE = "set_aside"
+    POSTED = "posted"
 
 
 @attrs.frozen(slots=False)
@@ -86,6 +87,9 @@ class TurnEnded:
     seconds: float = 0.0
     #: The answers of the layers that judged its files and its reply.
     steps: Sequence[Step] = ()
+    #: The sums of what the agent gave `report_usage`.
+    input_tokens: int = 0
+    output_tokens: int = 0
 
 
 @attrs.frozen(slots=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Protocol
 
-from channel_sdk._messages import Json
+from channel_sdk._messages import ChannelMessage, Json
 
 
 class Storage(Protocol):
@@ -71,6 +71,14 @@ class Host(Protocol):
         """A sender is blocked: erase their buffered talk, their waiting turns and the agent's history.
 
         Returns False, and does nothing, if this node is not serving that channel now.
+        """
+
+    async def post(self, reply_to: ChannelMessage, text: str) -> bool:
+        """For an agent: queue Markdown for the conversation of an earlier `turn.message`, as a reply is.
+
+        Returns False if the text is not sent: it is blank or withheld, the sender has lost access or is
+        forgotten, the chat has another agent now, or it has had 20 posts in ten minutes. Raises
+        `TemporaryError` if another try may go better, as when the outbox is full or the store is failing.
         """
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:

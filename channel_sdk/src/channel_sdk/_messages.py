@@ -128,6 +128,8 @@ class ChannelMessage(InboundMessage):
     received_at: datetime
     #: The quotes after `quoted`: those of further parts, and the thread's opening message.
     more_quotes: tuple[Quote, ...] = ()
+    #: It came from `channel-router send` or `ask`. The `sender_id` "operator" alone proves nothing.
+    is_from_operator: bool = False
 
     @property
     def quotes(self) -> tuple[Quote, ...]:

@@ -74,6 +74,18 @@ class RecentMessages:
             if key[0] == chat_id and entry.quote and entry.quote.sender_id == sender_id:
                 self.remove(*key)
 
+    def forget(self, sender_id: str | None, chat_id: str | None) -> int:
+        """For the hook `forget`: remove a sender's messages, or a chat's. Return how many there were."""
+        meant = [
+            key
+            for key, entry in self._entries.items()
+            if entry.quote
+            and (key[0] == chat_id if sender_id is None else entry.quote.sender_id == sender_id)
+        ]
+        for key in meant:
+            self.remove(*key)
+        return len(meant)
+
     def _set(self, key: tuple[str, str], entry: _Entry) -> None:
         self._room += self._entries.pop(key, _NOTHING).size - entry.size
         self._entries[key] = entry

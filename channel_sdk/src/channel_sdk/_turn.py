@@ -73,6 +73,13 @@ class Turn(Protocol):
     async def mark_side_effect(self) -> None:
         """From here on, never run this turn again."""
 
+    def report_usage(self, input_tokens: int, output_tokens: int) -> None:
+        """Add what one request to a model has cost to the turn's and the day's counts. It is not awaited.
+
+        Call it after each request, so that a turn which then fails is counted too. Anything but two whole
+        numbers from 0 to 1,000,000,000 raises `ValueError`.
+        """
+
     async def stream(self, text: str) -> None:
         """Add `text` to the reply so far, which a channel that can edit shows as it grows.
 

@@ -43,3 +43,16 @@ class InstanceHooks(Protocol):
         :param arguments: The rest of the message. A layer gets it as it was typed, and an agent sanitized.
         :param message: The message, which has passed the stages.
         """
+
+    @hookspec
+    async def forget(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> str | None:
+        """Erase what is kept about one sender or one chat, for `channel-router forget`. A block must stay.
+
+        Return a few words for the operator, such as "erased 2 routes", or None if there was nothing. If it
+        raises, the operator is told to try again. A channel or an observer may be asked without `start`, and
+        a store is asked last.
+
+        :param channel_id: Their channel. A channel is asked only about itself.
+        :param sender_id: The sender, or None if it is a chat.
+        :param chat_id: The chat, with its threads, or None if it is a sender.
+        """

@@ -21,6 +21,10 @@ MAX_VALUE_BYTES = 1_000_000
 #: Labels in one verdict, and characters in a label's name or value.
 MAX_LABELS = 32
 MAX_LABEL_CHARACTERS = 200
+#: The limit that `Host.post` states: so many in one chat within so many seconds.
+MAX_POSTS, POST_SECONDS = 20, 600.0
+#: In one call of `report_usage`.
+MAX_TOKENS = 1_000_000_000
 
 #: The stages in their order, each with its hook.
 STAGE_HOOKS = MappingProxyType(
@@ -213,3 +217,17 @@ def _json_fault(what: str, value: object) -> str | None:
 
 def _is_list_of(values: object, kind: type) -> bool:
     return isinstance(values, (tuple, list)) and (not values or all(isinstance(v, kind) for v in values))
+
+
+def check_post(reply_to: object, text: object) -> None:
+    if not isinstance(reply_to, ChannelMessage):
+        raise TypeError(f"post takes an earlier `turn.message` first, not {type(reply_to).__name__}")
+    if not isinstance(text, str):
+        raise TypeError(f"post takes text, not {type(text).__name__}")
+
+
+def check_usage(*counts: object) -> None:
+    for count in counts:
+        if type(count) is not int or not 0 <= count <= MAX_TOKENS:
+            given = count if isinstance(count, int | float | None) else type(count).__name__
+            raise ValueError(f"report_usage takes whole numbers from 0 to {MAX_TOKENS:,}, not {given}")

@@ -23,9 +23,13 @@ from channel_sdk import (
 )
 from channel_sdk.hosting import (
     MAX_KEY_CHARACTERS,
+    MAX_POSTS,
     MAX_VALUE_BYTES,
+    POST_SECONDS,
     RedactingLogger,
     Redactor,
+    check_post,
+    check_usage,
     must_be_awaited,
 )
 from channel_sdk.tags import DEFAULT_TAGS
@@ -128,6 +132,10 @@ class FakeHost:
         self.forgotten_messages: list[tuple[str, str]] = []
         self.reported_failures: list[tuple[str, str, str]] = []
         self.secrets: list[str] = []
+        #: What `post` has taken. While `takes_posts` is false, it takes nothing.
+        self.posts: list[tuple[ChannelMessage, str]] = []
+        self.takes_posts = True
+        self._posted: list[tuple[tuple[str, str], float]] = []
         self._redactor = Redactor()
         self.logger = RedactingLogger(f"channel_sdk.testing.{id}", self._redactor)
         for secret in secrets:
@@ -155,6 +163,16 @@ class FakeHost:
     def forget_sender(self, channel_id: str, sender_id: str) -> bool:
         self.forgotten_senders.append((channel_id, sender_id))
         return True
+
+    async def post(self, reply_to: ChannelMessage, text: str) -> bool:
+        check_post(reply_to, text)
+        await checkpoint()
+        chat, since = (reply_to.channel_id, reply_to.chat_id), self.time.timestamp() - POST_SECONDS
+        recent = sum(other == chat and time > since for other, time in self._posted)
+        if is_queued := self.takes_posts and bool(text.strip()) and recent < MAX_POSTS:
+            self.posts.append((reply_to, text))
+            self._posted.append((chat, self.time.timestamp()))
+        return is_queued
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         self.forgotten_messages.append((chat_id, message_id))
@@ -202,6 +220,9 @@ class FakeTurn:
     notices: list[str] = attrs.field(factory=list, init=False)
     sent_attachments: list[Attachment] = attrs.field(factory=list, init=False)
     has_side_effect: bool = attrs.field(default=False, init=False)
+    #: The sums of what `report_usage` was given.
+    input_tokens: int = attrs.field(default=0, init=False)
+    output_tokens: int = attrs.field(default=0, init=False)
     _notice_count: int = attrs.field(default=0, init=False)
 
     @must_be_awaited
@@ -236,6 +257,11 @@ class FakeTurn:
     async def mark_side_effect(self) -> None:
         await checkpoint()
         self.has_side_effect = True
+
+    def report_usage(self, input_tokens: int, output_tokens: int) -> None:
+        check_usage(input_tokens, output_tokens)
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
 
     async def stream(self, text: str) -> None:
         self.streamed.append(_text(text))

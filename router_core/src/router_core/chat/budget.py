@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from channel_sdk import ChannelMessage, Outcome
 from router_core import notices
-from router_core.chat.events import Halt
+from router_core.chat.events import Halt, TokensSpent
 from router_core.chat.shared import Shared
 from router_core.model.options import Options
 from router_core.model.plan import Plan
@@ -37,6 +37,11 @@ class Budget:
             self._bot_answers = self._bot_answers if is_bot else 0
             return None
         return Halt(Outcome.OVERLOADED, reason, notice=notice if self.may_tell(message) else None)
+
+    def spend_tokens(self, spent: TokensSpent, now: float, plan: Plan) -> None:
+        turn = spent.turn
+        turn.tokens = turn.tokens[0] + spent.input_tokens, turn.tokens[1] + spent.output_tokens
+        plan.update.append(turn.job())
 
     def may_answer(self, message: ChannelMessage) -> bool:
         """A turn or a notice can keep two bots going. Counted, not timed, so that a slow loop ends too."""

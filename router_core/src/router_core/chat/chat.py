@@ -49,6 +49,8 @@ class Chat:
                 self._end_turn(event, now, plan)
             case events.SendDone():
                 self.outbox.end_try(event, now, plan)
+            case events.TokensSpent():
+                self._budget.spend_tokens(event, now, plan)
             case events.Answered():
                 self._end_answer(event, now, plan)
             case Withdrawal():

@@ -140,7 +140,9 @@ class Conversation:
         turn, message = self.turns.pop(0), done.turn.message
         if self.questions:
             self._close_questions(plan, lambda _: True)
-        ended = TurnEnded(turn.id, message.channel_id, done.result, done.reason, done.seconds, done.steps)
+        ended = TurnEnded(
+            turn.id, message.channel_id, done.result, done.reason, done.seconds, done.steps, *turn.tokens
+        )
         plan.entries.append((ended, {"chat": message.chat_id, "sends": len(done.sends)}))
         if done.result == "set_aside":
             decision = Decision(

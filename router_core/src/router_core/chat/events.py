@@ -118,6 +118,13 @@ class SideEffect:
 
 
 @attrs.define
+class TokensSpent:
+    turn: PendingTurn
+    input_tokens: int
+    output_tokens: int
+
+
+@attrs.define
 class Tainted:
     """The turn's session is about to hold text that its sender did not type."""
 

@@ -22,9 +22,9 @@ from channel_sdk import (
     TemporaryError,
     ToolCall,
 )
-from channel_sdk.hosting import must_be_awaited
+from channel_sdk.hosting import check_usage, must_be_awaited
 from router_core import notices
-from router_core.chat.events import Screening, SideEffect
+from router_core.chat.events import Screening, SideEffect, TokensSpent
 from router_core.engine.asking import NO_YES, Asking
 from router_core.engine.connection import FILE_TIMEOUT, Connection
 from router_core.engine.driver import Driver
@@ -115,6 +115,11 @@ class AgentTurn:
                 self._log.debug("typing was not shown: %s", describe(error))
             with anyio.move_on_after(self._connection.manifest.typing_interval):
                 await self._changed.until(lambda: self._is_over)
+
+    def report_usage(self, input_tokens: int, output_tokens: int) -> None:
+        check_usage(input_tokens, output_tokens)
+        if input_tokens or output_tokens:
+            self._driver.handle(self.message.chat_id, TokensSpent(self._turn, input_tokens, output_tokens))
 
     async def stream(self, text: str) -> None:
         self._check("stream", text)

@@ -74,6 +74,8 @@ class PendingTurn:
     parts: Context = ()
     #: Whether the guardian has yet to read it as it now stands.
     is_changed: bool = False
+    #: Input and output, over all its tries.
+    tokens: tuple[int, int] = (0, 0)
     # The rest is not stored.
     #: When its message was decided, if it has not had to wait since.
     decided_at: float = 0.0
@@ -109,6 +111,8 @@ class PendingTurn:
             body["earlier_parts"] = list(map(dump_message, self.parts[:-1]))
         if self.is_changed:
             body["is_changed"] = True
+        if any(self.tokens):
+            body["tokens"] = list(self.tokens)
         if self.spent:
             body["spent"] = [index for index, message in enumerate(self.context) if message in self.spent]
         if self.labels.all:
@@ -224,6 +228,7 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
             spent = tuple(context[index] for index in body.pop("spent", ()))
             if "labels" in body:
                 body["labels"] = Labels(*map(MappingProxyType, body["labels"]))
+            body["tokens"] = tuple(body.get("tokens", (0, 0)))
             earlier = map(load_message, body.pop("earlier_parts", ()))
             turn = PendingTurn(job.id, message, context, role, spent=spent, **body)
             turn.set_messages((*earlier, message))

@@ -26,6 +26,7 @@ def stamp(message: InboundMessage, channel_id: str, channel_type: str, now: date
     fields["attachments"] = _clean_files(message.attachments) if message.attachments else ()
     fields["quoted"], fields["more_quotes"] = message.quoted and accepted_quote(message.quoted), ()
     fields["channel_id"], fields["channel_type"], fields["received_at"] = channel_id, channel_type, now
+    fields["is_from_operator"] = False
     return message_of(fields)
 
 
