@@ -47,5 +47,6 @@ def test_an_idempotency_key_is_a_random_uuid():
 
 
 def test_a_forked_process_makes_other_ids():
-    script = "import os; from router_core.model.messages import new_id; new_id(); os.fork(); print(new_id())"
+    script = "import os; from router_core.model.messages import new_id; new_id(); os.fork(); "
+    script += "os.write(1, f'{new_id()} '.encode())"  # one write, or the two could interleave
     assert len(set(subprocess.check_output([sys.executable, "-c", script]).split())) == 2

@@ -7,8 +7,9 @@ from typing import Any, Self, cast
 
 import attrs
 
-from channel_sdk import AgentManifest, ChannelRouterError, WhenBusy
+from channel_sdk import AgentManifest, ChannelRouterError, Job, WhenBusy
 from channel_sdk.hosting import KINDS, Kind, Plugin, PluginError, find_secrets
+from router_core.chat.events import Erase
 from router_core.clock import Clock
 from router_core.config.loading import (
     DEFAULT_LAYERS,
@@ -23,26 +24,34 @@ from router_core.config.loading import (
     read_text,
     read_toml,
 )
+from router_core.engine.forgetting import Forgetting, Report, report_key
 from router_core.engine.host import make_instance
 from router_core.engine.leftovers import Leftover, drop_leftover, find_leftovers
-from router_core.engine.liveness import Activity, watch_activity
+from router_core.engine.liveness import STATUS_SPACE, Activity, watch_activity
 from router_core.engine.node import start_instance
+from router_core.engine.operator import Request, queue_request
+from router_core.engine.replies import MAX_ATTACHMENT_BYTES, MAX_REPLY_CHARACTERS
+from router_core.engine.restoring import read_spending
 from router_core.engine.services import Services
 from router_core.engine.waits import Waits
 from router_core.engine.writer import Writer
-from router_core.model.jobs import Order, Send, load_send
+from router_core.model.jobs import Forget, Order, Send, load_send
 from router_core.model.messages import new_id
 from router_core.model.options import MonitoringListener, WebhookListener
 from router_core.model.plan import Plan, store_name
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.instances import Instance
+from router_core.plugins.registry import Registry
 from router_core.plugins.setup import ChannelRules, Setup, chat_key
 from router_core.plugins.specs import PluginSpec
+from router_core.plugins.storage import Space
 from router_core.rules.limits import max_length
 from router_core.stores.sqlite._format import has_newest_format
 
 __all__ = [
     "DEFAULT_LAYERS",
+    "MAX_ATTACHMENT_BYTES",
+    "MAX_REPLY_CHARACTERS",
     "Activity",
     "ChannelRules",
     "Environment",
@@ -51,6 +60,8 @@ __all__ = [
     "PartlyRead",
     "PluginConfig",
     "Reply",
+    "Report",
+    "Request",
     "Setup",
     "Source",
     "Store",
@@ -192,7 +203,7 @@ class Store:
 
     async def replies(self, channel_id: str) -> list[Reply]:
         grouped: dict[str, list[Send]] = {}
-        for job in await self._store.call("read_jobs", {"channel_id": store_name(channel_id)}):
+        for job in await self._jobs(channel_id):
             if job.kind in ("send", "failed"):
                 grouped.setdefault(job.body["reply_id"], []).append(load_send(job))
         return [_reply(channel_id, sends) for sends in grouped.values()]
@@ -211,6 +222,51 @@ class Store:
         """The commit that changes the sends also tells the channel's router, which has them in memory."""
         plan.add.append(Order(new_id(), action, frozenset(reply.send_ids)).job())
         await Writer(self._services, reply.channel_id).commit(plan, is_patient=False)
+
+    async def is_served(self) -> bool:
+        return bool((await self._store.call("read_summary", {})).is_served)
+
+    async def report(self, channel_id: str) -> Table | None:
+        """The channel's `ChannelStatus`, if a router has stored one in the last seconds."""
+        return cast(Table | None, await Space(self._store, STATUS_SPACE).get(channel_id))
+
+    async def tokens_today(self, channel_id: str) -> tuple[int, int]:
+        return (await read_spending(self._values(channel_id))).tokens_today(self._store.now())
+
+    async def queue(self, request: Request) -> tuple[str, bool]:
+        """Store a `send` or an `ask`. Return its id and True, or for a repeat the first one's and False."""
+        return await queue_request(self._services, request)
+
+    async def is_undecided(self, channel_id: str, message_id: str) -> bool:
+        """Whether a message, or its turn, has yet to end."""
+        return any(job.id == message_id for job in await self._jobs(channel_id))
+
+    async def order_forget(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> Forget:
+        """Leave the order for the channel's router, which may be about to start."""
+        (plan := Plan()).add.append((order := Forget(new_id(), sender_id, chat_id)).job())
+        await Writer(self._services, channel_id).commit(plan, is_patient=False)
+        return order
+
+    async def take_result(self, channel_id: str, order: Forget) -> Report | None:
+        """Return what the router has made of an order, once it is through."""
+        if (report := await self._values(channel_id).get(report_key(order))) is None:
+            return None
+        await self._values(channel_id).delete(report_key(order))
+        return Report(**report)
+
+    async def forget(self, setup: Setup, channel_id: str, order: Forget) -> Report:
+        """Carry out an order while no router runs. An agent or a layer is started only if it is asked."""
+        self._setup, registry = setup, Registry(setup).changed_to(setup, self._create)
+        for observer in registry.observers.values():
+            observer.instance.skip_start()
+        self._services.plugins = registry.instances
+
+        def channel() -> Instance:
+            return self._create(setup.channels[channel_id]).skip_start()
+
+        return await Forgetting(self._services, registry.pipelines[channel_id], channel, None).run(
+            Erase(order)
+        )
 
     async def leftovers(self, layers: Sequence[PluginConfig], configured: Collection[str]) -> list[Leftover]:
         """A layer is started only if it is asked. One that fails is logged, and passed over."""
@@ -242,10 +298,16 @@ class Store:
         except Exception as error:
             raise ChannelRouterError(self.redactor.redact(describe(error))) from None
 
-    def _create(self, spec: PluginSpec) -> Instance:
+    def _values(self, channel_id: str) -> Space:
+        return Space(self._store, f"router/{channel_id}")
+
+    async def _jobs(self, channel_id: str) -> Sequence[Job]:
+        return list(await self._store.call("read_jobs", {"channel_id": store_name(channel_id)}))
+
+    def _create(self, spec: PluginSpec, may_act: bool = True) -> Instance:
         for secret in find_secrets(spec.config):
             self.redactor.add(secret)
-        self._created.append(make_instance(self._services, {}, lambda: self._setup, spec))
+        self._created.append(make_instance(self._services, {}, lambda: self._setup, spec, may_act))
         return self._created[-1]
 
 

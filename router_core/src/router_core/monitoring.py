@@ -29,7 +29,7 @@ def monitoring_app(router: Router) -> Starlette:
     """Serve `/healthz`, `/readyz` and `/metrics`. Counting begins with this call."""
     registry = CollectorRegistry()
     registry.register(_ChannelGauges(router))
-    tool_calls = _count_events(router, registry)
+    tool_calls, tokens = _count_events(router, registry)
 
     async def healthz(_: Request) -> Response:
         return PlainTextResponse("ok")
@@ -41,13 +41,15 @@ def monitoring_app(router: Router) -> Starlette:
         # From zero, or an alert on the increase would miss the first refusal.
         for status, result in product(router.status(), get_args(ToolResult)):
             tool_calls.labels(status.id, result)
+        for status, direction in product(router.status(), ("input", "output")):
+            tokens.labels(status.id, direction)
         return Response(generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     return Starlette(routes=[Route(f"/{page.__name__}", page) for page in (healthz, readyz, metrics)])
 
 
-def _count_events(router: Router, registry: CollectorRegistry) -> Counter:
-    """Return the counter of tool calls."""
+def _count_events(router: Router, registry: CollectorRegistry) -> tuple[Counter, Counter]:
+    """Return the counters of tool calls and of tokens."""
 
     def histogram(name: str, about: str, labels: list[str], buckets: Sequence[float]) -> Histogram:
         return Histogram(f"{_PREFIX}_{name}_seconds", about, labels, registry=registry, buckets=buckets)
@@ -57,6 +59,9 @@ def _count_events(router: Router, registry: CollectorRegistry) -> Counter:
     )
     tools = Counter(
         f"{_PREFIX}_tool_calls", "Tool calls by verdict", ["channel", "result"], registry=registry
+    )
+    tokens = Counter(
+        f"{_PREFIX}_tokens", "Tokens that agents reported", ["channel", "direction"], registry=registry
     )
     stages = histogram("stage", "Time that a layer took", ["stage", "layer", "result"], _QUICK)
     turns = histogram("turn", "Time that a turn took", ["channel", "result"], _SLOW)
@@ -72,6 +77,8 @@ def _count_events(router: Router, registry: CollectorRegistry) -> Counter:
 
     def count_turn(turn: TurnEnded) -> None:
         turns.labels(turn.channel_id, turn.result).observe(turn.seconds)
+        tokens.labels(turn.channel_id, "input").inc(turn.input_tokens)
+        tokens.labels(turn.channel_id, "output").inc(turn.output_tokens)
         count_steps(turn.steps)
 
     def count_tool(call: ToolDecided) -> None:
@@ -82,7 +89,7 @@ def _count_events(router: Router, registry: CollectorRegistry) -> Counter:
     router.subscribe(count_tool, ToolDecided)
     router.subscribe(count_turn, TurnEnded)
     router.subscribe(lambda send: sends.labels(send.channel_id, send.result).observe(send.seconds), SendEnded)
-    return tools
+    return tools, tokens
 
 
 class _ChannelGauges(Collector):

@@ -13,7 +13,7 @@ from channel_router.cli.terminal import harmless
 MAX_ALIGNED_WIDTH = 40
 
 _COLOURS = {
-    "green": ("triggered", "merged", "up", "ok", "allowed", "approved"),
+    "green": ("triggered", "merged", "posted", "up", "ok", "allowed", "approved"),
     "cyan": ("command", "consumed", "edited"),
     "dim": ("buffered", "ignored", "duplicate"),
     "yellow": ("starting", "restarting", "pending", "retrying", "warning", "declined", "unasked"),

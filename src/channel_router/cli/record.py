@@ -62,6 +62,18 @@ async def find_messages(store: Store, wanted: Mapping[str, str], limit: int) -> 
     return Found(matching[-limit:], 0 < limit < len(matching), misses + len(messages))
 
 
+async def find_message(store: Store, message_id: str) -> dict[str, Any] | None:
+    """Read back only as far as the message's first entry."""
+    own: list[Record] = []
+    async with aclosing(_newest_first(store)) as records:
+        async for _, record in records:
+            if record["id"] == message_id:
+                own.append(record)
+                if record["event"] == "decision" and record["outcome"] != Outcome.SET_ASIDE:
+                    break
+    return next(iter(_messages(reversed(own))), None)
+
+
 async def _newest_first(store: Store) -> AsyncGenerator[tuple[int, Record], None]:
     before = None
     while True:
@@ -95,6 +107,7 @@ def _messages(records: Iterable[Record]) -> list[dict[str, Any]]:
             continue  # sent by a program, or its decision is no longer kept
         elif record["event"] == "turn":
             known["turn"] = ending | {"sends": record.get("sends", 0)}
+            known["turn"] |= {key: record[key] for key in ("input_tokens", "output_tokens") if key in record}
             known["notes"] += record.get("notes", ())
         elif record["event"] == "tool":
             known["tools"].append(_call(record))

@@ -18,6 +18,7 @@ from router_core import ChannelStatus
 from router_core.admin import Activity, Leftover
 
 _QUEUES = ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
+_TOKENS = ("input_tokens", "output_tokens")
 _STUCK = "a router runs and cannot write its store, or is frozen: check the disk's free space, and the log"
 
 
@@ -36,30 +37,38 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
     if not outline.channel_ids:
         raise UsageError(f"{config}: channels: none is configured, so there is nothing to report")
     leftovers: list[Leftover] = []
+    tokens: dict[str, dict[str, int]] = {}
     try:
-        activity, leftovers = anyio.run(_read, outline)
+        activity, leftovers, tokens = anyio.run(_read, outline)
         known = _judge(activity, outline.channel_ids)
     except ChannelRouterError as error:
         known = {name: {"state": "unknown", "store_error": str(error)} for name in outline.channel_ids}
     blank, tables = dict.fromkeys(attrs.fields_dict(ChannelStatus)), outline.tables("channel")
     channels = [
-        {**blank, "id": name, "type": tables.get(name, {}).get("use"), **fields}
+        {**blank, "id": name, "type": tables.get(name, {}).get("use"), **fields, **tokens.get(name, {})}
         for name, fields in known.items()
     ]
     if json:
         print_json(channels)
     else:
-        headings = ("channel", "type", "state", "since", "inbox", "turns", "outbox", "failed", "node")
-        print_table((*headings, "last error"), map(_row, channels))
+        headings = ("channel", "type", "state", "since", "inbox", "turns", "outbox", "failed")
+        print_table((*headings, "tokens today", "node", "last error"), map(_row, channels))
     for leftover in leftovers:
         (complain if json else print)(harmless(f"warning: {leftover.warning(str(config))}"))
     return 0 if all(one["state"] == "up" and not one["store_error"] for one in channels) else 1
 
 
-async def _read(outline: Outline) -> tuple[Activity, list[Leftover]]:
+async def _read(outline: Outline) -> tuple[Activity, list[Leftover], dict[str, dict[str, int]]]:
     async with open_store(outline) as store:
         layers, _ = outline.layers()  # `check` reports the errors
-        return await store.activity(), await store.leftovers(layers, outline.channel_ids)
+        activity, leftovers = await store.activity(), await store.leftovers(layers, outline.channel_ids)
+        # From the store, which has them also while no router runs.
+        tokens = {name: await store.tokens_today(name) for name in outline.channel_ids}
+        return (
+            activity,
+            leftovers,
+            {name: dict(zip(_TOKENS, pair, strict=True)) for name, pair in tokens.items()},
+        )
 
 
 def _judge(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mapping[str, Any]]:
@@ -79,12 +88,14 @@ def _judge(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mappin
 
 def _row(channel: dict[str, Any]) -> list[object]:
     since = channel["since"] and local_time(datetime.fromisoformat(channel["since"]).timestamp())
+    tokens = [channel[key] or 0 for key in _TOKENS]
     return [
         channel["id"],
         channel["type"],
         coloured(channel["state"]),
         since,
         *(channel[queue] for queue in _QUEUES),
+        f"{tokens[0]:,} in, {tokens[1]:,} out" if any(tokens) else None,
         channel["node"],
         channel["store_error"] or channel["last_error"],
     ]

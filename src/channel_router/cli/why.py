@@ -166,8 +166,12 @@ def _reply(message: Record) -> Iterable[str]:
     turn, sends = message["turn"], message["sends"]
     if turn:
         yield f"turn {_ending(turn)}"
+        if "input_tokens" in turn and not message["merged_into"]:  # or one cost would read as two
+            yield f"tokens: {turn['input_tokens']:,} in, {turn['output_tokens']:,} out"
     elif message["outcome"] in (Outcome.TRIGGERED, Outcome.MERGED):
         yield "turn not ended"
+    elif message["outcome"] == Outcome.POSTED and not sends:
+        yield "waiting"
     for ending, number in Counter(map(_ending, sends)).items():
         yield f"{counted(number, 'piece')} {ending}"
     if turn and (untried := turn["sends"] - len(sends)) > 0:

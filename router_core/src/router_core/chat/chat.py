@@ -9,7 +9,7 @@ from typing import cast
 
 from channel_sdk import ChannelMessage, Decision, Outcome, Quote, Role
 from router_core import notices
-from router_core.chat import events, revisions
+from router_core.chat import events, forgetting, revisions
 from router_core.chat.budget import Budget
 from router_core.chat.conversation import Conversation
 from router_core.chat.events import Halt, Screening
@@ -25,12 +25,12 @@ from router_core.rules.taint import new_session_values
 
 
 class Chat:
-    __slots__ = ("_budget", "_policy", "_shared", "conversations", "id", "inbox", "outbox", "schedule")
+    __slots__ = ("_policy", "_shared", "budget", "conversations", "id", "inbox", "outbox", "schedule")
 
     def __init__(self, chat_id: str, shared: Shared) -> None:
         self.id, self._shared, self._policy = chat_id, shared, shared.policy.of(chat_id)
-        self._budget = Budget(shared)
-        self.inbox, self.outbox = Inbox(self._policy, self._budget, shared), Outbox(shared)
+        self.budget = Budget(shared)
+        self.inbox, self.outbox = Inbox(self._policy, self.budget, shared), Outbox(shared)
         self.conversations: dict[str | None, Conversation] = {}
         self.schedule = Schedule(self.conversations, self.inbox, self.outbox, shared)
 
@@ -50,7 +50,7 @@ class Chat:
             case events.SendDone():
                 self.outbox.end_try(event, now, plan)
             case events.TokensSpent():
-                self._budget.spend_tokens(event, now, plan)
+                self.budget.spend_tokens(event, self._policy, now, plan)
             case events.Answered():
                 self._end_answer(event, now, plan)
             case Withdrawal():
@@ -105,6 +105,11 @@ class Chat:
                 for conversation in self.conversations.values():
                     revisions.forget_sender(conversation, event, plan)
                 self.schedule.end_dropped(plan)
+            case events.Erase():
+                forgetting.erase_from_queues(event, self.inbox, self.outbox, now, plan)
+                for conversation in self.conversations.values():
+                    forgetting.erase_from_conversation(event, conversation, self.schedule, plan)
+                self.schedule.end_dropped(plan)
             case events.PolicyReplaced(policy):
                 self._policy = self.inbox.policy = policy.of(self.id)
                 self._tell_conversations(event, plan)
@@ -139,15 +144,19 @@ class Chat:
     # Messages
 
     def _decide(self, screening: Screening, now: float, plan: Plan) -> None:
+        for order in self.inbox.queue[0].forgotten:  # type: ignore[union-attr]
+            forgetting.erase_from_screening(order, screening)
         message, halt = screening.message, screening.halt
         conversation = self._conversation(message)
-        conversation.session_id = conversation.session_id or screening.session_id
+        if not conversation.session_id and (session_id := screening.session_id):
+            ended = self._shared.next_sessions
+            conversation.session_id = ended.get(session_id, session_id) if ended else session_id
         deleted = self._deleted_in(screening) if self._shared.deleted else ()
         if dropped := screening.dropped_context:
             revisions.forget_talk(conversation, lambda earlier: earlier in dropped, plan)
         if halt:
             screening.command = None
-            if halt.notice and halt.outcome is not Outcome.CONSUMED and not self._budget.may_answer(message):
+            if halt.notice and halt.outcome is not Outcome.CONSUMED and not self.budget.may_answer(message):
                 halt.notice = None
             if screening.edits and halt.outcome in (Outcome.REJECTED, Outcome.DEFLECTED):
                 revisions.refuse_edit(conversation, screening, plan)
@@ -182,7 +191,7 @@ class Chat:
             if message.is_group:
                 conversation.buffer.add(parts)
             return Halt(Outcome.BUFFERED if message.is_group else Outcome.IGNORED, screening.trigger_reason)
-        if halt := self._budget.spend_turn(message, self._policy.options, self.schedule.count, now, plan):
+        if halt := self.budget.spend_turn(message, self._policy, self.schedule.count, now, plan):
             return halt
         self.schedule.add(
             conversation, turn := conversation.new_turn(screening, now), self._policy, now, plan
@@ -196,6 +205,7 @@ class Chat:
 
     def _end_answer(self, answered: events.Answered, now: float, plan: Plan) -> None:
         screening, message = answered.screening, answered.screening.message
+        is_forgotten = any(order.covers(message) for order in cast(Arrival, self.inbox.queue[0]).forgotten)
         if screening.command and screening.command[0].name == "new":
             conversation = self._conversation(message)
             conversation.session_id = screening.session_id if answered.has_failed else screening.id
@@ -204,11 +214,11 @@ class Chat:
                 key = f"session/{first_session_id(message)}"
                 plan.values.append(stored_value(f"router/{message.channel_id}", key, screening.id))
                 plan.values += new_session_values(message, screening.session_id, screening.id)
-        self._add_sends(answered.sends, now, plan)
+        self._add_sends(() if is_forgotten else answered.sends, now, plan)
         self._end_message(screening, plan)
 
     def _end_message(self, screening: Screening, plan: Plan) -> None:
-        arrival, halt = self.inbox.take_first(), screening.halt
+        arrival, halt = self.inbox.take(), screening.halt
         self._record(
             arrival, screening.parts[0] if arrival.rest else screening.message, screening, halt, plan
         )
@@ -265,7 +275,7 @@ class Chat:
         busy = [here] if here.turns else [other for other in self.conversations.values() if other.turns]
         if not busy:
             return notices.NOTHING_TO_STOP
-        own = [other for other in busy if any(turn.message.sender_id == sender_id for turn in other.turns)]
+        own = [other for other in busy if any(turn.is_of(sender_id) for turn in other.turns)]
         meant = own or [min(busy, key=lambda other: other.turns[0].message.received_at)]
         ended = [conversation.stop(sender_id, is_admin, plan) for conversation in meant]
         self.schedule.end_dropped(plan)

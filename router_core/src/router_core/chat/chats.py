@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from channel_sdk import ChannelMessage
+from channel_sdk import BoundedDict, ChannelMessage
 from router_core.chat import events
 from router_core.chat.chat import Chat
 from router_core.chat.conversation import Conversation, Held
 from router_core.chat.shared import Shared
-from router_core.model.jobs import Arrival, Context, Order, PendingTurn
+from router_core.model.jobs import Arrival, Context, Forget, Order, PendingTurn
 from router_core.model.plan import Plan
 
 #: For each channel. The one that was used longest ago goes first.
@@ -63,6 +63,9 @@ class Chats:
         chat = self._chats.get(message.chat_id)
         return chat.conversations.get(message.thread_id) if chat else None
 
+    def check_tokens(self, chat_id: str, now: float) -> events.Halt | None:
+        return self._chats[chat_id].budget.check_tokens(self.shared.policy.of(chat_id), now)
+
     def count_unanswered(self, chat_id: str) -> int:
         return chat.unanswered if (chat := self._chats.get(chat_id)) else 0
 
@@ -105,6 +108,11 @@ class Chats:
                 self._keep_up(now, plan)
             case Order():
                 plan.remove.append(event.id)
+            case Forget():
+                plan.effects.append(("forget", event := events.Erase(event)))
+            case events.Erase() if event.next_sessions:
+                shared.next_sessions = shared.next_sessions or BoundedDict(MAX_RECENT)
+                shared.next_sessions.update(event.next_sessions)
         for chat in list(chats):
             chat.handle(event, now, plan)
             self._tidy(chat, *chat.conversations)

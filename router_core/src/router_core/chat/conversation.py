@@ -112,6 +112,8 @@ class Conversation:
             turn.set_messages(screening.parts)
         if self.buffer.messages:
             self.buffer.hand_to(turn)
+            # A costly guardian reads talk only with a request, and the operator's has passed no stage.
+            turn.is_changed = screening.message.is_from_operator
         return turn
 
     def turn_to_join(self, parts: Context, will_trigger: bool) -> PendingTurn | None:
@@ -119,7 +121,7 @@ class Conversation:
         policy, sender_id = self.policy, parts[0].sender_id
         collects = policy.collects and will_trigger
         for turn in reversed(self.turns if policy.options.quiet_seconds else self.turns[-1:]):
-            if turn.message.sender_id == sender_id:
+            if turn.is_of(sender_id) and not parts[0].is_from_operator:
                 is_open = turn.timer or (collects and turn is self.turns[-1])
                 is_waiting = not (turn.tries or turn.drop_reason) and turn.session_id == self.session_id
                 return turn if is_open and is_waiting and fit_together(turn.messages + parts) else None
@@ -137,9 +139,10 @@ class Conversation:
         plan.update.append(turn.job())
 
     def end_turn(self, done: events.TurnDone, plan: Plan) -> None:
-        turn, message = self.turns.pop(0), done.turn.message
+        turn, message = done.turn, done.turn.message
+        self.turns.remove(turn)
         if self.questions:
-            self._close_questions(plan, lambda _: True)
+            self._close_questions(plan, lambda question: question.turn is turn)
         ended = TurnEnded(
             turn.id, message.channel_id, done.result, done.reason, done.seconds, done.steps, *turn.tokens
         )
@@ -158,7 +161,7 @@ class Conversation:
     def stop(self, sender_id: str, is_admin: bool, plan: Plan) -> bool:
         """Carry out a `/stop`, and return whether it ended anything. It is stored before it is confirmed."""
         first, *behind = self.turns
-        is_own = first.message.sender_id == sender_id
+        is_own = first.is_of(sender_id)
         if is_own or is_admin:
             first.drop_reason = first.drop_reason or "by /stop"
             plan.update.append(first.job())
@@ -174,7 +177,7 @@ class Conversation:
 
     def drop(self, turns: list[PendingTurn], sender_id: str, reason: str, plan: Plan) -> bool:
         """Each ends when its time comes. One that the agent has already been given runs to its end."""
-        own = [turn for turn in turns if turn.message.sender_id == sender_id and not turn.drop_reason]
+        own = [turn for turn in turns if turn.is_of(sender_id) and not turn.drop_reason]
         for turn in own:
             turn.drop_reason = reason
             plan.update.append(turn.job())

@@ -1,13 +1,14 @@
 """What a chat can be told. A stored job is an event too, whether it is new or restored."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
 
 from channel_sdk import ChannelMessage, ChatCommand, Outcome, Purpose, Role, Source, Step, TurnResult
-from router_core.model.jobs import Arrival, Context, PendingTurn, Send
+from router_core.model.jobs import Arrival, Context, Forget, PendingTurn, Send
 from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.policy import Policy
 
@@ -197,6 +198,18 @@ class SenderForgotten:
     is_block: bool
     #: The layer that says so, whose word does not count in a chat that does not have it.
     layer: str | None = None
+
+
+@attrs.define
+class Erase:
+    """Carry out the operator's `forget` on what the chats hold. They fill in the rest."""
+
+    order: Forget
+    erased: Counter[str] = attrs.Factory(Counter)
+    #: The sessions that end, each with the next.
+    next_sessions: Mapping[str, str] = attrs.Factory(dict)
+    #: One for each piece of work under way that may still store something: whether it has ended.
+    ends: list[Callable[[], bool]] = attrs.Factory(list)
 
 
 @attrs.define

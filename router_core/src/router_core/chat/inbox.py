@@ -8,9 +8,10 @@ from router_core.chat.batches import Batch, Batches
 from router_core.chat.budget import Budget
 from router_core.chat.events import Halt, Notice
 from router_core.chat.shared import Shared
-from router_core.model.jobs import Arrival, PendingTurn, Withdrawal
+from router_core.model.jobs import Arrival, Forget, PendingTurn, Withdrawal
 from router_core.model.plan import Plan
 from router_core.model.policy import Policy
+from router_core.rules.forgetting import FORGOTTEN, concerns, without_quotes_of
 from router_core.rules.triggers import evaluate
 
 #: A message that was under way in this many crashes, after the first, may be their cause. It gets fewer than
@@ -33,7 +34,8 @@ class Inbox:
     def add(self, arrival: Arrival, now: float, plan: Plan, *, is_asking: bool) -> None:
         """`is_asking`: a question is open, so a short message may be its answer."""
         policy, message = self.policy, arrival.message
-        if self.count >= (most := policy.options.max_waiting_per_chat) and not arrival.is_restored:
+        is_full = self.count >= (most := policy.options.max_waiting_per_chat)
+        if is_full and not (arrival.is_restored or message.is_from_operator):
             arrival.is_overloaded = True
             halt = Halt(Outcome.OVERLOADED, f"{most:,} messages wait in this chat", notice=notices.OVERLOADED)
             self._turn_away(arrival, halt, plan)
@@ -43,7 +45,10 @@ class Inbox:
         if message.replaces:
             self.edited[message.sender_id, message.replaces] = arrival
         # No character takes more than four units, so most messages need no measuring.
-        if self._batches or message.batch_id or len(message.content) * 4 >= policy.cut_lengths.start:
+        may_be_part = (
+            self._batches or message.batch_id or len(message.content) * 4 >= policy.cut_lengths.start
+        )
+        if may_be_part and not message.is_from_operator:
             self._line_up(self._batches.add(arrival, policy, now, plan, is_asking=is_asking), plan)
         else:
             self.queue.append(arrival)
@@ -66,9 +71,9 @@ class Inbox:
     def has_edit_of(self, turn: PendingTurn) -> bool:
         return any((message.sender_id, message.id) in self.edited for message in turn.context + turn.messages)
 
-    def take_first(self) -> Arrival:
-        """Call `screen_next` once its outcome is in the plan."""
-        arrival = self.queue.pop(0)
+    def take(self, index: int = 0) -> Arrival:
+        """After taking the first, call `screen_next` once its outcome is in the plan."""
+        arrival = self.queue.pop(index)
         assert isinstance(arrival, Arrival)
         self.count -= (parts := 1 + len(arrival.rest))
         self._shared.messages -= parts
@@ -79,6 +84,27 @@ class Inbox:
             del self.edited[key]
         return arrival
 
+    def forget(self, order: Forget, plan: Plan) -> int:
+        """Return how many messages it covers. The one that is in the stages goes once they have answered."""
+        self.end_batches(plan)
+        erased = 0
+        for index, item in reversed(list(enumerate(self.queue))):
+            parts = (item, *item.rest) if isinstance(item, Arrival) else ()
+            if not any(concerns(order, part.message) for part in parts):
+                continue
+            if order in parts[0].forgotten:
+                continue
+            parts[0].forgotten += (order,)
+            if order.covers(parts[0].message):
+                erased += len(parts)
+                if index:
+                    self._turn_away(self.take(index), Halt(Outcome.IGNORED, FORGOTTEN), plan)
+                continue
+            for part in parts:
+                part.message = without_quotes_of(order, part.message)
+                plan.update.append(part.job())
+        return erased
+
     def screen_next(self, plan: Plan) -> None:
         while self.queue:
             if isinstance(first := self.queue[0], Withdrawal):
@@ -86,9 +112,7 @@ class Inbox:
                 self._shared.messages -= 1
             elif first.tries >= MAX_MESSAGE_TRIES:
                 reason = f"deciding it was cut short {first.tries + 1} times"
-                self._turn_away(
-                    self.take_first(), Halt(Outcome.SET_ASIDE, reason, notice=notices.SET_ASIDE), plan
-                )
+                self._turn_away(self.take(), Halt(Outcome.SET_ASIDE, reason, notice=notices.SET_ASIDE), plan)
             else:
                 if not first.is_restored or self._count_try(first, plan):
                     plan.effects.append(("screen", first))
@@ -121,7 +145,9 @@ class Inbox:
         for part in parts:
             plan.record_decision(Decision(part.id, part.message, halt.outcome, halt.reason), self.policy, {})
             plan.remove.append(part.id)
-        is_for_us = any(evaluate(self.policy.trigger, part.message)[0] for part in parts)
+        is_for_us = not message.is_from_operator and any(
+            evaluate(self.policy.trigger, part.message)[0] for part in parts
+        )
         if (
             halt.notice
             and is_for_us

@@ -70,7 +70,11 @@ def refuse_edit(conversation: Conversation, screening: Screening, plan: Plan) ->
 
 def delete(conversation: Conversation, message_id: str, plan: Plan) -> None:
     _take_out(conversation, message_id, "its message was deleted", plan)
-    _omit_quotes(conversation, lambda quote: quote.id == message_id, quotes.DELETED, plan)
+    delete_quotes(conversation, lambda quote: quote.id == message_id, plan)
+
+
+def delete_quotes(conversation: Conversation, is_unwanted: Callable[[Quote], bool], plan: Plan) -> None:
+    _omit_quotes(conversation, is_unwanted, quotes.DELETED, plan)
 
 
 def _take_out(conversation: Conversation, message_id: str | None, reason: str, plan: Plan) -> None:

@@ -40,7 +40,7 @@ class Schedule:
         conversation.turns.append(turn)
         self.count += 1
         self._shared.turns += 1
-        if policy.options.quiet_seconds and not turn.tries:
+        if policy.options.quiet_seconds and not (turn.tries or turn.message.is_from_operator):
             self.wait_for_quiet(turn, policy, now, plan)
         if len(conversation.turns) == 1:
             self._make_ready(turn, plan)
@@ -87,6 +87,14 @@ class Schedule:
         self._shared.turns -= 1
         if conversation.turns:
             self._make_ready(conversation.turns[0], plan)
+
+    def discard(self, conversation: Conversation, turn: PendingTurn, plan: Plan) -> None:
+        """End a dropped turn that is not first in its conversation, without waiting for its time."""
+        conversation.end_turn(
+            events.TurnDone(turn, "stopped", turn.drop_reason or "", context="unused"), plan
+        )
+        self.count -= 1
+        self._shared.turns -= 1
 
     def end_dropped(self, plan: Plan) -> None:
         ready, self.ready = self.ready, []

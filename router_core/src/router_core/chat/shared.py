@@ -2,14 +2,14 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import attrs
 
 from channel_sdk import BoundedDict, ChannelMessage
+from router_core.chat.spending import Spending
 from router_core.model.places import Places
-from router_core.model.plan import Plan, stored_value
 from router_core.model.policy import Policy
 
 #: For each channel: the latest deletes that are remembered, and as many edits.
@@ -21,8 +21,7 @@ class Shared:
     policy: Policy
     #: One place in the whole router, for messages that may have ended the process.
     suspects: Places
-    #: Turns, by the stored key of their day.
-    daily_turns: dict[str, int] = attrs.Factory(dict)
+    spending: Spending = attrs.Factory(Spending)
     messages: int = 0
     turns: int = 0
     sends: int = 0
@@ -42,6 +41,8 @@ class Shared:
     deleted: OrderedDict[tuple[str, str | None], None] = attrs.Factory(OrderedDict)
     #: The time of each message's latest edit, by chat, sender and id.
     edited_at: BoundedDict[tuple[str, str, str], datetime] = attrs.Factory(lambda: BoundedDict(MAX_REVISIONS))
+    #: For each session that `forget` has ended: the next, since a message may have read the old id already.
+    next_sessions: BoundedDict[str, str] | None = None
     #: Whether the store began in a format that kept no taint.
     is_migrated: bool = False
     is_draining: bool = False
@@ -57,16 +58,3 @@ class Shared:
             self.speakers.add(message.sender_id)
             if message.quoted:
                 self.speakers.update(quote.sender_id for quote in message.quotes if quote.sender_id)
-
-    def spend_daily_turn(self, message: ChannelMessage, cap: int, now: float, plan: Plan) -> bool:
-        """The count is stored, so that a restart does not refill it."""
-        day, chat_id = message.received_at.date(), message.chat_id
-        key = f"turns/{day}/{chat_id}" if self.policy.of(chat_id).has_own_cap else f"turns/{day}"
-        if (count := self.daily_turns.get(key, 0) + 1) > cap:
-            return False
-        oldest = f"turns/{day - timedelta(days=1)}"
-        self.daily_turns = {other: n for other, n in self.daily_turns.items() if other >= oldest} | {
-            key: count
-        }
-        plan.values.append(stored_value(f"router/{self.policy.channel.id}", key, count, now, ttl=2 * 86_400))
-        return True

@@ -119,7 +119,8 @@ class AgentTurn:
     def report_usage(self, input_tokens: int, output_tokens: int) -> None:
         check_usage(input_tokens, output_tokens)
         if input_tokens or output_tokens:
-            self._driver.handle(self.message.chat_id, TokensSpent(self._turn, input_tokens, output_tokens))
+            spent = TokensSpent(self._turn, input_tokens, output_tokens)
+            self._workers.on_loop(self._driver.handle, self.message.chat_id, spent)
 
     async def stream(self, text: str) -> None:
         self._check("stream", text)
@@ -283,6 +284,7 @@ class AgentTurn:
             await anyio.lowlevel.checkpoint()
             return f"{MAX_REFUSALS} questions of this turn have had no yes"
         turn, places = self._turn, self._turn.places
+        approver = "admin" if self.message.is_from_operator else approver  # nobody in the chat asked for it
         assert places
         parts = self._draft, self._driver, self._connection, self._replies, self._services
         asking = Asking(turn, self._to, *parts)

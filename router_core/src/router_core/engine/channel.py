@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import anyio
 import attrs
 
+from router_core.chat.events import Erase
 from router_core.engine.answers import Answers
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
+from router_core.engine.forgetting import Forgetting
 from router_core.engine.intake import Intake
+from router_core.engine.operator import Operator
+from router_core.engine.posts import Posts
 from router_core.engine.replies import Replies
 from router_core.engine.restoring import Restorer
 from router_core.engine.sending import Sender
@@ -35,6 +40,8 @@ class Channel:
         self.connection = Connection(spec, make, services.workers, services.clock, services.log)
         self._replies = Replies(self.current, self.connection, services.clock, services.log)
         self.intake = Intake(self.current, self.connection, self._replies, services)
+        self._make, self._posts = make, Posts(self.current, self.intake, self._replies, services)
+        services.posters[self.id] = self._posts.post
         self.changed = Signal()
         self.is_leaving = False
         self._epoch: int | None = None
@@ -59,6 +66,7 @@ class Channel:
             return status
         now, names = store.now(), ("waiting_messages", "waiting_turns", "waiting_sends", "failed_sends")
         figures = dict(zip(names, driver.counts, strict=True))
+        figures["input_tokens"], figures["output_tokens"] = driver.chats.shared.spending.tokens_today(now)
         oldest = round(now - min(driver.chats.waiting_since(), default=now), 3)
         error = driver.writer.error or store.failure
         return attrs.evolve(status, is_held=True, store_error=error, oldest_seconds=oldest, **figures)  # type: ignore[arg-type]
@@ -100,14 +108,14 @@ class Channel:
         self._lease = lease = anyio.CancelScope(deadline=self._held_until)
         services, connection, intake = self._services, self.connection, self.intake
         driver = Driver(services, self.current, epoch, lease)
-        stages = Stages(
-            driver, self.current, intake.admitted, connection, services.store, services.clock, services.log
-        )
+        parts = services.store, services.clock, services.log, Operator(driver, connection, self._replies)
+        stages = Stages(driver, self.current, intake.admitted, connection, *parts)
         answers = Answers(driver, self.current, self._replies, services.log)
         sender = Sender(driver, connection, services.clock, services.log)
-        turns = Turns(driver, self.current, connection, self._replies, services)
+        turns = Turns(driver, self.current, connection, self._replies, services, self._posts)
         driver.performers = {"screen": stages.screen, "answer": answers.answer, "notify": answers.notify}
         driver.performers |= {"run": turns.run, "send": sender.send, "wake": sender.wake}
+        driver.performers["forget"] = partial(self._forget, driver)
         restorer = Restorer(driver, epoch, services.store, services.log)
         try:
             with lease:
@@ -128,6 +136,13 @@ class Channel:
                     await connection.detach(for_good=self.is_leaving)
             intake.driver = self._lease = None
             self.changed.notify()
+
+    async def _forget(self, driver: Driver, erase: Erase) -> None:
+        self._posts.forget(erase.order)
+        await Forgetting(self._services, self.current.pipeline, self._live_or_new, driver).run(erase)
+
+    def _live_or_new(self) -> Instance:
+        return self.connection.live or self._make(self.connection.spec).skip_start()
 
     async def _take_posted_jobs(self, driver: Driver, restorer: Restorer) -> None:
         while True:

@@ -112,12 +112,15 @@ class Driver:
         chat_id, shared, plan = sends[0].address.chat_id, self.chats.shared, Plan()
         if self.chats.count_sends(chat_id) >= shared.policy.of(chat_id).options.max_waiting_per_chat:
             raise TemporaryError(f"the outbox of chat {chat_id!r} is full")
-        size = sum(len(send.file.data) for send in sends if send.file)
-        if size and size + shared.file_bytes > MAX_FILE_BYTES:
-            raise AttachmentRefused(f"the outbox can hold only {MAX_FILE_BYTES:,} bytes of files")
+        self.check_room_for_files(sends)
         plan.add = [send.job() for send in sends]
         plan.effects = [("accept", (chat_id, send)) for send in sends]
         await self.writer.commit(plan, is_patient=is_patient)
+
+    def check_room_for_files(self, sends: Sequence[Send]) -> None:
+        size = sum(len(send.file.data) for send in sends if send.file)
+        if size and size + self.chats.shared.file_bytes > MAX_FILE_BYTES:
+            raise AttachmentRefused(f"the outbox can hold only {MAX_FILE_BYTES:,} bytes of files")
 
     def forget_sender(self, sender_id: str, layer: str | None, *, is_news: bool = True) -> None:
         """A blocked sender may go on writing, which is no news, and must not cause an erasure each time."""

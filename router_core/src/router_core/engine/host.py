@@ -1,14 +1,14 @@
 """The `host` that a plugin instance is lent."""
 
 import shlex
-import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
 
 import anyio
 
-from channel_sdk.hosting import RedactingLogger
+from channel_sdk import ChannelMessage
+from channel_sdk.hosting import RedactingLogger, check_post
 from router_core.engine.channel import Channel
 from router_core.engine.services import Services
 from router_core.model.options import TriggerConfig
@@ -31,6 +31,7 @@ class Host:
         self._clock, self._redactor, self._workers = services.clock, services.log.redactor, services.workers
         self.logger = RedactingLogger(f"router_core.{spec.kind}s.{spec.id}", self._redactor)
         self.storage = Space(services.store, f"{spec.kind}/{spec.id}")
+        self._posters = services.posters
         # A layer that is only on trial must erase nothing.
         self._may_act = may_act
 
@@ -57,11 +58,20 @@ class Host:
     def forget_sender(self, channel_id: str, sender_id: str) -> bool:
         if (channel := self._channels.get(channel_id)) is None or channel.driver is None:
             return False
-        if threading.current_thread() is not self._workers.thread:  # a hook that is a plain function
-            return anyio.from_thread.run_sync(self.forget_sender, channel_id, sender_id)
         if self._may_act:
-            channel.driver.forget_sender(sender_id, self.id if self._spec.kind == "layer" else None)
+            layer = self.id if self._spec.kind == "layer" else None
+            self._workers.on_loop(channel.driver.forget_sender, sender_id, layer)
         return True
+
+    async def post(self, reply_to: ChannelMessage, text: str) -> bool:
+        if self._spec.kind != "agent":
+            raise TypeError(f"only an agent's host has this method, and {self.id!r} is a {self._spec.kind}")
+        check_post(reply_to, text)
+        if (post := self._posters.get(reply_to.channel_id)) is None:
+            self.logger.warning("a post is not sent: channel %r is not running", reply_to.channel_id)
+            await anyio.lowlevel.checkpoint()
+            return False
+        return await self._workers.run(post(self.id, reply_to, text), to_the_end=True)
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
         await self._channels[self._own_id()].intake.withdraw(chat_id, message_id)

@@ -41,7 +41,7 @@ from router_core.model.messages import new_id
 from router_core.model.plan import Plan, stored_value
 from router_core.plugins.errors import describe
 from router_core.plugins.loops import Signal
-from router_core.rules.messages import MAX_MESSAGE_CHARACTERS, key_in_chat, stamp
+from router_core.rules.messages import MAX_MESSAGE_CHARACTERS, key_in, stamp
 from router_core.rules.triggers import evaluate, exclusion
 
 #: Seconds for which an adapter waits for `admit`. After that the message is stored, and waits in its chat.
@@ -119,9 +119,8 @@ class Intake:
     def _plan(self, arrival: Arrival, screening: Screening | None) -> Plan:
         message, plan = arrival.message, Plan()
         # An edit under its original's id is no duplicate of that.
-        plan.once = (
-            key_in_chat(message, message.id) if message.id and message.id != message.replaces else None
-        )
+        if message.id and message.id != message.replaces:
+            plan.once = key_in(self._id, message.chat_id, message.id)
         halt = screening.halt if screening else None
         if reason := exclusion(self._current.of(message.chat_id).policy.trigger, message):
             halt = Halt(Outcome.NOT_ALLOWED, self._log.clean(reason))
@@ -153,7 +152,7 @@ class Intake:
                 rest.entries.append((Decision(arrival.id, arrival.message, Outcome.DUPLICATE, reason), {}))
             elif not driver and plan.effects and isinstance(notice := plan.effects[0][1][1], Notice):
                 to = Recipient.of(notice.trace, notice.message)
-                await self._queue(await self._replies.notice(notice.text, to))
+                await self.queue(await self._replies.notice(notice.text, to))
         if not driver:
             self.expect_posted_jobs()
         await (driver.writer if driver else self._poster).commit(rest, is_patient=is_patient)
@@ -238,7 +237,7 @@ class Intake:
             plan.effects.append(("accept", (chat_id, withdrawal)))
             await self.driver.writer.commit(plan)
         else:
-            await self._post(plan)
+            await self.post(plan)
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         trace, reason, plan = new_id(), self._log.clean(reason), Plan()
@@ -246,36 +245,36 @@ class Intake:
         plan.add.append(send.job())
         details = {"chat": chat_id, "reported_for": message_id}
         plan.entries.append((SendEnded(trace, self._id, "failed", reason), details))
-        await self._post(plan)
+        await self.post(plan)
 
     async def send_text(self, text: str, address: Address) -> None:
         reply = await self._replies.text(text, Recipient(address))
         if reply.withheld:
             await self._record_withheld(address, reply.withheld, reply.steps)
-        await self._queue(reply.sends)
+        await self.queue(reply.sends)
 
     async def send_file(self, attachment: Attachment, address: Address) -> None:
         try:
-            await self._queue(await self._replies.file(attachment, to := Recipient(address)))
+            await self.queue(await self._replies.file(attachment, to := Recipient(address)))
         except FileStopped as refusal:
             await self._record_withheld(address, str(refusal), to.file_steps)
-            await self._queue(await self._replies.notice(refusal.notice or "", to))
+            await self.queue(await self._replies.notice(refusal.notice or "", to))
             raise
 
     async def _record_withheld(self, address: Address, reason: str, steps: Sequence[Step]) -> None:
         ended, plan = TurnEnded(address.trace, self._id, "withheld", reason, steps=steps), Plan()
         plan.entries.append((ended, {"chat": address.chat_id}))
-        await self._post(plan)
+        await self.post(plan)
 
-    async def _queue(self, sends: Sequence[Send]) -> None:
+    async def queue(self, sends: Sequence[Send]) -> None:
         self._check_room()
         if self.driver and self.driver.has_lease():
             await self.driver.add_sends(sends, is_patient=False)
         else:
             (plan := Plan()).add = [send.job() for send in sends]
-            await self._post(plan)
+            await self.post(plan)
 
-    async def _post(self, plan: Plan) -> None:
+    async def post(self, plan: Plan) -> None:
         await self._poster.commit(plan, is_patient=False)
         self.expect_posted_jobs()
 

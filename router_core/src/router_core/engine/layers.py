@@ -25,6 +25,7 @@ from channel_sdk.hosting import verdict_fault
 from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
 from router_core.model.jobs import Context
+from router_core.model.labels import Labels
 from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
 from router_core.plugins.registry import Layer, Pipeline
 from router_core.rules.commands import as_gates_read, as_typed
@@ -105,6 +106,13 @@ class Layers:
                 return
             offered, dropped = None, screening.dropped_context
             context = tuple(earlier for earlier in context if earlier not in dropped) if dropped else context
+
+    async def standing(self, trace: str, message: ChannelMessage, labels: Labels) -> Screening:
+        """Ask again whether a message's sender has access, and with which role."""
+        screening, pipeline = Screening(trace, message, False, "", [], labels=labels), self._pipeline
+        if not message.is_from_operator:
+            await self.ask(pipeline.admitting + pipeline.stages["user_permissions"], screening)
+        return screening
 
     async def answered_gate(self, message: ChannelMessage, visiting: Sequence[Layer]) -> Layer | None:
         """Return the gate whose open question the message would answer."""

@@ -127,7 +127,7 @@ class Node:
             jobs = [item for c in self._channels.values() if c.driver for item in c.driver.jobs.items()]
             in_hand = [job for job, effect in jobs if effect in ("screen", "answer", "notify", "run")]
             self._tasks.start_soon(self._retire, retired, in_hand)
-        self._instances = wanted
+        self._instances, self._services.plugins = wanted, registry.instances
         for name in self._channels.keys() - registry.setup.channels.keys():
             self._channels[name].leave()
         for name, spec in registry.setup.channels.items():
@@ -186,6 +186,7 @@ class Node:
                     closing.start_soon(self._close, queue, deadline)
         for instance in [*self._retiring, *reversed(self._instances)]:
             await instance.stop()
+        self._services.posters.clear()
 
     async def _serve(self, channel: Channel, predecessor: Channel | None) -> None:
         await self._served_changed.until(lambda: predecessor not in self._served)
@@ -198,6 +199,7 @@ class Node:
         self._served.discard(channel)
         self._served_changed.notify()
         if not (self.is_stopping or channel.id in self._channels):  # a reload has removed or renamed it
+            self._services.posters.pop(channel.id, None)
             await self._warn_of_leftovers()
 
     async def _warn_of_leftovers(self) -> None:

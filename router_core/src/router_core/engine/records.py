@@ -78,6 +78,8 @@ class Records:
                 entry["chat"] = details["chat"][_KEPT]
                 if isinstance(event, ToolDecided):
                     entry |= _about_tool(event, clean)
+                elif isinstance(event, TurnEnded) and (event.input_tokens or event.output_tokens):
+                    entry["input_tokens"], entry["output_tokens"] = event.input_tokens, event.output_tokens
             if (steps := getattr(event, "steps", ())) and not _UNREMARKABLE.issuperset(map(_remark, steps)):
                 steps = [step for step in steps if not _is_the_reason(step, event)]
                 if notes := [clean(str(step)) for step in steps if _remark(step) not in _UNREMARKABLE]:

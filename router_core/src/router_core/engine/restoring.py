@@ -8,8 +8,9 @@ import attrs
 
 from channel_sdk import Changes, Job, TemporaryError
 from router_core.chat.events import Upkeep
+from router_core.chat.spending import PREFIXES, Spending
 from router_core.engine.driver import Driver
-from router_core.model.jobs import Arrival, Withdrawal, load_job
+from router_core.model.jobs import Arrival, Forget, Withdrawal, load_job
 from router_core.model.plan import Plan, store_name, stored_value
 from router_core.plugins.errors import Log, describe
 from router_core.plugins.storage import Space, Store
@@ -34,7 +35,7 @@ class Restorer:
         # Commits take effect in order, so after this one none of the last lease's is still to come.
         nothing = Changes(store_name(driver.channel_id), self._store.now(), self._epoch)
         await driver.writer.read(lambda: self._store.call("commit", {"batch": [nothing]}))
-        shared.daily_turns = await driver.writer.read(lambda: driver.values.items("turns/"))
+        shared.spending = await driver.writer.read(lambda: read_spending(driver.values))
         origin = Space(self._store, "store")
         shared.is_migrated = bool(await driver.writer.read(lambda: origin.get("migrated_from")))
         starts = await driver.writer.read(lambda: driver.values.get("starts")) or 0
@@ -43,7 +44,7 @@ class Restorer:
         # A message that has had a try goes first and alone, so that it is not blamed for another's crash.
         shared.is_paused, others = True, []
         for chat_id, event in self._events(await self._take_jobs(posted_only=False), is_restored=True):
-            if isinstance(event, Withdrawal) or (isinstance(event, Arrival) and not event.tries):
+            if isinstance(event, Withdrawal | Forget) or (isinstance(event, Arrival) and not event.tries):
                 others.append((chat_id, event))
             else:
                 driver.handle(chat_id, event)
@@ -84,3 +85,7 @@ class Restorer:
                     "channel %r cannot read its job %s of the kind %r (%s), which stays in the store",
                     *(self._driver.channel_id, job.id, job.kind, describe(error, quoting=False)),
                 )
+
+
+async def read_spending(values: Space) -> Spending:
+    return Spending({key: n for prefix in PREFIXES for key, n in (await values.items(prefix)).items()})

@@ -12,15 +12,16 @@ from router_core.engine.driver import Driver
 from router_core.engine.edits import find_original, find_original_in_record
 from router_core.engine.joining import review_with_turn, sanitize_parts
 from router_core.engine.layers import Layers
+from router_core.engine.operator import Operator
 from router_core.engine.quotes import Quotes
 from router_core.engine.services import Current
+from router_core.engine.sessions import read_session
 from router_core.model.jobs import Arrival, Context
 from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import Log
 from router_core.plugins.registry import Layer, Pipeline
 from router_core.plugins.storage import Store
 from router_core.rules.commands import as_typed, recognise
-from router_core.rules.messages import first_session_id
 from router_core.rules.quotes import WITHHELD, without_quotes
 from router_core.rules.triggers import evaluate, exclusion
 
@@ -35,9 +36,12 @@ class Stages:
     _store: Store
     _clock: Clock
     _log: Log
+    _operator: Operator
 
     async def screen(self, arrival: Arrival) -> None:
         driver, message = self._driver, arrival.message
+        if message.is_from_operator:
+            return await self._operator.screen(arrival)
         parts: Context = ()
         if arrival.rest:
             message = joined(parts := (message, *(part.message for part in arrival.rest)))
@@ -75,20 +79,23 @@ class Stages:
         while not screening.halt and (
             self._current.of(message.chat_id) is not pipeline or erasure.blocks != blocks
         ):
-            # The standing of the sender, or of a quote's author, may have changed since that stage.
-            old = pipeline.stages["user_permissions"]
-            pipeline, blocks = self._current.of(message.chat_id), erasure.blocks
-            _change_each(
-                screening, lambda m: without_quotes(m, lambda q: q.sender_id in erasure.erased, WITHHELD)
-            )
-            if (new := pipeline.stages["user_permissions"]) != old or message.sender_id in erasure.erased:
-                screening.forget_standing()
-                await layers.ask(pipeline.admitting + new, screening, context)
+            old, pipeline, blocks = pipeline, self._current.of(message.chat_id), erasure.blocks
+            await self._check_standing_again(layers, old, pipeline, screening, context)
         if screening.halt:
             driver.follow_refusal(message.sender_id, screening.halt)
         else:
             erasure.erased.discard(message.sender_id)
-        driver.handle(message.chat_id, screening)
+        return driver.handle(message.chat_id, screening)
+
+    async def _check_standing_again(
+        self, layers: Layers, old: Pipeline, pipeline: Pipeline, screening: Screening, context: Context
+    ) -> None:
+        """The standing of the sender, or of a quote's author, may have changed since that stage."""
+        erased, new = self._driver.erasure.erased, pipeline.stages["user_permissions"]
+        _change_each(screening, lambda m: without_quotes(m, lambda q: q.sender_id in erased, WITHHELD))
+        if new != old.stages["user_permissions"] or screening.message.sender_id in erased:
+            screening.forget_standing()
+            await layers.ask(pipeline.admitting + new, screening, context)
 
     async def _ask_early(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
         message = screening.message
@@ -147,11 +154,6 @@ class Stages:
         if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
             screening.purpose = purpose
             await layers.ask(pipeline.stages["rate_limiter"], screening)
-
-
-async def read_session(driver: Driver, message: ChannelMessage) -> str:
-    first = first_session_id(message)
-    return await driver.writer.read(lambda: driver.values.get(f"session/{first}")) or first
 
 
 def _asking_gates_first(

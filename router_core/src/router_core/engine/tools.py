@@ -18,7 +18,7 @@ from channel_sdk import (
     ToolVerdict,
     strictest,
 )
-from router_core.chat.events import Screening, Tainted
+from router_core.chat.events import Tainted
 from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
 from router_core.engine.layers import Layers
@@ -123,8 +123,7 @@ class Tools:
             pipeline = self._current.of(to.address.chat_id)
             layers = Layers(pipeline, services.clock, services.log, services.store.now())
             # A turn can last long, and a block or a lower role may come from another process.
-            standing = Screening(turn.id, turn.message, False, "", [], labels=turn.labels)
-            await layers.ask(pipeline.admitting + pipeline.stages["user_permissions"], standing)
+            standing = await layers.standing(turn.id, turn.message, turn.labels)
             role = min(standing.role, to.role, key=lambda role: role.rank)
             review = Review(pipeline.stages["tool_policy"], self._is_tainted(), role)
             if standing.halt:

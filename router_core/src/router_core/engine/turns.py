@@ -16,9 +16,10 @@ from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
 from router_core.engine.joining import review_together
 from router_core.engine.layers import Layers
+from router_core.engine.posts import Posts
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
-from router_core.engine.stages import read_session
+from router_core.engine.sessions import read_session
 from router_core.engine.streaming import Draft, ReplyTooLong
 from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import HookFailed, describe
@@ -38,6 +39,9 @@ class Turns:
     _connection: Connection
     _replies: Replies
     _services: Services
+    _posts: Posts
+    #: The agents of which the log has said that they report no tokens.
+    _unmetered: set[str] = attrs.field(factory=set, init=False)
 
     async def run(self, turn: PendingTurn) -> None:
         driver, erasure, message = self._driver, self._driver.erasure, turn.message
@@ -83,6 +87,10 @@ class Turns:
         try:
             if agent is None:
                 raise HookFailed("this channel has no agent")
+            has_cap = self._current.of(chat_id).policy.options.max_tokens_per_day
+            if has_cap and (halt := self._driver.chats.check_tokens(chat_id, self._services.store.now())):
+                sends = await self._replies.notice(halt.notice, to) if halt.notice else ()
+                return TurnDone(turn, "stopped", halt.reason, sends, context="unused")
             if not turn.is_taint_known:
                 await self._read_taint(turn)
             is_fresh = self._services.store.now() - turn.decided_at < STANDING_HOLDS
@@ -105,19 +113,28 @@ class Turns:
         if turn.has_side_effect and reply.withheld and not reply.sends and _has_failed(reply.steps):
             reply.sends = await self._replies.notice(notices.FAILED_AFTER_ACTING, to)
         has_replied = reply.text or draft.has_sent
+        if has_cap and has_replied and not any(turn.tokens):
+            self._warn_of_no_usage(agent)
         result: TurnResult = "withheld" if reply.withheld else "replied" if has_replied else "silent"
         reason = reply.withheld or ("" if reply.is_whole else "too many pieces for the channel")
         return TurnDone(turn, result, reason, reply.sends, reply.steps)
 
+    def _warn_of_no_usage(self, agent: Agent) -> None:
+        if (name := agent.instance.spec.id) not in self._unmetered:
+            self._unmetered.add(name)
+            self._services.log.warning(
+                "agent %r has replied without reporting tokens, and max_tokens_per_day counts no others", name
+            )
+
     async def _read_taint(self, turn: PendingTurn) -> None:
-        driver = self._driver
-        stored = await driver.writer.read(lambda: driver.values.get(taint_key(turn.session_id)))
+        driver, key = self._driver, taint_key(turn.message.channel_id, turn.message.chat_id, turn.session_id)
+        stored = await driver.writer.read(lambda: driver.values.get(key))
         driver.handle(turn.message.chat_id, TaintRead(turn, stored))
 
     async def _check_standing(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """A turn has the standing and the role that hold when it starts, not when it was asked for."""
         pipeline, services, message = self._current.of(turn.message.chat_id), self._services, turn.message
-        if turn.drop_reason or exclusion(pipeline.policy.trigger, message):
+        if turn.drop_reason or message.is_from_operator or exclusion(pipeline.policy.trigger, message):
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
         screening = Screening(turn.id, message, False, "", [], labels=turn.labels)
@@ -148,7 +165,10 @@ class Turns:
     async def _review(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """An edit, a delete or a further line can make an attack of texts that have each passed."""
         pipeline, services, context = self._current.of(turn.message.chat_id), self._services, turn.context
-        screening = Screening(turn.id, turn.message, True, "", [], role=turn.role, labels=turn.labels)
+        # Of the operator's turn, only the talk is for the guardian to judge.
+        is_operators = turn.message.is_from_operator
+        message = attrs.evolve(turn.message, content="") if is_operators else turn.message
+        screening = Screening(turn.id, message, True, "", [], role=turn.role, labels=turn.labels)
         layers = Layers(pipeline, services.clock, services.log, services.store.now())
         self._driver.cancellers[turn] = layers.give_up
         try:
@@ -156,6 +176,8 @@ class Turns:
             quoted = None if screening.halt else await review_together(layers, pipeline, turn.message)
         finally:
             del self._driver.cancellers[turn]
+        if is_operators and screening.halt and screening.halt.outcome is not Outcome.LAYER_FAILED:
+            screening.halt, screening.dropped_context = None, context
         if (halt := screening.halt) is None:
             if turn.context is not context:
                 return await self._review(turn, to)
@@ -175,13 +197,14 @@ class Turns:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
         parts = self._driver, self._current, self._connection, self._replies, self._services
         given = AgentTurn(turn, agent, to, draft, *parts)
-        self._driver.cancellers[turn] = given.stop
+        self._driver.cancellers[turn], origin = given.stop, self._posts.note_turn(given.message, to)
         if "send_typing" in self._connection.hooks:
             self._driver.start(given.keep_typing())
         try:
             text = await agent.instance.call("respond", {"turn": given}, given.call)
         finally:
             del self._driver.cancellers[turn]
+            origin.labels = to.labels
             given.close()
         if not isinstance(text, str | None):
             raise HookFailed(f"returned {type(text).__name__} instead of text or None")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from channel_sdk import Attachment, Backoff, ChannelMessage, Choice, Job, Piece, Role
+from channel_sdk import Attachment, Backoff, ChannelMessage, Choice, Job, Piece, Quote, Role
 from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.messages import dump_message, joined, load_message, message_of, new_uuid
 from router_core.model.places import Places
@@ -27,6 +27,9 @@ class Arrival:
     tries: int = 0
     #: Of a `/stop` that has been carried out.
     answer: str | None = None
+    #: The operator's `send`, whose text and file are for the chat and not for the agent.
+    is_post: bool = False
+    file: Attachment | None = None
     # The rest is not stored.
     is_restored: bool = False
     is_counted: bool = False
@@ -34,12 +37,18 @@ class Arrival:
     places: Places | None = None
     #: The later parts of its batch, which are decided with it.
     rest: tuple["Arrival", ...] = ()
+    #: What the operator has had erased while it was in the stages.
+    forgotten: tuple["Forget", ...] = ()
 
     def job(self) -> Job:
         body = dump_message(self.message)
         if self.tries or self.answer:
             body |= {"tries": self.tries, "answer": self.answer}
-        return Job(self.id, "message", body)
+        if file := self.file:
+            body["file"] = [file.filename, file.media_type]
+        if self.is_post:
+            body["is_post"] = True
+        return Job(self.id, "message", body, file.data if file else None)
 
 
 @attrs.frozen
@@ -93,6 +102,10 @@ class PendingTurn:
     def messages(self) -> Context:
         return self.parts or (self.message,)
 
+    def is_of(self, sender_id: str) -> bool:
+        """Someone on the platform may have the id that the operator's turns have."""
+        return self.message.sender_id == sender_id and not self.message.is_from_operator
+
     def set_messages(self, messages: Context) -> None:
         self.message, self.parts = joined(messages), messages if len(messages) > 1 else ()
 
@@ -131,6 +144,8 @@ class Address:
 
     @classmethod
     def answering(cls, trace: str, message: ChannelMessage) -> "Address":
+        if message.is_from_operator:  # the platform has no such message
+            return cls(trace, message.chat_id, message.thread_id)
         # A send can wait for days, and the message's text is not to be kept that long.
         bare = message_of(vars(message) | _BARE)
         if message.replaces:  # an edit's own id may name nothing that can be replied to
@@ -203,12 +218,39 @@ class Order:
         return Job(self.id, "order", {"action": self.action, "send_ids": sorted(self.send_ids)})
 
 
+@attrs.frozen
+class Forget:
+    """The operator's word to erase what is kept about one sender, or else one chat."""
+
+    id: str
+    sender_id: str | None
+    chat_id: str | None
+
+    def covers(self, message: ChannelMessage) -> bool:
+        return message.sender_id == self.sender_id or message.chat_id == self.chat_id
+
+    def covers_quote(self, quote: Quote) -> bool:
+        return self.sender_id is not None and quote.sender_id == self.sender_id
+
+    def covers_send(self, send: Send) -> bool:
+        """A reply may repeat the words that it answers."""
+        address = send.address
+        return address.chat_id == self.chat_id or bool(address.reply_to and self.covers(address.reply_to))
+
+    def job(self) -> Job:
+        return Job(self.id, "forget", {"sender_id": self.sender_id, "chat_id": self.chat_id})
+
+
+def _load_file(job: Job, described: list[str] | None) -> Attachment | None:
+    return Attachment(described[0], described[1], job.data or b"") if described else None
+
+
 def load_send(job: Job) -> Send:
     body = job.body
     reply_to = body["reply_to"] and load_message(body["reply_to"])
     address = Address(body["trace"], body["chat_id"], body["thread_id"], reply_to)
     pieces = tuple(Piece(*piece) for piece in body["pieces"])
-    file = body["file"] and Attachment(body["file"][0], body["file"][1], job.data or b"")
+    file = _load_file(job, body["file"])
     tries = body["error"], body.get("tried_seconds", 0.0), body.get("not_before", 0.0), job.kind == "failed"
     return Send(address, body["reply_id"], body["queued_at"], pieces, file, body["edits"], job.id, *tries)
 
@@ -219,7 +261,8 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
     match job.kind:
         case "message":
             tries, answer = body.pop("tries", 0), body.pop("answer", None)
-            return body["chat_id"], Arrival(job.id, load_message(body), tries, answer, is_restored)
+            post = body.pop("is_post", False), _load_file(job, body.pop("file", None))
+            return body["chat_id"], Arrival(job.id, load_message(body), tries, answer, *post, is_restored)
         case "withdrawal":
             return body["chat_id"], Withdrawal(job.id, **body)
         case "turn":
@@ -237,4 +280,6 @@ def load_job(job: Job, *, is_restored: bool) -> tuple[str | None, object]:
             return body["chat_id"], load_send(job)
         case "order":
             return None, Order(job.id, body["action"], frozenset(body["send_ids"]))
+        case "forget":
+            return None, Forget(job.id, **body)
     raise ValueError("unknown kind")

@@ -91,6 +91,7 @@ class Options:
     max_waiting_per_channel: int = _positive(100_000)
     max_bot_turns: int = attrs.field(default=10, validator=ge(0))
     max_turns_per_day: int | None = _positive(None)
+    max_tokens_per_day: int | None = _positive(None)
     max_download_bytes: int = _positive(20_000_000)
     layer_retry_seconds: float = _positive(300.0)
     send_retry_seconds: float = _positive(3_600.0)

@@ -11,7 +11,7 @@ from router_core.model.policy import Policy
 
 #: Each is about one subject. docs/architecture.md lists them, with the event that comes back.
 Effect: TypeAlias = Literal[
-    "accept", "screen", "answer", "notify", "run", "cancel", "send", "wake", "wait", "leave"
+    "accept", "screen", "answer", "notify", "run", "cancel", "send", "wake", "wait", "leave", "forget"
 ]
 Entry: TypeAlias = tuple[Event, dict[str, Any]]
 

@@ -41,8 +41,8 @@ class Policy:
     #: The lengths of a message that may be a piece of a paste.
     cut_lengths: range = NEVER_CUT
     length_unit: LengthUnit = "codepoints"
-    #: Whether it is one chat's, with a `max_turns_per_day` that only that chat spends.
-    has_own_cap: bool = False
+    #: The keys of `options` that one chat's table sets. Only that chat spends such a daily cap.
+    own_options: frozenset[str] = frozenset()
     #: Of the chats that have rules of their own.
     chats: Mapping[str, "Policy"] = attrs.Factory(dict)
 

@@ -24,6 +24,9 @@ class ChannelStatus:
     failed_sends: int = 0
     #: The age of the oldest work that waits.
     oldest_seconds: float = 0.0
+    #: What its agents have reported in this UTC day.
+    input_tokens: int = 0
+    output_tokens: int = 0
 
 
 @attrs.frozen

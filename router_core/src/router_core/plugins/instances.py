@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import anyio
 
@@ -41,6 +41,11 @@ class Instance:
             if not self._is_started:
                 await self.call("start", {}, timeout)
                 self._is_started = True
+
+    def skip_start(self) -> Self:
+        """For `forget`, which must not connect a channel."""
+        self._is_started = True
+        return self
 
     def start_soon(self) -> None:
         """A setter added it. Were its first call to start it, that call's time-out would limit the start."""

@@ -164,7 +164,7 @@ class Registry:
             collects=(options.when_busy or wish) == "collect",
             cut_lengths=cut_lengths(manifest),
             length_unit=manifest.length_unit,
-            has_own_cap="max_turns_per_day" in own_keys,
+            own_options=frozenset(own_keys),
             chats={chat: pipeline.policy for chat, pipeline in chats.items()},
         )
         early = stages["rate_limiter"] + stages["sanitizer"]

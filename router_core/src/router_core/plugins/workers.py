@@ -129,7 +129,7 @@ class Workers:
 
     async def __aenter__(self) -> Self:
         self.loop, self._context, self._is_open = running_loop(), copy_context(), True
-        self.thread = threading.current_thread()
+        self._thread, self._token = threading.current_thread(), anyio.lowlevel.current_token()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -146,6 +146,12 @@ class Workers:
         if self._wakeup or not self._has_worker:
             self._wake()
         return job
+
+    def on_loop(self, function: Callable[..., T], *arguments: object) -> T:
+        """Call a function in the event loop's thread, for a plugin that may be in another."""
+        if threading.current_thread() is self._thread:
+            return function(*arguments)
+        return anyio.from_thread.run_sync(function, *arguments, token=self._token)
 
     def resume(self, parked: Job) -> None:
         """It overtakes a long queue, so that what it waits for next goes on while the rest of that runs."""

@@ -45,13 +45,11 @@ def _clean_files(files: Sequence[InboundAttachment]) -> tuple[InboundAttachment,
     )
 
 
-def key_in_chat(message: ChannelMessage, name: str | None) -> bytes:
-    """Sixteen bytes that stand for a message's id, or a thread's, in this message's chat."""
-    return hashlib.blake2b(
-        ascii((message.channel_id, message.chat_id, name)).encode(), digest_size=16
-    ).digest()
+def key_in(channel_id: str, chat_id: str, name: object) -> bytes:
+    """Sixteen bytes that stand for a name in a chat, such as a message's id or a thread's."""
+    return hashlib.blake2b(ascii((channel_id, chat_id, name)).encode(), digest_size=16).digest()
 
 
 def first_session_id(message: ChannelMessage) -> str:
     """The session of a conversation that has had no `/new`. A later one is stored under this id."""
-    return key_in_chat(message, message.thread_id).hex()
+    return key_in(message.channel_id, message.chat_id, message.thread_id).hex()

@@ -4,21 +4,23 @@ import attrs
 
 from channel_sdk import ChannelMessage, StoredValue
 from router_core.model.plan import stored_value
-from router_core.rules.messages import first_session_id, key_in_chat
+from router_core.rules.messages import first_session_id, key_in
 
 KEY_PREFIX = "tainted/"
 
 
-def taint_key(session_id: str) -> str:
-    return KEY_PREFIX + session_id
+def taint_key(channel_id: str, chat_id: str, session_id: str = "") -> str:
+    """A chat's keys begin alike, which is how `forget` finds the sessions of its threads."""
+    return f"{KEY_PREFIX}{key_in(channel_id, chat_id, None)[:8].hex()}/{session_id}"
 
 
 def taint_value(message: ChannelMessage, session_id: str, value: bool | str) -> StoredValue:
-    return stored_value(f"router/{message.channel_id}", taint_key(session_id), value)
+    key = taint_key(message.channel_id, message.chat_id, session_id)
+    return stored_value(f"router/{message.channel_id}", key, value)
 
 
 def sender_hash(message: ChannelMessage) -> str:
-    return key_in_chat(message, message.sender_id).hex()
+    return key_in(message.channel_id, message.chat_id, message.sender_id).hex()
 
 
 def new_session_values(message: ChannelMessage, old_id: str | None, new_id: str) -> list[StoredValue]:

@@ -4,15 +4,17 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from channel_sdk import InboundMessage
+from channel_sdk import ChannelMessage, InboundMessage
 from router_core.model.options import TriggerConfig
 
 #: Where several bots share a group, clients write a command as `/help@some_bot`.
 _COMMAND_FOR = re.compile(r"/\w+(@\w+)(?!\S)", re.ASCII)
 
 
-def exclusion(config: TriggerConfig, message: InboundMessage) -> str | None:
+def exclusion(config: TriggerConfig, message: ChannelMessage) -> str | None:
     """Say why the allow-lists keep this message out, or return None."""
+    if message.is_from_operator:
+        return None
     if config.allow_from and not config.allows(message.sender_id):
         return f"sender {message.sender_id} is not in allow_from"
     chats = config.allow_chats

@@ -107,6 +107,10 @@ class SqliteStore:
         return await self._worker.call(lambda: self._database.read_values(space, prefix, last, now))
 
     @hookimpl
+    async def forget(self) -> None:
+        await self._worker.call(self._database.rewrite_file)
+
+    @hookimpl
     async def prune(self, now: float) -> None:
         while await self._worker.call(lambda: self._database.prune_some(now)):
             pass

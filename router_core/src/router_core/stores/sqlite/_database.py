@@ -188,6 +188,13 @@ class Database:
                 execute("DELETE FROM kept")
         self._rewritten_at = (self._connection.total_changes, others_writes)
 
+    def rewrite_file(self) -> None:
+        """Leave no stale copy of a deleted row, in any table's pages or in the log."""
+        self._connection.execute("VACUUM")
+        is_busy, *_ = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_busy:
+            raise TemporaryError(f"another program is reading {self._path}, so its files keep deleted text")
+
     def empty_log(self) -> None:
         """Truncate the write-ahead log, whose old pages still hold deleted text.
 

@@ -1,0 +1,64 @@
+"""The operator's `forget`, on what one chat holds."""
+
+from functools import partial
+
+from channel_sdk import Outcome
+from router_core.chat import revisions
+from router_core.chat.conversation import Conversation
+from router_core.chat.events import Erase, Halt, Screening
+from router_core.chat.inbox import Inbox
+from router_core.chat.outbox import Outbox
+from router_core.chat.schedule import Schedule
+from router_core.model.jobs import Arrival, Forget, Order, PendingTurn
+from router_core.model.plan import Plan
+from router_core.rules import forgetting as rules
+
+
+def erase_from_queues(event: Erase, inbox: Inbox, outbox: Outbox, now: float, plan: Plan) -> None:
+    event.erased[rules.MESSAGES] += inbox.forget(event.order, plan)
+    if inbox.queue and isinstance(first := inbox.queue[0], Arrival) and first.forgotten:
+        event.ends.append(lambda: inbox.queue[:1] != [first])
+    if sends := list(filter(event.order.covers_send, outbox.pending + outbox.failed)):
+        event.erased[rules.SENDS] += len(sends)
+        plan.remove += [send.id for send in sends]
+        outbox.obey(Order("", "drop", frozenset(send.id for send in sends)), now, plan)
+
+
+def erase_from_conversation(event: Erase, conversation: Conversation, schedule: Schedule, plan: Plan) -> None:
+    order, buffer = event.order, conversation.buffer
+    conversation.session_id = event.next_sessions.get(conversation.session_id or "", conversation.session_id)
+    if talk := sum(map(order.covers, buffer.messages)):
+        event.erased[rules.TALK] += talk
+        buffer.keep(tuple(message for message in buffer.messages if not order.covers(message)))
+    for turn in conversation.turns[:]:
+        is_concerned = any(rules.concerns(order, message) for message in turn.context + turn.messages)
+        if not (is_concerned or turn.session_id in event.next_sessions):
+            continue
+        if not turn.is_running:
+            turn.session_id = event.next_sessions.get(turn.session_id, turn.session_id)
+        event.erased[rules.TALK] += rules.erase_from_turn(order, turn)
+        if is_dropped := order.covers(turn.message):
+            event.erased[rules.TURNS] += turn.drop_reason != rules.FORGOTTEN
+            turn.drop_reason = rules.FORGOTTEN
+            if turn.is_running:
+                conversation.cancel(turn, plan)
+            elif turn is not conversation.turns[0]:
+                schedule.discard(conversation, turn, plan)
+                continue
+        plan.update.append(turn.job())
+        # Another's turn runs on, since it may have begun to act. The agent erases once that has ended.
+        if is_dropped or turn.is_running:
+            event.ends.append(partial(_has_ended, conversation, turn))
+    revisions.delete_quotes(conversation, order.covers_quote, plan)
+
+
+def erase_from_screening(order: Forget, screening: Screening) -> None:
+    """Its message was in the stages when the order came."""
+    if order.covers(screening.message):
+        screening.halt, screening.is_sanitized = Halt(Outcome.IGNORED, rules.FORGOTTEN), False
+    screening.message = rules.without_quotes_of(order, screening.message)
+    screening.parts = tuple(rules.without_quotes_of(order, part) for part in screening.parts)
+
+
+def _has_ended(conversation: Conversation, turn: PendingTurn) -> bool:
+    return turn not in conversation.turns

@@ -1,0 +1,186 @@
+"""The operator's `forget`: the waiting work, the sessions, the plugins and the record, in that order.
+
+The channel's holder carries it out, since it has buffers and running turns. With no router, the command does.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+
+from channel_sdk import ChannelRouterError, Outcome
+from router_core.chat.events import Erase
+from router_core.engine.driver import Driver
+from router_core.engine.services import Services
+from router_core.engine.sessions import EndedSessions, end_sessions
+from router_core.engine.writer import Writer
+from router_core.model.jobs import Forget, load_job
+from router_core.model.plan import Plan, store_name
+from router_core.plugins.errors import describe
+from router_core.plugins.instances import Instance
+from router_core.plugins.registry import Pipeline
+from router_core.plugins.storage import Space
+from router_core.rules.forgetting import erase_from_jobs
+
+#: Seconds for one hook.
+HOOK_TIMEOUT = 300.0
+#: Seconds for which a report waits for the command to read it.
+REPORT_LIFETIME = 3_600.0
+RECORD_PAGE = 500
+#: The outcomes of messages that an agent may have read.
+_READ = {Outcome.BUFFERED, Outcome.TRIGGERED, Outcome.MERGED, Outcome.EDITED}
+
+
+@attrs.define
+class Report:
+    #: By what it was, such as "waiting message".
+    erased: dict[str, int] = attrs.Factory(dict)
+    #: What plugins have said, and what is not erased since it failed.
+    notes: list[str] = attrs.Factory(list)
+    failures: list[str] = attrs.Factory(list)
+
+
+def report_key(order: Forget) -> str:
+    return f"forgotten/{order.id}"
+
+
+class Forgetting:
+    def __init__(
+        self, services: Services, pipeline: Pipeline, channel: Callable[[], Instance], driver: Driver | None
+    ) -> None:
+        """`channel` returns an instance of the channel's plugin that may be asked without a start."""
+        self._store, self._log = services.store, services.log
+        self._pipeline, self._channel, self._driver = pipeline, channel, driver
+        self._plugins = services.plugins
+        self._channel_id = pipeline.policy.channel.id
+        self._writer = driver.writer if driver else Writer(services, self._channel_id)
+        self._values = Space(services.store, f"router/{self._channel_id}")
+        self._report = Report()
+
+    async def run(self, erase: Erase) -> Report:
+        """A driver's chats have been told `erase` already."""
+        try:
+            await self._erase(erase)
+        except Exception as error:
+            self._fail("the store", error)
+        self._report.erased = dict(+erase.erased)
+        # Also after a failure, or a later start would erase what has been said since.
+        (plan := Plan()).remove.append(erase.order.id)
+        await self._commit(plan)
+        await self._ask_to_forget(self._store.instance, erase.order)
+        if self._driver:
+            key, report = report_key(erase.order), attrs.asdict(self._report)
+            await self._writer.read(lambda: self._values.set(key, report, ttl=REPORT_LIFETIME))
+        return self._report
+
+    async def _erase(self, erase: Erase) -> None:
+        order = erase.order
+        sessions = await self._end_sessions(order)
+        erase.erased["session"] += len(sessions.following)
+        await (
+            self._erase_in_chats(self._driver, erase, sessions) if self._driver else self._erase_jobs(erase)
+        )
+        are_sessions_gone = True
+        for plugin in self._plugins:
+            if plugin.spec.kind == "agent":
+                are_sessions_gone &= await self._erase_history(plugin, order, sessions.ids)
+            await self._ask_to_forget(plugin, order)
+        try:
+            await self._ask_to_forget(self._channel(), order)
+        except ChannelRouterError as error:
+            self._fail(f"channel {self._channel_id!r}", error)
+        if are_sessions_gone:  # or a second try would not find them
+            await self._commit(sessions.clearing)
+            erase.erased["record entry"] += await self._store.call("delete_records", self._subject(order))
+
+    async def _end_sessions(self, order: Forget) -> EndedSessions:
+        """A sender's words go with the whole session, where the agent cannot take them out of one."""
+
+        def has_only_sessions(pipeline: Pipeline) -> bool:
+            return bool(pipeline.agent and not _erases_senders(pipeline.agent.instance))
+
+        own, chat_ids = self._pipeline, {order.chat_id} if order.chat_id else set()
+        if not chat_ids and any(map(has_only_sessions, (own, *own.chats.values()))):
+            chat_ids = {c for c in await self._chats_of(order) if has_only_sessions(own.chats.get(c, own))}
+        is_migrated = bool(await Space(self._store, "store").get("migrated_from"))
+        sessions = await end_sessions(self._values, self._channel_id, chat_ids, is_migrated)
+        await self._commit(sessions.beginning)
+        return sessions
+
+    async def _chats_of(self, order: Forget) -> set[str]:
+        chat_ids, before = set(), None
+        while page := await self._store.call("read_records", {"before": before, "limit": RECORD_PAGE}):
+            for _, entry in page:
+                is_theirs = (entry["channel"], entry.get("sender")) == (self._channel_id, order.sender_id)
+                if is_theirs and entry["outcome"] in _READ:
+                    chat_ids.add(entry["chat"])
+            before = page[-1][0]
+        return chat_ids
+
+    async def _erase_in_chats(self, driver: Driver, erase: Erase, sessions: EndedSessions) -> None:
+        erase.next_sessions = sessions.following
+        for _ in range(2):  # work that was under way may have queued more before it ended
+            driver.handle(None, erase)
+            await driver.changed.until(lambda: all(has_ended() for has_ended in erase.ends))
+        await driver.writer.commit()
+        if erase.order.sender_id:  # a turn that is running may store again what it has read
+            for senders in driver.erasure.blocked_during.values():
+                senders.add(erase.order.sender_id)
+
+    async def _erase_jobs(self, erase: Erase) -> None:
+        items, plan = [], Plan()
+        for job in await self._store.call("read_jobs", {"channel_id": store_name(self._channel_id)}):
+            try:
+                items.append(load_job(job, is_restored=True)[1])
+            except Exception:
+                self._report.failures.append(f"the job {job.id} cannot be read, and stays in the store")
+        erase.erased.update(erase_from_jobs(erase.order, items, plan))
+        await self._commit(plan)
+
+    async def _erase_history(self, agent: Instance, order: Forget, session_ids: Sequence[str]) -> bool:
+        """Return whether the sessions are gone, as far as this agent can erase them."""
+        if order.sender_id and "forget_senders" in agent.hooks:
+            offered = {"channel_id": self._channel_id, "sender_ids": frozenset([order.sender_id])}
+            if await self._call(agent, "forget_senders", offered):
+                self._report.notes.append(f"{agent}: erased the sender from its history")
+        if "forget_session" in agent.hooks:
+            for session_id in session_ids:
+                if not await self._call(agent, "forget_session", {"session_id": session_id}):
+                    return False
+            if session_ids and order.sender_id and not _erases_senders(agent):
+                note = (
+                    "it erases only whole sessions: those of the chats in which the record shows the sender"
+                )
+                self._report.notes.append(f"{agent}: {note}")
+        elif session_ids and "forget" not in agent.hooks:
+            note = "it has no hook forget_session, so any history that it keeps is out of use, but not erased"
+            self._report.notes.append(f"{agent}: {note}")
+        return True
+
+    async def _ask_to_forget(self, plugin: Instance, order: Forget) -> None:
+        if "forget" in plugin.hooks:
+            await self._call(plugin, "forget", self._subject(order))
+
+    async def _call(self, plugin: Instance, hook: str, offered: Mapping[str, object]) -> bool:
+        try:
+            words = await plugin.call(hook, offered, HOOK_TIMEOUT)
+        except Exception as error:
+            self._fail(str(plugin), error)
+            return False
+        if words and hook == "forget":
+            self._report.notes.append(self._log.clean(f"{plugin}: {words}"))
+        return True
+
+    def _fail(self, who: str, error: Exception) -> None:
+        self._report.failures.append(self._log.clean(f"{who}: {describe(error, quoting=False)}"))
+        if self._driver or not isinstance(error, ChannelRouterError):
+            self._log.error("%s could not forget: %s", who, describe(error))
+
+    def _subject(self, order: Forget) -> dict[str, object]:
+        return {"channel_id": self._channel_id, "sender_id": order.sender_id, "chat_id": order.chat_id}
+
+    async def _commit(self, plan: Plan) -> None:
+        await self._writer.commit(plan, is_patient=self._driver is not None)
+
+
+def _erases_senders(agent: Instance) -> bool:
+    return "forget_senders" in agent.hooks or "forget" in agent.hooks
