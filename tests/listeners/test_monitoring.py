@@ -98,7 +98,7 @@ async def test_no_label_holds_a_sender_a_chat_or_text():
     assert metric("queue_depth", channel="team", queue="failed") == 1
     assert "PRIVATE" not in metric.text
     names = {name for sample in metric.samples for name in sample.labels}
-    assert names == {"channel", "outcome", "layer", "stage", "result", "queue", "le"}
+    assert names == {"channel", "outcome", "layer", "stage", "result", "queue", "direction", "le"}
 
 
 async def test_queues_show_their_depth_and_age():

@@ -1,0 +1,160 @@
+"""`send`, `ask` and `forget`, and what `status` and `why` show of tokens."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from cli_rig import HOSTILE, assert_shown_as_text, eventually
+
+from channel_router.cli import queueing
+from router_core.engine import operator
+
+WORD = "quinceberry"
+DIARIST = {"main": {"use": "diarist"}}
+
+
+def stored(site):
+    return b"".join(path.read_bytes() for path in site.folder.glob("router.db*"))
+
+
+def test_send_creates_the_store_and_a_repeat_is_sent_once_at_the_next_start(cli, site, serving):
+    first = cli("send", site.config, "team", "-1001", "--key", "monday", stdin=b"\xef\xbb\xbfone\r\ntwo\r\n")
+    again = cli("send", site.config, "team", "-1001", "other words", "--key", "monday")
+    message_id = first.out.split()[2].rstrip(",")
+    assert (first.status, first.out) == (0, f"Queued as {message_id}, for the next start.\n")
+    assert (again.status, message_id in again.out) == (0, True)
+    with serving():
+        waited = cli("send", site.config, "team", "-1001", "third", "--key", "monday", "--wait")
+    assert (waited.status, waited.out.endswith(f"{message_id} is sent.\n")) == (0, True)
+    assert site.sent == ["one\ntwo"]
+    shown = {(one["chat"], one["sender"], one["outcome"]) for one in cli("why", site.config, "--json").json}
+    assert shown == {("-1001", "operator", "posted"), ("-1001", "operator", "duplicate")}
+
+
+def test_wait_names_the_cause_of_each_failure(cli, site, serving, tmp_path):
+    (tmp_path / "report.pdf").write_bytes(b"%PDF")
+    send = "send", site.config, "team"
+    with serving():
+        refused = cli(*send, "a", "REFUSE", "--wait")
+        later = cli(*send, "b", "LATER", "--wait", "--timeout", "1")
+        file = cli(*send, "c", "--file", "report.pdf", "--wait")
+        hidden = cli(*send, "d", "<internal>x</internal>", "--wait")
+        (site.folder / "mended").touch()
+        assert cli(*refused.err.split("run: channel-router ")[1].split()).status == 0
+        eventually(lambda: site.sent == ["REFUSE"])
+        assert (
+            cli("outbox", site.config, "drop", cli("outbox", site.config, "--json").json[0]["id"]).status == 0
+        )
+    assert [(one.status, one.out) for one in (refused, later, file, hidden)] == [(1, "")] * 4
+    assert r"is not sent: refused \x1b[31m" in refused.err
+    assert "after 1 s: throttled. It stays queued" in later.err
+    assert "cannot send files" in file.err
+    assert "nothing is left" in hidden.err
+
+
+def test_wait_gives_up_without_a_router_and_the_message_stays(cli, site, serving, monkeypatch):
+    monkeypatch.setattr(queueing, "ROUTER_WAIT", 0.1)
+    result = cli("send", site.config, "team", "dm", "hello", "--wait")
+    assert (result.status, "no router is running" in result.err) == (1, True)
+    with serving():
+        eventually(lambda: site.sent == ["hello"])
+
+
+def test_ask_waits_for_the_reply_and_status_and_why_show_its_tokens(cli, site, serving):
+    site.configure(agents=DIARIST)
+    with serving():
+        assert cli("ask", site.config, "team", "room", "--wait", stdin=b"sum up\n").status == 0
+        assert site.sent == ["entry 1"]
+        failed = cli("ask", site.config, "team", "room", "FAIL", "--wait")
+    assert (failed.status, "its turn ended as failed: raised RuntimeError" in failed.err) == (1, True)
+    assert "turn replied; tokens: 1,200 in, 30 out" in cli("why", site.config).out
+    assert cli("why", site.config, "--json").json[0]["turn"]["input_tokens"] == 1_200
+    assert "2,400 in, 60 out" in cli("status", site.config).out
+    [channel] = cli("status", site.config, "--json").json
+    assert (channel["state"], channel["input_tokens"], channel["output_tokens"]) == ("down", 2_400, 60)
+
+
+@pytest.mark.parametrize("verb", ["send", "ask"])
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "cause"),
+    [
+        (["taem", "dm", "hi"], b"", "no channel named 'taem'"),
+        (["team", "", "hi"], b"", "CHAT must have"),
+        (["team", "dm", "hi", "--key", ""], b"", "--key must have"),
+        (["team", "dm", "hi", "--wiat"], b"", "--wiat"),
+        (["team", "dm", "two", "words"], b"", "Too many arguments"),
+        (["team", "dm"], b" \n", "the text is empty"),
+        (["team", "dm"], b"\xff\xfeh\x00", "not UTF-8"),
+        pytest.param(["team", "dm"], b"x" * 1_000_001, "longer than 1,000,000", id="long"),
+    ],
+)
+def test_a_mistake_exits_2_and_creates_no_store(cli, site, verb, arguments, stdin, cause):
+    assert cause in cli(verb, site.config, *arguments, stdin=stdin).mistake
+    assert not stored(site)
+
+
+@pytest.mark.parametrize("words", [["send", "dm", "hi"], ["ask", "dm", "hi"], ["forget", "--chat", "dm"]])
+def test_a_store_that_cannot_be_reached_exits_2(cli, site, words):
+    site.configure(store={"use": "memory"})
+    assert '"memory" store' in cli(words[0], site.config, "team", *words[1:]).mistake
+
+
+def test_a_missing_file_and_a_full_channel_are_refused(cli, site, monkeypatch):
+    assert "gone.txt cannot be read" in cli("send", site.config, "team", "dm", "--file", "gone.txt").mistake
+    monkeypatch.setattr(operator, "MAX_WAITING", 1)
+    assert cli("send", site.config, "team", "dm", "one").status == 0
+    assert "is full" in cli("send", site.config, "team", "dm", "two").mistake
+
+
+def test_send_needs_no_secret_but_the_stores(cli, site):
+    site.configure(team={"token": "${NOT_SET}"})
+    assert cli("send", site.config, "team", "dm", "hi").status == 0
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+@pytest.mark.parametrize("subject", [["--sender", "mara"], ["--chat", "dm"]])
+def test_forget_leaves_the_words_in_none_of_the_stores_files(cli, site, start, subject, is_running):
+    site.configure(agents=DIARIST, router={"record_text": True, "drain_seconds": 0})
+    service = start()
+    site.say(f"{WORD} {HOSTILE}")
+    site.say("kept", "jun", chat_id="other")
+    site.say(f"{WORD} HANG")
+    site.say(f"{WORD} waits")
+    eventually(lambda: len(site.sent) == 2 and len(cli("why", site.config, "--json").json) == 4)
+    if not is_running:
+        service.process.kill()
+        service.process.wait()
+    assert WORD.encode() in stored(site)
+    life, result = site.life, cli("forget", site.config, "team", *subject)
+    assert (result.status, result.err, site.life) == (0, "", life)
+    assert "2 turns, 1 session, " in result.out
+    assert (WORD.encode() in stored(site), b"kept" in stored(site)) == (False, True)
+    assert [one["sender"] for one in cli("why", site.config, "--json").json] == ["jun"]
+    assert cli("forget", site.config, "team", *subject, "--json").json["erased"] == {}
+
+
+def test_forget_says_so_if_a_reader_keeps_the_old_text_in_the_files(cli, site):
+    cli("send", site.config, "team", "dm", WORD)
+    with closing(sqlite3.connect(site.folder / "router.db")) as backup:
+        backup.execute("BEGIN").execute("SELECT * FROM jobs").fetchall()
+        result = cli("forget", site.config, "team", "--chat", "dm")
+    assert (result.status, "another program is reading" in result.err) == (1, True)
+    assert cli("forget", site.config, "team", "--chat", "dm").status == 0
+    assert WORD.encode() not in stored(site)
+
+
+def test_forget_without_a_router_needs_the_whole_configuration_and_leaves_no_order(cli, site, serving):
+    cli("send", site.config, "team", "dm", "hello")
+    site.configure(team={"token": "${NOT_SET}"})
+    assert "NOT_SET" in cli("forget", site.config, "team", "--chat", "dm").mistake
+    site.configure()
+    with serving():
+        eventually(lambda: site.sent == ["hello"])
+
+
+def test_forget_takes_one_subject_and_shows_it_as_text(cli, site):
+    for words in ([], ["--sender", "a", "--chat", "b"]):
+        assert "either --sender or --chat" in cli("forget", site.config, "team", *words).mistake
+    assert "--sender must have" in cli("forget", site.config, "team", "--sender", "").mistake
+    assert_shown_as_text(cli("forget", site.config, "team", "--sender", HOSTILE).out)
+    assert not stored(site)

@@ -1,0 +1,278 @@
+"""`forget`, as a running router carries it out."""
+
+import random
+
+import anyio
+import pytest
+from operator_props import on_disk, operating, stored_bytes, until
+from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
+from tool_props import Policy, calling
+
+from channel_sdk import Allow, PermanentError, Quote, Stop, TemporaryError, hookimpl
+from router_core import Options
+from router_core.testing import FakeChannel, Harness
+
+pytestmark = pytest.mark.anyio
+
+MARA, JUN = {"sender_id": "mara", **ROOM}, {"sender_id": "jun", **ROOM}
+WORD = "quinceberry"
+SUBJECTS = [{"sender": "mara"}, {"chat": "room"}]
+
+
+def harness(folder, *script, **settings):
+    return Harness(
+        *script, store=on_disk(folder), trigger=MENTION, options=Options(record_text=True), **settings
+    )
+
+
+class BySession:
+    """An agent whose history is by session, and that writes it when a turn ends."""
+
+    def __init__(self, held=None):
+        self.history, self.turns, self._held = {}, [], held
+
+    @hookimpl
+    async def respond(self, turn):
+        self.turns.append(turn)
+        earlier = self.history.get(turn.session_id, "")
+        if self._held and "slowly" in turn.message.content:
+            await self._held.work(turn)
+        self.history[turn.session_id] = earlier + turn.prompt
+        return "noted"
+
+    @hookimpl
+    async def forget_session(self, session_id):
+        self.history.pop(session_id, None)
+
+
+async def test_a_senders_talk_quotes_and_record_go_and_the_rest_stays(tmp_path):
+    async with harness(tmp_path) as chat, operating(tmp_path, chat) as operator:
+        await chat.say(f"@Clawia {WORD}", **MARA)
+        await chat.say(WORD, **MARA)
+        await chat.say(WORD, sender_id="mara", chat_id="elsewhere", is_group=True)
+        await chat.say("what?", quoted=Quote(WORD, "mara"), **JUN)
+        report = await operator.forget(sender="mara")
+        assert [entry["sender"] for entry in await operator.record()] == ["jun"]
+        await chat.say("@Clawia sum up", **JUN)
+        assert WORD.encode() not in stored_bytes(tmp_path)
+    assert report.erased == {"buffered message": 2, "session": 1, "record entry": 5}
+    assert context_of(turn := chat.agent.turns[-1]) == ["what?"]
+    assert WORD not in turn.prompt
+
+
+async def test_a_chats_sessions_go_with_its_threads_also_those_from_before_a_restart(tmp_path):
+    agent = BySession()
+    for is_first in (True, False):
+        (chat := harness(tmp_path)).router.set_agent(agent)
+        async with chat, operating(tmp_path, chat) as operator:
+            if is_first:
+                await chat.say("/new", thread_id="b", **MARA)
+                for thread in (None, "a", "b"):
+                    await chat.say(f"@Clawia {WORD}", thread_id=thread, **MARA)
+                await chat.say("kept", sender_id="mara")
+                continue
+            assert (await operator.forget(chat="room")).erased["session"] == 3
+            assert list(agent.history.values()) == ["kept"]
+            assert (await operator.forget(chat="room")).erased == {}
+
+
+async def test_an_agent_that_erases_only_sessions_loses_those_that_heard_the_sender(tmp_path):
+    (chat := harness(tmp_path)).router.set_agent(agent := BySession())
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(WORD, **MARA)
+        await chat.say("@Clawia what was that?", **JUN)
+        await chat.say(WORD, sender_id="mara", chat_id="dm-mara")
+        await chat.say("kept", sender_id="jun", chat_id="dm-jun")
+        report = await operator.forget(sender="mara")
+    assert list(agent.history.values()) == ["kept"]
+    assert "only whole sessions" in report.notes[0]
+
+
+async def test_an_agent_with_no_hook_gets_a_new_session_and_the_operator_is_told(tmp_path):
+    policy = Policy(Stop("no"))
+    for is_first in (True, False):
+        chat = harness(tmp_path, "hi", calling(), tool_policy=policy)
+        async with chat, operating(tmp_path, chat) as operator:
+            if is_first:
+                await chat.say(WORD, quoted=Quote("a page", is_forward=True))
+                report = await operator.forget(sender="user")
+                await chat.say("go")
+                sessions = [turn.session_id for turn in chat.agent.turns]
+            else:
+                await chat.say("after a restart")
+    assert sessions[0] != sessions[1] == chat.agent.turns[0].session_id
+    assert policy.taints == [False]
+    assert "out of use, but not erased" in report.notes[0]
+
+
+@pytest.mark.parametrize("subject", SUBJECTS)
+async def test_running_and_waiting_turns_and_unsent_replies_go(tmp_path, subject):
+    held = Held()
+    chat = harness(tmp_path, WORD, WORD, held.work)
+    async with chat, operating(tmp_path, chat) as operator:
+        chat.channel.failures.extend([PermanentError("no"), TemporaryError("later", retry_after=3_000)])
+        for _ in range(4):
+            await chat.say(f"@Clawia {WORD}", wait=False, **MARA)
+        await held.begun.wait()
+        await chat.clock.next_sleep()
+        report = await operator.forget(**subject)
+        await chat.settle()
+        assert await operator.record() == []
+        await chat.say("@Clawia again", **MARA)
+        assert WORD.encode() not in stored_bytes(tmp_path)
+    assert (report.erased["turn"], report.erased["unsent piece"]) == (2, 2)
+    assert chat.channel.texts == ["@Clawia again"]
+
+
+@pytest.mark.parametrize("subject", SUBJECTS)
+async def test_messages_in_and_before_the_stages_go_with_an_outcome_each(tmp_path, subject):
+    held = Held(Allow())
+    chat = harness(tmp_path, prompt_guardian=Layer(held.work))
+    async with chat, operating(tmp_path, chat) as operator:
+        for fields in (MARA, MARA, MARA | {"batch_id": "album"}):
+            await chat.emit(f"@Clawia {WORD}", **fields)
+        await held.begun.wait()
+        order = await operator.order(**subject)
+
+        async def has_begun():
+            return len(chat.decisions) == 2
+
+        await until(has_begun)
+        held.release()
+        assert (await operator.result(order)).erased["waiting message"] == 3
+        assert WORD.encode() not in stored_bytes(tmp_path)
+    assert ([one.outcome for one in chat.decisions], chat.agent.turns) == (["ignored"] * 3, [])
+
+
+async def test_anothers_turn_that_has_read_the_words_ends_first_and_is_answered(tmp_path):
+    held = Held()
+    (chat := harness(tmp_path)).router.set_agent(agent := BySession(held))
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(WORD, **MARA)
+        await chat.say("@Clawia slowly", wait=False, **JUN)
+        await held.begun.wait()
+        await chat.say(f"@Clawia {WORD}", wait=False, **MARA)
+        await chat.say("@Clawia next", quoted=Quote(WORD, "mara"), wait=False, **JUN)
+        order = await operator.order(sender="mara")
+
+        async def has_begun():
+            return chat.turn_endings
+
+        await until(has_begun)
+        assert await operator.store.take_result("test", order) is None
+        held.release()
+        await operator.result(order)
+        await chat.settle()
+        assert WORD.encode() not in stored_bytes(tmp_path)
+    assert chat.channel.texts == ["noted", "noted"]
+    assert WORD not in str(agent.history)
+    assert "next" in str(agent.history)
+
+
+async def test_an_order_that_a_router_finds_at_its_start_comes_before_the_work(tmp_path):
+    held = Held()
+    async with Harness(held.work, store=on_disk(tmp_path), options=Options(drain_seconds=0)) as chat:
+        await chat.say(WORD, wait=False)
+        await held.begun.wait()
+    async with operating(tmp_path) as operator:
+        order = await operator.order(sender="user")
+        async with harness(tmp_path) as chat:
+            assert (await operator.result(order)).erased["turn"] == 1
+    assert (chat.agent.turns, chat.channel.sent) == ([], [])
+
+
+class Keeper(FakeChannel):
+    """As a channel or a layer."""
+
+    def __init__(self, answer):
+        super().__init__()
+        self.asked, self._answer = [], answer
+
+    @hookimpl
+    async def forget(self, channel_id, sender_id, chat_id):
+        self.asked.append((channel_id, sender_id, chat_id))
+        return self._answer
+
+
+class Failing(Layer):
+    @hookimpl
+    async def forget(self):
+        raise RuntimeError(WORD)
+
+
+async def test_plugins_say_what_they_erased_and_one_that_fails_stops_no_other(tmp_path):
+    chat = harness(tmp_path, channel=(own := Keeper("erased 2 routes")), sanitizer=Failing())
+    other = chat.add_channel("other", Keeper("never asked"))
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say("hello", **MARA)
+        report = await operator.forget(sender="mara")
+        assert await operator.record() == []
+    assert (own.asked, other.asked) == ([("test", "mara", None)], [])
+    assert report.notes == ["channel 'test': erased 2 routes"]
+    [failure] = report.failures
+    assert failure.endswith("raised RuntimeError")
+
+
+async def test_a_session_that_could_not_be_erased_is_found_again(tmp_path):
+    class Flaky(BySession):
+        is_down = True
+
+        @hookimpl
+        async def forget_session(self, session_id):
+            if self.is_down:
+                raise TemporaryError("the database is down")
+            await super().forget_session(session_id)
+
+    (chat := harness(tmp_path)).router.set_agent(agent := Flaky())
+    async with chat, operating(tmp_path, chat) as operator:
+        agent.is_down = False
+        await chat.say("/new")
+        await chat.say(WORD)
+        agent.is_down = True
+        assert "the database is down" in (await operator.forget(sender="user")).failures[0]
+        agent.is_down = False
+        assert (await operator.forget(sender="user")).failures == []
+    assert agent.history == {}
+
+
+async def test_a_block_stays(tmp_path):
+    chat = with_roles(harness(tmp_path), admins=["root"])
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say("/block mara", sender_id="root")
+        await operator.forget(sender="mara")
+        assert (await chat.say("@Clawia hi", **MARA)).outcome in ("blocked", "not_allowed")
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_amid_traffic_no_file_keeps_the_words_and_nobody_else_loses_a_reply(tmp_path, seed):
+    """Rows of many sizes make SQLite move them between pages, which leaves copies behind."""
+    chance, others = random.Random(seed), []
+
+    async def dawdle(_):
+        for _ in range(chance.randrange(30)):
+            await anyio.lowlevel.checkpoint()
+        return Allow()
+
+    async def answer(turn):
+        await dawdle(turn)
+        return turn.message.content
+
+    async def talk(count, senders):
+        for _ in range(count):
+            sender, is_request = chance.choice(senders), chance.random() < 0.3
+            word = WORD if sender == "mara" else f"n{len(others)}"
+            text = f"{'@Clawia ' * is_request}{word} {'x' * chance.randrange(400)}".strip()
+            others.append(text if is_request and sender != "mara" else None)
+            place = {"chat_id": f"room{chance.randrange(4)}", "thread_id": chance.choice([None, "t"])}
+            await chat.emit(text, sender_id=sender, is_group=True, **place)
+
+    chat = harness(tmp_path, prompt_guardian=Layer(dawdle))
+    chat.router.set_agent(answer)
+    async with chat, operating(tmp_path, chat) as operator:
+        await talk(300, ["mara", "jun", "ida"])
+        order = await operator.order(sender="mara")
+        while not (report := await operator.store.take_result("test", order)):
+            await talk(5, ["jun", "ida"])
+        await chat.settle()
+        assert (report.failures, WORD.encode() in stored_bytes(tmp_path)) == ([], False)
+    assert sorted(text for text in chat.channel.texts if WORD not in text) == sorted(filter(None, others))
