@@ -58,11 +58,11 @@ class Node:
         await until(lambda: "running: " in self._logs[-1].read_text() or not self.is_alive, "start-up")
         assert self.is_alive, self.log
 
-    async def verb(self, name, *arguments):
+    async def verb(self, name, *arguments, status=0):
         environment = _environment()
         command = [COMMAND, name, self._path, *arguments]
         result = await anyio.run_process(command, env=environment, check=False)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == status, result.stderr
         return result.stdout.decode()
 
     async def ended(self):

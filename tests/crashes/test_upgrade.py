@@ -44,6 +44,9 @@ async def test_roles_history_and_waiting_work_survive_the_upgrade(store, tmp_pat
         endpoint.key, url = "", f"{endpoint.url}/v1"
         endpoint.rule = lambda body: body["messages"][-1]["content"] == "hang" and ["hang"]
         code = await fill_as_released(tmp_path / "released", store, url)
+        if store["use"] == "postgres":
+            with psycopg.connect(store["url"]) as connection:
+                connection.execute("CREATE PUBLICATION everything FOR ALL TABLES")
 
         endpoint.rule = lambda _: None
         async with deployment(store, url) as chat:

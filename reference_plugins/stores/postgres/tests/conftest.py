@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import psycopg
 import pytest
-from postgres_server import postgres_server
+from postgres_server import PASSWORD, pgbouncer, postgres_server
 
 import channel_router_postgres as plugin
 from channel_sdk import Secret
@@ -31,6 +31,27 @@ def sql(server):
 
     run("DROP SCHEMA IF EXISTS channel_router CASCADE")
     return run
+
+
+@pytest.fixture
+def pooled_url(server):
+    """The way through a PgBouncer in transaction mode, which has one session for all its clients."""
+    with pgbouncer(server, size=1) as port:
+        yield server.url(port=port)
+
+
+@pytest.fixture
+def guest_url(server, sql):
+    """Gives the URL of a role that may read and write the store, and owns none of it."""
+
+    def grant():
+        sql("GRANT USAGE ON SCHEMA channel_router TO guest")
+        sql("GRANT ALL ON ALL TABLES IN SCHEMA channel_router TO guest")
+        return server.url().replace("//test:", "//guest:")
+
+    sql(f"CREATE ROLE guest LOGIN PASSWORD '{PASSWORD}'")
+    yield grant
+    sql("DROP OWNED BY guest; DROP ROLE guest")
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import pytest
+from postgres_server import pgbouncer
 
 from channel_sdk.testing.store import StoreConformance
 
@@ -10,3 +11,13 @@ class TestPostgres(StoreConformance):
     @pytest.fixture(autouse=True)
     def _empty_database(self, server, sql):
         self.settings = {"url": server.url(), "max_records": self.max_records}
+
+
+class TestBehindPgBouncer(TestPostgres):
+    """Two sessions, where each store opens up to four connections."""
+
+    @pytest.fixture(autouse=True)
+    def _empty_database(self, server, sql):
+        with pgbouncer(server, size=2) as port:
+            self.settings = {"url": server.url(port=port), "max_records": self.max_records}
+            yield

@@ -47,6 +47,12 @@ async def test_copies_everything_and_goes_on_from_there(start_node, source):
     assert await store.read_value("store", "migrated_from", NOW) == "1"
 
 
+async def test_copies_through_a_pooler(start_node, source, pooled_url):
+    store = await start_node(pooled_url)
+    assert "3 jobs" in await copy(store, source)
+    assert [job.id for job in await store.read_jobs("team")] == ["b", "a"]
+
+
 @pytest.mark.parametrize("was_migrated", [False, True])
 async def test_a_copy_of_format_2_comes_from_where_its_source_came_from(start_node, source, was_migrated):
     with closing(sqlite3.connect(source)) as file, file:

@@ -1,4 +1,4 @@
-"""A store of format 1, and the nodes of that format that may still be about."""
+"""Older stores, the nodes of format 1 that may still be about, and publications."""
 
 import asyncio
 from importlib.resources import files
@@ -6,7 +6,7 @@ from importlib.resources import files
 import psycopg
 import pytest
 
-from channel_sdk import Changes, FatalError, Job
+from channel_sdk import Changes, FatalError, Job, TemporaryError
 
 pytestmark = pytest.mark.anyio
 
@@ -58,3 +58,79 @@ async def test_an_older_node_that_comes_back_can_neither_join_nor_commit(start_n
         sql(OLD_RENEWAL % 6)
     with pytest.raises(psycopg.errors.UndefinedFunction):
         sql(OLD_COMMIT)
+
+
+@pytest.mark.usefixtures("format_1")
+async def test_a_role_that_may_not_migrate_is_told_so(start_node, guest_url):
+    with pytest.raises(FatalError, match="must be owner of table"):
+        await start_node(guest_url())
+
+
+@pytest.fixture
+def publish(sql):
+    yield lambda: sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    sql("DROP PUBLICATION IF EXISTS everything")
+
+
+@pytest.fixture
+async def running_node(start_node, sql):
+    """It holds a channel, on a store of the newest format that has no replica identities."""
+    await (node := await start_node()).hold(["a"])
+    for table in ("store_format", "plugin_values"):
+        sql(f"ALTER TABLE channel_router.{table} REPLICA IDENTITY DEFAULT")
+    return node
+
+
+async def changes_values(node):
+    for value in ("1", "2", None):
+        await node.write_value("s", "k", value, None)
+        assert await node.read_value("s", "k", 0) == value
+
+
+@pytest.mark.parametrize("is_published_first", [True, False])
+@pytest.mark.parametrize("is_old", [False, True])
+async def test_every_table_can_be_published(request, start_node, sql, publish, is_old, is_published_first):
+    if is_old:
+        request.getfixturevalue("format_1")
+    if is_published_first:
+        publish()
+    node = await start_node()
+    if not is_published_first:
+        publish()
+    await changes_values(node)
+    assert await node.read_values("a", "", 0) == ({"cursor": "7"} if is_old else {})
+    tables = sql("SELECT tablename FROM pg_publication_tables WHERE schemaname = 'channel_router'")
+    assert len(tables) == 7
+    for (table,) in tables:
+        sql(f"DELETE FROM channel_router.{table}")  # refused without a replica identity
+
+
+async def test_the_newest_format_gets_identities_beside_a_running_node(running_node, start_node, publish):
+    publish()
+    with pytest.raises(TemporaryError, match="replica identity"):
+        await changes_values(running_node)
+    await start_node()
+    await changes_values(running_node)
+
+
+@pytest.mark.usefixtures("running_node")
+async def test_a_role_that_owns_nothing_starts_unless_identities_are_needed(
+    start_node, sql, guest_url, publish
+):
+    await changes_values(await start_node(url := guest_url()))
+    publish()
+    with pytest.raises(FatalError, match=r"no replica identity.*must be owner") as refusal:
+        await start_node(url)
+    sql(str(refusal.value).partition("run: ")[2])
+    await changes_values(await start_node(url))
+
+
+async def test_a_backup_puts_the_identities_off_to_a_later_start(running_node, start_node, server, publish):
+    with psycopg.connect(server.url()) as backup:
+        backup.execute("LOCK channel_router.plugin_values IN ACCESS SHARE MODE")
+        await changes_values(await start_node())
+        publish()
+        with pytest.raises(TemporaryError, match=r"no replica identity.*lock timeout"):
+            await start_node()
+    await start_node()
+    await changes_values(running_node)

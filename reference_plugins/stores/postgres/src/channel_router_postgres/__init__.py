@@ -11,10 +11,12 @@ import anyio
 import anyio.to_thread
 import attrs
 
+from channel_router_postgres._connect import parse_url
 from channel_router_postgres._copy import copy_store
 from channel_router_postgres._leases import LINK_TIMEOUT, Leases
-from channel_router_postgres._link import PATIENT_TIMEOUT, TIMEOUT, Link, parse_url
+from channel_router_postgres._link import PATIENT_TIMEOUT, TIMEOUT, Link
 from channel_router_postgres._schema import migrate
+from channel_router_postgres._vacuum import VACUUM_TIMEOUT, vacuum
 from channel_router_postgres._writer import Writer
 from channel_sdk import (
     Action,
@@ -67,7 +69,7 @@ def create(config: Config, host: Host) -> "PostgresStore":
 
 class PostgresStore:
     def __init__(self, config: Config) -> None:
-        self._max_records = config.max_records
+        self._url, self._max_records = config.url, config.max_records
         node = f"channel-router {uuid.uuid4()}"
         # A connection for each kind of work, so that a renewal never waits behind a long read.
         timeouts = (LINK_TIMEOUT, TIMEOUT, TIMEOUT, PATIENT_TIMEOUT)
@@ -155,6 +157,16 @@ class PostgresStore:
         selected = await anyio.to_thread.run_sync(select_records, records, channel_id, sender_id, chat_id)
         delete = "DELETE FROM records WHERE position = ANY(%s::int8[]) RETURNING 1"
         return len(await self._bulk.fetch(delete, list(selected)))
+
+    @hookimpl
+    async def forget(self) -> str:
+        # On a connection of its own, so that no other work waits for it.
+        link = Link(self._url, "channel-router forget", VACUUM_TIMEOUT)
+        try:
+            return await vacuum(link)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await link.close()
 
     @hookimpl
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from channel_router_postgres._link import Connection, Link
+from channel_router_postgres._link import Link
+from channel_router_postgres._statements import Connection, transaction
 from channel_sdk import FatalError, UsageError
 
 SQLITE_APPLICATION_ID = 0x43685274
@@ -63,7 +64,7 @@ def _open_source(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 async def _copy(source: sqlite3.Connection, target: Connection) -> list[int]:
-    async with target.transaction():
+    async with transaction(target):
         await target.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         await target.execute(f"LOCK TABLE nodes, {', '.join(_TABLES)} IN EXCLUSIVE MODE")
         if (await target.execute("SELECT FROM nodes WHERE expires_at > clock_timestamp()")).rowcount:
