@@ -5,7 +5,7 @@ import signal
 import anyio
 import psycopg
 import pytest
-from crash_platform import until
+from crash_platform import REPLY, until
 from postgres_server import PASSWORD, pgbouncer, postgres_server
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
@@ -36,6 +36,21 @@ async def test_routers_answer_and_take_over_behind_a_pooler(fleet, platform, ser
     assert not any(platform.audit().values())
     with psycopg.connect(database) as connection:
         assert connection.execute("SELECT kind FROM channel_router.jobs").fetchall() == []
+
+
+async def test_sends_race_for_a_new_store_and_forget_vacuums_it(fleet, platform, server, database):
+    with pgbouncer(server) as port:
+        node = fleet.add(["plain"], store={"use": "postgres", "url": through(port, server, database)})
+        async with anyio.create_task_group() as tasks:
+            for _ in range(2):
+                tasks.start_soon(node.verb, "send", "plain", "dm", "backup done", "--key", "nightly")
+        await node.start()
+        platform.say("plain", "dm")
+        await platform.all_answered()
+        said = await node.verb("forget", "plain", "--sender", "mara")
+        await node.stop()
+    assert platform.chats["plain", "dm"].gists == ["backup done", *REPLY]
+    assert "ran VACUUM; old copies may remain" in said
 
 
 async def is_refused(node, cause):

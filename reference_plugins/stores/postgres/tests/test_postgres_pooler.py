@@ -64,6 +64,16 @@ async def test_a_lock_times_out_and_frees_the_session(start_node, server, pooled
     assert await node.read_value("s", "k", 0) is None
 
 
+async def test_a_session_that_dies_in_a_commit_ends_the_epoch(start_node, sql, pooled_url):
+    node = await start_node(pooled_url)
+    epoch = (await node.hold(["a"])).held["a"]
+    sql("ALTER TABLE channel_router.records ADD CHECK (pg_terminate_backend(pg_backend_pid()))")
+    with pytest.raises(TemporaryError, match="link to PostgreSQL broke: terminating connection"):
+        await node.commit([Changes("a", 0, epoch, add=[JOB], records=[{}])])
+    assert (renewed := (await node.hold(["a"])).held["a"]) != epoch
+    assert await node.take_jobs("a", renewed, False) == []
+
+
 async def test_a_pool_with_no_free_session_times_out(start_node, pooled_url):
     node = await start_node(pooled_url)
     await node.hold(["a"])
