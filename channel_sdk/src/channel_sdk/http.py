@@ -70,10 +70,14 @@ def is_temporary(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def status_error(response: httpx2.Response, message: str) -> ChannelRouterError:
-    """Return the error that a failed status usually means. Check the platform's own codes first."""
-    status = response.status_code
-    text = f"{message} (HTTP {status})"
+def status_error(response: httpx2.Response, message: str, status: int | None = None) -> ChannelRouterError:
+    """Return the error that a failed status usually means. Check the platform's own codes first.
+
+    `status` replaces the response's own, where the body says which one it stands for.
+    """
+    status = status or response.status_code
+    meant = "" if status == response.status_code else f", meaning {status}"
+    text = f"{message} (HTTP {response.status_code}{meant})"
     if status == 401:
         return FatalError(text)
     if is_temporary(status):
