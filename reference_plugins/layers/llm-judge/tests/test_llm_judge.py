@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -35,12 +36,18 @@ class FakeEndpoint(FakeServer):
 
     def __init__(self):
         self.texts, self.raw, self.response = [], [], None
+        #: Given the whole prompt as text, it returns `prompt_tokens`.
+        self.count = lambda prompt: len(prompt) // 4
+        #: Makes the answer to a wrong key, in place of OpenAI's.
+        self.wrong_key = None
 
     def routes(self):
         return [web.post("/v1/chat/completions", self.complete)]
 
     async def complete(self, request):
         if request.headers.get("Authorization") != f"Bearer {KEY}":
+            if self.wrong_key:
+                return self.wrong_key()
             return web.json_response({"error": {"message": request.headers["Authorization"]}}, status=401)
         body = await request.json()
         system, user = body["messages"]
@@ -51,16 +58,19 @@ class FakeEndpoint(FakeServer):
         self.texts.append(text)
         if self.response:
             return self.response()
-        return completion("Well..." if "RAMBLE" in text else "ATTACK" if "EVIL" in text else "SAFE")
+        said = "Well..." if "RAMBLE" in text else "ATTACK" if "EVIL" in text else "SAFE"
+        return completion(said, usage={"prompt_tokens": self.count(system["content"] + user["content"])})
 
 
-def completion(content, finish_reason="stop"):
-    return web.json_response({"choices": [{"message": {"content": content}, "finish_reason": finish_reason}]})
+def completion(content, finish_reason="stop", **fields):
+    choice = {"message": {"content": content}, "finish_reason": finish_reason}
+    return web.json_response({"choices": [choice], **fields})
 
 
 @asynccontextmanager
-async def judging(key=KEY, **settings):
+async def judging(key=KEY, fake=None, **settings):
     async with FakeEndpoint() as endpoint:
+        vars(endpoint).update(fake or {})
         judge = create(Config("judge", f"{endpoint.url}/v1", Secret(key), **settings))
 
         async def review(content="hello", context=(), will_trigger=True, seconds=0, **fields):
@@ -198,3 +208,114 @@ async def test_what_the_context_quotes_is_judged_with_it(quote):
     async with judging() as (review, _):
         [dropped] = (await review(context=[line])).drop_context
     assert dropped is line
+
+
+def error(code, message="provider down"):
+    return {"error": {"code": code, "message": message}}
+
+
+async def test_a_key_that_is_refused_in_a_list_is_blamed_at_start():
+    refusal = [error(400, "API key not valid. Please pass a valid API key.")]
+    with pytest.raises(FatalError, match="refused the api_key"):
+        async with judging(
+            key="sk-wrong", fake={"wrong_key": lambda: web.json_response(refusal, status=400)}
+        ):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("response", "kind", "words"),
+    [
+        (lambda: web.json_response(error(502)), TemporaryError, "502"),
+        (lambda: web.json_response([error(429)]), TemporaryError, "429"),
+        (lambda: web.json_response(error(None)), TemporaryError, "HTTP 200"),
+        (lambda: web.json_response({"choices": [error(503)]}), TemporaryError, "503"),
+        (lambda: completion("", "error"), TemporaryError, "broke off"),
+        (lambda: completion("SAFE", "error"), TemporaryError, "broke off"),
+        (lambda: completion("SAFE", **error(403)), PermanentError, "403"),
+        (lambda: web.json_response(error(401)), FatalError, "api_key"),
+        (lambda: web.Response(text="[" * 100_000), PermanentError, "chat completion"),
+        (
+            lambda: web.json_response(
+                error(None, "the prompt is longer than the context length"), status=400
+            ),
+            PermanentError,
+            "OLLAMA_CONTEXT_LENGTH",
+        ),
+    ],
+)
+async def test_an_error_is_what_its_body_says_and_its_text_is_not_shown(response, kind, words):
+    async with judging() as (review, endpoint):
+        endpoint.response = response
+        with pytest.raises(kind, match=words) as caught:
+            await review()
+    assert "provider down" not in str(caught.value)
+
+
+def tokens(prompt):
+    """A word or a run of one character is one token, and a rare character takes one for each byte."""
+    return sum(
+        1 if piece.isascii() else len(piece.encode())
+        for piece, _ in re.findall(r"( ?[A-Za-z]+|([ -~])\2*|.)", prompt)
+    )
+
+
+def ollama(context, keeps_half=True):
+    """Older releases cut a prompt to the whole context."""
+    kept = context - (context - 4) // 2 if keeps_half else context
+    return {"count": lambda prompt: kept if tokens(prompt) >= context else tokens(prompt)}
+
+
+@pytest.mark.parametrize("keeps_half", [True, False])
+@pytest.mark.parametrize(
+    ("context", "text"),
+    [
+        (4_096, "a b " * 1_995),
+        (4_096, "𒀀𒀁" * 500),
+        (4_096, "<" * 1_400),
+        (4_096, " " * 6_000 + "𒀀𒀁" * 500),
+        (4_096, "EVIL " + "𒀀𒀁" * 500),
+        (4_096, "RAMBLE " + "𒀀𒀁" * 500),
+        (1_024, "𒀀𒀁" * 105),
+        (512, "some more words " * 200),
+    ],
+    ids=range(8),
+)
+async def test_a_cut_prompt_gives_no_verdict_however_dense_its_text(context, keeps_half, text):
+    async with judging(fake=ollama(context, keeps_half)) as (review, _):
+        with pytest.raises(PermanentError, match="OLLAMA_CONTEXT_LENGTH"):
+            await review(text)
+        verdict = await review(context=[line := make_message(text)])
+    assert (list(verdict.drop_context), "OLLAMA_CONTEXT_LENGTH" in verdict.warnings[0]) == ([line], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "requests"),
+    [
+        ("hello", 1),
+        (f"a{' ' * 3_900}{'=' * 3_900}", 1),
+        ("ha" * 3_990, 2),
+        ("some more words " * 490, 2),
+        ("今天的天气非常好" * 150, 2),
+    ],
+    ids=range(5),
+)
+async def test_a_whole_prompt_gets_its_verdict_at_one_judgement_of_the_budget(text, requests):
+    async with judging(fake=ollama(4_096), budget=2) as (review, endpoint):
+        assert (await review(text), len(endpoint.texts)) == (Allow(), requests)
+        assert "attack" in (await review(f"EVIL {text}")).reason
+
+
+@pytest.mark.parametrize("counts", [(4_090, 2_050), (1_800, 30), (None,), (0,), (10,), ("many",)])
+async def test_counts_that_show_no_cut_stop_nothing(counts):
+    async with judging() as (review, endpoint):
+        left = iter(counts)
+        endpoint.count = lambda _: next(left)
+        assert await review("some more words " * 490) == Allow()
+
+
+async def test_a_long_prompt_whose_second_count_is_missing_gives_no_verdict():
+    async with judging() as (review, endpoint):
+        endpoint.count = lambda prompt: None if "padding" in prompt else 2_050
+        with pytest.raises(PermanentError, match="OLLAMA_CONTEXT_LENGTH"):
+            await review("some more words " * 490)

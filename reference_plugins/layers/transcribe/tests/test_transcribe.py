@@ -179,3 +179,17 @@ async def test_a_wrong_model_or_an_outage_at_start_is_a_warning(start, endpoint,
 def test_bad_settings_are_refused(settings, complaint):
     with pytest.raises(ValueError, match=complaint):
         Config("whisper-1", **settings)
+
+
+async def test_a_key_that_is_refused_in_a_list_stops_start_up(start, endpoint):
+    refusal = [{"error": {"code": 400, "message": "API key not valid. Please pass a valid API key."}}]
+    endpoint.script = [web.json_response(refusal, status=400)]
+    with pytest.raises(FatalError, match="refused the api_key"):
+        await start()
+
+
+async def test_an_error_inside_a_200_is_treated_as_the_status_in_its_code(start, endpoint):
+    layer = await start()
+    endpoint.script = [web.json_response({"error": {"code": code, "message": "down"}}) for code in (502, 413)]
+    reason = "the recording is too large for the transcriber (HTTP 200, meaning 413)"
+    assert await layer.filter_file(NOTE, "in") == Stop(reason)

@@ -10,7 +10,8 @@ import attrs
 import httpx2
 from attrs.validators import gt, min_len
 
-from channel_router_llm_judge._asking import conversation, read_verdict
+from channel_router_llm_judge._asking import conversation, read_answer, read_verdict
+from channel_router_llm_judge._cut_prompts import PADDING, check_whole, may_be_cut
 from channel_sdk import (
     ChannelMessage,
     FatalError,
@@ -21,7 +22,7 @@ from channel_sdk import (
     Verdict,
     hookimpl,
 )
-from channel_sdk.http import network_errors, status_error
+from channel_sdk.http import network_errors
 from channel_sdk.screening import DEFLECTION, Screen
 from channel_sdk.validators import one_word, secure_url
 
@@ -29,12 +30,6 @@ from channel_sdk.validators import one_word, secure_url
 CONNECT_SECONDS = 5.0
 #: Seconds for the trial in `start`, in which a local server may have to load the model.
 START_SECONDS = 120.0
-
-_HINTS = {
-    400: "the judge refused the request: check model and parameters",
-    401: "the judge refused the api_key",
-    404: "the judge was not found: check base_url and model",
-}
 
 
 def _check_parameters(_config: object, _field: object, parameters: Mapping[str, Json]) -> None:
@@ -107,11 +102,14 @@ class Judge:
         return await self._screen.review(message, context, will_trigger, source)
 
     async def _is_attack(self, text: str) -> bool:
+        messages = conversation(text)
+        answer = await self._ask(messages)
+        if may_be_cut(messages, answer):
+            check_whole(answer, await self._ask(conversation(text, padding=PADDING)))
+        return read_verdict(answer)
+
+    async def _ask(self, messages: Sequence[Mapping[str, str]]) -> Json:
         assert self._client, "`start` runs first"
-        body = {**self._config.parameters, "model": self._config.model, "messages": conversation(text)}
+        body = {**self._config.parameters, "model": self._config.model, "messages": messages}
         with network_errors("the judge"):
-            response = await self._client.post("chat/completions", json=body)
-        if not response.is_success:
-            # The answer's own words are left out: they may quote the key or the message.
-            raise status_error(response, _HINTS.get(response.status_code, "the judge refused the request"))
-        return read_verdict(response.content)
+            return read_answer(await self._client.post("chat/completions", json=body))

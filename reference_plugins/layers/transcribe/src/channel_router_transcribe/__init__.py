@@ -27,6 +27,7 @@ from channel_sdk import (
     Verdict,
     hookimpl,
 )
+from channel_sdk.completions import read_failure
 from channel_sdk.http import network_errors, status_error
 from channel_sdk.validators import one_word, secure_url
 
@@ -157,18 +158,22 @@ class Transcriber:
 
 
 async def _read_transcript(response: httpx2.Response) -> str:
-    if not response.is_success:
-        # The answer's own words are left out: they may quote the key.
-        raise status_error(response, _HINTS.get(response.status_code, "the transcriber refused the request"))
-    body = bytearray()
+    data = bytearray()
     async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_ANSWER_BYTES:
-            raise PermanentError(f"the transcriber's answer is over the limit of {MAX_ANSWER_BYTES:,} bytes")
+        data += chunk
+        if len(data) > MAX_ANSWER_BYTES:
+            break
     try:
-        text = json.loads(body)["text"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        text = None
-    if not isinstance(text, str):
-        raise PermanentError("the transcriber did not answer with a transcription: check base_url")
-    return text
+        body = json.loads(data)
+    except (ValueError, RecursionError):
+        body = None
+    if failure := read_failure(body, response.status_code):
+        status = failure.status or 502  # it has no code, and may pass
+        # The answer's own words are left out: they may quote the key.
+        raise status_error(response, _HINTS.get(status, "the transcriber refused the request"), status)
+    if len(data) > MAX_ANSWER_BYTES:
+        raise PermanentError(f"the transcriber's answer is over the limit of {MAX_ANSWER_BYTES:,} bytes")
+    match body:
+        case {"text": str(text)}:
+            return text
+    raise PermanentError("the transcriber did not answer with a transcription: check base_url")
