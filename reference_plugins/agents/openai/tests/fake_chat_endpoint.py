@@ -17,6 +17,10 @@ class FakeEndpoint(FakeServer):
         self.key = "test-key-0123456789"
         self.model = "small"
         self.models_status = 200
+        #: Makes the answer to a wrong key, in place of OpenAI's.
+        self.wrong_key = None
+        #: Given a request's body, it returns the `usage` that ends the stream, if that was asked for.
+        self.count = lambda body: {"prompt_tokens": 120, "completion_tokens": 7, "total_tokens": 127}
         self.listed = []
         self.requests = []
         self.headers = []
@@ -72,7 +76,11 @@ class FakeEndpoint(FakeServer):
         self.headers.append(request.headers)
         given = request.headers.get("Authorization")
         if self.key and given != f"Bearer {self.key}":
-            return self.error(401, f"Incorrect API key provided: {given}")
+            return (
+                self.wrong_key()
+                if self.wrong_key
+                else self.error(401, f"Incorrect API key provided: {given}")
+            )
         return None
 
     def error(self, status, message, fields=None, headers=None):
@@ -102,6 +110,8 @@ class FakeEndpoint(FakeServer):
             return events
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
+        if body.get("stream_options", {}).get("include_usage") and (usage := self.count(body)):
+            events = [*events, self.chunk() | {"choices": [], "usage": usage}]
         for event in [*events, "[DONE]"]:
             if event == "close":
                 break
@@ -122,12 +132,14 @@ class FakeEndpoint(FakeServer):
             "model",
             "messages",
             "stream",
+            "stream_options",
             "temperature",
             "max_tokens",
             "tools",
             "tool_choice",
         }
         assert (body["model"], body["stream"]) == (self.model, True)
+        assert body.get("stream_options", {}).keys() <= {"include_usage"}
         self.check_tools(body)
         first_call = next((n for n, message in enumerate(body["messages"]) if "tool_calls" in message), None)
         messages = body["messages"][:first_call]

@@ -156,9 +156,9 @@ async def test_files_are_bounded_and_the_newest_come_first(start, endpoint):
     assert [file.get("note") for file in listing[-2:]] == ["cut short: too long", None]
 
 
-@pytest.mark.parametrize("errors", [[(400, "invalid content")], [(500, "image input is not supported")]])
-async def test_a_model_that_takes_no_images_still_answers(start, endpoint, errors):
-    endpoint.script = list(errors)
+@pytest.mark.parametrize("error", [(400, "invalid content"), (500, "image input is not supported")])
+async def test_a_model_that_takes_no_images_still_answers(start, endpoint, error):
+    endpoint.rule = lambda body: "image_url" in str(body) and error
     assert await (await start()).respond(turn_with(("a.png", "image/png", b"PNG"))) == "Hello"
     assert listed(endpoint.sent()[0])[0].get("note") == "not shown: the model did not accept it"
 

@@ -301,7 +301,7 @@ async def test_a_passing_fault_that_names_a_vision_model_costs_no_image(start, e
 )
 async def test_a_refusal_is_not_blamed_on_the_sender_without_cause(start, endpoint, question, answer, reason):
     agent = await start(parameters={"max_tokens": 99_999})
-    endpoint.script = [answer]
+    endpoint.rule = lambda _: answer
     with pytest.raises(PermanentError, match=reason):
         await agent.respond(FakeTurn(question))
 

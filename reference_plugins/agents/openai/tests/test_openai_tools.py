@@ -304,6 +304,6 @@ async def test_at_the_limit_of_calls_the_model_must_answer(start, site, endpoint
 
 
 async def test_a_model_without_tools_is_named_as_the_cause(start, site, endpoint):
-    endpoint.script = [(400, "library/gemma:2b does not support tools")]
+    endpoint.rule = lambda body: "tools" in body and (400, "library/gemma:2b does not support tools")
     with pytest.raises(PermanentError, match="takes no tools"):
         await (await start(**site.settings())).respond(FakeTurn("Go"))

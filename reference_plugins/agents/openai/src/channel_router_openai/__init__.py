@@ -74,4 +74,4 @@ class ChatAgent:
     def _open_endpoint(self) -> "Endpoint":
         from channel_router_openai._endpoint import Endpoint
 
-        return Endpoint(self._config)
+        return Endpoint(self._config, self._host)

@@ -75,7 +75,12 @@ class Answering:
             prompt = self._prompt
             try:
                 completion = await self._retrier.complete(
-                    self._messages(), tools, self._draft, failures, can_shrink=prompt.can_shrink
+                    self._messages(),
+                    tools,
+                    self._draft,
+                    failures,
+                    report=self._turn.report_usage,
+                    can_shrink=prompt.can_shrink,
                 )
                 response = self._read(completion)
             except PromptRefused as refusal:

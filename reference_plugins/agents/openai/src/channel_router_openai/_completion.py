@@ -7,14 +7,12 @@ import attrs
 
 from channel_router_openai._requests import Requests
 from channel_sdk import Json
+from channel_sdk.completions import GIVEN_UP
 
 #: Characters of a reply, past which a model that never stops is cut off.
 MAX_REPLY_CHARACTERS = 100_000
 
 Show: TypeAlias = Callable[[str], Awaitable[None]]
-
-#: With these values of `finish_reason`, OpenRouter, vLLM and DeepSeek say that they gave up.
-_GIVEN_UP = ("error", "abort", "insufficient_system_resource")
 
 
 @attrs.define
@@ -38,7 +36,7 @@ class Completion:
     @property
     def has_ended(self) -> bool:
         """False for a stream that just stopped, whose text may be half a sentence."""
-        return self.is_endless or self._finish_reason not in (None, *_GIVEN_UP)
+        return self.is_endless or self._finish_reason not in (None, *GIVEN_UP)
 
     @property
     def reached_limit(self) -> bool:

@@ -6,6 +6,7 @@ from enum import Enum
 
 from channel_router_openai._config import Config
 from channel_sdk import ChannelRouterError, FatalError, Json, NoAnswer, PermanentError, TemporaryError
+from channel_sdk.completions import Failure
 
 #: Characters of an error's body that are searched.
 MAX_BODY_CHARACTERS = 5_000
@@ -27,6 +28,7 @@ _ABOUT_TOOLS = re.compile(
     re.IGNORECASE,
 )
 _MEANINGS = {
+    402: "the account has no credit left",
     403: "access is denied",
     404: "no such model or path; check model and base_url",
     429: "too many requests",
@@ -49,6 +51,10 @@ class PromptRefused(PermanentError):
         self.cause = cause
 
 
+class OptionRefused(PermanentError):
+    """The request had the agent's own `stream_options`, and the error names them."""
+
+
 class ServerFault(TemporaryError):
     """The endpoint failed. It may be down, or choke on this one prompt, so `cause` is only a hint."""
 
@@ -65,13 +71,17 @@ class Unfinished(NoAnswer):
     """The model took the prompt and did not get to an answer. With less before the question, it may."""
 
 
-def status_error(
-    config: Config, status: int, body: Json, retry_after: float | None, *, has_images: bool
+def error_of(
+    config: Config, failure: Failure, http_status: int, retry_after: float | None, *, has_images: bool
 ) -> ChannelRouterError:
+    status, body = failure.status, failure.error
+    if status is None:
+        return _without_status(f"{config.base_url} failed while answering", _cause(body, has_images))
+    named = f"HTTP {status}" if status == http_status else f"HTTP {http_status}, meaning {status}"
     if status == 401:
         fault = "refused the api_key" if config.api_key else "needs an api_key"
-        return FatalError(f"{config.base_url} {fault} (HTTP 401)")
-    start, said = f"{config.base_url} answered HTTP {status}", _text_of(body)
+        return FatalError(f"{config.base_url} {fault} ({named})")
+    start, said = f"{config.base_url} answered {named}", _text_of(body)
     if status == 429 and "insufficient_quota" in said:
         return PermanentError(f"{start}: the account has no credit left")
     # A limit of tokens per minute that one request exceeds by itself never lifts.
@@ -88,13 +98,12 @@ def status_error(
     return TemporaryError(text, retry_after) if status in (408, 429) else PermanentError(text)
 
 
-def stream_error(start: str, body: Json, *, has_images: bool) -> ChannelRouterError:
-    """Return the error for one that came as an event, whose `code` may be the status that it stands for."""
-    cause = _cause(body, has_images)
-    is_servers = isinstance(body, dict) and re.fullmatch(r"5\d\d", str(body.get("code")))
-    if cause is Cause.UNKNOWN or is_servers:
-        return ServerFault(start, cause=cause)
-    return PromptRefused(f"{start}: {cause.value}", cause)
+def names_usage_option(failure: Failure) -> bool:
+    return bool(re.search("stream_options|include_usage", _text_of(failure.error)))
+
+
+def _without_status(start: str, cause: Cause) -> ChannelRouterError:
+    return ServerFault(start) if cause is Cause.UNKNOWN else PromptRefused(f"{start}: {cause.value}", cause)
 
 
 def _bad_request(config: Config, start: str, body: Json, cause: Cause) -> PermanentError:

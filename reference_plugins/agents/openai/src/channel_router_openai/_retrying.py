@@ -12,7 +12,7 @@ from channel_router_openai._failures import Cause, PromptRefused, ServerFault, S
 from channel_sdk import Backoff, ChannelRouterError, Host, Json, TemporaryError
 
 if TYPE_CHECKING:
-    from channel_router_openai._endpoint import Endpoint
+    from channel_router_openai._endpoint import Endpoint, Report
 
 #: Seconds between tries. The longest is also how late an answer can be once the endpoint is back.
 FIRST_WAIT, LONGEST_WAIT = 0.5, 5.0
@@ -47,14 +47,17 @@ class Retrier:
         draft: Draft,
         failures: Failures,
         *,
+        report: "Report",
         can_shrink: bool,
     ) -> Completion:
         """A fault is blamed on the prompt only if it `can_shrink`. Otherwise waiting is the only cure."""
         backoff = Backoff(FIRST_WAIT, LONGEST_WAIT)
         while True:
-            takes_other_prompts = can_shrink and failures.faults >= FAULTS_BEFORE_PING and await self._is_up()
+            takes_other_prompts = (
+                can_shrink and failures.faults >= FAULTS_BEFORE_PING and await self._is_up(report)
+            )
             try:
-                completion = await self._try(messages, tools, draft)
+                completion = await self._try(messages, tools, draft, report)
             except TemporaryError as error:
                 if isinstance(error, StreamCut):
                     failures.cuts += 1
@@ -71,9 +74,11 @@ class Retrier:
                     self._host.logger.info("the endpoint answers again")
                 return completion
 
-    async def _try(self, messages: Sequence[Json], tools: Mapping[str, Json], draft: Draft) -> Completion:
+    async def _try(
+        self, messages: Sequence[Json], tools: Mapping[str, Json], draft: Draft, report: "Report"
+    ) -> Completion:
         try:
-            return await self._endpoint.complete(messages, tools, draft.show)
+            return await self._endpoint.complete(messages, tools, draft.show, report)
         except ChannelRouterError:
             await draft.break_off()
             raise
@@ -88,9 +93,9 @@ class Retrier:
             self._host.logger.warning("asking again until the turn's timeout, since %s", error)
         await anyio.sleep(seconds)
 
-    async def _is_up(self) -> bool:
+    async def _is_up(self, report: "Report") -> bool:
         try:
-            await self._endpoint.ping()
+            await self._endpoint.ping(report)
         except ChannelRouterError:
             return False
         return True

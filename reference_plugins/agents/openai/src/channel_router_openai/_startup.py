@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from channel_sdk import ChannelRouterError, Host, PermanentError, TemporaryError
+from channel_sdk import ChannelRouterError, FatalError, Host, PermanentError, TemporaryError
 
 if TYPE_CHECKING:
     from channel_router_openai._endpoint import Endpoint
@@ -38,6 +38,8 @@ async def _refusal_of_a_prompt(endpoint: "Endpoint") -> ChannelRouterError | Non
     try:
         with anyio.move_on_after(PING_SECONDS):
             await endpoint.ping()
+    except FatalError:
+        raise
     except ChannelRouterError as error:
         return error
     return None
