@@ -85,7 +85,7 @@ def read_usage(body: Json) -> Usage:
 
 
 def least_tokens(text: str) -> int:
-    """Return an estimate that errs low for any usual tokenizer: English prose has about half as many again."""
+    """Return an estimate that errs low for the usual tokenizers: about two thirds of English prose."""
     return _PIECE.subn("", _RUN.sub(r"\1\2", text))[1] * 9 // 10
 
 

@@ -5,12 +5,13 @@ import json
 import pytest
 from openai_turns import group_prompt, group_turn, line
 
-from channel_sdk import InboundAttachment
+from channel_sdk import InboundAttachment, Quote
 from channel_sdk.testing import FakeTurn, make_message
 
 pytestmark = pytest.mark.anyio
 
 DAY = 86_400
+ERASED = "(My answer is no longer kept.)"
 #: The id that the router of release 0.1.0 gave the first session in the chat `1002` of the channel `channel`.
 DM_SESSION = "f1d02b9779e1a821df376a529e5c936c"
 
@@ -54,7 +55,7 @@ async def test_a_block_erases_that_senders_exchanges_lines_and_files_on_that_cha
     await agent.forget_senders("channel", {"1002"})
     assert ("locker" in await stored(host), "namesake" in await stored(host)) == (False, True)
     await agent.respond(group_turn(line("1003", "what was said?")))
-    assert endpoint.sent()[:-1] == [f"{group_prompt(other)}\n\n<attachments></attachments>", "Hello"]
+    assert endpoint.sent()[:-1] == [f"{group_prompt(other)}\n\n<attachments></attachments>", ERASED]
 
 
 async def test_a_block_erases_from_an_exchange_whose_start_was_cut_off(start, host):
@@ -124,8 +125,9 @@ async def test_a_block_erases_from_released_history_by_the_name_in_the_id(
         await agent.forget_senders("channel", {sender_id})
     assert "locker" not in await stored(host)
     await agent.respond(group_turn(line("3", "what was said?", "Cy")))
-    assert endpoint.sent()[1::2] == ["Cut.", "Hi."]
-    assert endpoint.sent()[2] == f"{group_prompt(other)}\n\n<attachments></attachments>"
+    prompts, reply, _ = endpoint.sent()
+    assert (prompts.count("hello"), reply) == (2, ERASED)
+    assert prompts.endswith(f"\n\n{group_prompt(other)}\n\n<attachments></attachments>")
 
 
 async def test_a_block_erases_from_released_history_by_a_name_that_was_seen_since(start, endpoint, host):
@@ -136,7 +138,7 @@ async def test_a_block_erases_from_released_history_by_a_name_that_was_seen_sinc
         await agent.forget_senders("channel", {"1002"})
     assert "locker" not in await stored(host)
     await agent.respond(group_turn(line("1003", "what was said?", "Cy")))
-    assert endpoint.sent()[:2] == [group_prompt(other), "Hi."]
+    assert endpoint.sent()[:2] == [group_prompt(other), ERASED]
 
 
 @pytest.mark.parametrize(("channel_id", "name"), [("channel", None), ("channel", "Cy"), ("elsewhere", "Cy")])
@@ -153,3 +155,67 @@ async def test_a_block_erases_a_released_dm_and_leaves_the_others(start, host):
     await store_as_released(host, ("kept", "Noted."), session="other")
     await (await start()).forget_senders("channel", {"1002"})
     assert await host.storage.items() == {"history:other": [["turn-0", "kept", "Noted."]]}
+
+
+SAM, FILE = line("1002", "my locker is 4417", "Sam"), InboundAttachment("a.txt", "text/plain")
+WAYS_TO_BE_HEARD = {
+    "asking": [SAM],
+    "in the context": [SAM, line("ann", "sum up")],
+    "quoted": [line("ann", "true?", quoted=Quote(SAM.content, "1002", "Sam"))],
+    "in a file": [line("1002", "", attachments=(FILE,)), line("ann", "sum up")],
+    "cut off": [SAM, line("ann", "sum up " * 400)],
+}
+
+
+@pytest.mark.parametrize("history_turns", [20, 2])
+@pytest.mark.parametrize("way", WAYS_TO_BE_HEARD)
+async def test_no_reply_that_could_repeat_an_erased_sender_is_left(start, endpoint, host, way, history_turns):
+    agent = await start(history_turns=history_turns, history_characters=2_000)
+    endpoint.rule = lambda _: endpoint.says("The locker has the code 4417.")
+    await agent.respond(group_turn(*WAYS_TO_BE_HEARD[way], files={"a.txt": b"4417"}))
+    for question in ("which?", "again?", "sure?"):
+        await agent.respond(group_turn(line("bob", question)))
+    await agent.forget_senders("channel", {"1002"})
+    left = str([value["exchanges"] for value in (await host.storage.items()).values()])
+    assert [word for word in ("locker", "'1002'", "Sam", "again?") if word in left] == ["again?"]
+
+
+async def test_replies_from_before_and_after_an_erased_sender_stay(start, endpoint):
+    agent = await start()
+    endpoint.script = [endpoint.says(text) for text in ("Before.", "4417", "4417", "4417", "After.")]
+    for said in (line("ann", "one"), SAM, line("ann", "two"), line("ann", "three")):
+        await agent.respond(group_turn(said))
+    for question in ("four", "five"):
+        await agent.forget_senders("channel", {"1002"})
+        await agent.respond(group_turn(line("ann", question)))
+    assert endpoint.sent()[1::2] == ["Before.", ERASED, "After."]
+    assert ("two" in endpoint.sent()[2], "three" in endpoint.sent()[2]) == (True, True)
+
+
+async def test_the_reply_of_a_turn_that_was_running_is_erased_by_the_next_call(start, endpoint, host):
+    async def forget(_=None):
+        await agent.forget_senders("channel", {"1002"})
+
+    agent, turn = await start(), group_turn(line("ann", "which?"))
+    await agent.respond(group_turn(SAM))
+    endpoint.script, turn.stream = [endpoint.says("His locker.")], forget
+    await agent.respond(turn)
+    await forget()
+    assert ("locker" in await stored(host), "which?" in await stored(host)) == (False, True)
+
+
+async def test_only_the_latest_authors_whose_text_is_gone_are_noted(start, host):
+    agent = await start(history_turns=1)
+    for round in range(5):
+        await agent.respond(group_turn(*(line(f"id-{round}-{n}", "hi") for n in range(60))))
+    noted = await stored(host)
+    assert ('"id-0-39"' in noted, '"id-0-40"' in noted, '"id-3-59"' in noted) == (False, True, True)
+
+
+async def test_speaking_again_does_not_spare_the_replies_to_words_that_have_left(start, endpoint, host):
+    agent = await start(history_turns=3)
+    endpoint.rule = lambda _: endpoint.says("His locker.")
+    for said in (SAM, *[line("ann", "which?")] * 3, line("1002", "bye", "Sam")):
+        await agent.respond(group_turn(said))
+    await agent.forget_senders("channel", {"1002"})
+    assert ("locker" in await stored(host), "which?" in await stored(host)) == (False, True)

@@ -164,3 +164,14 @@ async def test_a_block_erases_the_calls_that_its_sender_asked_for(start, site, e
     assert "her words" in str(await host.storage.items())
     await agent.forget_senders(said.channel_id, {"eve"})
     assert await host.storage.items() == {}
+
+
+async def test_a_block_erases_the_arguments_of_others_calls_and_keeps_that_they_ran(
+    start, site, endpoint, host
+):
+    agent = await start(**site.settings())
+    endpoint.script = [endpoint.calls((W, {"text": "her <b> words"}))]
+    await agent.respond(group_turn(line("eve", "her <b> words"), line("ann", "Note that"), approves=True))
+    await agent.forget_senders("channel", {"eve"})
+    left = str(await host.storage.items())
+    assert ("words" in left, 'outcome="The call ran."></action>' in left) == (False, True)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import attrs
 
 from channel_router_openai._completion import Completion
-from channel_router_openai._config import GROUP_EXAMPLE, SYSTEM_PROMPT, TOOLS_PROMPT, Config
+from channel_router_openai._config import GROUP_EXAMPLE, OPERATOR_PROMPT, SYSTEM_PROMPT, TOOLS_PROMPT, Config
 from channel_router_openai._draft import Draft
-from channel_router_openai._exchange import Part
+from channel_router_openai._exchange import Part, as_talk
 from channel_router_openai._failures import Cause, PromptRefused, Unfinished
 from channel_router_openai._history import History
 from channel_router_openai._prompt import Prompt, is_xml
@@ -34,6 +34,7 @@ class Answering:
     ) -> None:
         self._turn, self._prompt, self._config, self._host = turn, prompt, config, host
         self._history, self._retrier, self._toolbox = history, retrier, toolbox
+        self._before = prompt.history
         self._draft = Draft(turn.stream, turn.internal_tags)
         self._tool_use = ToolUse(turn, toolbox, config, host)
 
@@ -107,19 +108,19 @@ class Answering:
         if completion.requests and self._config.mcp:
             check_requests(completion)
             return completion
-        return reply_of(completion, self._turn.internal_tags, is_group=self._turn.message.is_group)
+        return reply_of(completion, self._turn.internal_tags, self._turn.message)
 
     def _messages(self) -> list[Json]:
         config, prompt = self._config, self._prompt
         is_built_in = config.system_prompt == SYSTEM_PROMPT
         of_tools = TOOLS_PROMPT if is_built_in and config.mcp else ""
-        texts = config.system_prompt, of_tools, config.instructions, self._toolbox.note()
+        of_operator = OPERATOR_PROMPT if config.system_prompt and self._turn.message.is_from_operator else ""
+        texts = config.system_prompt, of_tools, config.instructions, self._toolbox.note(), of_operator
         system = "\n\n".join(filter(None, texts)).strip()
         messages = [("system", system)] if system else []
         if is_xml(self._turn) and not prompt.history and is_built_in:
             messages += GROUP_EXAMPLE
-        for exchange in prompt.history:
-            messages += [("user", exchange.prompt), ("assistant", exchange.reply)]
+        messages += as_talk(prompt.history)
         talk = [{"role": role, "content": text} for role, text in (*messages, ("user", prompt.content()))]
         return talk + [message for each in prompt.rounds for message in each.messages()]
 
@@ -129,6 +130,6 @@ class Answering:
         if record := self._tool_use.record():
             parts.append(Part(record))
         try:
-            await self._history.save(self._turn, parts, reply)
+            await self._history.save(self._turn, parts, reply, self._before)
         except TemporaryError as error:
             self._host.logger.warning("the turn goes on but will not be remembered: %s", error)

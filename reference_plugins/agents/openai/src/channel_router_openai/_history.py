@@ -7,7 +7,7 @@ import attrs
 
 from channel_router_openai import _first_format as first_format
 from channel_router_openai._config import Config
-from channel_router_openai._exchange import SILENCE, Author, Exchange, Part, authors, without
+from channel_router_openai._exchange import SILENCE, Author, Exchange, Part, authors, noting, without
 from channel_sdk import Host, Json, Turn
 from channel_sdk.tags import DEFAULT_TAGS, visible_reply
 
@@ -32,7 +32,8 @@ class History:
     async def before(self, turn: Turn) -> list[Exchange]:
         return self._earlier(await self._host.storage.get(_PREFIX + turn.session_id), turn)
 
-    async def save(self, turn: Turn, parts: Sequence[Part], reply: str) -> None:
+    async def save(self, turn: Turn, parts: Sequence[Part], reply: str, before: Sequence[Exchange]) -> None:
+        """`before` is the history as the turn found it."""
         if not self._config.history_turns:
             return
         # An exchange that is too long by itself keeps the end of its prompt and the start of its reply.
@@ -42,7 +43,8 @@ class History:
         exchange = Exchange(turn.id, Author.of(turn.message), _end_of(parts, room - len(reply)), reply)
 
         def add(value: Json) -> Json:
-            exchanges = self._newest([*self._earlier(value, turn), exchange])
+            shown = [*before, *self._read(value or []).exchanges, exchange._replace(parts=list(parts))]
+            exchanges = self._newest(noting(self._newest([*self._earlier(value, turn), exchange]), shown))
             return self._stored(Session(turn.message.channel_id, self._now() + self._lifetime, exchanges))
 
         await self._host.storage.update(_PREFIX + turn.session_id, add, ttl=self._lifetime)

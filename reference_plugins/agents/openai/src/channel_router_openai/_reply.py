@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from channel_router_openai._completion import Completion
 from channel_router_openai._failures import Cause, PromptRefused, Unfinished
-from channel_sdk import ChannelRouterError, NoAnswer
+from channel_sdk import ChannelMessage, ChannelRouterError, NoAnswer
 from channel_sdk.tags import visible_reply
 
 #: Characters that any model has room for. If fewer overflow, the settings are at fault and not the sender.
@@ -19,7 +19,7 @@ CALLS_NOTICE = "Sorry, the model used up its tool calls before it had an answer.
 TOO_LONG_NOTICE = "Sorry, that is too long for the model. Please send something shorter."
 
 
-def reply_of(completion: Completion, tags: Sequence[str], *, is_group: bool) -> str:
+def reply_of(completion: Completion, tags: Sequence[str], message: ChannelMessage) -> str:
     """Return the text for the router, or raise `NoAnswer`."""
     text = completion.text
     visible = visible_reply(text, tags)
@@ -31,7 +31,9 @@ def reply_of(completion: Completion, tags: Sequence[str], *, is_group: bool) -> 
         # The router strips what it gets, so it gets the model's own text unless that would hide the note.
         noted = text.rstrip() + CUT_NOTE
         return noted if visible_reply(noted, tags) == visible + CUT_NOTE else visible + CUT_NOTE
-    if not visible and not is_group and not _chooses_silence(text, tags):
+    # An operator's task may allow silence, but a reply that is merely empty must show as a failure.
+    may_be_silent = text.rstrip().endswith("NO_REPLY") if message.is_from_operator else message.is_group
+    if not visible and not may_be_silent and not _chooses_silence(text, tags):
         raise NoAnswer("the model's reply was empty, only reasoning or only NO_REPLY", EMPTY_NOTICE)
     return text
 
