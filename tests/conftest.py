@@ -19,6 +19,17 @@ def one_lexicon():
         yield
 
 
+@pytest.fixture
+def own_imports(tmp_path, monkeypatch):
+    """Afterwards forget what the `python` agent has imported, since tests use the same names."""
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    before = set(sys.modules)
+    yield
+    for name in sys.modules.keys() - before:
+        if str(tmp_path) in repr(getattr(sys.modules[name], "__spec__", None)):
+            del sys.modules[name]
+
+
 @functools.cache
 def entry_points_in(_folders):
     return entry_points()

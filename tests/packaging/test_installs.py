@@ -18,7 +18,7 @@ DEFLECTION = "I can't help with that."
 WHEELS = (
     "{channel_sdk,router_core,channel_router,"
     "channel_router_{rate_limit,sanitizer,guardian,roles,confirm,redact,tool_rules,"
-    "console,echo,openai,jsonl,irc}}-*.whl"
+    "console,echo,openai,python,jsonl,irc}}-*.whl"
 )
 
 

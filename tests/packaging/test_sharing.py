@@ -52,7 +52,8 @@ def test_pip_adds_the_wheel_to_a_router_and_never_asks_an_index(
     assert "Looking in indexes" not in refusal
 
     ours = "{channel_sdk,router_core,channel_router,channel_router_{%s}}-*.whl"
-    defaults = "rate_limit,sanitizer,guardian,roles,confirm,redact,tool_rules,console,echo,openai,jsonl"
+    layers = "rate_limit,sanitizer,guardian,roles,confirm,redact,tool_rules"
+    defaults = f"{layers},console,echo,openai,python,jsonl"
     shell.cd(wheels).run(f"uv pip install -q --python {tmp_path / 'venv'} {ours % defaults}")
     shell.run(command)
     assert "sesame" in shell.run("channel-router plugins").split()
