@@ -54,6 +54,15 @@ def blocks(page, language):
     return [node.content for node in _nodes(page) if node.type == "fence" and node.info == language]
 
 
+def save_files(page, folder):
+    """Save each block of Python that begins with a file's name, and return their texts by that name."""
+    named = [(re.match(r"# (\w+\.py)\n", source), source) for source in blocks(page, "python")]
+    files = {name[1]: source for name, source in named if name}
+    for name, source in files.items():
+        (folder / name).write_text(source, "utf-8")
+    return files
+
+
 def code(page):
     return [node.content for node in _nodes(page) if node.type in ("fence", "code_inline")]
 

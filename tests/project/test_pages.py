@@ -4,14 +4,15 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from config_examples import TUTORIALS, check, configs
-from manual import PAGES, ROOT, anchors, links
+from manual import PAGES, ROOT, anchors, links, save_files
 
 
 @pytest.mark.parametrize(
     ("page", "text"),
     [pytest.param(p, text, id=f"{p}-{n}") for p in PAGES if p not in TUTORIALS for n, text in configs(p)],
 )
-def test_a_configuration_passes_check(page, text, tmp_path, monkeypatch):
+def test_a_configuration_passes_check(page, text, tmp_path, monkeypatch, own_imports):
+    save_files(page, tmp_path)
     check(page, text, tmp_path, monkeypatch)
 
 
