@@ -1,6 +1,7 @@
 """The setting `target`, and the words for what is wrong with one."""
 
 import difflib
+import inspect
 import sys
 import traceback
 from collections.abc import Iterable
@@ -56,7 +57,7 @@ class Target:
 
 def holds(folder: Path, top: str, place: Path) -> bool:
     """Whether `place` is the module `top` of `folder`, or is in that package. A .venv there is not."""
-    return place == folder / f"{top}.py" or place.is_relative_to(folder / top)
+    return place.is_relative_to(folder / top) or (place.parent, inspect.getmodulename(place)) == (folder, top)
 
 
 def nearest(name: str, names: Iterable[str]) -> str:
