@@ -7,6 +7,8 @@ from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 DONE = "Done."
+#: The tokens of each request. The input includes what was cached, and the output the thoughts.
+INPUT, CACHED, OUTPUT, THOUGHTS = 1000, 300, 50, 20
 
 
 def _chat_completions(call_id, call):
@@ -21,7 +23,10 @@ def _chat_completions(call_id, call):
 
 def _generate_content(_, call):
     part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": DONE}
-    yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+    usage = {"promptTokenCount": INPUT, "cachedContentTokenCount": CACHED, "totalTokenCount": INPUT + OUTPUT}
+    usage |= {"candidatesTokenCount": OUTPUT - THOUGHTS, "thoughtsTokenCount": THOUGHTS}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    yield {"candidates": [candidate], "usageMetadata": usage}
 
 
 def _responses(call_id, call):
@@ -39,11 +44,14 @@ def _responses(call_id, call):
         yield {"type": "response.output_text.delta", "delta": DONE}
         item = item | {"content": [{"type": "output_text", "text": DONE}]}
     yield {"type": "response.output_item.done", "item": item}
-    yield {"type": "response.completed", "response": {"id": call_id}}
+    usage = {"input_tokens": INPUT, "output_tokens": OUTPUT, "total_tokens": INPUT + OUTPUT}
+    usage["input_tokens_details"] = {"cached_tokens": CACHED}
+    usage["output_tokens_details"] = {"reasoning_tokens": THOUGHTS}
+    yield {"type": "response.completed", "response": {"id": call_id, "usage": usage}}
 
 
 def _messages(call_id, call):
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": INPUT - CACHED, "cache_read_input_tokens": CACHED, "output_tokens": OUTPUT}
     message = {"id": call_id, "type": "message", "role": "assistant", "model": "m", "content": []}
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": DONE}
     if call:

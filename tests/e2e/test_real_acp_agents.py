@@ -5,6 +5,7 @@ import re
 
 import attrs
 import pytest
+from real_acp_model import INPUT, OUTPUT
 from real_acp_vendors import README, ROOT, VENDORS, chatting
 
 from channel_sdk.testing import eventually
@@ -112,6 +113,15 @@ async def test_written_text_is_shown_once(vendor, project, play):
         assert question.count(text.splitlines()[40]) == 1
         assert max(map(question.count, LINES)) == 1
         assert str(path) in question
+
+
+async def test_each_turn_reports_its_own_requests_tokens_once(vendor, project, running, play):
+    if not vendor.is_in_ci:
+        pytest.skip("its figures have not been compared with the model's")
+    await play(vendor.write(str(project / "docs/counted"), "text\n"))
+    await play()
+    spent = [(ending.input_tokens, ending.output_tokens) for ending in running[0].turn_endings[-2:]]
+    assert spent == [(2 * INPUT, 2 * OUTPUT), (INPUT, OUTPUT)]
 
 
 def test_ci_installs_the_versions_that_the_readme_names():

@@ -31,7 +31,7 @@ LOGINS = [
 
 class ScriptedAgent:
     def __init__(self):
-        self.cancellations, self.modes, self.logins = {}, {}, []
+        self.cancellations, self.modes, self.usages, self.logins = {}, {}, {}, []
 
     def on_connect(self, client):
         self.client = client
@@ -101,7 +101,8 @@ class ScriptedAgent:
         talk = texts[1:] if texts and texts[0].startswith("These messages are from a group") else texts
         word, _, rest = "\n".join(talk).partition(" ")
         if action := getattr(self, f"do_{word[:20]}", None):
-            return schema.PromptResponse(stop_reason=await action(session_id, rest) or "end_turn")
+            stop_reason = await action(session_id, rest) or "end_turn"
+            return {"stopReason": stop_reason, "usage": self.usages.pop(session_id, None)}
         await self.say(session_id, "\n".join(texts))
         return schema.PromptResponse(stop_reason="end_turn")
 
@@ -176,6 +177,15 @@ class ScriptedAgent:
     async def do_meanwhile(self, session, steps):
         """Play these steps in the background, which may outlast the prompt."""
         self.background = asyncio.create_task(self.do_play(session, json.dumps(steps)))
+
+    async def do_chunk(self, session, fields):
+        """Say `text`, as a part of the message `id` or as a thought."""
+        kind = "agent_thought_chunk" if fields.get("is_thought") else "agent_message_chunk"
+        content = {"type": "text", "text": fields["text"]}
+        await self.update(session, {"sessionUpdate": kind, "content": content, "messageId": fields.get("id")})
+
+    async def do_spend(self, session, usage):
+        self.usages[session] = usage
 
     async def do_touch(self, session, name):
         Path(name).touch()

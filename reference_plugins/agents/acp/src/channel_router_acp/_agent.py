@@ -66,6 +66,8 @@ class AcpAgent:
 
     @hookimpl
     async def forget_session(self, session_id: str) -> None:
+        if self._sessions:
+            self._sessions.process.late.forget(session_id)
         stored = await take_stored_id(self._host.storage, session_id)
         if self._sessions and self._sessions.is_in_use(session_id):
             return  # The router calls again after that turn.
@@ -105,6 +107,7 @@ class AcpAgent:
                 notices.add(_RESTARTED)
             abilities = process.capabilities.prompt_capabilities
             blocks = await prompt_blocks(turn, takes_images=bool(abilities and abilities.image))
+            await process.late.open[conversation.id].flush()  # so that it comes before this turn's reply
             await note_senders(self._host.storage, turn)
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
             # Last, so that no call can come between this and the prompt, which hears of the later ones.

@@ -15,9 +15,11 @@ from acp import schema
 from channel_router_acp._blocks import Block
 from channel_router_acp._config import Config
 from channel_router_acp._errors import AgentFailed
+from channel_router_acp._late import LateReplies
 from channel_router_acp._login import NO_BROWSER, Login
 from channel_router_acp._prompt import Prompt, Response
 from channel_router_acp._taint import Taint
+from channel_router_acp._usage import tokens_of
 from channel_sdk import FatalError, Host
 
 #: Seconds that the agent has to end a cancelled prompt. Then it is killed, since it may still be acting.
@@ -34,16 +36,20 @@ _FOR_THE_TURN = "allow_permissions_turn"
 class Client:
     """What the agent may call. It is offered no files and no terminal."""
 
-    def __init__(self, host: Host, taint: Taint) -> None:
+    def __init__(self, host: Host, taint: Taint, late: LateReplies) -> None:
         self._logger = host.logger
         self._taint = taint
+        self._late = late
         self.prompts: dict[str, Prompt] = {}
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
         if isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._taint.note_call(session_id)
-        # Outside a prompt, this is the history that loading a session replays.
-        if prompt := self.prompts.get(session_id):
+        # While a session is loaded, and replays its history, it has neither.
+        prompt, late = self.prompts.get(session_id), self._late.open.get(session_id)
+        if late and (not prompt or late.is_continued_by(update)):
+            late.hear(update)
+        elif prompt:
             prompt.post(update)
 
     async def request_permission(
@@ -79,7 +85,9 @@ class AgentProcess:
         self._process = process
         self._host = host
         self.taint = Taint(host)
-        self._client = Client(host, self.taint)
+        self.late = LateReplies(host)
+        self._client = Client(host, self.taint, self.late)
+        self._name: str | None = None
         self._last_words = ""
         self._is_ending = False
         self._is_reaped = False
@@ -121,11 +129,13 @@ class AgentProcess:
         if answer.protocol_version != acp.PROTOCOL_VERSION:
             raise FatalError(f"the agent speaks ACP {answer.protocol_version}, not {acp.PROTOCOL_VERSION}")
         self.capabilities = answer.agent_capabilities or self.capabilities
+        self._name = answer.agent_info.name if answer.agent_info else None
         self.login = Login(self.connection, answer.auth_methods or ())
 
     async def prompt(self, session: str, blocks: list[Block], prompt: Prompt) -> None:
         response = asyncio.create_task(self.connection.prompt(session_id=session, prompt=[*blocks]))
         self._client.prompts[session] = prompt
+        (late := self.late.open[session]).end_message()
         try:
             await prompt.relay(response)
         finally:
@@ -134,6 +144,7 @@ class AgentProcess:
                     await self._wind_up(session, prompt, response)
             finally:
                 del self._client.prompts[session]  # Last, since it may act until it has stopped.
+                prompt.hand_over(late)
 
     async def obituary(self) -> AgentFailed:
         """End a process whose connection has broken, and say what is known of why."""
@@ -156,6 +167,7 @@ class AgentProcess:
             await asyncio.wait([self._logging], timeout=EXIT_SECONDS)
             self._logging.cancel()
             await self.taint.flush()
+            await self.late.close()
 
     async def _wind_up(self, session: str, prompt: Prompt, response: Response) -> None:
         with anyio.move_on_after(CANCEL_SECONDS), suppress(ConnectionError):
@@ -167,7 +179,10 @@ class AgentProcess:
         if not response.done():
             self._host.logger.warning("ending the agent, which did not stop when its turn did")
             await self.close()
-        await asyncio.gather(response, return_exceptions=True)
+        [answer] = await asyncio.gather(response, return_exceptions=True)
+        # Here, so that a stopped turn counts too. A `usage_update` is no cost: it says how full the context is.
+        if isinstance(answer, schema.PromptResponse) and answer.usage:
+            prompt.report_usage(*tokens_of(answer.usage, self._name))
 
     async def _log_errors(self) -> None:
         while self._process.stderr and not self._process.stderr.at_eof():

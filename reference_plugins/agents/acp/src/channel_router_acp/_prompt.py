@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -10,6 +11,7 @@ from acp import schema
 
 from channel_router_acp._account import Account
 from channel_router_acp._calls import Call, ToolCalls
+from channel_router_acp._late import Late
 from channel_router_acp._notice import Notices
 from channel_router_acp._reply import Reply
 from channel_sdk import NoAnswer, Turn
@@ -113,6 +115,19 @@ class Prompt:
         for answer in self._unanswered:
             if not answer.done():
                 answer.set_result(None)
+
+    def hand_over(self, late: Late) -> None:
+        """What follows a finished prompt is a late reply. What follows any other may be its own tail."""
+        if self._stop_reason in (None, "cancelled"):
+            late.mute()
+            return
+        unread = [self._events.get_nowait() for _ in range(self._events.qsize())]
+        chunks = [event for event in unread if isinstance(event, schema.AgentMessageChunk)]
+        late.listen(self._turn, "".join(self._reply.streamed), chunks)
+
+    def report_usage(self, input_tokens: int, output_tokens: int) -> None:
+        with suppress(ValueError):  # figures that no prompt can have cost
+            self._turn.report_usage(input_tokens, output_tokens)
 
     def conclude(self) -> str:
         """Return the notice that the reply is cut short, if it is. Raises `NoAnswer` if there is no reply."""

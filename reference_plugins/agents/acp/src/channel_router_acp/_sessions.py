@@ -106,6 +106,7 @@ class Sessions:
             except (ChannelRouterError, RequestError):
                 await self._give_up(session)
                 raise
+            self.process.late.watch(session, session_id)
             return session
         await self.process.close()  # or every later turn would wait for it too
         raise ChannelRouterError(f"the agent did not open a conversation within {OPEN_SECONDS:g} seconds")
@@ -150,6 +151,7 @@ class Sessions:
             await self._give_up(self._open.pop(idle))
 
     async def _give_up(self, session: str) -> None:
+        self.process.late.unwatch(session)
         if await self._close(session):
             self.process.taint.unwatch(session)
         else:
