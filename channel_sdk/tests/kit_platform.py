@@ -89,6 +89,7 @@ class PagerDriver(Driver):
     lacks = {"webhooks": "these settings use the socket"}
     wrong_credentials = {"token": "wrong-token-5678"}
     missing_chat_id = "nowhere"
+    speaks_first = True
 
     def __init__(self, fake):
         self.fake = fake

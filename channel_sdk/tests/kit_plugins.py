@@ -25,6 +25,7 @@ from channel_sdk import (
     LayerManifest,
     PermanentError,
     Quote,
+    RecentMessages,
     Role,
     Secret,
     Stop,
@@ -179,6 +180,36 @@ class SocketPager(Pager):
     async def take(self, event, link, emit):
         await self.read(event, emit)
         await link.send_str(event["id"])
+
+
+class KeepingPager(SocketPager):
+    """Keeps what it hears, in memory and in the store, and so has the hook `forget`."""
+
+    def __init__(self, config, host):
+        super().__init__(config, host)
+        self.recent = RecentMessages()
+
+    async def read(self, event, emit):
+        self.recent.add(self.parse(event))
+        await self.host.storage.set(event["id"], event)
+        await super().read(event, emit)
+
+    @hookimpl
+    async def fetch_message(self, chat_id, message_id):
+        return self.recent.get(chat_id, message_id)
+
+    @hookimpl(specname="forget")
+    async def erase(self, sender_id, chat_id):
+        self.erase_memory(sender_id, chat_id)
+        await self.erase_stored(sender_id, chat_id)
+
+    def erase_memory(self, sender_id, chat_id):
+        self.recent.forget(sender_id, chat_id)
+
+    async def erase_stored(self, sender_id, chat_id):
+        for key, event in (await self.host.storage.items()).items():
+            if sender_id == event["user"] or chat_id == event["chat"]:
+                await self.host.storage.delete(key)
 
 
 class WebhookPager(Pager):

@@ -4,6 +4,7 @@ import re
 
 import kit_conversation_faults  # noqa: F401  (it adds to FAULTS)
 import kit_more_faults  # noqa: F401  (it adds to FAULTS)
+import kit_operating_faults  # noqa: F401  (it adds to FAULTS)
 import kit_tool_faults  # noqa: F401  (it adds to FAULTS)
 import pytest
 from kit_faults import FAULTS

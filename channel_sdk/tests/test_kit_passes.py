@@ -7,11 +7,12 @@ import anyio
 import attrs
 import pytest
 from kit_platform import PagerDriver, PagerWebhookDriver, open_driver
-from kit_plugins import AgentSuite, Layer, LayerSuite, SocketPager, SocketSuite, WebhookSuite
+from kit_plugins import AgentSuite, KeepingPager, Layer, LayerSuite, SocketPager, SocketSuite, WebhookSuite
 
 from channel_sdk import (
     Allow,
     ChannelManifest,
+    PermanentError,
     Piece,
     Quote,
     RecentMessages,
@@ -74,6 +75,38 @@ async def test_what_the_platform_lacks_is_skipped_with_the_drivers_reason():
 async def test_a_hook_that_the_plugin_lacks_is_skipped():
     with pytest.raises(pytest.skip.Exception, match="no `handle_webhook`"):
         await suite_for().test_unsigned_webhook_is_refused()
+
+
+class AsksThePlatform(KeepingPager):
+    fetch_message = SocketPager.fetch_message
+
+
+@pytest.mark.parametrize("by", ["sender_id", "chat_id"])
+@pytest.mark.parametrize("plugin", [KeepingPager, AsksThePlatform])
+async def test_a_channel_that_erases_passes_though_the_platform_keeps_its_copy(plugin, by):
+    await suite_for(plugin).test_forget_erases_what_is_kept(by)
+
+
+async def test_a_helper_named_forget_is_no_hook_and_an_older_driver_is_not_asked_for_operators_sends():
+    with pytest.raises(pytest.skip.Exception, match="no `forget`"):
+        await suite_for().test_forget_erases_what_is_kept("sender_id")
+    older = suite_for(speaks_first=None)
+    for check in (
+        older.test_send_that_answers_nothing_arrives_or_is_refused,
+        older.test_mistyped_id_is_permanent,
+    ):
+        with pytest.raises(pytest.skip.Exception, match="add `speaks_first`"):
+            await check()
+
+
+async def test_a_bot_that_may_not_speak_first_must_say_so():
+    class Refuses(SocketPager):
+        async def post(self, **body):
+            raise PermanentError("a bot may only answer")
+
+    await suite_for(Refuses, speaks_first=False).test_send_that_answers_nothing_arrives_or_is_refused()
+    with pytest.raises(BrokenPromise, match="raised no `PermanentError`"):
+        await suite_for(speaks_first=False).test_send_that_answers_nothing_arrives_or_is_refused()
 
 
 async def test_a_channel_without_buttons_is_not_asked_for_them():

@@ -115,3 +115,40 @@ def test_a_sender_is_removed_from_one_chat_and_a_redelivery_brings_nothing_back(
     recent.remove_sender("ops", "mara")
     recent.add(said("a"))
     assert (held(recent), recent.get("dm", "d").content) == ("b", "hi")
+
+
+@pytest.mark.parametrize(
+    ("sender_id", "chat_id", "left"),
+    [
+        ("mara", None, "cef"),
+        ("jun", None, "adghi"),
+        (None, "ops", "fghi"),
+        (None, "dm", "abcdefi"),
+        ("ops", None, "abcdefghi"),
+        (None, "mara", "abcdefghi"),
+    ],
+)
+def test_forget_removes_a_chat_or_a_senders_words_forwards_and_dm(sender_id, chat_id, left):
+    messages = [
+        said("a", is_group=True),
+        said("b", "", is_group=True, quoted=FORWARD),
+        said("c", is_group=True, sender_id="jun"),
+        said("d", "", is_group=True, quoted=Quote("by nobody", is_forward=True)),
+        said("e", "", is_group=True, sender_id="jun", quoted=Quote("by nobody", is_forward=True)),
+        said("f", is_group=True, sender_id="jun", chat_id="dev"),
+        said("g", chat_id="dm"),
+        said("h", chat_id="dm", sender_id="bot"),
+        said("i", is_group=True, chat_id="dev"),
+    ]
+    recent = after(*messages)
+    assert recent.forget(sender_id, chat_id) == len(messages) - len(left)
+    assert "".join(m.id for m in messages if recent.get(m.chat_id, m.id)) == left
+    assert recent.forget(sender_id, chat_id) == 0
+
+
+def test_forgotten_message_is_brought_back_neither_by_a_redelivery_nor_by_its_edit():
+    recent = after(said("a"), said("e1", "edited", replaces="a"))
+    recent.forget("mara", None)
+    recent.add(said("a"))
+    recent.add(said("e2", "again", replaces="a"))
+    assert (held(recent), recent.as_edited(said("a")).content) == ("", "hi")

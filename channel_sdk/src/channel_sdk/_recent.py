@@ -16,6 +16,9 @@ class _Entry:
     time: datetime | None = None
     #: Its latest edit, with only what `as_edited` needs.
     edit: InboundMessage | None = None
+    #: Who sent it. A forward's quote names somebody else, or nobody.
+    sender_id: str | None = None
+    is_group: bool = True
 
     @property
     def size(self) -> int:
@@ -47,7 +50,8 @@ class RecentMessages:
             sender = message.sender_id, message.sender_name
             quote = Quote(message.content, *sender, message_id, message.attachments)
             edit = attrs.evolve(message, quoted=None, metadata={}) if message.replaces else None
-        self._set((message.chat_id, message_id), _Entry(quote, message.timestamp, edit))
+        entry = _Entry(quote, message.timestamp, edit, message.sender_id, message.is_group)
+        self._set((message.chat_id, message_id), entry)
 
     def get(self, chat_id: str, message_id: str) -> Quote | None:
         return self._entries.get((chat_id, message_id), _NOTHING).quote
@@ -75,12 +79,16 @@ class RecentMessages:
                 self.remove(*key)
 
     def forget(self, sender_id: str | None, chat_id: str | None) -> int:
-        """For the hook `forget`: remove a sender's messages, or a chat's. Return how many there were."""
+        """For the hook `forget`: remove a chat's messages, or a sender's, with their forwards and the answers
+        in their DMs. Return how many there were.
+        """
+        own = {key: e for key, e in self._entries.items() if sender_id and e.sender_id == sender_id}
+        chats = {chat_id, *(key[0] for key, entry in own.items() if not entry.is_group)}
         meant = [
             key
             for key, entry in self._entries.items()
             if entry.quote
-            and (key[0] == chat_id if sender_id is None else entry.quote.sender_id == sender_id)
+            and (key in own or key[0] in chats or (sender_id and entry.quote.sender_id == sender_id))
         ]
         for key in meant:
             self.remove(*key)

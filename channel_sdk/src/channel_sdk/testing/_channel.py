@@ -6,6 +6,7 @@ from channel_sdk import FatalError
 from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._choices import ChoiceChecks
 from channel_sdk.testing._conversations import ConversationChecks
+from channel_sdk.testing._operating import OperatingChecks
 from channel_sdk.testing._receiving import ReceivingChecks
 from channel_sdk.testing._recovery import RecoveryChecks
 from channel_sdk.testing._sending import SendingChecks
@@ -16,7 +17,13 @@ from channel_sdk.testing._webhooks import WebhookChecks
 
 
 class ChannelConformance(
-    WebhookChecks, RecoveryChecks, SendingChecks, ChoiceChecks, ConversationChecks, ReceivingChecks
+    OperatingChecks,
+    WebhookChecks,
+    RecoveryChecks,
+    SendingChecks,
+    ChoiceChecks,
+    ConversationChecks,
+    ReceivingChecks,
 ):
     """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`."""
 

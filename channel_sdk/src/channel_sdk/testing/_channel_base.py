@@ -33,6 +33,7 @@ _OPTIONAL_MEMBERS = {
     "edits": "edit_said",
     "deletes": "delete_said",
     "buttons": "click",
+    "operator_sends": "speaks_first",
 }
 
 

@@ -47,6 +47,7 @@ FEATURES = MappingProxyType(
         "deletes": "the bot is told that a message is deleted: `delete_said`",
         "buttons": "a message can have buttons: `choices` and `click`",
         "group_buttons": "so can a message in a group",
+        "operator_sends": "it is known whether the bot may send what answers no message: `speaks_first`",
     }
 )
 
@@ -75,8 +76,8 @@ class Seen:
 class Driver(ABC):
     """Plays the people on a platform, real or fake. It never touches the plugin, which may run elsewhere.
 
-    Supply each optional member, or name its feature in `lacks`. Without `simulate_outage` or a member below
-    it, the check that needs it is skipped.
+    Supply each optional member, or name its feature in `lacks`. Without `speaks_first`, `simulate_outage` or a
+    member below that, the check that needs it is skipped.
     """
 
     #: Keys of `FEATURES` that the platform or this driver cannot offer, each with the reason.
@@ -85,6 +86,8 @@ class Driver(ABC):
     wrong_credentials: Mapping[str, Any] | None = None
     #: A well-formed id of a chat that does not exist.
     missing_chat_id: str | None = None
+    #: Whether, with these settings, the platform takes a message that answers none.
+    speaks_first: bool | None = None
     #: Text that would ping everyone, if it were sent as it stands.
     mass_mention: str = "@everyone @here @channel @all @room <!channel>"
     #: A file that the platform carries both ways.

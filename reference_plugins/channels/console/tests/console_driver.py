@@ -33,10 +33,12 @@ async def open_driver(terminal=None):
 
 
 class ConsoleDriver(Driver):
+    speaks_first = True
+
     def __init__(self, keyboard, display, terminal):
         self.keyboard, self.display, self._terminal = keyboard, display, terminal
         self._output = b""
-        has = {"dms", "line_breaks", "malformed_events"}
+        has = {"dms", "line_breaks", "malformed_events", "operator_sends"}
         self.lacks = dict.fromkeys(set(FEATURES) - has, "one person at a terminal")
 
     @property

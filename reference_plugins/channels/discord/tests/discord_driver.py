@@ -36,6 +36,7 @@ class DiscordDriver(Driver):
     lacks = MappingProxyType({"webhooks": "messages come over the Gateway"})
     wrong_credentials = MappingProxyType({"token": "reset.token-of-the.test_bot"})
     missing_chat_id = "404" * 6
+    speaks_first = True
     mass_mention = f"@everyone @here <@&{ROLE}> `@everyone <@{USER}>`"
 
     def __init__(self, fake):

@@ -52,6 +52,7 @@ class EmailDriver(Driver):
     )
     wrong_credentials = MappingProxyType({"password": "not-the-password"})
     missing_chat_id = "nobody@example.net"
+    speaks_first = True
     own_loggers = ("mail.log",)
 
     def __init__(self, relay, submission):

@@ -48,6 +48,7 @@ class IrcDriver(Driver):
     """The bot connects through a TCP relay, so that its link can be cut or stalled."""
 
     missing_chat_id = "#nowhere"
+    speaks_first = True
     port: int
 
     def __init__(self, people):

@@ -57,6 +57,7 @@ class LineDriver(WebhookDriver):
     signature_header = "x-line-signature"
     wrong_credentials = MappingProxyType({"access_token": "revoked+test/access+token="})
     missing_chat_id = "C" + "0" * 32
+    speaks_first = True
     mass_mention = "@All {everyone}"
 
     def __init__(self, fake):

@@ -27,6 +27,7 @@ class MatrixDriver(Driver):
     )
     wrong_credentials = MappingProxyType({"access_token": "syt_not_a_token"})
     missing_chat_id = "!nowhere:localhost"
+    speaks_first = True
 
     def __init__(self, proxy, bot, mara, key_folder):
         self.proxy, self.bot, self.mara = proxy, bot, mara

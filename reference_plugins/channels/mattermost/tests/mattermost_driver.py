@@ -36,6 +36,7 @@ class MattermostDriver(Driver):
     )
     wrong_credentials = MappingProxyType({"access_token": "revokedtokenofthetestbot12"})
     missing_chat_id = "missing".ljust(26, "0")
+    speaks_first = True
     mass_mention = "@channel @all @here _@ALL_ x.@here &#64;channel"
 
     def __init__(self, fake):

@@ -80,6 +80,7 @@ class TeamsDriver(WebhookDriver):
     signature_header = "authorization"
     wrong_credentials = MappingProxyType({"app_secret": "revoked8Q~test+client.secret"})
     missing_chat_id = "19:missing@thread.v2"
+    speaks_first = True
     mass_mention = "<at>Everyone</at> <at>General</at>"
 
     def __init__(self, fake):

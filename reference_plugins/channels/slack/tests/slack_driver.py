@@ -44,6 +44,7 @@ class SlackDriver(Driver):
     )
     wrong_credentials = MappingProxyType({"bot_token": "xoxb-that-was-revoked"})
     missing_chat_id = "C0MISSING"
+    speaks_first = True
     mass_mention = f"@channel @oncall <!everyone> <!subteam^S1> `<!here>` <@{USER}> &lt;!channel&gt;"
 
     def __init__(self, fake):

@@ -33,6 +33,7 @@ class TelegramDriver(Driver):
     )
     wrong_credentials = MappingProxyType({"token": "700100:revoked-Token_of_the_test_bot"})
     missing_chat_id = "-100999"
+    speaks_first = True
 
     def __init__(self, fake):
         self.fake = fake

@@ -37,6 +37,7 @@ class TwitchDriver(Driver):
     )
     wrong_credentials = MappingProxyType({"refresh_token": "revoked+refresh/token0123456789"})
     missing_chat_id = "whisper:404"
+    speaks_first = True
 
     def __init__(self, fake):
         self.fake = fake

@@ -67,6 +67,7 @@ class WhatsAppDriver(WebhookDriver):
     signature_header = "x-hub-signature-256"
     wrong_credentials = MappingProxyType({"access_token": "EAAexpiredDashboardToken"})
     missing_chat_id = "US.404"
+    speaks_first = True
 
     def __init__(self, fake):
         self.fake = fake

@@ -62,6 +62,11 @@ class Console:
             await self._write(text + "\n")
             return self._screen.add(text)
 
+    @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        count = self._screen.forget() if chat_id == CHAT_ID or sender_id == self._config.sender else 0
+        return f"erased {count:,} of the recent replies" if count else None
+
     async def _write(self, text: str) -> None:
         try:
             # In a thread, so that a reader who has paused holds up no other channel.

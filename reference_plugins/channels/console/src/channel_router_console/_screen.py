@@ -34,6 +34,11 @@ class Screen:
         self._remember(message_id, text, 0)
         return message_id
 
+    def forget(self) -> int:
+        count, self._bottom = len(self._texts), None
+        self._texts.clear()
+        return count
+
     def interrupt(self) -> None:
         """Note that a typed line now stands below the last message."""
         self._bottom = None

@@ -185,6 +185,21 @@ class EmailChannel:
         return message_id
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        # A chat is its sender.
+        if not ADDRESS.fullmatch(given := sender_id or chat_id or ""):
+            return None
+        storage, address = self._host.storage, given.lower()
+        self._originals.forget(address)
+        routes = await storage.items(_route_key(address, None))
+        sent = [key for key, to in (await storage.items("sent:")).items() if to == address]
+        for key in (*routes, *sent):
+            await storage.delete(key)
+        if not (routes or sent):
+            return None
+        return f"erased {len(routes):,} of the routes and {len(sent):,} of the ids of sent mail"
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
         # The thread of a new mail is named after that mail itself.
         if message.metadata.get("route", {}).get("references", [])[-1:] == [message_id]:

@@ -41,6 +41,12 @@ class Originals:
     def note_answer(self, address: str, thread_id: str | None, text: str) -> None:
         self._answers[address, thread_id] = len(letters := _letters(text)), _digest(letters)
 
+    def forget(self, address: str) -> None:
+        for key in [key for key, (author, _) in self._parties.items() if address in (key[1], author)]:
+            del self._parties[key]
+        for thread in [thread for thread in self._answers if thread[0] == address]:
+            del self._answers[thread]
+
     async def best_quote(self, message: InboundMessage) -> Quote | None:
         """Return what to give in place of the body's quote. One that is only an id is fetched later."""
         quote = message.quoted

@@ -137,6 +137,12 @@ class IrcChannel:
         return echoes[0].tags.get("msgid") if echoes else None
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        self._network.nicks.pop(sender_id or chat_id or "", None)
+        count = self._recent.forget(sender_id, chat_id)
+        return f"erased {count:,} of the recent messages" if count else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return self._recent.get(chat_id, message_id)
 

@@ -28,6 +28,12 @@ async def is_tap(storage: Storage, message: InboundMessage) -> bool:
     return bool(await storage.get(_key(message.chat_id, message.content)))
 
 
+async def forget_offered(storage: Storage, chat_id: str) -> None:
+    for key in await storage.items("offered:"):
+        if key.startswith(f"offered:{chat_id}:"):
+            await storage.delete(key)
+
+
 def _key(chat_id: str, text: str) -> str:
     # A hash, since a sender's text may hold what no key can.
     return f"offered:{chat_id}:{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"

@@ -2,13 +2,14 @@
 
 import functools
 import json
+import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
 import attrs
 
 from channel_router_line._api import MessagingApi, ReplyTokenSpent
-from channel_router_line._buttons import is_tap, note_offered, quick_reply
+from channel_router_line._buttons import forget_offered, is_tap, note_offered, quick_reply
 from channel_router_line._config import Config
 from channel_router_line._inbound import chat_of, is_signed, read_message
 from channel_router_line._names import Names
@@ -38,7 +39,6 @@ QUOTABLE_SECONDS = 30 * 24 * 3600
 
 class Line:
     _api: MessagingApi
-    _names: Names
     _bot: Json
 
     def __init__(self, config: Config, host: Host) -> None:
@@ -46,6 +46,7 @@ class Line:
         self._host = host
         self._opened = AsyncExitStack()
         self._recent = RecentMessages()
+        self._names = Names(lambda path: self._api.get(path), host)  # `start` makes the client
         # Since anybody can send a webhook.
         self._warn_once = functools.cache(host.logger.warning)
         # LINE's rates for one channel.
@@ -56,7 +57,6 @@ class Line:
     async def start(self) -> None:
         self._api = MessagingApi(self._config)
         self._opened.push_async_callback(self._api.close)
-        self._names = Names(self._api, self._host)
         self._opened.push_async_callback(self._names.close)
         try:
             self._bot = await self._api.get("/v2/bot/info")
@@ -119,6 +119,15 @@ class Line:
         )
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        identifier = sender_id or chat_id or ""  # A DM has the id of its user.
+        await forget_offered(self._host.storage, identifier)
+        count, names = self._recent.forget(sender_id, chat_id), self._names.forget(identifier)
+        return (
+            f"erased {count:,} of the recent messages and {names:,} of the names" if count or names else None
+        )
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return self._recent.get(chat_id, message_id)
 
@@ -143,6 +152,10 @@ class Line:
         idempotency_key: str,
         choices: Sequence[Choice],
     ) -> list[str]:
+        if not re.fullmatch(r"[UCR][0-9A-Za-z]{1,64}", chat_id):
+            raise PermanentError(
+                f"{chat_id!r:.100} is not the id of a LINE chat, which begins with U, C or R"
+            )
         # Unlike "textV2", this type has no placeholders and no mentions.
         messages = [{"type": "text", "text": text} for text in texts]
         metadata = reply_to.metadata if reply_to else {}

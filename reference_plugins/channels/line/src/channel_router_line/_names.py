@@ -1,10 +1,10 @@
 """Names of groups and their members, which events lack and a webhook has no time to wait for."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
-from channel_router_line._api import MessagingApi
 from channel_sdk import BoundedDict, ChannelRouterError, Host, Json
 
 #: Names that are remembered. The one looked up longest ago goes first.
@@ -18,8 +18,8 @@ NAME_LIFE = timedelta(hours=1)
 class Names:
     """Gives what is known at once, and looks the rest up in the background, for the next message."""
 
-    def __init__(self, api: MessagingApi, host: Host) -> None:
-        self._api = api
+    def __init__(self, get: Callable[[str], Awaitable[Json]], host: Host) -> None:
+        self._get = get
         self._host = host
         self._known = BoundedDict[str, tuple[str | None, datetime]](MAX_NAMES)
         # Tasks of their own, because `run` is called on one node only and webhooks come to any.
@@ -34,6 +34,14 @@ class Names:
 
     def of_chat(self, source: Json) -> str | None:
         return self._name("groupName", "group", source["groupId"], "summary") if "groupId" in source else None
+
+    def forget(self, identifier: str) -> int:
+        """Remove a member's name in every group, or a group's and its members'. Return how many there were."""
+        segment = quote(identifier, safe="", errors="replace")
+        for path in [path for path in self._lookups if segment in path.split("/")]:
+            self._lookups.pop(path).cancel()
+        meant = [path for path in self._known if segment in path.split("/")]
+        return sum(bool(self._known.pop(path)[0]) for path in meant)
 
     async def close(self) -> None:
         for lookup in self._lookups.values():
@@ -50,9 +58,9 @@ class Names:
 
     async def _look_up(self, path: str, field: str, name: str | None) -> None:
         try:
-            name = (await self._api.get(path)).get(field)
+            name = (await self._get(path)).get(field)
         except ChannelRouterError as error:
             self._host.logger.debug("no name from %s: %s", path, error)
         finally:
-            del self._lookups[path]
+            self._lookups.pop(path, None)
         self._known[path] = name, self._host.now() + NAME_LIFE

@@ -93,6 +93,11 @@ class MatrixChannel:
         return await self._client.download_file(attachment.ref, max_bytes)
 
     @hookimpl
+    async def forget(self, chat_id: str | None) -> str | None:
+        count = await self._receiver.forget_room(chat_id) if chat_id else 0
+        return f"erased {count:,} of the ids of messages that wait for a key" if count else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         found = await find_event(self._client, chat_id, message_id)
         if found is None or chat_id not in self._client.rooms:

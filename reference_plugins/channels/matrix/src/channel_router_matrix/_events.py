@@ -11,13 +11,14 @@ from urllib.parse import unquote
 
 import attrs
 
-from channel_sdk import Attachment, InboundAttachment, InboundMessage, Json, Quote
+from channel_sdk import Attachment, InboundAttachment, InboundMessage, Json, PermanentError, Quote
 
 #: Bytes of JSON that are left for the content of an event, once it is encrypted and signed.
 MAX_CONTENT_BYTES = 45_000
 #: Characters of an edit that are repeated for the few clients that cannot show edits.
 EDIT_FALLBACK_LENGTH = 100
 
+EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
 _T = TypeVar("_T", str, list[Any], dict[str, Any])
 
@@ -181,6 +182,8 @@ def file_content(attachment: Attachment, url: str, keys: Mapping[str, Json] | No
 def thread_relation(thread_id: str | None, reply_to: InboundMessage | None) -> dict[str, Json]:
     if thread_id is None:
         return {}
+    if not EVENT_ID.fullmatch(thread_id):
+        raise PermanentError("a Matrix thread id is the id of its first event, which starts with '$'")
     return {
         "m.relates_to": {
             "rel_type": "m.thread",

@@ -1,6 +1,5 @@
 """Looking up an earlier event, with its latest edit."""
 
-import re
 from contextlib import suppress
 
 import anyio
@@ -8,14 +7,12 @@ import attrs
 import nio  # type: ignore[import-untyped]
 
 from channel_router_matrix._client import Client
-from channel_router_matrix._events import Room, edit_target, read_edit, read_message
+from channel_router_matrix._events import EVENT_ID, Room, edit_target, read_edit, read_message
 from channel_sdk import InboundMessage, PermanentError, Quote, TemporaryError
 
 #: Seconds for which a look-up can hold up the sync loop, and for which none is made after one has failed.
 LOOK_UP_SECONDS = 5
 PAUSE_SECONDS = 30
-
-_EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 
 
 @attrs.frozen
@@ -55,7 +52,7 @@ def is_message(event: nio.Event) -> bool:
 
 async def find_event(client: Client, room_id: str, event_id: str) -> Found | None:
     """Return None if the room has no such event for the bot. A sender may have made the id up."""
-    if not _EVENT_ID.fullmatch(event_id):
+    if not EVENT_ID.fullmatch(event_id):
         return None
     try:
         source = await client.event_source(room_id, event_id)

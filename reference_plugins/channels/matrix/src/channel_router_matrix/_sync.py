@@ -78,6 +78,13 @@ class Receiver:
                 self._host.logger.warning("Sync failed, and will be tried again: %s", error)
                 await anyio.sleep(error.retry_after or backoff.next_delay())
 
+    async def forget_room(self, room_id: str) -> int:
+        """Return how many messages were waiting for a key, and will now never be fetched."""
+        waiting = await self._host.storage.items(_locked_key(room_id, ""))
+        for key in waiting:
+            await self._host.storage.delete(key)
+        return sum(map(len, waiting.values()))
+
     async def _sync(self, milliseconds: int, full_state: bool | None = None) -> nio.SyncResponse:
         nothing = {"not_types": ["*"]}
         room = {"timeline": {"limit": PAGE_SIZE}, "ephemeral": nothing, "account_data": nothing}

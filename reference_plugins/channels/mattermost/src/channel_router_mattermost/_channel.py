@@ -6,10 +6,11 @@ from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._config import Config
 from channel_router_mattermost._cursor import Cursor
 from channel_router_mattermost._inbound import Bot
-from channel_router_mattermost._quotes import Quotes
-from channel_router_mattermost._receiver import Receiver
+from channel_router_mattermost._quotes import MAX_KNOWN_NAMES, Quotes
+from channel_router_mattermost._receiver import MAX_KNOWN_CHANNELS, Receiver
 from channel_sdk import (
     Attachment,
+    BoundedDict,
     Emit,
     FatalError,
     Host,
@@ -31,12 +32,14 @@ class Mattermost:
         self._config = config
         self._opened = AsyncExitStack()
         self._host = host
+        self._names: BoundedDict[str, str] = BoundedDict(MAX_KNOWN_NAMES)
+        self._channels: BoundedDict[str, Json] = BoundedDict(MAX_KNOWN_CHANNELS)
 
     @hookimpl
     async def start(self) -> None:
         self._api = Api(self._config)
         self._opened.push_async_callback(self._api.close)
-        self._quotes = Quotes(self._api, self._host)
+        self._quotes = Quotes(self._api, self._host, self._names)
         try:
             me = await self._api.call("GET", "/users/me")
             channels = await self._api.channels()
@@ -58,7 +61,9 @@ class Mattermost:
     @hookimpl
     async def run(self, emit: Emit) -> None:
         first_cursor = Cursor(history_end=self._newest_post_at)
-        await Receiver(self._api, self._bot, self._quotes, self._host, emit, first_cursor).run()
+        await Receiver(
+            self._api, self._bot, self._quotes, self._host, emit, first_cursor, self._channels
+        ).run()
 
     @hookimpl
     async def send_message(self, chat_id: str, text: str, thread_id: str | None, idempotency_key: str) -> str:
@@ -91,13 +96,21 @@ class Mattermost:
         return await self._api.download(attachment.ref, max_bytes)
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        name = self._names.pop(sender_id, None) if sender_id else self._channels.pop(chat_id or "", None)
+        if sender_id:  # A DM is named after its members.
+            for channel_id in [key for key, known in self._channels.items() if known["type"] in ("D", "G")]:
+                del self._channels[channel_id]
+        return "erased the name" if name else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return await self._quotes.fetch(chat_id, message_id)
 
     async def _post(self, chat_id: str, thread_id: str | None, idempotency_key: str, **content: Json) -> Json:
         post = {
             "channel_id": checked_id(chat_id),
-            "root_id": thread_id or "",
+            "root_id": checked_id(thread_id) if thread_id else "",
             "pending_post_id": idempotency_key,
             # Keeps the server from fetching the agent's links for previews.
             "props": {"unsafe_links": "true"},

@@ -25,11 +25,11 @@ FORWARD_SECONDS = 5
 
 
 class Quotes:
-    def __init__(self, api: Api, host: Host) -> None:
+    def __init__(self, api: Api, host: Host, names: BoundedDict[str, str]) -> None:
         self._api = api
         self._host = host
         #: By user id. The receiver adds those that it is told.
-        self.names: BoundedDict[str, str] = BoundedDict(MAX_KNOWN_NAMES)
+        self.names = names
 
     async def learn_names(self, *user_ids: str) -> None:
         if unknown := [user_id for user_id in set(user_ids) if user_id not in self.names]:

@@ -55,15 +55,13 @@ class Receiver:
     _host: Host
     _emit: Emit
     _cursor: Cursor
+    _channels: BoundedDict[str, Json]
     #: The query that resumes the socket; empty if a new connection and a catch-up are needed.
     _resume: dict[str, Json] = attrs.field(factory=dict, init=False)
     _failures: int = attrs.field(default=0, init=False)
     _backoff: Backoff = attrs.field(factory=lambda: Backoff(first=0.5), init=False)
     _is_own_thread: BoundedDict[str, bool] = attrs.field(
         factory=lambda: BoundedDict(MAX_KNOWN_THREADS), init=False
-    )
-    _channels: BoundedDict[str, Json] = attrs.field(
-        factory=lambda: BoundedDict(MAX_KNOWN_CHANNELS), init=False
     )
     #: The thread of each recent reply.
     _roots: BoundedDict[str, str] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_REPLIES), init=False)
@@ -144,16 +142,15 @@ class Receiver:
             return
         channel_id = post["channel_id"]
         try:
-            if channel_id not in self._channels:
-                self._channels[channel_id] = await self._api.call(
-                    "GET", f"/channels/{checked_id(channel_id)}"
-                )
+            if (channel := self._channels.get(channel_id)) is None:
+                channel = await self._api.call("GET", f"/channels/{checked_id(channel_id)}")
+                self._channels[channel_id] = channel
             await self._quotes.learn_names(post["user_id"])
         except PermanentError as error:
             self._host.logger.warning("skipped an edit in channel %s: %s", channel_id, error)
             return
         name = self._quotes.names.get(post["user_id"])
-        await self._deliver([_Arrival(post, self._channels[channel_id], name, is_edit=True)])
+        await self._deliver([_Arrival(post, channel, name, is_edit=True)])
 
     async def _forget(self, post: Json) -> None:
         # A thread is deleted with its first post, and no event says so.

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from contextlib import AsyncExitStack
 
 import attrs
@@ -11,6 +12,7 @@ from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
 from channel_router_msteams._files import INLINE_TYPES, MAX_INLINE_BYTES, Files
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
+from channel_router_msteams._offers import Offers
 from channel_router_msteams._quotes import previewed, with_entra_id
 from channel_router_msteams._text import readable
 from channel_router_msteams._verifier import Refused, Verifier
@@ -34,6 +36,10 @@ from channel_sdk import (
 
 #: Seconds for a call. A login and the send after it both fit into the minute that the router gives a send.
 CALL_SECONDS = 20
+
+# The first must fit a key of the store, and the second becomes a part of a conversation's id.
+_CHAT_ID = re.compile(r"[!-~]{1,900}")
+_THREAD_ID = re.compile(r"[\w-]{1,100}", re.ASCII)
 
 
 class Teams:
@@ -118,6 +124,18 @@ class Teams:
         await emit(self._recent.as_edited(message))
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        counts = {
+            "recent messages": self._recent.forget(sender_id, chat_id),
+            "offered files": await Offers(self._host.storage).forget(sender_id, chat_id),
+        }
+        erased = [f"{count:,} of the {what}" for what, count in counts.items() if count]
+        if chat_id and await self._address_of(chat_id):
+            await self._host.storage.delete(f"chat:{chat_id}")
+            erased.append("the chat's address")
+        return f"erased {', '.join(erased)}" if erased else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
         if known := self._recent.get(chat_id, message_id):
             return known
@@ -127,8 +145,8 @@ class Teams:
 
     @hookimpl
     async def reply_limits(self, chat_id: str) -> ReplyLimits | None:
-        stored = await self._host.storage.get(f"chat:{chat_id}")
-        if stored is None or Address(**stored).is_personal:
+        address = await self._address_of(chat_id)
+        if address is None or address.is_personal:
             return None
         return ReplyLimits(max_attachment_bytes=MAX_INLINE_BYTES, media_types=INLINE_TYPES)
 
@@ -155,9 +173,15 @@ class Teams:
 
     @hookimpl
     async def send_attachment(
-        self, chat_id: str, attachment: Attachment, thread_id: str | None, idempotency_key: str
+        self,
+        chat_id: str,
+        attachment: Attachment,
+        thread_id: str | None,
+        reply_to: ChannelMessage | None,
+        idempotency_key: str,
     ) -> str | None:
-        return await self._files.send(await self._find(chat_id, thread_id), attachment, idempotency_key)
+        to, sender_id = await self._find(chat_id, thread_id), reply_to.sender_id if reply_to else None
+        return await self._files.send(to, attachment, idempotency_key, sender_id)
 
     @hookimpl
     async def fetch_attachment(
@@ -166,13 +190,17 @@ class Teams:
         chat = await self._find(message.chat_id, None)
         return await self._files.fetch(attachment.ref, chat.address, max_bytes)
 
+    async def _address_of(self, chat_id: str) -> Address | None:
+        stored = await self._host.storage.get(f"chat:{chat_id}") if _CHAT_ID.fullmatch(chat_id) else None
+        return Address(**stored) if stored else None
+
     async def _find(self, chat_id: str, thread_id: str | None) -> Conversation:
-        stored = await self._host.storage.get(f"chat:{chat_id}")
-        if stored is None:
+        if thread_id and not _THREAD_ID.fullmatch(thread_id):
+            raise PermanentError(f"{thread_id!r:.100} is not the id of a Teams thread")
+        if (address := await self._address_of(chat_id)) is None:
             raise PermanentError(
                 "this chat's address is not known: add the bot to it, or write to the bot there"
             )
-        address = Address(**stored)
         if not self._config.admits(address.tenant):
             raise PermanentError(f"this chat's tenant, {address.tenant}, is not in `allow_tenants`")
         return Conversation(f"{chat_id};messageid={thread_id}" if thread_id else chat_id, address)

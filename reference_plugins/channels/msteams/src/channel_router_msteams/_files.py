@@ -41,7 +41,7 @@ class Files:
             raise AttachmentRefused("the picture is not one that Teams holds")
         return await download(self._client, url, max_bytes, await self._connector.authorization())
 
-    async def send(self, to: Conversation, file: Attachment, key: str) -> str | None:
+    async def send(self, to: Conversation, file: Attachment, key: str, sender_id: str | None) -> str | None:
         if not file.data:
             raise PermanentError("Teams takes no empty file")
         if file.media_type in INLINE_TYPES and len(file.data) <= MAX_INLINE_BYTES:
@@ -51,7 +51,7 @@ class Files:
             raise PermanentError(
                 "Teams lets a bot send files only in a DM; elsewhere, a PNG, JPEG or GIF of up to 1 MB"
             )
-        offer = await self._offers.add(key, to.id, file)
+        offer = await self._offers.add(key, to.id, file, sender_id)
         context = {"offer": offer.id}
         card = {
             "description": "",

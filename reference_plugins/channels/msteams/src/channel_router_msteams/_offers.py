@@ -23,6 +23,8 @@ class Offer:
     id: str
     chat_id: str
     size: int
+    #: Whose request it answers.
+    sender_id: str | None = None
 
     @property
     def parts(self) -> dict[str, slice]:
@@ -35,8 +37,8 @@ class Offers:
         self._storage = storage
         self._adding = anyio.Lock()
 
-    async def add(self, offer_id: str, chat_id: str, file: Attachment) -> Offer:
-        offer = Offer(offer_id, chat_id, len(file.data))
+    async def add(self, offer_id: str, chat_id: str, file: Attachment, sender_id: str | None) -> Offer:
+        offer = Offer(offer_id, chat_id, len(file.data), sender_id)
         async with self._adding:
             waiting = await self._storage.items("offer:")
             sizes = [each["size"] for each in waiting.values() if each["id"] != offer_id]
@@ -60,3 +62,12 @@ class Offers:
     async def remove(self, offer: Offer) -> None:
         for key in (f"offer:{offer.id}", *offer.parts):
             await self._storage.delete(key)
+
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> int:
+        offers = [Offer(**stored) for stored in (await self._storage.items("offer:")).values()]
+        meant = [o for o in offers if (o.sender_id == sender_id if sender_id else o.chat_id == chat_id)]
+        for offer in meant:
+            # The parts first, so that another try finds them if the store fails between.
+            for key in (*offer.parts, f"offer:{offer.id}"):
+                await self._storage.delete(key)
+        return len(meant)

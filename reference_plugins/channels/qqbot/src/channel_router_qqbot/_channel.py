@@ -25,6 +25,7 @@ from channel_sdk import (
     Json,
     PermanentError,
     Quote,
+    RecentMessages,
     ReplyLimits,
     WebhookRequest,
     WebhookResponse,
@@ -45,6 +46,7 @@ class QqBot:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
+        self._recent = RecentMessages()
 
     @hookimpl
     async def start(self) -> None:
@@ -57,7 +59,7 @@ class QqBot:
             raise FatalError(f"{error}: check `api_url`") from None
         if "id" not in self._me:
             raise FatalError("the answer does not name the bot: check `api_url`")
-        self._quotes = Quotes(self._api, self._me)
+        self._quotes = Quotes(self._api, self._me, self._recent)
         self._sender = Sender(self._api, self._host, self._quotes, self._config.active_messages)
 
     @hookimpl
@@ -99,6 +101,11 @@ class QqBot:
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         return await self._media.download(attachment.ref, max_bytes)
+
+    @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        count = self._recent.forget(sender_id, chat_id)
+        return f"erased {count:,} of the recent messages" if count else None
 
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:

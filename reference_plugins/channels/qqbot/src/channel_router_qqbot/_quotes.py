@@ -13,10 +13,10 @@ _QUOTE_TYPE = 103
 
 
 class Quotes:
-    def __init__(self, api: Api, bot: Json) -> None:
+    def __init__(self, api: Api, bot: Json, recent: RecentMessages) -> None:
         self._api = api
         self._bot = bot
-        self._recent = RecentMessages()
+        self._recent = recent
 
     def note_heard(self, message: InboundMessage, data: Json) -> None:
         is_in_guild = Chat.parse(message.chat_id).is_in_guild

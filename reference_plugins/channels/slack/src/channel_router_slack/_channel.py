@@ -10,12 +10,13 @@ from channel_router_slack._api import Api, slack_errors
 from channel_router_slack._clicks import question_blocks
 from channel_router_slack._config import Config
 from channel_router_slack._inbound import Bot, as_quote, ids_to_name, is_written
-from channel_router_slack._names import Names
+from channel_router_slack._names import MAX_NAMES, Names
 from channel_router_slack._receiver import Receiver
 from channel_router_slack._sockets import Sockets
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
+    BoundedDict,
     Choice,
     Emit,
     FatalError,
@@ -42,6 +43,7 @@ class Slack:
         self._config = config
         self._opened = AsyncExitStack()
         self._host = host
+        self._known_names: BoundedDict[str, tuple[str | None, float]] = BoundedDict(MAX_NAMES)
         # Slack allows a post a second in each chat, with short bursts, and 50 edits a minute in all.
         self._post_pace = Pacer(5, 5)
         self._edit_pace = Pacer(50, 60)
@@ -50,7 +52,7 @@ class Slack:
     async def start(self) -> None:
         self._api = Api(self._config)
         self._opened.push_async_callback(self._api.close)
-        self._names = Names(self._api, self._host)
+        self._names = Names(self._api, self._host, self._known_names)
         with slack_errors():
             me = await self._api.web.auth_test()
         self._bot = Bot(me["user_id"], me["bot_id"], me["user"])
@@ -80,7 +82,7 @@ class Slack:
                 channel=chat_id,
                 text=text,
                 blocks=question_blocks(text, choices) if choices else None,
-                thread_ts=thread_id,
+                thread_ts=_checked_thread(thread_id),
                 unfurl_links=False,
                 unfurl_media=False,
             )
@@ -90,12 +92,12 @@ class Slack:
     async def send_attachment(self, chat_id: str, attachment: Attachment, thread_id: str | None) -> None:
         """Slack makes the message later, so there is no id to return."""
         await self._post_pace.wait(_checked_id(chat_id))
-        web, name = self._api.web, attachment.filename
+        web, name, thread_ts = self._api.web, attachment.filename, _checked_thread(thread_id)
         with slack_errors():
             slot = await web.files_getUploadURLExternal(filename=name, length=len(attachment.data))
             await self._api.upload(slot["upload_url"], attachment.data)
             await web.files_completeUploadExternal(
-                files=[{"id": slot["file_id"], "title": name}], channel_id=chat_id, thread_ts=thread_id
+                files=[{"id": slot["file_id"], "title": name}], channel_id=chat_id, thread_ts=thread_ts
             )
 
     @hookimpl
@@ -115,6 +117,11 @@ class Slack:
         if not file.get("url_private"):
             raise AttachmentRefused("Slack does not let the bot read the file")
         return await self._api.download(file["url_private"], max_bytes)
+
+    @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        name, _ = self._known_names.pop(sender_id or chat_id or "", (None, 0))
+        return "erased the name" if name else None
 
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
@@ -151,6 +158,12 @@ class Slack:
 
 def _checked_id(chat_id: str) -> str:
     # Slack would also post to a channel's name, which can pass to another channel.
-    if not re.fullmatch(r"[CDG][A-Z0-9]+", chat_id):
+    if not re.fullmatch(r"[CDG][A-Z0-9]{1,64}", chat_id):
         raise PermanentError(f"{chat_id!r} is not the id of a Slack chat, which begins with C, D or G")
     return chat_id
+
+
+def _checked_thread(thread_id: str | None) -> str | None:
+    if thread_id and not re.fullmatch(r"[0-9]{1,20}\.[0-9]{1,20}", thread_id):
+        raise PermanentError(f"{thread_id!r:.100} is not the id of a Slack thread, such as 1712345678.123456")
+    return thread_id

@@ -20,9 +20,7 @@ class Names:
     _api: Api
     _host: Host
     #: Each id's name, and the time at which it goes stale.
-    _known: BoundedDict[str, tuple[str | None, float]] = attrs.field(
-        factory=lambda: BoundedDict(MAX_NAMES), init=False
-    )
+    _known: BoundedDict[str, tuple[str | None, float]]
 
     async def of(self, identifiers: Iterable[str]) -> dict[str, str]:
         """Return the names that can be had in time. A message is never held up or lost for want of one."""

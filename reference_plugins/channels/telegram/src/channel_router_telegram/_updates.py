@@ -68,8 +68,11 @@ class Updates:
         """Even a first forward gets a batch, since the next may come with the next poll."""
         last = self._forwards.get(_speaker(forward))
         batch_id = last.batch_id if last and _in_one_go(last, forward) else f"forward {forward.id}"
-        self._forwards[_speaker(forward)] = forward = attrs.evolve(forward, batch_id=batch_id)
-        return forward
+        # Without its words, so that there is nothing to erase.
+        self._forwards[_speaker(forward)] = InboundMessage(
+            "", "", "", timestamp=forward.timestamp, batch_id=batch_id
+        )
+        return attrs.evolve(forward, batch_id=batch_id)
 
 
 def _comments(messages: list[InboundMessage]) -> Iterator[tuple[int, InboundMessage]]:

@@ -1,5 +1,6 @@
 """The channel's hooks."""
 
+import re
 from contextlib import AsyncExitStack
 
 import httpx2
@@ -77,6 +78,11 @@ class Twitch:
         await self._receiver.run(emit)
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        count = self._recent.forget(sender_id, chat_id)
+        return f"erased {count:,} of the recent messages" if count else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return self._recent.get(chat_id, message_id)
 
@@ -93,11 +99,15 @@ class Twitch:
         if chat_id.startswith(WHISPER_PREFIX):
             if not self._config.whispers:
                 raise PermanentError("whispers are off: set `whispers = true`")
-            await self._sender.whisper(chat_id.removeprefix(WHISPER_PREFIX), text)
+            if not re.fullmatch(r"[0-9]{1,20}", user_id := chat_id.removeprefix(WHISPER_PREFIX)):
+                raise PermanentError(f"{user_id!r:.100} is not the id of a Twitch user, which is a number")
+            await self._sender.whisper(user_id, text)
             return None
         # A person's id, given for a DM, would otherwise reach their public chat.
         if chat_id not in self._chats:
             raise PermanentError(
                 f"{chat_id!r} is not the id of one of `rooms`; for a whisper, use '{WHISPER_PREFIX}ID'"
             )
+        if thread_id and not re.fullmatch(r"[0-9A-Za-z-]{1,64}", thread_id):
+            raise PermanentError(f"{thread_id!r:.100} is not the id of a Twitch message")
         return await self._sender.chat(chat_id, text, reply_to.id if reply_to else thread_id)

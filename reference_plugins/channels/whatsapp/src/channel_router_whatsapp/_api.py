@@ -8,7 +8,7 @@ import httpx2
 
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import refusal
-from channel_sdk import Attachment, Json, TemporaryError
+from channel_sdk import Attachment, Json, PermanentError, TemporaryError
 from channel_sdk.http import download, json_object, network_errors, trusted_url
 
 #: Seconds without a byte after which a call has failed.
@@ -95,6 +95,8 @@ def is_group(chat_id: str) -> bool:
 
 
 def _address(chat_id: str) -> dict[str, str]:
+    if not re.fullmatch(r"[\w+/=@.:-]{1,256}", chat_id, re.ASCII):
+        raise PermanentError(f"{chat_id!r:.100} is not a WhatsApp id, or a phone number without spaces")
     if re.fullmatch(r"[A-Z]{2}\.(ENT\.)?[A-Za-z0-9]+", chat_id):
         return {"recipient_type": "individual", "recipient": chat_id}
     is_phone_number = re.fullmatch(r"\+?[0-9]+", chat_id)

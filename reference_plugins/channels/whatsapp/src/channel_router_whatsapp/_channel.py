@@ -96,6 +96,11 @@ class WhatsApp:
         return await self._api.download(attachment.ref, max_bytes)
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        count = self._recent.forget(sender_id, chat_id)
+        return f"erased {count:,} of the recent messages" if count else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return self._recent.get(chat_id, message_id)
 

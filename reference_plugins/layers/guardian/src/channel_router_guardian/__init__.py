@@ -55,9 +55,16 @@ def create(config: Config) -> "Guardian":
 class Guardian:
     def __init__(self, config: Config) -> None:
         self._config, self._threads = config, anyio.CapacityLimiter(MAX_THREADS)
-        self._score = Scorer(config.rules).score
+        self._scorer = Scorer(config.rules)
+        self._score = self._scorer.score
         self._score_name = functools.lru_cache(MAX_CACHED_NAMES)(self._score)
         self._deflected: OrderedDict[tuple[str, str], datetime] = OrderedDict()
+
+    @hookimpl
+    async def forget(self) -> None:
+        # Neither cache knows whose names and words it holds.
+        self._score_name.cache_clear()
+        self._scorer.forget_words()
 
     @hookimpl
     async def review(

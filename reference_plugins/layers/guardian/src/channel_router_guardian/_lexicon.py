@@ -131,6 +131,9 @@ class Lexicon:
         # Not a method: that cycle would keep a replaced lexicon, of 6 MiB, until a full garbage collection.
         self._look_up = lru_cache(_MAX_CACHED_WORDS)(partial(_start, self._root))
 
+    def forget_words(self) -> None:
+        self._look_up.cache_clear()
+
     def _add_disguises(self, phrases: str) -> None:
         for word in sorted(set(re.findall("[a-z]{3,}", phrases))):
             # `1` is folded to `i` but may stand for `l`, and `l` passes for a capital `I`.

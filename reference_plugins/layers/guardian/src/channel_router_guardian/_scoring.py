@@ -62,6 +62,9 @@ class Scorer:
         self._lexicon = Lexicon(GROUNDS)
         self._extra_rules = [(rule, _compile(rule.pattern)) for rule in extra_rules]
 
+    def forget_words(self) -> None:
+        self._lexicon.forget_words()
+
     def score(self, text: str) -> Finding:
         worst, *disguised = self._read(text)
         readings = [text]

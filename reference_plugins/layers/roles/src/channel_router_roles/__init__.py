@@ -77,9 +77,9 @@ def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
 class Roles:
     def __init__(self, config: Config, host: Host) -> None:
         self._host, self._mode, self._needs_role = host, config.pairing, config.pairing is True
-        self._directory, pairing = Directory(host, dict(config.roles())), Pairing(host)
-        self._strangers = Strangers(host, pairing, self._needs_role)
-        self._manager = Manager(host, self._directory, pairing)
+        self._directory, self._pairing = Directory(host, dict(config.roles())), Pairing(host)
+        self._strangers = Strangers(host, self._pairing, self._needs_role)
+        self._manager = Manager(host, self._directory, self._pairing)
 
     @hookimpl
     async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
@@ -129,6 +129,14 @@ class Roles:
             for key in await self._host.storage.items(storage_key(kind, channel_id)):
                 await self._host.storage.delete(key)
         await self._directory.expire_caches()
+
+    @hookimpl
+    async def forget(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> str | None:
+        had_request = await self._pairing.forget(channel_id, sender_id, chat_id)
+        words = ["erased the pairing request"] if had_request else []
+        if sender_id and (role := (await self._directory.everyone()).get((channel_id, sender_id))):
+            words.append("the block stays" if role == Role.BLOCKED else f"the role {role} stays")
+        return "; ".join(words) or None
 
     async def _refuse_blocked(self, message: ChannelMessage, will_trigger: bool) -> Stop:
         tell = _may_reply(message, will_trigger) and await self._spend_notice(message)

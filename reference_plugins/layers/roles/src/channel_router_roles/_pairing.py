@@ -30,6 +30,8 @@ class Request:
     code: str
     expires_at: float
     attempts: int = 0
+    #: The DM in which it was made.
+    chat_id: str | None = None
 
 
 @attrs.define
@@ -51,7 +53,9 @@ class Pairing:
         else:
             name = "".join(filter(str.isprintable, (message.sender_name or "")[:MAX_NAME_LENGTH]))
             code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
-            request = Request(message.channel_id, message.sender_id, name, code, now + CODE_SECONDS)
+            request = Request(
+                message.channel_id, message.sender_id, name, code, now + CODE_SECONDS, chat_id=message.chat_id
+            )
         telling = request.code, message.chat_id, message.id or ""
         if message.id and self._answered.get(key) == telling:
             return request.code, True
@@ -88,3 +92,12 @@ class Pairing:
 
     async def close(self, sender: Sender) -> None:
         await self._host.storage.delete(storage_key("request", *sender))
+
+    async def forget(self, channel: str, sender_id: str | None, chat_id: str | None) -> bool:
+        """Close the request of a sender, or the one that was made in a chat. Return whether there was one."""
+        waiting = await self.waiting(channel)
+        meant = [r for r in waiting if (r.sender_id == sender_id if sender_id else r.chat_id == chat_id)]
+        for request in meant:
+            await self.close((channel, request.sender_id))
+            self._answered.pop(storage_key("request", channel, request.sender_id), None)
+        return bool(meant)

@@ -58,3 +58,8 @@ class JsonLines:
     async def on_missed(self, count: int) -> None:
         assert self._writer, "`start` runs first"
         self._writer.add_gap(count)
+
+    @hookimpl
+    async def forget(self) -> str:
+        where = self._config.path or "what it wrote to standard output"
+        return f"erased nothing: the audit trail is never rewritten, so any lines about them stay in {where}"

@@ -29,6 +29,7 @@ def event_line(event: object, time: datetime, record_text: bool, redact: Callabl
             fields |= _text(event.message, clean)
     elif isinstance(event, TurnEnded):
         kind, fields = "turn", _ending(event, clean)
+        fields |= {"input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
         fields["steps"] = _steps(event.steps, clean)
     elif isinstance(event, SendEnded):
         kind, fields = "send", _ending(event, clean)

@@ -54,6 +54,11 @@ class Traces:
             await self._sender.wait_for_room()
             self._spans.record(event, time.timestamp(), record_text)
 
+    @hookimpl
+    async def forget(self) -> str:
+        # The address is left out, since its path or query may hold a key.
+        return "erased nothing: exported traces cannot be recalled, so erase any about them at the receiver"
+
     def _load(self, endpoint: str) -> "tuple[Sender, Spans]":
         """The libraries are slow to import, which a command that only lists plugins should not wait for."""
         from channel_router_otel._exporter import Exporter

@@ -110,7 +110,7 @@ class Spans:
         failure = (event.reason or event.result) if event.result in _FAILURES else None
         times = time - event.seconds, time
         if isinstance(event, TurnEnded):
-            span = self._span("turn", SpanKind.INTERNAL, parent, times, fields, failure)
+            span = self._span("turn", SpanKind.INTERNAL, parent, times, fields, failure, usage=_usage(event))
             self._steps(event.steps, span, time)
         elif isinstance(event, ToolDecided):
             fields |= {"name": event.name, "kind": event.kind, "tainted": event.tainted}
@@ -139,6 +139,7 @@ class Spans:
         fields: _Fields,
         failure: str | None,
         links: Sequence[Link] = (),
+        usage: Mapping[str, int] | None = None,
     ) -> Span:
         attributes = {
             f"channel_router.{key}": self._value(value)
@@ -147,7 +148,9 @@ class Spans:
         }
         # The clocks of two nodes can differ.
         start, end = round(min(times) * 1e6) * 1000, round(times[1] * 1e6) * 1000
-        span = self._tracer.start_span(name, parent, kind, attributes, links, start_time=start)
+        span = self._tracer.start_span(
+            name, parent, kind, {**attributes, **(usage or {})}, links, start_time=start
+        )
         if failure:
             span.set_status(StatusCode.ERROR, self._clean(failure))
         span.end(end)
@@ -172,6 +175,13 @@ class Spans:
         """Cut last, or a part of a secret would stay. Protobuf cannot encode a lone surrogate."""
         text = self._redact(text)[:MAX_CHARACTERS]
         return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _usage(turn: TurnEnded) -> dict[str, int]:
+    """By the names of the GenAI semantic conventions. An agent that reports nothing has not spent 0."""
+    if not (turn.input_tokens or turn.output_tokens):
+        return {}
+    return {"gen_ai.usage.input_tokens": turn.input_tokens, "gen_ai.usage.output_tokens": turn.output_tokens}
 
 
 def _under(span: Span) -> Context:
