@@ -19,6 +19,10 @@ def _chat_completions(call_id, call):
         delta = {"role": "assistant", "tool_calls": [tool_call]}
     yield {"choices": [{"index": 0, "delta": delta}]}
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}]}
+    usage = {"prompt_tokens": INPUT, "completion_tokens": OUTPUT, "total_tokens": INPUT + OUTPUT}
+    usage["prompt_tokens_details"] = {"cached_tokens": CACHED}
+    usage["completion_tokens_details"] = {"reasoning_tokens": THOUGHTS}
+    yield {"choices": [], "usage": usage}
 
 
 def _generate_content(_, call):

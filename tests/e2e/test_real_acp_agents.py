@@ -5,7 +5,7 @@ import re
 
 import attrs
 import pytest
-from real_acp_model import INPUT, OUTPUT
+from real_acp_model import DONE, INPUT, OUTPUT
 from real_acp_vendors import README, ROOT, VENDORS, chatting
 
 from channel_sdk.testing import eventually
@@ -116,12 +116,21 @@ async def test_written_text_is_shown_once(vendor, project, play):
 
 
 async def test_each_turn_reports_its_own_requests_tokens_once(vendor, project, running, play):
-    if not vendor.is_in_ci:
-        pytest.skip("its figures have not been compared with the model's")
     await play(vendor.write(str(project / "docs/counted"), "text\n"))
     await play()
     spent = [(ending.input_tokens, ending.output_tokens) for ending in running[0].turn_endings[-2:]]
     assert spent == [(2 * INPUT, 2 * OUTPUT), (INPUT, OUTPUT)]
+
+
+async def test_report_on_a_background_command_reaches_the_chat(vendor, project, running, play):
+    if vendor.name != "claude":
+        pytest.skip("only Claude is known to speak after its turn")
+    chat, command = running[0], "until [ -e finish ]; do sleep 0.1; done"
+    await play(("Bash", {"command": command, "run_in_background": True}), answer="yes")
+    reply, count, turns = chat.channel.sent[-1], len(chat.channel.sent), len(chat.turn_endings)
+    (project / "finish").touch()
+    [report] = await eventually(lambda: chat.channel.sent[count:], "the report", 90)
+    assert (report.text, report.chat_id, len(chat.turn_endings)) == (DONE, reply.chat_id, turns)
 
 
 def test_ci_installs_the_versions_that_the_readme_names():

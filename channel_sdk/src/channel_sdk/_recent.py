@@ -79,8 +79,9 @@ class RecentMessages:
                 self.remove(*key)
 
     def forget(self, sender_id: str | None, chat_id: str | None) -> int:
-        """For the hook `forget`: remove a chat's messages, or a sender's, with their forwards and the answers
-        in their DMs. Return how many there were.
+        """For the hook `forget`: remove a chat's messages, or a sender's. Return how many there were.
+
+        A sender's include their forwards, forwards of their words, and the answers in their DMs.
         """
         own = {key: e for key, e in self._entries.items() if sender_id and e.sender_id == sender_id}
         chats = {chat_id, *(key[0] for key, entry in own.items() if not entry.is_group)}

@@ -76,8 +76,8 @@ class Seen:
 class Driver(ABC):
     """Plays the people on a platform, real or fake. It never touches the plugin, which may run elsewhere.
 
-    Supply each optional member, or name its feature in `lacks`. Without `speaks_first`, `simulate_outage` or a
-    member below that, the check that needs it is skipped.
+    Supply each optional member, or name its feature in `lacks`. Without `speaks_first`, `simulate_outage`
+    or a member below that, the check that needs it is skipped.
     """
 
     #: Keys of `FEATURES` that the platform or this driver cannot offer, each with the reason.

@@ -14,7 +14,7 @@ from channel_sdk.testing._waiting import expect, unique_word, within
 from channel_sdk.testing._watching import watch_resources
 
 #: Added to a real id. Each would change a request or a line that took it as it stands, or a stored key.
-_SLIPS = (" x", "\r\nQUIT", "/../x?y=1#z", "\0한", "9" * 1100)
+_SLIPS = (" x", "\r\nQUIT", "/../x?y=1#z", "\0", "한" * 180, "9" * 1100)
 
 
 class OperatingChecks(ChannelChecks):
@@ -40,7 +40,7 @@ class OperatingChecks(ChannelChecks):
                 await self._forget(self.create(bench.driver.settings, bench.host), later, by, later_word)
                 expect(not resources.still_open(), f"`forget` opened {resources.still_open()}")
             if is_given:
-                # What a new instance can fetch too is the platform's copy, which is not the channel's to erase.
+                # What a new instance can fetch too is the platform's copy, which no channel can erase.
                 async with bench.serving():
                     expect(await _is_fetched(bench, message, word), "`fetch_message` still gives the text")
 
@@ -100,7 +100,10 @@ class OperatingChecks(ChannelChecks):
 
 async def _is_fetched(bench: Bench, message: ChannelMessage, word: str) -> bool:
     asker = attrs.evolve(message, id=unique_word(), content="", quoted=None)
-    quote = await bench.fetch(asker, message.id)
+    try:
+        quote = await bench.fetch(asker, message.id)
+    except PermanentError:  # The platform was asked, and refused.
+        return False
     return bool(quote and word in quote.content)
 
 

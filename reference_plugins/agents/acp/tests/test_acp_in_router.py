@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager
 import pytest
 from acp_running import COMMAND, KEY, TIDY_UP, play
 
+from channel_router_acp import _late
 from channel_sdk import Allow, Stop, hookimpl
+from channel_sdk.testing import eventually
 
 core = pytest.importorskip("router_core", reason="the plugin is installed without the router")
 testing = pytest.importorskip("router_core.testing")
@@ -203,3 +205,33 @@ async def test_context_that_the_agent_failed_on_does_not_fail_the_next_turn(tmp_
             await chat.say(text, is_group=True)
     assert [ending.result for ending in chat.turn_endings] == ["failed", "replied"]
     assert chat.turn_endings[0].reason == "the agent answered with error -32603"
+
+
+async def test_late_reply_reaches_its_thread_through_the_output_filter(tmp_path, monkeypatch):
+    monkeypatch.setattr(_late, "QUIET_SECONDS", 0.01)
+    texts = ["A rude report.", "<internal>a secret", "</internal>The build passed."]
+    report = [["chunk", {"id": str(number), "text": text}] for number, text in enumerate(texts)]
+    spend = ["spend", {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}]
+    async with chatting(tmp_path, output_filter=WithholdsRudeText()) as chat:
+        await chat.say(
+            play(["meanwhile", [["await_file", "go"], *report]], spend, "Started."), thread_id="build"
+        )
+        await chat.say("Elsewhere.", chat_id="other")
+        (tmp_path / "go").touch()
+        late = (await chat.channel.wait_for_sent(3))[2]
+    assert chat.channel.texts == ["Started.", "Elsewhere.", "The build passed."]
+    assert (late.chat_id, late.thread_id) == ("chat", "build")
+    assert [(end.input_tokens, end.output_tokens) for end in chat.turn_endings] == [(100, 10), (0, 0)]
+
+
+async def test_late_reply_that_is_pending_at_shutdown_is_sent_after_the_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr(_late, "QUIET_SECONDS", 600)
+    steps = [["await_file", "go"], "The build passed.", ["touch", "said"]]
+    store = {"use": "sqlite", "path": str(tmp_path / "router.sqlite")}
+    async with chatting(tmp_path, store=store) as chat:
+        await chat.say(play(["meanwhile", steps], "Started."))
+        (tmp_path / "go").touch()
+        await eventually((tmp_path / "said").exists, "the agent to speak")
+        await chat.say("Elsewhere.", chat_id="other")
+    async with testing.Harness(store=store) as restarted:
+        await restarted.channel.wait_for_texts("The build passed.")

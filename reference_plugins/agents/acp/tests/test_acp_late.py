@@ -40,7 +40,8 @@ class Chat:
         return ["meanwhile", steps]
 
     async def begin(self, *stages, text="Started."):
-        assert await reply(self.agent, turn := self.turn(self.later(*stages), text)) == text
+        turn = self.turn(self.later(*stages), text)
+        assert await reply(self.agent, turn) == text
         return turn
 
     async def go(self, stage=0):

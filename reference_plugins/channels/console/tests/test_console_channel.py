@@ -18,6 +18,12 @@ class TestConformance(ChannelConformance):
     plugin = "console"
     open_driver = staticmethod(open_driver)
 
+    async def test_forget_erases_the_replies_that_are_kept_for_edits(self):
+        async with self.running() as bench:
+            await bench.converse()
+            words = [await bench.call("forget", sender_id=id, chat_id=None) for id in ("jun", "you", "you")]
+            assert words == [None, "erased 1 of the recent replies", None]
+
 
 @pytest.fixture
 def anyio_backend():

@@ -99,6 +99,28 @@ class TestEmail(ChannelConformance):
 
             assert await in_mail_client(bench.driver, unread) == [1, 2, 3, 4]
 
+    @pytest.mark.parametrize("by", ["sender_id", "chat_id"])
+    async def test_forget_leaves_only_the_cursor_so_no_old_mail_is_heard_again(self, by):
+        async with self.bench() as bench:
+            async with bench.serving():
+                await bench.converse()
+                await cursor_reaches(bench, 1)
+            await bench.host.storage.set(other := f"route:{MARA}.au ", {"to": f"{MARA}.au"})
+            unstarted, whom = (
+                self.create(bench.driver.settings, bench.host),
+                {"sender_id": None, "chat_id": None},
+            )
+            words = [
+                await unstarted.call("forget", **whom | {by: id}) for id in (MARA.upper(), MARA, "x" * 2000)
+            ]
+            assert words == ["erased 2 of the routes and 1 of the ids of sent mail", None, None]
+            assert [key for key in await bench.host.storage.items() if not key.startswith("cursor:")] == [
+                other
+            ]
+            async with bench.serving():
+                await bench.hear()
+            assert len(bench.emitted) == 2
+
     async def test_the_cursor_goes_with_the_mail_unless_a_first_route_is_still_to_be_stored(self):
         async with self.running() as bench:
             await bench.hear()

@@ -159,6 +159,19 @@ class TestLine(ChannelConformance):
                     message = await bench.hear("group")
             assert len(fake.lookups) == 2
 
+    @pytest.mark.parametrize(("by", "names"), [("sender_id", (None, "Ops")), ("chat_id", (None, None))])
+    async def test_forget_erases_names(self, by, names):
+        async with self.running() as bench:
+            with anyio.fail_after(self.patience):
+                while not ((message := await bench.hear("group")).sender_name and message.chat_name):
+                    pass
+            words = await bench.call(
+                "forget", **{"sender_id": None, "chat_id": None, by: getattr(message, by)}
+            )
+            assert words.endswith(f"and {names.count(None)} of the names")
+            message = await bench.hear("group")
+            assert (message.sender_name, message.chat_name) == names
+
     async def test_other_events_are_passed_over_and_the_rest_is_read(self, caplog):
         async with self.running() as bench:
             message = bench.driver.message

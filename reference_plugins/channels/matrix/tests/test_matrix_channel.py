@@ -172,6 +172,21 @@ class TestMatrix(ChannelConformance):
                 await chat.share_key()
                 assert (await bench.arrival("early")).sender_id == chat.person.id
 
+    async def test_forgotten_rooms_messages_are_not_opened_by_a_late_key(self, caplog):
+        async with self.bench() as bench:
+            chat = await secret_chat(bench.driver)
+            async with bench.serving():
+                await chat.send("early")
+                await eventually(lambda: "No key yet" in caplog.text, "the warning")
+                await bench.wait_until_listening()
+            words = await self.create(bench.driver.settings, bench.host).call("forget", chat_id=chat.room)
+            assert words == "erased 1 of the ids of messages that wait for a key"
+            async with bench.serving():
+                await chat.share_key()
+                await chat.send("late")
+                await bench.arrival("late")
+            assert texts(bench) == ["late"]
+
     async def test_no_plain_text_even_before_the_sync_shows_encryption(self):
         async with self.running() as bench:
             bench.store = anyio.sleep_forever

@@ -192,6 +192,12 @@ class TestMattermost(ChannelConformance):
             assert "Authorization: Bearer" in caplog.text
         assert TOKEN not in repr([vars(record) for record in caplog.records])
 
+    @pytest.mark.parametrize("by", ["sender_id", "chat_id"])
+    async def test_forget_erases_a_name(self, by):
+        async with self.running() as bench:
+            whom = {"sender_id": None, "chat_id": None, by: getattr(await bench.hear("group"), by)}
+            assert [await bench.call("forget", **whom) for _ in range(2)] == ["erased the name", None]
+
     async def test_only_the_bots_whole_name_is_a_mention(self):
         expected = {
             "@Clawia, go": "@Clawia",

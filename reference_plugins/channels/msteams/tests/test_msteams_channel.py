@@ -317,6 +317,28 @@ class TestTeams(ChannelConformance):
             assert await files_shown(bench) == [data]
             assert (bench.driver.cards, await stored_files(bench)) == ({}, [])
 
+    @pytest.mark.parametrize(("by", "more"), [("sender_id", ""), ("chat_id", ", the chat's address")])
+    async def test_forget_erases_offered_files_and_a_chats_address(self, by, more):
+        async with self.bench() as bench:
+            async with bench.serving():
+                await offer(bench)
+            unstarted, whom = (
+                self.create(bench.driver.settings, bench.host),
+                {"sender_id": None, "chat_id": None},
+            )
+            assert await unstarted.call("forget", **whom | {by: "another"}) is None
+            words = await unstarted.call("forget", **whom | {by: getattr(bench.emitted[0], by)})
+            assert words == f"erased 1 of the offered files{more}"
+            assert list(await bench.host.storage.items()) == ([] if more else [f"chat:{DM}"])
+
+    async def test_offer_that_names_no_sender_is_still_read(self):
+        async with self.running() as bench:
+            card = await offer(bench)
+            [(key, stored)] = (await bench.host.storage.items("offer:")).items()
+            await bench.host.storage.set(key, {name: stored[name] for name in ("id", "chat_id", "size")})
+            await bench.driver.post(bench.driver.consent(card))
+            assert await files_shown(bench) == [bench.driver.sample_file.data]
+
     async def test_declined_file_is_reported_and_deleted(self):
         async with self.running() as bench:
             await bench.driver.post(bench.driver.consent(card := await offer(bench), "decline"))

@@ -70,7 +70,7 @@ class QqDriver(Driver):
     lacks = MappingProxyType(LACKS | OUTSIDE_GUILDS | {"webhooks": "events come over a WebSocket"})
     wrong_credentials = MappingProxyType({"app_secret": "revokedQqSecret7Zp3Vd8Ks1"})
     missing_chat_id = "group:" + "0" * 32
-    speaks_first = True
+    speaks_first = False  # The fake's bot has no leave to send active messages.
     mass_mention = '@everyone <qqbot-at-everyone /> <@!1234> <qqbot-at-user id="1234" /> &lt;@1234&gt;'
     chats = MappingProxyType({"dm": DM, "group": IN_GROUP})
 

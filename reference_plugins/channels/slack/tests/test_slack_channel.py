@@ -243,6 +243,18 @@ class TestSlack(ChannelConformance):
             assert own.is_from_me
             assert (hook.sender_id, hook.sender_name, hook.is_bot) == ("B0HOOK", "CI", True)
 
+    @pytest.mark.parametrize(
+        ("by", "method"), [("sender_id", "users.info"), ("chat_id", "conversations.info")]
+    )
+    async def test_forget_erases_a_name_and_leaves_the_cursor(self, by, method):
+        async with self.running() as bench:
+            whom = {"sender_id": None, "chat_id": None, by: getattr(await bench.hear("group"), by)}
+            cursors = await eventually(lambda: bench.commits and bench.commits[-1].values, "the cursor")
+            assert [await bench.call("forget", **whom) for _ in range(2)] == ["erased the name", None]
+            assert await bench.host.storage.items() == cursors
+            await bench.hear("group")
+            assert bench.driver.fake.calls.count(method) == 2
+
     async def test_names_are_kept_for_an_hour_and_never_hold_a_message_up(self, monkeypatch):
         async with self.running() as bench:
             fake = bench.driver.fake

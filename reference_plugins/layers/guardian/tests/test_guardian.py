@@ -1,6 +1,7 @@
 import base64
 import codecs
 import gc
+import weakref
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -264,3 +265,15 @@ def test_bad_settings_are_refused_with_their_cause():
         ExtraRule("open", "(")
     with pytest.raises(ValueError, match="threshold"):
         Config(threshold=0)
+
+
+async def test_forget_lets_go_of_the_names_that_were_scored():
+    class Name(str):
+        pass
+
+    guardian, name = create(Config()), Name("Mara Quill")
+    await review(guardian, sender_name=name, is_group=True)
+    kept, name = weakref.ref(name), None
+    assert kept()
+    await guardian.forget()
+    assert kept() is None

@@ -271,3 +271,29 @@ async def test_looking_up_the_author_of_a_quote_changes_and_logs_nothing(host, c
     assert caplog.messages == []
     await check(layer, sender_id="stranger")
     assert caplog.messages
+
+
+@pytest.mark.parametrize("whom", [("sender", None), (None, "chat")])
+async def test_forget_erases_a_pairing_request_with_its_name(host, whom):
+    layer = create(PAIRING, host)
+    code = await code_for(layer, sender_name="Mara")
+    await code_for(layer, sender_id="other", chat_id="other")
+    await code_for(layer, channel_id="other")
+    assert [await layer.forget("channel", *whom) for _ in range(2)] == ["erased the pairing request", None]
+    left = {(row["channel"], row["sender"]) for row in await users(host, "pending")}
+    assert left == {("channel", "other"), ("other", "sender")}
+    assert "Mara" not in str(await host.storage.items())
+    with pytest.raises(UsageError, match="No waiting request"):
+        await users(host, "approve", code)
+
+
+async def test_forget_leaves_roles_and_blocks_and_says_so(host):
+    layer = create(PAIRING, host)
+    await users(host, "set", "channel", "sender", "blocked")
+    await users(host, "set", "channel", "jun", "user")
+    words = [
+        await layer.forget("channel", sender_id, None) for sender_id in ("sender", "boss", "jun", "nobody")
+    ]
+    assert words == ["the block stays", "the role admin stays", "the role user stays", None]
+    assert await layer.forget("other", "sender", None) is None
+    assert (await check(create(PAIRING, host))).is_block

@@ -8,6 +8,7 @@ import attrs
 import pytest
 from jsonl_rig import NOON, parse, tell, writing
 
+from channel_router_jsonl import Config, create
 from channel_sdk import (
     Decision,
     InboundAttachment,
@@ -19,7 +20,7 @@ from channel_sdk import (
     ToolDecided,
     TurnEnded,
 )
-from channel_sdk.testing import ObserverConformance, make_events, make_message
+from channel_sdk.testing import FakeHost, ObserverConformance, make_events, make_message
 
 pytestmark = pytest.mark.anyio
 TIME = "2030-01-02T12:00:00.000000+00:00"
@@ -64,7 +65,7 @@ async def test_each_kind_has_its_fields_and_no_text(bytes_of):
     data = await bytes_of(
         Decision("1", MESSAGE, Outcome.BLOCKED, "why", "roles", Role.ADMIN, steps, {"pii": "email"}),
         object(),
-        TurnEnded("1", "channel", "withheld", "a secret", 1.5, steps),
+        TurnEnded("1", "channel", "withheld", "a secret", 1.5, steps, 1200, 34),
         SendEnded("1", "channel", "retrying", "throttled", 0.5),
     )
     common = {"id": "1", "time": TIME, "channel": "channel"}
@@ -78,6 +79,8 @@ async def test_each_kind_has_its_fields_and_no_text(bytes_of):
             "result": "withheld",
             "reason": "a secret",
             "seconds": 1.5,
+            "input_tokens": 1200,
+            "output_tokens": 34,
             "steps": [step],
         },
         {"event": "send", **common, "result": "retrying", "reason": "throttled", "seconds": 0.5},
@@ -171,3 +174,21 @@ async def test_without_a_path_lines_go_to_standard_output(capfdbinary):
     async with writing(None) as observer:
         await tell(observer, 1, 2)
     assert [line["id"] for line in parse(capfdbinary.readouterr().out)] == ["1", "2"]
+
+
+async def test_operators_send_is_a_decision_and_its_sends(bytes_of):
+    message = make_message(id=None, sender_id="operator", is_from_operator=True)
+    decision, send = parse(
+        await bytes_of(Decision("1", message, Outcome.POSTED, ""), SendEnded("1", "c", "sent"))
+    )
+    assert (decision["outcome"], decision["message"], decision["is_from_operator"]) == ("posted", None, True)
+    assert (send["event"], send["id"]) == ("send", "1")
+
+
+async def test_forget_rewrites_nothing_and_names_the_file(bytes_of, tmp_path):
+    written, path = await bytes_of(*make_events()), tmp_path / "events.jsonl"
+    words = await create(Config(path), FakeHost()).forget()
+    assert words.startswith("erased nothing")
+    assert words.endswith(f"stay in {path}")
+    assert path.read_bytes() == written
+    assert "standard output" in await create(Config(), FakeHost()).forget()

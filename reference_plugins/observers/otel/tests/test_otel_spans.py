@@ -170,3 +170,26 @@ async def test_the_programs_own_tracing_is_left_alone(receiver):
     assert isinstance(provider, trace.ProxyTracerProvider)
     assert receiver.spans[0].parent == ""
     assert f"{own.get_span_context().trace_id:032x}" not in {span.trace for span in receiver.spans}
+
+
+async def test_turn_has_its_tokens_if_the_agent_gave_any(receiver):
+    turn = TurnEnded("1", "channel", "replied")
+    async with tracing(receiver.url) as observer:
+        await tell(observer, attrs.evolve(turn, input_tokens=1200), turn)
+    spent = [{key: n for key, n in span.fields.items() if "tokens" in key} for span in receiver.spans]
+    assert spent == [{"gen_ai.usage.input_tokens": 1200, "gen_ai.usage.output_tokens": 0}, {}]
+
+
+async def test_operators_send_is_a_trace_without_a_turn(receiver):
+    message = make_message(id=None, sender_id="operator", is_from_operator=True)
+    async with tracing(receiver.url) as observer:
+        await tell(observer, Decision("1", message, Outcome.POSTED, ""), SendEnded("1", "channel", "sent"))
+    root, send = receiver.spans
+    assert (root.fields["outcome"], root.fields["is_from_operator"], root.error) == ("posted", True, None)
+    assert (send.name, send.trace, send.parent) == ("send", root.trace, root.id)
+
+
+async def test_forget_needs_no_start_and_says_that_exported_traces_stay():
+    words = await TestOtel().create({"endpoint": "https://traces.example.org/a-key"}).call("forget")
+    assert "exported traces cannot be recalled" in words
+    assert "a-key" not in words

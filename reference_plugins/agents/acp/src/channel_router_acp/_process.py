@@ -180,7 +180,7 @@ class AgentProcess:
             self._host.logger.warning("ending the agent, which did not stop when its turn did")
             await self.close()
         [answer] = await asyncio.gather(response, return_exceptions=True)
-        # Here, so that a stopped turn counts too. A `usage_update` is no cost: it says how full the context is.
+        # Here, so that a stopped turn counts too. A `usage_update` says only how full the context is.
         if isinstance(answer, schema.PromptResponse) and answer.usage:
             prompt.report_usage(*tokens_of(answer.usage, self._name))
 

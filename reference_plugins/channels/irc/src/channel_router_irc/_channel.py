@@ -114,7 +114,7 @@ class IrcChannel:
     @hookimpl
     async def reply_limits(self, chat_id: str) -> ReplyLimits:
         target = chat_id
-        if not self._network.room_of(chat_id):
+        if not self._is_room(chat_id):
             longest = self._network.features["NICKLEN"]
             target = "n" * min(64, int(longest) if longest.isdecimal() else 64)  # the nick may yet change
         return ReplyLimits(self._budget(target), self._config.max_lines)
@@ -191,6 +191,10 @@ class IrcChannel:
                 advice = _JOIN_ADVICE.get(refusal.command, "check `rooms`, or ask the room's operators")
                 self._host.logger.error("cannot join %s: %s; %s", room, refusal.reason, advice)
 
+    def _is_room(self, chat_id: str) -> bool:
+        """Whether it is a room's name, and short enough to leave space for a character in a line."""
+        return bool(ROOM.fullmatch(self._network.room_of(chat_id) or "")) and self._budget(chat_id) >= 4
+
     def _budget(self, target: str) -> int:
         return self._network.text_budget(target) - len(COMMAND_GUARD.encode())
 
@@ -205,7 +209,7 @@ class IrcChannel:
 
     async def _target(self, chat_id: str, reply_to: ChannelMessage | None) -> str:
         """Return where to send. A DM goes to a nick only while the same person holds it."""
-        if ROOM.fullmatch(self._network.room_of(chat_id) or ""):
+        if self._is_room(chat_id):
             return chat_id
         if chat_id.startswith("account:"):
             name = chat_id.removeprefix("account:")

@@ -36,7 +36,7 @@ class Names:
         return self._name("groupName", "group", source["groupId"], "summary") if "groupId" in source else None
 
     def forget(self, identifier: str) -> int:
-        """Remove a member's name in every group, or a group's and its members'. Return how many there were."""
+        """Remove a member's name in every group, or a group's and its members'. Return the count."""
         segment = quote(identifier, safe="", errors="replace")
         for path in [path for path in self._lookups if segment in path.split("/")]:
             self._lookups.pop(path).cancel()

@@ -62,6 +62,7 @@ def _decision(event: Decision, clean: _Clean) -> dict[str, Json]:
         "message": clean(message.id),
         **({"replaces": clean(message.replaces)} if message.replaces else {}),
         "is_group": message.is_group,
+        **({"is_from_operator": True} if message.is_from_operator else {}),
         "outcome": event.outcome,
         "reason": clean(event.reason),
         **({"merged_into": event.merged_into} if event.merged_into else {}),

@@ -89,6 +89,7 @@ class Spans:
             "replaces": message.replaces,
             "merged_into": event.merged_into,
             "is_group": message.is_group,
+            "is_from_operator": message.is_from_operator or None,
             "outcome": str(event.outcome),
             "reason": event.reason,
             "layer": event.layer,
