@@ -119,7 +119,8 @@ async def test_each_turn_reports_its_own_requests_tokens_once(vendor, project, r
     await play(vendor.write(str(project / "docs/counted"), "text\n"))
     await play()
     spent = [(ending.input_tokens, ending.output_tokens) for ending in running[0].turn_endings[-2:]]
-    assert spent == [(2 * INPUT, 2 * OUTPUT), (INPUT, OUTPUT)]
+    requests = 1 if vendor.name == "opencode" else 2  # It tells only of a prompt's last.
+    assert spent == [(requests * INPUT, requests * OUTPUT), (INPUT, OUTPUT)]
 
 
 async def test_report_on_a_background_command_reaches_the_chat(vendor, project, running, play):

@@ -1,11 +1,12 @@
 """Checks of what an operator asks of a channel, with `channel-router send` and `forget`."""
 
 import json
+from contextlib import suppress
 
 import attrs
 import pytest
 
-from channel_sdk import ChannelMessage, PermanentError
+from channel_sdk import ChannelMessage, ChannelRouterError, PermanentError
 from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._channel_base import ChannelChecks
 from channel_sdk.testing._fakes import make_message
@@ -108,8 +109,11 @@ async def _is_fetched(bench: Bench, message: ChannelMessage, word: str) -> bool:
 
 
 async def _send_unprompted(bench: Bench, place: ChannelMessage, text: str) -> PermanentError | None:
-    """Ask for the limits and send, as the router does, and return the refusal."""
+    """Call the hooks that the answer to an operator's `ask` does, and return the refusal."""
     try:
+        if "send_typing" in bench.instance.hooks:
+            with suppress(ChannelRouterError):
+                await bench.send("send_typing", place, reply_to=None)
         if "reply_limits" in bench.instance.hooks:
             await bench.send("reply_limits", place, reply_to=None)
         await bench.send("send_message", place, reply_to=None, text=text, plain_text=text)
