@@ -110,10 +110,12 @@ async def _is_fetched(bench: Bench, message: ChannelMessage, word: str) -> bool:
 
 async def _send_unprompted(bench: Bench, place: ChannelMessage, text: str) -> PermanentError | None:
     """Call the hooks that the answer to an operator's `ask` does, and return the refusal."""
+    operators = make_message(id=None, sender_id="operator", is_group=True, is_from_operator=True)
+    asked = attrs.evolve(operators, chat_id=place.chat_id, thread_id=place.thread_id)
     try:
         if "send_typing" in bench.instance.hooks:
             with suppress(ChannelRouterError):
-                await bench.send("send_typing", place, reply_to=None)
+                await bench.send("send_typing", asked)
         if "reply_limits" in bench.instance.hooks:
             await bench.send("reply_limits", place, reply_to=None)
         await bench.send("send_message", place, reply_to=None, text=text, plain_text=text)

@@ -36,6 +36,15 @@ async def secret_chat(driver):
     return await SecretChat(driver.mara, driver.bot, await driver.room()).begin()
 
 
+async def chat_that_waits_for_a_key(bench, caplog):
+    chat = await secret_chat(bench.driver)
+    async with bench.serving():
+        await chat.send("early")
+        await eventually(lambda: "No key yet" in caplog.text, "the warning")
+        await bench.wait_until_listening()
+    return chat
+
+
 class TestMatrix(ChannelConformance):
     plugin = "matrix"
     open_driver = staticmethod(open_driver)
@@ -163,22 +172,14 @@ class TestMatrix(ChannelConformance):
 
     async def test_key_that_comes_late_opens_its_messages(self, caplog):
         async with self.bench() as bench:
-            chat = await secret_chat(bench.driver)
-            async with bench.serving():
-                await chat.send("early")
-                await eventually(lambda: "No key yet" in caplog.text, "the warning")
-                await bench.wait_until_listening()
+            chat = await chat_that_waits_for_a_key(bench, caplog)
             async with bench.serving():
                 await chat.share_key()
                 assert (await bench.arrival("early")).sender_id == chat.person.id
 
     async def test_forgotten_rooms_messages_are_not_opened_by_a_late_key(self, caplog):
         async with self.bench() as bench:
-            chat = await secret_chat(bench.driver)
-            async with bench.serving():
-                await chat.send("early")
-                await eventually(lambda: "No key yet" in caplog.text, "the warning")
-                await bench.wait_until_listening()
+            chat = await chat_that_waits_for_a_key(bench, caplog)
             words = await self.create(bench.driver.settings, bench.host).call("forget", chat_id=chat.room)
             assert words == "erased 1 of the ids of messages that wait for a key"
             async with bench.serving():

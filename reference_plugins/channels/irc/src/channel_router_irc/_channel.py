@@ -147,9 +147,9 @@ class IrcChannel:
         return self._recent.get(chat_id, message_id)
 
     @hookimpl
-    async def send_typing(self, chat_id: str, reply_to: ChannelMessage | None) -> None:
+    async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
         # A server counts these against our pace, so they give way to everything else.
-        target = chat_id if self._is_room(chat_id) else reply_to and reply_to.metadata.get("nick")
+        target = chat_id if self._is_room(chat_id) else reply_to.metadata.get("nick")
         if target and "message-tags" in self._login.capabilities and not self._link.is_busy:
             await self._link.request(Line("TAGMSG", (target,), tags={"+typing": "active"}))
 

@@ -65,8 +65,9 @@ class MatrixChannel:
 
     @hookimpl
     async def send_typing(self, chat_id: str) -> None:
-        await self._client.room_typing(chat_id, True, TYPING_MILLISECONDS)
-        self._typing_in.add(chat_id)
+        if chat_id in self._client.rooms:  # An operator may have mistyped it.
+            await self._client.room_typing(chat_id, True, TYPING_MILLISECONDS)
+            self._typing_in.add(chat_id)
 
     @hookimpl
     async def send_attachment(

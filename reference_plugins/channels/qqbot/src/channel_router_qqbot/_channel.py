@@ -93,9 +93,9 @@ class QqBot:
         return await self._sender.guild_image(send, attachment)
 
     @hookimpl
-    async def send_typing(self, chat_id: str, reply_to: ChannelMessage | None) -> None:
+    async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
         chat = Chat.parse(chat_id)
-        if self._config.typing and chat.kind == "dm" and reply_to and reply_to.id:
+        if self._config.typing and chat.kind == "dm" and reply_to.id:
             await self._sender.typing(chat, reply_to.id)
 
     @hookimpl

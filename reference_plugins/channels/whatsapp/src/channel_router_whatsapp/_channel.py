@@ -87,8 +87,8 @@ class WhatsApp:
         return sent
 
     @hookimpl
-    async def send_typing(self, reply_to: ChannelMessage | None) -> None:
-        if reply_to and reply_to.id and not reply_to.is_group:
+    async def send_typing(self, reply_to: ChannelMessage) -> None:
+        if reply_to.id and not reply_to.is_group:
             await self._api.show_typing(reply_to.id)
 
     @hookimpl
