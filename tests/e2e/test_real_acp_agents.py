@@ -5,6 +5,7 @@ import re
 
 import attrs
 import pytest
+from real_acp_model import DONE, INPUT, OUTPUT
 from real_acp_vendors import README, ROOT, VENDORS, chatting
 
 from channel_sdk.testing import eventually
@@ -112,6 +113,25 @@ async def test_written_text_is_shown_once(vendor, project, play):
         assert question.count(text.splitlines()[40]) == 1
         assert max(map(question.count, LINES)) == 1
         assert str(path) in question
+
+
+async def test_each_turn_reports_its_own_requests_tokens_once(vendor, project, running, play):
+    await play(vendor.write(str(project / "docs/counted"), "text\n"))
+    await play()
+    spent = [(ending.input_tokens, ending.output_tokens) for ending in running[0].turn_endings[-2:]]
+    requests = 1 if vendor.name == "opencode" else 2  # It tells only of a prompt's last.
+    assert spent == [(requests * INPUT, requests * OUTPUT), (INPUT, OUTPUT)]
+
+
+async def test_report_on_a_background_command_reaches_the_chat(vendor, project, running, play):
+    if vendor.name != "claude":
+        pytest.skip("only Claude is known to speak after its turn")
+    chat, command = running[0], "until [ -e finish ]; do sleep 0.1; done"
+    await play(("Bash", {"command": command, "run_in_background": True}), answer="yes")
+    reply, count, turns = chat.channel.sent[-1], len(chat.channel.sent), len(chat.turn_endings)
+    (project / "finish").touch()
+    [report] = await eventually(lambda: chat.channel.sent[count:], "the report", 90)
+    assert (report.text, report.chat_id, len(chat.turn_endings)) == (DONE, reply.chat_id, turns)
 
 
 def test_ci_installs_the_versions_that_the_readme_names():

@@ -114,7 +114,7 @@ class IrcChannel:
     @hookimpl
     async def reply_limits(self, chat_id: str) -> ReplyLimits:
         target = chat_id
-        if not self._network.room_of(chat_id):
+        if not self._is_room(chat_id):
             longest = self._network.features["NICKLEN"]
             target = "n" * min(64, int(longest) if longest.isdecimal() else 64)  # the nick may yet change
         return ReplyLimits(self._budget(target), self._config.max_lines)
@@ -137,13 +137,19 @@ class IrcChannel:
         return echoes[0].tags.get("msgid") if echoes else None
 
     @hookimpl
+    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        self._network.nicks.pop(sender_id or chat_id or "", None)
+        count = self._recent.forget(sender_id, chat_id)
+        return f"erased {count:,} of the recent messages" if count else None
+
+    @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return self._recent.get(chat_id, message_id)
 
     @hookimpl
     async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
         # A server counts these against our pace, so they give way to everything else.
-        target = chat_id if reply_to.is_group else reply_to.metadata.get("nick")
+        target = chat_id if self._is_room(chat_id) else reply_to.metadata.get("nick")
         if target and "message-tags" in self._login.capabilities and not self._link.is_busy:
             await self._link.request(Line("TAGMSG", (target,), tags={"+typing": "active"}))
 
@@ -185,6 +191,10 @@ class IrcChannel:
                 advice = _JOIN_ADVICE.get(refusal.command, "check `rooms`, or ask the room's operators")
                 self._host.logger.error("cannot join %s: %s; %s", room, refusal.reason, advice)
 
+    def _is_room(self, chat_id: str) -> bool:
+        """Whether it is a room's name, and short enough to leave space for a character in a line."""
+        return bool(ROOM.fullmatch(self._network.room_of(chat_id) or "")) and self._budget(chat_id) >= 4
+
     def _budget(self, target: str) -> int:
         return self._network.text_budget(target) - len(COMMAND_GUARD.encode())
 
@@ -199,7 +209,7 @@ class IrcChannel:
 
     async def _target(self, chat_id: str, reply_to: ChannelMessage | None) -> str:
         """Return where to send. A DM goes to a nick only while the same person holds it."""
-        if ROOM.fullmatch(self._network.room_of(chat_id) or ""):
+        if self._is_room(chat_id):
             return chat_id
         if chat_id.startswith("account:"):
             name = chat_id.removeprefix("account:")

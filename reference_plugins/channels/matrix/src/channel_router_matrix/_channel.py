@@ -65,8 +65,9 @@ class MatrixChannel:
 
     @hookimpl
     async def send_typing(self, chat_id: str) -> None:
-        await self._client.room_typing(chat_id, True, TYPING_MILLISECONDS)
-        self._typing_in.add(chat_id)
+        if chat_id in self._client.rooms:  # An operator may have mistyped it.
+            await self._client.room_typing(chat_id, True, TYPING_MILLISECONDS)
+            self._typing_in.add(chat_id)
 
     @hookimpl
     async def send_attachment(
@@ -91,6 +92,11 @@ class MatrixChannel:
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         return await self._client.download_file(attachment.ref, max_bytes)
+
+    @hookimpl
+    async def forget(self, chat_id: str | None) -> str | None:
+        count = await self._receiver.forget_room(chat_id) if chat_id else 0
+        return f"erased {count:,} of the ids of messages that wait for a key" if count else None
 
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:

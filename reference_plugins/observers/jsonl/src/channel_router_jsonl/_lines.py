@@ -29,6 +29,7 @@ def event_line(event: object, time: datetime, record_text: bool, redact: Callabl
             fields |= _text(event.message, clean)
     elif isinstance(event, TurnEnded):
         kind, fields = "turn", _ending(event, clean)
+        fields |= {"input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
         fields["steps"] = _steps(event.steps, clean)
     elif isinstance(event, SendEnded):
         kind, fields = "send", _ending(event, clean)
@@ -61,6 +62,7 @@ def _decision(event: Decision, clean: _Clean) -> dict[str, Json]:
         "message": clean(message.id),
         **({"replaces": clean(message.replaces)} if message.replaces else {}),
         "is_group": message.is_group,
+        **({"is_from_operator": True} if message.is_from_operator else {}),
         "outcome": event.outcome,
         "reason": clean(event.reason),
         **({"merged_into": event.merged_into} if event.merged_into else {}),
