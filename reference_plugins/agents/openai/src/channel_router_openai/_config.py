@@ -49,18 +49,31 @@ def _check_parameters(config: "Config", _field: object, parameters: Mapping[str,
 
 @attrs.frozen
 class Config:
+    #: The model's name at the endpoint.
     model: str = attrs.field(validator=min_len(1))
+    #: The URL before /chat/completions, such as "http://localhost:11434/v1" for a local server.
     base_url: str = attrs.field(
         default="https://api.openai.com/v1", validator=secure_url(unless="allow_unencrypted")
     )
-    api_key: Secret | None = attrs.field(default=None, validator=one_word)
+    #: The bearer token. Local servers need none.
+    api_key: Secret | None = attrs.field(default=None, validator=one_word, metadata={"needed": True})
+    #: Lets base_url be plain http:// to another machine, on a network that you trust.
     allow_unencrypted: bool = False
+    #: Replaces the built-in prompt, which explains the group format. For a persona, use instructions.
     system_prompt: str = SYSTEM_PROMPT
+    #: Added after the system prompt: the place for a persona or house rules.
     instructions: str = ""
+    #: Further fields of each request, passed as they stand, as in { temperature = 0.2 }.
     parameters: Mapping[str, Any] = attrs.field(factory=dict, validator=_check_parameters)
+    #: Exchanges remembered for each session, up to 200. 0 keeps none.
     history_turns: int = attrs.field(default=20, validator=[ge(0), le(MAX_HISTORY_TURNS)])
+    #: Characters remembered for each session, up to 80,000.
     history_characters: int = attrs.field(default=16_000, validator=[ge(100), le(MAX_HISTORY_CHARACTERS)])
+    #: Days after its last turn that a session's history is deleted.
     history_days: float = attrs.field(default=7, validator=[gt(0), le(3650)])
+    #: MCP servers, whose tools the model may call. Each has either a command or a url.
     mcp: Mapping[str, McpServer] = attrs.field(factory=dict, validator=check_servers)
+    #: Calls in one turn, up to 200. Then the model must answer.
     max_tool_calls: int = attrs.field(default=20, validator=[ge(1), le(200)])
+    #: Characters of one result that the model gets, up to 200,000.
     max_result_characters: int = attrs.field(default=16_000, validator=[ge(100), le(200_000)])

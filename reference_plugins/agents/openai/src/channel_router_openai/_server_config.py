@@ -42,17 +42,28 @@ def _check_headers(_config: object, _field: object, headers: Mapping[str, str | 
 
 @attrs.frozen
 class McpServer:
+    #: The program and its arguments, for stdio. No shell reads them.
     command: tuple[str, ...] = ()
+    #: The folder in which the program runs, if not the router's.
     cwd: Path | None = None
     # Apart, because a secret is redacted from replies, which would garble every path under HOME.
+    #: The program's environment. It inherits nothing, so give it PATH and HOME if it needs them.
     env: Mapping[str, str] = attrs.field(factory=dict, validator=_check_variables, repr=False)
+    #: More variables, whose values are redacted from logs, results and replies.
     secret_env: Mapping[str, Secret] = attrs.field(factory=dict, validator=_check_variables)
+    #: The address, for streamable HTTP, with no query.
     url: str | None = attrs.field(default=None, validator=optional(secure_url(unless="allow_unencrypted")))
+    #: Sent to the url as a bearer token.
     token: Secret | None = attrs.field(default=None, validator=one_word)
+    #: Further headers of each request.
     headers: Mapping[str, str] = attrs.field(factory=dict, validator=_check_headers, repr=False)
+    #: More headers, whose values are redacted.
     secret_headers: Mapping[str, Secret] = attrs.field(factory=dict, validator=_check_headers)
+    #: Lets url be plain http:// to another machine, on a network that you trust.
     allow_unencrypted: bool = False
+    #: The server's own names of the tools to offer, with * and ? as wildcards.
     tools: tuple[str, ...] = ("*",)
+    #: Seconds for one call.
     timeout: float = attrs.field(default=60, validator=[gt(0), le(86_400)])
 
     def __attrs_post_init__(self) -> None:

@@ -19,7 +19,9 @@ CHAT_ID = "console"
 
 @attrs.frozen
 class Config:
-    sender: str = attrs.field(default="you", validator=min_len(1))
+    #: The sender id of every line, as allow_from and roles know it.
+    sender: str = attrs.field(default="you", validator=min_len(1), metadata={"allow_from": True})
+    #: Treat the lines as talk in a group, so that trigger rules apply. Otherwise they are a DM.
     group: bool = False
 
 

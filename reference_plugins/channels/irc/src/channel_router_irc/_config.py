@@ -18,19 +18,33 @@ DEFAULT_MAX_LINES = 20
 
 @attrs.frozen
 class Config:
+    #: The server's name or address, without a port.
     host: str = attrs.field(validator=min_len(1))
+    #: The bot's nick. While it is taken the bot uses a variant.
     nick: str = attrs.field()
+    #: The server's port, if it is not 6697, or 6667 without TLS.
     port: int | None = attrs.field(default=None, validator=optional([ge(1), le(65535)]))
+    #: Encrypt, and verify the server's certificate.
     tls: bool = True
+    #: Lets a password go to another machine without tls, on a network that you trust.
     allow_unencrypted: bool = False
+    #: A PEM file of the certificates to trust in place of the system's, for a private network.
     ca_file: Path | None = attrs.field(default=None)
-    rooms: tuple[str, ...] = attrs.field(default=(), validator=ids)
+    #: The rooms to join, such as ["#ops"]. With none, the bot has only DMs.
+    rooms: tuple[str, ...] = attrs.field(default=(), validator=ids, metadata={"needed": True})
+    #: Keys of rooms, as in { "#ops" = "${OPS_KEY}" }.
     room_keys: Mapping[str, Secret] = attrs.field(factory=dict)
+    #: The account to log in to, if it is not the nick.
     account: str | None = attrs.field(default=None)
+    #: The account's password, for SASL PLAIN. With it, the bot joins nothing unless it is logged in.
     password: Secret | None = attrs.field(default=None)
+    #: The password of the server or bouncer itself.
     server_password: Secret | None = attrs.field(default=None)
+    #: Lines that may be sent at once.
     burst: int = attrs.field(default=4, validator=ge(1))
+    #: Average seconds between lines. 0 turns pacing off.
     line_interval: float = attrs.field(default=2.0, validator=ge(0))
+    #: The most lines in one reply. A longer one ends with a note that it was cut.
     max_lines: int = attrs.field(default=DEFAULT_MAX_LINES, validator=ge(1))
 
     @host.validator

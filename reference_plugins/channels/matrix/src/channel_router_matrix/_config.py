@@ -10,7 +10,11 @@ from channel_sdk.validators import one_word, secure_url
 
 @attrs.frozen
 class Config:
+    #: Base URL of the homeserver's client API, such as https://matrix.example.org.
     server_url: str = attrs.field(validator=secure_url(unless="allow_unencrypted"))
-    access_token: Secret = attrs.field(validator=one_word)
+    #: A token that does not expire, from a login that only this channel uses.
+    access_token: Secret = attrs.field(validator=one_word, metadata={"variable": "MATRIX_TOKEN"})
+    #: Where the device's encryption keys are kept, such as "matrix-keys". It is created.
     key_folder: Path
+    #: Lets server_url be plain http:// to another machine, on a network that you trust.
     allow_unencrypted: bool = False

@@ -24,14 +24,23 @@ _FILE_DOMAINS = (
 
 @attrs.frozen
 class Config:
+    #: The AppID, in quotes.
     app_id: str = attrs.field(validator=matches("[0-9]+", 'the digits of the AppID, such as "102000001"'))
-    app_secret: Secret = attrs.field(validator=one_word)
+    #: The AppSecret, which gets the access tokens and checks the signature of every webhook.
+    app_secret: Secret = attrs.field(validator=one_word, metadata={"variable": "QQ_APP_SECRET"})
+    #: How messages arrive.
     transport: Literal["websocket", "webhook"] = "websocket"
+    #: What the WebSocket asks for. A private bot may add "guild_messages", to hear all the talk of a guild.
     intents: tuple[Intent, ...] = attrs.field(default=("dms_and_groups", "guild_mentions", "guild_dms"))
+    #: Try as an active message what cannot go as a reply. With false such a send fails.
     active_messages: bool = True
+    #: Show "typing" in DMs. QQ may count each sign as a reply.
     typing: bool = False
+    #: The API's server. It and the gateway that it names get the token.
     api_url: str = attrs.field(default="https://api.sgroup.qq.com", validator=secure_url())
+    #: Where access tokens come from. It gets the secret.
     token_url: str = attrs.field(default="https://bots.qq.com/app/getAppAccessToken", validator=secure_url())
+    #: Besides the API's server, the only origins that files are fetched from and uploaded to.
     file_hosts: tuple[str, ...] = attrs.field(
         default=tuple(f"https://*.{domain}" for domain in _FILE_DOMAINS),
         validator=deep_iterable(secure_url()),

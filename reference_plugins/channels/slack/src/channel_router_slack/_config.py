@@ -13,6 +13,9 @@ WHERE_TO_FIND = {
 
 @attrs.frozen
 class Config:
+    #: The Bot User OAuth Token, xoxb-... Rotating tokens are not supported.
     bot_token: Secret = attrs.field(validator=matches("xoxb-[!-~]+", WHERE_TO_FIND["bot_token"]))
+    #: An app-level token of the same app, xapp-...
     app_token: Secret = attrs.field(validator=matches("xapp-[!-~]+", WHERE_TO_FIND["app_token"]))
+    #: The Web API. Files are fetched only from this host, or from `files.` and this host.
     api_url: str = attrs.field(default="https://slack.com/api", validator=secure_url())
