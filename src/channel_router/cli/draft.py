@@ -77,7 +77,8 @@ class Draft:
         shape, variable = setting.shape, self._variable(setting, place)
         key, text = ".".join(place.keys), _reference(variable, shape)
         self.blanks.append(Blank(f"{place.table}.{key}", variable, _is_secret(shape), setting.is_required))
-        task = "set this variable" if _is_secret(shape) else f"fill in: {shape.words}"
+        wanted = "" if shape.kind == "value" and setting.description else f": {shape.words}"
+        task = "set this variable" if _is_secret(shape) else f"fill in{wanted}"
         return f"{key} = {text}  # {task}{'' if setting.is_required else ', or remove the line'}"
 
     def _commented(self, setting: Setting, place: _Place) -> str:

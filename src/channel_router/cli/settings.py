@@ -99,7 +99,7 @@ def _shape(hint: Any) -> Shape:
     if origin in (Union, UnionType):
         return _either([_shape(member) for member in arguments if member is not NoneType])
     if origin is Literal or (isinstance(origin, type) and issubclass(origin, Enum)):
-        return Shape("value", "one of the choices", choices=arguments or tuple(origin))
+        return Shape("value", "one of the choices", choices=arguments or tuple(hint))
     if is_config_class(origin):
         return Shape("table", "a table", config_type=origin)
     if origin is tuple and arguments and arguments[-1] is not ...:
