@@ -33,6 +33,7 @@ def test_send_creates_the_store_and_a_repeat_is_sent_once_at_the_next_start(cli,
 
 def test_wait_names_the_cause_of_each_failure(cli, site, serving, tmp_path):
     (tmp_path / "report.pdf").write_bytes(b"%PDF")
+    site.configure(router={"drain_seconds": 0})
     send = "send", site.config, "team"
     with serving():
         refused = cli(*send, "a", "REFUSE", "--wait")
@@ -42,9 +43,6 @@ def test_wait_names_the_cause_of_each_failure(cli, site, serving, tmp_path):
         (site.folder / "mended").touch()
         assert cli(*refused.err.split("run: channel-router ")[1].split()).status == 0
         eventually(lambda: site.sent == ["REFUSE"])
-        assert (
-            cli("outbox", site.config, "drop", cli("outbox", site.config, "--json").json[0]["id"]).status == 0
-        )
     assert [(one.status, one.out) for one in (refused, later, file, hidden)] == [(1, "")] * 4
     assert r"is not sent: refused \x1b[31m" in refused.err
     assert "after 1 s: throttled. It stays queued" in later.err
@@ -127,10 +125,20 @@ def test_forget_leaves_the_words_in_none_of_the_stores_files(cli, site, start, s
     assert WORD.encode() in stored(site)
     life, result = site.life, cli("forget", site.config, "team", *subject)
     assert (result.status, result.err, site.life) == (0, "", life)
-    assert "2 turns, 1 session, " in result.out
+    assert " record entries, 1 session, 2 turns." in result.out
     assert (WORD.encode() in stored(site), b"kept" in stored(site)) == (False, True)
     assert [one["sender"] for one in cli("why", site.config, "--json").json] == ["jun"]
     assert cli("forget", site.config, "team", *subject, "--json").json["erased"] == {}
+
+
+def test_forget_asks_an_agent_that_can_no_longer_start(cli, site, serving, monkeypatch):
+    site.configure(agents=DIARIST)
+    with serving():
+        cli("ask", site.config, "team", "dm", WORD, "--wait")
+    monkeypatch.setenv("DIARIST_HAS_NO_KEY", "")
+    result = cli("forget", site.config, "team", "--chat", "dm")
+    assert (result.status, "which has failed: the key is refused" in result.out) == (0, True)
+    assert WORD.encode() not in stored(site)
 
 
 def test_forget_says_so_if_a_reader_keeps_the_old_text_in_the_files(cli, site):

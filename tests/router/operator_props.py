@@ -1,5 +1,6 @@
 """A harness on SQLite, and what the operator's subcommands do beside it."""
 
+import time
 from contextlib import asynccontextmanager
 
 import anyio
@@ -63,6 +64,8 @@ class Operator:
 
 @asynccontextmanager
 async def operating(folder, chat=None):
+    if chat:  # or what the router stores for an hour would have expired
+        chat.clock.advance(max(time.time() - chat.clock.now().timestamp(), 0))
     (config := folder / "router.toml").write_text("")
     async with Store(read_store(config, Environment())[0]) as store:
         yield Operator(store, chat)

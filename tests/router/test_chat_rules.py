@@ -87,6 +87,21 @@ async def test_a_chats_own_daily_cap_is_spent_by_it_alone(pagers):
     assert heard == [["@Ida"]] * 3 + [[notices.DAILY_CAP]] * 2
 
 
+async def test_a_chats_own_cap_on_tokens_is_spent_by_it_alone(pagers):
+    async def agent(turn):
+        turn.report_usage(9, 1)
+        return "done"
+
+    tables = config({"router": {"max_tokens_per_day": 20}}, router={"max_tokens_per_day": 10})
+    async with Router.from_config(tables) as router:
+        router.set_agent(agent, channel_id="a")
+        heard = [
+            await say(router, pagers, "@Ida", chat) for chat in ("#other", "#ops", "#ops", "#ops", "#third")
+        ]
+        assert sum(status.input_tokens for status in router.status()) == 27
+    assert heard == [["done"]] * 3 + [[notices.DAILY_CAP]] * 2
+
+
 async def test_a_block_by_one_chats_layer_costs_no_turn_elsewhere(pagers):
     strict = {"use": "roles", "blocked": {"a": ["bob"]}}
     own = {"security": {"user_permissions": ["strict"]}}

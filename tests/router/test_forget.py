@@ -156,7 +156,7 @@ async def test_anothers_turn_that_has_read_the_words_ends_first_and_is_answered(
         order = await operator.order(sender="mara")
 
         async def has_begun():
-            return chat.turn_endings
+            return chat.turn_endings and await operator.store._values("test").items("session/")
 
         await until(has_begun)
         assert await operator.store.take_result("test", order) is None
@@ -176,8 +176,8 @@ async def test_an_order_that_a_router_finds_at_its_start_comes_before_the_work(t
         await held.begun.wait()
     async with operating(tmp_path) as operator:
         order = await operator.order(sender="user")
-        async with harness(tmp_path) as chat:
-            assert (await operator.result(order)).erased["turn"] == 1
+    async with harness(tmp_path) as chat, operating(tmp_path, chat) as operator:
+        assert (await operator.result(order)).erased["turn"] == 1
     assert (chat.agent.turns, chat.channel.sent) == ([], [])
 
 
@@ -233,6 +233,18 @@ async def test_a_session_that_could_not_be_erased_is_found_again(tmp_path):
         agent.is_down = False
         assert (await operator.forget(sender="user")).failures == []
     assert agent.history == {}
+
+
+async def test_a_value_that_has_expired_leaves_no_text_either(tmp_path, pagers):
+    (chat := harness(tmp_path)).router.add_channel("pager", "pager")
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say("hello")
+        await chat.router.send_response("pager", "dm", "is it up?")
+        await chat.settle()
+        await pagers[0].host.storage.set("history", WORD, ttl=1)
+        chat.clock.advance(2)
+        await operator.forget(sender="user")
+        assert WORD.encode() not in stored_bytes(tmp_path)
 
 
 async def test_a_block_stays(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from operator_props import on_disk
 from router_props import MENTION, ROOM, Held
 
-from router_core import Options, Router, notices
+from router_core import Options, notices
 from router_core.testing import Harness
 
 pytestmark = pytest.mark.anyio
@@ -99,24 +99,6 @@ async def test_a_restart_keeps_the_days_count_and_what_a_cut_turn_had_spent(tmp_
         await chat.settle()
         assert (await chat.say("b")).outcome == "overloaded"
     assert tokens(chat.turn_endings[0]) == (100, 0)
-
-
-async def test_a_chat_with_its_own_cap_spends_only_that(pagers):
-    config = {
-        "router": {"max_tokens_per_day": 10},
-        "store": {"use": "memory"},
-        "channels": {"pager": {"use": "pager", "token": "t" * 12, "trigger": {"allow_from": ["user"]}}},
-        "chats": {"pager": {"own": {"router": {"max_tokens_per_day": 20}}}},
-    }
-    router, outcomes = Router.from_config(config), []
-    router.set_agent(spending((10, 0)))
-    router.subscribe(lambda decision: outcomes.append(decision.outcome))
-    async with router:
-        for chat_id in ("own", "own", "own", "other", "other"):
-            await pagers[0].receive(chat_id)
-            await router.wait_idle()
-        assert tokens(router.status()[0]) == (30, 0)
-    assert outcomes == ["triggered", "triggered", "overloaded", "triggered", "overloaded"]
 
 
 async def test_the_log_says_once_that_an_agent_escapes_the_cap(caplog):

@@ -55,6 +55,7 @@ __all__ = [
     "Activity",
     "ChannelRules",
     "Environment",
+    "Forget",
     "Leftover",
     "MonitoringListener",
     "PartlyRead",
@@ -230,6 +231,9 @@ class Store:
         """The channel's `ChannelStatus`, if a router has stored one in the last seconds."""
         return cast(Table | None, await Space(self._store, STATUS_SPACE).get(channel_id))
 
+    async def prune(self) -> None:
+        await self._store.call("prune", {"now": self._store.now()})
+
     async def tokens_today(self, channel_id: str) -> tuple[int, int]:
         return (await read_spending(self._values(channel_id))).tokens_today(self._store.now())
 
@@ -257,8 +261,6 @@ class Store:
     async def forget(self, setup: Setup, channel_id: str, order: Forget) -> Report:
         """Carry out an order while no router runs. An agent or a layer is started only if it is asked."""
         self._setup, registry = setup, Registry(setup).changed_to(setup, self._create)
-        for observer in registry.observers.values():
-            observer.instance.skip_start()
         self._services.plugins = registry.instances
 
         def channel() -> Instance:

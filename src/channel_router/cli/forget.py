@@ -1,6 +1,7 @@
 """`forget`: erasing what is stored about a sender or a chat."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from channel_router.cli.opening import open_store, read_config
 from channel_router.cli.outline import Outline
 from channel_router.cli.queueing import POLL_INTERVAL, check_id
 from channel_router.cli.terminal import complain, harmless
-from channel_sdk import UsageError
-from router_core.admin import Report, Setup
+from channel_sdk import TemporaryError, UsageError
+from router_core.admin import Forget, Report, Setup, Store
 
 #: Seconds for which a router that runs may leave the channel unserved, as while it starts.
 HOLDER_WAIT = 20.0
@@ -82,18 +83,25 @@ async def _forget(
         if not await store.is_served():
             setup()  # a mistake, such as a missing secret, must leave no order behind
         order = await store.order_forget(channel_id, sender_id, chat_id)
-        began = held_at = anyio.current_time()
-        has_explained = False
-        while await store.is_served():
-            if report := await store.take_result(channel_id, order):
-                return report
-            now = anyio.current_time()
-            held_at = now if await store.report(channel_id) else held_at
-            if now - held_at > HOLDER_WAIT:
-                cause = "a router runs, but does not serve this channel. It will erase once it does"
-                return Report(failures=[cause])
-            if now - began > PATIENCE and not has_explained:
-                has_explained = True
-                complain("Waiting for the router. A turn that has read these words must end first.")
-            await anyio.sleep(POLL_INTERVAL)
-        return await store.take_result(channel_id, order) or await store.forget(setup(), channel_id, order)
+        report = await _wait(store, channel_id, order) or await store.forget(setup(), channel_id, order)
+        with suppress(TemporaryError):  # for the order itself, which has named its subject
+            await store.prune()
+        return report
+
+
+async def _wait(store: Store, channel_id: str, order: Forget) -> Report | None:
+    """Return the router's report, or None if no router runs."""
+    began = held_at = anyio.current_time()
+    has_explained = False
+    while True:
+        is_served = await store.is_served()
+        if (report := await store.take_result(channel_id, order)) or not is_served:
+            return report
+        now = anyio.current_time()
+        held_at = now if await store.report(channel_id) else held_at
+        if now - held_at > HOLDER_WAIT:
+            return Report(failures=["a router runs, but does not serve this channel. It erases once it does"])
+        if now - began > PATIENCE and not has_explained:
+            has_explained = True
+            complain("Waiting for the router. A turn that has read these words must end first.")
+        await anyio.sleep(POLL_INTERVAL)

@@ -1,8 +1,10 @@
 """An agent that keeps each session's prompts in its storage, and reports tokens."""
 
+import os
+
 import anyio
 
-from channel_sdk import AgentManifest, hookimpl
+from channel_sdk import AgentManifest, FatalError, hookimpl
 
 
 @hookimpl
@@ -18,6 +20,11 @@ def create(host):
 class Diarist:
     def __init__(self, storage):
         self.storage = storage
+
+    @hookimpl
+    async def start(self):
+        if "DIARIST_HAS_NO_KEY" in os.environ:
+            raise FatalError("the key is refused")
 
     @hookimpl
     async def respond(self, turn):

@@ -49,8 +49,8 @@ class InstanceHooks(Protocol):
         """Erase what is kept about one sender or one chat, for `channel-router forget`. A block must stay.
 
         Return a few words for the operator, such as "erased 2 routes", or None if there was nothing. If it
-        raises, the operator is told to try again. A channel or an observer may be asked without `start`, and
-        a store is asked last.
+        raises, the operator is told to try again. A store is asked last. Where no router runs, a channel
+        or an observer is asked without `start`, and so is a layer or an agent whose `start` fails.
 
         :param channel_id: Their channel. A channel is asked only about itself.
         :param sender_id: The sender, or None if it is a chat.

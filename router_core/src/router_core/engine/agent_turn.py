@@ -107,10 +107,12 @@ class AgentTurn:
         self._changed.notify()
 
     async def keep_typing(self) -> None:
+        address = self._to.address
+        offered = address.arguments() | {"reply_to": address.reply_to or self.message}  # an `ask` has none
         while not self._is_over:
             try:
                 if (channel := self._connection.live) and not self._questions:
-                    await channel.call("send_typing", self._to.address.arguments(), TYPING_TIMEOUT)
+                    await channel.call("send_typing", offered, TYPING_TIMEOUT)
             except Exception as error:
                 self._log.debug("typing was not shown: %s", describe(error))
             with anyio.move_on_after(self._connection.manifest.typing_interval):

@@ -14,7 +14,7 @@ from router_core.engine.services import Services
 from router_core.engine.sessions import EndedSessions, end_sessions
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Forget, load_job
-from router_core.model.plan import Plan, store_name
+from router_core.model.plan import Plan, store_name, stored_value
 from router_core.plugins.errors import describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.registry import Pipeline
@@ -26,6 +26,7 @@ HOOK_TIMEOUT = 300.0
 #: Seconds for which a report waits for the command to read it.
 REPORT_LIFETIME = 3_600.0
 RECORD_PAGE = 500
+_HOOKS = "forget", "forget_senders", "forget_session"
 #: The outcomes of messages that an agent may have read.
 _READ = {Outcome.BUFFERED, Outcome.TRIGGERED, Outcome.MERGED, Outcome.EDITED}
 
@@ -62,14 +63,14 @@ class Forgetting:
             await self._erase(erase)
         except Exception as error:
             self._fail("the store", error)
-        self._report.erased = dict(+erase.erased)
+        self._report.erased = dict(sorted((+erase.erased).items()))
         # Also after a failure, or a later start would erase what has been said since.
         (plan := Plan()).remove.append(erase.order.id)
-        await self._commit(plan)
-        await self._ask_to_forget(self._store.instance, erase.order)
         if self._driver:
-            key, report = report_key(erase.order), attrs.asdict(self._report)
-            await self._writer.read(lambda: self._values.set(key, report, ttl=REPORT_LIFETIME))
+            space, report = f"router/{self._channel_id}", attrs.asdict(self._report)
+            key, now = report_key(erase.order), self._store.now()
+            plan.values.append(stored_value(space, key, report, now, REPORT_LIFETIME))
+        await self._commit(plan)
         return self._report
 
     async def _erase(self, erase: Erase) -> None:
@@ -81,6 +82,8 @@ class Forgetting:
         )
         are_sessions_gone = True
         for plugin in self._plugins:
+            if not self._driver:
+                await self._start(plugin)
             if plugin.spec.kind == "agent":
                 are_sessions_gone &= await self._erase_history(plugin, order, sessions.ids)
             await self._ask_to_forget(plugin, order)
@@ -91,6 +94,8 @@ class Forgetting:
         if are_sessions_gone:  # or a second try would not find them
             await self._commit(sessions.clearing)
             erase.erased["record entry"] += await self._store.call("delete_records", self._subject(order))
+        await self._store.call("prune", {"now": self._store.now()})  # a plugin cannot see what has expired
+        await self._ask_to_forget(self._store.instance, order)
 
     async def _end_sessions(self, order: Forget) -> EndedSessions:
         """A sender's words go with the whole session, where the agent cannot take them out of one."""
@@ -135,6 +140,16 @@ class Forgetting:
                 self._report.failures.append(f"the job {job.id} cannot be read, and stays in the store")
         erase.erased.update(erase_from_jobs(erase.order, items, plan))
         await self._commit(plan)
+
+    async def _start(self, plugin: Instance) -> None:
+        """A bot that is out of service may have no valid key, and must still be able to forget."""
+        if plugin.spec.kind != "observer" and any(hook in plugin.hooks for hook in _HOOKS):
+            try:
+                await plugin.start(HOOK_TIMEOUT)
+            except Exception as error:
+                note = f"{plugin} is asked without a start, which has failed: {describe(error)}"
+                self._report.notes.append(self._log.clean(note))
+        plugin.skip_start()
 
     async def _erase_history(self, agent: Instance, order: Forget, session_ids: Sequence[str]) -> bool:
         """Return whether the sessions are gone, as far as this agent can erase them."""
