@@ -56,12 +56,12 @@ def follow(cli, monkeypatch):
             monkeypatch.delenv(variable, raising=False)
         text = FILE.read_text()
         tomllib.loads(text)
-        unset = [
-            re.match(r"router.toml: ([\w.-]+)\S*: the environment variable (\w+) is not set", line).groups()
-            for line in cli("check", FILE).err.splitlines()
-        ]
-        assert [key for key, variable in unset if variable.startswith("FILL_IN_")] == keys
-        assert [variable for _, variable in unset if not variable.startswith("FILL_IN_")] == variables
+        mistake = (
+            r"router.toml: ([\w.-]+)\S*: (?:it is not filled in|the environment variable (\w+) is not set)"
+        )
+        unset = [re.match(mistake, line).groups() for line in cli("check", FILE).err.splitlines()]
+        assert [key for key, variable in unset if not variable] == keys
+        assert [variable for _, variable in unset if variable] == variables
         assert ("nothing to fill in" in steps) == (not unset)
 
         def value(found):

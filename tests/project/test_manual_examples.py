@@ -26,6 +26,7 @@ from router_core.model.policy import BUILT_IN_COMMANDS
 from router_core.testing import Harness
 
 LIBRARY, ROUTING, OPERATIONS = "docs/library.md", "docs/routing.md", "docs/operations.md"
+SCRIPTS = "docs/scripts.md"
 [UNIT] = blocks(OPERATIONS, "ini")
 ECHO = {"agents": {"main": {"use": "echo"}}, "channels": {"terminal": {"use": "console"}}}
 
@@ -82,14 +83,16 @@ async def test_the_prompt_is_as_shown():
     assert chat.agent.turns[0].prompt == shown.strip().replace('channel_id="team"', 'channel_id="test"')
 
 
-def test_systemd_accepts_the_unit(tmp_path):
+def test_systemd_accepts_the_units(tmp_path):
     if not shutil.which("systemd-analyze") and not os.environ.get("CI"):
         pytest.skip("systemd-analyze is not installed")
-    unit = tmp_path / "channel-router.service"
-    unit.write_text(UNIT.replace("/opt/channel-router/.venv/bin", str(COMMAND.parent)))
-    done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, check=False)
+    names = "channel-router.service", "morning-summary.service", "morning-summary.timer"
+    for name, text in zip(names, [UNIT, *blocks(SCRIPTS, "ini")], strict=True):
+        (tmp_path / name).write_text(text.replace("/opt/channel-router/.venv/bin", str(COMMAND.parent)))
+    command = ["systemd-analyze", "verify", *(tmp_path / name for name in names)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert unit.name not in done.stdout + done.stderr  # an unknown key is only a warning
+    assert not [name for name in names if name in done.stdout + done.stderr]  # a wrong key is only a warning
 
 
 @pytest.mark.anyio

@@ -13,7 +13,7 @@ from channel_sdk import ChannelRouterError, UsageError
 
 SUBCOMMANDS = {
     "demo": "Open a chat room that shows each decision. Needs no set-up.",
-    "init": "Write a commented configuration, with a closed allow-list.",
+    "init": "Write a commented configuration, which lets no stranger in.",
     "check": "Find every mistake in a configuration, and warn of risks.",
     "run": "Serve until SIGINT or SIGTERM.",
     "replay": "Try a policy on recorded messages.",

@@ -11,6 +11,7 @@ from router_core import ConfigError
 from router_core.admin import Setup, webhook_channels
 
 _NOT_INSTALLED = re.compile(r"no \w+ named '([\w-]+)' is installed")
+_NOT_FILLED_IN = re.compile(r"the environment variable FILL_IN_\w+ is not set")
 
 
 def missing_listeners(setup: Setup) -> Iterator[Mistake]:
@@ -28,9 +29,11 @@ def missing_listeners(setup: Setup) -> Iterator[Mistake]:
 
 
 def name_extra(mistake: Mistake) -> Mistake:
-    """If the mistake is a missing plugin that one of our extras brings, say so."""
+    """If the mistake is a missing plugin that one of our extras brings, or a blank of `init`, say so."""
     if (missing := _NOT_INSTALLED.match(mistake.text)) and _is_in_an_extra(missing[1]):
         return Mistake(mistake.key, f"{missing[0]}{_add_extra(missing[1])}")
+    if _NOT_FILLED_IN.match(mistake.text):
+        return Mistake(mistake.key, "it is not filled in: replace the ${FILL_IN_…} that `init` wrote")
     return mistake
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from channel_sdk import Host, Turn, hookimpl
+from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 from channel_sdk.hosting import (
     Hooks,
     Kind,
@@ -71,7 +71,8 @@ class PluginSpec:
         redactor = Redactor()
         for secret in find_secrets(self.config):
             redactor.add(secret)
-        return redactor.redact(f"{hook} raised {type(error).__name__}: {error}")
+        is_for_operator = isinstance(error, ChannelRouterError) and str(error)
+        return redactor.redact(is_for_operator or f"{hook} raised {type(error).__name__}: {error}")
 
 
 def _as_agent(given: Any) -> object:
