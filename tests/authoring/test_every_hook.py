@@ -197,6 +197,7 @@ def operate(probes, folder):
             run_verb="painted",
             describe_stored_channels={"old": "1 colour"},
             forget_channel=None,
+            forget=None,
         ),
         audit_setup=None,
         describe_verbs=[Verb("paint", "Paint", [Action("wall", "a wall", ["room"])])],
@@ -220,6 +221,7 @@ def operate(probes, folder):
         assert main(["check", str(config)]) == 0
         assert main(["paint", str(config), "wall", "hall"]) == 0
         assert main(["leftovers", str(config), "drop", "old"]) == 0
+        assert main(["forget", str(config), "team", "--sender", "eve"]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -258,6 +260,7 @@ EXPECTED = {
     "stop": {},
     "run_verb": {"verb": "paint", "action": "wall", "arguments": {"room": "hall"}},
     "run_chat_command": {"name": "paint", "arguments": "it red", "message": saying("/paint it red")},
+    "forget": {"channel_id": "team", "sender_id": "eve", "chat_id": None},
     "run": {"emit": callable},
     "handle_webhook": {"request": REQUEST, "emit": callable},
     "send_message": SEND | {"text": "*one*", "plain_text": "one", "choices": ()},
