@@ -2,11 +2,14 @@
 
 import sqlite3
 from contextlib import closing
+from importlib import import_module
 
+import anyio
 import pytest
 from cli_rig import HOSTILE, assert_shown_as_text, eventually
 
 from channel_router.cli import queueing
+from channel_sdk import hookimpl
 from router_core.engine import operator
 
 WORD = "quinceberry"
@@ -70,6 +73,31 @@ def test_ask_waits_for_the_reply_and_status_and_why_show_its_tokens(cli, site, s
     assert "2,400 in, 60 out" in cli("status", site.config).out
     [channel] = cli("status", site.config, "--json").json
     assert (channel["state"], channel["input_tokens"], channel["output_tokens"]) == ("down", 2_400, 60)
+
+
+def test_a_reply_that_was_streamed_whole_is_no_silence(cli, site, serving, monkeypatch):
+    spool, diarist = import_module("cli_spool"), import_module("cli_diarist")
+
+    @hookimpl
+    async def edit_message(self):
+        raise AssertionError("nothing is left to change")
+
+    @hookimpl
+    async def respond(self, turn):
+        if "speak" in turn.prompt:
+            await turn.stream("all is well")
+            while not site.sent:
+                await anyio.sleep(0.01)
+
+    monkeypatch.setattr(spool.Spool, "edit_message", edit_message, raising=False)
+    monkeypatch.setattr(diarist.Diarist, "respond", respond)
+    site.configure(agents=DIARIST, security={"output_filter": []})
+    with serving():
+        streamed, silent = (
+            cli("ask", site.config, "team", "room", word, "--wait") for word in ("speak", "no")
+        )
+    assert (site.sent, streamed.status, silent.status) == (["all is well"], 0, 0)
+    assert (streamed.out.endswith("is sent.\n"), silent.out.endswith("with silence.\n")) == (True, True)
 
 
 @pytest.mark.parametrize("verb", ["send", "ask"])

@@ -1,15 +1,18 @@
 """`forget`, as a running router carries it out."""
 
 import random
+import shutil
+from pathlib import Path
 
 import anyio
 import pytest
 from operator_props import on_disk, operating, stored_bytes, until
-from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
+from router_props import MENTION, ROOM, Held, Layer, context_of, let_others_run, with_roles
 from tool_props import Policy, calling
 
 from channel_sdk import Allow, PermanentError, Quote, Stop, TemporaryError, hookimpl
 from router_core import Options
+from router_core.admin import load_setup
 from router_core.testing import FakeChannel, Harness
 
 pytestmark = pytest.mark.anyio
@@ -169,6 +172,188 @@ async def test_anothers_turn_that_has_read_the_words_ends_first_and_is_answered(
     assert "next" in str(agent.history)
 
 
+class ByLine:
+    """An agent that reads a chat's history when a turn begins, and writes it whole when that ends."""
+
+    def __init__(self):
+        self.history, self.read, self.turn, self.erasing = {}, [], Held(), Held()
+
+    @hookimpl
+    async def respond(self, turn):
+        message = turn.message
+        self.read.append(earlier := self.history.get(message.chat_id, []))
+        if "slowly" in message.content:
+            await self.turn.work(turn)
+        self.history[message.chat_id] = [*earlier, (message.sender_id, message.content)]
+        return "noted"
+
+    async def _erase(self, sender_ids):
+        await self.erasing.work(None)
+        for chat_id, lines in self.history.items():
+            self.history[chat_id] = [line for line in lines if line[0] not in sender_ids]
+
+
+class WithForget(ByLine):
+    @hookimpl
+    async def forget(self, sender_id):
+        await self._erase({sender_id})
+
+
+class WithForgetSenders(ByLine):
+    @hookimpl
+    async def forget_senders(self, sender_ids):
+        await self._erase(sender_ids)
+
+
+@pytest.mark.parametrize("kind", [WithForget, WithForgetSenders])
+async def test_a_turn_that_has_read_the_words_in_its_history_cannot_write_them_back(tmp_path, kind):
+    (chat := harness(tmp_path)).router.set_agent(agent := kind())
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(f"@Clawia {WORD}", **MARA)
+        await chat.say("@Clawia slowly", wait=False, **JUN)
+        await agent.turn.begun.wait()
+        await chat.say("@Clawia next", wait=False, **JUN)
+        order = await operator.order(sender="mara")
+        await agent.erasing.begun.wait()
+        agent.erasing.release()
+        for _ in range(3):  # time for the rest of its work
+            await chat.say("talk", wait=False, **JUN)
+        assert "mara" in [entry.get("sender") for entry in await operator.record()]
+        agent.turn.release()
+        await operator.result(order)
+        await chat.settle()
+    assert WORD not in str([agent.history, agent.read[-1]])
+    assert chat.channel.texts == ["noted"] * 3
+
+
+@pytest.mark.parametrize("kind", [WithForget, WithForgetSenders])
+async def test_no_turn_begins_while_the_agent_erases(tmp_path, kind):
+    (chat := harness(tmp_path)).router.set_agent(agent := kind())
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(f"@Clawia {WORD}", **MARA)
+        order = await operator.order(sender="mara")
+        await agent.erasing.begun.wait()
+        await chat.say("@Clawia next", wait=False, **JUN)
+        await let_others_run()
+        agent.erasing.release()
+        await operator.result(order)
+        await chat.settle()
+    assert agent.read == [[], []]
+
+
+async def test_a_turn_in_a_chat_that_never_heard_the_sender_holds_nothing_up(tmp_path):
+    (chat := harness(tmp_path)).router.set_agent(agent := WithForget())
+    agent.erasing.release()
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(f"@Clawia {WORD}", **MARA)
+        await chat.say("slowly", wait=False)
+        await agent.turn.begun.wait()
+        assert (await operator.forget(sender="mara")).failures == []
+        agent.turn.release()
+        await chat.settle()
+    assert chat.channel.texts == ["noted"] * 2
+
+
+async def test_a_quote_that_was_filled_in_from_the_buffer_goes_too(tmp_path):
+    held = Held(Allow())
+
+    async def guard(message):
+        return await held.work(None) if (message.sender_id, message.content) == ("jun", WORD) else Allow()
+
+    chat = harness(tmp_path, prompt_guardian=Layer(guard))
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(WORD, id="m1", **MARA)
+        await chat.emit("@Clawia what?", quoted=Quote("", id="m1"), **JUN)
+        await held.begun.wait()
+        await operator.forget(sender="mara")
+        held.release()
+        await chat.settle()
+    assert WORD not in chat.agent.turns[0].prompt
+
+
+async def test_anothers_album_stays_whole(tmp_path):
+    async with harness(tmp_path) as chat, operating(tmp_path, chat) as operator:
+        await chat.emit("@Clawia one", batch_id="album", **JUN)
+        await operator.forget(sender="mara")
+        await chat.emit("two", batch_id="album", **JUN)
+        await chat.clock.next_sleep()
+        chat.clock.advance(3)
+        await chat.settle()
+    assert [turn.message.content.split() for turn in chat.agent.turns] == [["@Clawia", "one", "two"]]
+
+
+@pytest.mark.parametrize("subject", SUBJECTS)
+async def test_a_question_that_failed_in_the_approvers_chat_goes_also_after_a_restart(tmp_path, subject):
+    class Gate(Layer):
+        @hookimpl
+        async def ask_confirmation(self, question, post):
+            await post(question, chat_id="approvers")
+            return False
+
+    async def asking(turn):
+        chat.channel.failures.append(PermanentError("not a member"))
+        await turn.confirm(f"Look up {WORD}?")
+
+    async with harness(tmp_path, asking, permission_gate=Gate()) as chat:
+        await chat.say(f"@Clawia {WORD}", **MARA)
+    async with harness(tmp_path) as chat, operating(tmp_path, chat) as operator:
+        assert (await operator.forget(**subject)).erased.get("unsent piece") == 1
+        assert WORD.encode() not in stored_bytes(tmp_path)
+
+
+async def test_the_operators_own_failed_send_goes_with_the_sender_operator(tmp_path):
+    async with harness(tmp_path) as chat, operating(tmp_path, chat) as operator:
+        chat.channel.failures.append(PermanentError("no such chat"))
+        await operator.send(WORD)
+        assert "unsent piece" not in (await operator.forget(sender="mara")).erased
+        await operator.forget(sender="operator")
+        assert WORD.encode() not in stored_bytes(tmp_path)
+
+
+async def test_after_two_orders_at_once_the_session_is_the_stored_one(tmp_path):
+    agent = BySession()
+    for is_first in (True, False):
+        (chat := harness(tmp_path)).router.set_agent(agent)
+        async with chat, operating(tmp_path, chat) as operator:
+            if is_first:
+                await chat.say(WORD)
+                for order in [await operator.order(chat="chat") for _ in range(2)]:
+                    await operator.result(order)
+            await chat.say("later")
+    assert list(agent.history.values()) == ["laterlater"]
+
+
+async def test_with_no_router_anothers_waiting_turn_moves_to_the_new_session(tmp_path):
+    held = Held()
+    async with Harness(held.work, store=on_disk(tmp_path), options=Options(drain_seconds=0)) as chat:
+        await chat.say(WORD, wait=False, **MARA)
+        await held.begun.wait()
+        await chat.say("next", wait=False, **JUN)
+    old = chat.agent.turns[0].session_id
+    setup = load_setup({"agents": {"main": {"use": "echo"}}, "channels": {"test": {"use": "console"}}})
+    async with operating(tmp_path) as operator:
+        await operator.store.forget(setup, "test", await operator.order(sender="mara"))
+    async with Harness(store=on_disk(tmp_path)) as chat:
+        await chat.settle()
+    assert [turn.session_id != old for turn in chat.agent.turns] == [True]
+
+
+async def test_the_agent_that_a_reload_brings_meanwhile_is_asked(tmp_path):
+    held = Held()
+    async with harness(tmp_path, held.work) as chat, operating(tmp_path, chat) as operator:
+        await chat.say(WORD, **MARA)
+        await chat.say("@Clawia slowly", wait=False, **JUN)
+        await held.begun.wait()
+        order = await operator.order(sender="mara")
+        await until(lambda: operator.store._values("test").items("session/"))
+        chat.router.set_agent(agent := WithForget())
+        agent.history = {"room": [("mara", WORD)]}
+        agent.erasing.release()
+        held.release()
+        await operator.result(order)
+    assert agent.history == {"room": []}
+
+
 async def test_an_order_that_a_router_finds_at_its_start_comes_before_the_work(tmp_path):
     held = Held()
     async with Harness(held.work, store=on_disk(tmp_path), options=Options(drain_seconds=0)) as chat:
@@ -213,16 +398,30 @@ async def test_plugins_say_what_they_erased_and_one_that_fails_stops_no_other(tm
     assert failure.endswith("raised RuntimeError")
 
 
+class Flaky(BySession):
+    is_down = True
+
+    @hookimpl
+    async def forget_session(self, session_id):
+        if self.is_down:
+            raise TemporaryError("the database is down")
+        await super().forget_session(session_id)
+
+
+async def test_a_session_that_format_1_did_not_list_is_found_again(tmp_path):
+    async with Harness() as unlisted:
+        await unlisted.say("hello", chat_id="idle")
+    shutil.copy(Path(__file__).parents[1] / "stores/format_1_unfinished.sqlite", tmp_path / "router.db")
+    (chat := harness(tmp_path)).router.set_agent(agent := Flaky())
+    agent.history[unlisted.agent.turns[0].session_id] = WORD
+    async with chat, operating(tmp_path, chat) as operator:
+        assert (await operator.forget(chat="idle")).failures
+        agent.is_down = False
+        assert (await operator.forget(chat="idle")).failures == []
+    assert WORD not in str(agent.history)
+
+
 async def test_a_session_that_could_not_be_erased_is_found_again(tmp_path):
-    class Flaky(BySession):
-        is_down = True
-
-        @hookimpl
-        async def forget_session(self, session_id):
-            if self.is_down:
-                raise TemporaryError("the database is down")
-            await super().forget_session(session_id)
-
     (chat := harness(tmp_path)).router.set_agent(agent := Flaky())
     async with chat, operating(tmp_path, chat) as operator:
         agent.is_down = False

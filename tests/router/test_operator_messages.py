@@ -1,5 +1,7 @@
 """`send` and `ask`, as the router carries them out."""
 
+import time
+
 import pytest
 from operator_props import on_disk, operating
 from router_props import (
@@ -15,7 +17,7 @@ from router_props import (
 )
 from tool_props import Policy, calling, results, with_tools
 
-from channel_sdk import Allow, Ask, Attachment, PermanentError, Stop, hookimpl
+from channel_sdk import Allow, Ask, Attachment, PermanentError, Piece, Stop, hookimpl
 from router_core import Options, TriggerConfig, notices
 from router_core.testing import FakeChannel, Harness
 
@@ -72,6 +74,33 @@ async def test_nothing_of_a_send_goes_if_a_part_is_refused(tmp_path, settings, t
         decision = await operator.send(text, file=FILE)
     assert (decision.outcome, chat.channel.sent) == (outcome, [])
     assert reason in decision.reason
+
+
+async def test_a_send_that_cannot_be_rendered_ends_alone(tmp_path):
+    class Brittle:
+        def render(self, markdown, max_length, unit):
+            return [Piece(markdown.encode("ascii").decode())]
+
+        render_literal = render
+
+    chat = Harness(store=on_disk(tmp_path), channel=FakeChannel(markup=Brittle()), trigger=MENTION)
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say("lunch?", **ROOM)
+        decision = await operator.send("naïve")
+        await chat.say("@Clawia what?", **ROOM)
+    assert (decision.outcome, "UnicodeEncodeError" in decision.reason) == ("rejected", True)
+    assert context_of(chat.agent.turns[0]) == ["lunch?"]
+
+
+async def test_a_key_is_free_after_eight_days_also_if_no_router_has_run(tmp_path, monkeypatch):
+    async with operating(tmp_path) as operator:
+        await operator.queue("first", is_post=True, key="k")
+    later = time.time() + 9 * 86_400
+    monkeypatch.setattr(time, "time", lambda: later)
+    async with operating(tmp_path) as operator:
+        second = await operator.queue("second", is_post=True, key="k")
+        assert await operator.store.is_undecided("test", second)
+        assert await operator.queue("third", is_post=True, key="k") == second
 
 
 async def test_a_sends_file_fails_with_its_text(tmp_path):

@@ -130,6 +130,7 @@ async def _ending(store: Store, message_id: str) -> str:
             )
     if not message["sends"] and not turn:
         raise Unsent(f"{message_id} is not sent: it has been erased")
-    return (
-        f"{message_id} is sent." if message["sends"] else f"The agent has answered {message_id} with silence."
-    )
+    # A reply that was streamed to its end leaves nothing to the outbox.
+    if message["sends"] or turn["result"] == "replied":
+        return f"{message_id} is sent."
+    return f"The agent has answered {message_id} with silence."

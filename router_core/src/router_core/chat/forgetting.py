@@ -15,10 +15,17 @@ from router_core.rules import forgetting as rules
 
 
 def erase_from_queues(event: Erase, inbox: Inbox, outbox: Outbox, now: float, plan: Plan) -> None:
-    event.erased[rules.MESSAGES] += inbox.forget(event.order, plan)
-    if inbox.queue and isinstance(first := inbox.queue[0], Arrival) and first.forgotten:
+    order = event.order
+
+    def is_concerned(*arrivals: Arrival) -> bool:
+        return any(rules.concerns(order, arrival.message) for arrival in arrivals)
+
+    inbox.end_batches(plan, lambda batch: is_concerned(*batch.parts, *batch.edits))
+    first = inbox.queue[0] if inbox.queue else None
+    if isinstance(first, Arrival) and is_concerned(first, *first.rest):
         event.ends.append(lambda: inbox.queue[:1] != [first])
-    if sends := list(filter(event.order.covers_send, outbox.pending + outbox.failed)):
+    event.erased[rules.MESSAGES] += inbox.forget(order, plan)
+    if sends := list(filter(order.covers_send, outbox.pending + outbox.failed)):
         event.erased[rules.SENDS] += len(sends)
         plan.remove += [send.id for send in sends]
         outbox.obey(Order("", "drop", frozenset(send.id for send in sends)), now, plan)
@@ -31,8 +38,7 @@ def erase_from_conversation(event: Erase, conversation: Conversation, schedule: 
         event.erased[rules.TALK] += talk
         buffer.keep(tuple(message for message in buffer.messages if not order.covers(message)))
     for turn in conversation.turns[:]:
-        is_concerned = any(rules.concerns(order, message) for message in turn.context + turn.messages)
-        if not (is_concerned or turn.session_id in event.next_sessions):
+        if not rules.concerns_turn(order, turn, event.next_sessions):
             continue
         if not turn.is_running:
             turn.session_id = event.next_sessions.get(turn.session_id, turn.session_id)

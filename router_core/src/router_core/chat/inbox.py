@@ -86,23 +86,22 @@ class Inbox:
 
     def forget(self, order: Forget, plan: Plan) -> int:
         """Return how many messages it covers. The one that is in the stages goes once they have answered."""
-        self.end_batches(plan)
         erased = 0
         for index, item in reversed(list(enumerate(self.queue))):
-            parts = (item, *item.rest) if isinstance(item, Arrival) else ()
-            if not any(concerns(order, part.message) for part in parts):
+            if not isinstance(item, Arrival) or order in item.forgotten:
                 continue
-            if order in parts[0].forgotten:
-                continue
-            parts[0].forgotten += (order,)
-            if order.covers(parts[0].message):
+            if not index:  # whoever wrote it: the stages may have filled in a quote
+                item.forgotten += (order,)
+            parts = item, *item.rest
+            if order.covers(item.message):
                 erased += len(parts)
                 if index:
                     self._turn_away(self.take(index), Halt(Outcome.IGNORED, FORGOTTEN), plan)
                 continue
             for part in parts:
-                part.message = without_quotes_of(order, part.message)
-                plan.update.append(part.job())
+                if concerns(order, part.message):
+                    part.message = without_quotes_of(order, part.message)
+                    plan.update.append(part.job())
         return erased
 
     def screen_next(self, plan: Plan) -> None:

@@ -86,7 +86,8 @@ class Asking:
             raise ValueError(f"choices takes up to {MAX_CHOICES} of Choice")
         to = self._to
         if chat_id not in (None, to.address.chat_id):
-            to = Recipient(Address(self._turn.id, str(chat_id)), None, to.role, to.labels)
+            origin = self._turn.message.sender_id, to.address.chat_id
+            to = Recipient(Address(self._turn.id, str(chat_id), origin=origin), None, to.role, to.labels)
             if not self._is_settled:
                 self._visits.append((to.address.chat_id, gate))
                 self._driver.chats.shared.visiting_gates.setdefault(to.address.chat_id, []).append(gate)

@@ -108,7 +108,8 @@ class Channel:
         self._lease = lease = anyio.CancelScope(deadline=self._held_until)
         services, connection, intake = self._services, self.connection, self.intake
         driver = Driver(services, self.current, epoch, lease)
-        parts = services.store, services.clock, services.log, Operator(driver, connection, self._replies)
+        operator = Operator(driver, connection, self._replies, services.log)
+        parts = services.store, services.clock, services.log, operator
         stages = Stages(driver, self.current, intake.admitted, connection, *parts)
         answers = Answers(driver, self.current, self._replies, services.log)
         sender = Sender(driver, connection, services.clock, services.log)
@@ -139,7 +140,8 @@ class Channel:
 
     async def _forget(self, driver: Driver, erase: Erase) -> None:
         self._posts.forget(erase.order)
-        await Forgetting(self._services, self.current.pipeline, self._live_or_new, driver).run(erase)
+        async with driver.erasure.one_order:
+            await Forgetting(self._services, self.current.pipeline, self._live_or_new, driver).run(erase)
 
     def _live_or_new(self) -> Instance:
         return self.connection.live or self._make(self.connection.spec).skip_start()

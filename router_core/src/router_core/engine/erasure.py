@@ -1,11 +1,12 @@
 """Having a channel's agents erase the history of ended sessions, and what blocked senders said."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import anyio
 
 from channel_sdk import TemporaryError
 from router_core.engine.services import Current
+from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import Log, describe
 
 #: Seconds. The chat's next message waits for `forget_session`.
@@ -23,9 +24,13 @@ class Erasure:
         self.senders: set[str] = set()
         self.sessions: set[str] = set()
         #: For each running turn, who has been blocked since it began. It may store what it read before.
-        self.blocked_during: dict[object, set[str]] = {}
+        self.blocked_during: dict[PendingTurn, set[str]] = {}
+        #: For each turn that the operator's `forget` has overtaken: what is to be erased again at its end.
+        self.after_turn: dict[PendingTurn, list[Callable[[], Awaitable[object]]]] = {}
         self.is_due = False
         self._catching_up = anyio.Semaphore(1, fast_acquire=True)
+        #: Two orders at once would each begin a chat's next session.
+        self.one_order = anyio.Semaphore(1, fast_acquire=True)
 
     def add_sender(self, sender_id: str) -> bool:
         """Return whether `catch_up` needs another call for this."""
@@ -39,6 +44,18 @@ class Erasure:
     async def try_session(self, session_id: str) -> bool:
         """Erase a session, or return False if that fails for now."""
         return await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT)
+
+    async def between_turns(
+        self, erase: Callable[[], Awaitable[object]], chat_id: str | None
+    ) -> list[PendingTurn]:
+        """No turn begins during `erase`. Return the running ones, after each of which it is repeated."""
+        async with self._catching_up:
+            self.is_due = True
+            running = [turn for turn in self.blocked_during if chat_id in (None, turn.message.chat_id)]
+            for turn in running:
+                self.after_turn.setdefault(turn, []).append(erase)
+            await erase()
+        return running
 
     async def catch_up(self) -> bool:
         """Erase all that is due, or wait for the job that does. Return whether the senders are gone."""

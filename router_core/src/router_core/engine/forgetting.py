@@ -4,6 +4,7 @@ The channel's holder carries it out, since it has buffers and running turns. Wit
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import attrs
 
@@ -51,7 +52,7 @@ class Forgetting:
         """`channel` returns an instance of the channel's plugin that may be asked without a start."""
         self._store, self._log = services.store, services.log
         self._pipeline, self._channel, self._driver = pipeline, channel, driver
-        self._plugins = services.plugins
+        self._services, self._has_sessions_left = services, False
         self._channel_id = pipeline.policy.channel.id
         self._writer = driver.writer if driver else Writer(services, self._channel_id)
         self._values = Space(services.store, f"router/{self._channel_id}")
@@ -63,49 +64,54 @@ class Forgetting:
             await self._erase(erase)
         except Exception as error:
             self._fail("the store", error)
-        self._report.erased = dict(sorted((+erase.erased).items()))
+        notes, failures = dict.fromkeys(self._report.notes), dict.fromkeys(self._report.failures)
+        report = Report(dict(sorted((+erase.erased).items())), list(notes), list(failures))
         # Also after a failure, or a later start would erase what has been said since.
         (plan := Plan()).remove.append(erase.order.id)
         if self._driver:
-            space, report = f"router/{self._channel_id}", attrs.asdict(self._report)
-            key, now = report_key(erase.order), self._store.now()
-            plan.values.append(stored_value(space, key, report, now, REPORT_LIFETIME))
+            space, key, now = f"router/{self._channel_id}", report_key(erase.order), self._store.now()
+            plan.values.append(stored_value(space, key, attrs.asdict(report), now, REPORT_LIFETIME))
         await self._commit(plan)
-        return self._report
+        return report
 
     async def _erase(self, erase: Erase) -> None:
-        order = erase.order
-        sessions = await self._end_sessions(order)
+        order, driver = erase.order, self._driver
+        chat_ids = {order.chat_id} if order.chat_id else await self._chats_of(order)
+        sessions = await self._end_sessions(order, chat_ids)
+        erase.next_sessions = sessions.following
         erase.erased["session"] += len(sessions.following)
-        await (
-            self._erase_in_chats(self._driver, erase, sessions) if self._driver else self._erase_jobs(erase)
-        )
-        are_sessions_gone = True
-        for plugin in self._plugins:
-            if not self._driver:
+        await (self._erase_in_chats(driver, erase) if driver else self._erase_jobs(erase))
+        for plugin in self._services.plugins:
+            if not driver:
                 await self._start(plugin)
-            if plugin.spec.kind == "agent":
-                are_sessions_gone &= await self._erase_history(plugin, order, sessions.ids)
-            await self._ask_to_forget(plugin, order)
+            if plugin.spec.kind != "agent":
+                await self._ask_to_forget(plugin, order)
+        ask_agents = partial(self._ask_agents, order, sessions.ids)
+        if driver:
+            # A running turn may have read the words in its history, and write them back when it ends.
+            running = await driver.erasure.between_turns(ask_agents, order.chat_id)
+            readers = [turn for turn in running if turn.message.chat_id in chat_ids]
+            await driver.changed.until(lambda: driver.erasure.after_turn.keys().isdisjoint(readers))
+        else:
+            await ask_agents()
         try:
             await self._ask_to_forget(self._channel(), order)
         except ChannelRouterError as error:
             self._fail(f"channel {self._channel_id!r}", error)
-        if are_sessions_gone:  # or a second try would not find them
-            await self._commit(sessions.clearing)
+        if not self._has_sessions_left:  # a second try finds a sender's chats in the record
             erase.erased["record entry"] += await self._store.call("delete_records", self._subject(order))
         await self._store.call("prune", {"now": self._store.now()})  # a plugin cannot see what has expired
         await self._ask_to_forget(self._store.instance, order)
 
-    async def _end_sessions(self, order: Forget) -> EndedSessions:
+    async def _end_sessions(self, order: Forget, chat_ids: set[str]) -> EndedSessions:
         """A sender's words go with the whole session, where the agent cannot take them out of one."""
 
-        def has_only_sessions(pipeline: Pipeline) -> bool:
-            return bool(pipeline.agent and not _erases_senders(pipeline.agent.instance))
+        def has_only_sessions(chat_id: str) -> bool:
+            agent = self._pipeline.chats.get(chat_id, self._pipeline).agent
+            return bool(agent and not _erases_senders(agent.instance))
 
-        own, chat_ids = self._pipeline, {order.chat_id} if order.chat_id else set()
-        if not chat_ids and any(map(has_only_sessions, (own, *own.chats.values()))):
-            chat_ids = {c for c in await self._chats_of(order) if has_only_sessions(own.chats.get(c, own))}
+        if order.sender_id:
+            chat_ids = set(filter(has_only_sessions, chat_ids))
         is_migrated = bool(await Space(self._store, "store").get("migrated_from"))
         sessions = await end_sessions(self._values, self._channel_id, chat_ids, is_migrated)
         await self._commit(sessions.beginning)
@@ -121,15 +127,11 @@ class Forgetting:
             before = page[-1][0]
         return chat_ids
 
-    async def _erase_in_chats(self, driver: Driver, erase: Erase, sessions: EndedSessions) -> None:
-        erase.next_sessions = sessions.following
+    async def _erase_in_chats(self, driver: Driver, erase: Erase) -> None:
         for _ in range(2):  # work that was under way may have queued more before it ended
             driver.handle(None, erase)
             await driver.changed.until(lambda: all(has_ended() for has_ended in erase.ends))
         await driver.writer.commit()
-        if erase.order.sender_id:  # a turn that is running may store again what it has read
-            for senders in driver.erasure.blocked_during.values():
-                senders.add(erase.order.sender_id)
 
     async def _erase_jobs(self, erase: Erase) -> None:
         items, plan = [], Plan()
@@ -138,7 +140,7 @@ class Forgetting:
                 items.append(load_job(job, is_restored=True)[1])
             except Exception:
                 self._report.failures.append(f"the job {job.id} cannot be read, and stays in the store")
-        erase.erased.update(erase_from_jobs(erase.order, items, plan))
+        erase.erased.update(erase_from_jobs(erase.order, erase.next_sessions, items, plan))
         await self._commit(plan)
 
     async def _start(self, plugin: Instance) -> None:
@@ -151,8 +153,13 @@ class Forgetting:
                 self._report.notes.append(self._log.clean(note))
         plugin.skip_start()
 
-    async def _erase_history(self, agent: Instance, order: Forget, session_ids: Sequence[str]) -> bool:
-        """Return whether the sessions are gone, as far as this agent can erase them."""
+    async def _ask_agents(self, order: Forget, session_ids: Sequence[str]) -> None:
+        for agent in self._services.plugins:
+            if agent.spec.kind == "agent":
+                await self._erase_history(agent, order, session_ids)
+                await self._ask_to_forget(agent, order)
+
+    async def _erase_history(self, agent: Instance, order: Forget, session_ids: Sequence[str]) -> None:
         if order.sender_id and "forget_senders" in agent.hooks:
             offered = {"channel_id": self._channel_id, "sender_ids": frozenset([order.sender_id])}
             if await self._call(agent, "forget_senders", offered):
@@ -160,7 +167,8 @@ class Forgetting:
         if "forget_session" in agent.hooks:
             for session_id in session_ids:
                 if not await self._call(agent, "forget_session", {"session_id": session_id}):
-                    return False
+                    self._has_sessions_left = True
+                    return
             if session_ids and order.sender_id and not _erases_senders(agent):
                 note = (
                     "it erases only whole sessions: those of the chats in which the record shows the sender"
@@ -169,7 +177,6 @@ class Forgetting:
         elif session_ids and "forget" not in agent.hooks:
             note = "it has no hook forget_session, so any history that it keeps is out of use, but not erased"
             self._report.notes.append(f"{agent}: {note}")
-        return True
 
     async def _ask_to_forget(self, plugin: Instance, order: Forget) -> None:
         if "forget" in plugin.hooks:

@@ -125,7 +125,7 @@ class Node:
         if retired := [old for old in self._instances if old not in wanted and old.spec.kind != "observer"]:
             self._retiring += retired
             jobs = [item for c in self._channels.values() if c.driver for item in c.driver.jobs.items()]
-            in_hand = [job for job, effect in jobs if effect in ("screen", "answer", "notify", "run")]
+            in_hand = [job for job, effect in jobs if effect not in (None, "send", "wake")]
             self._tasks.start_soon(self._retire, retired, in_hand)
         self._instances, self._services.plugins = wanted, registry.instances
         for name in self._channels.keys() - registry.setup.channels.keys():

@@ -15,13 +15,14 @@ from router_core.chat.events import Answered, Halt, Screening
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
-from router_core.engine.replies import Replies
+from router_core.engine.replies import Replies, Reply
 from router_core.engine.services import Services
 from router_core.engine.sessions import read_session
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Address, Arrival, Send
 from router_core.model.messages import new_id
 from router_core.model.plan import Plan, store_name, stored_value
+from router_core.plugins.errors import Log, describe
 from router_core.plugins.storage import Space
 from router_core.rules.messages import key_in, stamp
 
@@ -44,7 +45,7 @@ class Request:
     key: str | None = None
 
 
-async def queue_request(services: Services, request: Request) -> tuple[str, bool]:
+async def queue_request(services: Services, request: Request, *, may_prune: bool = True) -> tuple[str, bool]:
     """Return its id and True, or for a repeat the first one's id and False."""
     store, channel_id, now = services.store, request.channel_id, services.clock.now()
     counts = (await store.call("read_summary", {})).jobs.get(store_name(channel_id), {})
@@ -66,10 +67,14 @@ async def queue_request(services: Services, request: Request) -> tuple[str, bool
     await writer.commit(plan, is_patient=False)
     if not (plan.once and plan.is_duplicate):
         return arrival.id, True
+    first_id = await Space(store, space).get(f"key/{plan.once.hex()}")
+    if first_id is None and may_prune:  # the key has expired, and no router has run since
+        await store.call("prune", {"now": store.now()})
+        return await queue_request(services, request, may_prune=False)
     repeat = Decision(arrival.id, message, Outcome.DUPLICATE, "its key has been used in this chat")
     (noted := Plan()).entries.append((repeat, {}))
     await writer.commit(noted, is_patient=False)
-    return await Space(store, space).get(f"key/{plan.once.hex()}") or arrival.id, False
+    return first_id or arrival.id, False
 
 
 @attrs.frozen
@@ -79,6 +84,7 @@ class Operator:
     _driver: Driver
     _connection: Connection
     _replies: Replies
+    _log: Log
 
     async def screen(self, arrival: Arrival) -> None:
         driver, message = self._driver, attrs.evolve(arrival.message, channel_type=self._connection.spec.type)
@@ -92,7 +98,12 @@ class Operator:
     async def _compose(self, arrival: Arrival, screening: Screening) -> list[Send]:
         """Return the sends of the text and the file, or none if either is refused. Set the outcome."""
         to = Recipient(Address.answering(arrival.id, screening.message))
-        reply = await self._replies.text(screening.message.content, to)
+        try:
+            reply = await self._replies.text(screening.message.content, to)
+        except Exception as error:  # a plugin's markup, which must not restart all the channel's work
+            self._log.exception("a send could not be rendered", extra={"trace": arrival.id})
+            reason = f"it could not be rendered: {describe(error, quoting=False)}"
+            reply = Reply(withheld=self._log.clean(reason))
         sends, refusal = list(reply.sends), reply.withheld
         if arrival.file and not refusal:
             try:

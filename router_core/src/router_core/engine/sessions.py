@@ -2,10 +2,10 @@
 
 import attrs
 
-from channel_sdk import ChannelMessage, StoredValue
+from channel_sdk import ChannelMessage
 from router_core.engine.driver import Driver
 from router_core.model.messages import new_id
-from router_core.model.plan import Plan, store_name, stored_value
+from router_core.model.plan import Plan, stored_value
 from router_core.plugins.storage import Space
 from router_core.rules.messages import first_session_id, key_in
 from router_core.rules.taint import taint_key
@@ -32,8 +32,6 @@ class EndedSessions:
     #: For each that is current, the one that follows it, and the plan that stores those.
     following: dict[str, str] = attrs.Factory(dict)
     beginning: Plan = attrs.Factory(Plan)
-    #: Deletes what lists the old ones, which a second try would need.
-    clearing: Plan = attrs.Factory(Plan)
 
 
 async def end_sessions(
@@ -45,13 +43,12 @@ async def end_sessions(
     for chat_id in chat_ids:
         prefix, main = taint_key(channel_id, chat_id), key_in(channel_id, chat_id, None).hex()
         taints = {key.removeprefix(prefix): taint for key, taint in (await values.items(prefix)).items()}
-        if is_migrated:  # format 1 listed no sessions
-            taints.setdefault(later.get(main, main), True)
+        if is_migrated and (current := later.get(main, main)) not in taints:  # format 1 listed no sessions
+            taints[current] = True
+            ended.beginning.values.append(stored_value(space, prefix + current, True))  # for a second try
         for session_id in filter(taints.get, taints):
             ended.ids.append(session_id)
             is_first = len(session_id) == len(main)  # a later one has a message's id, which is shorter
-            if not is_first:  # without its value, a first session would count as clean
-                ended.clearing.values.append(StoredValue(store_name(space), prefix + session_id, None))
             if session_id in first_of or (is_first and session_id not in later):
                 new = ended.following[session_id] = new_id()
                 ended.beginning.values += [

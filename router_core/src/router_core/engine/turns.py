@@ -66,6 +66,10 @@ class Turns:
         if blocked or erasure.sessions:
             erasure.senders |= blocked
             await erasure.catch_up()
+        if turn in erasure.after_turn:
+            for erase in erasure.after_turn[turn]:
+                await erase()
+            del erasure.after_turn[turn]
         if to.file_steps:
             done.steps = [*to.file_steps, *done.steps]
         done.seconds = time.perf_counter() - began

@@ -141,11 +141,13 @@ class Address:
     chat_id: str
     thread_id: str | None = None
     reply_to: ChannelMessage | None = None
+    #: For `forget`, where `reply_to` cannot say it: the sender and the chat of the message that caused it.
+    origin: tuple[str, str] | None = None
 
     @classmethod
     def answering(cls, trace: str, message: ChannelMessage) -> "Address":
         if message.is_from_operator:  # the platform has no such message
-            return cls(trace, message.chat_id, message.thread_id)
+            return cls(trace, message.chat_id, message.thread_id, None, (message.sender_id, message.chat_id))
         # A send can wait for days, and the message's text is not to be kept that long.
         bare = message_of(vars(message) | _BARE)
         if message.replaces:  # an edit's own id may name nothing that can be replied to
@@ -201,6 +203,8 @@ class Send:
             "edits": self.edits,
             "error": self.error,
         }
+        if address.origin:
+            body["origin"] = list(address.origin)
         if self.error:
             body |= {"tried_seconds": self.tried_seconds, "not_before": self.not_before}
         return Job(self.id, "failed" if self.has_failed else "send", body, file.data if file else None)
@@ -233,8 +237,10 @@ class Forget:
         return self.sender_id is not None and quote.sender_id == self.sender_id
 
     def covers_send(self, send: Send) -> bool:
-        """A reply may repeat the words that it answers."""
+        """A reply or a question may repeat the words that led to it."""
         address = send.address
+        if (origin := address.origin) and (origin[0] == self.sender_id or origin[1] == self.chat_id):
+            return True
         return address.chat_id == self.chat_id or bool(address.reply_to and self.covers(address.reply_to))
 
     def job(self) -> Job:
@@ -248,7 +254,8 @@ def _load_file(job: Job, described: list[str] | None) -> Attachment | None:
 def load_send(job: Job) -> Send:
     body = job.body
     reply_to = body["reply_to"] and load_message(body["reply_to"])
-    address = Address(body["trace"], body["chat_id"], body["thread_id"], reply_to)
+    origin = tuple(body["origin"]) if "origin" in body else None
+    address = Address(body["trace"], body["chat_id"], body["thread_id"], reply_to, origin)
     pieces = tuple(Piece(*piece) for piece in body["pieces"])
     file = _load_file(job, body["file"])
     tries = body["error"], body.get("tried_seconds", 0.0), body.get("not_before", 0.0), job.kind == "failed"

@@ -1,7 +1,7 @@
 """What the operator's `forget` takes out of a message, and out of work that no router is serving."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from channel_sdk import ChannelMessage
 from router_core.model.jobs import Arrival, Forget, PendingTurn, Send, Withdrawal
@@ -18,6 +18,10 @@ def concerns(order: Forget, message: ChannelMessage) -> bool:
     return order.covers(message) or any(map(order.covers_quote, message.quotes))
 
 
+def concerns_turn(order: Forget, turn: PendingTurn, next_sessions: Mapping[str, str]) -> bool:
+    return turn.session_id in next_sessions or any(concerns(order, m) for m in turn.context + turn.messages)
+
+
 def without_quotes_of(order: Forget, message: ChannelMessage) -> ChannelMessage:
     return without_quotes(message, order.covers_quote, DELETED)
 
@@ -31,7 +35,9 @@ def erase_from_turn(order: Forget, turn: PendingTurn) -> int:
     return before - len(kept)
 
 
-def erase_from_jobs(order: Forget, items: Iterable[object], plan: Plan) -> Counter[str]:
+def erase_from_jobs(
+    order: Forget, next_sessions: Mapping[str, str], items: Iterable[object], plan: Plan
+) -> Counter[str]:
     erased = Counter[str]()
     for item in items:
         match item:
@@ -40,7 +46,8 @@ def erase_from_jobs(order: Forget, items: Iterable[object], plan: Plan) -> Count
                 plan.remove.append(item.id)
             case Withdrawal() if item.chat_id == order.chat_id:
                 plan.remove.append(item.id)
-            case PendingTurn() if any(concerns(order, m) for m in item.context + item.messages):
+            case PendingTurn() if concerns_turn(order, item, next_sessions):
+                item.session_id = next_sessions.get(item.session_id, item.session_id)
                 erased[TALK] += erase_from_turn(order, item)
                 if order.covers(item.message):
                     erased[TURNS] += 1
