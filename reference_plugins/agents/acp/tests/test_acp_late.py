@@ -111,6 +111,21 @@ async def test_chunks_are_gathered_until_a_new_message_or_the_next_turn(chat):
     assert chat.host.posts[1:] == [(first.message, "Bye")]
 
 
+async def test_last_of_many_messages_is_not_lost_to_the_routers_rate(chat):
+    steps = [f"Step {number}." for number in range(30)]
+    await chat.begin([part(step, step) for step in steps])
+    await chat.go()
+    await chat.next_turn()
+    assert chat.shown == [*steps[:10], "\n\n".join(steps[10:])]
+
+
+async def test_messages_that_were_slowed_down_go_without_another_turn(chat, limits):
+    limits(QUICK_POSTS=1, SLOW_SECONDS=0.2, QUIET_SECONDS=0)
+    await chat.begin([part(text, text) for text in "abc"])
+    await chat.go()
+    await eventually(lambda: "".join(chat.shown).replace("\n", "") == "abc", "the posts")
+
+
 async def test_rest_of_a_late_message_stays_out_of_the_next_reply(chat):
     await chat.begin([part("a", "Late <internal>a sec")])
     await chat.go()
@@ -154,6 +169,14 @@ async def test_message_waits_for_its_hidden_block_to_close(chat, limits):
     await chat.go(0)
     await chat.go(1)
     await chat.shows("One. Two.")
+
+
+@pytest.mark.parametrize("hidden", ["<think>a secret</think>", "<internal>a secret"])
+async def test_end_of_a_code_block_does_not_turn_a_hidden_block_into_code(chat, limits, hidden):
+    limits(GATHER_SECONDS=0)
+    await chat.begin(["```\none", f"\ntwo\n```\nDone.\n{hidden}"])
+    await chat.go()
+    await chat.shows("```\none", "two\n```\nDone.")
 
 
 async def test_block_that_the_reply_left_open_stays_hidden(chat):

@@ -9,7 +9,7 @@ _END = "\n\nend"
 
 
 class Gathering:
-    """Keeps what it has given out for as long as a hidden block is open in it, to hide that block's rest."""
+    """Keeps what it has given out for as long as a block is open in it, to read the rest in that light."""
 
     def __init__(self, tags: Sequence[str], reply: str) -> None:
         """`reply` is the text of the turn before, which can leave a block open too."""
@@ -24,9 +24,11 @@ class Gathering:
 
     @property
     def is_settled(self) -> bool:
-        """Whether it ends outside every hidden block, and not in the middle of a tag."""
+        """Whether it ends outside every hidden block and code block, and not in the middle of a tag."""
         text, tags = self._given + self.new, self._tags
-        return not _is_open(text, tags) and visible_so_far(text, tags).strip() == visible_reply(text, tags)
+        if _is_open(text, tags) or _is_in_code(text, tags):
+            return False
+        return visible_so_far(text, tags).strip() == visible_reply(text, tags)
 
     def end_paragraph(self) -> None:
         if self.size and not self.new.endswith("\n\n"):
@@ -48,3 +50,8 @@ class Gathering:
 
 def _is_open(text: str, tags: Sequence[str]) -> bool:
     return not visible_so_far(text + _END, tags).endswith(_END.strip())
+
+
+def _is_in_code(text: str, tags: Sequence[str]) -> bool:
+    """Read alone, the fence that ends a code block would begin one, and only code shows an open tag."""
+    return visible_reply(f"{text}\n<probe>", [*tags, "probe"]).endswith("<probe>")

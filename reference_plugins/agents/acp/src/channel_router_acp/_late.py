@@ -16,6 +16,9 @@ QUIET_SECONDS = 2.0
 #: Or after so many seconds or characters, whatever follows.
 GATHER_SECONDS = 30.0
 MAX_POST_CHARACTERS = 32_000
+#: The router drops what exceeds 20 posts in ten minutes, and the last message matters most. So after half of
+#: those, messages are gathered into one post a minute.
+QUICK_POSTS, RATE_SECONDS, SLOW_SECONDS = 10, 600.0, 60.0
 #: Characters that are kept while a hidden block is open. Past this, nothing is sent until the next turn.
 MAX_HELD_CHARACTERS = 256_000
 #: Posts of one conversation that may wait for the router, and the seconds for which each is tried.
@@ -37,6 +40,7 @@ class Late:
         self._timer: asyncio.TimerHandle | None = None
         self._waiting: deque[tuple[ChannelMessage, str]] = deque()
         self._posting: asyncio.Task[None] | None = None
+        self._post_times: deque[float] = deque(maxlen=QUICK_POSTS)
         self._is_dropped = False
 
     @property
@@ -82,6 +86,7 @@ class Late:
             self._host.logger.warning("dropped a late reply, since %d are waiting", MAX_WAITING_POSTS)
             return
         self._waiting.append((self._source[0], text))
+        self._post_times.append(asyncio.get_running_loop().time())
         if len(self._waiting) == 1:
             self._posting = asyncio.create_task(self._post_all())
 
@@ -111,14 +116,19 @@ class Late:
         gathering.new += text
         now = asyncio.get_running_loop().time()
         self._deadline = self._deadline or now + GATHER_SECONDS
-        if len(gathering.new) >= MAX_POST_CHARACTERS or now >= self._deadline:
+        if len(gathering.new) >= MAX_POST_CHARACTERS:
             self.end_message()
+        elif now >= self._deadline:
+            self._end_if_settled()
         else:
             self._wake_at(min(now + QUIET_SECONDS, self._deadline))
 
     def _end_if_settled(self) -> None:
-        is_due = self._deadline is None or asyncio.get_running_loop().time() >= self._deadline
-        if is_due or self._source is None or self._source[1].is_settled:
+        now, times = asyncio.get_running_loop().time(), self._post_times
+        is_due = self._deadline is None or now >= self._deadline
+        if len(times) == QUICK_POSTS and now < min(times[0] + RATE_SECONDS, times[-1] + SLOW_SECONDS):
+            self._wake_at(times[-1] + SLOW_SECONDS)
+        elif is_due or self._source is None or self._source[1].is_settled:
             self.end_message()
         else:
             self._wake_at(self._deadline)
