@@ -219,3 +219,24 @@ async def test_speaking_again_does_not_spare_the_replies_to_words_that_have_left
         await agent.respond(group_turn(said))
     await agent.forget_senders("channel", {"1002"})
     assert ("locker" in await stored(host), "which?" in await stored(host)) == (False, True)
+
+
+async def test_a_lower_limit_does_not_spare_the_replies_to_words_that_it_drops(start, endpoint, host):
+    agent = await start()
+    endpoint.rule = lambda _: endpoint.says("His locker.")
+    for said in (SAM, *[line("ann", "which?")] * 2, line("1002", "bye", "Sam")):
+        await agent.respond(group_turn(said))
+    agent = await start(history_turns=3)
+    await agent.respond(group_turn(line("ann", "sure?")))
+    await agent.forget_senders("channel", {"1002"})
+    assert ("locker" in await stored(host), "which?" in await stored(host)) == (False, True)
+
+
+async def test_replies_to_a_quote_that_has_left_are_erased_by_its_authors_name(start, endpoint, host):
+    agent = await start(history_turns=2)
+    endpoint.rule = lambda _: endpoint.says("His locker.")
+    await agent.respond(group_turn(line("ann", "true?", quoted=Quote(SAM.content, None, "Sam"))))
+    for said in (*[line("ann", "which?")] * 2, line("1002", "bye", "Sam")):
+        await agent.respond(group_turn(said))
+    await agent.forget_senders("channel", {"1002"})
+    assert ("locker" in await stored(host), "which?" in await stored(host)) == (False, True)

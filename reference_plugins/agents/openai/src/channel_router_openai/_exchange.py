@@ -66,7 +66,7 @@ def authors(exchanges: Iterable[Exchange]) -> Iterator[Author]:
         yield exchange.asker
 
 
-def noting(exchanges: Sequence[Exchange], shown: Iterable[Exchange]) -> list[Exchange]:
+def noting(exchanges: Sequence[Exchange], shown: Sequence[Exchange]) -> list[Exchange]:
     """Note the authors whose first words in `shown` are not kept, since replies may still repeat them."""
     if not exchanges:
         return []
@@ -76,8 +76,12 @@ def noting(exchanges: Sequence[Exchange], shown: Iterable[Exchange]) -> list[Exc
     for each in shown:
         for author in authors([each]):
             first_turns.setdefault(author, each.turn_id)
+    # Of those without an id, the first format's are left out: they may stand for anybody.
+    quoted = {part.quoted for each in shown for part in each.parts}
     past = [
-        Part("", author) for author, turn in first_turns.items() if author.id and (author, turn) not in kept
+        Part("", quoted=author)
+        for author, turn in first_turns.items()
+        if (author.id or author in quoted) and (author, turn) not in kept
     ]
     return [first._replace(parts=[*past[-MAX_PAST_AUTHORS:], *first.parts]), *exchanges[1:]]
 

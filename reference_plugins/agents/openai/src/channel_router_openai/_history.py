@@ -43,7 +43,7 @@ class History:
         exchange = Exchange(turn.id, Author.of(turn.message), _end_of(parts, room - len(reply)), reply)
 
         def add(value: Json) -> Json:
-            shown = [*before, *self._read(value or []).exchanges, exchange._replace(parts=list(parts))]
+            shown = [*self._read(value or []).exchanges, *before, exchange._replace(parts=list(parts))]
             exchanges = self._newest(noting(self._newest([*self._earlier(value, turn), exchange]), shown))
             return self._stored(Session(turn.message.channel_id, self._now() + self._lifetime, exchanges))
 
