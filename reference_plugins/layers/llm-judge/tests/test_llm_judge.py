@@ -289,6 +289,16 @@ async def test_a_cut_prompt_gives_no_verdict_however_dense_its_text(context, kee
     assert (list(verdict.drop_context), "OLLAMA_CONTEXT_LENGTH" in verdict.warnings[0]) == ([line], True)
 
 
+async def test_a_cut_to_lengths_that_vary_gives_no_verdict_if_it_is_far_below_the_text():
+    def in_blocks(prompt):
+        """Older releases of llama.cpp drop half a context at a time."""
+        return count if (count := tokens(prompt)) < 1_024 else 512 + count % 512
+
+    async with judging(fake={"count": in_blocks}) as (review, _):
+        with pytest.raises(PermanentError, match="cut the prompt"):
+            await review("some more words " * 490)
+
+
 @pytest.mark.parametrize(
     ("text", "requests"),
     [
@@ -306,7 +316,9 @@ async def test_a_whole_prompt_gets_its_verdict_at_one_judgement_of_the_budget(te
         assert "attack" in (await review(f"EVIL {text}")).reason
 
 
-@pytest.mark.parametrize("counts", [(4_090, 2_050), (1_800, 30), (None,), (0,), (10,), ("many",)])
+@pytest.mark.parametrize(
+    "counts", [(4_090, 2_050), (1_800, 30), (900, 30), (100, 135), (None,), (0,), (10,), ("many",)]
+)
 async def test_counts_that_show_no_cut_stop_nothing(counts):
     async with judging() as (review, endpoint):
         left = iter(counts)

@@ -105,7 +105,7 @@ class Judge:
         messages = conversation(text)
         answer = await self._ask(messages)
         if may_be_cut(messages, answer):
-            check_whole(answer, await self._ask(conversation(text, padding=PADDING)))
+            check_whole(text, answer, await self._ask(conversation(text, padding=PADDING)))
         return read_verdict(answer)
 
     async def _ask(self, messages: Sequence[Mapping[str, str]]) -> Json:

@@ -1,6 +1,6 @@
 """Whether the judge read its whole prompt. Ollama cuts the front off a long one, and answers 200.
 
-No estimate can tell, since the sender chooses how many tokens a character takes. But a server cuts every
+No estimate can tell, since the sender chooses how many tokens a character takes. But Ollama cuts every
 prompt to one length, so a prompt was whole if a slightly longer one gets another count.
 """
 
@@ -26,8 +26,10 @@ def may_be_cut(messages: Sequence[Mapping[str, str]], answer: Json) -> bool:
     return is_long or MIN_REAL_TOKENS <= count < sum(map(least_tokens, texts))
 
 
-def check_whole(answer: Json, answer_with_padding: Json) -> None:
+def check_whole(text: str, answer: Json, answer_with_padding: Json) -> None:
     count, padded = read_usage(answer).input_tokens, read_usage(answer_with_padding).input_tokens
     # A lower count is no fault: then only the padded prompt was cut, or most of it was cached.
-    if not padded or abs(padded - count) <= TOLERANCE:
+    # A higher one rules out a cache, so if the first is too low for the text, the cuts vary in length.
+    is_far_too_low = MIN_CUT_TOKENS <= count < min(padded, least_tokens(text))
+    if not padded or abs(padded - count) <= TOLERANCE or is_far_too_low:
         raise PermanentError(f"the judge's endpoint cut the prompt to {count:,} tokens: {MORE_CONTEXT}")
