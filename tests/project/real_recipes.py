@@ -40,7 +40,7 @@ class FakeModel(FakeServer):
         self.requests = []
         #: Requests wait here for each other.
         self.barrier = asyncio.Barrier(1)
-        self.refuses_results = False
+        self.refuses_results = self.calls_again = False
         self._ids = itertools.count()
 
     def routes(self):
@@ -57,7 +57,7 @@ class FakeModel(FakeServer):
         assert set(tool["parameters"]["properties"]) == {"service", "delay"}
         assert not body.get("stream")
         await self.barrier.wait()
-        last = body["messages"][-1]
+        last = body["messages"][0 if self.calls_again else -1]
         if last["role"] == "tool" and self.refuses_results:
             return web.json_response({"error": {"message": "no"}}, status=400, headers=CLOSE)
         if last["role"] == "tool":
@@ -230,6 +230,20 @@ async def test_chats_at_once_get_their_own_questions_results_and_tokens(chat, mo
 async def test_the_model_reads_nothing_unscreened(chat, model, delay, read):
     await chat.say(restart("web", delay=delay))
     assert model.talk()[-1] == ("tool", read)
+
+
+async def test_a_stopped_turn_is_counted_and_its_tool_never_runs(chat, witness):
+    await chat.say(restart("mail"), wait=False)
+    await chat.channel.wait_for_sent(1)
+    await chat.say("/stop")
+    assert (tokens(chat), witness.ran) == ([("stopped", 100, 7)], [])
+
+
+async def test_a_model_that_never_stops_calling_tools_is_cut_off(chat, model):
+    model.calls_again = True
+    await chat.say(restart("web"))
+    assert 1 < (count := len(model.requests)) <= 50
+    assert tokens(chat) == [("failed", 100 * count, 7 * count)]
 
 
 async def test_a_turn_that_fails_is_counted(chat, model):

@@ -11,8 +11,11 @@ from own_agents import PAGE, harness_with
 pytestmark = pytest.mark.usefixtures("own_imports")
 
 
-def test_the_plain_agent_has_twenty_lines(tmp_path):
-    assert len(save_files(PAGE, tmp_path)["agent.py"].splitlines()) <= 20
+@pytest.mark.parametrize(
+    ("name", "lines"), [("agent", 20), ("with_pydantic", 17), ("with_langgraph", 16), ("with_agents_sdk", 18)]
+)
+def test_the_examples_stay_short(tmp_path, name, lines):
+    assert len(save_files(PAGE, tmp_path)[f"{name}.py"].splitlines()) <= lines
 
 
 @pytest.mark.anyio

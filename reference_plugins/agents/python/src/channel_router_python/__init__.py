@@ -19,6 +19,7 @@ def _well_formed(_: object, __: object, path: Path) -> None:
 @attrs.frozen
 class Config:
     #: `module:object`, such as "agent:Agent" for the class `Agent` in agent.py beside this file.
+    #: docs/own-agent.md has one to start from.
     target: Path = attrs.field(validator=_well_formed)  # a Path, so that it comes with that file's folder
 
 
