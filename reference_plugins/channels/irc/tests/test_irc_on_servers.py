@@ -1,5 +1,6 @@
 """The conformance kit, and what is particular to IRC, on InspIRCd with Anope and on ngIRCd."""
 
+import socket
 from contextlib import asynccontextmanager
 
 import anyio
@@ -115,6 +116,12 @@ class TestOnInspircd(OnAnyServer):
         async with self.open_settings() as settings:
             del settings["ca_file"]
             await self.fails_to_start(settings, TemporaryError, "certificate is not trusted.*ca_file")
+
+    async def test_port_that_never_answers_the_handshake_is_explained(self, monkeypatch):
+        monkeypatch.setattr("channel_router_irc._link.HANDSHAKE_SECONDS", 0.05)
+        with socket.create_server(("127.0.0.1", 0)) as silent, anyio.fail_after(self.patience):
+            settings = {"host": "127.0.0.1", "port": silent.getsockname()[1], "nick": "Clawia"}
+            await self.fails_to_start(settings, TemporaryError, "handshake.*check `host`, `port` and `tls`")
 
 
 class TestOnNgircd(OnAnyServer):

@@ -17,6 +17,8 @@ from channel_sdk import FatalError, TemporaryError
 MAX_RECEIVED_BYTES = 32 * MAX_LINE_BYTES
 #: Seconds that a server may take to answer before the link counts as dead: less than a send's time-out.
 ANSWER_SECONDS = 40.0
+#: Seconds for the TLS handshake, which a port without TLS may never answer: less than `start` is given.
+HANDSHAKE_SECONDS = 20.0
 #: Lines kept as the answer to one request. A WHOIS has about ten.
 MAX_ANSWER_LINES = 1000
 #: Seconds to wait for the server to act on QUIT, which frees the nick for the next connection.
@@ -50,9 +52,14 @@ class Link:
         port = config.port or (6697 if config.tls else 6667)
         context = await anyio.to_thread.run_sync(_tls_context, config) if config.tls else None
         try:
-            return cls(
-                *await asyncio.open_connection(config.host, port, ssl=context, limit=MAX_RECEIVED_BYTES)
+            streams = await asyncio.open_connection(
+                config.host,
+                port,
+                ssl=context,
+                ssl_handshake_timeout=HANDSHAKE_SECONDS if context else None,
+                limit=MAX_RECEIVED_BYTES,
             )
+            return cls(*streams)
         except ssl.SSLCertVerificationError as error:
             problem = f"its certificate is not trusted ({error.verify_message}); check `host` and `ca_file`"
         except OSError as error:
