@@ -152,3 +152,9 @@ def test_forgotten_message_is_brought_back_neither_by_a_redelivery_nor_by_its_ed
     recent.add(said("a"))
     recent.add(said("e2", "again", replaces="a"))
     assert (held(recent), recent.as_edited(said("a")).content) == ("", "hi")
+
+
+def test_forget_finds_the_answers_in_a_dm_whose_sender_has_deleted_their_own_messages():
+    recent = after(said("a"), said("b", sender_id="bot"))
+    recent.remove("ops", "a")
+    assert (recent.forget("mara", None), held(recent)) == (1, "")

@@ -70,7 +70,9 @@ class RecentMessages:
         )
 
     def remove(self, chat_id: str, message_id: str) -> None:
-        self._set((chat_id, message_id), _NOTHING)
+        # Whose DM it is stays known, so that `forget` still finds the answers there.
+        entry = self._entries.get((chat_id, message_id), _NOTHING)
+        self._set((chat_id, message_id), _Entry(sender_id=entry.sender_id, is_group=entry.is_group))
 
     def remove_sender(self, chat_id: str, sender_id: str) -> None:
         """Remove all that somebody has written in one chat."""

@@ -317,8 +317,8 @@ class TestTeams(ChannelConformance):
             assert await files_shown(bench) == [data]
             assert (bench.driver.cards, await stored_files(bench)) == ({}, [])
 
-    @pytest.mark.parametrize(("by", "more"), [("sender_id", ""), ("chat_id", ", the chat's address")])
-    async def test_forget_erases_offered_files_and_a_chats_address(self, by, more):
+    @pytest.mark.parametrize("by", ["sender_id", "chat_id"])
+    async def test_forget_erases_offered_files_and_the_chat_can_still_be_sent_to(self, by):
         async with self.bench() as bench:
             async with bench.serving():
                 await offer(bench)
@@ -328,8 +328,11 @@ class TestTeams(ChannelConformance):
             )
             assert await unstarted.call("forget", **whom | {by: "another"}) is None
             words = await unstarted.call("forget", **whom | {by: getattr(bench.emitted[0], by)})
-            assert words == f"erased 1 of the offered files{more}"
-            assert list(await bench.host.storage.items()) == ([] if more else [f"chat:{DM}"])
+            assert words == "erased 1 of the offered files"
+            assert list(await bench.host.storage.items()) == [f"chat:{DM}"]
+            async with bench.serving(wait=False):
+                await bench.send("send_message", bench.emitted[0], reply_to=None, text="from cron")
+                assert (await bench.shown(bench.emitted[0], "from cron"))[-1].text == "from cron"
 
     async def test_offer_that_names_no_sender_is_still_read(self):
         async with self.running() as bench:

@@ -255,6 +255,16 @@ class TestSlack(ChannelConformance):
             await bench.hear("group")
             assert bench.driver.fake.calls.count(method) == 2
 
+    async def test_forgetting_a_sender_erases_the_names_of_group_dms_and_of_no_channel(self):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            for word in ("before", "after"):
+                await fake.post(word, GROUP_DM)
+                sender_id = (await bench.arrival(word)).sender_id
+                await bench.hear("group")
+                await bench.call("forget", sender_id=sender_id, chat_id=None)
+            assert fake.calls.count("conversations.info") == 3
+
     async def test_names_are_kept_for_an_hour_and_never_hold_a_message_up(self, monkeypatch):
         async with self.running() as bench:
             fake = bench.driver.fake

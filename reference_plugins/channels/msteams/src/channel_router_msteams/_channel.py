@@ -130,9 +130,6 @@ class Teams:
             "offered files": await Offers(self._host.storage).forget(sender_id, chat_id),
         }
         erased = [f"{count:,} of the {what}" for what, count in counts.items() if count]
-        if chat_id and await self._address_of(chat_id):
-            await self._host.storage.delete(f"chat:{chat_id}")
-            erased.append("the chat's address")
         return f"erased {', '.join(erased)}" if erased else None
 
     @hookimpl

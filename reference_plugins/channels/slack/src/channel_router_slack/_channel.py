@@ -121,6 +121,10 @@ class Slack:
     @hookimpl
     async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
         name, _ = self._known_names.pop(sender_id or chat_id or "", (None, 0))
+        if sender_id:  # A group DM is named after its members.
+            for key, (known, _) in list(self._known_names.items()):
+                if known and known.startswith("mpdm-"):
+                    del self._known_names[key]
         return "erased the name" if name else None
 
     @hookimpl
