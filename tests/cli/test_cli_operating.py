@@ -132,6 +132,20 @@ def test_a_missing_file_and_a_full_channel_are_refused(cli, site, monkeypatch):
     assert "is full" in cli("send", site.config, "team", "dm", "two").mistake
 
 
+def test_the_files_that_wait_for_a_router_have_a_limit(cli, site, monkeypatch):
+    monkeypatch.setattr(operator, "MAX_FILE_BYTES", 2 * site.config.stat().st_size)
+    results = [cli("send", site.config, "team", "dm", "--file", site.config) for _ in range(3)]
+    assert [result.status for result in results] == [0, 0, 2]
+    assert "bytes of files wait" in results[-1].err
+
+
+def test_what_a_plugin_prints_stays_out_of_the_json_of_forget(cli, site, own_imports):
+    (site.folder / "chatty.py").write_text("print('loading')\nasync def respond(turn): ...\n")
+    site.configure(agents={"main": {"use": "python", "target": "chatty:respond"}})
+    result = cli("forget", site.config, "team", "--chat", "dm", "--json")
+    assert (result.json["erased"], "loading" in result.err) == ({}, True)
+
+
 def test_send_needs_no_secret_but_the_stores(cli, site):
     site.configure(team={"token": "${NOT_SET}"})
     assert cli("send", site.config, "team", "dm", "hi").status == 0
@@ -157,6 +171,20 @@ def test_forget_leaves_the_words_in_none_of_the_stores_files(cli, site, start, s
     assert (WORD.encode() in stored(site), b"kept" in stored(site)) == (False, True)
     assert [one["sender"] for one in cli("why", site.config, "--json").json] == ["jun"]
     assert cli("forget", site.config, "team", *subject, "--json").json["erased"] == {}
+
+
+def test_the_command_finishes_a_forget_whose_router_is_killed(cli, site, start, monkeypatch):
+    site.configure(agents=DIARIST)
+    service, room = start(), {"chat_id": "room", "is_group": True}
+    site.say(WORD, **room)
+    site.say("@Clawia HANG", "jun", **room)
+    eventually(lambda: "1,200 in" in cli("status", site.config).out)
+    # The router waits for jun's turn, and is killed as the command says so.
+    monkeypatch.setattr("channel_router.cli.forget.PATIENCE", 1.0)
+    monkeypatch.setattr("channel_router.cli.forget.complain", lambda _: service.process.kill())
+    assert cli("forget", site.config, "team", "--sender", "mara").status == 0
+    assert (service.process.wait(), WORD.encode() in stored(site)) == (-9, False)
+    assert b"HANG" in stored(site)
 
 
 def test_forget_asks_an_agent_that_can_no_longer_start(cli, site, serving, monkeypatch):

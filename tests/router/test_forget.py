@@ -91,6 +91,23 @@ async def test_an_agent_that_erases_only_sessions_loses_those_that_heard_the_sen
     assert "only whole sessions" in report.notes[0]
 
 
+async def test_sessions_are_found_without_the_record_and_other_threads_keep_theirs(tmp_path):
+    chat = Harness(store=on_disk(tmp_path), trigger=MENTION)
+    chat.router.set_agent(agent := BySession())
+    async with chat, operating(tmp_path, chat) as operator:
+        await chat.say(WORD, thread_id="a", **MARA)
+        await chat.say("@Clawia what was that?", thread_id="a", **JUN)
+        await chat.say("@Clawia kept", thread_id="b", **JUN)
+        await chat.say("true?", quoted=Quote(WORD, "mara", is_forward=True), sender_id="jun", chat_id="dm")
+        await operator.store._store.call(
+            "delete_records", {"channel_id": "test", "sender_id": None, "chat_id": None}
+        )
+        assert (await operator.forget(sender="mara")).erased == {"session": 2}
+        assert [(WORD in text, "kept" in text) for text in agent.history.values()] == [(False, True)]
+        await operator.forget(chat="room")
+        assert list((await operator.store._values("test").items("heard/")).values()) == ["dm"]
+
+
 async def test_an_agent_with_no_hook_gets_a_new_session_and_the_operator_is_told(tmp_path):
     policy = Policy(Stop("no"))
     for is_first in (True, False):

@@ -1,7 +1,8 @@
 """`forget`: erasing what is stored about a sender or a chat."""
 
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def forget(
     outline = Outline.load(config, read_environment(env_file))
     outline.chosen_channels(channel)
     setup = cache(lambda: read_config(config, env_file))
-    report = anyio.run(_forget, outline, setup, channel, sender, chat)
+    with redirect_stdout(sys.stderr):  # plugins may run here, and print
+        report = anyio.run(_forget, outline, setup, channel, sender, chat)
     if json:
         print_json(attrs.asdict(report))
     else:

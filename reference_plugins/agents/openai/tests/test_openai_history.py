@@ -150,6 +150,15 @@ async def test_a_block_of_someone_else_leaves_released_history_whole(start, endp
     assert endpoint.sent()[:2] == [prompt, "Hi."]
 
 
+async def test_forget_tells_of_released_lines_that_may_be_the_senders(start, host):
+    agent = await start()
+    await agent.respond(group_turn(line("1", "new", "Ann"), session_id="other room"))
+    assert await agent.forget("channel", "1002") is None
+    await store_as_released(host, (group_prompt(line("1002", "my locker is 4417", "Sam")), "Hi."))
+    assert "in 1 of its conversations" in await agent.forget("channel", "1002")
+    assert await agent.forget("elsewhere", "1002") is None
+
+
 async def test_a_block_erases_a_released_dm_and_leaves_the_others(start, host):
     await store_as_released(host, ("my locker is 4417", "Noted."), session=DM_SESSION)
     await store_as_released(host, ("kept", "Noted."), session="other")

@@ -19,6 +19,7 @@ from router_core.engine.replies import Replies
 from router_core.engine.restoring import Restorer
 from router_core.engine.sending import Sender
 from router_core.engine.services import Current, Services
+from router_core.engine.sessions import Hearers
 from router_core.engine.stages import Stages
 from router_core.engine.turns import Turns
 from router_core.model.plan import store_name
@@ -113,7 +114,8 @@ class Channel:
         stages = Stages(driver, self.current, intake.admitted, connection, *parts)
         answers = Answers(driver, self.current, self._replies, services.log)
         sender = Sender(driver, connection, services.clock, services.log)
-        turns = Turns(driver, self.current, connection, self._replies, services, self._posts)
+        hearers = None if services.store.instance.spec.type == "memory" else Hearers(driver)
+        turns = Turns(driver, self.current, connection, self._replies, services, self._posts, hearers)
         driver.performers = {"screen": stages.screen, "answer": answers.answer, "notify": answers.notify}
         driver.performers |= {"run": turns.run, "send": sender.send, "wake": sender.wake}
         driver.performers["forget"] = partial(self._forget, driver)

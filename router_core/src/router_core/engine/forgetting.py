@@ -8,11 +8,11 @@ from functools import partial
 
 import attrs
 
-from channel_sdk import ChannelRouterError, Outcome
+from channel_sdk import ChannelRouterError, Outcome, StoredValue
 from router_core.chat.events import Erase
 from router_core.engine.driver import Driver
 from router_core.engine.services import Services
-from router_core.engine.sessions import EndedSessions, end_sessions
+from router_core.engine.sessions import EndedSessions, end_sessions, erases_senders, read_hearers
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Forget, load_job
 from router_core.model.plan import Plan, store_name, stored_value
@@ -76,8 +76,9 @@ class Forgetting:
 
     async def _erase(self, erase: Erase) -> None:
         order, driver = erase.order, self._driver
-        chat_ids = {order.chat_id} if order.chat_id else await self._chats_of(order)
-        sessions = await self._end_sessions(order, chat_ids)
+        hearers = await read_hearers(self._values, self._channel_id, order)
+        chat_ids = {order.chat_id} if order.chat_id else {*hearers.values(), *await self._chats_of(order)}
+        sessions = await self._end_sessions(order, chat_ids, hearers)
         erase.next_sessions = sessions.following
         erase.erased["session"] += len(sessions.following)
         await (self._erase_in_chats(driver, erase) if driver else self._erase_jobs(erase))
@@ -98,22 +99,29 @@ class Forgetting:
             await self._ask_to_forget(self._channel(), order)
         except ChannelRouterError as error:
             self._fail(f"channel {self._channel_id!r}", error)
-        if not self._has_sessions_left:  # a second try finds a sender's chats in the record
+        if not self._has_sessions_left:  # or a second try would not find them
+            space, plan = store_name(f"router/{self._channel_id}"), Plan()
+            plan.values = [StoredValue(space, key, None) for key in hearers]
+            await self._commit(plan)
             erase.erased["record entry"] += await self._store.call("delete_records", self._subject(order))
         await self._store.call("prune", {"now": self._store.now()})  # a plugin cannot see what has expired
         await self._ask_to_forget(self._store.instance, order)
 
-    async def _end_sessions(self, order: Forget, chat_ids: set[str]) -> EndedSessions:
+    async def _end_sessions(
+        self, order: Forget, chat_ids: set[str], hearers: Mapping[str, str]
+    ) -> EndedSessions:
         """A sender's words go with the whole session, where the agent cannot take them out of one."""
 
         def has_only_sessions(chat_id: str) -> bool:
             agent = self._pipeline.chats.get(chat_id, self._pipeline).agent
-            return bool(agent and not _erases_senders(agent.instance))
+            return bool(agent and not erases_senders(agent.instance))
 
+        only = None
         if order.sender_id:
-            chat_ids = set(filter(has_only_sessions, chat_ids))
+            chat_ids = {*filter(has_only_sessions, chat_ids), *hearers.values()}
+            only = {key.rpartition("/")[2] for key in hearers}
         is_migrated = bool(await Space(self._store, "store").get("migrated_from"))
-        sessions = await end_sessions(self._values, self._channel_id, chat_ids, is_migrated)
+        sessions = await end_sessions(self._values, self._channel_id, chat_ids, only, is_migrated)
         await self._commit(sessions.beginning)
         return sessions
 
@@ -169,10 +177,8 @@ class Forgetting:
                 if not await self._call(agent, "forget_session", {"session_id": session_id}):
                     self._has_sessions_left = True
                     return
-            if session_ids and order.sender_id and not _erases_senders(agent):
-                note = (
-                    "it erases only whole sessions: those of the chats in which the record shows the sender"
-                )
+            if session_ids and order.sender_id and not erases_senders(agent):
+                note = "it erases only whole sessions, so other people's words in those are gone too"
                 self._report.notes.append(f"{agent}: {note}")
         elif session_ids and "forget" not in agent.hooks:
             note = "it has no hook forget_session, so any history that it keeps is out of use, but not erased"
@@ -202,7 +208,3 @@ class Forgetting:
 
     async def _commit(self, plan: Plan) -> None:
         await self._writer.commit(plan, is_patient=self._driver is not None)
-
-
-def _erases_senders(agent: Instance) -> bool:
-    return "forget_senders" in agent.hooks or "forget" in agent.hooks

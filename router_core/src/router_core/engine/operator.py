@@ -13,7 +13,7 @@ from channel_sdk import (
 )
 from router_core.chat.events import Answered, Halt, Screening
 from router_core.engine.connection import Connection
-from router_core.engine.driver import Driver
+from router_core.engine.driver import MAX_FILE_BYTES, Driver
 from router_core.engine.filters import Recipient
 from router_core.engine.replies import Replies, Reply
 from router_core.engine.services import Services
@@ -51,6 +51,13 @@ async def queue_request(services: Services, request: Request, *, may_prune: bool
     counts = (await store.call("read_summary", {})).jobs.get(store_name(channel_id), {})
     if (waiting := sum(counts.values()) - counts.get("failed", 0)) >= MAX_WAITING:
         raise UsageError(f"channel {channel_id!r} is full: {waiting:,} jobs wait for a router")
+    if request.file:
+        jobs = await store.call("read_jobs", {"channel_id": store_name(channel_id)})
+        sizes = [job.body["file"][2] for job in jobs if job.kind == "message" and "file" in job.body]
+        if sum(sizes) + len(request.file.data) > MAX_FILE_BYTES:
+            raise UsageError(
+                f"channel {channel_id!r} is full: {sum(sizes):,} bytes of files wait for a router"
+            )
     # Whether the chat is a group is not known, and a group gets the stricter treatment.
     given = InboundMessage(
         request.chat_id, SENDER_ID, request.text, thread_id=request.thread_id, is_group=True

@@ -19,7 +19,7 @@ from router_core.engine.layers import Layers
 from router_core.engine.posts import Posts
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
-from router_core.engine.sessions import read_session
+from router_core.engine.sessions import Hearers, erases_senders, read_session
 from router_core.engine.streaming import Draft, ReplyTooLong
 from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import HookFailed, describe
@@ -40,6 +40,8 @@ class Turns:
     _replies: Replies
     _services: Services
     _posts: Posts
+    #: None on the store `memory`, which `forget` cannot reach.
+    _hearers: Hearers | None
     #: The agents of which the log has said that they report no tokens.
     _unmetered: set[str] = attrs.field(factory=set, init=False)
 
@@ -200,6 +202,8 @@ class Turns:
     async def _ask(self, agent: Agent, turn: PendingTurn, to: Recipient, draft: Draft) -> str | None:
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
         parts = self._driver, self._current, self._connection, self._replies, self._services
+        if self._hearers and not erases_senders(agent.instance):
+            self._hearers.note(turn)
         given = AgentTurn(turn, agent, to, draft, *parts)
         self._driver.cancellers[turn], origin = given.stop, self._posts.note_turn(given.message, to)
         if "send_typing" in self._connection.hooks:

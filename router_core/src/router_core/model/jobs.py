@@ -45,7 +45,7 @@ class Arrival:
         if self.tries or self.answer:
             body |= {"tries": self.tries, "answer": self.answer}
         if file := self.file:
-            body["file"] = [file.filename, file.media_type]
+            body["file"] = [file.filename, file.media_type, len(file.data)]
         if self.is_post:
             body["is_post"] = True
         return Job(self.id, "message", body, file.data if file else None)

@@ -71,6 +71,16 @@ class ChatAgent:
     async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
         await self._history.forget_senders(channel_id, sender_ids)
 
+    @hookimpl
+    async def forget(self, channel_id: str, sender_id: str | None) -> str | None:
+        """`forget_senders` and `forget_session` have done the erasing."""
+        if sender_id and (count := await self._history.count_without_ids(channel_id)):
+            return (
+                f"not erased: lines that 0.1.0 stored with no sender's id, in {count:,} of its "
+                "conversations. If they may be this sender's, use --chat"
+            )
+        return None
+
     def _open_endpoint(self) -> "Endpoint":
         from channel_router_openai._endpoint import Endpoint
 

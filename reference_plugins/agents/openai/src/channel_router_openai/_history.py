@@ -76,6 +76,15 @@ class History:
             if _erase(session.exchanges, sender_ids, names) != session.exchanges:
                 await self._update_keeping_expiry(key, erase, session.expires_at)
 
+    async def count_without_ids(self, channel_id: str) -> int:
+        """The sessions that may be this channel's, and have lines whose author is known only by name."""
+        sessions = map(self._read, (await self._host.storage.items(_PREFIX)).values())
+        return sum(
+            any(p.author and p.author.id is None for each in session.exchanges for p in each.parts)
+            for session in sessions
+            if session.channel_id in (channel_id, None)
+        )
+
     async def _update_keeping_expiry(self, key: str, fn: Callable[[Json], Json], expires_at: float) -> None:
         """`update` takes the ttl beforehand, so it is repeated if a turn has since extended the session."""
         while True:
