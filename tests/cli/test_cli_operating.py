@@ -197,6 +197,20 @@ def test_forget_asks_an_agent_that_can_no_longer_start(cli, site, serving, monke
     assert WORD.encode() not in stored(site)
 
 
+def test_forget_removes_the_stray_copy_of_a_row(cli, site):
+    """SQLite leaves one only by chance, when it moves rows between pages."""
+    cli("send", site.config, "team", "other", "hello")
+    with closing(sqlite3.connect(site.folder / "router.db")) as careless:
+        careless.executescript(
+            f"""PRAGMA secure_delete = OFF;
+            INSERT INTO plugin_values VALUES ('a', 'gone', '{WORD * 9}', NULL), ('a', 'kept', '1', NULL);
+            DELETE FROM plugin_values WHERE key = 'gone'"""
+        )
+    assert WORD.encode() in stored(site)
+    assert cli("forget", site.config, "team", "--sender", "mara").status == 0
+    assert WORD.encode() not in stored(site)
+
+
 def test_forget_says_so_if_a_reader_keeps_the_old_text_in_the_files(cli, site):
     cli("send", site.config, "team", "dm", WORD)
     with closing(sqlite3.connect(site.folder / "router.db")) as backup:

@@ -473,7 +473,6 @@ async def test_a_block_stays(tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 async def test_amid_traffic_no_file_keeps_the_words_and_nobody_else_loses_a_reply(tmp_path, seed):
-    """Rows of many sizes make SQLite move them between pages, which leaves copies behind."""
     chance, others = random.Random(seed), []
 
     async def dawdle(_):
