@@ -6,6 +6,7 @@ import json
 import logging
 import socket
 import uuid
+from contextlib import closing
 from time import sleep
 
 import anyio
@@ -388,4 +389,6 @@ class MasksTooLate(Layer):
 class NeverAsks(Agent):
     @hookimpl
     async def respond(self, turn):
-        return "Deleted." if turn.confirm("Delete?") else "Kept."
+        # Closed, or its warning would come in whichever test next collects garbage.
+        with closing(turn.confirm("Delete?")) as is_allowed:
+            return "Deleted." if is_allowed else "Kept."

@@ -1,5 +1,7 @@
 """Faulty plugins that get tools, approvers or buttons wrong."""
 
+from contextlib import closing
+
 import attrs
 from kit_conversation_faults import misreading_only
 from kit_faults import caught_by
@@ -106,7 +108,9 @@ mislisting("gave {'clock.now': None}", {"clock.now": None})
 class NeverWaitsForLeave(Agent):
     @hookimpl
     async def respond(self, turn):
-        return "Deleted." if turn.authorize(ToolCall("files.delete", {})) else "Kept."
+        # Closed, or its warning would come in whichever test next collects garbage.
+        with closing(turn.authorize(ToolCall("files.delete", {}))) as is_allowed:
+            return "Deleted." if is_allowed else "Kept."
 
 
 @caught_by(WHOLE, "HTTP 400", "a")
