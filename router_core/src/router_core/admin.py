@@ -38,7 +38,7 @@ from router_core.engine.writer import Writer
 from router_core.model.jobs import Forget, Order, Send, load_send
 from router_core.model.messages import new_id
 from router_core.model.options import MonitoringListener, WebhookListener
-from router_core.model.plan import Plan, store_name
+from router_core.model.plan import Plan, router_space, store_name
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.registry import Registry
@@ -301,7 +301,7 @@ class Store:
             raise ChannelRouterError(self.redactor.redact(describe(error))) from None
 
     def _values(self, channel_id: str) -> Space:
-        return Space(self._store, f"router/{channel_id}")
+        return Space(self._store, router_space(channel_id))
 
     async def _jobs(self, channel_id: str) -> Sequence[Job]:
         return list(await self._store.call("read_jobs", {"channel_id": store_name(channel_id)}))

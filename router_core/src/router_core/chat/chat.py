@@ -18,7 +18,7 @@ from router_core.chat.outbox import Outbox
 from router_core.chat.schedule import Schedule
 from router_core.chat.shared import Shared
 from router_core.model.jobs import Arrival, Order, PendingTurn, Send, Withdrawal
-from router_core.model.plan import Plan, stored_value
+from router_core.model.plan import Plan, router_space, session_key, stored_value
 from router_core.rules.commands import help_text, may_use
 from router_core.rules.messages import first_session_id
 from router_core.rules.taint import new_session_values
@@ -211,8 +211,8 @@ class Chat:
             conversation.session_id = screening.session_id if answered.has_failed else screening.id
             if not answered.has_failed:
                 conversation.handle(events.BuffersCleared(), plan)
-                key = f"session/{first_session_id(message)}"
-                plan.values.append(stored_value(f"router/{message.channel_id}", key, screening.id))
+                key = session_key(first_session_id(message))
+                plan.values.append(stored_value(router_space(message.channel_id), key, screening.id))
                 plan.values += new_session_values(message, screening.session_id, screening.id)
         self._add_sends(() if is_forgotten else answered.sends, now, plan)
         self._end_message(screening, plan)

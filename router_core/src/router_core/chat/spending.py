@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from router_core.model.plan import Plan, stored_value
+from router_core.model.plan import Plan, router_space, stored_value
 from router_core.model.policy import Policy
 
 #: The starts of the stored keys. A day follows, and then the id of a chat that has a cap of its own.
@@ -40,7 +40,7 @@ class Spending:
             oldest = str(day - timedelta(days=1))
             self.counts = {other: n for other, n in self.counts.items() if other.split("/")[1] >= oldest}
         self.counts[key] = count
-        plan.values.append(stored_value(f"router/{policy.channel.id}", key, count, now, ttl=2 * 86_400))
+        plan.values.append(stored_value(router_space(policy.channel.id), key, count, now, ttl=2 * 86_400))
 
 
 def day_of(now: float) -> date:

@@ -18,7 +18,7 @@ from router_core.engine.erasure import Erasure
 from router_core.engine.services import Current, Services
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Send
-from router_core.model.plan import Effect, Plan
+from router_core.model.plan import Effect, Plan, router_space
 from router_core.plugins.loops import Signal
 from router_core.plugins.storage import Space
 from router_core.plugins.workers import CANCEL_GRACE, Job
@@ -37,7 +37,7 @@ class Driver:
         self.writer = Writer(services, self.channel_id, epoch, self._act, lease.cancel)
         self.erasure = Erasure(current, services.log)
         #: The router's own values: sessions, and the turns of each day.
-        self.values = Space(services.store, f"router/{self.channel_id}")
+        self.values = Space(services.store, router_space(self.channel_id))
         #: How each effect that takes time is carried out, and how those under way are cancelled.
         self.performers: dict[Effect, Callable[[Any], Coroutine[Any, Any, None]]] = {}
         self.cancellers: dict[object, Callable[[], None]] = {}

@@ -15,7 +15,7 @@ from router_core.engine.services import Services
 from router_core.engine.sessions import EndedSessions, end_sessions, erases_senders, read_hearers
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Forget, load_job
-from router_core.model.plan import Plan, store_name, stored_value
+from router_core.model.plan import Plan, router_space, store_name, stored_value
 from router_core.plugins.errors import describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.registry import Pipeline
@@ -55,7 +55,7 @@ class Forgetting:
         self._services, self._has_sessions_left = services, False
         self._channel_id = pipeline.policy.channel.id
         self._writer = driver.writer if driver else Writer(services, self._channel_id)
-        self._values = Space(services.store, f"router/{self._channel_id}")
+        self._values = Space(services.store, router_space(self._channel_id))
         self._report = Report()
 
     async def run(self, erase: Erase) -> Report:
@@ -69,7 +69,7 @@ class Forgetting:
         # Also after a failure, or a later start would erase what has been said since.
         (plan := Plan()).remove.append(erase.order.id)
         if self._driver:
-            space, key, now = f"router/{self._channel_id}", report_key(erase.order), self._store.now()
+            space, key, now = router_space(self._channel_id), report_key(erase.order), self._store.now()
             plan.values.append(stored_value(space, key, attrs.asdict(report), now, REPORT_LIFETIME))
         await self._commit(plan)
         return report
@@ -100,7 +100,7 @@ class Forgetting:
         except ChannelRouterError as error:
             self._fail(f"channel {self._channel_id!r}", error)
         if not self._has_sessions_left:  # or a second try would not find them
-            space, plan = store_name(f"router/{self._channel_id}"), Plan()
+            space, plan = store_name(router_space(self._channel_id)), Plan()
             plan.values = [StoredValue(space, key, None) for key in hearers]
             await self._commit(plan)
             erase.erased["record entry"] += await self._store.call("delete_records", self._subject(order))

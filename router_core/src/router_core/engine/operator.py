@@ -21,7 +21,7 @@ from router_core.engine.sessions import read_session
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Address, Arrival, Send
 from router_core.model.messages import new_id
-from router_core.model.plan import Plan, store_name, stored_value
+from router_core.model.plan import Plan, router_space, store_name, stored_value
 from router_core.plugins.errors import Log, describe
 from router_core.plugins.storage import Space
 from router_core.rules.messages import key_in, stamp
@@ -65,7 +65,7 @@ async def queue_request(services: Services, request: Request, *, may_prune: bool
     message = attrs.evolve(stamp(given, channel_id, "", now), is_from_operator=True)
     arrival, plan = Arrival(new_id(), message, is_post=request.is_post, file=request.file), Plan()
     plan.add.append(arrival.job())
-    space, writer = f"router/{channel_id}", Writer(services, channel_id)
+    space, writer = router_space(channel_id), Writer(services, channel_id)
     if request.key is not None:
         plan.once = key_in(channel_id, request.chat_id, (request.thread_id, request.is_post, request.key))
         plan.values.append(

@@ -17,7 +17,7 @@ from router_core.engine.sessions import has_had_turn
 from router_core.model.jobs import Forget
 from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.messages import new_id
-from router_core.model.plan import Plan
+from router_core.model.plan import Plan, router_space
 from router_core.plugins.storage import Space
 from router_core.rules.triggers import exclusion
 
@@ -103,7 +103,7 @@ class Posts:
         services, pipeline = self._services, self._current.of(message.chat_id)
         if not pipeline.agent or pipeline.agent.instance.spec.id != agent_id:
             return f"a post of agent {agent_id!r}, which is not this chat's"
-        values = Space(services.store, f"router/{self._channel_id}")
+        values = Space(services.store, router_space(self._channel_id))
         if not (origin.message or await has_had_turn(values, message)):
             return "a post into a conversation that has had no turn"
         if reason := exclusion(pipeline.policy.trigger, message):

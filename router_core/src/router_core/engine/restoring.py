@@ -11,7 +11,7 @@ from router_core.chat.events import Upkeep
 from router_core.chat.spending import PREFIXES, Spending
 from router_core.engine.driver import Driver
 from router_core.model.jobs import Arrival, Forget, Withdrawal, load_job
-from router_core.model.plan import Plan, store_name, stored_value
+from router_core.model.plan import Plan, router_space, store_name, stored_value
 from router_core.plugins.errors import Log, describe
 from router_core.plugins.storage import Space, Store
 
@@ -66,7 +66,7 @@ class Restorer:
             self._driver.handle(chat_id, event)
 
     def _count(self, starts: int) -> Plan:
-        space, plan = f"router/{self._driver.channel_id}", Plan()
+        space, plan = router_space(self._driver.channel_id), Plan()
         plan.values.append(stored_value(space, "starts", starts, self._store.now(), CRASH_LOOP_SECONDS))
         return plan
 

@@ -11,7 +11,7 @@ from channel_sdk import BoundedDict, ChannelMessage
 from router_core.engine.driver import Driver
 from router_core.model.jobs import Forget, PendingTurn
 from router_core.model.messages import new_id
-from router_core.model.plan import Plan, stored_value
+from router_core.model.plan import Plan, router_space, session_key, stored_value
 from router_core.plugins.instances import Instance
 from router_core.plugins.storage import Space
 from router_core.rules.messages import first_session_id, key_in
@@ -23,13 +23,13 @@ MAX_NOTED = 10_000
 
 async def read_session(driver: Driver, message: ChannelMessage) -> str:
     first = first_session_id(message)
-    return await driver.writer.read(lambda: driver.values.get(f"session/{first}")) or first
+    return await driver.writer.read(lambda: driver.values.get(session_key(first))) or first
 
 
 async def has_had_turn(values: Space, message: ChannelMessage) -> bool:
     """Whether the current session of the message's conversation has had one."""
     first = first_session_id(message)
-    session_id = await values.get(f"session/{first}") or first
+    session_id = await values.get(session_key(first)) or first
     return bool(await values.get(taint_key(message.channel_id, message.chat_id, session_id)))
 
 
@@ -51,7 +51,7 @@ class Hearers:
             if sender_id and (turn.session_id, sender_id) not in self._noted:
                 self._noted[turn.session_id, sender_id] = None
                 key = _heard_prefix(channel_id, sender_id) + turn.session_id
-                plan.values.append(stored_value(f"router/{channel_id}", key, turn.message.chat_id))
+                plan.values.append(stored_value(router_space(channel_id), key, turn.message.chat_id))
         if plan.values:
             self._driver.writer.submit(plan)
 
@@ -81,8 +81,9 @@ async def end_sessions(
     values: Space, channel_id: str, chat_ids: Set[str], only: Set[str] | None, is_migrated: bool
 ) -> EndedSessions:
     """With `only`, end those, and in a migrated store also each chat's own, which may have heard anyone."""
-    ended, space = EndedSessions(), f"router/{channel_id}"
-    later = {key.removeprefix("session/"): now for key, now in (await values.items("session/")).items()}
+    ended, space = EndedSessions(), router_space(channel_id)
+    stored = await values.items(start := session_key(""))
+    later = {key.removeprefix(start): now for key, now in stored.items()}
     first_of = {now: first for first, now in later.items()}
     for chat_id in chat_ids:
         prefix, main = taint_key(channel_id, chat_id), key_in(channel_id, chat_id, None).hex()
@@ -99,7 +100,7 @@ async def end_sessions(
             if session_id in first_of or (is_first and session_id not in later):
                 new = ended.following[session_id] = new_id()
                 ended.beginning.values += [
-                    stored_value(space, f"session/{first_of.get(session_id, session_id)}", new),
+                    stored_value(space, session_key(first_of.get(session_id, session_id)), new),
                     stored_value(space, prefix + new, False),
                 ]
     return ended

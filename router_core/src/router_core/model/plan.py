@@ -52,6 +52,16 @@ class Plan(Changes):
         self.entries.append((SendEnded(send.address.trace, channel_id, result, reason, seconds), details))
 
 
+def router_space(channel_id: str) -> str:
+    """Where the router keeps its own values about a channel."""
+    return f"router/{channel_id}"
+
+
+def session_key(first_id: str) -> str:
+    """The key there of a conversation's current session."""
+    return f"session/{first_id}"
+
+
 def store_name(text: str) -> str:
     """Stores are promised ASCII names. This encoding keeps prefixes."""
     return quote(text, safe="/:", errors="surrogatepass")

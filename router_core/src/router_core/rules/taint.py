@@ -3,7 +3,7 @@
 import attrs
 
 from channel_sdk import ChannelMessage, StoredValue
-from router_core.model.plan import stored_value
+from router_core.model.plan import router_space, stored_value
 from router_core.rules.messages import first_session_id, key_in
 
 KEY_PREFIX = "tainted/"
@@ -16,7 +16,7 @@ def taint_key(channel_id: str, chat_id: str, session_id: str = "") -> str:
 
 def taint_value(message: ChannelMessage, session_id: str, value: bool | str) -> StoredValue:
     key = taint_key(message.channel_id, message.chat_id, session_id)
-    return stored_value(f"router/{message.channel_id}", key, value)
+    return stored_value(router_space(message.channel_id), key, value)
 
 
 def sender_hash(message: ChannelMessage) -> str:
