@@ -63,12 +63,11 @@ async def _read(outline: Outline) -> tuple[Activity, list[Leftover], dict[str, d
         layers, _ = outline.layers()  # `check` reports the errors
         activity, leftovers = await store.activity(), await store.leftovers(layers, outline.channel_ids)
         # From the store, which has them also while no router runs.
-        tokens = {name: await store.tokens_today(name) for name in outline.channel_ids}
-        return (
-            activity,
-            leftovers,
-            {name: dict(zip(_TOKENS, pair, strict=True)) for name, pair in tokens.items()},
-        )
+        tokens = {
+            name: dict(zip(_TOKENS, await store.tokens_today(name), strict=True))
+            for name in outline.channel_ids
+        }
+        return activity, leftovers, tokens
 
 
 def _judge(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mapping[str, Any]]:
