@@ -1,8 +1,9 @@
 """What an OpenAI-compatible endpoint says beside its answer: that it failed, and what it counted.
 
-Each function takes any decoded JSON, a whole body or one event of a stream, and never raises.
+`decode` takes a whole body or one event of a stream, and the readers take what it returns. None raises.
 """
 
+import json
 import re
 
 import attrs
@@ -10,7 +11,7 @@ import attrs
 from channel_sdk._messages import Json
 from channel_sdk.hosting._rules import MAX_TOKENS
 
-__all__ = ["GIVEN_UP", "Failure", "Usage", "least_tokens", "read_failure", "read_usage"]
+__all__ = ["GIVEN_UP", "Failure", "Usage", "decode", "least_tokens", "read_failure", "read_usage"]
 
 #: With these values of `finish_reason`, OpenRouter, vLLM and DeepSeek say that they gave up.
 GIVEN_UP = ("error", "abort", "insufficient_system_resource")
@@ -41,6 +42,14 @@ class Usage:
     output_tokens: int = 0
     #: Of the prompt. Nearly every server has them in `input_tokens` too.
     cached_tokens: int = 0
+
+
+def decode(data: str | bytes | bytearray) -> Json:
+    """Return None for what is not JSON, such as a proxy's page."""
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return None
 
 
 def read_failure(body: Json, status: int = 200) -> Failure | None:

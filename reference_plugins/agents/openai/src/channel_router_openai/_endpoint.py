@@ -11,7 +11,7 @@ import openai
 
 from channel_router_openai._completion import Completion, Show
 from channel_router_openai._config import Config
-from channel_router_openai._events import decode, read_events
+from channel_router_openai._events import read_events
 from channel_router_openai._failures import (
     OptionRefused,
     ServerFault,
@@ -21,8 +21,8 @@ from channel_router_openai._failures import (
 )
 from channel_router_openai._usage import CutWarning, UsageOption, highest
 from channel_sdk import ChannelRouterError, Host, Json, TemporaryError
-from channel_sdk.completions import Usage, read_failure, read_usage
-from channel_sdk.http import json_object, retry_after
+from channel_sdk.completions import Usage, decode, read_failure, read_usage
+from channel_sdk.http import retry_after
 
 #: Seconds to wait for a connection, and for the look at the endpoint in `start`. The router times the turn.
 CONNECT_SECONDS = 5.0
@@ -71,8 +71,8 @@ class Endpoint:
         """Return the names that `/models` lists, if it lists any."""
         with self._errors(request := _Request()):
             response = (await self._models.with_raw_response.list()).http_response
-        self._check(request, response, decode(response.content))
-        listed = (json_object(response) or {}).get("data")
+        self._check(request, response, body := decode(response.content))
+        listed = body.get("data") if isinstance(body, dict) else None
         entries = listed if isinstance(listed, list) else ()
         return [
             entry["id"] for entry in entries if isinstance(entry, dict) and isinstance(entry.get("id"), str)

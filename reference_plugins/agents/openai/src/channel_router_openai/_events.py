@@ -1,6 +1,5 @@
 """The events in an answer's body, however the server frames them."""
 
-import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import cast
@@ -9,7 +8,7 @@ import httpx2
 
 from channel_router_openai._failures import ServerFault
 from channel_sdk import Json, PermanentError
-from channel_sdk.completions import read_failure
+from channel_sdk.completions import decode, read_failure
 
 #: Bytes of a body that is no stream. One event of a stream has the same limit, which is httpx2's.
 MAX_BODY_BYTES = 1024 * 1024
@@ -48,7 +47,7 @@ async def read_events(response: httpx2.Response, url: str) -> AsyncGenerator[Jso
                 yield value
     if has_events:
         return
-    match whole := decode(bytes(start)):
+    match whole := decode(start):
         case _ if read_failure(whole):
             yield whole
         case {"choices": [{"message": dict(message)} as choice, *_]}:
@@ -56,10 +55,3 @@ async def read_events(response: httpx2.Response, url: str) -> AsyncGenerator[Jso
             yield None
         case _ if not response.headers.get("Content-Type", "").startswith(_EVENT_STREAM):
             raise PermanentError(f"{url} did not answer with a stream of chat completions")
-
-
-def decode(data: str | bytes) -> Json:
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return None

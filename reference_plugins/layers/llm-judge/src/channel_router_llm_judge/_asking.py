@@ -7,7 +7,7 @@ import httpx2
 
 from channel_router_llm_judge._cut_prompts import MORE_CONTEXT
 from channel_sdk import Json, PermanentError, TemporaryError
-from channel_sdk.completions import GIVEN_UP, read_failure
+from channel_sdk.completions import GIVEN_UP, decode, read_failure
 from channel_sdk.http import status_error
 
 INSTRUCTIONS = """\
@@ -46,10 +46,7 @@ def conversation(text: str, **more: str) -> list[dict[str, str]]:
 
 def read_answer(response: httpx2.Response) -> Json:
     """Return the body, unless it tells of a failure."""
-    try:
-        answer = response.json()
-    except (ValueError, RecursionError):
-        answer = None
+    answer = decode(response.content)
     if failure := read_failure(answer, response.status_code):
         status = failure.status or 502  # it has no code, and may pass
         # The answer's own words are left out: they may quote the key or the message.

@@ -3,7 +3,6 @@
 __version__ = "0.2.0"
 
 import functools
-import json
 import re
 
 import anyio.to_thread
@@ -27,7 +26,7 @@ from channel_sdk import (
     Verdict,
     hookimpl,
 )
-from channel_sdk.completions import read_failure
+from channel_sdk.completions import decode, read_failure
 from channel_sdk.http import network_errors, status_error
 from channel_sdk.validators import one_word, secure_url
 
@@ -163,10 +162,7 @@ async def _read_transcript(response: httpx2.Response) -> str:
         data += chunk
         if len(data) > MAX_ANSWER_BYTES:
             break
-    try:
-        body = json.loads(data)
-    except (ValueError, RecursionError):
-        body = None
+    body = decode(data)
     if failure := read_failure(body, response.status_code):
         status = failure.status or 502  # it has no code, and may pass
         # The answer's own words are left out: they may quote the key.
