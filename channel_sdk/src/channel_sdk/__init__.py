@@ -52,6 +52,7 @@ from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Ve
 from channel_sdk._pacing import Backoff, Pacer
 from channel_sdk._questions import Choice, Post
 from channel_sdk._recent import RecentMessages
+from channel_sdk._reconnecting import Reconnector
 from channel_sdk._secret import Secret
 from channel_sdk._skipping import skipping_unreadable
 from channel_sdk._split import split_message, text_length
@@ -107,6 +108,7 @@ __all__ = [
     "Purpose",
     "Quote",
     "RecentMessages",
+    "Reconnector",
     "ReplyLimits",
     "Role",
     "Secret",

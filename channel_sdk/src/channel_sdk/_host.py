@@ -93,5 +93,8 @@ class Host(Protocol):
     def allows_everyone(self, chat_id: str | None = None) -> bool:
         """For a channel: whether its `allow_from` is open, so that passing it says nothing of a sender."""
 
+    def lists_chat(self, chat_id: str) -> bool:
+        """For a channel: whether the chat's id is in its `allow_chats`, or has rules of its own."""
+
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         """For a channel: the platform took a send, which returned `message_id`, and now says it failed."""

@@ -45,6 +45,8 @@ class ChannelManifest(Manifest):
     paste_cut_length: int | None = attrs.field(default=None, validator=optional(ge(0)))
     #: The most text that goes with buttons, where that is less than `max_message_length`.
     max_length_with_choices: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    #: Clients take a message that starts with `/` for a command of their own. `!new` then works too.
+    reserves_slash: bool = False
 
 
 @attrs.frozen

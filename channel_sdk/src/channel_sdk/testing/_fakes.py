@@ -126,6 +126,8 @@ class FakeHost:
         self.allow_from = allow_from
         #: The senders whom a layer keeps out, though `allow_from` does not.
         self.strangers: set[str] = set()
+        #: The chats that the configuration names.
+        self.listed_chats: set[str] = set()
         self.storage = FakeStorage(self.now)
         #: The arguments of each call of `forget_sender`, `forget_message`, `report_failure` and `add_secret`.
         self.forgotten_senders: list[tuple[str, str]] = []
@@ -185,6 +187,9 @@ class FakeHost:
 
     def allows_everyone(self, chat_id: str | None = None) -> bool:
         return not self.allow_from or "*" in self.allow_from
+
+    def lists_chat(self, chat_id: str) -> bool:
+        return chat_id in self.listed_chats
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         self.reported_failures.append((chat_id, message_id, reason))

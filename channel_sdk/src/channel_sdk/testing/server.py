@@ -29,6 +29,8 @@ class FakeServer(ABC):
     url: str
     ws_url: str
     violations: list[str]
+    #: The client's port of each connection that brought a request.
+    connections: set[int]
 
     @abstractmethod
     def routes(self) -> Iterable[web.AbstractRouteDef]:
@@ -62,7 +64,7 @@ class FakeServer(ABC):
         async def watch(request: web.Request, handler: Handler) -> web.StreamResponse:
             return await self._watch(request, handler)
 
-        self.violations = []
+        self.violations, self.connections = [], set()
         self._links: dict[int, web.WebSocketResponse] = {}
         app = web.Application(middlewares=[watch], client_max_size=MAX_REQUEST_BYTES)
         app.add_routes(self.routes())
@@ -81,6 +83,8 @@ class FakeServer(ABC):
             raise ProtocolBroken("the platform's protocol was broken:\n" + "\n".join(self.violations))
 
     async def _watch(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if peer := request.get_extra_info("peername"):
+            self.connections.add(peer[1])
         if request.match_info.http_exception:
             self.violation(f"{request.method} {request.path} is not part of the platform's API")
         try:

@@ -89,6 +89,10 @@ class Host:
     def allows_everyone(self, chat_id: str | None = None) -> bool:
         return self._trigger(chat_id).is_open
 
+    def lists_chat(self, chat_id: str) -> bool:
+        policy = self._channels[self._own_id()].current.pipeline.policy
+        return chat_id in policy.trigger.allow_chats or chat_id in policy.chats
+
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
         await self._channels[self._own_id()].intake.report_failure(chat_id, message_id, reason)
 
