@@ -4,7 +4,7 @@ from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
 
 from channel_sdk import Allow, ChatCommand, Stop, UsageError, hookimpl
 from router_core import ConfigError, Options, TriggerConfig, notices
-from router_core.testing import Harness
+from router_core.testing import FakeChannel, Harness
 
 pytestmark = pytest.mark.anyio
 
@@ -45,6 +45,44 @@ async def test_the_prefix_is_a_setting():
     async with Harness(options=Options(command_prefix="!")) as chat:
         assert [(await chat.say(text)).outcome for text in ("!help", "/help")] == ["command", "triggered"]
     assert "!stop" in chat.channel.texts[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "outcome"),
+    [
+        ("!new", {}, "command"),
+        ("/new", {}, "command"),
+        ("!important", {}, "triggered"),
+        ("so !new", {}, "triggered"),
+        ("/new !", ROOM, "command"),
+        ("@Clawia !new", ROOM, "command"),
+        ("Ada: !new", ROOM | {"mentions_bot": True, "mention_text": "Ada:"}, "command"),
+        ("!new", ROOM | {"mentions_bot": True}, "command"),
+        ("!help", ROOM, "buffered"),
+        ("@other !help", ROOM, "buffered"),
+    ],
+)
+async def test_where_clients_keep_the_slash_an_exclamation_mark_to_the_bot_works_too(text, fields, outcome):
+    async with Harness(channel=FakeChannel(reserves_slash=True), trigger=MENTION) as chat:
+        assert (await chat.say(text, **fields)).outcome == outcome
+
+
+@pytest.mark.parametrize(("reserves_slash", "prefix"), [(False, None), (True, "/"), (True, ".")])
+async def test_an_exclamation_mark_is_no_prefix_elsewhere_or_once_one_is_set(reserves_slash, prefix):
+    channel = FakeChannel(reserves_slash=reserves_slash)
+    async with Harness(channel=channel, options=Options(command_prefix=prefix)) as chat:
+        outcomes = [(await chat.say(text)).outcome for text in ("!new", f"{prefix or '/'}new")]
+    assert outcomes == ["triggered", "command"]
+
+
+async def test_where_clients_keep_the_slash_help_spells_a_form_that_works():
+    async with Harness(channel=FakeChannel(reserves_slash=True), trigger=MENTION) as chat:
+        await chat.say("/help")
+        await chat.say("@Clawia !help", **ROOM)
+    assert [text.splitlines()[:2] for text in chat.channel.texts] == [
+        ["Commands:", "!new: start a new conversation"],
+        ["Mention me, and then write a command:", "!new: start a new conversation"],
+    ]
 
 
 async def test_help_lists_only_what_the_sender_may_use():

@@ -165,6 +165,12 @@ def test_a_setter_that_breaks_a_chats_trigger_is_found_out(pagers):
         router.check()
 
 
+async def test_an_adapter_is_told_that_a_chat_has_rules_of_its_own(pagers):
+    async with Router.from_config(config({"trigger": {"mode": "all"}})) as router:
+        await say(router, pagers, "hello")
+        assert [pagers[0].host.lists_chat(name) for name in ("#ops", "#other")] == [True, False]
+
+
 async def test_an_adapter_is_told_whom_a_chats_own_list_allows(pagers):
     async with Router.from_config(config({"trigger": {"allow_from": ["mara"]}})) as router:
         await say(router, pagers, "hi", sender_id="mara")

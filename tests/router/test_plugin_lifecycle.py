@@ -5,7 +5,7 @@ import anyio
 import pytest
 from router_props import ROOM, SECRET, Held, Layer, context_of, let_others_run, with_secret
 
-from channel_sdk import Allow, FatalError, InboundMessage, PermanentError, Stop, hookimpl
+from channel_sdk import Allow, FatalError, InboundMessage, PermanentError, Stop, TemporaryError, hookimpl
 from router_core import ConfigError, Router, StartError, TriggerConfig
 from router_core.testing import FakeChannel, Harness, ScriptedAgent
 
@@ -144,6 +144,20 @@ async def test_a_channel_that_crashes_takes_no_other_with_it_and_restarts_with_b
         await chat.say("back again", channel_id="crashing")
     assert (chat.channel.texts, crashing.texts) == (["still here"], ["back again"])
     assert 0 < delays[0] <= delays[1] <= delays[2] > 1
+
+
+async def test_a_restart_waits_as_long_as_the_platform_asks_and_the_next_one_does_not():
+    async with Harness(channel=Crashing(TemporaryError("slow down", 900), OSError())) as chat:
+        chat.clock.advance(asked := await chat.clock.next_sleep())
+        assert (asked, await chat.clock.next_sleep() <= 2) == (900, True)
+
+
+async def test_a_channel_can_ask_whether_the_settings_name_a_chat(pagers):
+    chat = with_secret(Harness())
+    chat.router.set_trigger_config("pager", TriggerConfig(allow_chats=["room", "*"]))
+    async with chat:
+        await chat.say("start")
+        assert [pagers[0].host.lists_chat(name) for name in ("room", "other")] == [True, False]
 
 
 async def test_after_a_fatal_error_a_channel_stays_down_and_the_others_go_on():

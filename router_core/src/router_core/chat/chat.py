@@ -262,7 +262,7 @@ class Chat:
         elif command.name == "whoami":
             notice = f"You are {message.sender_id}, with the role {role}, in the chat {message.chat_id}."
         elif command.name == "help":
-            notice = help_text(self._policy, role)
+            notice = help_text(self._policy, role, message.is_group)
         elif command.name == "new":
             # At once, so that a turn which ends while the old session is erased has it erased again.
             screening.session_id, conversation.session_id = conversation.session_id, screening.id

@@ -9,7 +9,7 @@ import anyio
 from channel_sdk import Backoff, ChannelManifest, ChannelRouterError, Emit, FatalError
 from channel_sdk.hosting import PluginError
 from router_core.clock import Clock
-from router_core.plugins.errors import HookFailed, Log, describe
+from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.loops import Signal
 from router_core.plugins.specs import PluginSpec
@@ -41,6 +41,7 @@ class Connection:
         self.state: State = "starting"
         self.since, self.restarts = clock.now(), 0
         self.last_error: str | None = None
+        self._asked_wait = 0.0
         self.changed = Signal()
         #: The hooks of the latest instance, and that instance while it is up.
         self.hooks: Container[str] = ()
@@ -102,7 +103,7 @@ class Connection:
                     if (self._clock.now() - began).total_seconds() > START_TIMEOUT + STABLE_AFTER:
                         backoff.reset()
                     if self.state == "restarting":
-                        await self._clock.sleep(backoff.next_delay())
+                        await self._clock.sleep(max(backoff.next_delay(), self._asked_wait))
                         self.restarts += 1
             finally:
                 self._attempt = None
@@ -145,6 +146,7 @@ class Connection:
     def _report(self, error: Exception) -> None:
         is_fatal = isinstance(error, FatalError | PluginError)
         self.last_error = self._log.redactor.redact(describe(error))
+        self._asked_wait = asked_delay(error) or 0.0
         self._enter("failed" if is_fatal else "restarting")
         self._log.error(
             "channel %r %s: %s",

@@ -78,7 +78,8 @@ class ReplyConfig:
 class Options:
     """The `[router]` table. A channel's or a chat's own `router` table overrides it by key."""
 
-    command_prefix: str = attrs.field(default="/", validator=matches_re(r"\S+"))
+    #: None: `/`, and `!` too where the platform's clients keep `/` for themselves.
+    command_prefix: str | None = attrs.field(default=None, validator=optional(matches_re(r"\S+")))
     internal_tags: tuple[str, ...] = attrs.field(
         default=DEFAULT_TAGS,
         # One text would pass for a list of one-letter tags, and then nothing would be hidden.

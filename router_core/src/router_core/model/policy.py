@@ -41,6 +41,8 @@ class Policy:
     #: The lengths of a message that may be a piece of a paste.
     cut_lengths: range = NEVER_CUT
     length_unit: LengthUnit = "codepoints"
+    #: Whether `!` starts a command too, in a message that is addressed to the bot.
+    has_second_prefix: bool = False
     #: The keys of `options` that one chat's table sets. Only that chat spends such a daily cap.
     own_options: frozenset[str] = frozenset()
     #: Of the chats that have rules of their own.

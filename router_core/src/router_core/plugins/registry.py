@@ -164,6 +164,7 @@ class Registry:
             collects=(options.when_busy or wish) == "collect",
             cut_lengths=cut_lengths(manifest),
             length_unit=manifest.length_unit,
+            has_second_prefix=manifest.reserves_slash and options.command_prefix is None,
             own_options=frozenset(own_keys),
             chats={chat: pipeline.policy for chat, pipeline in chats.items()},
         )

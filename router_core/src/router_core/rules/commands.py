@@ -7,8 +7,11 @@ import attrs
 
 from channel_sdk import ChannelMessage, ChatCommand, Role
 from router_core.model.policy import Policy
-from router_core.rules.triggers import without_mention
+from router_core.rules.triggers import is_mentioned, without_mention
 
+DEFAULT_PREFIX = "/"
+#: Other bots in a room take this one too, so there it needs a mention.
+SECOND_PREFIX = "!"
 #: In the names of the marks and letters that show nothing.
 _BLANK = re.compile("VARIATION SELECTOR|GRAPHEME JOINER|HANGUL.* FILLER|INHERENT")
 #: ECMA-48's control sequences, control strings and short escapes, whose printable parts are unseen too.
@@ -19,10 +22,15 @@ _TERMINAL_ESCAPE = re.compile(
 
 def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str] | None:
     """Return the command and its arguments. An unknown word is an ordinary message, and so is a bot's."""
-    prefix = policy.options.command_prefix
-    if prefix not in message.content or message.is_bot or message.is_from_me:
+    prefix = policy.options.command_prefix or DEFAULT_PREFIX
+    may_have_second = policy.has_second_prefix and SECOND_PREFIX in message.content
+    if not (may_have_second or prefix in message.content) or message.is_bot or message.is_from_me:
         return None
     text = without_mention(policy.trigger, message).strip()
+    if may_have_second and text.startswith(SECOND_PREFIX):
+        if message.is_group and not is_mentioned(policy.trigger, message):
+            return None
+        prefix = SECOND_PREFIX
     if not text.startswith(prefix):
         return None
     word, *rest = text.split(maxsplit=1)
@@ -57,10 +65,13 @@ def may_use(command: ChatCommand, role: Role) -> bool:
     return role.rank >= Role(command.role).rank
 
 
-def help_text(policy: Policy, role: Role) -> str:
+def help_text(policy: Policy, role: Role, is_group: bool) -> str:
+    prefix, heading = policy.options.command_prefix or DEFAULT_PREFIX, "Commands:"
+    if policy.has_second_prefix:
+        prefix, heading = SECOND_PREFIX, "Mention me, and then write a command:" if is_group else heading
     lines = [
-        f"{policy.options.command_prefix}{command.name} {command.usage}".strip() + f": {command.summary}"
+        f"{prefix}{command.name} {command.usage}".strip() + f": {command.summary}"
         for command in policy.commands.values()
         if may_use(command, role)
     ]
-    return "\n".join(["Commands:", *lines])
+    return "\n".join([heading, *lines])

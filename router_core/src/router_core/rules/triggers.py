@@ -32,7 +32,7 @@ def evaluate(config: TriggerConfig, message: InboundMessage) -> tuple[bool, str]
     if (command := _COMMAND_FOR.match(message.content)) and _is_for_another_bot(config, message, command[1]):
         return False, "a command for another bot"
     if config.mode == "mention":
-        if _is_mentioned(config, message):
+        if is_mentioned(config, message):
             return True, "mentions the bot"
         return False, "does not mention the bot"
     if config.mode == "keyword":
@@ -58,13 +58,13 @@ def without_mention(config: TriggerConfig, message: InboundMessage) -> str:
     return f"{content[:start].rstrip(' ,')} {content[end:].lstrip(' ,:')}".strip()
 
 
-def _is_mentioned(config: TriggerConfig, message: InboundMessage) -> bool:
+def is_mentioned(config: TriggerConfig, message: InboundMessage) -> bool:
     content = message.content
     return message.mentions_bot or ("@" in content and any(_mentions(content, config.mention_name)))
 
 
 def _is_for_another_bot(config: TriggerConfig, message: InboundMessage, name: str) -> bool:
-    return not _is_mentioned(config, message) and not any(_mentions(name, config.mention_name))
+    return not is_mentioned(config, message) and not any(_mentions(name, config.mention_name))
 
 
 def _mentions(content: str, name: str) -> Iterator[tuple[int, int]]:
