@@ -1,4 +1,4 @@
-"""What a model is shown of Mattermost's forwards and Twitch's threads: fakes, and the real command."""
+"""What a model is shown of Mattermost's forwards and Twitch's replies: fakes, and the real command."""
 
 from contextlib import asynccontextmanager
 
@@ -37,10 +37,13 @@ async def test_a_bare_mattermost_forward_brings_its_file_and_is_no_command(tmp_p
     assert ("rotate the logs" in shown, "/pl/" in shown) == (True, False)
 
 
-async def test_a_twitch_reply_to_a_reply_brings_both_its_parent_and_the_root(tmp_path):
+async def test_a_twitch_reply_goes_on_with_the_first_question(tmp_path):
     async with twitch_driver.open_driver() as driver, answering(tmp_path, "twitch", driver) as model:
-        _, said = await driver.say_under("who is right?", "the boss has two phases")
+        said = await driver.say("how many phases has the boss?", place="group", mention=True)
         await driver.wait_for(said.chat_id, patience=PATIENCE)
-    prompt = model.sent()[-1]
-    assert '<quoted sender="Ops">@guest really?</quoted>' in prompt
-    assert '<quoted sender="Guest" thread_root="true">the boss has two phases</quoted>' in prompt
+        *_, answer_id = driver.fake.events
+        await driver.fake.chat("and the next one?", parent_id=answer_id)
+        await driver.wait_for(said.chat_id, lambda seen: len(seen) == 2, PATIENCE)
+    *earlier, follow_up = model.requests[-1]["messages"]
+    assert "how many phases has the boss?" in str(earlier)
+    assert "and the next one?" in str(follow_up)

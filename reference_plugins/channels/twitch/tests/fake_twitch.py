@@ -165,8 +165,10 @@ class FakeTwitch(FakeServer):
         assert "user:write:chat" in self.scopes
         assert text.strip()[0] not in "/.!", "a command"
         assert not set(text) & set("\r\n\x01")
-        if chat_id not in NAMES or (parent_id and (not parent or parent["broadcaster_user_id"] != chat_id)):
+        if chat_id not in NAMES:
             return refusal(400, "The ID is not valid.")
+        if parent_id and not self._takes_replies(parent, chat_id):
+            return refusal(400, "The request's input was not valid. Message cannot be replied to.")
         if chat_id in self.banned_in:
             return refusal(403, "The sender is not permitted to send chat messages to this chat room.")
         # The stricter reading, in which the name before a reply counts.
@@ -176,6 +178,12 @@ class FakeTwitch(FakeServer):
         assert self._keeps_pace(chat_id, 1, 1, time.monotonic), "two messages in a second"
         event = await self.chat(text, chat_id=chat_id, user_id=BOT, parent_id=parent_id)
         return web.json_response({"data": [{"message_id": event["message_id"], "is_sent": True}]})
+
+    def _takes_replies(self, message, chat_id):
+        """Neither a deleted message does, nor any in a thread whose first message is deleted."""
+        if not message or message["broadcaster_user_id"] != chat_id:
+            return False
+        return not message["reply"] or message["reply"]["thread_message_id"] in self.events
 
     async def _send_whisper(self, request):
         to, text = request.query["to_user_id"], (await request.json())["message"]

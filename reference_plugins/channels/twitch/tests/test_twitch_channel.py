@@ -1,12 +1,14 @@
 """The conformance kit, and what is particular to Twitch, against the fake."""
 
+import hashlib
+import json
 import logging
 from datetime import UTC, datetime
 
 import anyio
 import pytest
+from aiohttp import web
 from fake_twitch import (
-    BOT,
     CLIENT_ID,
     COSTREAMER,
     DELETION,
@@ -15,6 +17,7 @@ from fake_twitch import (
     OTHER_BOT,
     OUTSIDER,
     PURGE,
+    REFRESH_TOKEN,
     STREAMER,
     USER,
     WHISPER,
@@ -25,9 +28,10 @@ from fake_twitch import (
 )
 from twitch_driver import open_driver
 
-from channel_router_twitch import Config, _eventsub, manifest
+from channel_router_twitch import Config, _eventsub, _sender, manifest
 from channel_sdk import FatalError, PermanentError, Quote, Secret, TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually, make_message
+from channel_sdk.testing.proxy import FakeProxy
 
 HOUR = 3600
 
@@ -76,6 +80,30 @@ class TestTwitch(ChannelConformance):
             tokens = fake.access_tokens | fake.refresh_tokens
             assert tokens <= set(bench.host.secrets)
             assert not any(token in caplog.text for token in tokens)
+
+    async def test_copy_of_the_store_holds_no_token(self):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            assert await bench.host.storage.items("tokens:")
+            copy = json.dumps(await bench.host.storage.items())
+            assert not any(
+                token in copy for token in {REFRESH_TOKEN, *fake.access_tokens, *fake.refresh_tokens}
+            )
+
+    async def test_tokens_stored_in_the_clear_still_serve_and_are_encrypted(self):
+        """The key and the value are those of release 0.2.0."""
+        async with self.bench() as bench:
+            fake, storage = bench.driver.fake, bench.host.storage
+            fake.access_tokens, fake.refresh_tokens = {"stored-access"}, {"stored-refresh"}
+            key = f"tokens:{hashlib.sha256(REFRESH_TOKEN.encode()).hexdigest()[:16]}"
+            await storage.set(key, {"access": "stored-access", "refresh": "stored-refresh"})
+            await storage.set(f"tokens:{'0' * 16}", {"access": "stored-older", "refresh": "stored-older"})
+            async with bench.serving(wait=False):
+                assert (fake.validations, fake.renewals) == (1, 0)
+            assert "stored-" not in json.dumps(await storage.items())
+            fake.access_tokens.clear()
+            async with bench.serving(wait=False):
+                assert (fake.validations, fake.renewals) == (2, 1)
 
     async def test_new_token_in_the_configuration_takes_over(self):
         async with self.bench() as bench:
@@ -156,6 +184,27 @@ class TestTwitch(ChannelConformance):
                     await send(bench, f"whisper:{USER}")
             bench.driver.fake.scopes.remove("user:write:chat")
             assert "lacks user:write:chat" in await stopped_by(bench, whispers=False)
+
+    # Proxies
+
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_every_call_honours_the_proxy_variables(self, monkeypatch, caplog, no_proxy):
+        caplog.set_level(logging.DEBUG)
+        async with self.bench() as bench, FakeProxy((fake := bench.driver.fake).port) as proxy:
+            for name, value in proxy.environment(no_proxy).items():
+                monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
+            async with bench.serving():
+                await bench.converse()
+            assert fake.connections
+            assert proxy.connections == (set() if no_proxy else fake.connections)
+        assert "proxy-password" not in caplog.text
+
+    async def test_malformed_proxy_is_reported_without_its_password(self, monkeypatch):
+        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
+            for name, value in proxy.environment().items():
+                monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
+            reason = await stopped_by(bench)
+        assert ("HTTPS_PROXY" in reason, "proxy-password" in reason) == (True, False)
 
     # The socket
 
@@ -253,14 +302,23 @@ class TestTwitch(ChannelConformance):
         assert message.metadata == {"sender_groups": [f"{STREAMER}:moderator"]}
         assert before <= message.timestamp <= datetime.now(UTC)
 
-    async def test_reply_to_the_bot_is_a_mention_in_the_questions_thread(self):
+    async def test_reply_to_the_bot_is_a_mention_in_the_same_conversation(self):
         async with self.running() as bench:
             question = await bench.hear("group")
             answer_id = await bench.send("send_message", question, text="an answer")
             await bench.driver.fake.chat("", parent_id=answer_id, message={"text": "why", "fragments": []})
             message = await bench.arrival("why")
-            assert (message.mentions_bot, message.thread_id) == (True, question.id)
+            assert (message.mentions_bot, message.quoted.content) == (True, "@mara an answer")
+            assert (message.chat_id, message.thread_id) == (question.chat_id, None)
             assert bench.emitted == [question, message]
+
+    async def test_command_can_be_told_from_the_mention(self):
+        async with self.running() as bench:
+            await bench.driver.fake.chat("!new", parent_id=await send(bench, STREAMER))
+            await bench.driver.fake.chat("@CLAWIA !help")
+            await bench.arrival("!help")
+        assert [m.content.removeprefix(m.mention_text) for m in bench.emitted] == [" !new", " !help"]
+        assert bench.manifest.reserves_slash
 
     async def test_shared_chat_gives_each_message_once(self):
         async with self.bench() as bench, bench.serving(rooms=["ops", "dev"]):
@@ -299,27 +357,28 @@ class TestTwitch(ChannelConformance):
             await bench.driver.fake.chat("still heard", reply=reply | account("parent_user", OUTSIDER))
             assert (await bench.arrival("still heard")).quoted is None
 
-    async def test_root_can_be_the_bots_own_but_not_another_chats(self):
-        async with self.running() as bench:
-            own_id = await send(bench, STREAMER, "live now")
-            in_chat, in_whisper = await bench.hear("group"), await bench.hear("dm")
-            assert await bench.fetch(in_chat, own_id) == Quote("live now", BOT, "Clawia", own_id)
-            assert await bench.fetch(in_whisper, own_id) is None
+    # Sending
 
-    async def test_what_moderators_remove_is_no_root(self):
+    async def test_answer_in_a_thread_whose_first_message_is_deleted_goes_as_no_reply(self, monkeypatch):
+        monkeypatch.setattr(_sender, "CHAT_GAP", 0)
         async with self.running() as bench:
             fake = bench.driver.fake
-            ids = [
-                (await fake.chat("rude", user_id=user))["message_id"] for user in (USER, OUTSIDER, OUTSIDER)
-            ]
-            await fake.delete(ids[0])
-            kept = await bench.hear("group")
-            await fake.notify(PURGE, account("broadcaster_user", STREAMER) | account("target_user", OUTSIDER))
-            await bench.hear()
-            assert [await bench.fetch(kept, each) for each in ids] == [None] * 3
-            assert (await bench.fetch(kept, kept.id)).content == kept.content
+            root = await bench.hear("group")
+            await fake.chat("is that so", parent_id=root.id)
+            question = await bench.arrival("is that so")
+            await fake.delete(root.id)
+            with pytest.raises(PermanentError, match="cannot be replied to"):
+                await bench.reply(root, "to what was deleted")
+            await bench.reply(question, "it is")
+            assert [seen.text for seen in await bench.driver.seen(STREAMER)] == ["it is"]
 
-    # Sending
+    async def test_operator_can_reply_to_a_message_by_its_id(self):
+        async with self.running() as bench:
+            message = await bench.hear("group")
+            with pytest.raises(PermanentError, match="not the id of a Twitch message"):
+                await send(bench, STREAMER, thread_id="two words")
+            sent = await send(bench, STREAMER, thread_id=message.id)
+            assert bench.driver.fake.events[sent]["reply"]["parent_message_id"] == message.id
 
     async def test_whisper_never_lands_in_a_public_chat(self):
         async with self.running() as bench:
@@ -372,6 +431,8 @@ class TestTwitch(ChannelConformance):
         [
             (lambda: drop("msg_rejected"), PermanentError, "msg_rejected"),
             (lambda: drop("msg_duplicate"), TemporaryError, "msg_duplicate"),
+            (lambda: web.json_response({"data": []}), TemporaryError, "did not say"),
+            (lambda: web.Response(), TemporaryError, "`api_url`"),
             (lambda: refusal(403, "not permitted"), PermanentError, "not permitted"),
             (lambda: refusal(422, "too large"), PermanentError, "too large"),
             (lambda: refusal(500, "oops"), TemporaryError, "oops"),

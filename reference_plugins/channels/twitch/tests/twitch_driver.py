@@ -27,6 +27,8 @@ class TwitchDriver(Driver):
     lacks = MappingProxyType(
         {
             "line_breaks": "a message is one line",
+            "threads": "a reply stands in the one stream of its chat",
+            "thread_roots": "a reply brings only the message that it answers",
             "mass_mentions": "Twitch has none",
             "acks": "EventSub never replays an event",
             "webhooks": "events come over a WebSocket",
@@ -63,26 +65,17 @@ class TwitchDriver(Driver):
         user_id = {"user": USER, "bot": OTHER_BOT, "self": BOT}[speaker]
         if place == "dm":
             return Said(f"whisper:{user_id}", user_id, (await self.fake.whisper(text, user_id))["whisper_id"])
-        root_id = (await self.fake.chat("a question"))["message_id"] if place == "thread" else None
         event = await self.fake.chat(
             f"@Clawia {text}" if mention else text,
             user_id=user_id,
-            parent_id=root_id,
             badges=["bot-badge"] if speaker == "bot" else [],
         )
-        return Said(STREAMER, user_id, event["message_id"], root_id)
+        return Said(STREAMER, user_id, event["message_id"])
 
     async def say_quoting(self, text, original):
         parent_id = (await self.fake.chat(original, user_id=OUTSIDER))["message_id"]
         event = await self.fake.chat(f"@Clawia {text}", parent_id=parent_id)
-        return Said(STREAMER, OUTSIDER, parent_id), Said(STREAMER, USER, event["message_id"], parent_id)
-
-    async def say_under(self, text, root):
-        """It replies to a reply, so that the event does not have the root's text."""
-        root_id = (await self.fake.chat(root, user_id=OUTSIDER))["message_id"]
-        between = await self.fake.chat("really?", user_id=STREAMER, parent_id=root_id)
-        event = await self.fake.chat(f"@Clawia {text}", parent_id=between["message_id"])
-        return Said(STREAMER, OUTSIDER, root_id), Said(STREAMER, USER, event["message_id"], root_id)
+        return Said(STREAMER, OUTSIDER, parent_id), Said(STREAMER, USER, event["message_id"])
 
     async def delete_said(self, said):
         await self.fake.delete(said.id)
@@ -91,9 +84,7 @@ class TwitchDriver(Driver):
         """The name that Twitch puts before a reply is left out, as its own clients may."""
         whispers = [Seen(text) for to, text in self.fake.whispers if f"whisper:{to}" == chat_id]
         return whispers + [
-            Seen(event["message"]["text"].partition(" ")[2], event["reply"]["thread_message_id"])
-            if event["reply"]
-            else Seen(event["message"]["text"])
+            Seen(event["message"]["text"].partition(" ")[2] if event["reply"] else event["message"]["text"])
             for event in self.fake.events.values()
             if (event["broadcaster_user_id"], event["chatter_user_id"]) == (chat_id, BOT)
         ]

@@ -19,6 +19,7 @@ def manifest() -> ChannelManifest:
         max_message_length=MAX_LENGTH,
         length_unit="codepoints",
         paste_cut_length=0,  # Clients refuse longer text.
+        reserves_slash=True,
         markup=PlainText(lines="join", defuse=defuse),
     )
 

@@ -7,7 +7,7 @@ import httpx2
 
 from channel_router_twitch._config import Config
 from channel_router_twitch._helix import Helix
-from channel_router_twitch._inbound import WHISPER_PREFIX
+from channel_router_twitch._inbound import THREAD_ROOT, WHISPER_PREFIX
 from channel_router_twitch._receiver import Receiver
 from channel_router_twitch._sender import (
     MAX_ANSWERING_WHISPER_LENGTH,
@@ -16,17 +16,7 @@ from channel_router_twitch._sender import (
     Sender,
 )
 from channel_router_twitch._tokens import Tokens
-from channel_sdk import (
-    ChannelMessage,
-    Emit,
-    FatalError,
-    Host,
-    PermanentError,
-    Quote,
-    RecentMessages,
-    ReplyLimits,
-    hookimpl,
-)
+from channel_sdk import ChannelMessage, Emit, FatalError, Host, PermanentError, ReplyLimits, hookimpl
 
 CALL_SECONDS = 10
 
@@ -40,20 +30,18 @@ class Twitch:
         self._config = config
         self._host = host
         self._opened = AsyncExitStack()
-        # Events name a thread's first message by its id, and Twitch cannot look it up.
-        self._recent = RecentMessages()
 
     @hookimpl
     async def start(self) -> None:
         config, host = self._config, self._host
         client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
         tokens = Tokens(config, client, host)
-        self._opened.push_async_callback(tokens.store)
-        helix = Helix(config, client, tokens)
+        self._opened.push_async_callback(tokens.access.save)
+        helix = Helix(config, client, tokens.access)
         bot_id = await tokens.validate()
         self._chats = await self._find_chats(helix)
         self._sender = Sender(helix, bot_id, host)
-        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats, self._recent)
+        self._receiver = Receiver(config, host, helix, tokens, bot_id, self._chats)
 
     async def _find_chats(self, helix: Helix) -> dict[str, str]:
         logins = {login.lower() for login in self._config.rooms}
@@ -76,15 +64,6 @@ class Twitch:
     @hookimpl
     async def run(self, emit: Emit) -> None:
         await self._receiver.run(emit)
-
-    @hookimpl
-    async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
-        count = self._recent.forget(sender_id, chat_id)
-        return f"erased {count:,} of the recent messages" if count else None
-
-    @hookimpl
-    async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
-        return self._recent.get(chat_id, message_id)
 
     @hookimpl
     async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits | None:
@@ -110,4 +89,10 @@ class Twitch:
             )
         if thread_id and not re.fullmatch(r"[0-9A-Za-z-]{1,64}", thread_id):
             raise PermanentError(f"{thread_id!r:.100} is not the id of a Twitch message")
-        return await self._sender.chat(chat_id, text, reply_to.id if reply_to else thread_id)
+        try:
+            return await self._sender.chat(chat_id, text, reply_to.id if reply_to else thread_id)
+        except PermanentError as error:
+            # Once a thread's first message is deleted, none of the others takes a reply.
+            if reply_to and THREAD_ROOT in reply_to.metadata and "cannot be replied to" in str(error):
+                return await self._sender.chat(chat_id, text, None)
+            raise

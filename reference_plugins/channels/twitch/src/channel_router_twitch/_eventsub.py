@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxy, WebSocketException
 
-from channel_sdk import Host, Json, TemporaryError
+from channel_sdk import FatalError, Host, Json, TemporaryError
 
 #: Seconds for a connection and its welcome. A hand-over has 30.
 WELCOME_SECONDS = 20
@@ -46,6 +46,8 @@ class Session:
                 except BaseException:
                     socket.transport.abort()
                     raise
+        except InvalidProxy:  # Its own text has the proxy's password.
+            raise FatalError("HTTPS_PROXY must be like http://host:port, with no path") from None
         except (OSError, WebSocketException, LookupError, TypeError, ValueError) as error:
             raise TemporaryError(f"EventSub gave no session ({type(error).__name__}: {error})") from None
         self._socket = socket

@@ -6,24 +6,22 @@ from collections.abc import Sequence
 import httpx2
 
 from channel_router_twitch._config import Config
-from channel_router_twitch._tokens import Tokens
 from channel_sdk import ChannelRouterError, FatalError, Json, PermanentError, TemporaryError
 from channel_sdk.http import json_object, network_errors, status_error
+from channel_sdk.tokens import AccessToken
 
 
 class Helix:
-    def __init__(self, config: Config, client: httpx2.AsyncClient, tokens: Tokens) -> None:
+    def __init__(self, config: Config, client: httpx2.AsyncClient, token: AccessToken) -> None:
         self._config = config
         self._client = client
-        self._tokens = tokens
+        self._token = token
 
     async def call(self, method: str, path: str, *, body: Json = None, **query: Json) -> Json:
         """Return the answer's `data`."""
-        response = await self._request(method, path, body, query, token := await self._tokens.access())
+        response = await self._request(method, path, body, query, token := await self._token.get())
         if response.status_code == 401 and not _lacks_phone(response):
-            response = await self._request(
-                method, path, body, query, await self._tokens.access(refused=token)
-            )
+            response = await self._request(method, path, body, query, await self._token.get(refused=token))
         # A conflict is a subscription that exists already.
         if response.status_code in (204, 409):
             return []

@@ -7,6 +7,8 @@ from channel_sdk import InboundMessage, Json, Quote
 
 #: A user's id is also the id of their public chat, so the chat of their whispers needs another.
 WHISPER_PREFIX = "whisper:"
+#: In a reply's `metadata`, its thread's first message. A `thread_id` would split the conversation.
+THREAD_ROOT = "thread_root"
 
 
 def read_whisper(event: Json, sent_at: datetime, bots: Collection[str]) -> InboundMessage:
@@ -29,11 +31,11 @@ def read_chat_message(event: Json, sent_at: datetime, bots: Collection[str], bot
         if fragment["type"] == "mention" and fragment["mention"]["user_id"] == bot_id
     ]
     badges = [badge["set_id"] for badge in event.get("badges") or ()]
+    thread = {THREAD_ROOT: reply.get("thread_message_id")} if reply else {}
     return InboundMessage(
         id=event["message_id"],
         chat_id=chat_id,
         chat_name=event["broadcaster_user_login"],
-        thread_id=reply.get("thread_message_id"),
         sender_id=event["chatter_user_id"],
         sender_name=event["chatter_user_name"],
         content=event["message"]["text"],
@@ -44,7 +46,7 @@ def read_chat_message(event: Json, sent_at: datetime, bots: Collection[str], bot
         mention_text=next(iter(mentions), None),
         quoted=_read_parent(reply),
         # With the chat's id, since everybody is the broadcaster somewhere.
-        metadata={"sender_groups": [f"{chat_id}:{badge}" for badge in badges]},
+        metadata={"sender_groups": [f"{chat_id}:{badge}" for badge in badges], **thread},
     )
 
 

@@ -12,14 +12,13 @@ from channel_router_twitch._helix import Helix
 from channel_router_twitch._inbound import read_chat_message, read_whisper
 from channel_router_twitch._tokens import Tokens
 from channel_sdk import (
-    Backoff,
     Emit,
     FatalError,
     Host,
     Json,
     Pacer,
     PermanentError,
-    RecentMessages,
+    Reconnector,
     TemporaryError,
     skipping_unreadable,
 )
@@ -32,8 +31,6 @@ WHISPER = "user.whisper.message"
 #: Twitch demands a validation every hour. One that fails is tried again sooner.
 VALIDATION_INTERVAL = timedelta(minutes=55)
 VALIDATION_RETRY = timedelta(minutes=1)
-#: Tries for one subscription, before the whole session is given up.
-SUBSCRIPTION_TRIES = 5
 #: Messages of shared chats that are remembered. Their copies follow at once.
 MAX_SHARED_IDS = 1_000
 
@@ -47,14 +44,12 @@ class Receiver:
         tokens: Tokens,
         bot_id: str,
         chats: Mapping[str, str],
-        recent: RecentMessages,
     ) -> None:
         self._config = config
         self._host = host
         self._helix = helix
         self._tokens = tokens
         self._bot_id = bot_id
-        self._recent = recent
         self._bots = {login.lower() for login in config.bots}
         self._session = Session(host)
         #: The login of each chat that is not known to be closed to the bot.
@@ -88,26 +83,18 @@ class Receiver:
                 self._give_up(chat_id, str(error))
 
     async def _subscribe(self, kind: str, **condition: str) -> None:
-        backoff = Backoff()
-        for tries_left in reversed(range(SUBSCRIPTION_TRIES)):
-            body = {
-                "type": kind,
-                "version": "1",
-                "condition": {"user_id": self._bot_id, **condition},
-                "transport": {"method": "websocket", "session_id": self._session.id},
-            }
-            try:
-                await self._helix.call("POST", "eventsub/subscriptions", body=body)
-                return
-            except PermanentError as error:
-                # The socket has just closed or moved, which says nothing against the chat.
-                if "session" in str(error):
-                    raise TemporaryError(str(error)) from None
-                raise
-            except TemporaryError as error:
-                if not tries_left:
-                    raise
-                await anyio.sleep(error.retry_after or backoff.next_delay())
+        subscription = {"type": kind, "version": "1", "condition": {"user_id": self._bot_id, **condition}}
+        await Reconnector(self._host, "a subscription").run(lambda: self._request(subscription))
+
+    async def _request(self, subscription: Json) -> None:
+        body = subscription | {"transport": {"method": "websocket", "session_id": self._session.id}}
+        try:
+            await self._helix.call("POST", "eventsub/subscriptions", body=body)
+        except PermanentError as error:
+            # The socket has just closed or moved, which says nothing against the chat.
+            if "session" in str(error):
+                raise TemporaryError(str(error)) from None
+            raise
 
     def _give_up(self, chat_id: str, reason: str) -> None:
         if login := self._chats.pop(chat_id, None):
@@ -133,18 +120,14 @@ class Receiver:
         if kind == WHISPER:
             await emit(read_whisper(event, sent_at, self._bots))
         elif kind == MESSAGE:
-            message = read_chat_message(event, sent_at, self._bots, self._bot_id)
-            self._recent.add(message)
-            if message.sender_id != self._bot_id and not self._is_copy(event):
-                await emit(message)
+            if event["chatter_user_id"] != self._bot_id and not self._is_copy(event):
+                await emit(read_chat_message(event, sent_at, self._bots, self._bot_id))
         elif kind == DELETION:
-            self._recent.remove(event["broadcaster_user_id"], event["message_id"])
             try:
                 await self._host.forget_message(event["broadcaster_user_id"], event["message_id"])
             except TemporaryError as error:
                 self._host.logger.warning("a deleted message stays in the context: %s", error)
         elif kind == PURGE:
-            self._recent.remove_sender(event["broadcaster_user_id"], event["target_user_id"])
             self._host.forget_sender(self._host.id, event["target_user_id"])
         else:
             self._host.logger.info("skipped an event of type %.40r", kind)

@@ -50,13 +50,16 @@ class Sender:
         if parent_id:
             body["reply_parent_message_id"] = parent_id
         try:
-            [result] = await self._helix.call("POST", "chat/messages", body=body)
+            results = await self._helix.call("POST", "chat/messages", body=body)
         finally:
             # From the end of the request, so that a slow one cannot arrive just before the next.
             self._quiet_until[chat_id] = anyio.current_time() + CHAT_GAP
-        if not result["is_sent"]:
-            raise _dropped(result.get("drop_reason") or {})
-        return str(result["message_id"])
+        match results:
+            case [{"is_sent": True, "message_id": str(message_id)}]:
+                return message_id
+            case [{"is_sent": False} as result]:
+                raise _dropped(result.get("drop_reason") or {})
+        raise TemporaryError("Twitch did not say whether it posted the message")
 
     async def whisper(self, user_id: str, text: str) -> None:
         for pace in self._whisper_paces:
