@@ -65,6 +65,10 @@ class FakeQq(FakeServer):
         self.max_length = 1500
         self.takes_links = True
         self.takes_active_messages = False
+        #: For a reply over the budget. Tencent's `send.md` has 22009 instead.
+        self.spent_code = 40034128
+        #: Active messages that it still takes, if it takes any.
+        self.active_quota = 1000
         #: For the next calls of each name, the status and body to answer with instead.
         self.refusals = defaultdict(list)
         #: Sends that are taken, and then answered with a 502.
@@ -198,6 +202,8 @@ class FakeQq(FakeServer):
             self._spend_reply(chat, body)
         elif not self.takes_active_messages:
             refuse(40034105)
+        elif sum("msg_id" not in sent.body for sent in self.sent) >= self.active_quota:
+            refuse(22009)
         self.sent.append(sent := Sent(chat, body, f"REFIDX_{uuid.uuid4().hex}==", file))
         if self.answers_to_lose:
             self.answers_to_lose -= 1
@@ -215,7 +221,7 @@ class FakeQq(FakeServer):
         if self.now - heard_at > seconds:
             refuse(304027 if is_guild else 40034005)
         if len(numbers) == most:
-            refuse(40034128)
+            refuse(self.spent_code)
         numbers.add(number)
 
     async def upload(self, chat, body):

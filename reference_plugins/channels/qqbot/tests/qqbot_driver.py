@@ -140,7 +140,7 @@ class QqDriver(Driver):
         ]
 
     async def throttle(self, seconds):
-        self.fake.refusals["send"].append((400, {"code": 22009, "message": "msg limit exceed"}))
+        self.fake.refusals["send"].append((429, {"message": "too many requests"}))
 
     async def drop_link(self):
         await self.fake.drop_links()

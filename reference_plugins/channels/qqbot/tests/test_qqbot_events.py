@@ -141,10 +141,6 @@ async def test_quote_of_the_bot_is_a_mention(bench):
         assert message.mentions_bot is mentions
 
 
-async def test_own_message_in_a_guild_is_marked(bench):
-    assert (await read(bench, "MESSAGE_CREATE", IN_GUILD, "hello", author=BOT)).is_from_me
-
-
 async def test_recalled_guild_message_leaves_the_buffer(bench):
     await bench.driver.push("MESSAGE_DELETE", {"message": {"channel_id": CHANNEL, "id": "08ab"}})
     assert bench.host.forgotten_messages == [(IN_GUILD, "08ab")]

@@ -4,7 +4,7 @@ import logging
 
 import anyio
 import pytest
-from fake_qqbot import IN_GUILD
+from fake_qqbot import BOT, IN_GUILD
 from qqbot_driver import open_bench
 
 from channel_sdk import Backoff, FatalError
@@ -98,6 +98,31 @@ async def test_changed_intents_take_effect(bench, fake):
         assert not (await bench.arrival("idle talk")).mentions_bot
 
 
+async def test_echo_is_not_emitted_and_moves_the_cursor_and_can_be_quoted(bench, fake):
+    fake.gateway.granted |= 1 << 9
+    async with bench.serving(intents=["guild_messages"]):
+        await bench.driver.push("MESSAGE_CREATE", echo := bench.driver.message(IN_GUILD, "mine", author=BOT))
+        await eventually(lambda: len(bench.commits) == 2, "the commits of READY and of the echo")
+        assert [session["seq"] for session in bench.commits[1].values.values()] == [2]
+        reply = bench.driver.message(IN_GUILD, "why?", message_reference={"message_id": echo["id"]})
+        await bench.driver.push("MESSAGE_CREATE", reply)
+        message = await bench.arrival("why?")
+        assert (bench.emitted, message.mentions_bot) == ([message], True)
+        assert (await bench.fetch(message, echo["id"])).content == "mine"
+
+
+@pytest.mark.parametrize(
+    ("answer", "words", "seconds"),
+    [((400, {"code": 100017}), "too many calls", 60), ((200, {}), "has no `url`", None)],
+)
+async def test_gateways_address_that_is_withheld_is_asked_for_later(bench, fake, answer, words, seconds):
+    fake.refusals["gateway"].append(answer)
+    with pytest.raises(AssertionError, match=f"TemporaryError.*{words}") as raised:
+        async with bench.serving():
+            pass
+    assert raised.value.__cause__.retry_after == seconds
+
+
 async def test_intent_that_is_not_granted_is_fatal(bench):
     with pytest.raises(FatalError, match="4014: the bot has not been granted all of `intents`"):
         async with bench.serving(intents=["guild_messages"]):
@@ -119,7 +144,7 @@ async def test_throttled_link_waits_a_minute(bench, fake, caplog):
     caplog.set_level(logging.INFO)
     async with bench.serving():
         await fake.links[0].close(code=4008)
-        await eventually(lambda: "connecting again in 60.0 s" in caplog.text, "the wait")
+        await eventually(lambda: "tried again in 60.0 s" in caplog.text, "the wait")
 
 
 async def test_heartbeat_goes_on_while_emit_waits_and_names_only_what_is_stored(bench, fake):

@@ -1,5 +1,6 @@
 """The budget of replies, QQ's refusals, its token, and files."""
 
+import logging
 import random
 import ssl
 
@@ -8,7 +9,7 @@ import trustme
 from fake_qqbot import DM, FakeQq
 from qqbot_driver import GuildDriver, open_bench
 
-from channel_router_qqbot import Config
+from channel_router_qqbot import Config, _sender
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
@@ -18,6 +19,7 @@ from channel_sdk import (
     Secret,
     TemporaryError,
 )
+from channel_sdk.testing.proxy import FakeProxy
 
 pytestmark = pytest.mark.anyio
 
@@ -116,6 +118,31 @@ async def test_late_reply_that_cannot_be_active_fails_with_the_reason(bench, fak
     assert not fake.sent
 
 
+@pytest.fixture
+def no_pause(monkeypatch):
+    monkeypatch.setattr(_sender, "LIMIT_PAUSE", 0)
+
+
+async def test_22009_for_spent_replies_leads_to_an_active_message_and_then_to_giving_up(
+    bench, fake, no_pause
+):
+    fake.spent_code, fake.takes_active_messages, fake.active_quota = 22009, True, 1
+    async with bench.serving():
+        await bench.reply(message := await bench.hear(), *"abcde")
+        with pytest.raises(PermanentError, match="22009"):
+            await bench.reply(message, "f")
+    assert texts(fake) == list("abcde")
+    assert ["msg_id" in sent.body for sent in fake.sent] == [True] * 4 + [False]
+
+
+async def test_22009_that_passes_costs_no_active_message(bench, fake, no_pause):
+    fake.takes_active_messages = True
+    async with bench.serving():
+        fake.refusals["send"].append((400, {"code": 22009, "message": "msg limit exceed"}))
+        await bench.reply(message := await bench.hear(), "hello")
+    assert [(sent.body["msg_id"], sent.body["msg_seq"]) for sent in fake.sent] == [(message.id, 2)]
+
+
 async def test_refused_links_are_left_out_and_a_second_try_is_not_doubled(bench, fake):
     fake.takes_links, fake.answers_to_lose = False, 1
     async with bench.serving():
@@ -154,6 +181,11 @@ async def test_angle_brackets_and_entities_read_as_written_within_the_limit(benc
     [
         (429, {}, TemporaryError, "429"),
         (400, {"err_code": 40034100}, TemporaryError, "too many"),
+        (500, {"code": 304045}, PermanentError, "quota of active messages"),
+        (500, {"code": 304049}, PermanentError, "quota of active messages"),
+        (500, {"code": 304048}, PermanentError, "may not send active"),
+        (500, {"code": 304031}, PermanentError, "refuses the bot's messages"),
+        (400, {"code": 304018}, TemporaryError, "WebSocket is not connected"),
         (200, {"code": 50055001}, TemporaryError, "fault of QQ's"),
         (500, {"code": 1, "err_code": 40054002}, PermanentError, "muted"),
         (200, {"code": 12345, "message": "new"}, PermanentError, "12345 new"),
@@ -203,6 +235,8 @@ async def test_token_is_kept_and_is_renewed_when_old_or_refused(bench, fake):
         ("token", (404, {}), FatalError, "`token_url`"),
         ("token", (200, {"code": 100001}), TemporaryError, "100001"),
         ("token", (503, {}), TemporaryError, "503"),
+        ("token", (200, {"access_token": "with no lifetime"}), FatalError, "`token_url`"),
+        ("me", (400, {"code": 100017, "err_code": 40023001}), TemporaryError, "too many calls"),
         ("me", (404, {}), FatalError, "`api_url`"),
         ("me", (200, {}), FatalError, "`api_url`"),
     ],
@@ -241,6 +275,17 @@ async def test_large_file_goes_in_parts(bench, fake, caplog):
     assert "sign=" not in logged
 
 
+@pytest.mark.parametrize(("call", "size"), [("upload", 1), ("prepare", 5_000_000)])
+async def test_empty_answer_to_an_upload_is_temporary(bench, fake, call, size):
+    fake.refusals[call].append((200, {}))
+    async with bench.serving():
+        with pytest.raises(TemporaryError, match="QQ's answer has no"):
+            await bench.send(
+                "send_attachment", await bench.hear(), attachment=Attachment("a", "b/c", bytes(size))
+            )
+    assert not fake.sent
+
+
 async def test_guild_takes_no_file_but_an_image(bench):
     bench.driver.chats = GuildDriver.chats
     async with bench.serving():
@@ -271,6 +316,34 @@ async def test_token_goes_to_no_gateway_without_tls(bench, fake, over_tls):
         with pytest.raises(AssertionError, match="gateway without TLS"):
             async with bench.serving():
                 pass
+
+
+@pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+async def test_every_call_honours_https_proxy_and_no_proxy(bench, over_tls, monkeypatch, caplog, no_proxy):
+    caplog.set_level(logging.DEBUG)
+    async with over_tls as fake, FakeProxy(fake.port) as proxy:
+        bench.driver.fake, file = fake, bench.driver.sample_file
+        for name, value in (proxy.environment(no_proxy) | {"http_proxy": "", "HTTP_PROXY": ""}).items():
+            monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
+        async with bench.serving():
+            message = await bench.hear(file=file)
+            fetched = await bench.call(
+                "fetch_attachment", attachment=message.attachments[0], max_bytes=10_000
+            )
+            await bench.send("send_attachment", message, attachment=Attachment("a", "b/c", bytes(5_000_000)))
+        assert (fetched, len(fake.sent)) == (file.data, 1)
+        assert proxy.connections == (set() if no_proxy else fake.connections)
+    assert "proxy-password" not in caplog.text
+
+
+async def test_malformed_proxy_is_reported_without_its_password(bench, fake, monkeypatch):
+    async with FakeProxy(fake.port) as proxy:
+        for name, value in proxy.environment().items():
+            monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
+        with pytest.raises(FatalError, match="HTTPS_PROXY") as raised:
+            async with bench.serving():
+                pass
+    assert "proxy-password" not in str(raised.value)
 
 
 async def test_files_come_from_and_go_to_listed_hosts_only(bench, fake, over_tls):

@@ -1,12 +1,12 @@
 """Calls to the open platform, with an access token that is renewed as needed."""
 
-import anyio
 import httpx2
 
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._errors import TokenRefused, refusal
 from channel_sdk import FatalError, Host, Json, TemporaryError
 from channel_sdk.http import is_temporary, json_object, network_errors, retry_after
+from channel_sdk.tokens import AccessToken, Grant
 
 #: Seconds for a call. A reply and the active message after it both fit into the minute that a send has.
 CALL_SECONDS = 20
@@ -19,30 +19,22 @@ _PASSING_TOKEN_FAULTS = (100001, 100002)
 class Api:
     def __init__(self, config: Config, host: Host, client: httpx2.AsyncClient) -> None:
         self._config = config
-        self._host = host
         self._client = client
-        self._renewing = anyio.Lock()
-        self._token = ""
-        self._renew_at = 0.0
+        self.token = AccessToken(host, self._renew, margin=RENEW_SECONDS_EARLY)
 
-    async def authorization(self) -> str:
-        async with self._renewing:
-            if not self._token or self._host.now().timestamp() >= self._renew_at:
-                await self._renew()
-        return f"QQBot {self._token}"
-
-    def forget_token(self) -> None:
-        self._token = ""
-
-    async def call(self, method: str, path: str, **options: Json) -> dict[str, Json]:
+    async def call(self, method: str, path: str, *needed: str, **options: Json) -> dict[str, Json]:
+        """Return the answer, which has each of the `needed` fields."""
+        token = await self.token.get()
         try:
-            return await self._call(method, path, options)
+            answer = await self._call(method, path, options, token)
         except TokenRefused:
-            self.forget_token()
-            return await self._call(method, path, options)
+            answer = await self._call(method, path, options, await self.token.get(refused=token))
+        if missing := [name for name in needed if not answer.get(name)]:
+            raise TemporaryError(f"QQ's answer has no `{missing[0]}`")
+        return answer
 
-    async def _call(self, method: str, path: str, options: Json) -> dict[str, Json]:
-        headers = {"Authorization": await self.authorization(), "X-Union-Appid": self._config.app_id}
+    async def _call(self, method: str, path: str, options: Json, token: str) -> dict[str, Json]:
+        headers = {"Authorization": f"QQBot {token}", "X-Union-Appid": self._config.app_id}
         url = self._config.api_url.rstrip("/") + path
         with network_errors("QQ"):
             response = await self._client.request(method, url, headers=headers, **options)
@@ -51,16 +43,13 @@ class Api:
             raise error
         return answer
 
-    async def _renew(self) -> None:
+    async def _renew(self, _: str) -> Grant:
         credentials = {"appId": self._config.app_id, "clientSecret": self._config.app_secret.reveal()}
         with network_errors("QQ's token server"):
             response = await self._client.post(self._config.token_url, json=credentials)
         answer, status = _read(response, "token_url"), response.status_code
-        if token := answer.get("access_token"):
-            self._host.add_secret(token)
-            self._renew_at = self._host.now().timestamp() + int(answer["expires_in"]) - RENEW_SECONDS_EARLY
-            self._token = token
-            return
+        if answer.get("access_token") and "expires_in" in answer:
+            return Grant(answer["access_token"], int(answer["expires_in"]))
         text = (
             f"QQ gave no access token ({answer.get('code', status)} {answer.get('message', 'and no reason')})"
         )

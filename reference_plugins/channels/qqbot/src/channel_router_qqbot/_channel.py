@@ -52,7 +52,7 @@ class QqBot:
     async def start(self) -> None:
         client = await self._opened.enter_async_context(httpx2.AsyncClient(timeout=CALL_SECONDS))
         self._api = Api(self._config, self._host, client)
-        self._media = Media(self._config, self._api, client)
+        self._media = Media(self._config, self._host, self._api, client)
         try:
             self._me = await self._api.call("GET", "/users/@me")
         except PermanentError as error:

@@ -7,19 +7,17 @@ from contextlib import suppress
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxy, WebSocketException
 
 from channel_router_qqbot._api import Api
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._receiver import Receiver
-from channel_sdk import Backoff, FatalError, Host, Json, TemporaryError, skipping_unreadable
+from channel_sdk import FatalError, Host, Json, Reconnector, TemporaryError, skipping_unreadable
 
 DISPATCH, HEARTBEAT, IDENTIFY, RESUME = 0, 1, 2, 6
 RECONNECT, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 7, 9, 10, 11
 INTENT_BITS = {"guild_messages": 9, "guild_dms": 12, "dms_and_groups": 25, "guild_mentions": 30}
 
-#: Connections in a row that may end before they have proved sound, until the router is told.
-MAX_FAILED_LINKS = 5
 #: Seconds for QQ's greeting, and the wait that it asks for with the close code 4008.
 HELLO_SECONDS = 20
 THROTTLED_SECONDS = 60
@@ -51,31 +49,23 @@ class Gateway:
         self._key = f"session:{config.app_id}:{self._intents}"
         #: `session_id` and `seq`, as a resume takes them. Empty if there is nothing to resume.
         self._session: dict[str, Json] = {}
-        self._failures = 0
-        self._backoff = Backoff(first=0.5)
+        self._token = self._refused_token = ""
+        self._reconnector = Reconnector(host, "QQ's WebSocket", errors=(WebSocketException,))
 
     async def run(self) -> None:
         self._session = await self._host.storage.get(self._key) or {}
-        url = (await self._api.call("GET", "/gateway"))["url"]
+        url = (await self._api.call("GET", "/gateway", "url"))["url"]
         if self._needs_tls and not url.startswith("wss://"):
             raise TemporaryError("QQ named a gateway without TLS, which must not get the token")
-        while True:
-            try:
-                await self._connect(url)
-            except (OSError, WebSocketException, TemporaryError) as error:
-                cause = str(error) or "no sign of life"
-                self._failures += 1
-                asked = error.retry_after if isinstance(error, TemporaryError) else None
-                if self._failures >= MAX_FAILED_LINKS and not asked:
-                    raise TemporaryError(f"QQ's WebSocket keeps failing: {cause}") from None
-                delay = asked or self._backoff.next_delay()
-                self._host.logger.info("connecting again in %.1f s: %s", delay, cause)
-                await anyio.sleep(delay)
+        await self._reconnector.run(lambda: self._connect(url))
 
     async def _connect(self, url: str) -> None:
         # At DEBUG websockets logs frames with their middle cut out, and half a token escapes redaction.
         silent = logging.Logger(__name__, logging.CRITICAL)
-        socket = await connect(url, logger=silent, max_size=MAX_FRAME_BYTES, ping_interval=None)
+        try:
+            socket = await connect(url, logger=silent, max_size=MAX_FRAME_BYTES, ping_interval=None)
+        except InvalidProxy:  # Its own text has the proxy's password.
+            raise FatalError("HTTPS_PROXY must be like http://host:port, with no path") from None
         try:
             await self._listen(socket)
         except ConnectionClosed as closed:
@@ -93,7 +83,8 @@ class Gateway:
                 interval = milliseconds / 1000
             case _:
                 raise TemporaryError("QQ's gateway sent no greeting")
-        token = {"token": await self._api.authorization()}
+        self._token, self._refused_token = await self._api.token.get(self._refused_token), ""
+        token = {"token": f"QQBot {self._token}"}
         if self._session:
             await _send(socket, RESUME, token | self._session)
         else:
@@ -126,7 +117,7 @@ class Gateway:
         elif op == HEARTBEAT:
             await _send(socket, HEARTBEAT, self._session.get("seq"))
         elif op == HEARTBEAT_ACK:
-            self._note_sound_link()
+            self._reconnector.reset()
         elif op == RECONNECT:
             raise TemporaryError("QQ asked for a new connection")
         elif op == INVALID_SESSION:
@@ -140,13 +131,9 @@ class Gateway:
         session = self._session | {"seq": seq} if self._session and isinstance(seq, int) else None
         await self._receiver.take(event, data, session and {self._key: session})
         self._session = session or self._session
+        # A link that ends straight after READY would spend the day's sessions in a loop.
         if event not in ("READY", "RESUMED"):
-            self._note_sound_link()
-
-    def _note_sound_link(self) -> None:
-        """Not at READY: a link that ends straight after it would spend the day's sessions in a loop."""
-        self._failures = 0
-        self._backoff.reset()
+            self._reconnector.reset()
 
     async def _after_close(self, code: int | None) -> None:
         if code in _FATAL:
@@ -156,7 +143,7 @@ class Gateway:
                 "QQ says that the bot connects or sends too fast", THROTTLED_SECONDS
             ) from None
         if code == 4004:
-            self._api.forget_token()
+            self._refused_token = self._token
         elif code in _SESSION_LOST:
             await self._forget_session()
 

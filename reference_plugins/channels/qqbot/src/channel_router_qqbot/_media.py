@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import partial
 
 import anyio
 import attrs
@@ -11,8 +12,7 @@ import httpx2
 from channel_router_qqbot._api import Api
 from channel_router_qqbot._chats import Chat
 from channel_router_qqbot._config import Config
-from channel_router_qqbot._errors import PartNotReady
-from channel_sdk import Attachment, AttachmentRefused, Json, PermanentError, TemporaryError
+from channel_sdk import Attachment, AttachmentRefused, Host, Json, PermanentError, Reconnector, TemporaryError
 from channel_sdk.http import download, hide_query, network_errors, trusted_url
 
 #: Bytes, as in Tencent's SDKs: the largest file, the size from which one goes in parts, and the head that
@@ -22,8 +22,8 @@ IN_PARTS_FROM = 5_000_000
 HEAD_BYTES = 10_002_432
 #: Seconds for one call of an upload.
 UPLOAD_SECONDS = 120
-#: Times, a second apart, that QQ is told of a part which it does not see yet.
-PART_TRIES = 60
+#: Times, over a minute or two, that QQ is told of a part which it does not see yet.
+PART_TRIES = 9
 
 #: What QQ shows or plays in the chat, with its `file_type` and its most bytes. The rest goes as a file.
 _INLINE = {
@@ -33,11 +33,13 @@ _INLINE = {
     "audio/silk": (3, 20_000_000),
 }
 _FILE = 4
+_PLAN = ("upload_id", "block_size", "parts")
 
 
 @attrs.frozen
 class Media:
     _config: Config
+    _host: Host
     _api: Api
     _client: httpx2.AsyncClient
 
@@ -52,19 +54,20 @@ class Media:
             body = about | {"file_data": base64.b64encode(file.data).decode(), "srv_send_msg": False}
         else:
             body = {"upload_id": await self._upload_parts(chat, file.data, about)}
-        return str((await self._post(chat, "files", body))["file_info"])
+        return str((await self._post(chat, "files", body, "file_info"))["file_info"])
 
     async def _upload_parts(self, chat: Chat, data: bytes, about: dict[str, Json]) -> Json:
         sums = await anyio.to_thread.run_sync(_checksums, data)
-        plan = await self._post(chat, "upload_prepare", about | sums | {"file_size": len(data)})
+        plan = await self._post(chat, "upload_prepare", about | sums | {"file_size": len(data)}, *_PLAN)
         size = int(plan["block_size"])
+        retrying = Reconnector(self._host, "finishing a part of an upload", tries=PART_TRIES)
         for part in plan["parts"]:
             index = int(part["index"])
             block = data[(index - 1) * size : index * size]
             await self._put(part["presigned_url"], block)
             md5 = await anyio.to_thread.run_sync(_md5, block)
             done = {"upload_id": plan["upload_id"], "part_index": index, "block_size": len(block), "md5": md5}
-            await self._finish_part(chat, done)
+            await retrying.run(partial(self._post, chat, "upload_part_finish", done))
         return plan["upload_id"]
 
     async def _put(self, address: str, block: bytes) -> None:
@@ -78,18 +81,8 @@ class Media:
             # The next try gets fresh addresses.
             raise TemporaryError(f"QQ's file server refused a part (HTTP {response.status_code})")
 
-    async def _finish_part(self, chat: Chat, done: Json) -> None:
-        for tries_left in reversed(range(PART_TRIES)):
-            try:
-                await self._post(chat, "upload_part_finish", done)
-                return
-            except PartNotReady:
-                if not tries_left:
-                    raise
-                await anyio.sleep(1)
-
-    async def _post(self, chat: Chat, call: str, body: Json) -> dict[str, Json]:
-        return await self._api.call("POST", f"{chat.path}/{call}", json=body, timeout=UPLOAD_SECONDS)
+    async def _post(self, chat: Chat, call: str, body: Json, *needed: str) -> dict[str, Json]:
+        return await self._api.call("POST", f"{chat.path}/{call}", *needed, json=body, timeout=UPLOAD_SECONDS)
 
     def _trusted(self, address: str) -> str:
         if not address.startswith(f"{self._config.api_url.rstrip('/')}/"):

@@ -27,7 +27,7 @@ class Receiver:
         with skipping_unreadable(self._host):
             if event in MESSAGE_EVENTS:
                 if message := await self._read(event, data):
-                    await self._emit(message, values=cursor)
+                    await self._emit(*([] if message.is_from_me else [message]), values=cursor)
                     self._quotes.note_heard(message, data)
                     return
             elif event in _DELETE_EVENTS:

@@ -3,12 +3,13 @@
 import random
 from contextlib import suppress
 
+import anyio
 import attrs
 
 from channel_router_qqbot._api import Api
 from channel_router_qqbot._budget import Budget
 from channel_router_qqbot._chats import Chat
-from channel_router_qqbot._errors import AlreadyTaken, LinkRefused, RepliesSpent, TooLong
+from channel_router_qqbot._errors import AlreadyTaken, LimitExceeded, LinkRefused, RepliesSpent, TooLong
 from channel_router_qqbot._quotes import Quotes
 from channel_router_qqbot._text import escape, unescape, without_links
 from channel_sdk import (
@@ -25,6 +26,8 @@ from channel_sdk import (
 TEXT, TYPING, MEDIA = 0, 6, 7
 #: UTF-16 units. A text shorter than this is not halved, whatever QQ says of its length.
 SHORTEST_HALVED = 200
+#: Seconds before a reply's second try, in case its 22009 was only about the pace.
+LIMIT_PAUSE = 2.0
 #: Seconds for which a quote of a message of ours is recognised.
 QUOTABLE_SECONDS = 30 * 24 * 3600
 
@@ -85,6 +88,9 @@ class Sender:
         # Even a late reply is tried: reports of QQ's windows and budgets differ.
         if send.answers:
             with suppress(RepliesSpent):
+                with suppress(LimitExceeded):
+                    return await self._reply(send, body | {"msg_id": send.answers}, image)
+                await anyio.sleep(LIMIT_PAUSE)
                 return await self._reply(send, body | {"msg_id": send.answers}, image)
         if not self._may_be_active:
             raise PermanentError(
