@@ -1,5 +1,6 @@
 """A strict fake of Entra's login, the Bot Connector and OneDrive."""
 
+import asyncio
 import base64
 import hmac
 import itertools
@@ -124,6 +125,8 @@ class FakeTeams(FakeServer):
         self.region = "emea"
         self.posts = {}
         self.pictures = {}
+        #: Awaited before a picture is served.
+        self.before_picture = lambda: asyncio.sleep(0)
         self.typing = []
         #: Everybody in the chats, by their Teams id, and the ids that were asked about.
         self.members, self.lookups = {}, []
@@ -153,6 +156,14 @@ class FakeTeams(FakeServer):
         claims = {"iss": ISSUER, "aud": APP_ID, "nbf": now, "exp": now + 3600, "serviceurl": self.service_url}
         claims = {name: value for name, value in (claims | changes).items() if value is not None}
         return jwt.encode(claims, private_key(key), "RS256", {"kid": kid or key})
+
+    def paste(self, data):
+        """Return a pasted picture's attachment, which does not say what format it has."""
+        self.pictures[name := f"0-weu-d1-{uuid.uuid4().hex}"] = data
+        return {
+            "contentType": "image/*",
+            "contentUrl": f"{self.service_url}v3/attachments/{name}/views/original",
+        }
 
     async def _metadata(self, _):
         return web.json_response({"issuer": ISSUER, "jwks_uri": f"{self.url}/v1/.well-known/keys"})
@@ -188,8 +199,11 @@ class FakeTeams(FakeServer):
         return request.headers.get("Authorization") in {f"Bearer {token}" for token in self.tokens}
 
     async def _picture(self, request):
+        await self.before_picture()
         if not self._is_authorized(request):
             return web.Response(status=401)
+        if self.refusals:
+            return self.refusals.pop(0)
         return web.Response(body=self.pictures[request.match_info["id"]])
 
     async def _member(self, request):

@@ -1,9 +1,13 @@
 """The conformance kit, and what is particular to Teams, against the fake."""
 
+import json
 import logging
+import re
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
+import anyio
 import attrs
 import pytest
 from fake_msteams import (
@@ -18,16 +22,42 @@ from fake_msteams import (
     refusal,
     self_made_token,
 )
-from msteams_driver import THREAD, USER_ID, mention_of, open_driver, shared_file
+from msteams_driver import THREAD, USER_ID, block, mention_of, open_driver, shared_file
 from msteams_steps import files_shown, hear, offer, status_with, stored_files
 
-from channel_router_msteams import _offers
-from channel_sdk import Attachment, AttachmentRefused, FatalError, PermanentError, TemporaryError
+from channel_router_msteams import _offers, _pictures
+from channel_sdk import (
+    Attachment,
+    AttachmentRefused,
+    FatalError,
+    InboundAttachment,
+    PermanentError,
+    TemporaryError,
+)
 from channel_sdk.testing import ChannelConformance, make_message
+from channel_sdk.testing.proxy import FakeProxy
 
 OTHER = "99999999-4444-4444-8444-999999999999"
 MINUTE, DAY = 60, 24 * 3600
-PICTURE = Attachment("chart.png", "image/png", b"\x89PNG\r\n" + bytes(range(256)))
+PICTURE = Attachment("chart.png", "image/png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
+FORMATS = {
+    "image/png": PICTURE.data,
+    "image/jpeg": b"\xff\xd8\xff\xe0\0\x10JFIF\0" + bytes(100_000),
+    "image/gif": b"GIF89a" + bytes(20),
+    "image/webp": b"RIFF\x20\0\0\0WEBPVP8 " + bytes(24),
+}
+
+
+async def fetch(bench, message, index=0):
+    file = message.attachments[index]
+    return await bench.call("fetch_attachment", message=message, attachment=file, max_bytes=200_000)
+
+
+def test_the_readmes_manifest_can_join_private_channels():
+    readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+    manifest = json.loads(re.search(r"```json(.*?)```", readme, re.DOTALL)[1])
+    assert "team" in manifest["bots"][0]["scopes"]
+    assert (manifest["manifestVersion"], manifest["supportsChannelFeatures"]) == ("1.25", "tier1")
 
 
 class TestTeams(ChannelConformance):
@@ -164,13 +194,31 @@ class TestTeams(ChannelConformance):
 
     async def test_senders_without_an_entra_id_keep_their_own(self):
         async with self.running() as bench:
-            senders = ("29:1guest", "28:other", BOT)
+            senders = ("29:1guest", "28:other")
             heard = [await hear(bench, GROUP, text="x", **{"from": {"id": each}}) for each in senders]
         assert [(m.sender_id, m.is_bot, m.is_from_me) for m in heard] == [
             ("29:1guest", False, False),
             ("28:other", True, False),
-            (BOT, True, True),
         ]
+
+    async def test_echo_is_not_emitted_and_can_be_quoted(self):
+        async with self.running() as bench:
+            await bench.driver.post(
+                echo := bench.driver.activity("message", GROUP, text="mine", **{"from": {"id": BOT}})
+            )
+            await bench.driver.quote(echo["id"], "mi")
+        assert [(m.content, m.quoted.content, m.mentions_bot) for m in bench.emitted] == [
+            ("why?", "mine", True)
+        ]
+
+    async def test_private_message_in_a_group_is_neither_heard_nor_quotable(self, caplog):
+        async with self.running() as bench:
+            recipient = {"id": BOT, "isTargeted": True}
+            private = bench.driver.activity("message", GROUP, text="between us", recipient=recipient)
+            assert await bench.driver.post(private) == 200
+            public = await bench.hear("group")
+            assert (bench.emitted, await bench.fetch(public, private["id"])) == ([public], None)
+        assert "`supportsTargetedMessages`" in caplog.text
 
     async def test_other_activities_never_trigger_and_a_deleted_message_is_forgotten(self, caplog):
         async with self.running() as bench:
@@ -258,10 +306,11 @@ class TestTeams(ChannelConformance):
         ("status", "code", "at_home", "abroad"),
         [
             (401, "BotNotRegistered", FatalError, PermanentError),
-            (403, "BotDisabledByAdmin", FatalError, PermanentError),
+            (403, "BotDisabledByAdmin", PermanentError, PermanentError),
             (403, "ConversationBlockedByUser", PermanentError, PermanentError),
             (404, "ConversationNotFound", PermanentError, PermanentError),
             (412, "PreconditionFailed", TemporaryError, TemporaryError),
+            (500, "ServiceError", PermanentError, PermanentError),
             (502, "ServiceError", TemporaryError, TemporaryError),
         ],
     )
@@ -272,11 +321,30 @@ class TestTeams(ChannelConformance):
                 with pytest.raises(error, match=code):
                     await bench.reply(await hear(bench, text="x", tenant=tenant), "hello")
 
-    async def test_ninth_send_waits_for_the_two_second_rate(self):
+    async def test_ninth_send_to_any_thread_of_a_channel_waits_for_the_two_second_rate(self):
         async with self.running() as bench:
-            message, began = await bench.hear(), time.monotonic()
-            await bench.reply(message, *"abcdefghi")
+            messages = [await hear(bench, CHANNEL, text="x", thread=str(number)) for number in range(9)]
+            began = time.monotonic()
+            for message in messages:
+                await bench.reply(message, "hello")
             assert time.monotonic() - began >= 2
+
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_every_call_honours_the_proxy_variables(self, monkeypatch, caplog, no_proxy):
+        caplog.set_level(logging.DEBUG)
+        async with (
+            self.bench() as bench,
+            FakeProxy((fake := bench.driver.fake).port, fake.drive.port) as proxy,
+        ):
+            for name, value in proxy.environment(no_proxy).items():
+                monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
+            async with bench.serving():
+                await fetch(bench, await hear(bench, attachments=[fake.paste(PICTURE.data)]))
+                await fetch(bench, await bench.hear(file=bench.driver.sample_file))
+                await bench.driver.post(bench.driver.consent(await offer(bench)))
+            assert len(fake.drive.requests) == 2
+            assert proxy.connections == (set() if no_proxy else fake.connections | fake.drive.connections)
+        assert "proxy-password" not in caplog.text
 
     @pytest.mark.parametrize("setting", ["app_id", "tenant_id", "app_secret"])
     async def test_failed_login_names_the_setting(self, setting):
@@ -379,13 +447,54 @@ class TestTeams(ChannelConformance):
             with pytest.raises(PermanentError, match="can wait"):
                 await offer(bench)
 
-    async def test_pasted_picture_is_fetched_with_the_token(self):
+    async def test_pasted_pictures_get_the_types_of_their_bytes(self):
         async with self.running() as bench:
-            bench.driver.fake.pictures["0-weu-d1"] = PICTURE.data
-            url = f"{bench.driver.fake.service_url}v3/attachments/0-weu-d1/views/original"
-            message = await hear(bench, GROUP, attachments=[{"contentType": "image/*", "contentUrl": url}])
-            fetch = {"message": message, "attachment": message.attachments[0], "max_bytes": 1000}
-            assert await bench.call("fetch_attachment", **fetch) == PICTURE.data
+            pasted = [bench.driver.fake.paste(data) for data in FORMATS.values()]
+            message = await hear(bench, GROUP, attachments=pasted)
+            found = {
+                file.media_type: await fetch(bench, message, n) for n, file in enumerate(message.attachments)
+            }
+            assert found == FORMATS
+
+    async def test_picture_is_fetched_from_a_region_whose_name_has_a_dot(self):
+        async with self.running() as bench:
+            bench.driver.fake.region = "amer-client-ss.msg"
+            message = await hear(bench, attachments=[bench.driver.fake.paste(PICTURE.data)])
+            assert await fetch(bench, message) == PICTURE.data
+
+    async def test_forwarded_picture_gets_its_type_too(self):
+        async with self.running() as bench:
+            pasted = [bench.driver.fake.paste(FORMATS["image/gif"])]
+            message = await hear(bench, text="", markup=block("Forward", "<p></p>"), attachments=pasted)
+        assert [file.media_type for file in message.quoted.attachments] == ["image/gif"]
+
+    @pytest.mark.parametrize("mishap", ["outage", "silence"])
+    async def test_picture_that_cannot_be_looked_at_costs_no_message_and_gets_no_wrong_type(
+        self, monkeypatch, mishap
+    ):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            if mishap == "outage":
+                fake.refusals += [refusal(503, "ServiceUnavailable") for _ in range(2)]
+            else:
+                monkeypatch.setattr(_pictures, "LOOK_SECONDS", 0.1)
+                fake.before_picture = (answering := anyio.Event()).wait
+            pasted = [fake.paste(FORMATS[kind]) for kind in ("image/png", "image/jpeg")]
+            message = await hear(bench, text="look", attachments=pasted)
+            if mishap == "silence":
+                answering.set()
+            assert (message.attachments[0].media_type, await fetch(bench, message)) == (
+                "image/png",
+                PICTURE.data,
+            )
+            with pytest.raises(AttachmentRefused, match="not image/png"):
+                await fetch(bench, message, 1)
+
+    async def test_picture_of_a_message_stored_without_its_type_is_still_fetched(self):
+        async with self.running() as bench:
+            ref = {"image_url": bench.driver.fake.paste(PICTURE.data)["contentUrl"]}
+            files = (InboundAttachment("image", "application/octet-stream", ref=ref),)
+            assert await fetch(bench, attrs.evolve(await bench.hear(), attachments=files)) == PICTURE.data
 
     async def test_no_file_comes_from_or_goes_to_an_unlisted_place(self):
         async with self.running() as bench, FakeOneDrive() as unlisted:

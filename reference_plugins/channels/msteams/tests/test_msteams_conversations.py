@@ -35,7 +35,7 @@ async def quote(bench, message_id, preview="", **fields):
 async def test_a_remembered_message_is_quoted_whole_with_its_picture():
     async with running() as bench:
         fake, text = bench.driver.fake, "long " * 99 + "end"
-        fake.pictures["p1"] = b"PNG"
+        fake.pictures["p1"] = b"GIF89a"
         picture = {
             "contentType": "image/*",
             "contentUrl": f"{fake.service_url}v3/attachments/p1/views/original",
@@ -45,7 +45,7 @@ async def test_a_remembered_message_is_quoted_whole_with_its_picture():
         message = bench.emitted[-1]
         assert (message.quoted.content, message.quoted.sender_id, fake.lookups) == (text, JUN_ID, [])
         offered = {"attachment": message.quoted.attachments[0], "message": message, "max_bytes": 9}
-        assert await bench.call("fetch_attachment", **offered) == b"PNG"
+        assert await bench.call("fetch_attachment", **offered) == b"GIF89a"
 
 
 @pytest.mark.parametrize("field", ["aadObjectId", "objectId"])

@@ -13,6 +13,7 @@ from channel_router_msteams._connector import Address, Connector, Conversation
 from channel_router_msteams._files import INLINE_TYPES, MAX_INLINE_BYTES, Files
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
 from channel_router_msteams._offers import Offers
+from channel_router_msteams._pictures import Pictures
 from channel_router_msteams._quotes import previewed, with_entra_id
 from channel_router_msteams._text import readable
 from channel_router_msteams._verifier import Refused, Verifier
@@ -46,6 +47,7 @@ class Teams:
     _verifier: Verifier
     _connector: Connector
     _files: Files
+    _pictures: Pictures
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
@@ -63,7 +65,8 @@ class Teams:
         self._verifier = Verifier(self._config, client, self._host)
         self._connector = Connector(self._config, client, self._host)
         self._files = Files(self._config, client, self._connector, self._host)
-        await self._connector.authorization()
+        self._pictures = Pictures(client, self._connector.token)
+        await self._connector.token.get()
         await self._verifier.fetch_keys()
 
     @hookimpl
@@ -100,12 +103,13 @@ class Teams:
         if newest(known := await self._host.storage.get(key)) != known:  # most webhooks need no write
             await self._host.storage.update(key, newest)
         match activity:
-            case {"type": "message"} if message := read_message(activity):
-                await self._hear(message, emit)
-            case {"type": "messageUpdate", "channelData": {"eventType": "editMessage"}} if (
-                message := read_message(activity)
-            ) and not message.is_from_me:
-                await self._hear(message, emit)
+            case {"recipient": {"isTargeted": True}}:  # The group would see its answer.
+                self._warn_once(
+                    "skipped a private message: remove `supportsTargetedMessages` from the manifest"
+                )
+            case {"type": "message"} | {"type": "messageUpdate", "channelData": {"eventType": "editMessage"}}:
+                if (message := read_message(activity)) and not (message.is_from_me and message.replaces):
+                    await self._hear(await self._with_types(message, address), emit)
             case {"type": "messageDelete"}:
                 self._recent.remove(chat_id, activity["id"])
                 await self._host.forget_message(chat_id, activity["id"])
@@ -115,13 +119,21 @@ class Teams:
             case _:
                 self._host.logger.debug("skipped an activity of type %.40r", activity["type"])
 
+    async def _with_types(self, message: InboundMessage, address: Address) -> InboundMessage:
+        if quote := message.quoted:
+            files = await self._pictures.with_types(quote.attachments, address)
+            quote = attrs.evolve(quote, attachments=files)
+        files = await self._pictures.with_types(message.attachments, address)
+        return attrs.evolve(message, attachments=files, quoted=quote)
+
     async def _hear(self, message: InboundMessage, emit: Emit) -> None:
         # Now, since `fetch_message` may be asked on a node that has not seen the quoted message.
         if message.quoted and (known := self._recent.get(message.chat_id, message.quoted.id or "")):
             is_ours = known.sender_id == self._connector.bot_id
             message = attrs.evolve(message, quoted=known, mentions_bot=message.mentions_bot or is_ours)
         self._recent.add(message)  # first, since an edit's original may come while `emit` waits
-        await emit(self._recent.as_edited(message))
+        if not message.is_from_me:
+            await emit(self._recent.as_edited(message))
 
     @hookimpl
     async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
@@ -185,7 +197,9 @@ class Teams:
         self, attachment: InboundAttachment, message: ChannelMessage, max_bytes: int
     ) -> bytes:
         chat = await self._find(message.chat_id, None)
-        return await self._files.fetch(attachment.ref, chat.address, max_bytes)
+        if "file_url" in attachment.ref:
+            return await self._files.fetch(attachment.ref["file_url"], max_bytes)
+        return await self._pictures.fetch(attachment, chat.address, max_bytes)
 
     async def _address_of(self, chat_id: str) -> Address | None:
         stored = await self._host.storage.get(f"chat:{chat_id}") if _CHAT_ID.fullmatch(chat_id) else None

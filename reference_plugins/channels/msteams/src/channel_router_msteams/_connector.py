@@ -1,15 +1,14 @@
 """Calls to the Bot Connector, with its failures turned into the contract's errors."""
 
-from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-import anyio
 import attrs
 import httpx2
 
 from channel_router_msteams._config import Config
 from channel_sdk import ChannelRouterError, FatalError, Host, Json, Pacer, PermanentError, TemporaryError
 from channel_sdk.http import json_object, network_errors, status_error
+from channel_sdk.tokens import AccessToken, Grant
 
 #: Seconds before its expiry at which a token is replaced.
 TOKEN_MARGIN = 300
@@ -47,20 +46,10 @@ class Connector:
     def __init__(self, config: Config, client: httpx2.AsyncClient, host: Host) -> None:
         self._config = config
         self._client = client
-        self._host = host
         self.bot_id = f"28:{config.app_id.lower()}"
-        self._token = ""
-        self._renew_at = datetime.min.replace(tzinfo=UTC)
-        self._logging_in = anyio.Lock()
+        self.token = AccessToken(host, self._log_in, margin=TOKEN_MARGIN)
         self._conversation_paces = [Pacer(*rate) for rate in CONVERSATION_RATES]
         self._tenant_pace = Pacer(TENANT_SENDS_PER_SECOND, 1)
-
-    async def authorization(self, refused: dict[str, str] | None = None) -> dict[str, str]:
-        """Return the header for a call, with a token other than the one in `refused`."""
-        async with self._logging_in:
-            if self._host.now() >= self._renew_at or refused == {"Authorization": self._token}:
-                await self._log_in()
-            return {"Authorization": self._token}
 
     async def post(self, conversation: Conversation, activity: Json) -> str | None:
         response = await self._call("POST", conversation, "", activity)
@@ -79,7 +68,7 @@ class Connector:
 
     async def _call(self, method: str, to: Conversation, tail: str, activity: Json) -> httpx2.Response:
         for pace in self._conversation_paces:
-            await pace.wait(to.id)
+            await pace.wait(to.id.partition(";")[0])  # A channel's threads share its allowance.
         if activity:
             activity = activity | {"from": {"id": self.bot_id}, "conversation": {"id": to.id}}
         return await self._request(method, to, f"activities{tail}", activity)
@@ -87,17 +76,17 @@ class Connector:
     async def _request(self, method: str, to: Conversation, path: str, activity: Json) -> httpx2.Response:
         await self._tenant_pace.wait(to.address.tenant)
         url = f"{to.address.service_url}/v3/conversations/{quote(to.id, safe='')}/{path}"
-        headers = await self.authorization()
+        token = await self.token.get()
         with network_errors("Teams"):
-            response = await self._client.request(method, url, json=activity, headers=headers)
+            response = await self._client.request(method, url, json=activity, headers=bearer(token))
             if response.status_code == 401:
-                headers = await self.authorization(refused=headers)
-                response = await self._client.request(method, url, json=activity, headers=headers)
+                token = await self.token.get(refused=token)
+                response = await self._client.request(method, url, json=activity, headers=bearer(token))
         if not response.is_success:
             raise _error(response, self._config.is_home(to.address.tenant))
         return response
 
-    async def _log_in(self) -> None:
+    async def _log_in(self, _: str) -> Grant:
         config = self._config
         url = f"{config.login_url.rstrip('/')}/{config.login_tenant or config.tenant_id}/oauth2/v2.0/token"
         form = {
@@ -111,9 +100,7 @@ class Connector:
             response = await self._client.post(url, data=form)
         match json_object(response):
             case {"access_token": str(token), "expires_in": int(seconds)} if response.is_success:
-                self._host.add_secret(token)
-                self._token = f"Bearer {token}"
-                self._renew_at = self._host.now() + timedelta(seconds=seconds - TOKEN_MARGIN)
+                return Grant(token, seconds)
             case {"error_codes": [int(code), *_]} if response.status_code in (400, 401, 403):
                 advice = _LOGIN_ADVICE.get(code, "check `app_id`, `app_secret` and `tenant_id`")
                 raise FatalError(f"Microsoft refused the login (AADSTS{code}): {advice}")
@@ -122,20 +109,24 @@ class Connector:
                 raise error if isinstance(error, TemporaryError) else TemporaryError(str(error))
 
 
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
+
+
 def _error(response: httpx2.Response, is_home: bool) -> ChannelRouterError:
     match json_object(response):
         case {"error": {"code": code, "message": message}} | {"errorCode": code, "message": message}:
             text = f"Teams refused the request: {code}: {message!s:.300}"
         case _:
             code, text = None, "Teams refused the request"
-    # One other tenant's refusal must not stop the bot for all of them.
-    stopping = FatalError if is_home else PermanentError
     if response.status_code == 401:
-        return stopping(
-            f"{text}; check that an Azure Bot has this `app_id`, and its type against `login_tenant`"
-        )
-    if code == "BotDisabledByAdmin":
-        return stopping(f"{text}; have the app allowed in the Teams admin center")
+        advice = "check that an Azure Bot has this `app_id`, and its type against `login_tenant`"
+        # One other tenant's refusal must not stop the bot for all of them.
+        return (FatalError if is_home else PermanentError)(f"{text}; {advice}")
+    if code == "BotDisabledByAdmin":  # An app policy may apply to this one user.
+        return PermanentError(f"{text}; have the app allowed in the Teams admin center")
+    if (response.status_code, code) == (500, "ServiceError"):  # Microsoft says not to try it again.
+        return PermanentError(text)
     if response.status_code == 412:  # Two writes to the conversation met.
         return TemporaryError(text)
     return status_error(response, text)
