@@ -163,6 +163,23 @@ async def answer_to(data, agent, file=NOTES, **settings):
     return chat.channel.texts[0]
 
 
+@pytest.mark.parametrize(
+    ("claimed", "data", "found"),
+    [
+        ("image/*", b"\x89PNG\r\n\x1a\n", "image/png"),
+        ("image/*", b"\xff\xd8\xff\xe1", "image/jpeg"),
+        ("image/*", b"GIF87a", "image/gif"),
+        ("image/png", b"RIFF\n\0\0\0WEBPVP8 ", "image/webp"),
+        ("image/*", b"RIFF\n\0\0\0WAVE", "application/octet-stream"),
+        ("image/heic", b"\0\0\0\x18ftypheic", "image/heic"),
+        ("text/plain", b"GIF89a is a format", "text/plain"),
+    ],
+)
+async def test_a_picture_that_is_read_has_the_type_of_its_bytes(claimed, data, found):
+    answer = await answer_to(data, reading("read_attachment"), InboundAttachment("a", claimed, ref="f1"))
+    assert f"media_type='{found}'" in answer
+
+
 async def test_name_type_and_size_arrive_and_nothing_is_fetched_unasked():
     async with Harness(default_layers=True) as chat:
         await chat.say("look", attachments=(NOTES,))

@@ -1,5 +1,6 @@
 """Messages and files, as adapters, layers and agents see them."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Protocol, TypeAlias
@@ -11,6 +12,10 @@ Json: TypeAlias = Any
 
 #: Platforms label source files and logs in many ways, and often as bytes of no known kind.
 _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "sql", "x-sh", "octet-stream")
+#: How the formats that models can see begin.
+_PICTURE = re.compile(
+    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
+)
 
 
 @attrs.frozen
@@ -32,6 +37,7 @@ class InboundAttachment:
     """
 
     filename: str
+    #: `image/*` for a picture whose format the platform does not tell.
     media_type: str
     size: int | None = None
     ref: Json = attrs.field(default=None, repr=False)
@@ -48,6 +54,15 @@ class InboundAttachment:
         """Whether its media type makes it worth a `read_text`, which decodes whatever it is given."""
         media_type = self.media_type.partition(";")[0].strip().lower()
         return media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS)
+
+    def with_data(self, data: bytes) -> Attachment:
+        """Return the fetched file. A picture gets the type of its bytes, since models refuse a wrong one."""
+        media_type = self.media_type
+        if media_type.startswith("image/") and (found := _PICTURE.match(data)):
+            media_type = f"image/{found.lastgroup}"
+        elif media_type == "image/*":
+            media_type = "application/octet-stream"
+        return Attachment(self.filename, media_type, data)
 
 
 @attrs.frozen

@@ -287,7 +287,7 @@ class FakeTurn:
         await self._reach_channel()
         if attachment.filename not in self.files:
             raise AttachmentRefused("the file cannot be had")
-        return Attachment(attachment.filename, attachment.media_type, self.files[attachment.filename])
+        return attachment.with_data(self.files[attachment.filename])
 
     async def read_text(self, attachment: InboundAttachment) -> str:
         if attachment.is_audio:

@@ -138,6 +138,13 @@ async def test_users_text_is_no_command_of_the_agent(agent, text):
     assert await reply(agent, text) == f"The user wrote: {text}"
 
 
+async def test_a_picture_of_no_stated_format_goes_with_the_type_of_its_bytes_or_not_at_all(agent):
+    message = make_message("", attachments=tuple(InboundAttachment(name, "image/*") for name in "ab"))
+    assert await reply(agent, FakeTurn("", message, files={"a": b"GIF89a", "b": b"words"})) == (
+        "[image/gif R0lGODlh]\nThe attached file 'b' could not be passed on."
+    )
+
+
 async def test_files_go_both_ways(agent):
     kinds = {"a.txt": "text/plain", "b.png": "image/png", "gone.txt": "text/plain"}
     message = make_message("", attachments=tuple(InboundAttachment(*item) for item in kinds.items()))

@@ -141,6 +141,14 @@ async def test_an_image_from_the_context_is_sent_once(start, endpoint):
     assert 'name="a.png"' in endpoint.sent()[0]
 
 
+async def test_an_image_goes_with_the_type_of_its_bytes_and_other_bytes_do_not_go(start, endpoint):
+    files = [("a", "image/*", b"GIF89a"), ("b", "image/png", b"GIF89a"), ("c", "image/*", b"words")]
+    await (await start()).respond(turn_with(*files))
+    text, *images = endpoint.sent()[0]
+    assert [image["image_url"]["url"] for image in images] == ["data:image/gif;base64,R0lGODlh"] * 2
+    assert listed(text["text"])[2].get("note").startswith("not shown")
+
+
 @pytest.mark.parametrize("carries_files", [True, False])
 async def test_files_that_cannot_be_read_are_mentioned(start, endpoint, carries_files):
     files = [("gone.png", "image/png", None), ("gone.txt", "text/plain", None), ("a.mp4", "video/mp4", b"x")]

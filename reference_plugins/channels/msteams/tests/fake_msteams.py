@@ -1,6 +1,5 @@
 """A strict fake of Entra's login, the Bot Connector and OneDrive."""
 
-import asyncio
 import base64
 import hmac
 import itertools
@@ -125,8 +124,6 @@ class FakeTeams(FakeServer):
         self.region = "emea"
         self.posts = {}
         self.pictures = {}
-        #: Awaited before a picture is served.
-        self.before_picture = lambda: asyncio.sleep(0)
         self.typing = []
         #: Everybody in the chats, by their Teams id, and the ids that were asked about.
         self.members, self.lookups = {}, []
@@ -199,11 +196,8 @@ class FakeTeams(FakeServer):
         return request.headers.get("Authorization") in {f"Bearer {token}" for token in self.tokens}
 
     async def _picture(self, request):
-        await self.before_picture()
         if not self._is_authorized(request):
             return web.Response(status=401)
-        if self.refusals:
-            return self.refusals.pop(0)
         return web.Response(body=self.pictures[request.match_info["id"]])
 
     async def _member(self, request):

@@ -7,7 +7,6 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-import anyio
 import attrs
 import pytest
 from fake_msteams import (
@@ -22,15 +21,14 @@ from fake_msteams import (
     refusal,
     self_made_token,
 )
-from msteams_driver import THREAD, USER_ID, block, mention_of, open_driver, shared_file
+from msteams_driver import THREAD, USER_ID, mention_of, open_driver, shared_file
 from msteams_steps import files_shown, hear, offer, status_with, stored_files
 
-from channel_router_msteams import _offers, _pictures
+from channel_router_msteams import _offers
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
     FatalError,
-    InboundAttachment,
     PermanentError,
     TemporaryError,
 )
@@ -40,16 +38,10 @@ from channel_sdk.testing.proxy import FakeProxy
 OTHER = "99999999-4444-4444-8444-999999999999"
 MINUTE, DAY = 60, 24 * 3600
 PICTURE = Attachment("chart.png", "image/png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
-FORMATS = {
-    "image/png": PICTURE.data,
-    "image/jpeg": b"\xff\xd8\xff\xe0\0\x10JFIF\0" + bytes(100_000),
-    "image/gif": b"GIF89a" + bytes(20),
-    "image/webp": b"RIFF\x20\0\0\0WEBPVP8 " + bytes(24),
-}
 
 
-async def fetch(bench, message, index=0):
-    file = message.attachments[index]
+async def fetch(bench, message):
+    [file] = message.attachments
     return await bench.call("fetch_attachment", message=message, attachment=file, max_bytes=200_000)
 
 
@@ -447,54 +439,19 @@ class TestTeams(ChannelConformance):
             with pytest.raises(PermanentError, match="can wait"):
                 await offer(bench)
 
-    async def test_pasted_pictures_get_the_types_of_their_bytes(self):
+    async def test_pasted_picture_is_fetched_with_the_token(self):
         async with self.running() as bench:
-            pasted = [bench.driver.fake.paste(data) for data in FORMATS.values()]
-            message = await hear(bench, GROUP, attachments=pasted)
-            found = {
-                file.media_type: await fetch(bench, message, n) for n, file in enumerate(message.attachments)
-            }
-            assert found == FORMATS
+            message = await hear(bench, GROUP, attachments=[bench.driver.fake.paste(PICTURE.data)])
+            assert (message.attachments[0].media_type, await fetch(bench, message)) == (
+                "image/*",
+                PICTURE.data,
+            )
 
     async def test_picture_is_fetched_from_a_region_whose_name_has_a_dot(self):
         async with self.running() as bench:
             bench.driver.fake.region = "amer-client-ss.msg"
             message = await hear(bench, attachments=[bench.driver.fake.paste(PICTURE.data)])
             assert await fetch(bench, message) == PICTURE.data
-
-    async def test_forwarded_picture_gets_its_type_too(self):
-        async with self.running() as bench:
-            pasted = [bench.driver.fake.paste(FORMATS["image/gif"])]
-            message = await hear(bench, text="", markup=block("Forward", "<p></p>"), attachments=pasted)
-        assert [file.media_type for file in message.quoted.attachments] == ["image/gif"]
-
-    @pytest.mark.parametrize("mishap", ["outage", "silence"])
-    async def test_picture_that_cannot_be_looked_at_costs_no_message_and_gets_no_wrong_type(
-        self, monkeypatch, mishap
-    ):
-        async with self.running() as bench:
-            fake = bench.driver.fake
-            if mishap == "outage":
-                fake.refusals += [refusal(503, "ServiceUnavailable") for _ in range(2)]
-            else:
-                monkeypatch.setattr(_pictures, "LOOK_SECONDS", 0.1)
-                fake.before_picture = (answering := anyio.Event()).wait
-            pasted = [fake.paste(FORMATS[kind]) for kind in ("image/png", "image/jpeg")]
-            message = await hear(bench, text="look", attachments=pasted)
-            if mishap == "silence":
-                answering.set()
-            assert (message.attachments[0].media_type, await fetch(bench, message)) == (
-                "image/png",
-                PICTURE.data,
-            )
-            with pytest.raises(AttachmentRefused, match="not image/png"):
-                await fetch(bench, message, 1)
-
-    async def test_picture_of_a_message_stored_without_its_type_is_still_fetched(self):
-        async with self.running() as bench:
-            ref = {"image_url": bench.driver.fake.paste(PICTURE.data)["contentUrl"]}
-            files = (InboundAttachment("image", "application/octet-stream", ref=ref),)
-            assert await fetch(bench, attrs.evolve(await bench.hear(), attachments=files)) == PICTURE.data
 
     async def test_no_file_comes_from_or_goes_to_an_unlisted_place(self):
         async with self.running() as bench, FakeOneDrive() as unlisted:

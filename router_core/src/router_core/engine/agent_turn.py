@@ -207,7 +207,7 @@ class AgentTurn:
             raise AttachmentRefused(f"the channel gave {type(data).__name__} instead of bytes")
         if len(data) > most:
             raise too_large
-        file = Attachment(attachment.filename, attachment.media_type, bytes(data))
+        file = attachment.with_data(bytes(data))
         return await self._telling_of_refusal(self._replies.filters.file(file, "in", self._to, owner))
 
     async def read_text(self, attachment: InboundAttachment) -> str:

@@ -39,7 +39,9 @@ def accepted_quote(quote: Quote) -> Quote:
 def _clean_files(files: Sequence[InboundAttachment]) -> tuple[InboundAttachment, ...]:
     return tuple(
         attrs.evolve(
-            file, filename=clean_filename(file.filename), media_type=clean_media_type(file.media_type)
+            file,
+            filename=clean_filename(file.filename),
+            media_type=file.media_type if file.media_type == "image/*" else clean_media_type(file.media_type),
         )
         for file in files
     )

@@ -52,9 +52,11 @@ async def _read(turn: Turn, file: InboundAttachment, quote: Quote | None, takes_
         if file.may_be_text:
             return [_text(f"{title}:\n{await turn.read_text(file)}")]
         if takes_images and file.media_type.startswith("image/"):
-            data = base64.b64encode((await turn.read_attachment(file)).data).decode()
-            image = schema.ImageContentBlock(type="image", data=data, mime_type=file.media_type)
-            return [_text(f"{title}:"), image] if quote else [image]
+            picture = await turn.read_attachment(file)
+            if picture.media_type.startswith("image/"):
+                data = base64.b64encode(picture.data).decode()
+                image = schema.ImageContentBlock(type="image", data=data, mime_type=picture.media_type)
+                return [_text(f"{title}:"), image] if quote else [image]
     except (AttachmentRefused, AttachmentsUnsupported):
         pass
     return []

@@ -25,6 +25,7 @@ CUT_SHORT = "cut short: too long"
 
 _REFUSED = "not shown: it was refused or could not be fetched"
 _NO_TRANSCRIPT = "not shown: you cannot hear this recording, and there is no transcript"
+_UNREADABLE = "not shown: only images, text files and recordings can be read"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -81,22 +82,24 @@ class _Reader:
     _bytes_left: int = MAX_IMAGE_BYTES
 
     async def read(self, file: File) -> File:
-        media_type = file.attachment.media_type.partition(";")[0].strip().lower()
         try:
-            if media_type in _IMAGE_TYPES:
-                return await self._image(file, media_type)
+            if file.attachment.media_type in (*_IMAGE_TYPES, "image/*"):
+                return await self._image(file)
             if file.attachment.may_be_text or file.attachment.is_audio:
                 return await self._text(file)
         except (AttachmentRefused, AttachmentsUnsupported):
             return attrs.evolve(file, note=_NO_TRANSCRIPT if file.attachment.is_audio else _REFUSED)
-        return attrs.evolve(file, note="not shown: only images, text files and recordings can be read")
+        return attrs.evolve(file, note=_UNREADABLE)
 
-    async def _image(self, file: File, media_type: str) -> File:
-        data = (await self._turn.read_attachment(file.attachment)).data
-        if len(data) > self._bytes_left:
+    async def _image(self, file: File) -> File:
+        image = await self._turn.read_attachment(file.attachment)
+        if image.media_type not in _IMAGE_TYPES:
+            return attrs.evolve(file, note=_UNREADABLE)
+        if len(image.data) > self._bytes_left:
             return attrs.evolve(file, note="not shown: too large")
-        self._bytes_left -= len(data)
-        return attrs.evolve(file, image_url=f"data:{media_type};base64,{base64.b64encode(data).decode()}")
+        self._bytes_left -= len(image.data)
+        encoded = base64.b64encode(image.data).decode()
+        return attrs.evolve(file, image_url=f"data:{image.media_type};base64,{encoded}")
 
     async def _text(self, file: File) -> File:
         whole = await self._turn.read_text(file.attachment)

@@ -13,7 +13,6 @@ from channel_router_msteams._connector import Address, Connector, Conversation
 from channel_router_msteams._files import INLINE_TYPES, MAX_INLINE_BYTES, Files
 from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
 from channel_router_msteams._offers import Offers
-from channel_router_msteams._pictures import Pictures
 from channel_router_msteams._quotes import previewed, with_entra_id
 from channel_router_msteams._text import readable
 from channel_router_msteams._verifier import Refused, Verifier
@@ -47,7 +46,6 @@ class Teams:
     _verifier: Verifier
     _connector: Connector
     _files: Files
-    _pictures: Pictures
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
@@ -65,7 +63,6 @@ class Teams:
         self._verifier = Verifier(self._config, client, self._host)
         self._connector = Connector(self._config, client, self._host)
         self._files = Files(self._config, client, self._connector, self._host)
-        self._pictures = Pictures(client, self._connector.token)
         await self._connector.token.get()
         await self._verifier.fetch_keys()
 
@@ -109,7 +106,7 @@ class Teams:
                 )
             case {"type": "message"} | {"type": "messageUpdate", "channelData": {"eventType": "editMessage"}}:
                 if (message := read_message(activity)) and not (message.is_from_me and message.replaces):
-                    await self._hear(await self._with_types(message, address), emit)
+                    await self._hear(message, emit)
             case {"type": "messageDelete"}:
                 self._recent.remove(chat_id, activity["id"])
                 await self._host.forget_message(chat_id, activity["id"])
@@ -118,13 +115,6 @@ class Teams:
                 await self._files.take_consent(chat, activity["value"], activity.get("replyToId"))
             case _:
                 self._host.logger.debug("skipped an activity of type %.40r", activity["type"])
-
-    async def _with_types(self, message: InboundMessage, address: Address) -> InboundMessage:
-        if quote := message.quoted:
-            files = await self._pictures.with_types(quote.attachments, address)
-            quote = attrs.evolve(quote, attachments=files)
-        files = await self._pictures.with_types(message.attachments, address)
-        return attrs.evolve(message, attachments=files, quoted=quote)
 
     async def _hear(self, message: InboundMessage, emit: Emit) -> None:
         # Now, since `fetch_message` may be asked on a node that has not seen the quoted message.
@@ -197,9 +187,7 @@ class Teams:
         self, attachment: InboundAttachment, message: ChannelMessage, max_bytes: int
     ) -> bytes:
         chat = await self._find(message.chat_id, None)
-        if "file_url" in attachment.ref:
-            return await self._files.fetch(attachment.ref["file_url"], max_bytes)
-        return await self._pictures.fetch(attachment, chat.address, max_bytes)
+        return await self._files.fetch(attachment.ref, chat.address, max_bytes)
 
     async def _address_of(self, chat_id: str) -> Address | None:
         stored = await self._host.storage.get(f"chat:{chat_id}") if _CHAT_ID.fullmatch(chat_id) else None

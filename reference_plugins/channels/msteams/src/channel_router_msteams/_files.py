@@ -1,12 +1,13 @@
 """Files both ways: pictures inside a message, and anything else through the reader's OneDrive."""
 
 import base64
+import re
 from contextlib import suppress
 
 import httpx2
 
 from channel_router_msteams._config import Config
-from channel_router_msteams._connector import Connector, Conversation
+from channel_router_msteams._connector import Address, Connector, Conversation, bearer
 from channel_router_msteams._offers import Offer, Offers
 from channel_sdk import Attachment, AttachmentRefused, Host, Json, PermanentError, TemporaryError
 from channel_sdk.http import download, hide_query, network_errors, status_error, trusted_url
@@ -14,6 +15,8 @@ from channel_sdk.http import download, hide_query, network_errors, status_error,
 #: The pictures that go inside a message.
 INLINE_TYPES = ("image/png", "image/jpeg", "image/gif")
 MAX_INLINE_BYTES = 1_000_000
+
+_PICTURE_PATH = re.compile(r"(/\w[\w.-]*)*/v3/attachments/[\w-]+/views/\w+")
 
 
 class Files:
@@ -24,8 +27,13 @@ class Files:
         self._host = host
         self._offers = Offers(host.storage)
 
-    async def fetch(self, url: str, max_bytes: int) -> bytes:
-        return await download(self._client, self._on_file_host(url), max_bytes)
+    async def fetch(self, ref: Json, address: Address, max_bytes: int) -> bytes:
+        if "file_url" in ref:
+            return await download(self._client, self._on_file_host(ref["file_url"]), max_bytes)
+        url = trusted_url(ref["image_url"], [address.service_url], "those that Teams holds pictures on")
+        if not _PICTURE_PATH.fullmatch(httpx2.URL(url).path):
+            raise AttachmentRefused("the picture is not one that Teams holds")
+        return await download(self._client, url, max_bytes, bearer(await self._connector.token.get()))
 
     async def send(self, to: Conversation, file: Attachment, key: str, sender_id: str | None) -> str | None:
         if not file.data:

@@ -3,7 +3,6 @@
 import mimetypes
 from datetime import datetime
 
-from channel_router_msteams._pictures import PRESUMED_TYPE
 from channel_router_msteams._quotes import PREVIEW, preview_of, quoted_replies
 from channel_router_msteams._text import read_words, readable
 from channel_sdk import InboundAttachment, InboundMessage, Json, Quote
@@ -85,5 +84,5 @@ def _read_file(attachment: Json) -> InboundAttachment | None:
             media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
             return InboundAttachment(name, media_type, ref={"file_url": url})
         case {"contentType": str(kind), "contentUrl": str(url)} if kind.startswith("image/"):
-            return InboundAttachment(attachment.get("name") or "image", PRESUMED_TYPE, ref={"image_url": url})
+            return InboundAttachment(attachment.get("name") or "image", kind, ref={"image_url": url})
     return None
