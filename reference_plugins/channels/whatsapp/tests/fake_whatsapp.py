@@ -21,6 +21,8 @@ TOKEN, APP_SECRET, VERIFY_TOKEN = (
 NUMBER_ID, OWN_NUMBER = "106540000000001", "15550100000"
 USER, PHONE, GROUP = "US.10000000000000000001", "15550100001", "Y2FwaV9ncm91cDpvcHM="
 OTHER_USER, OTHER_PHONE = "US.10000000000000000002", "15550100002"
+#: The business's own, which Meta puts before a number that has no plus sign.
+COUNTRY_CODE = "1"
 #: The media types that each kind of message takes, and its largest size in bytes.
 MEDIA = {
     "image": (("image/jpeg", "image/png"), 5 * 2**20),
@@ -45,6 +47,16 @@ def validate(value, schema):
 def refusal(code, message="Refused", status=400):
     error = {"message": f"(#{code}) {message}", "type": "OAuthException", "code": code, "fbtrace_id": "A1"}
     return web.json_response({"error": error}, status=status)
+
+
+def _chat_of(body):
+    """Return where a message goes. `to` wins, and a person has one chat under both of their names."""
+    if (to := body.get("to")) is None:
+        return body["recipient"]
+    if to == GROUP:
+        return GROUP
+    number = to[1:] if to.startswith("+") else COUNTRY_CODE + to
+    return {PHONE: USER, OTHER_PHONE: OTHER_USER}.get(number, number)
 
 
 def _button_fault(chat, interactive):
@@ -74,6 +86,8 @@ class FakeWhatsApp(FakeServer):
         self.marked_read = []
         #: Answers that the next sends get instead.
         self.refusals = []
+        #: For a test number, the phone numbers that it may write to.
+        self.test_recipients = None
         #: Where media are said to be, if not here.
         self.media_url = None
 
@@ -134,26 +148,29 @@ class FakeWhatsApp(FakeServer):
             self.marked_read.append(body["message_id"])
             return web.json_response({"success": True})
         self._check(body)
-        chat = body.get("to") or body["recipient"]
+        chat = _chat_of(body)
         if self.refusals:
             return self.refusals.pop(0)
+        if self.test_recipients is not None and body.get("to") not in self.test_recipients:
+            return refusal(131030, "Recipient phone number not in allowed list")
         if body["type"] == "text" and not 0 < text_length(body["text"]["body"], "utf16") <= 4096:
             return refusal(100, "Param text['body'] must be at most 4096 characters long.")
         if body["type"] == "interactive" and (fault := _button_fault(chat, body["interactive"])):
             return refusal(131009, f"Parameter value is not valid: {fault}")
         if chat not in self.open_chats:
-            return refusal(131047, "Re-engagement message") if chat in (USER, PHONE) else refusal(131009)
+            return refusal(131047, "Re-engagement message") if chat == USER else refusal(131009)
         self.sent.append((chat, message_id := f"wamid.{next(self.ids)}", body))
-        contact = {"input": chat, "user_id" if "recipient" in body else "wa_id": chat}
+        address = body.get("to") or body["recipient"]
+        contact = {"input": address, "wa_id" if "to" in body else "user_id": address.removeprefix("+")}
         return web.json_response(
             {"messaging_product": "whatsapp", "contacts": [contact], "messages": [{"id": message_id}]}
         )
 
     def _check(self, body):
         kind, chat = body["type"], body.get("to") or body["recipient"]
-        assert ("recipient" in body) == ("." in chat), (
-            "`recipient` is for business-scoped ids, and for them all"
-        )
+        assert "." not in body.get("to", ""), "a business-scoped id in `to` gets a 200, and reaches nobody"
+        assert "." in body.get("recipient", "."), "`recipient` is for business-scoped ids"
+        assert len(body.get("biz_opaque_callback_data", "")) <= 512
         assert (body["recipient_type"] == "group") == (chat == GROUP)
         assert "context" not in body or body["context"]["message_id"] in self.received
         # The description is older than `recipient`, and its schemas for whole messages admit none.

@@ -19,6 +19,7 @@ from channel_sdk import (
     WebhookRequest,
 )
 from channel_sdk.testing import ChannelConformance
+from channel_sdk.testing.proxy import FakeProxy
 
 
 def status(id, state, **fields):
@@ -72,14 +73,14 @@ class TestWhatsApp(ChannelConformance):
     @pytest.mark.parametrize(
         ("left_out", "contact", "expected"),
         [
-            ("", {"wa_id": PHONE, "user_id": USER}, (USER, PHONE, "recipient")),
-            ("from", {"user_id": USER}, (USER, None, "recipient")),
-            ("from_user_id", {"wa_id": PHONE, "user_id": USER}, (USER, PHONE, "recipient")),
-            ("from_user_id", {"wa_id": PHONE}, (PHONE, PHONE, "to")),
+            ("", {"wa_id": PHONE, "user_id": USER}, (USER, PHONE, {"to": f"+{PHONE}"})),
+            ("from", {"user_id": USER}, (USER, None, {"recipient": USER})),
+            ("from_user_id", {"wa_id": PHONE, "user_id": USER}, (USER, PHONE, {"to": f"+{PHONE}"})),
+            ("from_user_id", {"wa_id": PHONE}, (PHONE, PHONE, {"to": f"+{PHONE}"})),
         ],
     )
     async def test_sender_is_the_scoped_id_else_the_number(self, left_out, contact, expected):
-        sender_id, phone_number, address_field = expected
+        sender_id, phone_number, address = expected
         contacts = [{"profile": {"name": "Jun"}, "user_id": "US.2"}, {"profile": {"name": "Mara"}, **contact}]
         async with self.running() as bench:
             await bench.driver.post(bench.driver.message("hi", **{left_out: None}), contacts=contacts)
@@ -88,8 +89,72 @@ class TestWhatsApp(ChannelConformance):
             assert message.metadata == {"phone_number": phone_number}
             await bench.reply(message, "**see** https://example.org/build_log")
             [(_, _, body)] = bench.driver.fake.sent
-            assert body[address_field] == sender_id
+            assert {field: body[field] for field in ("to", "recipient") if field in body} == address
             assert body["text"] == {"body": "*see* https://example.org/build_log", "preview_url": False}
+
+    async def test_a_test_number_answers_even_a_stranger_and_stores_nothing_of_them(self):
+        async with self.running() as bench:
+            bench.driver.fake.test_recipients = {f"+{PHONE}"}
+            bench.host.strangers.add(USER)
+            message = await bench.converse()
+            await bench.send("send_attachment", message, attachment=Attachment("a", "text/plain", b"a"))
+            assert len(await bench.driver.seen(USER)) == 2
+            assert not await bench.host.storage.items()
+
+    @pytest.mark.parametrize("erased_by", ["sender_id", "chat_id", "time"])
+    async def test_a_send_that_answers_nothing_goes_to_the_number_while_that_is_known(self, erased_by):
+        async with self.bench() as bench:
+            async with bench.serving():
+                message = await bench.hear()
+            async with bench.serving():
+                await bench.send("send_message", message, text="known", reply_to=None)
+                if erased_by == "time":
+                    bench.host.advance(24 * 3600 + 1)
+                else:
+                    await bench.call("forget", **{"sender_id": None, "chat_id": None, erased_by: USER})
+                await bench.send("send_message", message, text="unknown", reply_to=None)
+            assert [body.get("to") for _, _, body in bench.driver.fake.sent] == [f"+{PHONE}", None]
+
+    async def test_the_number_of_an_old_message_is_not_used_since_it_may_have_a_new_owner(self):
+        async with self.running() as bench:
+            message = await bench.hear()
+            bench.host.advance(2 * 24 * 3600)
+            await bench.reply(message, "a late report")
+            [(_, _, body)] = bench.driver.fake.sent
+            assert (body.get("to"), body["recipient"]) == (None, USER)
+
+    async def test_a_scoped_id_in_place_of_the_number_never_goes_into_to(self):
+        async with self.running() as bench:
+            await bench.driver.post(bench.driver.message("hi", **{"from": USER}))
+            await bench.reply(bench.emitted[0], "hello")
+            [(_, _, body)] = bench.driver.fake.sent
+            assert (body.get("to"), body["recipient"]) == (None, USER)
+
+    async def test_later_failure_of_a_send_to_the_number_is_listed_under_the_chat(self):
+        async with self.running() as bench:
+            sent = await bench.send("send_message", await bench.hear(), text="hi")
+            await bench.driver.fail_last_send(131026)
+            assert [each[:2] for each in bench.host.reported_failures] == [(USER, sent)]
+
+    @pytest.mark.parametrize("answer", [{}, {"messages": []}])
+    async def test_a_send_that_is_accepted_without_an_id_is_not_tried_again(self, answer):
+        async with self.running() as bench:
+            bench.driver.fake.refusals.append(web.json_response(answer))
+            assert await bench.send("send_message", await bench.hear(), text="hi") is None
+
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_every_call_honours_the_proxy_variables(self, no_proxy, monkeypatch):
+        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
+            for name, value in proxy.environment(no_proxy).items():
+                monkeypatch.setenv(name, value)
+            async with bench.serving():
+                message = await bench.hear_file()
+                await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
+                await bench.send("send_typing", message)
+                await bench.send("send_attachment", message, attachment=Attachment("a", "text/plain", b"a"))
+                await bench.reply(message, "hi")
+            assert bench.driver.fake.connections
+            assert proxy.connections == (set() if no_proxy else bench.driver.fake.connections)
 
     async def test_forward_or_reply_to_a_person_is_no_mention(self):
         async with self.running() as bench:
@@ -169,6 +234,7 @@ class TestWhatsApp(ChannelConformance):
         [
             ({"recipient_user_id": USER}, USER),
             ({}, PHONE),
+            ({"biz_opaque_callback_data": "another program's"}, PHONE),
             ({"recipient_id": GROUP, "recipient_type": "group", "recipient_participant_id": PHONE}, GROUP),
         ],
     )
@@ -184,6 +250,7 @@ class TestWhatsApp(ChannelConformance):
                 (refusal(131056), TemporaryError, "131056"),
                 (refusal(131026), PermanentError, "131026"),
                 (refusal(200, status=403), FatalError, "whatsapp_business_messaging"),
+                (refusal(131005, status=403), FatalError, "whatsapp_business_messaging"),
                 (refusal(131042), FatalError, "payment"),
                 (web.Response(status=502, text="<html>"), TemporaryError, "502"),
             ]:

@@ -59,7 +59,7 @@ async def test_pywa_sends_through_the_fake(driver, client, heard):
 
     def send():
         client.indicate_typing(said.id)
-        sent = [client.send_message(chat, "hi") for chat in (USER, PHONE, GROUP)]
+        sent = [client.send_message(chat, "hi") for chat in (USER, f"+{PHONE}", GROUP)]
         sent.append(client.send_document(USER, b"%PDF", filename="a.pdf", mime_type="application/pdf"))
         driver.fake.open_chats.clear()
         with pytest.raises(pywa.errors.ReEngagementMessage):
@@ -67,7 +67,7 @@ async def test_pywa_sends_through_the_fake(driver, client, heard):
         return [message.id for message in sent]
 
     ids = await anyio.to_thread.run_sync(send)
-    assert [each[:2] for each in driver.fake.sent] == list(zip((USER, PHONE, GROUP, USER), ids, strict=True))
+    assert [each[:2] for each in driver.fake.sent] == list(zip((USER, USER, GROUP, USER), ids, strict=True))
     assert (await driver.seen(USER))[-1].files[0].data == b"%PDF"
     assert driver.fake.marked_read == [said.id]
 

@@ -89,7 +89,7 @@ class WhatsAppDriver(WebhookDriver):
         }
         if kind not in ("edit", "revoke"):
             self.fake.received.add(message["id"])
-        self.fake.open_chats |= {GROUP} if fields.get("group_id") else {USER, PHONE}
+        self.fake.open_chats |= {GROUP} if fields.get("group_id") else {USER}
         return {name: value for name, value in (message | fields).items() if value is not None}
 
     def media(self, kind, media_type, data, caption=None, **fields):
@@ -142,6 +142,17 @@ class WhatsAppDriver(WebhookDriver):
 
     async def delete_said(self, said):
         await self.post(self.message({"original_message_id": said.id}, "revoke", group_id=group_of(said)))
+
+    async def fail_last_send(self, code):
+        """A failed status has no contacts, and names the person only as the send did."""
+        _, message_id, body = self.fake.sent[-1]
+        status = {"id": message_id, "status": "failed", "timestamp": "1", "errors": [{"code": code}]}
+        status |= (
+            {"recipient_id": body["to"][1:]} if "to" in body else {"recipient_user_id": body["recipient"]}
+        )
+        if label := body.get("biz_opaque_callback_data"):
+            status["biz_opaque_callback_data"] = label
+        await self.post(statuses=[status], contacts=[])
 
     async def seen(self, chat_id):
         return [self._as_seen(body) for chat, _, body in self.fake.sent if chat == chat_id]

@@ -1,6 +1,5 @@
 """Calls to the Cloud API, for one phone number."""
 
-import re
 from typing import Any
 from urllib.parse import quote
 
@@ -8,7 +7,7 @@ import httpx2
 
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import refusal
-from channel_sdk import Attachment, Json, PermanentError, TemporaryError
+from channel_sdk import Attachment, Json, TemporaryError
 from channel_sdk.http import download, json_object, network_errors, trusted_url
 
 #: Seconds without a byte after which a call has failed.
@@ -41,11 +40,12 @@ class CloudApi:
         answer = await self._call("GET", self._number, params={"fields": "display_phone_number"})
         return str(answer.get("display_phone_number", ""))
 
-    async def send(self, chat_id: str, kind: str, content: Json, quoted_id: str | None) -> str:
-        body = {**_address(chat_id), "type": kind, kind: content}
-        if quoted_id:
-            body["context"] = {"message_id": quoted_id}
-        return str((await self._post_message(body))["messages"][0]["id"])
+    async def send(self, fields: Json) -> str | None:
+        """Return the message's id. To raise for the lack of one would have the message sent again."""
+        match await self._post_message(fields):
+            case {"messages": [{"id": str(message_id)}, *_]}:
+                return message_id
+        return None
 
     async def show_typing(self, message_id: str) -> None:
         await self._post_message(
@@ -88,16 +88,3 @@ class CloudApi:
         if (answer := json_object(response)) is None:
             raise TemporaryError("the answer is not the Cloud API's: check `api_url`")
         return answer
-
-
-def is_group(chat_id: str) -> bool:
-    return _address(chat_id)["recipient_type"] == "group"
-
-
-def _address(chat_id: str) -> dict[str, str]:
-    if not re.fullmatch(r"[\w+/=@.:-]{1,256}", chat_id, re.ASCII):
-        raise PermanentError(f"{chat_id!r:.100} is not a WhatsApp id, or a phone number without spaces")
-    if re.fullmatch(r"[A-Z]{2}\.(ENT\.)?[A-Za-z0-9]+", chat_id):
-        return {"recipient_type": "individual", "recipient": chat_id}
-    is_phone_number = re.fullmatch(r"\+?[0-9]+", chat_id)
-    return {"recipient_type": "individual" if is_phone_number else "group", "to": chat_id}

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
+from channel_router_whatsapp._addresses import OWN_PREFIX
 from channel_sdk import Choice, Json
-
-#: Tells our buttons from those of other programs that send from the same number.
-_PREFIX = "channel-router:"
 
 
 def with_buttons(text: str, choices: Sequence[Choice]) -> Json:
     """Return the content of an interactive message."""
     # An id may not end in a space. Escaped, the longest text still fits its 256 characters.
-    replies = [{"id": _PREFIX + quote(choice.text), "title": choice.label} for choice in choices]
+    replies = [{"id": OWN_PREFIX + quote(choice.text), "title": choice.label} for choice in choices]
     buttons = [{"type": "reply", "reply": reply} for reply in replies]
     return {"type": "button", "body": {"text": text}, "action": {"buttons": buttons}}
 
@@ -21,5 +19,5 @@ def clicked_text(message: Json) -> str | None:
     """Return the choice's text, if the message is a click on a button of ours."""
     match message:
         case {"type": "interactive", "interactive": {"button_reply": {"id": str(id)}}}:
-            return unquote(id.removeprefix(_PREFIX)) if id.startswith(_PREFIX) else None
+            return unquote(id.removeprefix(OWN_PREFIX)) if id.startswith(OWN_PREFIX) else None
     return None

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from channel_router_whatsapp._api import CloudApi, is_group
+from channel_router_whatsapp._addresses import address_of, forget_number
+from channel_router_whatsapp._api import CloudApi
 from channel_router_whatsapp._buttons import with_buttons
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._inbound import digits_of
@@ -17,6 +18,7 @@ from channel_sdk import (
     Host,
     InboundAttachment,
     InboundMessage,
+    Json,
     Pacer,
     PermanentError,
     Quote,
@@ -33,6 +35,7 @@ class WhatsApp:
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config = config
+        self._host = host
         self._opened = AsyncExitStack()
         self._recent = RecentMessages()
         self._receiver = Receiver(config, host, self._recent)
@@ -62,29 +65,25 @@ class WhatsApp:
     @hookimpl
     async def send_message(
         self, chat_id: str, text: str, reply_to: ChannelMessage | None, choices: Sequence[Choice]
-    ) -> str:
-        await self._keep_pace(chat_id)
+    ) -> str | None:
+        fields = await self._begin_send(chat_id, reply_to)
         # The Groups API takes no interactive messages.
-        if choices and not is_group(chat_id):
-            kind, content = "interactive", with_buttons(text, choices)
+        if choices and fields["recipient_type"] != "group":
+            fields |= {"type": "interactive", "interactive": with_buttons(text, choices)}
         else:
-            kind, content = "text", {"body": text, "preview_url": False}
-        sent = await self._api.send(chat_id, kind, content, _quoted(reply_to))
-        self._remember_own(chat_id, sent, text)
-        return sent
+            fields |= {"type": "text", "text": {"body": text, "preview_url": False}}
+        return await self._send(chat_id, fields, text)
 
     @hookimpl
     async def send_attachment(
         self, chat_id: str, attachment: Attachment, reply_to: ChannelMessage | None
-    ) -> str:
-        await self._keep_pace(chat_id)
+    ) -> str | None:
+        fields = await self._begin_send(chat_id, reply_to)
         kind, content = await self._api.upload(attachment)
-        sent = await self._api.send(chat_id, kind, content, _quoted(reply_to))
         file = InboundAttachment(
             attachment.filename, attachment.media_type, len(attachment.data), content["id"]
         )
-        self._remember_own(chat_id, sent, "", file)
-        return sent
+        return await self._send(chat_id, fields | {"type": kind, kind: content}, "", file)
 
     @hookimpl
     async def send_typing(self, reply_to: ChannelMessage) -> None:
@@ -97,6 +96,7 @@ class WhatsApp:
 
     @hookimpl
     async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
+        await forget_number(self._host, sender_id or chat_id or "")  # A DM has the id of its person.
         count = self._recent.forget(sender_id, chat_id)
         return f"erased {count:,} of the recent messages" if count else None
 
@@ -104,17 +104,16 @@ class WhatsApp:
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         return self._recent.get(chat_id, message_id)
 
-    def _remember_own(self, chat_id: str, message_id: str, text: str, *files: InboundAttachment) -> None:
-        self._recent.add(
-            InboundMessage(
-                id=message_id, chat_id=chat_id, sender_id=self._own_number, content=text, attachments=files
-            )
-        )
-
-    async def _keep_pace(self, chat_id: str) -> None:
+    async def _begin_send(self, chat_id: str, reply_to: ChannelMessage | None) -> dict[str, Json]:
+        """Wait for the chat's turn, and return the fields that every kind of message has."""
+        fields: dict[str, Json] = await address_of(self._host, chat_id, reply_to)
+        if reply_to and reply_to.id and reply_to.is_group:
+            fields["context"] = {"message_id": reply_to.id}
         await self._chat_pace.wait(chat_id)
         await self._number_pace.wait()
+        return fields
 
-
-def _quoted(reply_to: ChannelMessage | None) -> str | None:
-    return reply_to.id if reply_to and reply_to.is_group else None
+    async def _send(self, chat_id: str, fields: Json, text: str, *files: InboundAttachment) -> str | None:
+        sent = await self._api.send(fields)
+        self._recent.add(InboundMessage(chat_id, self._own_number, text, id=sent, attachments=files))
+        return sent

@@ -12,11 +12,11 @@ _FATAL = {
         (0, 190), "set `access_token` to a system user's token, as the dashboard's lasts only hours"
     ),
     **dict.fromkeys(
-        (3, 10, *range(200, 300)),
+        (3, 10, 131005, *range(200, 300)),
         "give `access_token` the permissions whatsapp_business_messaging and whatsapp_business_management",
     ),
     **dict.fromkeys((368, 131031), "Meta has restricted the account: see WhatsApp Manager"),
-    131042: "mend the account's payment method",
+    131042: "fix the account's payment method",
 }
 _ADVICE = {
     **_FATAL,

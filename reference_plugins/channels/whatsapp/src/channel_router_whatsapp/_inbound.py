@@ -8,6 +8,7 @@ import mimetypes
 import re
 from datetime import UTC, datetime, timedelta
 
+from channel_router_whatsapp._addresses import OWN_PREFIX
 from channel_router_whatsapp._buttons import clicked_text
 from channel_sdk import InboundAttachment, InboundMessage, Json, Quote, Secret, WebhookRequest
 
@@ -78,6 +79,8 @@ def chat_of_message(message: Json, value: Json) -> str:
 
 
 def chat_of_status(status: Json, value: Json) -> str:
+    if (label := status.get("biz_opaque_callback_data", "")).startswith(OWN_PREFIX):
+        return str(label.removeprefix(OWN_PREFIX))
     recipient, _ = _identify(status.get("recipient_user_id"), status.get("recipient_id"), value)
     return status.get("group_id") or recipient
 

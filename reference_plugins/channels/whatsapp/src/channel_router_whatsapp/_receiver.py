@@ -2,8 +2,8 @@
 
 import functools
 import json
-from datetime import timedelta
 
+from channel_router_whatsapp._addresses import ANSWER_WINDOW, remember_number
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import describe
 from channel_router_whatsapp._inbound import (
@@ -23,8 +23,6 @@ from channel_sdk import (
     skipping_unreadable,
 )
 
-#: How long after a message WhatsApp lets it be answered.
-ANSWER_WINDOW = timedelta(hours=24)
 #: Seconds for which Meta may repeat a webhook.
 REDELIVERY_SECONDS = 7 * 24 * 3600
 
@@ -85,6 +83,7 @@ class Receiver:
         else:
             self._recent.add(inbound)  # first, since an edit's original may come while `emit` waits
             await emit(self._recent.as_edited(inbound))
+            await remember_number(self._host, inbound)
 
     async def _take_status(self, status: Json, value: Json) -> None:
         key = f"failed:{status['id']}"
