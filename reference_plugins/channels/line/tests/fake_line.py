@@ -20,6 +20,8 @@ BOT, USER, GROUP, ROOM = "U" + "b0" * 16, "U" + "a1" * 16, "C" + "c2" * 16, "R" 
 OTHER_USER = "U" + "e4" * 16
 TOO_FAST = "The API rate limit has been exceeded. Try again later."
 MONTHLY_LIMIT = "You have reached your monthly limit."
+#: A push counts once for each reader.
+MONTHLY_QUOTA, READERS = 200, {USER: 1, GROUP: 3, ROOM: 2}
 
 
 @functools.cache
@@ -64,7 +66,10 @@ class FakeLine(FakeServer):
         self.animations, self.lookups = [], []
         #: Answers that the next sends get instead.
         self.refusals = []
-        self.quota = 200
+        #: The pushes left this month, and how many of those a campaign that is going out has reserved.
+        self.quota, self.reserved = MONTHLY_QUOTA, 0
+        #: Whether accepted sends are answered without `sentMessages`.
+        self.omits_ids = False
         self.loses_next_answer = False
         self.answers_lookups = anyio.Event()
         self.answers_lookups.set()
@@ -75,6 +80,9 @@ class FakeLine(FakeServer):
             ("GET", "/v2/bot/info", self._info),
             ("GET", "/v2/bot/group/{chat}/summary", self._summary),
             ("GET", "/v2/bot/{kind:group|room}/{chat}/member/{user}", self._member),
+            ("GET", "/v2/bot/{kind:group|room}/{chat}/members/count", self._count),
+            ("GET", "/v2/bot/message/quota", self._quota),
+            ("GET", "/v2/bot/message/quota/consumption", self._consumption),
             ("POST", "/v2/bot/message/reply", self._reply),
             ("POST", "/v2/bot/message/push", self._push),
             ("POST", "/v2/bot/chat/loading/start", self._loading),
@@ -103,6 +111,19 @@ class FakeLine(FakeServer):
         is_known = request.match_info["user"] == USER
         return await self._look_up(request, {"userId": USER, "displayName": "Mara"} if is_known else None)
 
+    async def _count(self, request):
+        chat = request.match_info["chat"]
+        assert chat == {"group": GROUP, "room": ROOM}[request.match_info["kind"]]
+        return web.json_response({"count": READERS[chat]})
+
+    async def _quota(self, _):
+        validate(answer := {"type": "limited", "value": MONTHLY_QUOTA}, "MessageQuotaResponse")
+        return web.json_response(answer)
+
+    async def _consumption(self, _):
+        validate(answer := {"totalUsage": MONTHLY_QUOTA - self.quota}, "QuotaConsumptionResponse")
+        return web.json_response(answer)
+
     async def _look_up(self, request, found):
         self.lookups.append(request.path)
         await self.answers_lookups.wait()
@@ -129,9 +150,9 @@ class FakeLine(FakeServer):
             return web.json_response(answer, status=409, headers={"x-line-accepted-request-id": str(key)})
         if body["to"] not in self.chats:
             return refusal(400, "Failed to send messages")
-        if not self.quota:
+        if self.quota - self.reserved < READERS[body["to"]]:
             return refusal(429, MONTHLY_LIMIT)
-        self.quota -= 1
+        self.quota -= READERS[body["to"]]
         self._accepted[key] = body, self._post("push", body["to"], body)
         return await self._answer(self._accepted[key][1])
 
@@ -163,7 +184,7 @@ class FakeLine(FakeServer):
         if self.loses_next_answer:
             self.loses_next_answer = False
             await self.drop_links()
-        return web.json_response(answer)
+        return web.json_response({} if self.omits_ids else answer)
 
     async def _loading(self, request):
         validate(body := await request.json(), "ShowLoadingAnimationRequest")

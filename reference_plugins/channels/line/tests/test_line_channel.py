@@ -10,7 +10,8 @@ from line_driver import DM, IN_GROUP, event, open_driver, signed
 
 from channel_router_line import Config
 from channel_sdk import AttachmentRefused, Choice, PermanentError, Secret, TemporaryError, WebhookRequest
-from channel_sdk.testing import ChannelConformance
+from channel_sdk.testing import ChannelConformance, make_message
+from channel_sdk.testing.proxy import FakeProxy
 
 
 def ways(bench):
@@ -100,6 +101,39 @@ class TestLine(ChannelConformance):
             with pytest.raises(PermanentError, match="quota"):
                 await bench.reply(message, "a push")
             assert ways(bench) == ["reply"]
+
+    @pytest.mark.parametrize(("chat_id", "readers"), [(USER, 1), (GROUP, 3), (ROOM, 2)])
+    async def test_a_push_waits_for_quota_that_is_only_reserved(self, chat_id, readers):
+        async with self.running() as bench:
+            fake, chat = bench.driver.fake, make_message(chat_id=chat_id)
+            fake.quota = fake.reserved = readers
+            with pytest.raises(TemporaryError, match="reserved"):
+                await bench.reply(chat, "during a campaign")
+            fake.quota = fake.reserved = readers - 1
+            with pytest.raises(PermanentError, match="used up"):
+                await bench.reply(chat, "more readers than the quota has left")
+
+    async def test_a_send_that_is_accepted_without_ids_is_not_tried_again(self):
+        async with self.running() as bench:
+            message = await bench.hear("group")
+            bench.driver.fake.omits_ids = True
+            assert await bench.send("send_message", message, text="one") is None
+            assert await bench.send("send_messages", message, texts=["two"]) is None
+            assert ways(bench) == ["reply", "push"]
+
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_every_call_honours_the_proxy_variables(self, no_proxy, monkeypatch):
+        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
+            for name, value in proxy.environment(no_proxy).items():
+                monkeypatch.setenv(name, value)
+            async with bench.serving():
+                message = await bench.hear_file()
+                await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
+                await bench.send("send_typing", message)
+                for text in ("a reply", "a push"):
+                    await bench.reply(message, text)
+            assert bench.driver.fake.connections
+            assert proxy.connections == (set() if no_proxy else bench.driver.fake.connections)
 
     async def test_unsend_withdraws_the_message(self):
         async with self.running() as bench:

@@ -32,6 +32,10 @@ class ReplyTokenSpent(PermanentError):
     """The reply token has been used, or has expired."""
 
 
+class MonthlyLimit(PermanentError):
+    """This month's quota has no room for a push."""
+
+
 class MessagingApi:
     def __init__(self, config: Config) -> None:
         self._data_url = config.data_url.rstrip("/")
@@ -52,6 +56,26 @@ class MessagingApi:
         headers = {"X-Line-Retry-Key": retry_key} if retry_key else {}
         with network_errors("LINE"):
             return _result(await self._client.post(path, json=body, headers=headers))
+
+    async def push(self, chat_id: str, messages: Json, retry_key: str) -> Json:
+        try:
+            return await self.post("/v2/bot/message/push", {"to": chat_id, "messages": messages}, retry_key)
+        except MonthlyLimit:
+            # LINE says the same while a campaign that is going out has only reserved the rest.
+            if await self._has_quota_for(chat_id):
+                raise TemporaryError("the rest of this month's quota of LINE pushes is reserved") from None
+            raise
+
+    async def _has_quota_for(self, chat_id: str) -> bool:
+        readers = 1
+        if kind := {"C": "group", "R": "room"}.get(chat_id[0]):
+            readers = (await self.get(f"/v2/bot/{kind}/{chat_id}/members/count")).get("count", 1)
+        quota = await self.get("/v2/bot/message/quota")
+        usage = await self.get("/v2/bot/message/quota/consumption")
+        match quota, usage:
+            case {"value": int(limit)}, {"totalUsage": int(used)}:
+                return limit - used >= readers
+        return False
 
     async def download(self, message_id: str, is_transcoded: bool, max_bytes: int) -> bytes:
         url = f"{self._data_url}/v2/bot/message/{quote(message_id, safe='')}/content"
@@ -87,7 +111,7 @@ def _error(response: httpx2.Response, answer: Mapping[str, Json]) -> ChannelRout
         return ReplyTokenSpent(message)
     # Only the words tell this 429 from the one that asks for a pause.
     if "monthly limit" in message:
-        return PermanentError(
+        return MonthlyLimit(
             "this month's quota of LINE pushes is used up; replies within a minute still work"
         )
     details = [f"{detail.get('property')}: {detail.get('message')}" for detail in answer.get("details", ())]

@@ -139,9 +139,9 @@ class Line:
         reply_to: ChannelMessage | None,
         idempotency_key: str,
         choices: Sequence[Choice],
-    ) -> str:
-        [message_id] = await self.send_messages(chat_id, [text], reply_to, idempotency_key, choices)
-        return message_id
+    ) -> str | None:
+        ids = await self.send_messages(chat_id, [text], reply_to, idempotency_key, choices)
+        return ids[0] if ids else None
 
     @hookimpl
     async def send_messages(
@@ -151,7 +151,7 @@ class Line:
         reply_to: ChannelMessage | None,
         idempotency_key: str,
         choices: Sequence[Choice],
-    ) -> list[str]:
+    ) -> list[str] | None:
         if not re.fullmatch(r"[UCR][0-9A-Za-z]{1,64}", chat_id):
             raise PermanentError(
                 f"{chat_id!r:.100} is not the id of a LINE chat, which begins with U, C or R"
@@ -167,23 +167,18 @@ class Line:
             await note_offered(self._host.storage, chat_id, choices)
         await self._send_pace.wait()
         answer = await self._reply_or_push(chat_id, messages, metadata.get("reply_token"), idempotency_key)
-        ids = [str(sent["id"]) for sent in answer["sentMessages"]]
+        # From here on, to raise would have the router send the reply again.
+        ids = [str(sent["id"]) for sent in answer.get("sentMessages", ())]
+        bot_id, name = self._bot.get("userId", ""), self._bot.get("displayName")
         for message_id, text in zip(ids, texts, strict=False):
-            self._remember_own(chat_id, message_id, text)
+            self._recent.add(InboundMessage(chat_id, bot_id, text, id=message_id, sender_name=name))
         if not _is_dm(chat_id):
             try:
                 for message_id in ids:
                     await self._host.storage.set(f"sent:{message_id}", True, ttl=QUOTABLE_SECONDS)
             except TemporaryError as error:
-                # To raise would have the router send the reply again.
                 self._host.logger.warning("a quote of this reply will not count as a mention: %s", error)
-        return ids
-
-    def _remember_own(self, chat_id: str, message_id: str, text: str) -> None:
-        bot_id, name = self._bot.get("userId", ""), self._bot.get("displayName")
-        self._recent.add(
-            InboundMessage(id=message_id, chat_id=chat_id, sender_id=bot_id, sender_name=name, content=text)
-        )
+        return ids or None
 
     async def _reply_or_push(self, chat_id: str, messages: Json, reply_token: str | None, key: str) -> Json:
         # Even an old token is tried: that is free, and a redelivery may have renewed it.
@@ -197,9 +192,7 @@ class Line:
                 "LINE takes one reply to a message, within a minute: "
                 "set `push = true` to send others from the quota"
             )
-        return await self._api.post(
-            "/v2/bot/message/push", {"to": chat_id, "messages": messages}, retry_key=key
-        )
+        return await self._api.push(chat_id, messages, key)
 
     @hookimpl
     async def send_typing(self, chat_id: str) -> None:
