@@ -18,7 +18,7 @@ class FakeIrcd(Driver):
     """It is its own driver. Everybody on it is logged in to the account of their nick."""
 
     def __init__(self):
-        self.port, self.capabilities = 0, set()
+        self.port, self.capabilities, self.offered = 0, set(), OFFERED
         self._writer, self._has_joined, self._sent = None, False, []
 
     @property
@@ -41,12 +41,14 @@ class FakeIrcd(Driver):
     def _answer(self, words):
         match words:
             case ["CAP", "LS", "302"]:
-                self.write(f":irc.test CAP * LS :{OFFERED}")
+                self.write(f":irc.test CAP * LS :{self.offered}")
             case ["CAP", "REQ", names]:
                 self.capabilities = set(names.split())
-                assert self.capabilities <= {name.partition("=")[0] for name in OFFERED.split()}
+                assert self.capabilities <= {name.partition("=")[0] for name in self.offered.split()}
                 assert all(DEPENDS_ON.get(name, name) in self.capabilities for name in self.capabilities)
                 self.write(f":irc.test CAP * ACK :{names}")
+            case ["AUTHENTICATE", "PLAIN"]:  # as Solanum answers while its services are away
+                self.write(":irc.test 906 Clawia :SASL authentication aborted")
             case ["CAP", "END"]:
                 self.write(":irc.test 001 Clawia :Welcome", ":irc.test 005 Clawia STATUSMSG=@+ :supported")
                 self.write(":irc.test 422 Clawia :No MOTD")

@@ -25,7 +25,7 @@ PASSWORD = "correct-horse-staple"
 
 INSPIRCD_MODULES = """cap ircv3 ircv3_capnotify ircv3_accounttag ircv3_ctctags ircv3_echomessage ircv3_msgid
 ircv3_servertime ircv3_batch ircv3_chghost botmode chanhistory ssl_gnutls services_account sasl spanningtree
-hidechans"""
+hidechans denychans"""
 INSPIRCD_CONFIG = """
 <server name="irc.test" description="test" network="Test">
 <admin name="test" nick="test" email="test@example.test">
@@ -44,6 +44,11 @@ INSPIRCD_CONFIG = """
 <link name="services.test" ipaddr="127.0.0.1" port="{link_port}" allowmask="127.0.0.0/8"
       sendpass="link" recvpass="link">
 <uline server="services.test" silent="yes">
+<badnick nick="Held" reason="held for now">
+<badchan name="#forbidden" reason="not here">
+<class name="modules" commands="LOADMODULE UNLOADMODULE">
+<type name="admin" classes="modules">
+<oper name="admin" password="admin" host="*@127.0.0.1" type="admin">
 """
 ANOPE_CONFIG = """
 uplink { host = "127.0.0.1"; port = %(link_port)d; password = "link" }
@@ -153,7 +158,7 @@ class Client:
         self._socket.close()
 
     def send(self, *lines):
-        self._socket.sendall("".join(f"{line}\r\n" for line in lines).encode())
+        self._socket.sendall("".join(f"{line}\r\n" for line in lines).encode(errors="surrogateescape"))
 
     def ask(self, *lines):
         """Send lines, and return all that arrives until the server has dealt with them."""

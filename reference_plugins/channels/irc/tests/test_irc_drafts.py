@@ -1,10 +1,11 @@
-"""Multiline messages and redaction, on a fake server."""
+"""Multiline messages, redaction and what else neither real server does, on a fake one."""
 
 import anyio
 import pytest
 from fake_ircd import ROOM, open_fake
 
 from channel_router_irc._multiline import CUT_MARK, MAX_CHARACTERS
+from channel_sdk import TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually
 
 pytestmark = pytest.mark.anyio
@@ -28,6 +29,28 @@ async def bench():
 
 async def test_the_kits_check_of_deletes():
     await Suite().test_delete_is_reported()
+
+
+async def test_an_aborted_login_is_tried_again_without_waiting_for_a_time_out():
+    async with open_fake() as fake:
+        fake.offered += " sasl"
+        with pytest.raises(TemporaryError, match="906"), anyio.fail_after(5):
+            async with Suite().create(fake.settings | {"password": "correct-horse"}).started():
+                pass
+
+
+async def test_an_empty_line_is_ignored_without_a_warning(bench, caplog):
+    bench.driver.write("")
+    assert [await bench.hear()] == bench.emitted
+    assert not caplog.messages
+
+
+async def test_a_withdrawn_feature_has_its_default_again(bench):
+    bench.driver.write(":irc.test 005 Clawia CASEMAPPING=ascii :supported")
+    bench.driver.post("#A[", "before")
+    bench.driver.write(":irc.test 005 Clawia -CASEMAPPING -UNKNOWN :supported")
+    bench.driver.post("#A[", "after")
+    assert [(await bench.arrival(word)).chat_id for word in ("before", "after")] == ["#a[", "#a{"]
 
 
 async def test_multiline_batch_is_one_message_with_the_tags_of_its_opening(bench):

@@ -36,6 +36,22 @@ class OnAnyServer(ChannelConformance):
             # All but CR LF and the three bytes kept for the guard against commands.
             assert len(relayed[relayed.index(":Clawia!") :].encode()) == 512 - 2 - 3
 
+    async def test_a_command_with_an_exclamation_mark_can_be_told_from_its_mention(self):
+        async with self.running() as bench:
+            await bench.say("!new", "group", mention=True)
+            message = await bench.arrival("!new")
+            assert bench.manifest.reserves_slash
+            assert message.content == f"{message.mention_text} !new"
+
+    @pytest.mark.parametrize(
+        ("data", "text"),
+        [(b"Gr\xfc\xdfe, 5 \x80, caf\xe9", "Grüße, 5 €, café"), ("한글".encode()[:-1], "한\ufffd")],
+    )
+    async def test_text_of_an_old_client_is_read_and_cut_utf8_stays_utf8(self, data, text):
+        async with self.running() as bench:
+            bench.driver.mara.say(bench.driver.room, "said " + data.decode(errors="surrogateescape"))
+            assert (await bench.arrival("said")).content == f"said {text}"
+
     async def fails_to_start(self, settings, error, text):
         with pytest.raises(error, match=text):
             async with self.create(settings).started():
@@ -112,6 +128,28 @@ class TestOnInspircd(OnAnyServer):
                     assert message.quoted.id == id
                     assert await bench.quote_of(message) is None
 
+    async def test_accounts_are_known_again_once_the_server_offers_their_tag_again(self):
+        async with self.running() as bench:
+            with Client(self.people.server, "admin") as admin:
+                admin.ask("OPER admin admin")
+                admin.ask("UNLOADMODULE m_ircv3_accounttag.so")
+                await eventually(lambda: any(" 973 " in line for line in admin.lines), "the module to go")
+                assert (await bench.hear()).sender_id == "nick:mara"
+                admin.ask("LOADMODULE m_ircv3_accounttag.so")
+            await bench.reply(await bench.hear("group"), "a round trip, by which the server has been asked")
+            assert (await bench.hear()).sender_id == "account:mara"
+
+    async def test_a_nick_that_the_network_holds_does_not_stop_the_channel(self, caplog):
+        async with self.open_settings() as settings:
+            channel = self.create(settings | {"nick": "Held", "account": "Clawia"})
+            async with channel.started():
+                assert "Held1" in self.people.mara.members(settings["rooms"][0])
+        assert "could not get the nick Held" in caplog.text
+
+    async def test_a_forbidden_room_is_reported(self, caplog):
+        async with self.bench() as bench, bench.serving(rooms=["#forbidden", bench.driver.room]):
+            assert "cannot join #forbidden" in caplog.text
+
     async def test_untrusted_certificate_is_refused(self):
         async with self.open_settings() as settings:
             del settings["ca_file"]
@@ -158,17 +196,19 @@ class TestOnNgircd(OnAnyServer):
                 "\x01VERSION\x01",
                 "\x02bold\0",
                 "!op mara",
+                "ChanServ: op mara",
                 ":)",
                 "\x02",
                 "x\ud800",
             ]:
                 await send(bench, room, text)
-            seen = await bench.driver.wait_for(room, lambda seen: len(seen) == 6)
+            seen = await bench.driver.wait_for(room, lambda seen: len(seen) == 7)
             assert [each.text for each in seen] == [
                 "a QUIT :b",
                 "VERSION",
                 "bold",
                 "\u200b!op mara",
+                "\u200bChanServ: op mara",
                 ":)",
                 "x?",
             ]

@@ -20,6 +20,7 @@ def manifest() -> ChannelManifest:
         max_pieces=DEFAULT_MAX_LINES,
         # The most careful clients cut at about 350 bytes, and go back from there to a space.
         paste_cut_length=320,
+        reserves_slash=True,
     )
 
 

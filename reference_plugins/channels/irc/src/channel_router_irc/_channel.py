@@ -34,6 +34,8 @@ UPKEEP_SECONDS = 120.0
 #: Stands before a line such as `!op mara`, which services would obey as the bot's own command.
 COMMAND_GUARD = "\u200b"
 
+# Services also obey a line that begins with their bot's nick.
+_SERVICE_COMMAND = re.compile(r"\s*(!\w|chanserv)", re.IGNORECASE)
 _THROTTLES = {"263", "439", "707"}
 _JOIN_ADVICE = {
     "473": "invite the bot",
@@ -126,7 +128,7 @@ class IrcChannel:
         # One piece, unless our mask has grown since the router split the reply.
         pieces = split_message(as_one_line(text), self._budget(target), "utf8")
         if self._network.room_of(target):
-            pieces = [COMMAND_GUARD + piece if re.match(r"\s*!\w", piece) else piece for piece in pieces]
+            pieces = [COMMAND_GUARD + piece if _SERVICE_COMMAND.match(piece) else piece for piece in pieces]
         answer = await self._link.request(*(Line.of("PRIVMSG", target, piece) for piece in pieces))
         if refusal := self._refusal(answer, target):
             error = TemporaryError if refusal.command in _THROTTLES else PermanentError
@@ -165,6 +167,8 @@ class IrcChannel:
             chat_id = next((chat for chat in chats if self._recent.get(chat, message_id)), chats[0])
             self._recent.remove(chat_id, message_id)
             await self._arrivals.send(_Redaction(chat_id, message_id))
+        elif line.command == "CAP" and self._login.is_done:
+            self._link.write(*self._login.answer(line))
         elif line.command == "KICK" and self._network.is_me(line.param(1)):
             self._host.logger.warning("was kicked from %s: %r", line.param(0), line.param(2))
         elif line.is_refusal and self._login.is_done and not self._link.is_busy:

@@ -75,7 +75,7 @@ class Link:
             self._writer.write(b"".join(line.encode() for line in lines))
 
     async def read(self) -> Line:
-        """Return the next line but a PING. Raise `TemporaryError` when the link ends."""
+        """Return the next line but a PING or an empty one. Raise `TemporaryError` when the link ends."""
         while True:
             try:
                 data = await self._reader.readuntil(b"\n")
@@ -83,10 +83,10 @@ class Link:
                 raise TemporaryError(f"the server sent a line of over {MAX_RECEIVED_BYTES} bytes") from None
             except (OSError, EOFError):
                 raise TemporaryError("the connection to the server was lost") from None
-            line = Line.parse(data.decode(errors="replace").rstrip("\r\n"))
-            if line.command != "PING":
+            if (line := Line.decode(data)).command == "PING":
+                self.write(Line.of("PONG", as_one_line(line.param(0))))
+            elif data.strip():
                 return line
-            self.write(Line.of("PONG", as_one_line(line.param(0))))
 
     def listen(self, handle: Callable[[Line], Awaitable[None]], on_end: Callable[[], None]) -> None:
         """Pass each line to `handle` from now on, and call `on_end` when the link is down."""

@@ -20,7 +20,6 @@ MAX_SPARE_NICKS = 9
 
 _SASL_ADVICE = "check `account` and `password`"
 _FATAL_ADVICE = {
-    "432": "choose another `nick`",
     "464": "check `server_password`",
     "465": "ask the network's staff",
     "902": _SASL_ADVICE,
@@ -31,13 +30,17 @@ _FATAL_ADVICE = {
 
 @attrs.define
 class Login:
-    """Send `opening()`, then what `answer` gives for each received line, until `is_done`."""
+    """Send `opening()`, then what `answer` gives for each received line, until `is_done`.
+
+    After that, `answer` is for CAP lines alone: a server withdraws and offers capabilities as it runs.
+    """
 
     _config: Config
     capabilities: set[str] = attrs.field(factory=set, init=False)
     is_done: bool = attrs.field(default=False, init=False)
     _offered: set[str] = attrs.field(factory=set, init=False)
     _is_authenticated: bool = attrs.field(default=False, init=False)
+    _has_bad_nick: bool = attrs.field(default=False, init=False)
     _spare_nicks: int = attrs.field(default=0, init=False)
 
     def opening(self) -> list[Line]:
@@ -64,7 +67,13 @@ class Login:
             case "903":
                 self._is_authenticated = True
                 return [Line.of("CAP", "END")]
-            case "433" | "436" | "437":
+            case "906":  # as while the network's services are away
+                raise TemporaryError(f"the server broke off the login: {line.reason}")
+            # It also means a nick that services hold for a while, so a variant is tried first.
+            case "432" if self._has_bad_nick:
+                raise FatalError(f"the server refused the login: {line.reason}; choose another `nick`")
+            case "432" | "433" | "436" | "437":
+                self._has_bad_nick |= line.command == "432"
                 return [Line.of("NICK", self._spare_nick(line.param(1)))]
             case "376" | "422":  # the end of the message of the day, or the lack of one
                 if self._config.password and not self._is_authenticated:
@@ -77,20 +86,27 @@ class Login:
 
     def _negotiate(self, line: Line) -> list[Line]:
         names = {word.partition("=")[0] for word in line.param(-1).split()} & WANTED_CAPABILITIES
+        if self.is_done or not self._config.password:
+            names.discard("sasl")
         match line.param(1):
-            case "LS":
-                self._offered |= names if self._config.password else names - {"sasl"}
+            case "NEW" if not self.is_done:
+                return []
+            case "LS" | "NEW":
+                self._offered |= names
                 if line.param(2) == "*":  # more follows
                     return []
-                if usable := [name for name in self._offered if _NEEDS.get(name, name) in self._offered]:
+                missing = self._offered - self.capabilities
+                if usable := [name for name in missing if _NEEDS.get(name, name) in self._offered]:
                     return [Line.of("CAP", "REQ", " ".join(sorted(usable)))]
             case "ACK":
                 self.capabilities |= names
                 if "sasl" in names:
                     return [Line.of("AUTHENTICATE", "PLAIN")]
-            case "NEW" | "DEL":
+            case "DEL":
+                self._offered -= names
+                self.capabilities -= names
                 return []
-        return [Line.of("CAP", "END")]
+        return [] if self.is_done else [Line.of("CAP", "END")]
 
     def _credentials(self) -> list[Line]:
         if not self._config.password:

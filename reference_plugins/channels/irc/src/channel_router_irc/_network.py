@@ -91,8 +91,10 @@ class Network:
             case "001", (given, *_):
                 self.nick = given
             case "005", (_, *tokens, _):
-                pairs = (token.partition("=") for token in tokens)
-                self.features |= {key: value for key, _, value in pairs if key in self.features}
+                for token in tokens:
+                    key, _, value = token.removeprefix("-").partition("=")
+                    if key in self.features:
+                        self.features[key] = _DEFAULT_FEATURES[key] if token.startswith("-") else value
             case "311", (_, nick, user, host, *_) if self.is_me(nick):  # WHOIS
                 self._user, self._host = user, host
             case "396", (_, shown, *_):  # a new `host` or `user@host`
