@@ -20,6 +20,10 @@ OTHER = {"id": 4300, "is_bot": False, "first_name": "Jun"}
 DM = {"id": USER["id"], "type": "private", "first_name": "Test"}
 GROUP = {"id": -5100, "type": "group", "title": "Ops"}
 FORUM = {"id": -1005200, "type": "supergroup", "title": "Forum", "is_forum": True}
+#: What `GROUP` becomes.
+SUPERGROUP = {"id": -1005100, "type": "supergroup", "title": "Ops"}
+#: The `from` of whatever is said in a group's own name.
+STAND_IN = {"id": 1087968824, "is_bot": True, "first_name": "Group"}
 TOPIC = 7
 #: What each message in the topic "replies" to, unless it replies to another.
 TOPIC_CREATION = {
@@ -143,10 +147,16 @@ class FakeTelegram(FakeServer):
         self._files[file_id] = data
         return {"file_id": file_id, "file_unique_id": f"u{file_id}", "file_size": len(data)}
 
-    def migrate(self, old, new):
-        self.post(old, migrate_to_chat_id=new["id"])
-        self.post(new, migrate_from_chat_id=old["id"])
-        self.migrations[old["id"]] = new["id"]
+    def migrate(self, old=GROUP, new=SUPERGROUP, notices=("to", "from")):
+        """The notices come in either order, and a bot that is away for a day gets neither."""
+        self.chats[new["id"]], self.migrations[old["id"]] = new, new["id"]
+        for notice in notices:
+            if notice == "to":
+                self.post(old, migrate_to_chat_id=new["id"])
+            else:
+                self.post(new, STAND_IN, sender_chat=new, message_id=1, migrate_from_chat_id=old["id"])
+        # A supergroup numbers its own messages, so the group's numbers come again.
+        self._message_ids = itertools.count(100)
 
     def _wake_polls(self):
         self._news.set()
@@ -279,6 +289,8 @@ class FakeTelegram(FakeServer):
         return as_message(sent)
 
     def _editable(self, chat_id, message_id):
+        if chat_id in self.migrations:  # Only a call that needs the right to write is told the new id.
+            raise Refusal(400, "Bad Request: message can't be edited")
         chat = self._chat(chat_id, None)
         for sent in self.sent:
             if (sent["chat"], sent["message_id"]) == (chat, message_id):

@@ -45,11 +45,25 @@ def _check(where, types, value):
                 for item in value:
                     _check(where, [name.removeprefix("Array of ")], item)
                 return
+        elif subtypes := description()["types"][name].get("subtypes"):
+            # Only the kinds of rich content are all told apart by their `type`.
+            if name.startswith("Rich"):
+                _check(where, [each for each in subtypes if _is_kind(each, value)], value)
+                return
+            if isinstance(value, dict):
+                return
         elif isinstance(value, dict):
             if fields := description()["types"][name].get("fields"):
                 _check_fields(where, fields, value)
             return
     raise AssertionError(f"{where} must be {types}, not {value!r}")
+
+
+def _is_kind(name, value):
+    if name not in description()["types"]:
+        return not isinstance(value, dict)
+    tag = description()["types"][name]["fields"][0]["description"]
+    return isinstance(value, dict) and tag.endswith(f'"{value["type"]}"')
 
 
 def read_html(markup):

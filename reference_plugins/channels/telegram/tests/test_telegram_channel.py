@@ -6,12 +6,13 @@ import time
 
 import anyio
 import pytest
-from fake_telegram import DM, FORUM, GROUP, MAX_DOWNLOAD_BYTES, TOKEN, TOPIC, Refusal
+from fake_telegram import DM, GROUP, MAX_DOWNLOAD_BYTES, TOKEN, TOPIC, Refusal
 from telegram_driver import open_driver
 
 from channel_router_telegram import Config
 from channel_sdk import Attachment, AttachmentRefused, FatalError, PermanentError, Secret, TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually
+from channel_sdk.testing.proxy import FakeProxy
 
 SECRET_PART = TOKEN.partition(":")[2]
 
@@ -152,14 +153,17 @@ class TestTelegram(ChannelConformance):
             [sent] = bench.driver.fake.sent
             assert sent["parameters"]["reply_parameters"]["message_id"] == int(said.id)
 
-    async def test_a_reply_follows_its_group_into_a_supergroup(self, caplog):
-        async with self.running() as bench:
-            message = await bench.hear("group")
-            bench.driver.fake.migrate(GROUP, FORUM)
-            message_id = await bench.send("send_message", message, text="draft")
-            await bench.send("edit_message", message, message_id=message_id, text="final")
-            assert [seen.text for seen in await bench.driver.seen(str(FORUM["id"]))] == ["final"]
-            await eventually(lambda: f"supergroup {FORUM['id']}" in caplog.text, "the warning")
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_every_call_honours_the_proxy_variables(self, no_proxy, monkeypatch):
+        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
+            for name, value in proxy.environment(no_proxy).items():
+                monkeypatch.setenv(name, value)
+            async with bench.serving():
+                await bench.converse()
+                [file] = (await bench.hear_file()).attachments
+                await bench.call("fetch_attachment", attachment=file, max_bytes=10**6)
+            direct = bench.driver.fake.connections - proxy.connections
+            assert (bool(direct), bool(proxy.connections)) == (bool(no_proxy), not no_proxy)
 
     async def test_sends_quote_only_in_groups_and_show_no_preview(self):
         async with self.running() as bench:
@@ -188,8 +192,9 @@ class TestTelegram(ChannelConformance):
             )
             [seen] = await bench.driver.seen(message.chat_id)
             assert (seen.text, seen.pings) == ("a < b @someone", [])
-            await bench.send("edit_message", message, message_id=message_id, text="<q>again</q>")
-            assert (await bench.driver.seen(message.chat_id))[0].text == "again"
+            link = '<a href="https://example.org/?a&amp;b">docs</a>'
+            await bench.send("edit_message", message, message_id=message_id, text=f"<q>{link}</q>")
+            assert (await bench.driver.seen(message.chat_id))[0].text == "docs (https://example.org/?a&b)"
 
     async def test_a_long_reply_with_code_arrives_whole(self):
         lines = [f"    if a < {number} and b: print('🚀')" for number in range(300)]

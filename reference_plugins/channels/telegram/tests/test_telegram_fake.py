@@ -2,7 +2,7 @@
 
 import pytest
 import telegram
-from fake_telegram import FORUM, GROUP, TOKEN, TOPIC
+from fake_telegram import GROUP, SUPERGROUP, TOKEN, TOPIC
 from telegram_driver import open_driver
 from telegram_rules import check_call, check_result, description
 
@@ -52,8 +52,8 @@ async def test_python_telegram_bot_understands_the_refusals():
         await driver.throttle(3)
         with pytest.raises(telegram.error.RetryAfter, match="3"):
             await bot.send_message(GROUP["id"], "hi", parse_mode="HTML")
-        driver.fake.migrate(GROUP, FORUM)
-        with pytest.raises(telegram.error.ChatMigrated, match=str(FORUM["id"])):
+        driver.fake.migrate()
+        with pytest.raises(telegram.error.ChatMigrated, match=str(SUPERGROUP["id"])):
             await bot.send_message(GROUP["id"], "hi", parse_mode="HTML")
         driver.fake.webhook_url = "https://example.org/hook"
         with pytest.raises(telegram.error.Conflict):

@@ -187,6 +187,16 @@ def test_only_an_update_that_changes_the_words_or_the_file_is_an_edit(fake, poll
     assert [message.content for message in poll()] == ["one", "two", "one", "one"]
 
 
+def test_a_new_file_in_a_rich_message_is_an_edit(fake, poll):
+    def showing(data):
+        return {"blocks": [{"type": "photo", "photo": fake.photo(data)}]}
+
+    number = fake.post(rich_message=showing(b"one"))["message_id"]
+    fake.edit(number)
+    fake.edit(number, rich_message=showing(b"two"))
+    assert [message.replaces for message in poll()] == [None, str(number)]
+
+
 def test_live_locations_forwards_history_and_the_bots_own_are_not_edited(fake, poll):
     place = {"latitude": 1.5, "longitude": 2.5}
     live = fake.post(location=place | {"live_period": 900})

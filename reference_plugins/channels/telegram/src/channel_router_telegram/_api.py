@@ -11,12 +11,7 @@ import httpx2
 
 from channel_router_telegram._config import Config
 from channel_sdk import Attachment, ChannelRouterError, FatalError, Json, PermanentError, TemporaryError
-from channel_sdk.http import (
-    download,
-    json_object,
-    network_errors,
-    status_error,
-)
+from channel_sdk.http import download, json_object, network_errors, status_error
 
 #: Seconds that Telegram holds a poll open. It allows 50, but proxies often cut a quiet link sooner.
 POLL_SECONDS = 25
@@ -31,7 +26,7 @@ class ChatMigrated(PermanentError):
 
     def __init__(self, new_id: int) -> None:
         super().__init__(f"the Telegram group has become the supergroup {new_id}")
-        self.new_id = new_id
+        self.new_id = str(new_id)
 
 
 class BotApi:

@@ -6,18 +6,16 @@ import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-import anyio
-
 from channel_router_telegram._api import POLL_SECONDS, BotApi, ChatMigrated
 from channel_router_telegram._clicks import Clicks
 from channel_router_telegram._config import Config
 from channel_router_telegram._inbound import CLICK, Bot
+from channel_router_telegram._supergroups import Supergroups, locate
 from channel_router_telegram._updates import Updates
 from channel_sdk import (
     Attachment,
     AttachmentRefused,
     Backlog,
-    Backoff,
     ChannelMessage,
     Choice,
     Emit,
@@ -27,7 +25,7 @@ from channel_sdk import (
     Json,
     Pacer,
     PermanentError,
-    TemporaryError,
+    Reconnector,
     hookimpl,
 )
 
@@ -43,6 +41,7 @@ class Telegram:
         self._config = config
         self._opened = AsyncExitStack()
         self._host = host
+        self._supergroups = Supergroups(host)
         # Telegram's rates: about one message a second in a chat, 20 a minute in a group, 30 a second in all.
         self._chat_pace = Pacer(10, 10)
         self._group_pace = Pacer(20, 60)
@@ -81,31 +80,20 @@ class Telegram:
         if (first_start := await self._host.storage.get(key)) is None:
             first_start = int(self._started_at.timestamp())
             await self._host.storage.set(key, first_start)
+        await self._supergroups.load()
         offset, reader = None, Updates(self._bot, self._host, first_start)
-        clicks = Clicks(self._api, self._bot, self._host, first_start)
+        clicks = Clicks(self._api, self._bot, self._host, first_start, self._supergroups)
+        reconnector = Reconnector(self._host, "polling Telegram", tries=MAX_FAILED_POLLS)
+        kinds = ["message", "edited_message", "callback_query"]
+        poll = functools.partial(self._api.call, "getUpdates", timeout=POLL_SECONDS, allowed_updates=kinds)
         while True:
-            updates = await self._poll(offset)
+            updates = await reconnector.run(functools.partial(poll, offset=offset))
+            await self._supergroups.learn(updates)
             async with clicks.answering(updates) as clicked, Backlog(emit, self._host) as backlog:
                 for message in reader.read(updates, clicked):
-                    await backlog.add(message)
+                    await backlog.add(self._supergroups.for_router(message))
             # The next poll acknowledges these. No offset outlasts it: after a quiet week, ids start anew.
             offset = updates[-1]["update_id"] + 1 if updates else None
-
-    async def _poll(self, offset: int | None) -> Json:
-        backoff, failures = Backoff(first=0.5), 0
-        while True:
-            try:
-                return await self._api.call(
-                    "getUpdates",
-                    offset=offset,
-                    timeout=POLL_SECONDS,
-                    allowed_updates=["message", "edited_message", "callback_query"],
-                )
-            except TemporaryError as error:
-                if (failures := failures + 1) == MAX_FAILED_POLLS:
-                    raise
-                self._host.logger.info("polling again: %s", error)
-                await anyio.sleep(error.retry_after or backoff.next_delay())
 
     @hookimpl
     async def send_message(
@@ -150,10 +138,9 @@ class Telegram:
 
     @hookimpl
     async def send_typing(self, chat_id: str, thread_id: str | None) -> None:
+        chat = _number(self._supergroups.current_id(chat_id))
         topic = _number(thread_id) if thread_id else None
-        await self._api.call(
-            "sendChatAction", chat_id=_number(chat_id), message_thread_id=topic, action="typing"
-        )
+        await self._api.call("sendChatAction", chat_id=chat, message_thread_id=topic, action="typing")
 
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
@@ -170,29 +157,29 @@ class Telegram:
         reply_to: ChannelMessage | None,
         **content: Json,
     ) -> str:
-        chat = _number(chat_id)
         topic = _number(thread_id) if thread_id else None
-        quoted = None
-        if reply_to and reply_to.is_group and reply_to.id and not reply_to.id.startswith(CLICK):
-            quoted = {"message_id": _number(reply_to.id), "allow_sending_without_reply": True}
-        await self._keep_pace(chat)
-        try:
+
+        async def send_to(target: str) -> str:
+            chat, quoted = _number(target), _quote(reply_to, target)
+            await self._keep_pace(chat)
             sent = await self._api.call(
                 method, chat_id=chat, message_thread_id=topic, reply_parameters=quoted, **content
             )
+            return str(sent["message_id"]) if target == chat_id else f"{target}/{sent['message_id']}"
+
+        try:
+            return await send_to(self._supergroups.current_id(chat_id))
         except ChatMigrated as moved:
-            # The supergroup numbers its messages afresh: quote none, and tell an edit where to look.
-            await self._keep_pace(moved.new_id)
-            sent = await self._api.call(method, chat_id=moved.new_id, **content)
-            return f"{moved.new_id}/{sent['message_id']}"
-        return str(sent["message_id"])
+            # The notices were missed. An unlisted chat may long have had a conversation under its new id.
+            if self._host.lists_chat(chat_id):
+                await self._supergroups.add(chat_id, moved.new_id)
+            return await send_to(moved.new_id)
 
     async def _edit(self, method: str, chat_id: str, message_id: str, **content: Json) -> None:
-        new_chat_id, _, number = message_id.rpartition("/")
-        chat = _number(new_chat_id or chat_id)
+        chat, number = map(_number, locate(chat_id, message_id))
         await self._keep_pace(chat)
         try:
-            await self._api.call(method, chat_id=chat, message_id=_number(number), **content)
+            await self._api.call(method, chat_id=chat, message_id=number, **content)
         except PermanentError as error:
             if "message is not modified" not in str(error):
                 raise
@@ -210,6 +197,14 @@ def _number(identifier: str) -> int:
     return int(identifier)
 
 
+def _quote(message: ChannelMessage | None, chat_id: str) -> Json:
+    """A DM needs no quote, and a supergroup cannot quote what was said before its upgrade."""
+    if not (message and message.is_group and message.id) or message.id.startswith(CLICK):
+        return None
+    holder, number = locate(message.chat_id, message.id)
+    return {"message_id": _number(number), "allow_sending_without_reply": True} if holder == chat_id else None
+
+
 def _as_html(text: str) -> dict[str, Json]:
     return {"text": text, "parse_mode": "HTML", "link_preview_options": {"is_disabled": True}}
 
@@ -219,6 +214,7 @@ def _is_about_markup(error: PermanentError) -> bool:
 
 
 def _unformatted(text: str) -> str:
-    """Return the words alone, as a block in which Telegram looks for no mentions."""
+    """Return the words and addresses alone, as a block in which Telegram looks for no mentions."""
+    text = re.sub(r'<a href="([^"<>]*)">([^<>]*)</a>', r"\2 (\1)", text)
     words = html.unescape(re.sub(r"<[^<>]*>", "", text))
     return f"<pre>{html.escape(words, quote=False)}</pre>"

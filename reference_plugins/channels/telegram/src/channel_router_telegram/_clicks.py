@@ -8,6 +8,7 @@ import attrs
 
 from channel_router_telegram._api import BotApi
 from channel_router_telegram._inbound import Bot, read_click
+from channel_router_telegram._supergroups import Supergroups
 from channel_sdk import ChannelRouterError, Host, InboundMessage, Json, skipping_unreadable
 
 #: Seconds that the look-ups for a poll's clicks may hold up its messages, and their answers the next poll.
@@ -24,6 +25,7 @@ class Clicks:
     _bot: Bot
     _host: Host
     _first_start: int
+    _supergroups: Supergroups
 
     @asynccontextmanager
     async def answering(self, page: list[Json]) -> AsyncIterator[dict[int, InboundMessage]]:
@@ -53,7 +55,9 @@ class Clicks:
         async def look_up(chat_id: str, user_id: str) -> None:
             try:
                 with anyio.fail_after(CALL_SECONDS), skipping_unreadable(self._host, "chat member"):
-                    may_write = await self._may_write(int(chat_id), int(user_id))
+                    may_write = await self._may_write(
+                        int(self._supergroups.current_id(chat_id)), int(user_id)
+                    )
                     found[chat_id, user_id] = None if may_write else MAY_NOT_WRITE
             except (ChannelRouterError, TimeoutError) as error:
                 self._host.logger.warning(

@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 
 import attrs
 
+from channel_router_telegram._rich import rich_blocks, rich_text
 from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
 #: What a click's id begins with. It names no message.
 CLICK = "click:"
-#: Each kind of file, with the name and media type that it has if Telegram gives none. A message has one
-#: file, which may be listed again under a later kind: an animation is a document too.
+#: Each kind of file, with the name and media type that it has if Telegram gives none. A message or block
+#: has one file, which may be listed again under a later kind: an animation is a document too.
 _FILE_KINDS = {
     "animation": ("animation.mp4", "video/mp4"),
     "audio": ("audio.mp3", "audio/mpeg"),
@@ -29,12 +30,12 @@ class Bot:
 
 
 def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
-    """Return None for one with neither words nor a file, such as a notice that somebody joined."""
+    """Return None for the bot's own, and for one with neither words nor a file, such as a notice."""
     is_forward = _is_forward(message)
     # Nothing in a forward is its sender's own.
     own = {} if is_forward else message
     content, is_mentioned, mention_text = _read_text(own, bot)
-    attachments, quoted, is_answered = _read_file(own), None, False
+    attachments, quoted, is_answered = _read_files(own), None, False
     with skipping_unreadable(host, "quote"):
         is_answered = _parent(own).get("from", {}).get("id") == bot.id
         quote = _as_quote(message) if is_forward else _read_reply(message)
@@ -43,6 +44,9 @@ def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
     if not (content or attachments or (is_forward and quoted)):
         return None
     chat, sender = message["chat"], _sender(message)
+    # What people write privately to a channel all comes under one chat's id, and would share a conversation.
+    if sender["id"] == bot.id or chat.get("is_direct_messages"):
+        return None
     return InboundMessage(
         # A video that is still being processed has the id 0, as has every other.
         id=_id(message["message_id"]) if message["message_id"] else None,
@@ -54,7 +58,6 @@ def read_message(message: Json, bot: Bot, host: Host) -> InboundMessage | None:
         content=content,
         timestamp=datetime.fromtimestamp(message["date"], UTC),
         is_group=chat["type"] != "private",
-        is_from_me=sender["id"] == bot.id,
         is_bot=bool(sender.get("is_bot") or message.get("is_automatic_forward")),
         mentions_bot=is_mentioned or is_answered,
         mention_text=mention_text,
@@ -131,7 +134,7 @@ def _read_reply(message: Json) -> Quote | None:
     if outside := message.get("external_reply"):
         # Of a message in another chat or topic, the part is all the text that there is.
         words = part.get("text") or _read_shared(outside)
-        return Quote(words, *_author(outside["origin"]), attachments=_read_file(outside))
+        return Quote(words, *_author(outside["origin"]), attachments=_read_files(outside))
     if not (parent := _parent(message)):
         return None
     quote = _as_quote(parent)
@@ -142,7 +145,7 @@ def _as_quote(message: Json) -> Quote:
     is_forward = _is_forward(message)
     origin = message["forward_origin"] if is_forward else message
     number = _id(message["message_id"]) if message["message_id"] else None
-    return Quote(_words(message), *_author(origin), number, _read_file(message), is_forward)
+    return Quote(_words(message), *_author(origin), number, _read_files(message), is_forward)
 
 
 def _author(source: Json) -> tuple[str | None, str]:
@@ -166,15 +169,15 @@ def _words(message: Json) -> str:
 
 def _read_text(message: Json, bot: Bot | None) -> tuple[str, bool, str | None]:
     """Return the readable text, whether it addresses the bot, and how the first mention reads."""
-    if "rich_message" in message:
-        return "\n".join(_rich_lines(message["rich_message"])), False, None
     text = message.get("text") or message.get("caption") or _read_shared(message)
+    entities = message.get("entities") or message.get("caption_entities") or []
+    if "rich_message" in message:
+        text, entities = rich_text(message["rich_message"])
     handle = f"@{bot.username}".lower() if bot else None
     is_mentioned, mention_text = False, None
     # Offsets count UTF-16 units. Changes go from the end, so that earlier offsets stay true.
     original = text.encode("utf-16-le")
     readable = bytearray(original)
-    entities = message.get("entities") or message.get("caption_entities") or []
     for entity in sorted(entities, key=lambda entity: entity["offset"] + entity["length"], reverse=True):
         start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
         words = original[start:end].decode("utf-16-le", "replace")
@@ -206,39 +209,27 @@ def _read_shared(message: Json) -> str:
             return f"Contact: {_name(contact)}, {contact['phone_number']}"
         case {"poll": poll}:
             return "\n- ".join([f"Poll: {poll['question']}", *(option["text"] for option in poll["options"])])
+        case {"checklist": {"title": title, "tasks": tasks}}:
+            lines = [f"[{'x' if task.get('completion_date') else ' '}] {task['text']}" for task in tasks]
+            return "\n- ".join([f"Checklist: {title}", *lines])
     return str(message.get("sticker", {}).get("emoji", ""))
 
 
-def _rich_lines(node: Json) -> Iterator[str]:
-    """Yield the words of each block of a rich message, however deep it lies in lists and tables."""
-    if isinstance(node, dict) and "text" in node:
-        yield _rich_words(node["text"])
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _rich_lines(child)
-
-
-def _rich_words(text: Json) -> str:
-    if isinstance(text, dict):
-        return _rich_words(text.get("text", ""))
-    return text if isinstance(text, str) else "".join(map(_rich_words, text))
-
-
 def _files(message: Json) -> Iterator[tuple[str, Json]]:
-    for kind in _FILE_KINDS:
-        if file := message.get(kind):
-            yield (
-                kind,
-                max(file, key=lambda size: size["width"] * size["height"]) if kind == "photo" else file,
-            )
+    for holder in [message, *rich_blocks(message.get("rich_message", {}))]:
+        if kind := next(filter(holder.get, _FILE_KINDS), None):
+            sizes = holder[kind] if kind == "photo" else [holder[kind]]
+            yield kind, max(sizes, key=lambda size: size.get("width", 0) * size.get("height", 0))
 
 
-def _read_file(message: Json) -> tuple[InboundAttachment, ...]:
-    for kind, file in _files(message):
-        filename, usual_type = _FILE_KINDS[kind]
-        media_type = file.get("mime_type", usual_type)
-        if kind == "voice" and not media_type.startswith("audio/"):  # the sender's client may claim any type
-            media_type = usual_type
-        filename = file.get("file_name", filename)
-        return (InboundAttachment(filename, media_type, file.get("file_size"), ref=file["file_id"]),)
-    return ()
+def _read_files(message: Json) -> tuple[InboundAttachment, ...]:
+    return tuple(_read_file(kind, file) for kind, file in _files(message))
+
+
+def _read_file(kind: str, file: Json) -> InboundAttachment:
+    usual_name, usual_type = _FILE_KINDS[kind]
+    media_type = file.get("mime_type", usual_type)
+    if kind == "voice" and not media_type.startswith("audio/"):  # the sender's client may claim any type
+        media_type = usual_type
+    filename = file.get("file_name", usual_name)
+    return InboundAttachment(filename, media_type, file.get("file_size"), ref=file["file_id"])

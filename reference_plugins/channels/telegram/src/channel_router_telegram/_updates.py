@@ -40,12 +40,6 @@ class Updates:
 
     def _read(self, update: Json) -> InboundMessage | None:
         data = update.get("edited_message") or update["message"]
-        if new_id := data.get("migrate_to_chat_id"):
-            self._host.logger.warning(
-                "group %s has become the supergroup %s: change its id in `allow_chats`, if it is there",
-                data["chat"]["id"],
-                new_id,
-            )
         if data["date"] < self._first_start or not (message := read_message(data, self._bot, self._host)):
             return None
         key, text = (message.chat_id, message.id), written(data)
@@ -54,7 +48,7 @@ class Updates:
         self._hashes[key] = hash(text)
         if "edited_message" not in update:
             return message
-        if not (is_changed and message.id) or message.is_from_me:
+        if not (is_changed and message.id):
             return None
         return attrs.evolve(
             message,
