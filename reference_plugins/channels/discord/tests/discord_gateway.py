@@ -47,6 +47,7 @@ class Gateway:
         self.heartbeat_ms = 41_250
         self.answers_heartbeats = True
         self.accepts_resumes = True
+        self.resume_url = None
         #: The close code with which an Identify is answered, if any.
         self.refusal = None
 
@@ -111,7 +112,7 @@ class Gateway:
             "user": self.fake.me,
             "guilds": [{"id": guild["id"], "unavailable": True}],
             "session_id": session_id,
-            "resume_gateway_url": f"{self.fake.ws_url}/resume",
+            "resume_gateway_url": self.resume_url or f"{self.fake.ws_url}/resume",
             "application": {"id": self.fake.me["id"], "flags": 0},
         }
         await session.dispatch("READY", ready)

@@ -21,7 +21,7 @@ TOKEN = "token.of-the.test_bot"
 BOT, USER, OTHER_BOT, GUILD, BOT_ROLE, ROLE, DM, GROUP, SIDE, HIDDEN, THREAD, OLD_THREAD = (
     str(10**17 + number) for number in range(12)
 )
-OTHER, FORUM, POST = (str(10**17 + number) for number in range(12, 15))
+OTHER, FORUM, POST, VOICE = (str(10**17 + number) for number in range(12, 16))
 USERS = {
     user_id: {"id": user_id, "username": name, "discriminator": "0", "avatar": None} | more
     for user_id, name, more in [
@@ -82,7 +82,7 @@ class FakeDiscord(FakeServer):
         self.interactions = Interactions(self, check_body)
         self.has_content_intent = self.may_read_history = True
         self.joined_at = "2020-01-01T00:00:00+00:00"
-        self.messages = {channel: {} for channel in (DM, GROUP, SIDE, HIDDEN, THREAD, OLD_THREAD)}
+        self.messages = {channel: {} for channel in (DM, GROUP, SIDE, HIDDEN, VOICE, THREAD, OLD_THREAD)}
         #: The channel that holds each thread.
         self.parents = {THREAD: GROUP, OLD_THREAD: GROUP}
         #: The latest request behind each of the bot's messages, by id.
@@ -92,6 +92,8 @@ class FakeDiscord(FakeServer):
         self.signature = secrets.token_hex(32)
         #: Answers for the next requests that write.
         self.faults = []
+        #: Answers for the next requests for a channel's history.
+        self.history_faults = []
         self.requests = []
         self._last_id = 0
 
@@ -167,6 +169,7 @@ class FakeDiscord(FakeServer):
                 self.channel(GROUP, "ops"),
                 self.channel(SIDE, "side"),
                 self.channel(FORUM, "help", type=15),
+                self.channel(VOICE, "lounge", type=2, bitrate=64_000, user_limit=0),
                 self.channel(HIDDEN, "hidden", permission_overwrites=[hide]),
             ],
             "threads": [self.thread(THREAD)],
@@ -300,6 +303,10 @@ class FakeDiscord(FakeServer):
 
     async def _history(self, request):
         assert set(request.query) <= {"limit", "before"}
+        if self.history_faults:
+            return self.history_faults.pop(0)
+        if request.match_info["channel"] == VOICE:  # That takes the permission Connect, which nobody has.
+            return self.error(403, 50001, "Missing Access")
         limit = int(request.query["limit"])
         assert 1 <= limit <= 100
         before = int(request.query.get("before", 2**63))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import anyio
 import discord
 import pytest
+from aiohttp import web
 from discord_driver import open_driver
 from fake_discord import (
     BOT,
@@ -19,6 +20,7 @@ from fake_discord import (
     SIDE,
     THREAD,
     USER,
+    VOICE,
     FakeDiscord,
 )
 
@@ -123,13 +125,62 @@ class TestDiscord(ChannelConformance):
             first = await bench.hear()
             fake.gateway.sessions.clear()
             await fake.drop_links()
+            await fake.post("no", VOICE)
             for text, channel in [("dm", DM), ("1st", SIDE), ("2nd", THREAD), ("no", HIDDEN), ("3rd", SIDE)]:
                 await fake.post(text, channel)
             last = await bench.arrival("3rd")
             assert contents(bench) == [first.content, "dm", "1st", "2nd", "3rd"]
             assert (last.chat_name, last.sender_name, last.is_group) == ("side", "Tess", True)
             assert last.metadata == {"workspace_id": GUILD, "sender_groups": [ROLE]}
-            assert not any(HIDDEN in request for request in fake.requests)
+            assert not any(HIDDEN in request or VOICE in request for request in fake.requests)
+
+    @pytest.mark.parametrize("chat", [GROUP, DM])
+    async def test_the_bots_own_messages_are_not_emitted_live_or_from_history(self, chat):
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            async with bench.serving():
+                await fake.post("first", chat)
+                await fake.post("own", chat, BOT)
+                await fake.post("second", chat)
+                await bench.arrival("second")
+            await fake.post("own", chat, BOT)
+            await fake.post("third", chat)
+            async with bench.serving():
+                await bench.arrival("third")
+            assert set(contents(bench)) == {"first", "second", "third"}
+
+    async def test_the_bots_own_messages_move_a_servers_cursor_and_store_nothing_of_a_dm(self):
+        async def expect_cursor(message):
+            cursor = {f"cursor:{BOT}:guild:{GUILD}": message["id"]}
+            await eventually(lambda: any(commit.values == cursor for commit in bench.commits), "the cursor")
+            assert await bench.host.storage.items() == cursor
+
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            async with bench.serving():
+                await fake.post("own", DM, BOT)
+                await expect_cursor(await fake.post("own", GROUP, BOT))
+            missed = await fake.post("own", GROUP, BOT)
+            async with bench.serving():
+                await expect_cursor(missed)
+            assert not bench.emitted
+
+    @pytest.mark.parametrize("body", ["", "<h1>Sign in to the network</h1>"])
+    async def test_an_answer_that_is_not_discords_is_not_taken_for_an_empty_history(self, body):
+        async def catch_up():
+            async with bench.serving():
+                await bench.arrival("missed")
+
+        async with self.bench() as bench:
+            fake = bench.driver.fake
+            async with bench.serving():
+                await bench.hear("group")
+                await eventually(lambda: bench.commits, "the cursor")
+            await fake.post("missed")
+            fake.history_faults.append(web.Response(text=body))
+            with pytest.raises(AssertionError, match=r"TemporaryError: .* not Discord's"):
+                await catch_up()
+            await catch_up()
 
     async def test_history_is_skipped_but_what_came_during_an_outage_is_not(self, caplog):
         async with self.bench() as bench:
@@ -224,7 +275,7 @@ class TestDiscord(ChannelConformance):
             await post("by reply", type=19, message_reference=reference, referenced_message=own)
             await post("to a deleted one", type=19, message_reference=reference, referenced_message=None)
             await bench.arrival("deleted")
-            marks = [(message.mentions_bot, message.mention_text) for message in bench.emitted[1:]]
+            marks = [(message.mentions_bot, message.mention_text) for message in bench.emitted]
             assert marks == [(True, "@clawia"), (True, None), (False, None)]
 
     async def test_webhooks_and_threads_that_the_gateway_did_not_list(self):

@@ -48,6 +48,19 @@ async def test_a_quoted_picture_is_fetched_from_its_own_message_while_that_is_th
             await download(bench, message, file)
 
 
+async def test_an_apps_message_that_is_made_of_components_can_be_quoted():
+    def text(content):
+        return {"type": 10, "content": content}
+
+    button = {"type": 2, "style": 5, "label": "Open", "url": "https://example.org"}
+    section = {"type": 9, "components": [text("3 tests failed")], "accessory": button}
+    card = {"type": 17, "components": [text("# Build 7"), {"type": 14}, section]}
+    async with Suite().running() as bench:
+        fake = bench.driver.fake
+        await fake.reply(await fake.post("", user_id=OTHER_BOT, flags=1 << 15, components=[card]), "why?")
+        assert (await bench.arrival("why?")).quoted.content == "# Build 7\n3 tests failed"
+
+
 async def test_a_file_that_was_stored_with_its_id_alone_is_still_fetched():
     async with Suite().running() as bench:
         posted = await bench.driver.fake.post("look", THREAD, files=[PICTURE])
@@ -157,7 +170,7 @@ async def test_previews_pins_and_the_bots_own_edits_are_no_edits():
         for edited in (None, long_ago):
             await fake.update(message | {"id": "5"}, pinned=True, edited_timestamp=edited)
         last = await bench.hear()
-        assert [each.content for each in bench.emitted] == ["one", "draft", "two", last.content]
+        assert [each.content for each in bench.emitted] == ["one", "two", last.content]
 
 
 @pytest.mark.parametrize("chat", [GROUP, DM])

@@ -12,6 +12,7 @@ from anyio.abc import TaskStatus
 
 from channel_router_discord._client import Client
 from channel_router_discord._inbound import Bot, Chat, read_click
+from channel_router_discord._proxy import ProxyConnector
 from channel_router_discord._receiver import chat_in
 from channel_sdk import Choice, Emit, Host, InboundMessage, Json, skipping_unreadable
 
@@ -51,6 +52,7 @@ class Clicks:
         queue, clicks = anyio.create_memory_object_stream[InboundMessage](MAX_WAITING_CLICKS)
         # Not the library's session: that would wait out other routes' limits, and log the click's token.
         session = aiohttp.ClientSession(
+            connector=ProxyConnector(),
             headers={"User-Agent": self._client.http.user_agent},
             timeout=aiohttp.ClientTimeout(ANSWER_SECONDS),
         )

@@ -14,6 +14,7 @@ import httpx2
 from discord.http import HTTPClient, Route
 
 from channel_router_discord._errors import discord_errors
+from channel_router_discord._proxy import ProxyConnector
 from channel_sdk import Host, Json, Pacer, TemporaryError, skipping_unreadable
 
 #: Logins that are left unspent of the day's 1,000. Discord resets the token of a bot that spends them all.
@@ -34,9 +35,9 @@ class _Http(HTTPClient):
     """Has addresses of its own, where the library's are shared by the whole process."""
 
     def __init__(self, client: discord.Client, api_url: str) -> None:
-        super().__init__(client.loop, max_ratelimit_timeout=MAX_WAIT_SECONDS)
+        super().__init__(client.loop, ProxyConnector(limit=0), max_ratelimit_timeout=MAX_WAIT_SECONDS)
         self._client = client
-        self._api_url = api_url.rstrip("/")
+        self._api_url = api_url
         # The library keeps to each route's limit, but not to the bot's 50 requests a second.
         self._request_pace = Pacer(45, 1)
         # It also reconnects without a pause, however often the link closes.
@@ -47,11 +48,15 @@ class _Http(HTTPClient):
         route.url = self._api_url + route.url.removeprefix(Route.BASE)
         await self._request_pace.wait()
         try:
-            return await super().request(route, **options)
+            answer = await super().request(route, **options)
         except asyncio.CancelledError:
             # A request that is cancelled while it sits out a global limit would block all others for ever.
             self._global_over.set()
             raise
+        # The library hands on any page as text, and an empty one would pass for a history with no messages.
+        if isinstance(answer, str) and not route.path.endswith("/typing"):
+            raise TemporaryError("the answer is not Discord's: check `api_url` and the proxy")
+        return answer
 
     async def ws_connect(self, url: str, *, compress: int = 0) -> aiohttp.ClientWebSocketResponse:
         await self._link_pace.wait()
@@ -85,8 +90,8 @@ class Client(discord.Client):
             guild_ready_timeout=0,
             heartbeat_timeout=SILENCE_SECONDS,
         )
-        self.http = self._connection.http = _Http(self, api_url)
         self.api_url = api_url.rstrip("/")
+        self.http = self._connection.http = _Http(self, self.api_url)
         self._host = host
 
     async def listen(self, take: Callable[[str, Json], None]) -> None:

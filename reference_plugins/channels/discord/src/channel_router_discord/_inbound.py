@@ -16,6 +16,7 @@ _REPLY = 19
 _WRITTEN = (0, _REPLY)
 #: What apps answer to their commands can be quoted too.
 _QUOTABLE = (*_WRITTEN, 20, 23)
+_TEXT_DISPLAY = 10
 _IS_VOICE_MESSAGE = 1 << 13
 _MARKUP = re.compile(r"<(@[!&]?|#|a?:\w{1,32}:)([0-9]{1,20})>")
 
@@ -41,16 +42,13 @@ class Bot:
 
 
 def read_message(data: Json, chat: Chat, bot: Bot, host: Host) -> InboundMessage | None:
-    """Return None for a notice, or a message with no words, files or forward."""
-    if data["type"] not in _WRITTEN:
+    """Return None for a notice, the bot's own message, or one with no words, files or forward."""
+    if data["type"] not in _WRITTEN or data["author"]["id"] == bot.id:
         return None
     named = [*(user["id"] for user in data["mentions"]), *data["mention_roles"]]
     is_named = not {bot.id, chat.bot_role_id}.isdisjoint(named)
-    content, quoted, is_answered = (
-        _readable([data["content"], *_read_shared(data)], data, chat, bot),
-        None,
-        False,
-    )
+    content = _readable([data["content"], *_read_shared(data)], data, chat, bot)
+    quoted, is_answered = None, False
     with skipping_unreadable(host, "quote"):
         is_answered = (data.get("referenced_message") or {}).get("author", {}).get("id") == bot.id
         quoted = _read_quoted(data, chat, bot)
@@ -67,7 +65,6 @@ def read_message(data: Json, chat: Chat, bot: Bot, host: Host) -> InboundMessage
         content=content,
         timestamp=datetime.fromisoformat(data["timestamp"]),
         is_group=chat.guild_id is not None,
-        is_from_me=author["id"] == bot.id,
         is_bot=bool(author.get("bot") or author.get("system") or data.get("webhook_id")),
         mentions_bot=is_named or is_answered,
         mention_text=f"@{bot.name}" if is_named and f"@{bot.name}" in content else None,
@@ -103,7 +100,7 @@ def as_quote(data: Json, chat: Chat, bot: Bot) -> Quote | None:
     snapshots = data.get("message_snapshots")
     # There is never more than one snapshot, and it does not name its author.
     body = snapshots[0]["message"] if snapshots else data
-    content = _readable([body["content"], *_read_shared(body), *_read_embeds(body)], body, chat, bot)
+    content = _readable([body["content"], *_read_shared(body), *_read_cards(body)], body, chat, bot)
     if not ((files := _read_files(body, data)) or content):
         return None
     if snapshots:
@@ -155,12 +152,14 @@ def _read_files(body: Json, holder: Json) -> tuple[InboundAttachment, ...]:
     )
 
 
-def _read_embeds(data: Json) -> Iterator[str]:
+def _read_cards(data: Json) -> Iterator[str]:
     """Yield the words of the cards that apps post, such as alerts. Most previews have other types."""
     for embed in data.get("embeds", ()):
         if embed.get("type") == "rich":
             yield from (embed.get("title", ""), embed.get("description", ""))
             yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields", ()))
+    for part in data.get("components", ()):
+        yield from [part["content"]] if part["type"] == _TEXT_DISPLAY else _read_cards(part)
 
 
 def _read_shared(data: Json) -> Iterator[str]:

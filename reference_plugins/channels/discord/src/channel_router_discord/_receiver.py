@@ -44,7 +44,7 @@ _EVENTS = (
 
 @attrs.define
 class Receiver:
-    """Keeps a cursor, the id of the last message emitted, for each server and each DM. Ids grow with time."""
+    """Keeps a cursor, the id of the last message read, for each server and each DM. Ids grow with time."""
 
     _client: Client
     _bot: Bot
@@ -91,18 +91,18 @@ class Receiver:
                     await self._host.forget_message(chat.id, message_id)
 
     async def _deliver(self, data: Json, chat: Chat) -> None:
-        if not (message := self._reader.message(data, chat)):
-            return
+        message = self._reader.message(data, chat)
         if chat.guild_id:
-            await self._emit(message, values={self._key("guild", chat.guild_id): message.id})
-            return
-        cursor, is_known = {self._key("dm", chat.id): message.id}, message.sender_id in self._admitted
-        await self._emit(message, values=cursor if is_known else None, ttl=DM_MEMORY_SECONDS)
-        if message.is_from_me or not self._host.has_admitted(message.sender_id):
-            self._admitted.pop(message.sender_id, None)
-        elif not is_known:
-            await self._emit(values=cursor, ttl=DM_MEMORY_SECONDS)
-            self._admitted[message.sender_id] = None
+            cursor = {self._key("guild", chat.guild_id): data["id"]}
+            await self._emit(*filter(None, [message]), values=cursor)
+        elif message:
+            cursor, is_known = {self._key("dm", chat.id): message.id}, message.sender_id in self._admitted
+            await self._emit(message, values=cursor if is_known else None, ttl=DM_MEMORY_SECONDS)
+            if not self._host.has_admitted(message.sender_id):
+                self._admitted.pop(message.sender_id, None)
+            elif not is_known:
+                await self._emit(values=cursor, ttl=DM_MEMORY_SECONDS)
+                self._admitted[message.sender_id] = None
 
     def _key(self, kind: str, identifier: str = "") -> str:
         return f"cursor:{self._bot.id}:{kind}:{identifier}"
@@ -115,7 +115,7 @@ class Receiver:
                 for data in reversed(await self._history(chat.id, int(cursors[key]))):
                     with skipping_unreadable(self._host, "message"):
                         if message := self._reader.message(data, chat):
-                            await backlog.add(message, None if message.is_from_me else {key: message.id})
+                            await backlog.add(message, {key: message.id})
 
     async def _catch_up_on_guild(self, data: Json) -> None:
         if data.get("unavailable") or not (guild := self._client.get_guild(int(data["id"]))):
@@ -139,9 +139,8 @@ class Receiver:
                     if (author_id := found["author"]["id"]) not in members:
                         members[author_id] = await self._member(guild.id, author_id)
                     found["member"] = members[author_id]
-                    chat = await self._chat(found["channel_id"], data["id"])
-                    if chat and (message := self._reader.message(found, chat)):
-                        await backlog.add(message, {key: message.id})
+                    if chat := await self._chat(found["channel_id"], data["id"]):
+                        await backlog.add(self._reader.message(found, chat), {key: found["id"]})
 
     async def _history(self, channel_id: str, after: int, before: int | None = None) -> list[Json]:
         """Return the newest messages first."""
@@ -196,4 +195,6 @@ def _is_readable(guild: discord.Guild, channel_id: int) -> bool:
     if not isinstance(channel, discord.abc.Messageable):
         return False
     holder = channel.parent if isinstance(channel, discord.Thread) else channel
-    return holder is not None and holder.permissions_for(guild.me).read_message_history
+    may = holder.permissions_for(guild.me) if holder else discord.Permissions.none()
+    is_voice = isinstance(holder, discord.VoiceChannel | discord.StageChannel)
+    return may.read_message_history and (may.connect or not is_voice)
