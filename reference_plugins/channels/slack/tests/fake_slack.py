@@ -95,6 +95,8 @@ class FakeSlack(FakeServer):
         #: Answers for the next calls of a method, and methods that never answer.
         self.faults, self.stalled = {}, set()
         self.calls, self.tickets = [], []
+        #: The most messages in a page. Slack may give fewer than were asked for, with more to come.
+        self.page_size = 999
         self.answers_pings = self.accepts_sockets = True
         self._used_tickets, self._slots, self._greeted, self._last_microsecond = set(), {}, [], 0
 
@@ -103,7 +105,8 @@ class FakeSlack(FakeServer):
             web.route("*", "/api/{method}", self._call),
             web.get("/link", self._link),
             web.post("/upload/{file}", self._upload),
-            web.get("/files-pri/{file}", self._download),
+            web.get("/files-pri/{file}", self._show),
+            web.get("/files-pri/{file}/download", self._download),
         ]
 
     @property
@@ -122,6 +125,9 @@ class FakeSlack(FakeServer):
         if files:
             event |= {"subtype": "file_share", "files": [self._describe(file) for file in files]}
         event = {key: value for key, value in (event | fields).items() if value is not None}
+        if event.get("subtype") == "thread_broadcast":
+            assert "parent_user_id" not in event, "a broadcast has the whole root instead"
+            event["root"] = as_stored(self.find(event["thread_ts"]))
         self.history.append(event)
         payload = {"type": "event_callback", "token": "unused", "team_id": TEAM, "api_app_id": "A0APP0001"}
         payload |= {
@@ -198,7 +204,8 @@ class FakeSlack(FakeServer):
         file = self.files[file_id]
         url = f"{self.file_origin or self.url}/files-pri/{file_id}"
         details = {"name": file.filename, "mimetype": file.media_type, "size": len(file.data)}
-        return {"id": file_id, "url_private": url} | details | self.file_details.get(file_id, {})
+        urls = {"url_private": url, "url_private_download": f"{url}/download"}
+        return {"id": file_id} | urls | details | self.file_details.get(file_id, {})
 
     async def _link(self, request):
         ticket = request.query["ticket"]
@@ -266,19 +273,25 @@ class FakeSlack(FakeServer):
             and event.get("subtype") not in ("message_changed", "message_deleted")
         ]
 
-    async def _conversations_history(self, channel, limit):
+    def _page(self, messages, limit, cursor):
+        end = int(cursor) + min(int(limit), self.page_size)
+        more = {"response_metadata": {"next_cursor": str(end)}} if end < len(messages) else {}
+        return {"messages": messages[int(cursor) : end], "has_more": bool(more)} | more
+
+    async def _conversations_history(self, channel, limit, cursor="0"):
         messages = self._stored(channel)
         threads = {m["thread_ts"]: {"latest_reply": m["ts"]} for m in messages if "thread_ts" in m}
         roots = [m | threads.get(m["ts"], {}) for m in reversed(messages) if "thread_ts" not in m]
-        return {"messages": roots[: int(limit)], "has_more": len(roots) > int(limit)}
+        return self._page(roots, limit, cursor)
 
-    async def _conversations_replies(self, channel, ts, limit, oldest="0"):
+    async def _conversations_replies(self, channel, ts, limit, oldest="0", cursor="0"):
         messages = self._stored(channel)
         root = [m | {"thread_ts": ts} for m in messages if m["ts"] == ts]
         if not root:
             return "thread_not_found"
         replies = [m for m in messages if m.get("thread_ts") == ts and m["ts"] > oldest]
-        return {"messages": root + replies[: int(limit)], "has_more": len(replies) > int(limit)}
+        page = self._page(replies, limit, cursor)
+        return page | {"messages": root + page["messages"]}
 
     async def _chat_postmessage(self, channel, text, thread_ts=None, blocks=None, **options):
         if not text:
@@ -305,6 +318,8 @@ class FakeSlack(FakeServer):
         return {"file": self._describe(file)} if file in self.files else "file_not_found"
 
     async def _files_getuploadurlexternal(self, filename, length):
+        if not int(length):
+            return "missing_argument"
         file_id = self.store(Attachment(filename, "application/octet-stream", b""))
         self._slots[file_id] = int(length)
         return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
@@ -323,6 +338,11 @@ class FakeSlack(FakeServer):
         event = await self.post("", channel_id, BOT, file_ids, thread_ts=thread_ts)
         self.sent[event["ts"]] = event
         return {"files": event["files"]}
+
+    async def _show(self, request):
+        if self.files[request.match_info["file"]].media_type == "application/pdf":
+            raise web.HTTPFound(f"{self.url}/viewer")  # at Slack, a page on another host
+        return await self._download(request)
 
     async def _download(self, request):
         self.calls.append("download")

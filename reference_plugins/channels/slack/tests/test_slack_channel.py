@@ -9,7 +9,7 @@ from fake_slack import BOT, BOT_ID, DM, GROUP, GROUP_DM, TEAM, UNJOINED, USER, F
 from slack_driver import open_driver
 
 from channel_router_slack import Config
-from channel_sdk import AttachmentRefused, FatalError, PermanentError, Secret, TemporaryError
+from channel_sdk import Attachment, AttachmentRefused, FatalError, PermanentError, Secret, TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually
 
 LOOK_UP_SECONDS = "channel_router_slack._names.LOOK_UP_SECONDS"
@@ -26,6 +26,11 @@ def fetch(bench, message):
 @pytest.fixture(autouse=True)
 def time_for_names(monkeypatch):
     monkeypatch.setattr(LOOK_UP_SECONDS, 30)
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 0)
 
 
 class TestSlack(ChannelConformance):
@@ -181,6 +186,17 @@ class TestSlack(ChannelConformance):
             async with second.serving(wait=False, **first.driver.settings):
                 await eventually(lambda: "other sockets open" in caplog.text, "a warning")
 
+    @pytest.mark.usefixtures("no_backoff")
+    async def test_a_next_socket_that_fails_to_open_is_tried_again_while_the_old_one_is_read(self):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            [old] = fake.sockets
+            fake.fail("apps.connections.open", refusal("internal_error"))
+            await old.send_json({"type": "disconnect", "reason": "warning"})
+            await eventually(lambda: len(fake.sockets) == 2, "the next socket")
+            await bench.hear()
+            assert fake.sockets[0] is old
+
     async def test_start_proves_the_app_token_and_opens_no_socket(self):
         async with self.bench() as bench:
             async with self.create(bench.driver.settings).started():
@@ -231,16 +247,13 @@ class TestSlack(ChannelConformance):
     async def test_threads_of_the_bot_group_dms_and_webhooks(self):
         async with self.running() as bench:
             post = bench.driver.fake.post
-            await post(
-                "reply", GROUP_DM, subtype="thread_broadcast", thread_ts="1.000010", parent_user_id=BOT
-            )
+            await post("reply", GROUP_DM, thread_ts="1.000010", parent_user_id=BOT)
             await post("own", user=None, subtype="bot_message", bot_id=BOT_ID)
             await post("hook", user=None, subtype="bot_message", bot_id="B0HOOK", username="CI")
             await bench.arrival("hook")
-            reply, own, hook = bench.emitted
+            reply, hook = bench.emitted
             assert (reply.is_group, reply.mentions_bot, reply.thread_id) == (True, True, "1.000010")
             assert (reply.sender_name, reply.metadata) == ("Test User", {"workspace_id": TEAM})
-            assert own.is_from_me
             assert (hook.sender_id, hook.sender_name, hook.is_bot) == ("B0HOOK", "CI", True)
 
     @pytest.mark.parametrize(
@@ -328,6 +341,10 @@ class TestSlack(ChannelConformance):
             (lambda: refusal("is_archived"), PermanentError, "is_archived"),
             (lambda: refusal("rate_limited"), TemporaryError, "rate_limited"),
             (lambda: refusal("internal_error"), TemporaryError, "internal_error"),
+            (lambda: refusal("update_failed"), TemporaryError, "update_failed"),
+            (lambda: refusal("external_channel_migrating"), TemporaryError, "migrating"),
+            (lambda: web.Response(content_type="application/json"), TemporaryError, "api_url"),
+            (lambda: web.Response(text="Sign in first"), TemporaryError, "not be read"),
             (lambda: web.Response(status=502, text="Bad", content_type="text/html"), TemporaryError, "502"),
             (lambda: web.Response(text="{", content_type="application/json"), TemporaryError, "not be read"),
         ],
@@ -359,6 +376,23 @@ class TestSlack(ChannelConformance):
             [seen] = await bench.driver.seen(GROUP)
             assert (seen.thread_id, seen.files[0].filename) == (message.thread_id, file.filename)
 
+    async def test_an_empty_file_is_refused_with_the_reason(self):
+        async with self.running() as bench:
+            with pytest.raises(PermanentError, match="empty file"):
+                await bench.send(
+                    "send_attachment", await bench.hear(), attachment=Attachment("a.txt", "text/plain", b"")
+                )
+
+    @pytest.mark.parametrize(
+        ("media_type", "details"), [("application/pdf", {}), ("text/html", {"url_private_download": None})]
+    )
+    async def test_a_file_is_fetched_from_its_download_address_if_it_has_one(self, media_type, details):
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            fake.file_details[file_id := fake.store(Attachment("plan", media_type, b"the plan"))] = details
+            await fake.post("read it", files=[file_id])
+            assert await fetch(bench, await bench.arrival("read it")) == b"the plan"
+
     async def test_the_token_goes_to_no_other_host(self):
         async with self.running() as bench, FakeSlack() as elsewhere:
             bench.driver.fake.file_origin = elsewhere.url
@@ -366,6 +400,7 @@ class TestSlack(ChannelConformance):
                 await fetch(bench, await bench.hear(file=bench.driver.sample_file))
             assert not elsewhere.calls
 
+    @pytest.mark.usefixtures("no_backoff")
     async def test_no_text_or_ticket_reaches_a_log_or_an_error(self, caplog):
         caplog.set_level(logging.DEBUG)
         async with self.bench() as bench:

@@ -1,7 +1,10 @@
 """Threads' first messages, alerts, shares, edits and audio clips, against the fake."""
 
+from contextlib import asynccontextmanager
+
 import pytest
-from fake_slack import BOT, DM, GROUP, OTHER, OTHER_BOT, USER, refusal, share
+from aiohttp import web
+from fake_slack import BOT, BOT_ID, DM, GROUP, OTHER, OTHER_BOT, USER, refusal, share
 from slack_driver import open_driver
 
 from channel_sdk import Attachment, Quote, TemporaryError
@@ -90,6 +93,24 @@ ALERTS = [
         {"blocks": [rich(text("see ", "text"), {"type": "link", "url": "https://a.example", "text": "log"})]},
         "> see log (https://a.example)",
     ),
+    (
+        {
+            "blocks": [
+                {"type": "alert", "text": text("Down")},
+                {
+                    "type": "carousel",
+                    "elements": [{"type": "card", "title": text("db1"), "body": text("full")}],
+                },
+                {
+                    "type": "container",
+                    "title": text("Hosts", "plain_text"),
+                    "child_blocks": [{"type": "data_table", "rows": [[text("db2", "raw_text")]]}],
+                },
+                {"type": "layout", "rows": [], "fallback": [{"type": "section", "text": text("at noon")}]},
+            ]
+        },
+        "> Down\n> db1\n> full\n> Hosts\n> | db2 |\n> at noon",
+    ),
 ]
 
 
@@ -103,6 +124,133 @@ async def test_an_alerts_words_are_read_as_a_message_and_as_a_threads_root(field
         assert (alert.content, alert.is_bot, alert.mentions_bot) == (words, True, False)
         assert "conversations.replies" not in fake.calls
         assert await bench.fetch(question, root["ts"]) == Quote(words, "B0HOOK", "Alerts", root["ts"])
+
+
+TABLE = {
+    "type": "table",
+    "rows": [
+        [text("/new", "raw_text"), None, rich({"type": "user", "user_id": OTHER})],
+        [
+            text("@types/node &lt; a|b\nc", "raw_text"),
+            {"type": "raw_number", "value": 1200, "text": "1,200"},
+            rich({"type": "link", "url": "https://a.example", "text": "log"}),
+        ],
+        5,
+        [{"type": "rich_text_section"}, rich({"type": "date", "timestamp": 0, "fallback": "1 Jan"})],
+    ],
+}
+ROWS = "| /new |  | @Jun |\n| @types/node &lt; a\\|b c | 1,200 | log (https://a.example) |\n|  | 1 Jan |"
+
+
+@pytest.mark.parametrize("comment", ["", "which?"])
+@pytest.mark.parametrize("is_attached", [True, False])
+async def test_a_pasted_table_is_part_of_the_message_also_as_a_root(comment, is_attached):
+    async with Suite().running() as bench:
+        blocks = [rich(text(comment, "text"))] + ([] if is_attached else [TABLE])
+        cards = [{"id": 1, "blocks": [TABLE], "fallback": "[no preview available]"}] if is_attached else None
+        root = await bench.driver.fake.post(comment, blocks=blocks, attachments=cards)
+        [message] = await taken(bench)
+        assert (message.content, message.quoted) == (f"{comment}\n{ROWS}".strip(), None)
+        assert (await bench.fetch(message, root["ts"])).content == message.content
+
+
+async def test_a_table_in_a_share_or_a_preview_is_not_the_senders():
+    async with Suite().running() as bench:
+        cards = [PREVIEW | {"blocks": [TABLE]}, share("", blocks=[TABLE])]
+        await bench.driver.fake.post("look", attachments=cards)
+        [message] = await taken(bench)
+        assert (message.content, message.quoted.content) == ("look", ROWS)
+
+
+@pytest.mark.parametrize(
+    ("author", "is_mention"),
+    [({"user": BOT}, True), (HOOK | {"bot_id": BOT_ID}, True), ({"user": OTHER}, False), (HOOK, False)],
+)
+async def test_a_reply_that_is_also_sent_to_the_channel_counts_in_the_bots_thread(author, is_mention):
+    async with Suite().running() as bench:
+        root = await bench.driver.fake.post("done", **author)
+        await bench.driver.fake.post("why?", subtype="thread_broadcast", thread_ts=root["ts"])
+        reply = await bench.arrival("why?")
+        assert (reply.mentions_bot, reply.thread_id) == (is_mention, root["ts"])
+
+
+async def test_the_bots_echo_is_not_emitted_but_moves_the_cursor_and_can_be_quoted():
+    async with Suite().running() as bench:
+        question = await bench.hear("group")
+        await bench.reply(question, "at noon")
+        await bench.driver.fake.post("to a stranger", DM, BOT)
+        [ts] = bench.driver.fake.sent
+        assert await taken(bench) == [question]
+        assert [cursor["ts"] for cursor in (await bench.host.storage.items()).values()] == [ts]
+        assert await bench.fetch(question, ts) == Quote("at noon", BOT, "clawia", ts)
+
+
+@asynccontextmanager
+async def outage(bench):
+    """What is said inside is found only in history. Gives the message that was heard before."""
+    fake = bench.driver.fake
+    async with bench.serving():
+        heard = await fake.post("heard")
+        await taken(bench)
+    await eventually(lambda: not fake.sockets, "the socket to close")
+    bench.emitted.clear()
+    yield heard
+    fake.unacknowledged.clear()
+
+
+async def caught_up(bench):
+    async with bench.serving():
+        await bench.arrival("last")
+    return [message.content for message in bench.emitted]
+
+
+async def test_a_catch_up_follows_short_and_empty_pages_and_leaves_out_the_bots_echo():
+    async with Suite().bench() as bench:
+        fake = bench.driver.fake
+        async with outage(bench) as heard:
+            for word in "abc":
+                await fake.post(word, thread_ts=heard["ts"])
+            await fake.post("d")
+            await fake.post("echo", user=BOT)
+            await fake.post("last")
+        fake.page_size = 2
+        empty = {"ok": True, "messages": [], "has_more": True, "response_metadata": {"next_cursor": "0"}}
+        fake.fail("conversations.history", web.json_response(empty))
+        assert await caught_up(bench) == [*"abcd", "last"]
+
+
+async def test_a_catch_up_has_a_limit_and_says_so(monkeypatch, caplog):
+    monkeypatch.setattr("channel_router_slack._history.MAX_MISSED_MESSAGES", 3)
+    async with Suite().bench() as bench:
+        async with outage(bench):
+            for word in [*"abc", "last"]:
+                await bench.driver.fake.post(word)
+        bench.driver.fake.page_size = 2
+        assert await caught_up(bench) == ["b", "c", "last"]
+        assert "only a part" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"), [("ratelimited", ["reply", "last"]), ("thread_not_found", ["last"])]
+)
+async def test_a_thread_that_is_refused_neither_ends_nor_restarts_a_catch_up(code, expected, monkeypatch):
+    monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 0)
+    async with Suite().bench() as bench:
+        fake = bench.driver.fake
+        async with outage(bench) as heard:
+            await fake.post("reply", thread_ts=heard["ts"])
+            await fake.post("last")
+        fake.fail("conversations.replies", refusal(code))
+        assert await caught_up(bench) == expected
+        assert fake.calls.count("conversations.history") == 1
+
+
+async def test_a_command_can_follow_the_mention():
+    async with Suite().running() as bench:
+        await bench.driver.fake.post(f"<@{BOT}> !new")
+        [message] = await taken(bench)
+        assert (message.content, message.mention_text) == ("@clawia !new", "@clawia")
+        assert bench.manifest.reserves_slash
 
 
 async def test_cards_under_a_persons_name_are_a_quote():
@@ -190,7 +338,7 @@ async def test_previews_counters_transcripts_and_the_bots_own_edits_are_no_edits
         await fake.change(message, attachments=[share("linked", is_share=False)])
         await fake.change(message, files=[message["files"][0] | {"transcription": {"status": "complete"}}])
         await fake.change(own, text="final")
-        assert [each.content for each in await taken(bench)] == ["one", "draft", "two"]
+        assert [each.content for each in await taken(bench)] == ["one", "two"]
 
 
 async def test_an_edit_has_its_own_time_and_mention_and_leaves_the_cursor():
@@ -216,16 +364,12 @@ async def test_an_alert_that_changes_its_card_is_edited():
 async def test_an_edit_follows_its_message_when_that_is_read_from_history():
     async with Suite().bench() as bench:
         fake = bench.driver.fake
-        async with bench.serving():
-            await fake.post("heard")
-            await taken(bench)
-        await eventually(lambda: not fake.sockets, "the socket to close")
-        missed = await fake.post("one")
-        fake.unacknowledged.clear()
+        async with outage(bench):
+            missed = await fake.post("one")
         await fake.change(missed, text="two")
         async with bench.serving():
             found = [(message.content, message.replaces) for message in await taken(bench)]
-        assert found == [("heard", None), ("two", None), ("two", missed["ts"])]
+        assert found == [("two", None), ("two", missed["ts"])]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def manifest() -> ChannelManifest:
         paste_cut_length=3_500,
         # With buttons, the text is a section block.
         max_length_with_choices=3_000,
+        reserves_slash=True,
     )
 
 

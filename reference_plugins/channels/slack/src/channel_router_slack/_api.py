@@ -4,6 +4,9 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
@@ -33,6 +36,7 @@ _FATAL = (
     "token_revoked",
 )
 _TEMPORARY = (
+    "external_channel_migrating",
     "fatal_error",
     "internal_error",
     "org_login_required",
@@ -41,23 +45,32 @@ _TEMPORARY = (
     "request_timeout",
     "service_unavailable",
     "team_added_to_org",
+    "update_failed",
 )
 _ADVICE = {
     "channel_not_found": "check the id, and /invite the bot if the channel is private",
     "messages_tab_disabled": "turn on the Messages Tab under App Home",
+    "missing_argument": "it takes no empty file",
     "not_in_channel": "/invite the bot to the channel",
 }
+
+
+class _Web(AsyncWebClient):
+    async def api_call(self, *args: Any, **options: Any) -> AsyncSlackResponse:
+        """Every method goes through here, and so raises the contract's errors."""
+        with _slack_errors():
+            return await super().api_call(*args, **options)
 
 
 class Api:
     def __init__(self, config: Config) -> None:
         self._config = config
         timeout = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=REQUEST_SECONDS)
-        self._session = aiohttp.ClientSession(timeout=timeout, trust_env=True)
+        self._session = aiohttp.ClientSession(timeout=timeout)
         # slack-sdk logs whole requests and answers, so it gets a logger that leads nowhere.
         silent = logging.Logger("slack_sdk")
         silent.disabled = True
-        self.web = AsyncWebClient(
+        self.web = _Web(
             config.bot_token.reveal(),
             config.api_url,
             session=self._session,
@@ -65,31 +78,31 @@ class Api:
             # Its own retries could post twice.
             retry_handlers=[],
         )
-        # It would ignore NO_PROXY. The session reads all of the proxy variables.
-        self.web.proxy = None
+        self.web.proxy = _proxy_for(config.api_url)
 
     async def close(self) -> None:
         await self._session.close()
 
     async def socket_url(self) -> str:
         """Return an address for one connection. It holds a ticket, so it must stay out of logs and errors."""
-        with slack_errors():
-            return str(
-                (await self.web.apps_connections_open(app_token=self._config.app_token.reveal()))["url"]
-            )
+        return str((await self.web.apps_connections_open(app_token=self._config.app_token.reveal()))["url"])
 
     async def open_socket(self) -> aiohttp.ClientWebSocketResponse:
-        with slack_errors():
+        url = await self.socket_url()
+        with _slack_errors():
             return await self._session.ws_connect(
-                await self.socket_url(),
+                url,
+                proxy=_proxy_for(url),
                 heartbeat=PING_SECONDS,
                 max_msg_size=MAX_ENVELOPE_BYTES,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1),
             )
 
     async def upload(self, url: str, data: bytes) -> None:
-        with slack_errors():
-            async with self._session.post(url, data=io.BytesIO(data), allow_redirects=False) as response:
+        with _slack_errors():
+            async with self._session.post(
+                url, data=io.BytesIO(data), proxy=_proxy_for(url), allow_redirects=False
+            ) as response:
                 if response.status != 200:
                     raise TemporaryError(f"Slack did not take the file's bytes (HTTP {response.status})")
 
@@ -102,13 +115,24 @@ class Api:
             return await download(client, url, max_bytes, headers)
 
 
+def _proxy_for(url: str) -> str | None:
+    """slack-sdk would ignore `NO_PROXY`, and aiohttp would not use `HTTPS_PROXY` for a WebSocket."""
+    address = urlsplit(url)
+    proxy = getproxies().get(address.scheme.replace("ws", "http"))
+    if not proxy or proxy_bypass(address.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 @contextmanager
-def slack_errors() -> Iterator[None]:
+def _slack_errors() -> Iterator[None]:
     """The libraries' own errors quote addresses and whole answers."""
     try:
         yield
     except SlackApiError as error:
         raise _refusal(error.response) from None
+    except AttributeError:  # slack-sdk takes any body for a JSON object
+        raise _refusal(None) from None
     except aiohttp.ClientConnectorError as error:
         raise TemporaryError(f"Slack could not be reached ({error})") from None  # It names only the host.
     except (OSError, aiohttp.ClientError) as error:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import anyio
 
-from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._api import Api
 from channel_router_slack._clicks import question_blocks
 from channel_router_slack._config import Config
 from channel_router_slack._inbound import Bot, as_quote, ids_to_name, is_written
@@ -53,8 +53,7 @@ class Slack:
         self._api = Api(self._config)
         self._opened.push_async_callback(self._api.close)
         self._names = Names(self._api, self._host, self._known_names)
-        with slack_errors():
-            me = await self._api.web.auth_test()
+        me = await self._api.web.auth_test()
         self._bot = Bot(me["user_id"], me["bot_id"], me["user"])
         if granted := me.headers.get("X-OAuth-Scopes"):
             self._check_scopes({scope.strip() for scope in granted.split(",")})
@@ -70,22 +69,21 @@ class Slack:
         receiver = Receiver(self._api, self._bot, self._names, self._host, emit)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(receiver.keep_up)
-            await Sockets(self._api, self._host, receiver.take, receiver.take_click, receiver.note_gap).run()
+            await Sockets(self._api, self._host, receiver).run()
 
     @hookimpl
     async def send_message(
         self, chat_id: str, text: str, thread_id: str | None, choices: Sequence[Choice]
     ) -> str:
         await self._post_pace.wait(_checked_id(chat_id))
-        with slack_errors():
-            posted = await self._api.web.chat_postMessage(
-                channel=chat_id,
-                text=text,
-                blocks=question_blocks(text, choices) if choices else None,
-                thread_ts=_checked_thread(thread_id),
-                unfurl_links=False,
-                unfurl_media=False,
-            )
+        posted = await self._api.web.chat_postMessage(
+            channel=chat_id,
+            text=text,
+            blocks=question_blocks(text, choices) if choices else None,
+            thread_ts=_checked_thread(thread_id),
+            unfurl_links=False,
+            unfurl_media=False,
+        )
         return str(posted["ts"])
 
     @hookimpl
@@ -93,12 +91,11 @@ class Slack:
         """Slack makes the message later, so there is no id to return."""
         await self._post_pace.wait(_checked_id(chat_id))
         web, name, thread_ts = self._api.web, attachment.filename, _checked_thread(thread_id)
-        with slack_errors():
-            slot = await web.files_getUploadURLExternal(filename=name, length=len(attachment.data))
-            await self._api.upload(slot["upload_url"], attachment.data)
-            await web.files_completeUploadExternal(
-                files=[{"id": slot["file_id"], "title": name}], channel_id=chat_id, thread_ts=thread_ts
-            )
+        slot = await web.files_getUploadURLExternal(filename=name, length=len(attachment.data))
+        await self._api.upload(slot["upload_url"], attachment.data)
+        await web.files_completeUploadExternal(
+            files=[{"id": slot["file_id"], "title": name}], channel_id=chat_id, thread_ts=thread_ts
+        )
 
     @hookimpl
     async def edit_message(self, chat_id: str, message_id: str, text: str) -> None:
@@ -112,11 +109,11 @@ class Slack:
     @hookimpl
     async def fetch_attachment(self, attachment: InboundAttachment, max_bytes: int) -> bytes:
         # This also names a missing scope, where the download would give a page to log in on.
-        with slack_errors():
-            file = (await self._api.web.files_info(file=attachment.ref))["file"]
-        if not file.get("url_private"):
+        file = (await self._api.web.files_info(file=attachment.ref))["file"]
+        # A PDF's `url_private` redirects to a page on another host.
+        if not (url := file.get("url_private_download") or file.get("url_private")):
             raise AttachmentRefused("Slack does not let the bot read the file")
-        return await self._api.download(file["url_private"], max_bytes)
+        return await self._api.download(url, max_bytes)
 
     @hookimpl
     async def forget(self, sender_id: str | None, chat_id: str | None) -> str | None:
@@ -130,10 +127,9 @@ class Slack:
     @hookimpl
     async def fetch_message(self, chat_id: str, message_id: str) -> Quote | None:
         try:
-            with slack_errors():
-                thread = await self._api.web.conversations_replies(
-                    channel=_checked_id(chat_id), ts=message_id, limit=1
-                )
+            thread = await self._api.web.conversations_replies(
+                channel=_checked_id(chat_id), ts=message_id, limit=1
+            )
         except PermanentError as error:
             if "(thread_not_found)" not in str(error):
                 raise
@@ -145,11 +141,10 @@ class Slack:
 
     async def _edit(self, chat_id: str, ts: str, text: str, blocks: list[Json] | None = None) -> None:
         await self._edit_pace.wait()
-        with slack_errors():
-            # Unlike a post, an edit is by default read as if a person had typed it.
-            await self._api.web.chat_update(
-                channel=_checked_id(chat_id), ts=ts, text=text, blocks=blocks, parse="none"
-            )
+        # Unlike a post, an edit is by default read as if a person had typed it.
+        await self._api.web.chat_update(
+            channel=_checked_id(chat_id), ts=ts, text=text, blocks=blocks, parse="none"
+        )
 
     def _check_scopes(self, granted: set[str]) -> None:
         missing = ", ".join(sorted(_SCOPES - granted))

@@ -29,7 +29,7 @@ def is_written(event: Json) -> bool:
 
 
 def is_own(message: Json, bot: Bot) -> bool:
-    return _sender_id(message) in (bot.user_id, bot.bot_id)
+    return (message.get("user") or message.get("bot_id")) in (bot.user_id, bot.bot_id)
 
 
 def edited_message(event: Json, bot: Bot) -> Json:
@@ -61,6 +61,8 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) 
         return None
     sender_id = _sender_id(event)
     is_named = bot.user_id in _NAMED.findall(event.get("text") or "")
+    # A reply that is also sent to the channel has its thread's root in place of `parent_user_id`.
+    is_reply = is_own(event.get("root") or {"user": event.get("parent_user_id")}, bot)
     return InboundMessage(
         id=event["ts"],
         chat_id=event["channel"],
@@ -71,9 +73,8 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) 
         content=content,
         timestamp=time_of(event),
         is_group=event["channel_type"] != "im",
-        is_from_me=is_own(event, bot),
         is_bot=bool(event.get("bot_id")) or sender_id == "USLACKBOT",
-        mentions_bot=is_named or event.get("parent_user_id") == bot.user_id,
+        mentions_bot=is_named or is_reply,
         mention_text=f"@{bot.name}" if is_named else None,
         attachments=files,
         metadata={"workspace_id": payload["team_id"]},

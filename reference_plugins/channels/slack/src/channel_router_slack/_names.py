@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import anyio
 import attrs
 
-from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._api import Api
 from channel_sdk import BoundedDict, Host, PermanentError, TemporaryError
 
 #: Seconds that one message's look-ups may take. Slack wants its acknowledgement within three.
@@ -44,9 +44,7 @@ class Names:
         self._known[identifier] = (name, now + lasts)
 
     async def _look_up(self, identifier: str) -> str | None:
-        with slack_errors():
-            if identifier.startswith(("U", "W")):
-                user = (await self._api.web.users_info(user=identifier))["user"]
-                name = user.get("profile", {}).get("display_name") or user.get("real_name")
-                return str(name or user["name"])
-            return str((await self._api.web.conversations_info(channel=identifier))["channel"]["name"])
+        if identifier.startswith(("U", "W")):
+            user = (await self._api.web.users_info(user=identifier))["user"]
+            return str(user.get("profile", {}).get("display_name") or user.get("real_name") or user["name"])
+        return str((await self._api.web.conversations_info(channel=identifier))["channel"]["name"])

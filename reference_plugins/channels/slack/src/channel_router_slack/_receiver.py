@@ -7,9 +7,18 @@ from decimal import Decimal
 import anyio
 import attrs
 
-from channel_router_slack._api import Api, slack_errors
+from channel_router_slack._api import Api
 from channel_router_slack._clicks import read_click
-from channel_router_slack._inbound import Bot, edited_message, ids_to_name, is_written, read_message, time_of
+from channel_router_slack._history import MAX_MISSED_MESSAGES, History
+from channel_router_slack._inbound import (
+    Bot,
+    edited_message,
+    ids_to_name,
+    is_own,
+    is_written,
+    read_message,
+    time_of,
+)
 from channel_router_slack._names import Names
 from channel_sdk import (
     Backlog,
@@ -20,13 +29,10 @@ from channel_sdk import (
     InboundMessage,
     Json,
     Pacer,
-    PermanentError,
     TemporaryError,
     skipping_unreadable,
 )
 
-#: Messages that a catch-up reads of one chat, and of one thread: a page of history.
-MAX_MISSED_MESSAGES = 100
 #: So many of the latest chats are caught up on, and each is remembered for so many seconds.
 MAX_KNOWN_CHATS = 200
 CHAT_MEMORY_SECONDS = 30 * 86_400
@@ -142,15 +148,18 @@ class Receiver:
         event = payload["event"]
         if not is_written(event) or (event["channel"], event["ts"]) in self._from_history:
             return None
-        return await self._read(payload)
+        return None if is_own(event, self._bot) else await self._read(payload)
 
     async def _deliver(self, payload: Json) -> None:
+        event = payload["event"]
+        cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
+        values = None if event["channel"] in self._behind else {self._key(event["channel"]): cursor}
+        # Strangers' DMs, and the bot's answers to them, must not push the other chats out.
+        if values and is_own(event, self._bot) and event["channel_type"] != "im":
+            await self._emit(values=values, ttl=CHAT_MEMORY_SECONDS)
         if not (message := await self._read_new(payload)):
             return
-        event, sender = payload["event"], message.sender_id
-        cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
-        values = None if message.chat_id in self._behind else {self._key(message.chat_id): cursor}
-        # Strangers' DMs must not push the other chats out.
+        sender = message.sender_id
         is_wanted = message.is_group or sender in self._admitted
         await self._emit(message, values=values if is_wanted else None, ttl=CHAT_MEMORY_SECONDS)
         if not self._host.has_admitted(sender):
@@ -164,10 +173,7 @@ class Receiver:
             return
         missed: list[Json] = []
         with anyio.move_on_after(seconds) as reading, skipping_unreadable(self._host, "history"):
-            try:
-                missed = await self._missed(chat_id, cursor.ts)
-            except PermanentError as error:
-                self._host.logger.warning("cannot catch up on %s: %s", chat_id, error)
+            missed = await History(self._api, self._host, chat_id, cursor.ts, may_wait=not seconds).missed()
         async with self._emitting:
             # Meanwhile the other task may have done this, or another gap may have begun.
             if reading.cancelled_caught or self._behind.get(chat_id) is not cursor:
@@ -183,25 +189,6 @@ class Receiver:
                     read += [(chat_id, found["ts"])] if message else []
             self._from_history.update(dict.fromkeys(read, True))
             del self._behind[chat_id]
-
-    async def _missed(self, chat_id: str, since: str) -> list[Json]:
-        """Return the oldest first."""
-        web, after = self._api.web, Decimal(since)
-        with slack_errors():
-            # Not only what is new, since an older message may have new replies.
-            page = await web.conversations_history(channel=chat_id, limit=MAX_MISSED_MESSAGES)
-            messages = {message["ts"]: message for message in page["messages"]}
-            is_cut = page.get("has_more") and all(Decimal(ts) > after for ts in messages)
-            for root in page["messages"]:
-                if Decimal(root.get("latest_reply", 0)) > after:
-                    thread = await web.conversations_replies(
-                        channel=chat_id, ts=root["ts"], oldest=since, limit=MAX_MISSED_MESSAGES
-                    )
-                    messages |= {reply["ts"]: reply for reply in thread["messages"]}
-                    is_cut = is_cut or thread.get("has_more")
-        if is_cut:
-            self._host.logger.warning("%s: caught up on only a part of what was missed", chat_id)
-        return [messages[ts] for ts in sorted(messages, key=Decimal) if Decimal(ts) > after]
 
     def _key(self, chat_id: str) -> str:
         return f"cursor:{self._bot.user_id}:{chat_id}"

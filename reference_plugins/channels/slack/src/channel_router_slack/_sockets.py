@@ -1,7 +1,6 @@
 """Socket Mode. slack-sdk's client closes a socket before it opens the next, and keeps no order."""
 
 import json
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import aiohttp
@@ -10,7 +9,8 @@ import attrs
 from anyio.abc import TaskGroup
 
 from channel_router_slack._api import Api
-from channel_sdk import FatalError, Host, Json, Pacer, TemporaryError
+from channel_router_slack._receiver import Receiver
+from channel_sdk import FatalError, Host, Json, Pacer, Reconnector, TemporaryError
 
 #: Seconds for which a socket is still read after Slack's notice, which comes about ten before it closes.
 HAND_OVER_SECONDS = 30
@@ -22,19 +22,15 @@ CLICK_SECONDS = 2
 class Sockets:
     _api: Api
     _host: Host
-    #: Gets each event's payload, one at a time. The event is acknowledged once this returns.
-    _take: Callable[[Json], Awaitable[None]]
-    #: The same for a click, which is acknowledged after `CLICK_SECONDS` at the latest.
-    _take_click: Callable[[Json], Awaitable[None]]
-    #: Called when a socket opens and no other is open, since events may have been missed.
-    _note_gap: Callable[[], Awaitable[None]]
+    #: Gets one event or click at a time.
+    _receiver: Receiver
     _open: set[aiohttp.ClientWebSocketResponse] = attrs.field(factory=set, init=False)
     _taking: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
     _greetings: int = attrs.field(default=0, init=False)
     _tasks: TaskGroup = attrs.field(init=False)
 
     async def run(self) -> None:
-        pace = Pacer(3, 15)
+        pace = Pacer(3, 15)  # for sockets that open and end at once
         async with anyio.create_task_group() as self._tasks:
             while True:
                 await pace.wait()
@@ -42,9 +38,9 @@ class Sockets:
                 await needs_successor.wait()
 
     async def _serve(self, needs_successor: anyio.Event) -> None:
-        async with await self._api.open_socket() as socket:
+        async with await Reconnector(self._host, "Slack's socket").run(self._api.open_socket) as socket:
             if not self._open:
-                await self._note_gap()
+                await self._receiver.note_gap()
             self._open.add(socket)
             with anyio.CancelScope() as reading:
                 async for frame in socket:
@@ -83,7 +79,7 @@ class Sockets:
             case {"envelope_id": str(envelope_id)}:
                 if frame.get("type") == "events_api":
                     async with self._taking:
-                        await self._take(frame.get("payload"))
+                        await self._receiver.take(frame.get("payload"))
                 # If the socket has gone meanwhile, Slack sends the event again, and the router knows its id.
                 await _acknowledge(socket, envelope_id)
             case _:
@@ -92,7 +88,7 @@ class Sockets:
 
     async def _pass_click(self, payload: Json, taken: anyio.Event) -> None:
         async with self._taking:
-            await self._take_click(payload)
+            await self._receiver.take_click(payload)
         taken.set()
 
 

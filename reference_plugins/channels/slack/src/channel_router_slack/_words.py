@@ -1,11 +1,26 @@
 """Finding a message's words, which apps also put into blocks and "attachments". They keep their markup."""
 
-from collections.abc import Iterable, Iterator
+import html
+import re
+from collections.abc import Iterable
 
 from channel_sdk import Json
 
 #: What marks an attachment as the preview of a link or of another message, and so as not its sender's words.
 _PREVIEW_MARKS = ("from_url", "original_url", "is_app_unfurl", "is_msg_unfurl", "is_share")
+_TABLES = ("table", "data_table")
+#: Where a block keeps its words or other blocks, in the order of reading.
+_PARTS = (
+    "title",
+    "rich_text_title",
+    "subtitle",
+    "text",
+    "body",
+    "fields",
+    "elements",
+    "child_blocks",
+    "fallback",
+)
 
 
 def words_of(message: Json) -> str:
@@ -16,16 +31,16 @@ def words_of(message: Json) -> str:
 def text_and_cards(message: Json) -> tuple[str, str]:
     """Return its text, and what an app shows besides in blocks and attachments."""
     text = message.get("text") or ""
-    if not message.get("bot_id"):  # a person's blocks only repeat the text
-        return text, ""
+    if not message.get("bot_id"):  # a person's blocks only repeat the text, but for pasted tables
+        return _lines([text, *map(_tables_in, [message, *_cards(message)])]), ""
     text, shown = _text_and_blocks(text, message.get("blocks", ()))
     return text, _lines([shown, cards_in(message)])
 
 
 def cards_in(message: Json) -> str:
-    """Return the words of its attachments, other than previews."""
-    cards = _objects(message.get("attachments"))
-    return _lines(_card_words(card) for card in cards if not any(map(card.get, _PREVIEW_MARKS)))
+    """Return the words of its attachments, other than previews and a person's pasted tables."""
+    cards = ((card, _card_words(card)) for card in _cards(message))
+    return _lines(words for card, words in cards if message.get("bot_id") or words != _tables_in(card))
 
 
 def share_in(message: Json) -> Json:
@@ -41,6 +56,16 @@ def shared_words(share: Json) -> str:
     words = _text_and_blocks(share.get("text") or "", share.get("blocks") or nested)
     cards = map(_card_words, _objects(share.get("attachments")))
     return _lines([*words, *cards]) or share.get("fallback", "")
+
+
+def _cards(message: Json) -> list[Json]:
+    return [card for card in _objects(message.get("attachments")) if not any(map(card.get, _PREVIEW_MARKS))]
+
+
+def _tables_in(source: Json) -> str:
+    return _lines(
+        _block_words(block) for block in _objects(source.get("blocks")) if block.get("type") in _TABLES
+    )
 
 
 def _card_words(card: Json) -> str:
@@ -73,8 +98,10 @@ def _block_words(node: Json) -> str:
     match node:
         case {"type": "mrkdwn" | "markdown", "text": str(text)}:
             return text
-        case {"type": "plain_text" | "text" | "raw_text", "text": str(text)}:
+        case {"type": "plain_text", "text": str(text)}:
             return text.replace("<", "&lt;")
+        case {"type": "text" | "raw_text" | "raw_number" | "date"}:
+            return html.escape(_lines(_texts(node, "text", "fallback")), quote=False)
         case {"type": "link", "url": url}:
             return f"<{url}|{node.get('text', '')}>"
         case {"type": "user", "user_id": user_id}:
@@ -84,18 +111,19 @@ def _block_words(node: Json) -> str:
         case {"type": "emoji", "name": name}:
             return f":{name}:"
         case {"type": "rich_text_section" | "rich_text_quote" | "rich_text_preformatted"}:
-            return "".join(map(_block_words, node["elements"]))
-        case {"type": "section" | "header" | "context" | "rich_text" | "rich_text_list"}:
-            return _lines(map(_block_words, _children(node)))
-        case {"type": "table", "rows": rows}:
-            return _lines(" | ".join(map(_block_words, row)) for row in rows)
+            return "".join(map(_block_words, _objects(node.get("elements"))))
+        case {"type": kind, "rows": list(rows)} if kind in _TABLES:
+            return _lines(f"| {' | '.join(map(_cell_words, row))} |" for row in rows if isinstance(row, list))
+        case dict() if node.get("type") not in ("actions", "context_actions", "image", "input"):
+            return _lines(_block_words(node.get(part)) for part in _PARTS)
+        case list():
+            return _lines(map(_block_words, node))
     return ""
 
 
-def _children(block: Json) -> Iterator[Json]:
-    yield block.get("text")
-    yield from block.get("fields", ())
-    yield from block.get("elements", ())
+def _cell_words(cell: Json) -> str:
+    """A line break or a bar would end the cell. A link's own bar stays."""
+    return re.sub(r"(<[^<>]*>)|\|", lambda found: found[1] or r"\|", _block_words(cell).replace("\n", " "))
 
 
 def _lines(texts: Iterable[str | None]) -> str:
