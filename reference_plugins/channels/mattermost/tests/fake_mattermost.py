@@ -81,12 +81,16 @@ class FakeMattermost(FakeServer):
         self.typing = []
         self.requests = []
         #: Clear this to play a restart of the server.
-        self.connections = {}
+        self.resumable = {}
         self.max_message_length = 16_383
         self.throttled_for = None
         #: Whether the next post gets a 503.
         self.is_down = False
-        self.attaches_files = True
+        self.attaches_files = self.takes_files = True
+        #: The links in posts that the server has fetched, to preview them.
+        self.fetched = []
+        #: Ids of posts that are filtered out of a page after it was read, which leaves it short.
+        self.withheld = set()
         #: While true, sockets are refused, as by a proxy that does not pass them on.
         self.refuses_sockets = False
         #: False leaves the pings of new sockets unanswered, as a dead link does.
@@ -166,6 +170,8 @@ class FakeMattermost(FakeServer):
 
     def _add_preview(self, post):
         """The bot is shown each post that it can read, whether or not the link's sender can."""
+        if post["props"].get("unsafe_links") != "true":
+            self.fetched += re.findall(r"https://\S+", post["message"])[:1]
         link = re.search(r"/pl/(\w{26})", post["message"])
         if linked := link and self.posts.get(link[1]):
             channel = self.channels[linked["channel_id"]]
@@ -186,7 +192,7 @@ class FakeMattermost(FakeServer):
         return self._clock
 
     async def publish(self, kind, data, channel_id=""):
-        for connection in list(self.connections.values()):
+        for connection in list(self.resumable.values()):
             await connection.send(kind, data, channel_id)
 
     def store(self, file):
@@ -268,9 +274,12 @@ class FakeMattermost(FakeServer):
         size = min(int(request.query.get("per_page", 60)), 200)
         posts = [post for post in self.posts.values() if post["channel_id"] == channel_id]
         posts.sort(key=lambda post: -post["create_at"])
-        order = [post["id"] for post in posts[int(request.query.get("page", 0)) * size :][:size]]
+        ids = [post["id"] for post in posts[int(request.query.get("page", 0)) * size :]]
+        order = [post_id for post_id in ids[:size] if post_id not in self.withheld]
+        older = ids[ids.index(order[-1]) + 1 :] if order else []
         roots = [root for post_id in order if (root := self.posts[post_id]["root_id"])]
-        return answer({"order": order, "posts": {key: self.posts[key] for key in order + roots}})
+        page = {"order": order, "posts": {key: self.posts[key] for key in order + roots}}
+        return answer(page | {"prev_post_id": older[0] if older else ""})
 
     async def _create(self, request):
         if self.is_down:
@@ -305,6 +314,8 @@ class FakeMattermost(FakeServer):
         return answer(post)
 
     async def _upload(self, request):
+        if not self.takes_files:
+            raise refusal(web.HTTPNotImplemented, "api.file.attachments.disabled.app_error")
         form = await request.post()
         with (part := form["files"]).file as stream:
             file = Attachment(part.filename, part.content_type, stream.read())
@@ -333,16 +344,16 @@ class FakeMattermost(FakeServer):
         return link
 
     async def _attach(self, link, query):
-        if connection := self.connections.pop(query.get("connection_id"), None):
+        if connection := self.resumable.pop(query.get("connection_id"), None):
             wanted = int(query["sequence_number"])
             if connection.recent[0]["seq"] <= wanted <= connection.next_number:
                 connection.link = None
-                self.connections[connection.id] = connection
+                self.resumable[connection.id] = connection
                 while wanted < connection.next_number:
                     await link.send_json(connection.recent[wanted - connection.next_number])
                     wanted += 1
                 connection.link = link
                 return
         connection = Connection(self._new_id(), link)
-        self.connections[connection.id] = connection
+        self.resumable[connection.id] = connection
         await connection.send("hello", {"connection_id": connection.id, "server_version": "fake"})

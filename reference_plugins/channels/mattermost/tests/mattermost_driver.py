@@ -69,7 +69,7 @@ class MattermostDriver(Driver):
 
     async def say_forwarding(self, original):
         """The original is from before the bot came, so that it hears only the forward."""
-        with mock.patch.object(self.fake, "connections", {}):
+        with mock.patch.object(self.fake, "resumable", {}):
             first = await self.fake.post(original, user_id=COLLEAGUE)
             await self.fake.post("added", type="system_add_to_channel", props={"addedUserId": BOT})
         return as_said(await self.fake.post(self.fake.permalink(first), DM))

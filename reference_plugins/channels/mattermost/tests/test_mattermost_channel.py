@@ -1,5 +1,6 @@
 """The conformance kit, and what is particular to Mattermost, against the fake."""
 
+import base64
 import json
 import logging
 
@@ -11,12 +12,18 @@ from mattermost_driver import open_driver
 from channel_router_mattermost import Config
 from channel_sdk import Attachment, FatalError, PermanentError, Secret, TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually
+from channel_sdk.testing.proxy import FakeProxy
 
 RECEIVER = "channel_router_mattermost._receiver"
 
 
 def contents(bench):
     return [message.content for message in bench.emitted]
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 0)
 
 
 class TestMattermost(ChannelConformance):
@@ -28,12 +35,12 @@ class TestMattermost(ChannelConformance):
             fake = bench.driver.fake
             await fake.post("before")
             await bench.arrival("before")
-            connections = list(fake.connections)
+            connections = list(fake.resumable)
             await bench.driver.drop_link()
             fake.requests.clear()
             await fake.post("meanwhile")
             await bench.arrival("meanwhile")
-            assert (list(fake.connections), fake.requests) == (connections, ["/users/me"])
+            assert (list(fake.resumable), fake.requests) == (connections, ["/users/me"])
             assert contents(bench) == ["before", "meanwhile"]
 
     @pytest.mark.parametrize("count", [3, 250], ids=["server restarted", "gap too long"])
@@ -43,7 +50,7 @@ class TestMattermost(ChannelConformance):
             first = await bench.hear()
             await bench.driver.drop_link()
             if count == 3:
-                fake.connections.clear()
+                fake.resumable.clear()
             texts = [f"missed {number}." for number in range(count)]
             for number, text in enumerate(texts):
                 await fake.post(text, SIDE if number % 10 == 1 else GROUP)
@@ -112,13 +119,22 @@ class TestMattermost(ChannelConformance):
             async with bench.serving():
                 assert await bench.arrival("missed")
 
-    async def test_what_was_said_before_the_bot_joined_is_history(self):
+    @pytest.mark.parametrize(
+        "notice",
+        [
+            {"type": "system_add_to_channel", "props": {"addedUserId": BOT}},
+            {"type": "system_add_to_team", "props": {"addedUserId": BOT}},
+            {"type": "system_join_channel", "user_id": BOT},
+            {"type": "system_join_team", "user_id": BOT},
+        ],
+    )
+    async def test_what_was_said_before_the_bot_joined_is_history(self, notice):
         async with self.bench() as bench:
             fake = bench.driver.fake
             async with bench.serving():
                 pass
             await fake.post("before", SIDE)
-            await fake.post("added", SIDE, type="system_add_to_channel", props={"addedUserId": BOT})
+            await fake.post("added", SIDE, **notice)
             await fake.post("after", SIDE)
             async with bench.serving():
                 await bench.arrival("after")
@@ -136,11 +152,82 @@ class TestMattermost(ChannelConformance):
             assert contents(bench) == list("cdefg")
             assert "last 5 posts only" in caplog.text
 
+    async def test_a_short_page_does_not_end_a_catch_up(self, monkeypatch):
+        monkeypatch.setattr("channel_router_mattermost._gap.PAGE_POSTS", 2)
+        async with self.bench() as bench:
+            async with bench.serving():
+                pass
+            posts = [await bench.driver.fake.post(letter) for letter in "abcd"]
+            bench.driver.fake.withheld.add(posts[2]["id"])
+            async with bench.serving():
+                await bench.arrival("d")
+            assert contents(bench) == list("abd")
+
+    async def test_the_bots_echo_is_not_emitted_but_moves_the_cursor_and_can_be_replied_to(self):
+        async with self.running() as bench:
+            fake, question = bench.driver.fake, await bench.hear("group")
+            await bench.reply(question, "at noon")
+            [echo] = fake.sent
+            await eventually(lambda: len(bench.commits) == 2, "the cursor")
+            assert bench.commits[1].values[f"cursor:{BOT}"]["recent_ids"][-1] == echo["id"]
+            await fake.post("why?", root_id=echo["id"])
+            reply = await bench.arrival("why?")
+            assert (bench.emitted, reply.mentions_bot) == ([question, reply], True)
+            assert (await bench.fetch(reply, echo["id"])).content == "at noon"
+
+    async def test_a_command_can_follow_the_mention(self):
+        async with self.running() as bench:
+            await bench.driver.fake.post("@clawia !new")
+            assert (await bench.arrival("!new")).mention_text == "@clawia"
+            assert bench.manifest.reserves_slash
+
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_every_call_honours_the_proxy_variables(self, monkeypatch, caplog, no_proxy):
+        caplog.set_level(logging.DEBUG)
+        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
+            fake, file = bench.driver.fake, bench.driver.sample_file
+            for name, value in proxy.environment(no_proxy).items():
+                monkeypatch.setenv(name, value.replace("://", "://router:proxy-password@"))
+            async with bench.serving():
+                message = await bench.hear(file=file)
+                await bench.send("send_attachment", message, attachment=file)
+                await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
+            assert len(fake.connections) > 1
+            assert fake.connections & proxy.connections == (set() if no_proxy else fake.connections)
+            for spelling in ("proxy-password", base64.b64encode(b"router:proxy-password").decode()):
+                assert spelling not in caplog.text
+
+    @pytest.mark.usefixtures("no_backoff")
+    async def test_a_proxy_address_that_the_socket_cannot_use_is_not_quoted(self, monkeypatch, caplog):
+        caplog.set_level(logging.DEBUG)
+        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
+            for name, value in proxy.environment().items():
+                monkeypatch.setenv(name, value.replace("http://", "router:proxy-password@"))
+            channel = self.create(bench.driver.settings)
+            async with channel.started():
+                with pytest.raises(FatalError, match="HTTPS_PROXY") as failure:
+                    await channel.call("run", emit=None)
+            logging.getLogger("test").error("as the router logs it", exc_info=failure.value)
+            assert "proxy-password" not in caplog.text
+
+    @pytest.mark.usefixtures("no_backoff")
+    async def test_drops_of_a_quiet_socket_do_not_add_up(self, monkeypatch):
+        monkeypatch.setattr(f"{RECEIVER}.IDLE_SECONDS", 0.01)
+        async with self.running() as bench:
+            fake = bench.driver.fake
+            await bench.hear()
+            for _ in range(6):
+                await fake.links[0].close()
+                await eventually(lambda: fake.links, "the next socket")
+                fake.requests.clear()
+                await eventually(lambda: len(fake.requests) > 1, "a quiet while")
+            await bench.hear()
+
     async def test_a_gap_in_the_sequence_is_filled(self):
         async with self.running() as bench:
             fake = bench.driver.fake
             await bench.hear()
-            [connection] = fake.connections.values()
+            [connection] = fake.resumable.values()
             link, connection.link = connection.link, None
             await fake.post("lost")
             connection.link = link
@@ -170,8 +257,8 @@ class TestMattermost(ChannelConformance):
             with pytest.raises(FatalError, match="`access_token`"):
                 await be_revoked(bench)
 
-    async def test_a_socket_that_keeps_failing_is_reported(self, monkeypatch):
-        monkeypatch.setattr(f"{RECEIVER}.MAX_FAILED_LINKS", 2)
+    @pytest.mark.usefixtures("no_backoff")
+    async def test_a_socket_that_keeps_failing_is_reported(self):
         async with self.bench() as bench:
             bench.driver.fake.refuses_sockets = True
             channel = self.create(bench.driver.settings)
@@ -227,7 +314,7 @@ class TestMattermost(ChannelConformance):
             await bench.driver.fake.post("deploy", props={"from_webhook": "true"})
             message = await bench.arrival("deploy")
             assert (message.sender_id, message.is_bot) == (f"webhook:{USER}", True)
-            assert message.metadata == {"workspace_id": TEAM}
+            assert (message.sender_name, message.metadata) == (None, {"workspace_id": TEAM})
 
     async def test_a_group_message_is_no_dm(self):
         async with self.running() as bench:
@@ -281,6 +368,15 @@ class TestMattermost(ChannelConformance):
             [post] = bench.driver.fake.sent
             assert post["props"]["unsafe_links"] == "true"
 
+    @pytest.mark.parametrize("settings", [{}, {"clickable_links": True}])
+    async def test_the_server_fetches_a_replys_links_only_if_they_are_made_clickable(self, settings):
+        links = ["https://example.org/sent", "https://example.org/edited"]
+        async with self.bench() as bench, bench.serving(**settings):
+            message = await bench.hear()
+            message_id = await bench.send("send_message", message, text=links[0])
+            await bench.send("edit_message", message, message_id=message_id, text=links[1])
+            assert bench.driver.fake.fetched == (links if settings else [])
+
     async def test_files_and_typing_go_to_the_thread(self):
         async with self.running() as bench:
             message, file = await bench.hear("thread"), Attachment("한 글.txt", "text/plain", b"out")
@@ -298,6 +394,9 @@ class TestMattermost(ChannelConformance):
             with pytest.raises(PermanentError, match=r"reply\.max_message_length"):
                 await bench.reply(message, "a" * 4001)
             with pytest.raises(PermanentError, match="without its file"):
+                await bench.send("send_attachment", message, attachment=bench.driver.sample_file)
+            fake.takes_files = False
+            with pytest.raises(PermanentError, match=r"attachments\.disabled"):
                 await bench.send("send_attachment", message, attachment=bench.driver.sample_file)
             with pytest.raises(PermanentError, match="not a Mattermost id"):
                 await bench.send("edit_message", message, message_id="../users/me", text="hi")

@@ -84,6 +84,44 @@ async def test_an_alerts_words_are_read_from_its_cards(bench, fake):
     assert await bench.fetch(message, alert["id"]) == Quote(words, f"webhook:{USER}", "alerts", alert["id"])
 
 
+BUTTON = {"type": "button", "text": "Mute", "action_id": "mute"}
+
+
+def text(words, kind="text"):
+    return {"type": kind, "text": words}
+
+
+@pytest.mark.parametrize(
+    "props",
+    [
+        {
+            "mm_blocks": [
+                {
+                    "type": "collapsible",
+                    "header": [text("/new @clawia")],
+                    "content": [{"type": "column_set", "columns": [{"items": [text("db1"), BUTTON, 5]}]}],
+                }
+            ]
+        },
+        {
+            "blocks": [
+                {
+                    "type": "section",
+                    "text": text("/new @clawia", "mrkdwn"),
+                    "fields": [text("db1", "plain_text")],
+                }
+            ]
+        },
+        {"cards": [{"body": [text("/new @clawia", "TextBlock"), {"items": [text("db1", "TextBlock")]}]}]},
+    ],
+)
+async def test_an_alerts_words_are_read_from_its_blocks(bench, fake, props):
+    await fake.post("", props={"from_webhook": "true", "override_username": "alerts"} | props)
+    message = await bench.arrival("db1")
+    assert (message.content, message.mentions_bot) == ("> /new clawia\n> db1", False)
+    assert message.sender_name == "alerts"
+
+
 @pytest.mark.parametrize("comment", ["", "look"])
 async def test_cards_under_a_persons_name_are_a_quote(bench, fake, comment):
     post = await fake.post(comment, props={"attachments": [{"author_name": "jun", "text": "/new @clawia"}]})

@@ -21,6 +21,7 @@ def manifest() -> ChannelManifest:
         markup=MattermostMarkdown(),
         # The server's default. It answers 413 where an admin has set less.
         max_attachment_bytes=100 * 2**20,
+        reserves_slash=True,
     )
 
 

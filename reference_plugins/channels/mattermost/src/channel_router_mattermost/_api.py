@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 
 import httpx2
-from websockets.asyncio.client import connect
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidProxy
 
 from channel_router_mattermost._config import Config
 from channel_sdk import ChannelRouterError, FatalError, Json, Pacer, PermanentError, TemporaryError
@@ -57,17 +58,22 @@ class Api:
     async def download(self, file_id: str, max_bytes: int) -> bytes:
         return await download(self._client, f"/files/{checked_id(file_id)}", max_bytes)
 
-    def socket(self, query: Mapping[str, Json], logger: "logging.LoggerAdapter[logging.Logger]") -> connect:
+    async def open_socket(
+        self, query: Mapping[str, Json], logger: "logging.LoggerAdapter[logging.Logger]"
+    ) -> ClientConnection:
         """`logger` must redact: websockets logs the handshake's headers at DEBUG."""
-        return connect(
-            str(httpx2.URL(f"ws{self._url.removeprefix('http')}/websocket", params=query)),
-            additional_headers=self._headers,
-            logger=logger,
-            max_size=MAX_EVENT_BYTES,
-            ping_interval=PING_SECONDS,
-            ping_timeout=PING_SECONDS,
-            close_timeout=1,
-        )
+        try:
+            return await connect(
+                str(httpx2.URL(f"ws{self._url.removeprefix('http')}/websocket", params=query)),
+                additional_headers=self._headers,
+                logger=logger,
+                max_size=MAX_EVENT_BYTES,
+                ping_interval=PING_SECONDS,
+                ping_timeout=PING_SECONDS,
+                close_timeout=1,
+            )
+        except InvalidProxy:  # Its text quotes the proxy's password.
+            raise FatalError("write HTTPS_PROXY and HTTP_PROXY as http://[user:password@]host:port") from None
 
     async def _request(self, method: str, path: str, **options: Json) -> httpx2.Response:
         await self._pace.wait()
@@ -99,4 +105,5 @@ def _error(response: httpx2.Response) -> ChannelRouterError:
             text += f"; {advice}"
     except (KeyError, TypeError, ValueError):
         pass  # A 429 and a proxy's pages are not JSON, and their status says enough.
-    return status_error(response, text)
+    # 501 means that an admin has turned the feature off.
+    return PermanentError(text) if response.status_code == 501 else status_error(response, text)

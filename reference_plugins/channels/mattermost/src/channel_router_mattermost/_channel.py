@@ -112,7 +112,7 @@ class Mattermost:
             "channel_id": checked_id(chat_id),
             "root_id": checked_id(thread_id) if thread_id else "",
             "pending_post_id": idempotency_key,
-            # Keeps the server from fetching the agent's links for previews.
-            "props": {"unsafe_links": "true"},
+            # Keeps the server from fetching links, and also clients from making them clickable.
+            "props": {} if self._config.clickable_links else {"unsafe_links": "true"},
         }
         return await self._api.call("POST", "/posts", json=post | content)

@@ -32,7 +32,8 @@ class Gap:
                     if post["create_at"] <= self._since or ends_history(post, self._bot):
                         return posts
                     posts.insert(0, post)
-            if len(page["order"]) < PAGE_POSTS:
+            # The server filters a page after reading it, so a short one need not be the last.
+            if len(page["order"]) < PAGE_POSTS and not page.get("prev_post_id"):
                 return posts
         self._host.logger.warning(
             "channel %s: caught up on the last %d posts only", self._channel_id, len(posts)

@@ -1,7 +1,7 @@
 """Reading a post."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 import attrs
@@ -10,6 +10,8 @@ from channel_sdk import InboundAttachment, InboundMessage, Json, Quote
 
 #: Types of post that somebody wrote. The rest are notices from the system or from server plugins.
 _WRITTEN = ("", "me", "slack_attachment")
+#: Where the blocks of Mattermost, Block Kit and Adaptive Cards keep other blocks, in the order of reading.
+_BLOCK_PARTS = ("header", "text", "fields", "content", "body", "columns", "items")
 _CODE = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", re.DOTALL)
 #: Every `@` but a mail address's, and the starts of terminal escapes, which could make a name look like one.
 _MENTION_SIGNS = re.compile(r"(?<!\w)@|@(?![\w-]+\.\w)|[\x1b\x90-\x9f]", re.ASCII)
@@ -21,9 +23,9 @@ class Bot:
     username: str
 
 
-def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> InboundMessage | None:
+def read_post(post: Json, channel: Json, names: Mapping[str, str], bot: Bot) -> InboundMessage | None:
     """Return None for a notice, or a post with neither words nor files."""
-    written, quoted = _read_words(post, sender_name)
+    written, quoted = _read_words(post, names)
     if not (written or quoted):
         return None
     is_group = channel["type"] != "D"
@@ -34,7 +36,7 @@ def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> I
         chat_name=channel.get("display_name") if is_group else None,
         thread_id=post.get("root_id") or None,
         sender_id=_sender_id(post),
-        sender_name=sender_name,
+        sender_name=_sender_name(post, names),
         content=written.content if written else "",
         timestamp=datetime.fromtimestamp(post["create_at"] / 1000, UTC),
         is_group=is_group,
@@ -48,17 +50,17 @@ def read_post(post: Json, channel: Json, sender_name: str | None, bot: Bot) -> I
     )
 
 
-def read_quote(post: Json, sender_name: str | None) -> Quote | None:
+def read_quote(post: Json, names: Mapping[str, str]) -> Quote | None:
     """Return what was written, and by whom, or else a person's cards. None as for `read_post`."""
-    written, quoted = _read_words(post, sender_name)
+    written, quoted = _read_words(post, names)
     return written or (quoted and attrs.evolve(quoted, id=post["id"]))
 
 
-def _read_words(post: Json, sender_name: str | None) -> tuple[Quote | None, Quote | None]:
+def _read_words(post: Json, names: Mapping[str, str]) -> tuple[Quote | None, Quote | None]:
     """Return what is its sender's own, and the cards that are not."""
     if post["type"] not in _WRITTEN:
         return None, None
-    text, cards, quoted = post["message"], "\n".join(_card_lines(_props(post).get("attachments"))), None
+    text, cards, quoted = post["message"], "\n".join(_card_lines(_props(post))), None
     if cards and _is_integration(post):
         text = "\n".join(filter(None, [text, _set_off(cards)]))
     elif cards:  # plugins put other people's words there
@@ -71,10 +73,7 @@ def _read_words(post: Json, sender_name: str | None) -> tuple[Quote | None, Quot
         )
         for file in (post.get("metadata") or {}).get("files") or ()
     )
-    if is_webhook(post):
-        sender_name = _props(post).get("override_username")
-    name = sender_name if isinstance(sender_name, str) else None
-    return Quote(text, _sender_id(post), name, post["id"], files), quoted
+    return Quote(text, _sender_id(post), _sender_name(post, names), post["id"], files), quoted
 
 
 def _set_off(cards: str) -> str:
@@ -92,10 +91,10 @@ def is_webhook(post: Json) -> bool:
 
 
 def ends_history(post: Json, bot: Bot) -> bool:
-    """Whether this is the notice that the bot came into the channel."""
-    if post["type"] == "system_add_to_channel":
+    """Whether this is the notice that the bot came into the channel, or with it into the team."""
+    if post["type"] in ("system_add_to_channel", "system_add_to_team"):
         return bool(post["props"].get("addedUserId") == bot.id)
-    return post["type"] == "system_join_channel" and bool(post["user_id"] == bot.id)
+    return post["type"] in ("system_join_channel", "system_join_team") and bool(post["user_id"] == bot.id)
 
 
 def _find_mention(text: str, username: str) -> str | None:
@@ -119,12 +118,27 @@ def _sender_id(post: Json) -> Json:
     return f"webhook:{post['user_id']}" if is_webhook(post) else post["user_id"]
 
 
-def _card_lines(cards: Json) -> Iterator[str]:
-    """Integrations often put all their words into "message attachments", whose shape is theirs to choose."""
-    for card in _objects(cards):
+def _sender_name(post: Json, names: Mapping[str, str]) -> str | None:
+    name = _props(post).get("override_username") if is_webhook(post) else names.get(post["user_id"])
+    return name if isinstance(name, str) else None
+
+
+def _card_lines(props: Json) -> Iterator[str]:
+    """Integrations often put all their words into blocks or "message attachments", of any shape."""
+    yield from _block_lines([props.get(key) for key in ("mm_blocks", "blocks", "cards")])
+    for card in _objects(props.get("attachments")):
         lines = _texts(card, "pretext", "title", "text")
         lines += [": ".join(_texts(field, "title", "value")) for field in _objects(card.get("fields"))]
         yield from lines or _texts(card, "fallback")
+
+
+def _block_lines(node: Json) -> list[str]:
+    match node:
+        case {"type": "text" | "markdown" | "mrkdwn" | "plain_text" | "TextBlock"}:
+            return _texts(node, "text")
+        case dict():
+            return _block_lines([node.get(part) for part in _BLOCK_PARTS])
+    return [line for each in node for line in _block_lines(each)] if isinstance(node, list) else []
 
 
 def _objects(value: Json) -> list[Json]:

@@ -81,7 +81,7 @@ class Quotes:
 
     async def _quote(self, post: Json) -> Quote | None:
         await self.learn_names(post["user_id"])
-        return read_quote(post, self.names.get(post["user_id"]))
+        return read_quote(post, self.names)
 
 
 def _without_link(text: str, forward: Quote) -> str:

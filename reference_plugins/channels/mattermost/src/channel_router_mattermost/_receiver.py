@@ -13,19 +13,17 @@ from channel_router_mattermost._inbound import Bot, as_edit, is_webhook, read_po
 from channel_router_mattermost._quotes import Quotes
 from channel_sdk import (
     Backlog,
-    Backoff,
     BoundedDict,
     Emit,
     Host,
     InboundMessage,
     Json,
     PermanentError,
+    Reconnector,
     TemporaryError,
     skipping_unreadable,
 )
 
-#: Connections in a row that may bring no event before the router is told.
-MAX_FAILED_LINKS = 5
 #: Quiet seconds after which the token is checked: a revoked one leaves the socket open, and silent.
 IDLE_SECONDS = 120
 #: Threads whose starter is remembered, and channels whose kind is. Others are asked for again.
@@ -43,7 +41,6 @@ DELETES_REACH_MS = 24 * 3600 * 1000
 class _Arrival:
     post: Json
     channel: Json
-    sender_name: str | None = None
     is_edit: bool = False
 
 
@@ -58,8 +55,7 @@ class Receiver:
     _channels: BoundedDict[str, Json]
     #: The query that resumes the socket; empty if a new connection and a catch-up are needed.
     _resume: dict[str, Json] = attrs.field(factory=dict, init=False)
-    _failures: int = attrs.field(default=0, init=False)
-    _backoff: Backoff = attrs.field(factory=lambda: Backoff(first=0.5), init=False)
+    _reconnector: Reconnector = attrs.field(init=False)
     _is_own_thread: BoundedDict[str, bool] = attrs.field(
         factory=lambda: BoundedDict(MAX_KNOWN_THREADS), init=False
     )
@@ -75,20 +71,13 @@ class Receiver:
             self._cursor = Cursor(**stored)
         else:
             await self._host.storage.set(self._key, attrs.asdict(self._cursor))
-        while True:
-            try:
-                await self._listen()
-            except (OSError, WebSocketException, TemporaryError) as error:
-                self._failures += 1
-                if self._failures == MAX_FAILED_LINKS:
-                    raise TemporaryError(f"Mattermost's WebSocket keeps failing: {error}") from None
-                self._host.logger.info("connecting again: %s", error)
-                await anyio.sleep(getattr(error, "retry_after", None) or self._backoff.next_delay())
+        self._reconnector = Reconnector(self._host, "Mattermost's WebSocket", errors=(WebSocketException,))
+        await self._reconnector.run(self._listen)
 
     async def _listen(self) -> None:
         # The handshake succeeds with any token, so a bad one would look like a bad network.
         await self._api.call("GET", "/users/me")
-        async with self._api.socket(self._resume, self._host.logger) as socket:
+        async with await self._api.open_socket(self._resume, self._host.logger) as socket:
             while True:
                 with anyio.move_on_after(IDLE_SECONDS) as idle:
                     frame = await socket.recv()
@@ -96,6 +85,7 @@ class Receiver:
                     await self._api.call("GET", "/users/me")
                 else:
                     await self._take_frame(frame)
+                self._reconnector.reset()  # also when it is quiet, since a resumed socket gets no greeting
 
     async def _take_frame(self, frame: str | bytes) -> None:
         event = None
@@ -114,10 +104,6 @@ class Receiver:
                 with skipping_unreadable(self._host):
                     await self._take_event(kind, event.get("data"))
                 self._resume["sequence_number"] = number + 1
-            case _:
-                return
-        self._failures = 0
-        self._backoff.reset()
 
     async def _take_event(self, kind: str, data: Json) -> None:
         if kind == "posted":
@@ -127,10 +113,9 @@ class Receiver:
                 "display_name": data.get("channel_display_name"),
                 "team_id": data.get("team_id"),
             }
-            name = name and name.removeprefix("@")
             if isinstance(name, str) and not is_webhook(post):
-                self._quotes.names[post["user_id"]] = name
-            await self._deliver([_Arrival(post, channel, name)])
+                self._quotes.names[post["user_id"]] = name.removeprefix("@")
+            await self._deliver([_Arrival(post, channel)])
         elif kind == "post_edited":
             await self._take_edit(json.loads(data["post"]))
         elif kind == "post_deleted":
@@ -149,8 +134,7 @@ class Receiver:
         except PermanentError as error:
             self._host.logger.warning("skipped an edit in channel %s: %s", channel_id, error)
             return
-        name = self._quotes.names.get(post["user_id"])
-        await self._deliver([_Arrival(post, channel, name, is_edit=True)])
+        await self._deliver([_Arrival(post, channel, is_edit=True)])
 
     async def _forget(self, post: Json) -> None:
         # A thread is deleted with its first post, and no event says so.
@@ -177,9 +161,7 @@ class Receiver:
                 continue
             # A post that is heard only now already reads as edited.
             unheard = {post["id"] for post in new}.difference(self._cursor.recent_ids)
-            for post in edited:
-                if post["id"] not in unheard and post["user_id"] != self._bot.id:
-                    missed.append(_Arrival(post, channel, is_edit=True))
+            missed += [_Arrival(post, channel, is_edit=True) for post in edited if post["id"] not in unheard]
             deleted += gone
         # These come first, since the cursor then moves past them. No new post is among them.
         for post in deleted:
@@ -187,10 +169,7 @@ class Receiver:
         await self._quotes.learn_names(*(each.post["user_id"] for each in missed))
         # One cursor serves all channels, so it must pass through them together.
         missed.sort(key=lambda each: each.post["edit_at" if each.is_edit else "create_at"])
-        names = self._quotes.names
-        await self._deliver(
-            [attrs.evolve(each, sender_name=names.get(each.post["user_id"])) for each in missed]
-        )
+        await self._deliver(missed)
 
     async def _deliver(self, arrivals: list[_Arrival]) -> None:
         cursor = self._cursor
@@ -200,14 +179,16 @@ class Receiver:
                     message = await self._read(arrival)
                     if message and message.id not in cursor.recent_ids:
                         cursor = cursor.after(message, self._host.now())
-                        await backlog.add(message, {self._key: attrs.asdict(cursor)})
+                        await backlog.add(
+                            None if message.is_from_me else message, {self._key: attrs.asdict(cursor)}
+                        )
         self._cursor = cursor  # only now, or a reconnection would pass over what was not stored
 
     async def _read(self, arrival: _Arrival) -> InboundMessage | None:
         post = arrival.post
-        message = read_post(post, arrival.channel, arrival.sender_name, self._bot)
-        if message is None:
-            return None
+        message = read_post(post, arrival.channel, self._quotes.names, self._bot)
+        if message is None or message.is_from_me:
+            return message
         if message.thread_id:
             self._roots[post["id"]] = message.thread_id
             if not message.mentions_bot:
