@@ -30,11 +30,11 @@ async def test_it_shows_whether_a_call_went_through_it(monkeypatch, no_proxy, is
             monkeypatch.setenv(name, value)
         async with httpx2.AsyncClient() as client:
             assert (await client.get(platform.url)).text == "hello"
-        assert len(platform.connections) == 1
-        assert proxy.connections == (platform.connections if is_relayed else set())
+        assert len(platform.client_ports) == 1
+        assert proxy.client_ports == (platform.client_ports if is_relayed else set())
 
 
 async def test_it_refuses_a_port_that_it_was_not_given():
     async with Platform() as platform, FakeProxy() as proxy, httpx2.AsyncClient(proxy=proxy.url) as client:
         assert (await client.get(platform.url)).status_code == 403
-        assert (proxy.requests, platform.connections) == ([f"GET {platform.url}/ HTTP/1.1"], set())
+        assert (proxy.requests, platform.client_ports) == ([f"GET {platform.url}/ HTTP/1.1"], set())

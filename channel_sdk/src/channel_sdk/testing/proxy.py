@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 class FakeProxy:
     """Inside `async with`, relays HTTP requests and CONNECT tunnels to the given ports of 127.0.0.1.
 
-    It answers 403 to any other target. Compare `connections` with a `FakeServer`'s to find a call that
+    It answers 403 to any other target. Compare `client_ports` with a `FakeServer`'s to find a call that
     went past it.
     """
 
@@ -19,7 +19,7 @@ class FakeProxy:
     def __init__(self, *ports: int) -> None:
         self._ports = ports
         #: The local port of each connection that it has made.
-        self.connections: set[int] = set()
+        self.client_ports: set[int] = set()
         #: The first line of each request that it was sent.
         self.requests: list[str] = []
         self._relays: set[asyncio.Task[None]] = set()
@@ -54,7 +54,7 @@ class FakeProxy:
             return
         answers, server = await asyncio.open_connection("127.0.0.1", address.port)
         try:
-            self.connections.add(server.get_extra_info("sockname")[1])
+            self.client_ports.add(server.get_extra_info("sockname")[1])
             if method == "CONNECT":
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             else:  # A server must take a whole URL as the target too.

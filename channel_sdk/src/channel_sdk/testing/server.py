@@ -30,7 +30,7 @@ class FakeServer(ABC):
     ws_url: str
     violations: list[str]
     #: The client's port of each connection that brought a request.
-    connections: set[int]
+    client_ports: set[int]
 
     @abstractmethod
     def routes(self) -> Iterable[web.AbstractRouteDef]:
@@ -64,7 +64,7 @@ class FakeServer(ABC):
         async def watch(request: web.Request, handler: Handler) -> web.StreamResponse:
             return await self._watch(request, handler)
 
-        self.violations, self.connections = [], set()
+        self.violations, self.client_ports = [], set()
         self._links: dict[int, web.WebSocketResponse] = {}
         app = web.Application(middlewares=[watch], client_max_size=MAX_REQUEST_BYTES)
         app.add_routes(self.routes())
@@ -84,7 +84,7 @@ class FakeServer(ABC):
 
     async def _watch(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if peer := request.get_extra_info("peername"):
-            self.connections.add(peer[1])
+            self.client_ports.add(peer[1])
         if request.match_info.http_exception:
             self.violation(f"{request.method} {request.path} is not part of the platform's API")
         try:

@@ -69,8 +69,8 @@ async def test_every_call_honours_the_proxy_variables(no_proxy, set_variables):
             await eventually(lambda: fake.interactions.answers, "the answer to the click")
             await fake.drop_links()
             await eventually(lambda: fake.gateway.resumes, "a resume")
-        direct = fake.connections - proxy.connections
-        assert (bool(direct), bool(proxy.connections)) == (bool(no_proxy), not no_proxy)
+        direct = fake.client_ports - proxy.client_ports
+        assert (bool(direct), bool(proxy.client_ports)) == (bool(no_proxy), not no_proxy)
 
 
 @pytest.mark.parametrize(
@@ -115,4 +115,4 @@ async def test_a_proxy_that_cannot_be_used_is_not_bypassed(proxy, set_variables)
             async with bench.serving():
                 pass
         assert "sesame" not in str(refusal.value)
-        assert not bench.driver.fake.connections
+        assert not bench.driver.fake.client_ports

@@ -132,8 +132,8 @@ class TestLine(ChannelConformance):
                 await bench.send("send_typing", message)
                 for text in ("a reply", "a push"):
                     await bench.reply(message, text)
-            assert bench.driver.fake.connections
-            assert proxy.connections == (set() if no_proxy else bench.driver.fake.connections)
+            assert bench.driver.fake.client_ports
+            assert proxy.client_ports == (set() if no_proxy else bench.driver.fake.client_ports)
 
     async def test_unsend_withdraws_the_message(self):
         async with self.running() as bench:

@@ -192,8 +192,8 @@ class TestMattermost(ChannelConformance):
                 message = await bench.hear(file=file)
                 await bench.send("send_attachment", message, attachment=file)
                 await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
-            assert len(fake.connections) > 1
-            assert fake.connections & proxy.connections == (set() if no_proxy else fake.connections)
+            assert len(fake.client_ports) > 1
+            assert fake.client_ports & proxy.client_ports == (set() if no_proxy else fake.client_ports)
             for spelling in ("proxy-password", base64.b64encode(b"router:proxy-password").decode()):
                 assert spelling not in caplog.text
 

@@ -335,7 +335,7 @@ class TestTeams(ChannelConformance):
                 await fetch(bench, await bench.hear(file=bench.driver.sample_file))
                 await bench.driver.post(bench.driver.consent(await offer(bench)))
             assert len(fake.drive.requests) == 2
-            assert proxy.connections == (set() if no_proxy else fake.connections | fake.drive.connections)
+            assert proxy.client_ports == (set() if no_proxy else fake.client_ports | fake.drive.client_ports)
         assert "proxy-password" not in caplog.text
 
     @pytest.mark.parametrize("setting", ["app_id", "tenant_id", "app_secret"])

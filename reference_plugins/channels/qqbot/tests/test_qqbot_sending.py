@@ -332,7 +332,7 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, over_tls, monk
             )
             await bench.send("send_attachment", message, attachment=Attachment("a", "b/c", bytes(5_000_000)))
         assert (fetched, len(fake.sent)) == (file.data, 1)
-        assert proxy.connections == (set() if no_proxy else fake.connections)
+        assert proxy.client_ports == (set() if no_proxy else fake.client_ports)
     assert "proxy-password" not in caplog.text
 
 

@@ -56,5 +56,5 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, monkeypatch, c
             await bench.send("send_attachment", message, attachment=file)
             fetched = await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
         assert fetched == file.data
-        assert fake.connections & proxy.connections == (set() if no_proxy else fake.connections)
+        assert fake.client_ports & proxy.client_ports == (set() if no_proxy else fake.client_ports)
         assert "proxy-password" not in caplog.text

@@ -162,8 +162,8 @@ class TestTelegram(ChannelConformance):
                 await bench.converse()
                 [file] = (await bench.hear_file()).attachments
                 await bench.call("fetch_attachment", attachment=file, max_bytes=10**6)
-            direct = bench.driver.fake.connections - proxy.connections
-            assert (bool(direct), bool(proxy.connections)) == (bool(no_proxy), not no_proxy)
+            direct = bench.driver.fake.client_ports - proxy.client_ports
+            assert (bool(direct), bool(proxy.client_ports)) == (bool(no_proxy), not no_proxy)
 
     async def test_sends_quote_only_in_groups_and_show_no_preview(self):
         async with self.running() as bench:

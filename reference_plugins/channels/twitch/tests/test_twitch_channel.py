@@ -195,8 +195,8 @@ class TestTwitch(ChannelConformance):
                 monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
             async with bench.serving():
                 await bench.converse()
-            assert fake.connections
-            assert proxy.connections == (set() if no_proxy else fake.connections)
+            assert fake.client_ports
+            assert proxy.client_ports == (set() if no_proxy else fake.client_ports)
         assert "proxy-password" not in caplog.text
 
     async def test_malformed_proxy_is_reported_without_its_password(self, monkeypatch):

@@ -153,8 +153,8 @@ class TestWhatsApp(ChannelConformance):
                 await bench.send("send_typing", message)
                 await bench.send("send_attachment", message, attachment=Attachment("a", "text/plain", b"a"))
                 await bench.reply(message, "hi")
-            assert bench.driver.fake.connections
-            assert proxy.connections == (set() if no_proxy else bench.driver.fake.connections)
+            assert bench.driver.fake.client_ports
+            assert proxy.client_ports == (set() if no_proxy else bench.driver.fake.client_ports)
 
     async def test_forward_or_reply_to_a_person_is_no_mention(self):
         async with self.running() as bench:
