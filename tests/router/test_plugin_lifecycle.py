@@ -160,6 +160,13 @@ async def test_a_channel_can_ask_whether_the_settings_name_a_chat(pagers):
         assert [pagers[0].host.lists_chat(name) for name in ("room", "other")] == [True, False]
 
 
+async def test_the_password_of_a_malformed_proxy_is_not_logged(monkeypatch, caplog):
+    monkeypatch.setenv("https_proxy", "http://router:sesame/7@127.0.0.1:1")
+    async with Harness(channel=Crashing(ValueError("Invalid port: 'sesame'"))) as chat:
+        await chat.clock.next_sleep()
+    assert ("Invalid port" in caplog.text, "sesame" in caplog.text) == (True, False)
+
+
 async def test_after_a_fatal_error_a_channel_stays_down_and_the_others_go_on():
     chat = Harness()
     chat.add_channel("crashing", Crashing(FatalError("the token is revoked")))

@@ -187,7 +187,7 @@ class TestMattermost(ChannelConformance):
         async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
             fake, file = bench.driver.fake, bench.driver.sample_file
             for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value.replace("://", "://router:proxy-password@"))
+                monkeypatch.setenv(name, value.replace("http://", "router:proxy-password@"))
             async with bench.serving():
                 message = await bench.hear(file=file)
                 await bench.send("send_attachment", message, attachment=file)
@@ -196,19 +196,6 @@ class TestMattermost(ChannelConformance):
             assert fake.client_ports & proxy.client_ports == (set() if no_proxy else fake.client_ports)
             for spelling in ("proxy-password", base64.b64encode(b"router:proxy-password").decode()):
                 assert spelling not in caplog.text
-
-    @pytest.mark.usefixtures("no_backoff")
-    async def test_a_proxy_address_that_the_socket_cannot_use_is_not_quoted(self, monkeypatch, caplog):
-        caplog.set_level(logging.DEBUG)
-        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
-            for name, value in proxy.environment().items():
-                monkeypatch.setenv(name, value.replace("http://", "router:proxy-password@"))
-            channel = self.create(bench.driver.settings)
-            async with channel.started():
-                with pytest.raises(FatalError, match="HTTPS_PROXY") as failure:
-                    await channel.call("run", emit=None)
-            logging.getLogger("test").error("as the router logs it", exc_info=failure.value)
-            assert "proxy-password" not in caplog.text
 
     @pytest.mark.usefixtures("no_backoff")
     async def test_drops_of_a_quiet_socket_do_not_add_up(self, monkeypatch):

@@ -324,7 +324,7 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, over_tls, monk
     async with over_tls as fake, FakeProxy(fake.port) as proxy:
         bench.driver.fake, file = fake, bench.driver.sample_file
         for name, value in (proxy.environment(no_proxy) | {"http_proxy": "", "HTTP_PROXY": ""}).items():
-            monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
+            monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
         async with bench.serving():
             message = await bench.hear(file=file)
             fetched = await bench.call(
@@ -334,16 +334,6 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, over_tls, monk
         assert (fetched, len(fake.sent)) == (file.data, 1)
         assert proxy.client_ports == (set() if no_proxy else fake.client_ports)
     assert "proxy-password" not in caplog.text
-
-
-async def test_malformed_proxy_is_reported_without_its_password(bench, fake, monkeypatch):
-    async with FakeProxy(fake.port) as proxy:
-        for name, value in proxy.environment().items():
-            monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
-        with pytest.raises(FatalError, match="HTTPS_PROXY") as raised:
-            async with bench.serving():
-                pass
-    assert "proxy-password" not in str(raised.value)
 
 
 async def test_files_come_from_and_go_to_listed_hosts_only(bench, fake, over_tls):

@@ -192,19 +192,12 @@ class TestTwitch(ChannelConformance):
         caplog.set_level(logging.DEBUG)
         async with self.bench() as bench, FakeProxy((fake := bench.driver.fake).port) as proxy:
             for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
+                monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
             async with bench.serving():
                 await bench.converse()
             assert fake.client_ports
             assert proxy.client_ports == (set() if no_proxy else fake.client_ports)
         assert "proxy-password" not in caplog.text
-
-    async def test_malformed_proxy_is_reported_without_its_password(self, monkeypatch):
-        async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
-            for name, value in proxy.environment().items():
-                monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
-            reason = await stopped_by(bench)
-        assert ("HTTPS_PROXY" in reason, "proxy-password" in reason) == (True, False)
 
     # The socket
 

@@ -1,5 +1,8 @@
 """What plugins raise, and how the router tells of it."""
 
+import os
+import re
+
 from channel_sdk import ChannelRouterError, TemporaryError
 from channel_sdk.hosting import RedactingLogger, Redactor
 
@@ -16,6 +19,10 @@ class HookFailed(ChannelRouterError):
 class Log(RedactingLogger):
     def __init__(self) -> None:
         self.redactor = Redactor()
+        # HTTP libraries take a password with a bare /, ? or # for a port, and quote it in their error.
+        for proxy in (os.environ[name] for name in os.environ if name.lower().endswith("_proxy")):
+            if password := re.match(r"(?:\w+://)?+[^:/]*:([^/?#]*)[/?#].*@", proxy):
+                self.redactor.add(password[1])
         super().__init__("router_core", self.redactor)
 
     def clean(self, text: str) -> str:

@@ -12,9 +12,9 @@ from anyio.abc import TaskStatus
 
 from channel_router_discord._client import Client
 from channel_router_discord._inbound import Bot, Chat, read_click
-from channel_router_discord._proxy import ProxyConnector
 from channel_router_discord._receiver import chat_in
 from channel_sdk import Choice, Emit, Host, InboundMessage, Json, skipping_unreadable
+from channel_sdk.aiohttp import ProxyConnector
 
 #: Clicks that may wait for `emit`. Any more are not acknowledged, so Discord shows that they failed.
 MAX_WAITING_CLICKS = 1_000

@@ -14,8 +14,8 @@ import httpx2
 from discord.http import HTTPClient, Route
 
 from channel_router_discord._errors import discord_errors
-from channel_router_discord._proxy import ProxyConnector
 from channel_sdk import Host, Json, Pacer, TemporaryError, skipping_unreadable
+from channel_sdk.aiohttp import ProxyConnector
 
 #: Logins that are left unspent of the day's 1,000. Discord resets the token of a bot that spends them all.
 RESERVED_LOGINS = 50

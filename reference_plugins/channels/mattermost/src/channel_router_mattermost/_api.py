@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import httpx2
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import InvalidProxy
 
 from channel_router_mattermost._config import Config
 from channel_sdk import ChannelRouterError, FatalError, Json, Pacer, PermanentError, TemporaryError
 from channel_sdk.http import download, network_errors, status_error
+from channel_sdk.proxies import proxy_for
 
 #: Seconds without a byte before a request fails. A retry must come within the 30 s for which the server
 #: remembers an idempotency key.
@@ -62,18 +62,17 @@ class Api:
         self, query: Mapping[str, Json], logger: "logging.LoggerAdapter[logging.Logger]"
     ) -> ClientConnection:
         """`logger` must redact: websockets logs the handshake's headers at DEBUG."""
-        try:
-            return await connect(
-                str(httpx2.URL(f"ws{self._url.removeprefix('http')}/websocket", params=query)),
-                additional_headers=self._headers,
-                logger=logger,
-                max_size=MAX_EVENT_BYTES,
-                ping_interval=PING_SECONDS,
-                ping_timeout=PING_SECONDS,
-                close_timeout=1,
-            )
-        except InvalidProxy:  # Its text quotes the proxy's password.
-            raise FatalError("write HTTPS_PROXY and HTTP_PROXY as http://[user:password@]host:port") from None
+        url = str(httpx2.URL(f"ws{self._url.removeprefix('http')}/websocket", params=query))
+        return await connect(
+            url,
+            proxy=proxy_for(url),
+            additional_headers=self._headers,
+            logger=logger,
+            max_size=MAX_EVENT_BYTES,
+            ping_interval=PING_SECONDS,
+            ping_timeout=PING_SECONDS,
+            close_timeout=1,
+        )
 
     async def _request(self, method: str, path: str, **options: Json) -> httpx2.Response:
         await self._pace.wait()

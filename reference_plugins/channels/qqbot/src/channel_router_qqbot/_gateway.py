@@ -7,12 +7,13 @@ from contextlib import suppress
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidProxy, WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from channel_router_qqbot._api import Api
 from channel_router_qqbot._config import Config
 from channel_router_qqbot._receiver import Receiver
 from channel_sdk import FatalError, Host, Json, Reconnector, TemporaryError, skipping_unreadable
+from channel_sdk.proxies import proxy_for
 
 DISPATCH, HEARTBEAT, IDENTIFY, RESUME = 0, 1, 2, 6
 RECONNECT, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 7, 9, 10, 11
@@ -62,10 +63,9 @@ class Gateway:
     async def _connect(self, url: str) -> None:
         # At DEBUG websockets logs frames with their middle cut out, and half a token escapes redaction.
         silent = logging.Logger(__name__, logging.CRITICAL)
-        try:
-            socket = await connect(url, logger=silent, max_size=MAX_FRAME_BYTES, ping_interval=None)
-        except InvalidProxy:  # Its own text has the proxy's password.
-            raise FatalError("HTTPS_PROXY must be like http://host:port, with no path") from None
+        socket = await connect(
+            url, proxy=proxy_for(url), logger=silent, max_size=MAX_FRAME_BYTES, ping_interval=None
+        )
         try:
             await self._listen(socket)
         except ConnectionClosed as closed:

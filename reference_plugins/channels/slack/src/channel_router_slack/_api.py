@@ -5,8 +5,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
@@ -16,6 +14,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from channel_router_slack._config import WHERE_TO_FIND, Config
 from channel_sdk import ChannelRouterError, FatalError, PermanentError, TemporaryError
+from channel_sdk.aiohttp import ProxyConnector
 from channel_sdk.http import download, is_temporary, retry_after, trusted_url
 
 #: Seconds without a byte before a request fails.
@@ -66,7 +65,7 @@ class Api:
     def __init__(self, config: Config) -> None:
         self._config = config
         timeout = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=REQUEST_SECONDS)
-        self._session = aiohttp.ClientSession(timeout=timeout)
+        self._session = aiohttp.ClientSession(connector=ProxyConnector(), timeout=timeout)
         # slack-sdk logs whole requests and answers, so it gets a logger that leads nowhere.
         silent = logging.Logger("slack_sdk")
         silent.disabled = True
@@ -78,7 +77,7 @@ class Api:
             # Its own retries could post twice.
             retry_handlers=[],
         )
-        self.web.proxy = _proxy_for(config.api_url)
+        self.web.proxy = None  # It has read the variables itself, but for `NO_PROXY`.
 
     async def close(self) -> None:
         await self._session.close()
@@ -92,7 +91,6 @@ class Api:
         with _slack_errors():
             return await self._session.ws_connect(
                 url,
-                proxy=_proxy_for(url),
                 heartbeat=PING_SECONDS,
                 max_msg_size=MAX_ENVELOPE_BYTES,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1),
@@ -100,9 +98,7 @@ class Api:
 
     async def upload(self, url: str, data: bytes) -> None:
         with _slack_errors():
-            async with self._session.post(
-                url, data=io.BytesIO(data), proxy=_proxy_for(url), allow_redirects=False
-            ) as response:
+            async with self._session.post(url, data=io.BytesIO(data), allow_redirects=False) as response:
                 if response.status != 200:
                     raise TemporaryError(f"Slack did not take the file's bytes (HTTP {response.status})")
 
@@ -113,15 +109,6 @@ class Api:
         headers = {"Authorization": f"Bearer {self._config.bot_token.reveal()}"}
         async with httpx2.AsyncClient(timeout=REQUEST_SECONDS) as client:
             return await download(client, url, max_bytes, headers)
-
-
-def _proxy_for(url: str) -> str | None:
-    """slack-sdk would ignore `NO_PROXY`, and aiohttp would not use `HTTPS_PROXY` for a WebSocket."""
-    address = urlsplit(url)
-    proxy = getproxies().get(address.scheme.replace("ws", "http"))
-    if not proxy or proxy_bypass(address.netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @contextmanager

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import anyio
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidProxy, WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from channel_sdk import FatalError, Host, Json, TemporaryError
+from channel_sdk import Host, Json, TemporaryError
+from channel_sdk.proxies import proxy_for
 
 #: Seconds for a connection and its welcome. A hand-over has 30.
 WELCOME_SECONDS = 20
@@ -33,6 +34,7 @@ class Session:
                 # Twitch closes a socket that sends anything but pongs.
                 socket = await connect(
                     url,
+                    proxy=proxy_for(url),
                     logger=self._host.logger,
                     ping_interval=None,
                     max_queue=MAX_WAITING_FRAMES,
@@ -46,8 +48,6 @@ class Session:
                 except BaseException:
                     socket.transport.abort()
                     raise
-        except InvalidProxy:  # Its own text has the proxy's password.
-            raise FatalError("HTTPS_PROXY must be like http://host:port, with no path") from None
         except (OSError, WebSocketException, LookupError, TypeError, ValueError) as error:
             raise TemporaryError(f"EventSub gave no session ({type(error).__name__}: {error})") from None
         self._socket = socket
