@@ -20,6 +20,19 @@ def decode(encoded):
     return base64.urlsafe_b64decode(encoded + "==")
 
 
+def canonical(value):
+    signed = {key: each for key, each in value.items() if key not in ("signatures", "unsigned")}
+    return json.dumps(signed, sort_keys=True, separators=(",", ":")).encode()
+
+
+def is_signed(value, by):
+    [(name, key)] = by["keys"].items()
+    if signature := value["signatures"][by["user_id"]].get(name):
+        key = vodozemac.Ed25519PublicKey.from_base64(key)
+        key.verify_signature(canonical(value), vodozemac.Ed25519Signature.from_base64(signature))
+    return bool(signature)
+
+
 def text(body, *mentioned):
     return {"msgtype": "m.text", "body": body, "m.mentions": {"user_ids": [each.id for each in mentioned]}}
 
@@ -50,6 +63,23 @@ class Person:
         body = {"username": f"{name}-{uuid.uuid4().hex}", "password": "x", "auth": {"type": "m.login.dummy"}}
         login = await cls(http).call("POST", "register", body)
         return cls(http, login["user_id"], login["device_id"], login["access_token"])
+
+    async def log_in(self):
+        """Return the same person on a new device."""
+        body = {"type": "m.login.password", "identifier": {"type": "m.id.user", "user": self.id}}
+        login = await self.call("POST", "login", body | {"password": "x"})
+        return attrs.evolve(self, device=login["device_id"], token=login["access_token"])
+
+    async def keys_of(self, other):
+        found = await self.call("POST", "keys/query", {"device_keys": {other.id: []}})
+        return {kind: keys.get(other.id) for kind, keys in found.items()}
+
+    async def trusts(self, other):
+        """Whether signatures lead from the other's master key to their device."""
+        keys = await self.keys_of(other)
+        master, signing = keys["master_keys"], keys["self_signing_keys"]
+        device = keys["device_keys"][other.device]
+        return bool(master) and is_signed(signing, master) and is_signed(device, signing)
 
     async def request(self, method, path, **options):
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
@@ -101,11 +131,11 @@ class SecretChat:
         self._since = {}
 
     def _signed(self, value):
-        signature = self._account.sign(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+        signature = self._account.sign(canonical(value))
         signatures = {self.person.id: {f"ed25519:{self.person.device}": signature.to_base64()}}
         return value | {"signatures": signatures}
 
-    async def begin(self):
+    async def begin(self, **rotation):
         """Publish this device's keys, and turn encryption on."""
         device = self.person.device
         keys = {f"curve25519:{device}": self._curve, f"ed25519:{device}": self._signing}
@@ -117,7 +147,8 @@ class SecretChat:
         }
         body = {"device_keys": self._signed(identity), "one_time_keys": one_time}
         await self.person.call("POST", "keys/upload", body)
-        await self.person.call("PUT", f"rooms/{self.room}/state/m.room.encryption", {"algorithm": MEGOLM})
+        state = {"algorithm": MEGOLM, **rotation}
+        await self.person.call("PUT", f"rooms/{self.room}/state/m.room.encryption", state)
         return self
 
     def change_key(self):
@@ -128,8 +159,8 @@ class SecretChat:
         return old.send
 
     async def bot_keys(self):
-        found = await self.person.call("POST", "keys/query", {"device_keys": {self.bot.id: []}})
-        return found["device_keys"][self.bot.id][self.bot.device]["keys"]
+        assert await self.person.trusts(self.bot), "a device that is not cross-signed gets no keys"
+        return (await self.person.keys_of(self.bot))["device_keys"][self.bot.device]["keys"]
 
     async def share_key(self):
         person, bot, public = self.person, self.bot, vodozemac.Curve25519PublicKey.from_base64

@@ -45,6 +45,7 @@ def _config(folder, port):
         "bcrypt_rounds": 4,
         "rc_message": FAST,
         "rc_registration": FAST,
+        "rc_login": {"address": FAST, "account": FAST},
         "rc_room_creation": FAST,
         "rc_joins": {"local": FAST},
         "rc_invites": {"per_room": FAST, "per_user": FAST, "per_issuer": FAST},
@@ -84,6 +85,10 @@ class Proxy(FakeServer):
         self.polls = set()
         #: The answer to the next request whose path holds the key, in place of Synapse's.
         self.refusals = {}
+        #: Changes Synapse's answer to the next request whose path holds the key. None loses the answer.
+        self.changes = {}
+        self.paths = []
+        self.is_down = False
         #: While set, it answers every request for a single event.
         self.event_look_up = None
 
@@ -92,12 +97,16 @@ class Proxy(FakeServer):
 
     async def _pass_on(self, request):
         assert "access_token" not in request.query
+        assert request.method != "POST" or request.body_exists  # Only Synapse does without one.
+        self.paths.append(request.path)
+        if self.is_down:
+            return web.Response(status=502, body="Hors service, désolé".encode("latin-1"))
         for part in self.refusals:
             if part in request.path:
                 return self.refusals.pop(part)
         if self.event_look_up and "/event/" in request.path:
             return await self.event_look_up()
-        url = URL(synapse() + request.raw_path, encoded=True)
+        url = URL(synapse() + request.rel_url.raw_path_qs, encoded=True)
         headers = {name: request.headers.get(name, "") for name in ("Authorization", "Content-Type")}
         body = await request.read()
         if "timeout" in request.query:
@@ -105,6 +114,9 @@ class Proxy(FakeServer):
         try:
             async with self._http.request(request.method, url, headers=headers, data=body) as answer:
                 body = await answer.read()
+                if part := next((part for part in self.changes if part in request.path), None):
+                    change = self.changes.pop(part)
+                    return web.json_response(change(json.loads(body))) if change else web.Response(status=504)
                 return web.Response(status=answer.status, body=body, content_type=answer.content_type)
         finally:
             self.polls.discard(id(request))

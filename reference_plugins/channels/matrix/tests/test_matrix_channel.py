@@ -21,11 +21,12 @@ from channel_sdk import (
     PermanentError,
     TemporaryError,
 )
-from channel_sdk.testing import ChannelConformance, eventually
+from channel_sdk.testing import ChannelConformance, eventually, make_message
+from channel_sdk.testing.proxy import FakeProxy
 
 
 def texts(bench):
-    return [message.content for message in bench.emitted if not message.is_from_me]
+    return [message.content for message in bench.emitted]
 
 
 def aes_ctr(key, iv, data):
@@ -130,7 +131,7 @@ class TestMatrix(ChannelConformance):
             await mara.send(room, {"msgtype": "m.file", "body": "a file", "url": 5, "info": []})
             await mara.call("PUT", f"rooms/{room}/redact/{asked.id}/1", {})
             await bench.hear("group")
-            heard = {m.content: m.mentions_bot for m in bench.emitted[1:-1] if not m.is_from_me}
+            heard = {m.content: m.mentions_bot for m in bench.emitted[1:-1]}
             assert heard == {"to the bot": True, "to oneself": False, "to nothing": False}
             assert bench.host.forgotten_messages == [(room, asked.id)]
 
@@ -143,7 +144,122 @@ class TestMatrix(ChannelConformance):
             async with bench.serving():
                 assert await bench.send("send_message", message, **piece) == first
             [event] = await bench.driver.mara.timeline(message.chat_id, bench.driver.bot)
-            assert (event["content"]["msgtype"], event["content"]["body"]) == ("m.notice", "once")
+            assert event["content"]["body"] == "once"
+
+    async def test_replies_notify_in_a_dm_and_their_echo_is_not_emitted(self):
+        async with self.bench() as bench:
+            driver, piece = bench.driver, {"text": "answer", "plain_text": "answer"}
+            for settings in ({}, {"notices": "always"}, {"notices": "never"}):
+                async with bench.serving(**settings):
+                    for place in ("dm", "group"):
+                        await bench.send("send_message", await bench.hear(place), **piece)
+            async with bench.serving():
+                asked = await bench.hear("dm")
+                own = await bench.send("send_message", asked, **piece)
+                await bench.send("edit_message", asked, message_id=own, **piece)
+                await bench.hear("dm")
+            dm, group = [
+                await driver.mara.timeline(await driver.room(p), driver.bot) for p in ("dm", "group")
+            ]
+            kinds = [[event["content"]["msgtype"][2:] for event in events] for events in (dm, group)]
+            assert kinds == [["text", "notice", "text", "text", "text"], ["notice", "notice", "text"]]
+            assert dm[-1]["content"]["m.new_content"]["msgtype"] == "m.text"
+            notified = {
+                each["event"]["event_id"]
+                for each in (await driver.mara.call("GET", "notifications"))["notifications"]
+            }
+            assert [event["event_id"] in notified for event in dm[:2]] == [True, False]
+            assert not bench.holding("answer")
+
+    async def test_sync_that_keeps_failing_is_left_to_the_router_and_loses_nothing(self, monkeypatch):
+        monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 0)
+        async with self.bench() as bench:
+            proxy = bench.driver.proxy
+
+            async def serve_through_an_outage():
+                async with bench.serving():
+                    await bench.hear()
+                    await bench.wait_until_listening()
+                    proxy.is_down = True
+                    await proxy.drop_links()
+                    await anyio.sleep(bench.patience)
+
+            with pytest.raises(AssertionError, match="TemporaryError: Syncing keeps failing"):
+                await serve_through_an_outage()
+            await bench.say("meanwhile")
+            proxy.is_down = False
+            async with bench.serving():
+                await bench.arrival("meanwhile")
+
+    async def test_locked_account_is_waited_for(self):
+        async with open_driver() as driver:
+            body = {"errcode": "M_USER_LOCKED", "soft_logout": True}
+            driver.proxy.refusals["/whoami"] = web.json_response(body, status=401)
+            with pytest.raises(TemporaryError, match="M_USER_LOCKED"):
+                await self.start(driver.settings)
+
+    async def test_every_request_honours_the_proxy_variables(self, monkeypatch, tmp_path):
+        (tmp_path / "netrc").write_text("default login anonymous password guest")
+        async with self.bench() as bench, FakeProxy(bench.driver.proxy.port) as forward:
+            server, message = bench.driver.proxy, None
+            for no_proxy in ("", "127.0.0.1"):
+                for name, value in (forward.environment(no_proxy) | {"NETRC": f"{tmp_path}/netrc"}).items():
+                    monkeypatch.setenv(name, value)
+                async with bench.serving():
+                    message = message or await bench.hear_file()
+                    await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10_000)
+                    await bench.send("send_attachment", message, attachment=bench.driver.sample_file)
+                    assert server.connections
+                    assert not forward.requests if no_proxy else server.connections <= forward.connections
+                forward.requests.clear()
+
+    async def test_https_proxy_alone_serves_https_and_its_password_stays_secret(self, monkeypatch, caplog):
+        async with open_driver() as driver, FakeProxy() as forward:
+            settings = driver.settings | {"server_url": f"https://127.0.0.1:{driver.proxy.port}"}
+            for name in forward.environment():
+                monkeypatch.delenv(name, raising=False)
+            monkeypatch.setenv("HTTPS_PROXY", forward.url.replace("http://", "mara:hunter2@"))
+            with pytest.raises(TemporaryError, match="403") as refusal:
+                await self.start(settings)
+            assert forward.requests == [f"CONNECT 127.0.0.1:{driver.proxy.port} HTTP/1.1"]
+            monkeypatch.setenv("HTTPS_PROXY", forward.url.replace("http://", "socks5://mara:hunter2@"))
+            with pytest.raises(FatalError, match="NO_PROXY") as unsupported:
+                await self.start(settings)
+            assert "hunter2" not in f"{refusal.value} {unsupported.value} {caplog.text}"
+
+    async def test_one_time_keys_outlast_a_lost_answer_and_are_renewed_when_no_count_comes(self):
+        async def count():
+            return (await bot.call("POST", "keys/upload", {}))["one_time_key_counts"]["signed_curve25519"]
+
+        async with self.bench() as bench:
+            bot, proxy = bench.driver.bot, bench.driver.proxy
+            proxy.changes["/keys/upload"] = None
+            with pytest.raises(TemporaryError):
+                await self.start(bench.driver.settings)
+            async with bench.serving():
+                chat = await secret_chat(bench.driver)
+                await chat.share_key()
+                await chat.send("readable")
+                await bench.arrival("readable")
+            before = await count()
+            proxy.changes["/sync"] = lambda body: body | {"device_one_time_keys_count": {}}
+            async with bench.serving():
+                assert await count() > before
+
+    @pytest.mark.parametrize(
+        ("rotation", "keys"),
+        [({"rotation_period_msgs": 2, "rotation_period_ms": "1"}, 2), ({"rotation_period_ms": 0}, 3)],
+    )
+    async def test_room_key_is_changed_as_often_as_the_room_asks(self, rotation, keys):
+        async with self.bench() as bench:
+            chat = await SecretChat(bench.driver.mara, bench.driver.bot, await bench.driver.room()).begin(
+                **rotation
+            )
+            async with bench.serving():
+                await bench.reply(make_message(chat_id=chat.room), "a", "b", "c")
+            assert [content["body"] for content in await chat.read()] == list("abc")
+            events = await chat.person.timeline(chat.room, chat.bot)
+            assert len({event["content"]["session_id"] for event in events}) == keys
 
     async def test_encrypted_chat_outlasts_a_restart(self):
         async with self.bench() as bench:
@@ -173,8 +289,9 @@ class TestMatrix(ChannelConformance):
     async def test_key_that_comes_late_opens_its_messages(self, caplog):
         async with self.bench() as bench:
             chat = await chat_that_waits_for_a_key(bench, caplog)
+            await chat.share_key()
+            await self.start(bench.driver.settings, bench.host)  # It takes the key, which opens only once.
             async with bench.serving():
-                await chat.share_key()
                 assert (await bench.arrival("early")).sender_id == chat.person.id
 
     async def test_forgotten_rooms_messages_are_not_opened_by_a_late_key(self, caplog):

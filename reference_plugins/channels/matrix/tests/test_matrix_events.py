@@ -35,6 +35,21 @@ def test_mentions(content, mention_text):
     assert (message.mentions_bot, message.mention_text) == (mention_text is not None, mention_text)
 
 
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "Clawia:",
+        f"[{BOT}](https://matrix.to/#/{BOT})",
+        "[Clawia [bot]](https://matrix.to/#/%40bot%3Aexample.org?via=example.org):",
+        "[Clawia](matrix:u/bot:example.org)",
+    ],
+)
+def test_only_the_command_is_left_without_the_mention(mention):
+    command = "!allow [@jun:example.org](https://matrix.to/#/@jun:example.org)"
+    message = read(body=f"{mention} {command}", **{"m.mentions": {"user_ids": [BOT]}})
+    assert message.content.replace(message.mention_text, "", 1).strip() == command
+
+
 def test_only_the_quote_of_an_older_client_is_removed():
     reply = {"m.relates_to": {"m.in_reply_to": {"event_id": "$0"}}}
     assert read(body=f"> <{BOT}> yes A1\n> or no A1\n\nno A1", **reply).content == "no A1"
@@ -84,6 +99,6 @@ def test_wrong_types_are_ignored(value):
 
 
 def test_text_that_json_inflates_goes_without_its_html():
-    content = text_content("\x7f\x01" * 3500, "\x7f\x01" * 3500)
+    content = text_content("\x7f\x01" * 3500, "\x7f\x01" * 3500, "m.text")
     assert len(content["body"]) == 7000
     assert len(json.dumps(content)) * 4 / 3 < 60_000

@@ -24,6 +24,7 @@ def manifest() -> ChannelManifest:
         max_attachment_bytes=MAX_ATTACHMENT_BYTES,
         paste_cut_length=0,  # Text that is too long is refused, not cut.
         edit_interval=5.0,  # An edit is an event, and by default Synapse takes one in five seconds.
+        reserves_slash=True,
     )
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from channel_router_matrix._client import Client
 from channel_router_matrix._config import Config
+from channel_router_matrix._cross_signing import cross_sign
 from channel_router_matrix._events import edit_content, file_content, text_content, thread_relation
 from channel_router_matrix._history import find_event
 from channel_router_matrix._sync import Receiver
@@ -15,6 +16,8 @@ from channel_sdk import (
     Emit,
     Host,
     InboundAttachment,
+    Json,
+    PermanentError,
     Quote,
     hookimpl,
 )
@@ -25,6 +28,7 @@ TYPING_MILLISECONDS = 8_000
 
 class MatrixChannel:
     def __init__(self, config: Config, host: Host) -> None:
+        self._config, self._host = config, host
         self._client = Client(config, host)
         self._receiver = Receiver(self._client, host)
         self._typing_in: set[str] = set()
@@ -32,6 +36,16 @@ class MatrixChannel:
     @hookimpl
     async def start(self) -> None:
         await self._client.log_in()
+        try:
+            await cross_sign(self._client, self._config)
+        except PermanentError as error:
+            self._host.logger.warning(
+                "The bot's device is not cross-signed, so some clients will send it no keys and hide its "
+                "messages: %s. Log in as %s in Element, get a recovery key under Settings, Encryption, "
+                "set it as `recovery_key`, and restart",
+                error,
+                self._client.user_id,
+            )
         await self._receiver.load()
 
     @hookimpl
@@ -56,12 +70,18 @@ class MatrixChannel:
             self._typing_in.remove(chat_id)
             with suppress(ChannelRouterError):  # The notice also runs out by itself.
                 await self._client.room_typing(chat_id, False)
-        content = text_content(text, plain_text) | thread_relation(thread_id, reply_to)
+        content = self._text_content(chat_id, text, plain_text) | thread_relation(thread_id, reply_to)
         return await self._client.send_content(chat_id, content, idempotency_key)
 
     @hookimpl
     async def edit_message(self, chat_id: str, message_id: str, text: str, plain_text: str | None) -> None:
-        await self._client.send_content(chat_id, edit_content(message_id, text_content(text, plain_text)))
+        content = edit_content(message_id, self._text_content(chat_id, text, plain_text))
+        await self._client.send_content(chat_id, content)
+
+    def _text_content(self, chat_id: str, html: str, plain_text: str | None) -> dict[str, Json]:
+        notices = self._config.notices
+        is_notice = notices == "always" or (notices == "groups" and self._client.is_group(chat_id))
+        return text_content(html, plain_text, "m.notice" if is_notice else "m.text")
 
     @hookimpl
     async def send_typing(self, chat_id: str) -> None:

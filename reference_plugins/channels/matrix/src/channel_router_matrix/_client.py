@@ -1,8 +1,10 @@
 """nio's client, made to raise the contract's errors and to fail closed in encrypted rooms."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
@@ -15,6 +17,7 @@ from nio.store import SqliteStore  # type: ignore[import-untyped]
 
 from channel_router_matrix._config import Config
 from channel_router_matrix._events import Room
+from channel_router_matrix._proxy import use_proxy
 from channel_sdk import AttachmentRefused, FatalError, Host, Json, PermanentError, TemporaryError
 from channel_sdk.http import is_temporary, retry_after
 
@@ -31,12 +34,19 @@ def _network_errors() -> Iterator[None]:
         yield
     except aiohttp.ClientConnectorCertificateError as error:
         raise FatalError(f"the homeserver's certificate is not trusted: {error.certificate_error}") from None
+    except aiohttp.ClientResponseError as error:  # Its text has a URL, which may hold the proxy's password.
+        cause = f"{type(error).__name__}: {error.status} {error.message}"
+        raise TemporaryError(f"the homeserver could not be reached ({cause})") from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise TemporaryError(f"the homeserver did not answer ({type(error).__name__}: {error})") from None
 
 
 def _refusal(status: int, headers: Mapping[str, str], body: Mapping[str, Json]) -> Exception:
     cause = f"HTTP {status} {body.get('errcode', '')} {body.get('error', '')}".strip()
+    if body.get("errcode") == "M_USER_LOCKED":  # The token works again once the lock is lifted.
+        return TemporaryError(f"the homeserver's administrator has locked the account ({cause})")
+    if status == 401 and "flows" in body:
+        return PermanentError("the homeserver asks for the account's password")
     if status == 401:
         return FatalError(f"the homeserver refused `access_token` ({cause}): log in again for a new one")
     if is_temporary(status):
@@ -60,6 +70,14 @@ def _garble_proof(decrypt: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
+def _limit_use(session: Any, rules: Mapping[str, Json]) -> None:
+    """nio changes a room key after 100 messages or a week, even if the room asks for less."""
+    if isinstance(count := rules.get("rotation_period_msgs"), int):
+        session.max_messages = min(session.max_messages, count)
+    if isinstance(milliseconds := rules.get("rotation_period_ms"), int):
+        session.max_age = timedelta(seconds=min(session.max_age.total_seconds(), max(0, milliseconds) / 1000))
+
+
 class Client(nio.AsyncClient):  # type: ignore[misc]
     """nio returns errors instead of raising them, and overlooks those of the requests it makes itself."""
 
@@ -75,14 +93,33 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         self._keys_lock = anyio.Lock()
         self._key_delivery_error: Exception | None = None
 
-    async def send(self, *args: Any, **kwargs: Any) -> aiohttp.ClientResponse:
-        response: aiohttp.ClientResponse = await super().send(*args, **kwargs)
+    async def send(self, method: str, path: str, data: Any = None, *args: Any) -> aiohttp.ClientResponse:
+        if method == "POST" and data is None:  # nio joins and leaves without the body that is required.
+            data = "{}"
+        response: aiohttp.ClientResponse = await super().send(method, path, data, *args)
         if not response.ok:
-            body = await self.parse_body(response)
-            raise _refusal(response.status, response.headers, body if isinstance(body, dict) else {})
+            raise _refusal(response.status, response.headers, await self.parse_body(response))
         return response
 
+    async def parse_body(self, response: aiohttp.ClientResponse) -> dict[str, Json]:
+        """Anything but a JSON object, such as a reverse proxy's page, counts as an empty one."""
+        with suppress(ValueError):
+            if isinstance(body := await response.json(content_type=None), dict):
+                return body
+        return {}
+
+    async def request(self, method: str, *parts: str, body: Json = None) -> dict[str, Json]:
+        """Call the client API where nio has no call, or drops a part of the answer."""
+        path = "/_matrix/client/v3/" + "/".join(quote(part, safe="") for part in parts)
+        headers = {"Authorization": f"Bearer {self.access_token}", "Content-Type": "application/json"}
+        with _network_errors():
+            async with await self.send(method, path, body and json.dumps(body), headers) as response:
+                return await self.parse_body(response)
+
     async def _send(self, response_class: type, *args: Any, **kwargs: Any) -> Any:
+        if response_class is nio.KeysUploadResponse:
+            # nio saves them after the answer. Without one, it would reuse their ids, and be refused for ever.
+            self.olm.save_account()
         try:
             with _network_errors():
                 response = await super()._send(response_class, *args, **kwargs)
@@ -110,6 +147,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     async def log_in(self) -> None:
         """Learn whose the token is, and open that device's keys."""
+        self.client_session = aiohttp.ClientSession(middlewares=[use_proxy])
         try:
             await self.whoami()
         except PermanentError as error:
@@ -142,7 +180,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     async def tend_keys(self, batch: nio.SyncResponse) -> None:
         """Do what encryption needs after each sync."""
-        if batch.device_key_count.signed_curve25519 == 0:  # nio takes "none left" for "no news".
+        if not batch.device_key_count.signed_curve25519:  # 0 or no count means none left. nio ignores both.
             self.olm.uploaded_key_count = 0
         async with self._keys_lock:
             if self.should_upload_keys:
@@ -154,21 +192,13 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
             for message in list(self.outgoing_to_device_messages):
                 await self.to_device(message)
 
+    def is_group(self, room_id: str) -> bool:
+        return room_id in self.rooms and self.rooms[room_id].member_count > 2
+
     def describe_room(self, room_id: str) -> Room:
         state = self.rooms[room_id]
         names = {user_id: user.display_name for user_id, user in state.users.items()}
-        return Room(room_id, state.named_room_name(), state.member_count > 2, self.user_id, names)
-
-    async def event_source(self, room_id: str, event_id: str) -> dict[str, Json]:
-        """Fetch an event as it is. nio's own request loses the latest edit when it decrypts."""
-        path = f"/_matrix/client/v3/rooms/{quote(room_id, safe='')}/event/{quote(event_id, safe='')}"
-        headers = {"Authorization": f"Bearer {self.access_token}"}
-        with _network_errors():
-            async with await self.send("GET", path, headers=headers) as response:
-                source = await self.parse_body(response)
-        if not (isinstance(source, dict) and "type" in source):
-            raise TemporaryError("the homeserver's answer is not an event")
-        return source
+        return Room(room_id, state.named_room_name(), self.is_group(room_id), self.user_id, names)
 
     def open_event(self, room_id: str, source: Mapping[str, Json]) -> nio.Event:
         """Parse an event, and decrypt it if its key is here."""
@@ -187,24 +217,30 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
             if room_id in (await self.joined_rooms()).rooms:
                 raise TemporaryError("the room was only just joined", retry_after=1)
             raise PermanentError("the bot is not in this room: invite it")
-        if not room.encrypted:
-            with suppress(NotFound):
-                await self.room_get_state_event(room_id, "m.room.encryption")
-                room.encrypted = True
+        if not room.encrypted and await self._encryption_rules(room_id) is not None:
+            room.encrypted = True
         return bool(room.encrypted)
+
+    async def _encryption_rules(self, room_id: str) -> dict[str, Json] | None:
+        with suppress(NotFound):
+            return await self.request("GET", "rooms", room_id, "state", "m.room.encryption")
+        return None
 
     async def send_content(self, room_id: str, content: Mapping[str, Json], key: str | None = None) -> str:
         """Send an `m.room.message`, encrypted if the room is, and return its event id."""
         if await self.is_encrypted(room_id):
             async with self._keys_lock:
-                await self._share_room_key(room_id)
+                rules = await self._share_room_key(room_id)
                 kind, content = self.encrypt(room_id, "m.room.message", content)
+                if rules:  # Only now, so that even the shortest period allows one message.
+                    _limit_use(self.olm.outbound_group_sessions[room_id], rules)
         else:
             kind = "m.room.message"
         request = nio.Api.room_send(self.access_token, room_id, kind, content, key or uuid4())
         return str((await self._send(nio.RoomSendResponse, *request, (room_id,))).event_id)
 
-    async def _share_room_key(self, room_id: str) -> None:
+    async def _share_room_key(self, room_id: str) -> dict[str, Json] | None:
+        """If a new key was due, return the room's rules for how long it may be used."""
         room = self.rooms[room_id]
         if not room.members_synced:
             await self.joined_members(room_id)
@@ -212,7 +248,8 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         if self.should_query_keys:
             await self.keys_query()
         if not self.olm.should_share_group_session(room_id):
-            return
+            return None
+        rules = await self._encryption_rules(room_id)
         self._key_delivery_error = None
         try:
             await self.share_group_session(room_id, ignore_unverified_devices=True)
@@ -221,6 +258,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         if self._key_delivery_error:  # nio would go on, and send what nobody can read.
             self.invalidate_outbound_session(room_id)
             raise self._key_delivery_error
+        return rules
 
     async def download_file(self, file: Mapping[str, Json], max_bytes: int) -> bytes:
         """Fetch from our own homeserver. On a redirect to another origin, aiohttp drops the token."""
@@ -230,7 +268,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         headers = {"Authorization": f"Bearer {self.access_token}", "Accept-Encoding": "identity"}
         data = bytearray()
         with _network_errors():
-            async with await self.send("GET", path, headers=headers) as response:
+            async with await self.send("GET", path, None, headers) as response:
                 async for chunk in response.content.iter_any():
                     data += chunk
                     if len(data) > max_bytes:

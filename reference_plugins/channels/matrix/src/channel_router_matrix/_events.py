@@ -20,6 +20,11 @@ EDIT_FALLBACK_LENGTH = 100
 
 EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
+#: A Markdown link to a user. Its label is a name, which may hold brackets.
+_USER_LINK = re.compile(
+    r"\[(?:[^][]|\[[^][]{0,256}\]){0,256}\]"
+    r"\((?:https://matrix\.to/#/(?:@|%40)|matrix:u/)([^\s?)]{1,765})(?:\?[^\s)]{0,256})?\):?"
+)
 _T = TypeVar("_T", str, list[Any], dict[str, Any])
 
 
@@ -103,7 +108,6 @@ def read_message(event: Mapping[str, Json], room: Room) -> InboundMessage | None
         attachments=attachments,
         timestamp=datetime.fromtimestamp(event["origin_server_ts"] / 1000, UTC) if is_local else None,
         is_group=room.is_group,
-        is_from_me=sender == room.own_id,
         is_bot=content.get("msgtype") == "m.notice",
         mentions_bot=mentioned,
         mention_text=_mention_text(text, room) if mentioned else None,
@@ -126,7 +130,10 @@ def _mentions(content: Mapping[str, Json], text: str, user_id: str) -> bool:
 
 
 def _mention_text(text: str, room: Room) -> str | None:
-    """In `body`, clients write a mention as the display name or the id, often with a colon after it."""
+    """In `body`, clients write a mention as a link, the id or the display name, often with a colon."""
+    for link in _USER_LINK.finditer(text):
+        if f"@{unquote(link[1])}" == room.own_id:
+            return link[0]
     for name in filter(None, (room.own_id, room.names.get(room.own_id))):
         if found := re.search(rf"(?<!\w)@?{re.escape(name)}(?!\w):?", text):
             return found[0]
@@ -150,16 +157,16 @@ def _read_file(content: Mapping[str, Json], filename: str) -> InboundAttachment:
     )
 
 
-def text_content(html: str, plain_text: str | None) -> dict[str, Json]:
-    """A notice, which other bots do not answer. An empty `m.mentions` stops every kind of ping."""
-    plain = {"msgtype": "m.notice", "body": plain_text or html, "m.mentions": {}}
+def text_content(html: str, plain_text: str | None, msgtype: str) -> dict[str, Json]:
+    """An empty `m.mentions` stops every kind of ping."""
+    plain = {"msgtype": msgtype, "body": plain_text or html, "m.mentions": {}}
     formatted = {**plain, "format": "org.matrix.custom.html", "formatted_body": html}
     return formatted if len(json.dumps(formatted)) <= MAX_CONTENT_BYTES else plain
 
 
 def edit_content(event_id: str, new_content: Mapping[str, Json]) -> dict[str, Json]:
     return {
-        "msgtype": "m.notice",
+        "msgtype": new_content["msgtype"],
         "body": f"* {new_content['body'][:EDIT_FALLBACK_LENGTH]}",
         "m.mentions": {},
         "m.new_content": new_content,

@@ -55,9 +55,12 @@ async def find_event(client: Client, room_id: str, event_id: str) -> Found | Non
     if not EVENT_ID.fullmatch(event_id):
         return None
     try:
-        source = await client.event_source(room_id, event_id)
+        # nio's own request loses the latest edit when it decrypts.
+        source = await client.request("GET", "rooms", room_id, "event", event_id)
     except PermanentError:
         return None
+    if "type" not in source:
+        raise TemporaryError("the homeserver's answer is not an event")
     edit = None
     match source:
         case {"unsigned": {"m.relations": {"m.replace": {"type": str(), "content": dict()} as latest}}}:

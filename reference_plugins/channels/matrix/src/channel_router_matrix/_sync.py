@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
-import anyio
 import attrs
 import nio  # type: ignore[import-untyped]
 
@@ -12,12 +12,11 @@ from channel_router_matrix._events import Room, edit_target, read_message, read_
 from channel_router_matrix._history import LookUps, is_message
 from channel_sdk import (
     Backlog,
-    Backoff,
-    BoundedDict,
     Emit,
     Host,
     InboundMessage,
     PermanentError,
+    Reconnector,
     TemporaryError,
     skipping_unreadable,
 )
@@ -33,27 +32,20 @@ INVITATION_SECONDS = 600
 #: Messages that wait for one room key, and for how many seconds. Clients change the key after 100.
 MAX_LOCKED_EVENTS = 100
 LOCKED_SECONDS = 24 * 3600
-#: Room keys that have come, and whose messages could not be fetched yet.
-MAX_UNUSED_KEYS = 1_000
 
 
-@attrs.define
 class Receiver:
-    _client: Client
-    _host: Host
-    #: None until the first batch ever has been handled. The messages of that one are history.
-    _since: str | None = attrs.field(default=None, init=False)
-    #: Fetched and not yet handled.
-    _batch: nio.SyncResponse | None = attrs.field(default=None, init=False, repr=False)
-    _look_ups: LookUps = attrs.field(init=False)
-    #: Apart, since these are made again, and one that always fails would keep the others paused.
-    _unlocking: LookUps = attrs.field(init=False)
-    #: By room and session.
-    _unused_keys: BoundedDict[tuple[str, str], None] = attrs.field(init=False)
-
-    def __attrs_post_init__(self) -> None:
-        self._look_ups, self._unlocking = LookUps(self._client), LookUps(self._client)
-        self._unused_keys = BoundedDict(MAX_UNUSED_KEYS)
+    def __init__(self, client: Client, host: Host) -> None:
+        self._client, self._host = client, host
+        #: None until the first batch ever has been handled. The messages of that one are history.
+        self._since: str | None = None
+        #: Fetched and not yet handled.
+        self._batch: nio.SyncResponse | None = None
+        self._look_ups = LookUps(client)
+        #: Apart, since these are made again, and one that always fails would keep the others paused.
+        self._unlocking = LookUps(client)
+        #: Whether a key may be here that messages wait for. One may have come just before a restart.
+        self._has_new_keys = True
 
     @property
     def _cursor_key(self) -> str:
@@ -65,18 +57,16 @@ class Receiver:
         self._batch = await self._sync(0, full_state=True)
 
     async def run(self, emit: Emit) -> None:
-        backoff = Backoff()
+        reconnector = Reconnector(self._host, "Syncing")
         while True:
-            try:
-                self._batch = self._batch or await self._sync(POLL_MILLISECONDS)
-                async with Backlog(emit, self._host) as backlog:
-                    await self._handle(self._batch, backlog)
-                self._since, self._batch = self._batch.next_batch, None
-                await self._answer_invitations()
-                backoff.reset()
-            except TemporaryError as error:
-                self._host.logger.warning("Sync failed, and will be tried again: %s", error)
-                await anyio.sleep(error.retry_after or backoff.next_delay())
+            await reconnector.run(partial(self._receive_batch, emit))
+
+    async def _receive_batch(self, emit: Emit) -> None:
+        self._batch = self._batch or await self._sync(POLL_MILLISECONDS)
+        async with Backlog(emit, self._host) as backlog:
+            await self._handle(self._batch, backlog)
+        self._since, self._batch = self._batch.next_batch, None
+        await self._answer_invitations()
 
     async def forget_room(self, room_id: str) -> int:
         """Return how many messages were waiting for a key, and will now never be fetched."""
@@ -93,9 +83,9 @@ class Receiver:
 
     async def _handle(self, batch: nio.SyncResponse, backlog: Backlog) -> None:
         await self._client.tend_keys(batch)
-        keys = [(e.room_id, e.session_id) for e in batch.to_device_events if isinstance(e, nio.RoomKeyEvent)]
-        for room_id, session_id in dict.fromkeys([*self._unused_keys, *keys]):
-            await self._unlock(room_id, session_id, backlog)
+        self._has_new_keys |= any(isinstance(event, nio.RoomKeyEvent) for event in batch.to_device_events)
+        if self._has_new_keys:
+            self._has_new_keys = not await self._unlock(backlog)
         if self._since is not None:
             for room_id, update in batch.rooms.join.items():
                 await self._deliver(room_id, await self._new_events(room_id, update.timeline), backlog)
@@ -149,13 +139,15 @@ class Receiver:
                 await self._take(event, room, backlog)
 
     async def _take(self, event: nio.Event, room: Room, backlog: Backlog) -> None:
-        if is_message(event):
+        if isinstance(event, nio.RedactionEvent) and not event.decrypted:
+            await backlog.flush()  # it may hold that message
+            await self._host.forget_message(room.id, event.redacts)
+        elif event.source.get("sender") == room.own_id:
+            return
+        elif is_message(event):
             await self._add_message(event, room, backlog)
         elif isinstance(event, nio.MegolmEvent):
             await self._wait_for_key(room.id, event)
-        elif isinstance(event, nio.RedactionEvent) and not event.decrypted:
-            await backlog.flush()  # it may hold that message
-            await self._host.forget_message(room.id, event.redacts)
         elif isinstance(event, nio.BadEvent | nio.UnknownBadEvent | nio.UnknownEncryptedEvent):
             self._host.logger.warning("Skipped a malformed event in %s", room.id)
 
@@ -177,8 +169,6 @@ class Receiver:
         original_id = edit_target(event.source["content"])
         if original_id is None:
             return read_message(event.source, room)
-        if event.sender == room.own_id:  # a streamed reply
-            return None
         try:
             original = await self._look_ups.find(room.id, original_id)
         except TemporaryError as error:
@@ -199,25 +189,26 @@ class Receiver:
         if len(waiting) < MAX_LOCKED_EVENTS and event.event_id not in waiting:
             await self._host.storage.set(key, [*waiting, event.event_id], ttl=LOCKED_SECONDS)
 
-    async def _unlock(self, room_id: str, session_id: str, backlog: Backlog) -> None:
-        """Between homeservers, a key can arrive after the messages that it opens."""
-        key = _locked_key(room_id, session_id)
-        if waiting := await self._host.storage.get(key):
-            for event_id in waiting:
+    async def _unlock(self, backlog: Backlog) -> bool:
+        """Deliver the messages whose key came after them. Return False if some must be fetched later."""
+        locked, is_done = await self._host.storage.items("locked:"), True
+        for session in list(self._client.olm.inbound_group_store) if locked else ():
+            if waiting := locked.pop(key := _locked_key(session.room_id, session.id), None):
                 try:
-                    found = await self._unlocking.find(room_id, event_id)
+                    await self._fetch_again(session.room_id, waiting, backlog)
+                    await self._host.storage.delete(key)
                 except TemporaryError as error:
-                    if (room_id, session_id) not in self._unused_keys:
-                        self._host.logger.warning("%s will be fetched later: %s", event_id, error)
-                    self._unused_keys[room_id, session_id] = None
-                    return
-                if found:
-                    # Its edit was passed over, if that could be read first.
-                    edits = [found.edit] if found.edit and found.edit.event_id not in waiting else []
-                    await self._deliver(room_id, [found.event, *edits], backlog)
-            await backlog.flush()
-            await self._host.storage.delete(key)
-        self._unused_keys.pop((room_id, session_id), None)
+                    self._host.logger.info("Messages of %s will be fetched later: %s", session.room_id, error)
+                    is_done = False
+        return is_done
+
+    async def _fetch_again(self, room_id: str, event_ids: Sequence[str], backlog: Backlog) -> None:
+        for event_id in event_ids:
+            if found := await self._unlocking.find(room_id, event_id):
+                # Its edit was passed over, if that could be read first.
+                edits = [found.edit] if found.edit and found.edit.event_id not in event_ids else []
+                await self._deliver(room_id, [found.event, *edits], backlog)
+        await backlog.flush()
 
     async def _answer_invitations(self) -> None:
         storage, logger = self._host.storage, self._host.logger
