@@ -23,7 +23,7 @@ _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
 #: A Markdown link to a user. Its label is a name, which may hold brackets.
 _USER_LINK = re.compile(
     r"\[(?:[^][]|\[[^][]{0,256}\]){0,256}\]"
-    r"\((?:https://matrix\.to/#/(?:@|%40)|matrix:u/)([^\s?)]{1,765})(?:\?[^\s)]{0,256})?\):?"
+    r"\((?:https://matrix\.to/#/(?:@|%40)|matrix:u/)([^\s?()]{1,765})(?:\?[^\s()]{0,256})?\):?"
 )
 _T = TypeVar("_T", str, list[Any], dict[str, Any])
 
