@@ -209,8 +209,8 @@ class TestMatrix(ChannelConformance):
                     message = message or await bench.hear_file()
                     await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10_000)
                     await bench.send("send_attachment", message, attachment=bench.driver.sample_file)
-                    assert server.connections
-                    assert not forward.requests if no_proxy else server.connections <= forward.connections
+                    assert server.client_ports
+                    assert not forward.requests if no_proxy else server.client_ports <= forward.client_ports
                 forward.requests.clear()
 
     async def test_https_proxy_alone_serves_https_and_its_password_stays_secret(self, monkeypatch, caplog):

@@ -17,8 +17,8 @@ from nio.store import SqliteStore  # type: ignore[import-untyped]
 
 from channel_router_matrix._config import Config
 from channel_router_matrix._events import Room
-from channel_router_matrix._proxy import use_proxy
 from channel_sdk import AttachmentRefused, FatalError, Host, Json, PermanentError, TemporaryError
+from channel_sdk.aiohttp import ProxyConnector
 from channel_sdk.http import is_temporary, retry_after
 
 _MXC = re.compile(r"mxc://([\w\[][\w.:\[\]-]*/[\w-]+)", re.ASCII)
@@ -34,9 +34,6 @@ def _network_errors() -> Iterator[None]:
         yield
     except aiohttp.ClientConnectorCertificateError as error:
         raise FatalError(f"the homeserver's certificate is not trusted: {error.certificate_error}") from None
-    except aiohttp.ClientResponseError as error:  # Its text has a URL, which may hold the proxy's password.
-        cause = f"{type(error).__name__}: {error.status} {error.message}"
-        raise TemporaryError(f"the homeserver could not be reached ({cause})") from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise TemporaryError(f"the homeserver did not answer ({type(error).__name__}: {error})") from None
 
@@ -147,7 +144,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     async def log_in(self) -> None:
         """Learn whose the token is, and open that device's keys."""
-        self.client_session = aiohttp.ClientSession(middlewares=[use_proxy])
+        self.client_session = aiohttp.ClientSession(connector=ProxyConnector())
         try:
             await self.whoami()
         except PermanentError as error:
