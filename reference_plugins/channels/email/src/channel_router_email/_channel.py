@@ -58,6 +58,10 @@ class EmailChannel:
         await submit(self._account, None)
 
     @hookimpl
+    async def stop(self) -> None:
+        await self._account.token.save()
+
+    @hookimpl
     async def run(self, emit: Emit) -> None:
         storage = self._host.storage
         validity, last = await storage.get(self._cursor_key) or self._position_at_start

@@ -20,8 +20,13 @@ from channel_sdk import FatalError, TemporaryError
 #: Bytes of one incoming mail, which is read into memory. The large providers accept no more.
 MAX_MAIL_BYTES = 50 * 1024 * 1024
 
-# Response codes of RFC 5530 that blame the server, and not the request.
-_PASSING = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG)\]|too many", re.IGNORECASE)
+# Response codes of RFC 5530 that blame the server and not the request, then Gmail's and Exchange's own words.
+_PASSING = re.compile(
+    r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG|OVERQUOTA)\]|too many|throttled|bandwidth limits"
+    r"|server unavailable|authenticated but not connected|AccessTokenExpired",
+    re.IGNORECASE,
+)
+_BACKOFF = re.compile(r"Suggested Backoff Time: (\d{1,7}) milliseconds")
 _T = TypeVar("_T")
 
 
@@ -63,7 +68,8 @@ class Mailbox:
         except ssl.SSLCertVerificationError as error:
             raise FatalError(f"check `imap_host` and `ca_file`: {error}") from None
         except (OSError, IMAPClient.Error) as error:
-            raise TemporaryError(f"IMAP failed ({type(error).__name__}: {error})") from None
+            wait = int(asked[1]) / 1000 if (asked := _BACKOFF.search(str(error))) else None
+            raise TemporaryError(f"IMAP failed ({type(error).__name__}: {error})", wait) from None
 
     def close(self) -> None:
         """Never blocks: a thread that still uses the connection is woken, and closes it."""

@@ -11,6 +11,10 @@ from channel_sdk import FatalError, PermanentError, TemporaryError
 
 #: Seconds to wait for the answer to QUIT, on which nothing depends.
 QUIT_TIMEOUT = 2.0
+#: Seconds for a mail to be uploaded and accepted (RFC 5321, 4.5.3.2.6). Giving up early would send it twice.
+DATA_TIMEOUT = 600.0
+#: Seconds to wait when the account has sent all the mail that it may for the day.
+QUOTA_WAIT = 3600.0
 
 
 async def submit(account: Account, mail: EmailMessage | None) -> None:
@@ -49,7 +53,7 @@ async def submit(account: Account, mail: EmailMessage | None) -> None:
     try:
         await account.log_in(connect)
         if mail is not None:
-            await smtp.sendmail(config.address, [str(mail["To"])], mail.as_bytes())
+            await smtp.sendmail(config.address, [str(mail["To"])], mail.as_bytes(), timeout=DATA_TIMEOUT)
         with suppress(aiosmtplib.SMTPException, OSError):  # The mail has gone, and must not go again.
             await smtp.quit(timeout=QUIT_TIMEOUT)
     except (aiosmtplib.SMTPException, OSError) as error:
@@ -65,6 +69,8 @@ def _translated(error: Exception) -> Exception:
     if isinstance(error, aiosmtplib.SMTPRecipientsRefused):
         error = error.recipients[0]
     if isinstance(error, aiosmtplib.SMTPResponseException):
-        kind = PermanentError if error.code >= 500 else TemporaryError
-        return kind(f"the SMTP server answered {error.code} {error.message}")
+        text = f"the SMTP server answered {error.code} {error.message}"
+        if error.message.startswith("5.4.5") or "SubmissionQuotaExceeded" in error.message:  # Gmail, Exchange
+            return TemporaryError(text, QUOTA_WAIT)
+        return PermanentError(text) if error.code >= 500 else TemporaryError(text)
     return TemporaryError(f"SMTP failed ({type(error).__name__}: {error})")
