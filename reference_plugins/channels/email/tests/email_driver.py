@@ -80,8 +80,8 @@ class EmailDriver(Driver):
             lambda: len(self.relay.tasks) > 1 and self.relay.links, "the bot to read its mailbox"
         )
 
-    async def post(self, mail):
-        await dovecot().deliver(MARA, self.address, bytes(mail))
+    async def post(self, *mails):
+        await dovecot().deliver(MARA, self.address, *map(bytes, mails))
 
     async def write(self, text, **headers):
         await self.post(mail := write_mail(text, self.address, **headers))

@@ -84,10 +84,11 @@ class Dovecot:
     ca_file: Path
     tls: ssl.SSLContext
 
-    async def deliver(self, sender, recipient, data):
+    async def deliver(self, sender, recipient, *mails):
         def deliver():
             with smtplib.LMTP("127.0.0.1", self.lmtp_port, local_hostname="localhost") as lmtp:
-                lmtp.sendmail(sender, [recipient], data)
+                for data in mails:
+                    lmtp.sendmail(sender, [recipient], data)
 
         await anyio.to_thread.run_sync(deliver)
 

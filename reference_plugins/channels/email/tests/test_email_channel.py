@@ -1,6 +1,7 @@
 """The channel against Dovecot and aiosmtpd."""
 
 import base64
+import hashlib
 import ssl
 import threading
 import uuid
@@ -9,11 +10,12 @@ import anyio
 import pytest
 from aiohttp import web
 from email_driver import MARA, open_driver, write_mail
-from email_server import PASSWORD, dovecot, open_submission
+from email_server import PASSWORD, Submission, dovecot, open_submission
 from imapclient import IMAPClient
 
 from channel_sdk import AttachmentRefused, FatalError, PermanentError, TemporaryError
 from channel_sdk.testing import ChannelConformance, eventually
+from channel_sdk.testing.proxy import FakeProxy
 from channel_sdk.testing.server import FakeServer
 
 
@@ -51,6 +53,7 @@ class FakeTokenServer(FakeServer):
         self.ssl_context = dovecot().tls
         self.access_token = first_token
         self.refresh_token = "first-refresh-token"
+        self.extra = {}
 
     def routes(self):
         return [web.post("/token", self.token)]
@@ -64,7 +67,7 @@ class FakeTokenServer(FakeServer):
             return web.json_response({"error": "invalid_grant"}, status=400)
         self.refresh_token = uuid.uuid4().hex
         token, self.access_token = self.access_token, PASSWORD
-        return web.json_response({"access_token": token, "refresh_token": self.refresh_token})
+        return web.json_response({"access_token": token, "refresh_token": self.refresh_token} | self.extra)
 
     def settings(self, driver, **oauth):
         settings = {key: value for key, value in driver.settings.items() if key != "password"}
@@ -161,8 +164,9 @@ class TestEmail(ChannelConformance):
         async with self.running() as bench:
             await bench.driver.write("forged", Authentication_Results=None)
             await bench.driver.write("away", Auto_Submitted="auto-replied")
-            broken = bytes(write_mail("broken", bench.driver.address)).replace(b"utf-8", b"unheard-of")
-            await bench.driver.post(broken)
+            nested = b"".join(b"Content-Type: message/rfc822\r\n\r\n" for _ in range(2000))
+            head = bytes(write_mail("broken", bench.driver.address)).partition(b"Content-Type")[0]
+            await bench.driver.post(head + nested)
             assert bench.emitted == [await bench.hear()]
             for reason in ("nothing proves that it is from mara@", "automatic", "cannot be parsed"):
                 assert reason in caplog.text
@@ -207,6 +211,7 @@ class TestEmail(ChannelConformance):
             assert first["In-Reply-To"] == asked["Message-ID"]
             assert first["References"].split() == [root, asked["Message-ID"]]
             assert first["Auto-Submitted"] == "auto-replied"
+            assert first["X-Auto-Response-Suppress"] == "OOF, AutoReply"
             assert first.get_content().split() == ["answer", ".", "more"]
 
     async def test_copied_thread_id_opens_nothing_of_its_owner(self):
@@ -271,14 +276,89 @@ class TestEmail(ChannelConformance):
         caplog.set_level("DEBUG", "imapclient")
         async with self.bench() as bench, FakeTokenServer() as tokens:
             settings = tokens.settings(bench.driver, refresh_token="first-refresh-token")
-            await self.start(settings, bench.host)
-            instance = self.create(settings, bench.host)
-            tokens.access_token = "expired-token"
+            tokens.extra = {"access_token": "token-without-scopes"}
             with pytest.raises(FatalError, match="scopes"):
-                await instance.call("start")
-            await instance.call("start")
+                await self.start(settings, bench.host)
+            tokens.extra = {}
+            await self.start(settings, bench.host)
             assert {PASSWORD, tokens.refresh_token} <= set(bench.host.secrets)
             assert base64.b64encode(f"user={bench.driver.address}".encode())[:-4].decode() not in caplog.text
+
+    async def test_released_refresh_token_still_opens_and_the_store_then_holds_no_token(self):
+        async with self.bench() as bench, FakeTokenServer() as tokens:
+            tokens.refresh_token = "released-successor"
+            key = f"refresh-token:{hashlib.sha256(b'configured-token').hexdigest()}"
+            await bench.host.storage.set(key, "released-successor")
+            await bench.host.storage.set("refresh-token:0123", "successor-of-an-earlier-token")
+            await self.start(tokens.settings(bench.driver, refresh_token="configured-token"), bench.host)
+            copy = await bench.host.storage.items()
+            assert list(copy) == [key]
+            for token in ("released-successor", "configured-token", tokens.refresh_token, PASSWORD):
+                assert token not in str(copy)
+
+    @pytest.mark.parametrize(("lifetime", "renewals"), [(3600, 1), ("0", 2)])
+    async def test_token_is_renewed_before_it_expires(self, lifetime, renewals):
+        async with open_driver() as driver, FakeTokenServer() as tokens:
+            tokens.extra = {"expires_in": lifetime}
+            await self.start(tokens.settings(driver, client_secret="app-secret"))
+            assert len(tokens.connections) == renewals
+
+    async def test_token_servers_empty_answer_is_temporary(self):
+        async with open_driver() as driver, FakeTokenServer(None) as tokens:
+            with pytest.raises(TemporaryError, match="holds no token"):
+                await self.start(tokens.settings(driver, client_secret="app-secret"))
+
+    @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
+    async def test_token_request_honours_the_proxy_variables(self, no_proxy, monkeypatch, caplog):
+        caplog.set_level("DEBUG")
+        async with open_driver() as driver, FakeTokenServer() as tokens, FakeProxy(tokens.port) as proxy:
+            url = proxy.url.replace("//", "//user:proxy-password@")
+            for name, value in proxy.environment(no_proxy).items():
+                value = {"https_proxy": url, "http_proxy": ""}.get(name.lower(), value)
+                monkeypatch.setenv(name, value)
+            await self.start(tokens.settings(driver, client_secret="app-secret"))
+            assert tokens.connections
+            assert proxy.connections == (set() if no_proxy else tokens.connections)
+            assert "proxy-password" not in caplog.text
+
+    @pytest.mark.parametrize(
+        ("command", "refusal", "wait"),
+        [
+            ("select_folder", "BAD Request is throttled. Suggested Backoff Time: 4500 milliseconds", 4.5),
+            ("select_folder", "BAD User is authenticated but not connected.", None),
+            ("select_folder", "NO Server Unavailable. 15", None),
+            ("select_folder", "BAD Session invalidated - AccessTokenExpired", None),
+            ("plain_login", "[ALERT] Account exceeded command or bandwidth limits. (Failure)", None),
+        ],
+    )
+    async def test_imap_throttling_does_not_stop_the_channel(self, command, refusal, wait, monkeypatch):
+        """Dovecot cannot be made to say what Exchange and Gmail do."""
+
+        def refuse(*_, **__):
+            raise IMAPClient.Error(refusal)
+
+        monkeypatch.setattr(IMAPClient, command, refuse)
+        async with open_driver() as driver:
+            with pytest.raises(TemporaryError) as caught:
+                await self.start(driver.settings)
+        assert caught.value.retry_after == wait
+
+    async def test_mail_waits_when_the_days_quota_is_spent(self):
+        async with self.running() as bench:
+            await bench.hear()
+            for refusal in ("550 5.4.5 Daily limit", "554 5.2.0 Exception:SubmissionQuotaExceededException"):
+                bench.driver.submission.refuse_next = refusal
+                with pytest.raises(TemporaryError) as caught:
+                    await send(bench, MARA)
+                assert caught.value.retry_after == 3600
+
+    async def test_accepting_a_mail_has_a_time_limit_of_its_own(self, monkeypatch):
+        monkeypatch.setattr("channel_router_email._smtp.DATA_TIMEOUT", 0.1)
+        monkeypatch.setattr(Submission, "handle_DATA", lambda *_: anyio.sleep_forever())
+        async with self.running() as bench:
+            await bench.hear()
+            with anyio.fail_after(10), pytest.raises(TemporaryError, match="Timeout"):
+                await send(bench, MARA)
 
     async def test_oauth_as_an_application(self):
         async with open_driver() as driver, FakeTokenServer() as tokens:

@@ -129,6 +129,14 @@ def test_inline_forward_and_its_files_are_not_the_senders(forward, headers, comm
     assert [file.filename for file in quote.attachments] == ["df.txt"]
 
 
+@pytest.mark.parametrize("subject", ["Look at this", "RV: Disk", "转发: Disk"])
+@pytest.mark.parametrize("mark", ["---------- Forwarded message ---------", "Begin forwarded message:\n"])
+def test_forward_with_references_is_not_cut_as_history(subject, mark):
+    message = read(write_mail(f"see\n\n{mark}\n{HEADERS}\n\nit is full", Subject=subject, References="<a@b>"))
+    assert (message.content, message.quoted.is_forward, message.quoted.id) == ("see", True, None)
+    assert message.quoted.content.endswith("it is full")
+
+
 def test_forward_is_found_below_own_lines_that_look_like_headers():
     own = "book it\nFrom: Bern\nDate: Monday"
     message = read(write_mail(f"{own}\n\nBegin forwarded message:\n\n{HEADERS}\n\n/new"))

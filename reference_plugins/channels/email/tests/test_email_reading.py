@@ -1,5 +1,6 @@
 """Which mail is heard, and what is read from it."""
 
+import base64
 import email.policy
 from datetime import UTC, datetime
 
@@ -72,6 +73,7 @@ def test_passing_verdict_is_understood(authserv_id, results):
         f"{MARA} <jun@example.org>",
         "\u212aim@example.org",
         "=?utf-8?q?mara?=@example.org",
+        '"=?utf-8?q?mara?="@example.org',
         "nobody",
     ],
 )
@@ -93,6 +95,7 @@ def test_display_name_is_not_the_sender(name):
     [
         {"Auto_Submitted": "auto-generated"},
         {"Precedence": "Bulk"},
+        {"X_Auto_Response_Suppress": "All"},
         {"List_Id": "<team.example.org>"},
         {"Return_Path": "<>"},
         {"From": "MAILER-DAEMON@example.org"},
@@ -102,6 +105,11 @@ def test_display_name_is_not_the_sender(name):
 def test_automatic_mail_is_skipped(headers):
     with pytest.raises(Skipped, match="automatic"):
         read(write_mail("hi", **headers))
+
+
+@pytest.mark.parametrize("value", ["None", "DR, OOF, AutoReply"])
+def test_peoples_mail_may_suppress_some_answers(value):
+    assert read(write_mail("hi", X_Auto_Response_Suppress=value)).content == "hi"
 
 
 def test_own_mail_is_skipped():
@@ -166,6 +174,86 @@ def test_html_becomes_text():
         subtype="html",
     )
     assert read(mail).content == "a < b\nc\nif x:\n  y"
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ('<a href="https://a.example/?b&amp;c">the <b>plan</b></a>.', "the plan (https://a.example/?b&c)."),
+        ('<a href="https://a.example/">https://a.example</a>', "https://a.example"),
+        ('<a href="http://a.example">a.example</a>', "a.example"),
+        (f'<a href="mailto:{MARA}">{MARA}</a>', MARA),
+        ('<a href="#top">up</a> <a href="javascript:go()">go</a> <a href>on</a>', "up go on"),
+        ('<a href="https://a.example/\n/new">x</a>', "x (https://a.example/%20/new)"),
+        ('ok<p>Get Outlook for <a href="https://a.example">iOS</a></p>', "ok"),
+    ],
+)
+def test_link_keeps_its_address(html, expected):
+    mail = write_mail("")
+    mail.set_content(html, subtype="html")
+    assert read(mail).content == expected
+
+
+def test_every_inline_text_is_read_and_one_of_each_alternative():
+    mail = write_mail("above")
+    mail.add_alternative("<p>above, again</p>", subtype="html")
+    mail.add_attachment(b"PNG", "image", "png", disposition="inline")
+    mail.add_attachment("between", disposition="inline")
+    mail.add_attachment("a file", filename="notes.txt", disposition="inline")
+    mail.add_attachment("<p>below</p>", subtype="html", disposition="inline")
+    message = read(mail)
+    assert message.content.split() == ["above", "between", "below"]
+    assert [file.media_type for file in message.attachments] == ["image/png", "text/plain"]
+
+
+def test_empty_alternative_gives_way():
+    mail = write_mail("")
+    mail.add_alternative("<p>only here</p>", subtype="html")
+    assert read(mail).content == "only here"
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("gb2312", "gb18030", "喆會議😀"),
+        ("ks_c_5601-1987", "cp949", "똠방"),
+        ("windows-874", "cp874", "สวัสดี"),
+        ("iso-8859-8-i", "iso8859-8", "שלום"),
+        ("iso-8859-1", "cp1252", "5€"),
+        ("shift_jis", "cp932", "①髙"),
+        ("iso-2022-jp", "iso2022_jp_ext", "会議ｱ"),
+        ("iso-2022-kr", "iso2022_kr", "회의"),
+        ("us-ascii", "utf-8", "Größe"),
+        ("unknown-8bit", "utf-8", "Größe"),
+        ("unheard-of", "cp1252", "Größe"),
+        ("hex", "utf-8", "Größe"),
+    ],
+)
+def test_label_is_read_as_clients_read_it_in_bodies_headers_and_file_names(label, codec, text):
+    data = text.encode(codec)
+    encoded, escaped = base64.b64encode(data).decode(), "".join(f"%{byte:02X}" for byte in data)
+    word = f"=?{label}?B?{encoded}?="
+    halves = [f"=?{label}?q?{half.replace('%', '=')}?=" for half in (escaped[:3], escaped[3:])]
+    lines = [
+        *(f'From: "{word}" <{MARA}>', f"To: {word} <bot@example.test>", "Subject: " + "\r\n ".join(halves)),
+        *("Content-Type: multipart/mixed; boundary=b", "", "--b"),
+        *(f"Content-Type: text/plain; charset={label}", "Content-Transfer-Encoding: base64", "", encoded),
+        *("--b", f'Content-Type: image/png; name="{word}"', "", "PNG", "--b"),
+        f"Content-Disposition: attachment; filename*0*={label}''{escaped[:3]}; filename*1*={escaped[3:]}",
+        *("", "data", "--b--"),
+    ]
+    message = read("\r\n".join(lines).encode(), f"Authentication-Results: {NAME}; {PASS}\r\n")
+    assert (message.sender_name, message.content) == (text, f"Subject: {text}\n\n{text}")
+    assert [file.filename for file in message.attachments] == [text, text]
+
+
+@pytest.mark.parametrize(
+    ("codec", "header"), [("utf-8", ""), ("gbk", "Content-Type: text/plain; charset=gb2312\r\n")]
+)
+def test_unencoded_headers_are_in_utf8_or_the_bodys_charset(codec, header):
+    mail = f"{header}From: 會議 <{MARA}>\r\nTo: bot@example.test\r\nSubject: 會議\r\n\r\n會議".encode(codec)
+    message = read(mail, f"Authentication-Results: {NAME}; {PASS}\r\n")
+    assert (message.sender_name, message.content) == ("會議", "Subject: 會議\n\n會議")
 
 
 def test_thread_and_time_do_not_depend_on_the_sender():

@@ -39,7 +39,7 @@ class Config:
     imap_host: str = attrs.field(validator=min_len(1))
     #: The SMTP server.
     smtp_host: str = attrs.field(validator=min_len(1))
-    #: The name under which your receiving server writes Authentication-Results, or "unnamed".
+    #: The name under which your receiving server writes Authentication-Results, such as mx.google.com.
     authserv_id: str = attrs.field(validator=min_len(1))
     #: For both servers. Set this or oauth.
     password: Secret | None = attrs.field(

@@ -6,7 +6,7 @@ import re
 import attrs
 
 _SIGNATURE = re.compile(
-    r"^(-- $(?s:.*)|Sent from my \w+( \w+)?$|Get Outlook for \w+( ?<\S+>)?$)", re.MULTILINE
+    r"^(-- $(?s:.*)|Sent from my \w+( \w+)?$|Get Outlook for \w+( ?[<(]\S+[>)])?$)", re.MULTILINE
 )
 _FROM = r"\*?(?:From|Von|De|Da|Van|От|发件人)\s?[:：]"
 _HEADER = r"\*?\w[\w -]{0,20}\s?[:：]"

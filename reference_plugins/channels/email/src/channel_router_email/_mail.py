@@ -9,8 +9,9 @@ import attrs
 
 from channel_router_email._body import body_text
 from channel_router_email._config import Config
+from channel_router_email._headers import author, header_text, ids, one_line
 from channel_router_email._history import Body, split_body
-from channel_router_email._parts import files, ids, one_line, parse, parse_head
+from channel_router_email._parts import files, parse, parse_head
 from channel_router_email._quotes import body_quote, forward_of
 from channel_router_email._screening import screen
 from channel_sdk import Attachment, InboundMessage, Json
@@ -60,7 +61,7 @@ def read_message(fetched: Fetched, config: Config) -> InboundMessage:
     parents = ids(mail, "References") or ids(mail, "In-Reply-To")[:1]
     references = parents + (ids(mail, "Message-ID")[:1] or [f"<{name}@no-message-id.invalid>"])
     del references[1 : 1 - MAX_REFERENCES]
-    subject = one_line(str(mail.get("Subject", "")))
+    subject = header_text(mail, "Subject")
 
     parts = files(mail, fetched.ref)
     attached = [(file, part) for file, part in parts if file.media_type == "message/rfc822"]
@@ -81,7 +82,7 @@ def read_message(fetched: Fetched, config: Config) -> InboundMessage:
         chat_id=sender.lower(),
         thread_id=references[0],
         sender_id=sender.lower(),
-        sender_name=one_line(mail["From"].addresses[0].display_name) or None,
+        sender_name=author(mail)[0] or None,
         content=content,
         timestamp=fetched.arrived,
         # A client attaches the files of a forward as it does the sender's own.
@@ -99,7 +100,7 @@ def compose(sender: str, route: Route, content: str | Attachment, key: str, now:
     mail["To"] = route.to
     mail["Date"] = now
     mail["Auto-Submitted"] = "auto-replied" if route.references else "auto-generated"
-    mail["X-Auto-Response-Suppress"] = "All"
+    mail["X-Auto-Response-Suppress"] = "OOF, AutoReply"  # "All" would silence bounces too.
     mail.set_raw("Message-ID", f"<{key}@{sender.partition('@')[2]}>")
     if route.references:
         title = "Re: " + re.sub(r"(?i)^(re: ?)+", "", route.subject)

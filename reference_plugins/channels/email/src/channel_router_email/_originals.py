@@ -8,10 +8,11 @@ import anyio
 import attrs
 
 from channel_router_email._account import Account
+from channel_router_email._headers import MESSAGE_ID, author, ids
 from channel_router_email._history import headers_at, without_older_mail
 from channel_router_email._imap import open_mailbox
 from channel_router_email._mail import Fetched
-from channel_router_email._parts import MESSAGE_ID, ids, parse, parse_head
+from channel_router_email._parts import parse, parse_head
 from channel_router_email._quotes import mail_quote
 from channel_router_email._screening import Skipped, screen
 from channel_sdk import BoundedDict, Host, InboundMessage, Quote
@@ -42,7 +43,7 @@ class Originals:
         self._answers[address, thread_id] = len(letters := _letters(text)), _digest(letters)
 
     def forget(self, address: str) -> None:
-        for key in [key for key, (author, _) in self._parties.items() if address in (key[1], author)]:
+        for key in [key for key, (sender, _) in self._parties.items() if address in (key[1], sender)]:
             del self._parties[key]
         for thread in [thread for thread in self._answers if thread[0] == address]:
             del self._answers[thread]
@@ -88,9 +89,9 @@ class Originals:
             addresses += [to.addr_spec for header in head.get_all(name, []) for to in header.addresses]
         # Changing the case of other letters than ASCII's can turn one address into another.
         parties = [address.lower() for address in addresses[:MAX_PARTIES] if address.isascii()]
-        author = addresses[0].lower(), head["From"].addresses[0].display_name[:200]
+        sender = addresses[0].lower(), author(head)[0]
         return {
-            (message_id, party): author for message_id in ids(head, "Message-ID")[:1] for party in parties
+            (message_id, party): sender for message_id in ids(head, "Message-ID")[:1] for party in parties
         }
 
     def _is_latest_answer(self, message: InboundMessage, text: str) -> bool:

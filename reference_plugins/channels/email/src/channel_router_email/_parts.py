@@ -1,42 +1,43 @@
-"""A mail's headers and files."""
+"""Parsing a mail, and its files."""
 
 import email.policy
 import re
 from collections.abc import Iterator
 from email.message import EmailMessage
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
-from channel_router_email._screening import Skipped, raw_headers
+from channel_router_email._headers import file_name
+from channel_router_email._screening import Skipped
 from channel_sdk import InboundAttachment, Json
 
 #: Files of one mail that are passed on.
 MAX_ATTACHMENTS = 100
-#: Characters of a subject that are kept.
-MAX_SUBJECT_LENGTH = 300
 #: Bytes of a mail's headers, whose parsing is slow. Postfix's limit for a single header is the same.
 MAX_HEADER_BYTES = 102_400
 
-MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,250}>")
+# Python ends a line at a bare CR, and the headers at a line that is none. Servers do not, so a sender could
+# add a header above the server's, or hide one that the server appends.
+_BROKEN_LINE = re.compile(rb"\r(?!\n)|\n(?![!-9;-~]+:|[ \t]|\Z)")
+
+
+class _Policy(email.policy.EmailPolicy):
+    def header_fetch_parse(self, name: str, value: str) -> Any:
+        # Python can fail on a parameter in a multibyte charset (RFC 2231). `file_name` reads the raw header.
+        return super().header_fetch_parse(name, re.sub(r"(?<=\*=)(\"?)[\w-]+'", r"\1latin-1'", value))
 
 
 def parse(data: bytes) -> EmailMessage:
-    return email.message_from_bytes(data, policy=email.policy.default)
+    return cast(EmailMessage, email.message_from_bytes(data, policy=_Policy()))
 
 
 def parse_head(data: bytes) -> EmailMessage:
     head = data.partition(b"\r\n\r\n")[0]
     if len(head) > MAX_HEADER_BYTES:
         raise Skipped(f"its headers are longer than {MAX_HEADER_BYTES:,} bytes")
+    if _BROKEN_LINE.search(head):
+        raise Skipped("its headers have a malformed line")
     return parse(head)
-
-
-def ids(mail: EmailMessage, header: str) -> list[str]:
-    return MESSAGE_ID.findall(" ".join(raw_headers(mail, header)))
-
-
-def one_line(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:MAX_SUBJECT_LENGTH]).split())
 
 
 def files(
@@ -45,7 +46,7 @@ def files(
     """Return each file with its part. Its `ref` is the given one, with its number under `key`."""
     found = []
     for number, part in enumerate(islice(_files(mail), MAX_ATTACHMENTS)):
-        name = one_line(part.get_filename("")) or f"attachment-{number + 1}"
+        name = file_name(part) or f"attachment-{number + 1}"
         file = InboundAttachment(name, part.get_content_type(), len(_bytes(part)), ref | {key: number})
         found.append((file, part))
     return found
@@ -61,12 +62,16 @@ def read_file(data: bytes, index: int, inner: int | None = None) -> bytes:
     return _bytes(part if inner is None else list(_files(attached_mail(part)))[inner])
 
 
+def is_file(part: EmailMessage) -> bool:
+    return bool(part.is_attachment() or part.get_filename() or part.get_content_maintype() != "text")
+
+
 def _files(part: EmailMessage) -> Iterator[EmailMessage]:
     """Yield attachments and inline images. An attached mail is one file."""
     if part.get_content_maintype() == "multipart":
         for child in part.iter_parts():
             yield from _files(cast(EmailMessage, child))
-    elif part.is_attachment() or part.get_filename() or part.get_content_maintype() != "text":
+    elif is_file(part):
         yield part
 
 

@@ -1,17 +1,15 @@
 """Somebody else's mail as a quote: one in the body, one that is attached, or one from the mailbox."""
 
-import email.policy
 from contextlib import suppress
-from email.headerregistry import AddressHeader
 from email.message import EmailMessage
-from typing import cast
 
 import attrs
 
 from channel_router_email._body import body_text
+from channel_router_email._headers import author, header_text, one_line
 from channel_router_email._history import Body
-from channel_router_email._parts import MAX_ATTACHMENTS, attached_mail, files, one_line
-from channel_router_email._screening import ADDRESS, raw_headers
+from channel_router_email._parts import MAX_ATTACHMENTS, attached_mail, files
+from channel_router_email._screening import ADDRESS
 from channel_sdk import InboundAttachment, Json, Quote
 
 #: Characters of a quote. Clients put the newest mail first, so the oldest is what goes.
@@ -33,13 +31,15 @@ def body_quote(body: Body, parent: str | None, attachments: tuple[InboundAttachm
 
 def mail_quote(mail: EmailMessage, ref: dict[str, Json], key: str = "index") -> Quote:
     """`ref` and `key` are as for `files`."""
-    headers = {name: _header(mail, name) for name in ("From", "Date", "Subject")}
-    intro = "\n".join(f"{name}: {one_line(str(value))}" for name, value in headers.items() if value)
-    [author] = cast(AddressHeader, headers["From"]).addresses
+    headers = {name: header_text(mail, name) for name in ("From", "Date", "Subject")}
+    intro = "\n".join(f"{name}: {value}" for name, value in headers.items() if value)
+    name, address = author(mail)
+    if not address:
+        raise ValueError("the mail has no sender")
     return Quote(
         content=_cut(f"{intro}\n\n{body_text(mail).strip()}"),
-        sender_id=author.addr_spec.lower() if ADDRESS.fullmatch(author.addr_spec) else None,
-        sender_name=one_line(author.display_name) or None,
+        sender_id=address.lower() if ADDRESS.fullmatch(address) else None,
+        sender_name=name or None,
         attachments=tuple(file for file, _ in files(mail, ref, key)),
     )
 
@@ -63,11 +63,6 @@ def forward_of(attached: list[tuple[InboundAttachment, EmailMessage]], in_body: 
         attachments=tuple(file for quote in quotes for file in quote.attachments)[:MAX_ATTACHMENTS],
         is_forward=True,
     )
-
-
-def _header(mail: EmailMessage, name: str) -> object:
-    """Parse only the start of a header, since nothing has bounded those of an attached mail."""
-    return email.policy.default.header_fetch_parse(name, next(iter(raw_headers(mail, name)), "")[:1000])
 
 
 def _cut(text: str) -> str:
