@@ -301,7 +301,7 @@ class TestEmail(ChannelConformance):
         async with open_driver() as driver, FakeTokenServer() as tokens:
             tokens.extra = {"expires_in": lifetime}
             await self.start(tokens.settings(driver, client_secret="app-secret"))
-            assert len(tokens.connections) == renewals
+            assert len(tokens.client_ports) == renewals
 
     async def test_token_servers_empty_answer_is_temporary(self):
         async with open_driver() as driver, FakeTokenServer(None) as tokens:
@@ -317,8 +317,8 @@ class TestEmail(ChannelConformance):
                 value = {"https_proxy": url, "http_proxy": ""}.get(name.lower(), value)
                 monkeypatch.setenv(name, value)
             await self.start(tokens.settings(driver, client_secret="app-secret"))
-            assert tokens.connections
-            assert proxy.connections == (set() if no_proxy else tokens.connections)
+            assert tokens.client_ports
+            assert proxy.client_ports == (set() if no_proxy else tokens.client_ports)
             assert "proxy-password" not in caplog.text
 
     @pytest.mark.parametrize(
