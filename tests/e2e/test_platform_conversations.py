@@ -1,4 +1,4 @@
-"""Quotes, forwards, thread roots, edits and deletes on every platform, as `docs/platforms.md` lists them."""
+"""Quotes, forwards, edits, deletes and commands on every platform, as the manual lists them."""
 
 import re
 from importlib import import_module
@@ -106,3 +106,22 @@ async def test_the_agent_is_shown_what_the_table_promises(name):
             assert re.search('forwarded="true">[^<]*/new', await chat.prompt_with("/new"))
         if has & {"edits", "deletes"}:
             await check_edit_and_delete(chat, has)
+
+
+@pytest.mark.parametrize("name", ["irc", "matrix", "mattermost", "slack", "twitch"])
+async def test_where_clients_keep_the_slash_commands_are_reached_and_no_echo_is_recorded(name):
+    async with import_module(f"{name}_driver").open_driver() as driver, (chat := Chat(name, driver)).router:
+        await chat.until(lambda: chat.router.status()[0].state == "up")
+        await driver.wait_until_listening()
+        for text, how, answer in [
+            ("!whoami", {}, "with the role user"),
+            ("!help", {"place": "group", "mention": True}, "!new: start a new conversation"),
+        ]:
+            said = await driver.say(text, **how)
+            await driver.wait_for(
+                said.chat_id, lambda seen, a=answer: any(a in m.text for m in seen), PATIENCE
+            )
+        await driver.say("!stop", place="group")
+        await chat.decided("!stop")
+    outcomes = [event.outcome for event in chat.events]
+    assert outcomes == [Outcome.COMMAND, Outcome.COMMAND, Outcome.BUFFERED]

@@ -71,7 +71,11 @@ def test_the_abilities_are_the_hooks(name):
 @pytest.mark.parametrize("name", ROWS)
 def test_the_readme_agrees_on_what_it_was_tested_against(name):
     readme = " ".join((ROOT / f"reference_plugins/channels/{name}/README.md").read_text("utf-8").split())
-    claim = ROWS[name]["Tested against"]
+    claim, (_, heading, readme) = (
+        ROWS[name]["Tested against"],
+        readme.partition("## What it was checked against"),
+    )
+    assert heading
     assert (claim == "a fake") == ("A strict fake on loopback" in readme)
     for server in [] if claim == "a fake" else claim.removeprefix("real ").split(" and "):
         assert server in readme
