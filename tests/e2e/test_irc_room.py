@@ -24,4 +24,12 @@ async def test_idle_talk_is_buffered_a_mention_is_answered_and_hangul_comes_back
             )
             assert len(seen) > 2
             assert "".join(message.text for message in seen[1:]) == "한" * 300
+
+            # Services must not obey a line of the help, and a person must be able to copy its command.
+            await room.say("!help", place="group", mention=True)
+            seen = await room.wait_for(room.room, lambda seen: "!help" in seen[-1].text, PATIENCE)
+            [command] = [message.text.partition(":")[0] for message in seen if "!new" in message.text]
+            assert command == "\u200b!new"
+            await room.say(command, place="group", mention=True)
+            await room.wait_for(room.room, lambda seen: "new conversation now" in seen[-1].text, PATIENCE)
             await router.stop()

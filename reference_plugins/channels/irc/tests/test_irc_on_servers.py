@@ -36,21 +36,13 @@ class OnAnyServer(ChannelConformance):
             # All but CR LF and the three bytes kept for the guard against commands.
             assert len(relayed[relayed.index(":Clawia!") :].encode()) == 512 - 2 - 3
 
-    async def test_a_command_with_an_exclamation_mark_can_be_told_from_its_mention(self):
+    async def test_a_character_that_was_cut_does_not_become_other_letters(self):
+        cuts = {"한글": "한\ufffd", "café": "caf\ufffd", "done 🎉": "done \ufffd"}
         async with self.running() as bench:
-            await bench.say("!new", "group", mention=True)
-            message = await bench.arrival("!new")
-            assert bench.manifest.reserves_slash
-            assert message.content == f"{message.mention_text} !new"
-
-    @pytest.mark.parametrize(
-        ("data", "text"),
-        [(b"Gr\xfc\xdfe, 5 \x80, caf\xe9", "Grüße, 5 €, café"), ("한글".encode()[:-1], "한\ufffd")],
-    )
-    async def test_text_of_an_old_client_is_read_and_cut_utf8_stays_utf8(self, data, text):
-        async with self.running() as bench:
-            bench.driver.mara.say(bench.driver.room, "said " + data.decode(errors="surrogateescape"))
-            assert (await bench.arrival("said")).content == f"said {text}"
+            for number, (whole, text) in enumerate(cuts.items()):
+                cut = whole.encode()[:-1].decode(errors="surrogateescape")
+                bench.driver.mara.say(bench.driver.room, f"said{number} {cut}")
+                assert (await bench.arrival(f"said{number}")).content == f"said{number} {text}"
 
     async def fails_to_start(self, settings, error, text):
         with pytest.raises(error, match=text):

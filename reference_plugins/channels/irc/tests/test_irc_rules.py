@@ -222,11 +222,6 @@ def test_a_ping_that_cannot_be_echoed_as_it_is_does_not_end_the_link():
     writer.write.assert_called_once_with(b"PONG :a QUIT\r\n")
 
 
-def test_a_name_in_an_old_encoding_does_not_pass_for_one_in_utf8():
-    line = Line.decode(b"@account=ren\xe9 :ren\xe9!u@h PRIVMSG #caf\xe9 :ol\xe9\r\n")
-    assert line == Line("PRIVMSG", ("#caf\ufffd", "olé"), "ren\ufffd!u@h", {"account": "ren\ufffd"})
-
-
 @pytest.mark.parametrize("host", ["irc://irc.example.org", "irc.example.org:6697"])
 def test_a_host_is_not_an_address_with_a_scheme_or_port(host):
     with pytest.raises(ValueError, match="name alone"):

@@ -45,20 +45,6 @@ class Line:
         command, *params = [word for word in middle.split(" ") if word] or [""]
         return cls(command.upper(), (*params, last) if has_last else tuple(params), source, tags)
 
-    @classmethod
-    def decode(cls, data: bytes) -> "Line":
-        """Read a received line as UTF-8, and a message's text that has none of that as Windows-1252.
-
-        Names get no such second reading, by which two different ones could look the same.
-        """
-        data = data.rstrip(b"\r\n")
-        line = cls.parse(data.decode(errors="replace"))
-        if line.command == "PRIVMSG" and len(line.params) == 2 and "\ufffd" in line.params[1]:
-            text = cls.parse(data.decode("latin-1")).param(1).encode("latin-1")
-            if text.decode(errors="ignore").isascii():  # else it is UTF-8 that the server has cut
-                return attrs.evolve(line, params=(line.params[0], text.decode("cp1252", "replace")))
-        return line
-
     def encode(self) -> bytes:
         """Return the bytes to send. Raise `ValueError` if they would read as anything but this line."""
         words = [self.command, *self.params]

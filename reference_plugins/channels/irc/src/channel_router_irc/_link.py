@@ -83,7 +83,9 @@ class Link:
                 raise TemporaryError(f"the server sent a line of over {MAX_RECEIVED_BYTES} bytes") from None
             except (OSError, EOFError):
                 raise TemporaryError("the connection to the server was lost") from None
-            if (line := Line.decode(data)).command == "PING":
+            # No older encoding is tried: a character that the server has cut would read as other letters.
+            line = Line.parse(data.decode(errors="replace").rstrip("\r\n"))
+            if line.command == "PING":
                 self.write(Line.of("PONG", as_one_line(line.param(0))))
             elif data.strip():
                 return line
