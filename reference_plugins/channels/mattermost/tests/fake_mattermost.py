@@ -134,7 +134,7 @@ class FakeMattermost(FakeServer):
             "post": json.dumps(post),
             "channel_type": channel["type"],
             "channel_display_name": channel["display_name"] or f"@{USERNAMES[user_id]}",
-            "sender_name": f"@{USERNAMES[user_id]}",
+            "sender_name": "System" if post["type"].startswith("system_") else f"@{USERNAMES[user_id]}",
             "team_id": channel["team_id"],
         }
         if {"@clawia", "@channel", "@all", "@here"} & {ping.lower() for ping in pings(message)}:

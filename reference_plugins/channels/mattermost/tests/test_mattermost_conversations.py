@@ -54,6 +54,13 @@ async def test_a_root_reads_as_edited_and_its_file_can_be_fetched(bench, fake):
     assert data == bench.driver.sample_file.data
 
 
+async def test_a_notice_about_somebody_does_not_rename_them(bench, fake):
+    root = await fake.post("at 12", user_id=COLLEAGUE)
+    await fake.post("changed the header", user_id=COLLEAGUE, type="system_header_change")
+    await fake.post("@clawia why?", root_id=root["id"])
+    assert (await bench.fetch(await bench.arrival("why?"), root["id"])).sender_name == "jun"
+
+
 async def test_only_a_written_post_of_the_same_channel_is_fetched(bench, fake):
     private, deleted = await fake.post("private", SIDE), await fake.post("deleted")
     notice = await fake.post("joined", type="system_join_channel")

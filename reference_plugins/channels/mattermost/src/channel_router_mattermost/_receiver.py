@@ -113,7 +113,8 @@ class Receiver:
                 "display_name": data.get("channel_display_name"),
                 "team_id": data.get("team_id"),
             }
-            if isinstance(name, str) and not is_webhook(post):
+            # A notice's sender is called "System", and a webhook's is whatever it likes.
+            if isinstance(name, str) and name.startswith("@") and not is_webhook(post):
                 self._quotes.names[post["user_id"]] = name.removeprefix("@")
             await self._deliver([_Arrival(post, channel)])
         elif kind == "post_edited":
