@@ -65,11 +65,10 @@ class TestSlack(ChannelConformance):
             for number, is_stranger in enumerate([True, False, False, True, True]):
                 bench.host.strangers = {USER} if is_stranger else set()
                 await bench.driver.fake.post(f"dm {number}", DM)
-                await bench.hear("group")  # it is taken once the DM is done with
-            in_dm = [c for c in bench.commits if not any(message.is_group for message in c.messages)]
-            shapes = [(len(commit.messages), len(commit.values)) for commit in in_dm]
+                await eventually(lambda: not bench.driver.fake.unacknowledged, "the acknowledgement")
+            shapes = [(len(commit.messages), len(commit.values)) for commit in bench.commits]
             assert shapes == [(1, 0), (1, 0), (0, 1), (1, 1), (1, 1), (1, 0)]
-            assert {commit.ttl for commit in in_dm} == {30 * 86_400}
+            assert {commit.ttl for commit in bench.commits} == {30 * 86_400}
 
     async def test_a_page_of_history_and_its_cursor_are_one_commit(self):
         async with self.bench() as bench:

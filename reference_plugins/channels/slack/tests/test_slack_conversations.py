@@ -131,15 +131,15 @@ TABLE = {
     "rows": [
         [text("/new", "raw_text"), None, rich({"type": "user", "user_id": OTHER})],
         [
-            text("@types/node &lt; a|b\nc", "raw_text"),
+            text("@types/node &lt; a|b\r\nc", "raw_text"),
             {"type": "raw_number", "value": 1200, "text": "1,200"},
-            rich({"type": "link", "url": "https://a.example", "text": "log"}),
+            rich({"type": "link", "url": "https://a.example", "text": "a>b"}),
         ],
         5,
         [{"type": "rich_text_section"}, rich({"type": "date", "timestamp": 0, "fallback": "1 Jan"})],
     ],
 }
-ROWS = "| /new |  | @Jun |\n| @types/node &lt; a\\|b c | 1,200 | log (https://a.example) |\n|  | 1 Jan |"
+ROWS = "| /new |  | @Jun |\n| @types/node &lt; a\\|b c | 1,200 | a>b (https://a.example) |\n|  | 1 Jan |"
 
 
 @pytest.mark.parametrize("comment", ["", "which?"])
@@ -148,10 +148,30 @@ async def test_a_pasted_table_is_part_of_the_message_also_as_a_root(comment, is_
     async with Suite().running() as bench:
         blocks = [rich(text(comment, "text"))] + ([] if is_attached else [TABLE])
         cards = [{"id": 1, "blocks": [TABLE], "fallback": "[no preview available]"}] if is_attached else None
-        root = await bench.driver.fake.post(comment, blocks=blocks, attachments=cards)
+        root = await bench.driver.fake.post(comment, DM, blocks=blocks, attachments=cards)
         [message] = await taken(bench)
         assert (message.content, message.quoted) == (f"{comment}\n{ROWS}".strip(), None)
         assert (await bench.fetch(message, root["ts"])).content == message.content
+
+
+@pytest.mark.parametrize("cell", [text("@clawia", "raw_text"), rich({"type": "user", "user_id": BOT})])
+async def test_a_cell_does_not_call_the_bot_but_is_read_exactly_once_the_sender_has(cell):
+    async with Suite().running() as bench:
+        fake, blocks = bench.driver.fake, [{"type": "table", "rows": [[cell, text("a@b.org", "raw_text")]]}]
+        root = await fake.post("!new", blocks=blocks)
+        await fake.post(f"<@{BOT}>", blocks=blocks)
+        idle, asked = await taken(bench)
+        assert (idle.content, idle.mentions_bot) == ("!new\n| clawia | a@b.org |", False)
+        assert asked.content == "@clawia\n| @clawia | a@b.org |"
+        assert (await bench.fetch(asked, root["ts"])).content == "!new\n| @clawia | a@b.org |"
+
+
+@pytest.mark.parametrize(("fields", "title"), [({"title": "Leads"}, "Leads\n"), ({"author_name": "Jun"}, "")])
+async def test_a_table_in_somebody_elses_card_is_only_a_quote(fields, title):
+    async with Suite().running() as bench:
+        await bench.driver.fake.post("look", attachments=[fields | {"blocks": [TABLE]}])
+        [message] = await taken(bench)
+        assert (message.content, message.quoted) == ("look", Quote(title + ROWS, is_forward=True))
 
 
 async def test_a_table_in_a_share_or_a_preview_is_not_the_senders():
@@ -217,6 +237,27 @@ async def test_a_catch_up_follows_short_and_empty_pages_and_leaves_out_the_bots_
         empty = {"ok": True, "messages": [], "has_more": True, "response_metadata": {"next_cursor": "0"}}
         fake.fail("conversations.history", web.json_response(empty))
         assert await caught_up(bench) == [*"abcd", "last"]
+
+
+async def test_an_echo_that_slack_tries_again_after_a_catch_up_does_not_take_the_cursor_back():
+    async with Suite().bench() as bench:
+        fake = bench.driver.fake
+        async with outage(bench):
+            await fake.post("echo", user=BOT)
+            retries = dict(fake.unacknowledged)
+            last = await fake.post("last")
+        fake.unacknowledged |= retries
+        async with bench.serving():
+            assert [message.content for message in await taken(bench)] == ["last"]
+        assert [cursor["ts"] for cursor in (await bench.host.storage.items()).values()] == [last["ts"]]
+
+
+async def test_a_message_that_comes_late_is_heard_and_does_not_take_the_cursor_back():
+    async with Suite().running() as bench:
+        newest = await bench.driver.fake.post("newest")
+        await bench.driver.fake.post("late", ts="1.000010")
+        assert [message.content for message in await taken(bench)] == ["newest", "late"]
+        assert [cursor["ts"] for cursor in (await bench.host.storage.items()).values()] == [newest["ts"]]
 
 
 async def test_a_catch_up_has_a_limit_and_says_so(monkeypatch, caplog):

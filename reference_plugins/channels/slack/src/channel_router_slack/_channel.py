@@ -75,12 +75,13 @@ class Slack:
     async def send_message(
         self, chat_id: str, text: str, thread_id: str | None, choices: Sequence[Choice]
     ) -> str:
+        thread_ts = _checked_thread(thread_id)
         await self._post_pace.wait(_checked_id(chat_id))
         posted = await self._api.web.chat_postMessage(
             channel=chat_id,
             text=text,
             blocks=question_blocks(text, choices) if choices else None,
-            thread_ts=_checked_thread(thread_id),
+            thread_ts=thread_ts,
             unfurl_links=False,
             unfurl_media=False,
         )
@@ -89,8 +90,8 @@ class Slack:
     @hookimpl
     async def send_attachment(self, chat_id: str, attachment: Attachment, thread_id: str | None) -> None:
         """Slack makes the message later, so there is no id to return."""
-        await self._post_pace.wait(_checked_id(chat_id))
         web, name, thread_ts = self._api.web, attachment.filename, _checked_thread(thread_id)
+        await self._post_pace.wait(_checked_id(chat_id))
         slot = await web.files_getUploadURLExternal(filename=name, length=len(attachment.data))
         await self._api.upload(slot["upload_url"], attachment.data)
         await web.files_completeUploadExternal(

@@ -6,7 +6,14 @@ from datetime import UTC, datetime
 
 import attrs
 
-from channel_router_slack._words import cards_in, share_in, shared_words, text_and_cards, words_of
+from channel_router_slack._words import (
+    cards_in,
+    pasted_tables,
+    share_in,
+    shared_words,
+    text_and_cards,
+    words_of,
+)
 from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
 
 #: Subtypes of message that somebody wrote. The rest are edits and notices.
@@ -47,22 +54,24 @@ def ids_to_name(message: Json, host: Host) -> list[str]:
     chat_id = None if message.get("channel_type") == "im" else message.get("channel")
     named = _NAMED.findall(words_of(message))
     with skipping_unreadable(host, "quote"):
-        named += _NAMED.findall(shared_words(share)) if (share := share_in(message)) else []
+        named += _NAMED.findall(shared_words(share) if (share := share_in(message)) else cards_in(message))
     return list(filter(None, [message.get("user"), chat_id, *named]))
 
 
 def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) -> InboundMessage | None:
     """Return None for one with no words, files or forward."""
     event, quoted = payload["event"], None
-    content, files = _content(event, names, bot), _read_files(event)
+    is_group = event["channel_type"] != "im"
+    is_named = bot.user_id in _NAMED.findall(event.get("text") or "")
+    # A reply that is also sent to the channel has its thread's root in place of `parent_user_id`.
+    mentions_bot = is_named or is_own(event.get("root") or {"user": event.get("parent_user_id")}, bot)
+    content = _content(event, names, bot, is_unaddressed=is_group and not mentions_bot)
+    files = _read_files(event)
     with skipping_unreadable(host, "quote"):
         quoted = _read_share(event, names, bot)
     if not (content or files or quoted):
         return None
     sender_id = _sender_id(event)
-    is_named = bot.user_id in _NAMED.findall(event.get("text") or "")
-    # A reply that is also sent to the channel has its thread's root in place of `parent_user_id`.
-    is_reply = is_own(event.get("root") or {"user": event.get("parent_user_id")}, bot)
     return InboundMessage(
         id=event["ts"],
         chat_id=event["channel"],
@@ -72,9 +81,9 @@ def read_message(payload: Json, names: Mapping[str, str], bot: Bot, host: Host) 
         sender_name=names.get(sender_id) or event.get("username"),
         content=content,
         timestamp=time_of(event),
-        is_group=event["channel_type"] != "im",
+        is_group=is_group,
         is_bot=bool(event.get("bot_id")) or sender_id == "USLACKBOT",
-        mentions_bot=is_named or is_reply,
+        mentions_bot=mentions_bot,
         mention_text=f"@{bot.name}" if is_named else None,
         attachments=files,
         metadata={"workspace_id": payload["team_id"]},
@@ -104,11 +113,14 @@ def _written(message: Json) -> tuple[str, list[str]]:
     return words_of(message), [file["id"] for file in message.get("files", ())]
 
 
-def _content(message: Json, names: Mapping[str, str], bot: Bot) -> str:
-    """An app's cards often repeat what outsiders wrote, which must be neither a command nor a mention."""
+def _content(message: Json, names: Mapping[str, str], bot: Bot, is_unaddressed: bool = False) -> str:
+    """Cards and tables often repeat what outsiders wrote, which must be neither a command nor a mention."""
     text, cards = (_readable(words, names, bot) for words in text_and_cards(message))
+    tables = _readable(pasted_tables(message), names, bot)
+    if is_unaddressed:  # otherwise a mention would change nothing, and the cells stay exact
+        tables = _MENTION_SIGNS.sub("", tables)
     set_off = [f"> {line}" for line in _MENTION_SIGNS.sub("", cards).splitlines()]
-    return "\n".join(filter(None, [text, *set_off]))
+    return "\n".join(filter(None, [text, tables, *set_off]))
 
 
 def _read_share(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | None:

@@ -42,7 +42,7 @@ HISTORY_SECONDS = 1.5
 
 @attrs.frozen
 class Cursor:
-    """A chat's last message that was emitted, and what history leaves out of an event."""
+    """A chat's last message that was read, and what history leaves out of an event."""
 
     ts: str
     channel_type: str
@@ -65,6 +65,10 @@ class Receiver:
     )
     #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
     _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_CHATS), init=False)
+    #: The time of each chat's cursor, which an event that comes late or again must not take back.
+    _positions: BoundedDict[str, Decimal] = attrs.field(
+        factory=lambda: BoundedDict(MAX_KNOWN_CHATS), init=False
+    )
     _emitting: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
 
     async def note_gap(self) -> None:
@@ -151,9 +155,11 @@ class Receiver:
         return None if is_own(event, self._bot) else await self._read(payload)
 
     async def _deliver(self, payload: Json) -> None:
-        event = payload["event"]
-        cursor = attrs.asdict(Cursor(event["ts"], event["channel_type"], payload["team_id"]))
-        values = None if event["channel"] in self._behind else {self._key(event["channel"]): cursor}
+        event, values = payload["event"], None
+        chat_id, position = event["channel"], Decimal(event["ts"])
+        if chat_id not in self._behind and position >= self._positions.get(chat_id, 0):
+            cursor = Cursor(event["ts"], event["channel_type"], payload["team_id"])
+            values, self._positions[chat_id] = {self._key(chat_id): attrs.asdict(cursor)}, position
         # Strangers' DMs, and the bot's answers to them, must not push the other chats out.
         if values and is_own(event, self._bot) and event["channel_type"] != "im":
             await self._emit(values=values, ttl=CHAT_MEMORY_SECONDS)
@@ -188,6 +194,7 @@ class Receiver:
                     await backlog.add(message, {self._key(chat_id): attrs.asdict(passed)})
                     read += [(chat_id, found["ts"])] if message else []
             self._from_history.update(dict.fromkeys(read, True))
+            self._positions[chat_id] = Decimal(missed[-1]["ts"] if missed else cursor.ts)
             del self._behind[chat_id]
 
     def _key(self, chat_id: str) -> str:

@@ -25,22 +25,27 @@ _PARTS = (
 
 def words_of(message: Json) -> str:
     """Return what its sender wrote."""
-    return _lines(text_and_cards(message))
+    return _lines([*text_and_cards(message), pasted_tables(message)])
 
 
 def text_and_cards(message: Json) -> tuple[str, str]:
     """Return its text, and what an app shows besides in blocks and attachments."""
     text = message.get("text") or ""
     if not message.get("bot_id"):  # a person's blocks only repeat the text, but for pasted tables
-        return _lines([text, *map(_tables_in, [message, *_cards(message)])]), ""
+        return text, ""
     text, shown = _text_and_blocks(text, message.get("blocks", ()))
     return text, _lines([shown, cards_in(message)])
 
 
 def cards_in(message: Json) -> str:
     """Return the words of its attachments, other than previews and a person's pasted tables."""
-    cards = ((card, _card_words(card)) for card in _cards(message))
-    return _lines(words for card, words in cards if message.get("bot_id") or words != _tables_in(card))
+    cards = (card for card in _cards(message) if message.get("bot_id") or not _is_pasted(card))
+    return _lines(map(_card_words, cards))
+
+
+def pasted_tables(message: Json) -> str:
+    sources = [] if message.get("bot_id") else [message, *filter(_is_pasted, _cards(message))]
+    return _lines(map(_tables_in, sources))
 
 
 def share_in(message: Json) -> Json:
@@ -60,6 +65,11 @@ def shared_words(share: Json) -> str:
 
 def _cards(message: Json) -> list[Json]:
     return [card for card in _objects(message.get("attachments")) if not any(map(card.get, _PREVIEW_MARKS))]
+
+
+def _is_pasted(card: Json) -> bool:
+    """A card with an author, or with other words beside its table, is somebody else's."""
+    return not card.get("author_name") and _card_words(card) == _tables_in(card)
 
 
 def _tables_in(source: Json) -> str:
@@ -101,9 +111,9 @@ def _block_words(node: Json) -> str:
         case {"type": "plain_text", "text": str(text)}:
             return text.replace("<", "&lt;")
         case {"type": "text" | "raw_text" | "raw_number" | "date"}:
-            return html.escape(_lines(_texts(node, "text", "fallback")), quote=False)
-        case {"type": "link", "url": url}:
-            return f"<{url}|{node.get('text', '')}>"
+            return _escaped(*_texts(node, "text", "fallback"))
+        case {"type": "link", "url": str(url)}:
+            return f"<{_escaped(url)}|{_escaped(*_texts(node, 'text'))}>"
         case {"type": "user", "user_id": user_id}:
             return f"<@{user_id}>"
         case {"type": "channel", "channel_id": channel_id}:
@@ -123,7 +133,12 @@ def _block_words(node: Json) -> str:
 
 def _cell_words(cell: Json) -> str:
     """A line break or a bar would end the cell. A link's own bar stays."""
-    return re.sub(r"(<[^<>]*>)|\|", lambda found: found[1] or r"\|", _block_words(cell).replace("\n", " "))
+    words = " ".join(_block_words(cell).splitlines())
+    return re.sub(r"(<[^<>]*>)|\|", lambda found: found[1] or r"\|", words)
+
+
+def _escaped(*texts: str) -> str:
+    return html.escape(_lines(texts), quote=False)
 
 
 def _lines(texts: Iterable[str | None]) -> str:
