@@ -4,7 +4,18 @@ import time
 
 import pytest
 from aiohttp import web
-from fake_whatsapp import GROUP, OWN_NUMBER, PHONE, USER, VERIFY_TOKEN, FakeWhatsApp, refusal, validate
+from fake_whatsapp import (
+    GROUP,
+    OTHER_PHONE,
+    OTHER_USER,
+    OWN_NUMBER,
+    PHONE,
+    USER,
+    VERIFY_TOKEN,
+    FakeWhatsApp,
+    refusal,
+    validate,
+)
 from whatsapp_driver import change, open_driver, signed, webhook
 
 from channel_router_whatsapp import Config
@@ -122,6 +133,41 @@ class TestWhatsApp(ChannelConformance):
             await bench.reply(message, "a late report")
             [(_, _, body)] = bench.driver.fake.sent
             assert (body.get("to"), body["recipient"]) == (None, USER)
+
+    async def test_a_message_that_comes_late_keeps_its_number_in_use_no_longer(self):
+        async with self.running() as bench:
+            await bench.driver.post(bench.driver.message("hi", timestamp=str(int(time.time()) - 23 * 3600)))
+            bench.host.advance(2 * 3600)
+            await bench.reply(bench.emitted[0], "a late report")
+            assert [body.get("to") for _, _, body in bench.driver.fake.sent] == [None]
+
+    @pytest.mark.parametrize(
+        ("notice", "old_number", "overtakes"),
+        [
+            ({"type": "user_changed_number", "wa_id": "15550100009"}, PHONE, False),
+            ({"type": "user_changed_user_id", "previous_user_id": USER}, None, False),
+            ({"type": "user_changed_number", "previous_user_id": USER}, PHONE, True),
+        ],
+    )
+    async def test_a_number_that_was_given_up_gets_nothing_more(self, notice, old_number, overtakes):
+        async with self.bench() as bench:
+            driver = bench.driver
+            said = driver.message("hi")
+            changed = driver.message(notice, "system", from_user_id=None, **{"from": old_number})
+            async with bench.serving():
+                await driver.post(*([changed, said] if overtakes else [said, changed, said]))
+            async with bench.serving():
+                for reply_to in (message := bench.emitted[0], None):
+                    await bench.send("send_message", message, text="private", reply_to=reply_to)
+            assert [body.get("to") for _, _, body in driver.fake.sent] == [None, None]
+
+    async def test_a_strangers_change_of_number_is_not_stored_and_affects_nobody_else(self):
+        async with self.running() as bench:
+            await bench.hear()
+            bench.host.strangers.add(OTHER_USER)
+            notice = {"type": "user_changed_number", "previous_user_id": OTHER_USER}
+            await bench.driver.post(bench.driver.message(notice, "system", **{"from": OTHER_PHONE}))
+            assert await bench.host.storage.items() == {f"number:{USER}": PHONE}
 
     async def test_a_scoped_id_in_place_of_the_number_never_goes_into_to(self):
         async with self.running() as bench:

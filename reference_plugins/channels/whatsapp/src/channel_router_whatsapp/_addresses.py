@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from channel_sdk import ChannelMessage, Host, InboundMessage, PermanentError
+from channel_sdk import ChannelMessage, Host, InboundMessage, Json, PermanentError
 
 #: How long after a message WhatsApp lets it be answered. Its sender's number is used for no longer.
 ANSWER_WINDOW = timedelta(hours=24)
@@ -12,6 +12,8 @@ OWN_PREFIX = "channel-router:"
 
 _SCOPED_ID = re.compile(r"[A-Z]{2}\.(ENT\.)?[A-Za-z0-9]{1,128}")
 _NUMBER = re.compile(r"\+?[0-9]+")
+#: Stored in place of a number that may have a new owner.
+_GIVEN_UP = ""
 
 
 async def address_of(host: Host, chat_id: str, reply_to: ChannelMessage | None) -> dict[str, str]:
@@ -19,10 +21,9 @@ async def address_of(host: Host, chat_id: str, reply_to: ChannelMessage | None) 
     if _NUMBER.fullmatch(chat_id):
         return _to_number(chat_id)
     if _SCOPED_ID.fullmatch(chat_id):
-        is_fresh = reply_to and reply_to.sender_id == chat_id and host.now() - reply_to.time < ANSWER_WINDOW
-        number = (
-            _number_of(reply_to) if reply_to and is_fresh else await host.storage.get(f"number:{chat_id}")
-        )
+        number = await host.storage.get(f"number:{chat_id}")
+        if number is None and reply_to and reply_to.sender_id == chat_id:  # A stranger's is not stored.
+            number = host.now() - reply_to.time < ANSWER_WINDOW and _number_of(reply_to)
         if not number:
             return {"recipient_type": "individual", "recipient": chat_id}
         # The status of a failure names only the number, but repeats this label.
@@ -34,14 +35,31 @@ async def address_of(host: Host, chat_id: str, reply_to: ChannelMessage | None) 
 
 async def remember_number(host: Host, message: InboundMessage) -> None:
     """For sends that answer no message, which may come from another node."""
-    sender_id, number = message.sender_id, _number_of(message)
-    if number and not message.is_group and _SCOPED_ID.fullmatch(sender_id) and host.has_admitted(sender_id):
-        await host.storage.set(f"number:{sender_id}", number, ttl=ANSWER_WINDOW.total_seconds())
+    key, number = f"number:{message.sender_id}", _number_of(message)
+    if not number or message.is_group or not _may_store(host, message.sender_id):
+        return
+    if await host.storage.get(key) != _GIVEN_UP:
+        age = host.now() - (message.timestamp or host.now())
+        await host.storage.set(key, number, ttl=(ANSWER_WINDOW - age).total_seconds())
+
+
+async def give_up_number(host: Host, notice: Json) -> None:
+    """A notice of a new number names the old one, the old id, or both."""
+    numbers = await host.storage.items("number:")
+    keys = {key for key, number in numbers.items() if number == notice.get("from")}
+    if _may_store(host, old_id := notice["system"].get("previous_user_id", "")):
+        keys.add(f"number:{old_id}")
+    for key in keys:
+        await host.storage.set(key, _GIVEN_UP, ttl=ANSWER_WINDOW.total_seconds())
 
 
 async def forget_number(host: Host, identifier: str) -> None:
     if _SCOPED_ID.fullmatch(identifier):
         await host.storage.delete(f"number:{identifier}")
+
+
+def _may_store(host: Host, sender_id: str) -> bool:
+    return bool(_SCOPED_ID.fullmatch(sender_id)) and host.has_admitted(sender_id)
 
 
 def _number_of(message: InboundMessage) -> str | None:

@@ -3,7 +3,7 @@
 import functools
 import json
 
-from channel_router_whatsapp._addresses import ANSWER_WINDOW, remember_number
+from channel_router_whatsapp._addresses import ANSWER_WINDOW, give_up_number, remember_number
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import describe
 from channel_router_whatsapp._inbound import (
@@ -76,6 +76,8 @@ class Receiver:
             chat_id, message_id = chat_of_message(message, value), message["revoke"]["original_message_id"]
             self._recent.remove(chat_id, message_id)
             await self._host.forget_message(chat_id, message_id)
+        elif message["type"] == "system":
+            await give_up_number(self._host, message)
         elif (inbound := read_message(message, value)) is None:
             log.debug("skipped a message of type %r", message["type"])
         elif inbound.timestamp and self._host.now() - inbound.timestamp > ANSWER_WINDOW:
