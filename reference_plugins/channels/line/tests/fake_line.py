@@ -80,7 +80,6 @@ class FakeLine(FakeServer):
             ("GET", "/v2/bot/info", self._info),
             ("GET", "/v2/bot/group/{chat}/summary", self._summary),
             ("GET", "/v2/bot/{kind:group|room}/{chat}/member/{user}", self._member),
-            ("GET", "/v2/bot/{kind:group|room}/{chat}/members/count", self._count),
             ("GET", "/v2/bot/message/quota", self._quota),
             ("GET", "/v2/bot/message/quota/consumption", self._consumption),
             ("POST", "/v2/bot/message/reply", self._reply),
@@ -110,11 +109,6 @@ class FakeLine(FakeServer):
     async def _member(self, request):
         is_known = request.match_info["user"] == USER
         return await self._look_up(request, {"userId": USER, "displayName": "Mara"} if is_known else None)
-
-    async def _count(self, request):
-        chat = request.match_info["chat"]
-        assert chat == {"group": GROUP, "room": ROOM}[request.match_info["kind"]]
-        return web.json_response({"count": READERS[chat]})
 
     async def _quota(self, _):
         validate(answer := {"type": "limited", "value": MONTHLY_QUOTA}, "MessageQuotaResponse")

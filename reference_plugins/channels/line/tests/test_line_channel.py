@@ -102,16 +102,21 @@ class TestLine(ChannelConformance):
                 await bench.reply(message, "a push")
             assert ways(bench) == ["reply"]
 
-    @pytest.mark.parametrize(("chat_id", "readers"), [(USER, 1), (GROUP, 3), (ROOM, 2)])
-    async def test_a_push_waits_for_quota_that_is_only_reserved(self, chat_id, readers):
+    async def test_pushes_wait_for_reserved_quota_for_less_than_a_reply_tokens_minute(self):
+        """The wait is the same when the usage that LINE reports is too low, and then nothing ends it."""
         async with self.running() as bench:
-            fake, chat = bench.driver.fake, make_message(chat_id=chat_id)
-            fake.quota = fake.reserved = readers
-            with pytest.raises(TemporaryError, match="reserved"):
-                await bench.reply(chat, "during a campaign")
-            fake.quota = fake.reserved = readers - 1
-            with pytest.raises(PermanentError, match="used up"):
-                await bench.reply(chat, "more readers than the quota has left")
+            fake, push = bench.driver.fake, bench.address(make_message(chat_id=USER)) | {"text": "hi"}
+            for _ in ("a campaign", "the next one"):
+                fake.reserved = fake.quota
+                for _ in range(3):
+                    with pytest.raises(TemporaryError, match="reserved") as raised:
+                        await bench.call("send_message", **push)
+                    bench.host.advance(raised.value.retry_after)
+                for chat_id in (USER, GROUP):
+                    with pytest.raises(PermanentError, match="quota"):
+                        await bench.reply(make_message(chat_id=chat_id), "waits no more")
+                fake.reserved = 0
+                await bench.reply(make_message(chat_id=USER), "after the campaign")
 
     async def test_a_send_that_is_accepted_without_ids_is_not_tried_again(self):
         async with self.running() as bench:

@@ -11,21 +11,19 @@ from channel_sdk import (
     AttachmentRefused,
     ChannelRouterError,
     FatalError,
+    Host,
     Json,
     PermanentError,
     TemporaryError,
 )
-from channel_sdk.http import (
-    download,
-    json_object,
-    network_errors,
-    status_error,
-)
+from channel_sdk.http import download, json_object, network_errors, status_error
 
 #: Seconds for a call. A reply and the push after it both fit into the minute that the router gives a send.
 CALL_SECONDS = 20
 #: Seconds that LINE is given to prepare a video or a recording for download.
 PREPARATION_SECONDS = 20
+#: Seconds that pushes wait for reserved quota. A chat's replies wait behind them, and last only a minute.
+RESERVED_SECONDS = 30
 
 
 class ReplyTokenSpent(PermanentError):
@@ -37,7 +35,10 @@ class MonthlyLimit(PermanentError):
 
 
 class MessagingApi:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._host = host
+        #: When pushes began to be refused for the quota, if they are.
+        self._refused_since: float | None = None
         self._data_url = config.data_url.rstrip("/")
         self._client = httpx2.AsyncClient(
             base_url=config.api_url,
@@ -59,23 +60,22 @@ class MessagingApi:
 
     async def push(self, chat_id: str, messages: Json, retry_key: str) -> Json:
         try:
-            return await self.post("/v2/bot/message/push", {"to": chat_id, "messages": messages}, retry_key)
+            answer = await self.post("/v2/bot/message/push", {"to": chat_id, "messages": messages}, retry_key)
         except MonthlyLimit:
+            now = self._host.now().timestamp()
+            self._refused_since = self._refused_since or now
             # LINE says the same while a campaign that is going out has only reserved the rest.
-            if await self._has_quota_for(chat_id):
-                raise TemporaryError("the rest of this month's quota of LINE pushes is reserved") from None
+            if now - self._refused_since < RESERVED_SECONDS and await self._has_quota():
+                raise TemporaryError("the rest of this month's LINE pushes may be reserved", 10) from None
             raise
+        self._refused_since = None
+        return answer
 
-    async def _has_quota_for(self, chat_id: str) -> bool:
-        readers = 1
-        if kind := {"C": "group", "R": "room"}.get(chat_id[0]):
-            readers = (await self.get(f"/v2/bot/{kind}/{chat_id}/members/count")).get("count", 1)
+    async def _has_quota(self) -> bool:
+        """LINE's count is approximate, so a yes may be wrong."""
         quota = await self.get("/v2/bot/message/quota")
         usage = await self.get("/v2/bot/message/quota/consumption")
-        match quota, usage:
-            case {"value": int(limit)}, {"totalUsage": int(used)}:
-                return limit - used >= readers
-        return False
+        return bool(usage.get("totalUsage", 0) < quota.get("value", 0))
 
     async def download(self, message_id: str, is_transcoded: bool, max_bytes: int) -> bytes:
         url = f"{self._data_url}/v2/bot/message/{quote(message_id, safe='')}/content"
@@ -112,7 +112,7 @@ def _error(response: httpx2.Response, answer: Mapping[str, Json]) -> ChannelRout
     # Only the words tell this 429 from the one that asks for a pause.
     if "monthly limit" in message:
         return MonthlyLimit(
-            "this month's quota of LINE pushes is used up; replies within a minute still work"
+            "this month's quota of LINE pushes is used up or reserved; replies within a minute still work"
         )
     details = [f"{detail.get('property')}: {detail.get('message')}" for detail in answer.get("details", ())]
     return status_error(response, "; ".join([f"LINE refused the request: {message}", *details]))

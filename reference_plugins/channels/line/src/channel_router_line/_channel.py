@@ -55,7 +55,7 @@ class Line:
 
     @hookimpl
     async def start(self) -> None:
-        self._api = MessagingApi(self._config)
+        self._api = MessagingApi(self._config, self._host)
         self._opened.push_async_callback(self._api.close)
         self._opened.push_async_callback(self._names.close)
         try:
