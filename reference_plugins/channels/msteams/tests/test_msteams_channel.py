@@ -24,14 +24,8 @@ from fake_msteams import (
 from msteams_driver import THREAD, USER_ID, mention_of, open_driver, shared_file
 from msteams_steps import files_shown, hear, offer, status_with, stored_files
 
-from channel_router_msteams import _offers
-from channel_sdk import (
-    Attachment,
-    AttachmentRefused,
-    FatalError,
-    PermanentError,
-    TemporaryError,
-)
+from channel_router_msteams import _connector, _offers
+from channel_sdk import Attachment, AttachmentRefused, FatalError, PermanentError, TemporaryError
 from channel_sdk.testing import ChannelConformance, make_message
 from channel_sdk.testing.proxy import FakeProxy
 
@@ -313,13 +307,21 @@ class TestTeams(ChannelConformance):
                 with pytest.raises(error, match=code):
                     await bench.reply(await hear(bench, text="x", tenant=tenant), "hello")
 
-    async def test_ninth_send_to_any_thread_of_a_channel_waits_for_the_two_second_rate(self):
+    async def test_one_internal_error_loses_no_reply(self):
+        async with self.running() as bench:
+            bench.driver.fake.refusals.append(refusal(500, "ServiceError"))
+            await bench.reply(message := await bench.hear(), "hello")
+            assert [seen.text for seen in await bench.driver.seen(message.chat_id)] == ["hello"]
+
+    async def test_ninth_send_to_any_thread_of_a_channel_waits_for_the_two_second_rate(self, monkeypatch):
+        quicker = [(count, seconds / 4) for count, seconds in _connector.CONVERSATION_RATES]
+        monkeypatch.setattr(_connector, "CONVERSATION_RATES", quicker)
         async with self.running() as bench:
             messages = [await hear(bench, CHANNEL, text="x", thread=str(number)) for number in range(9)]
             began = time.monotonic()
             for message in messages:
                 await bench.reply(message, "hello")
-            assert time.monotonic() - began >= 2
+            assert time.monotonic() - began >= 2 / 4
 
     @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
     async def test_every_call_honours_the_proxy_variables(self, monkeypatch, caplog, no_proxy):

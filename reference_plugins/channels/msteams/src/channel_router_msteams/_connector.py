@@ -81,6 +81,8 @@ class Connector:
             response = await self._client.request(method, url, json=activity, headers=bearer(token))
             if response.status_code == 401:
                 token = await self.token.get(refused=token)
+            # Microsoft's table of errors says not to repeat a 500, but its own .NET SDK does.
+            if response.status_code in (401, 500):
                 response = await self._client.request(method, url, json=activity, headers=bearer(token))
         if not response.is_success:
             raise _error(response, self._config.is_home(to.address.tenant))
@@ -125,7 +127,7 @@ def _error(response: httpx2.Response, is_home: bool) -> ChannelRouterError:
         return (FatalError if is_home else PermanentError)(f"{text}; {advice}")
     if code == "BotDisabledByAdmin":  # An app policy may apply to this one user.
         return PermanentError(f"{text}; have the app allowed in the Teams admin center")
-    if (response.status_code, code) == (500, "ServiceError"):  # Microsoft says not to try it again.
+    if (response.status_code, code) == (500, "ServiceError"):  # A lasting one would hold up the chat.
         return PermanentError(text)
     if response.status_code == 412:  # Two writes to the conversation met.
         return TemporaryError(text)
