@@ -29,6 +29,11 @@ def fake(bench):
     return bench.driver.fake
 
 
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(Backoff, "next_delay", lambda _: 0.05)
+
+
 async def logins(fake, count):
     await eventually(lambda: len(fake.gateway.logins) >= count, "a login")
     return fake.gateway.logins[:count]
@@ -194,8 +199,7 @@ async def test_no_webhook_is_taken(bench):
         assert "handle_webhook" not in bench.instance.hooks
 
 
-async def test_gateway_that_keeps_failing_is_reported_to_the_router(bench, fake, monkeypatch):
-    monkeypatch.setattr(Backoff, "next_delay", lambda _: 0.0)
+async def test_gateway_that_keeps_failing_is_reported_to_the_router(bench, fake):
     fake.gateway.heartbeat_interval = None
     with pytest.raises(AssertionError, match="TemporaryError: QQ's WebSocket keeps failing"):
         async with bench.serving():

@@ -143,6 +143,16 @@ async def test_22009_that_passes_costs_no_active_message(bench, fake, no_pause):
     assert [(sent.body["msg_id"], sent.body["msg_seq"]) for sent in fake.sent] == [(message.id, 2)]
 
 
+async def test_22009_after_a_lost_answer_does_not_double_the_reply(bench, fake, no_pause):
+    async with bench.serving():
+        message, fake.answers_to_lose = await bench.hear(), 1
+        with pytest.raises(TemporaryError):
+            await bench.send("send_message", message, text="once", idempotency_key="key")
+        fake.refusals["send"].append((400, {"code": 22009, "message": "msg limit exceed"}))
+        await bench.send("send_message", message, text="once", idempotency_key="key")
+    assert texts(fake) == ["once"]
+
+
 async def test_refused_links_are_left_out_and_a_second_try_is_not_doubled(bench, fake):
     fake.takes_links, fake.answers_to_lose = False, 1
     async with bench.serving():

@@ -1,9 +1,12 @@
 """How many replies each message has had, and under which `msg_seq`."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 import attrs
 
 from channel_router_qqbot._chats import Chat
-from channel_sdk import Json, Storage
+from channel_sdk import Json, PermanentError, Storage
 
 #: Replies that one message takes. A guild has only a pace, 5 a second, and a window of 5 minutes.
 REPLIES = {"dm": 4, "group": 5, "guild": 1500, "guild-dm": 1500}
@@ -22,19 +25,22 @@ class Budget:
     async def left(self) -> int:
         return REPLIES[self._chat.kind] - len((await self._read())["taken"])
 
-    async def take(self, key: str) -> int:
-        """Return the `msg_seq` of a send. It is stored first, so that QQ can tell a second try."""
+    @asynccontextmanager
+    async def spend(self, key: str) -> AsyncIterator[int]:
+        """Give the `msg_seq` of a send. It is stored first, so that QQ can tell a second try."""
         record = await self._read()
-        if key not in record["taken"]:
+        if is_first_try := key not in record["taken"]:
             record["taken"][key] = record["last"] = record["last"] + 1
             await self._write(record)
-        return int(record["taken"][key])
-
-    async def give_back(self, key: str) -> None:
-        """For a refused send. Its number is not used again, in case QQ would call the next one a repeat."""
-        record = await self._read()
-        if record["taken"].pop(key, None):
-            await self._write(record)
+        try:
+            yield record["taken"][key]
+        except PermanentError:
+            # A refused number is not used again, in case QQ would call that a repeat. But an earlier try
+            # may have arrived, and then only the same number keeps the next from showing too.
+            if is_first_try:
+                del record["taken"][key]
+                await self._write(record)
+            raise
 
     @property
     def _key(self) -> str:

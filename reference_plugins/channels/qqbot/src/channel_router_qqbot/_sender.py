@@ -103,12 +103,8 @@ class Sender:
     async def _reply(self, send: Send, body: dict[str, Json], image: Attachment | None) -> str | None:
         if send.chat.is_in_guild:
             return await self._post(send.chat, body, image)
-        budget = Budget(self._host.storage, send.chat, body["msg_id"])
-        try:
-            return await self._post(send.chat, body | {"msg_seq": await budget.take(send.key)}, image)
-        except PermanentError:
-            await budget.give_back(send.key)
-            raise
+        async with Budget(self._host.storage, send.chat, body["msg_id"]).spend(send.key) as number:
+            return await self._post(send.chat, body | {"msg_seq": number}, image)
 
     async def _post(self, chat: Chat, body: dict[str, Json], image: Attachment | None) -> str | None:
         options: Json = {"json": body}
