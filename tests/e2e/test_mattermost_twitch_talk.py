@@ -37,13 +37,15 @@ async def test_a_bare_mattermost_forward_brings_its_file_and_is_no_command(tmp_p
     assert ("rotate the logs" in shown, "/pl/" in shown) == (True, False)
 
 
-async def test_a_twitch_reply_goes_on_with_the_first_question(tmp_path):
+async def test_a_twitch_reply_goes_on_with_the_first_question_and_can_be_a_command(tmp_path):
     async with twitch_driver.open_driver() as driver, answering(tmp_path, "twitch", driver) as model:
         said = await driver.say("how many phases has the boss?", place="group", mention=True)
         await driver.wait_for(said.chat_id, patience=PATIENCE)
         *_, answer_id = driver.fake.events
         await driver.fake.chat("and the next one?", parent_id=answer_id)
         await driver.wait_for(said.chat_id, lambda seen: len(seen) == 2, PATIENCE)
+        await driver.fake.chat("!help", parent_id=answer_id)
+        await driver.wait_for(said.chat_id, lambda seen: " !new: " in seen[-1].text, PATIENCE)
     *earlier, follow_up = model.requests[-1]["messages"]
     assert "how many phases has the boss?" in str(earlier)
     assert "and the next one?" in str(follow_up)

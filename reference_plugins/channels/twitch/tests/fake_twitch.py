@@ -82,6 +82,8 @@ class FakeTwitch(FakeServer):
         self._whisperers = set()
         self._send_times = defaultdict(list)
         self.clock = time.monotonic
+        #: Seconds between two messages in one chat.
+        self.chat_gap = 1
 
     def routes(self):
         return [
@@ -175,7 +177,7 @@ class FakeTwitch(FakeServer):
         if len(f"@{parent['chatter_user_login']} {text}" if parent else text) > 500:
             return refusal(422, "The message is too large.")
         assert self._keeps_pace("chat", 20, 30), "the bot is now ignored for an hour"
-        assert self._keeps_pace(chat_id, 1, 1, time.monotonic), "two messages in a second"
+        assert self._keeps_pace(chat_id, 1, self.chat_gap, time.monotonic), "two messages in a second"
         event = await self.chat(text, chat_id=chat_id, user_id=BOT, parent_id=parent_id)
         return web.json_response({"data": [{"message_id": event["message_id"], "is_sent": True}]})
 

@@ -387,8 +387,10 @@ class TestTwitch(ChannelConformance):
             async with bench.serving(rooms=[]):
                 await bench.converse()
 
-    async def test_long_texts_are_never_cut_by_twitch(self):
+    async def test_long_texts_are_never_cut_by_twitch(self, monkeypatch):
+        monkeypatch.setattr(_sender, "CHAT_GAP", _sender.CHAT_GAP / 3)
         async with self.bench() as bench:
+            bench.driver.fake.chat_gap /= 3
             async with bench.serving():
                 await bench.reply(await bench.hear("group"), "🚀" * 500)
                 limits = await bench.call("reply_limits", chat_id=f"whisper:{OUTSIDER}", reply_to=None)

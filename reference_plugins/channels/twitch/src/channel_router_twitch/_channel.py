@@ -50,7 +50,7 @@ class Twitch:
         except PermanentError as error:
             raise FatalError(f"{error}: check `rooms` and `api_url`") from None
         if unknown := logins - set(chats.values()):
-            text = f"Twitch has no channel named {', '.join(sorted(unknown))}: mend `rooms`"
+            text = f"Twitch has no channel named {', '.join(sorted(unknown))}: fix `rooms`"
             # One streamer's new name must not silence the bot in the other chats.
             if not chats:
                 raise FatalError(text)

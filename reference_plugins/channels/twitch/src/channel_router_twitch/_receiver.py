@@ -98,7 +98,7 @@ class Receiver:
 
     def _give_up(self, chat_id: str, reason: str) -> None:
         if login := self._chats.pop(chat_id, None):
-            text = f"cannot hear the chat of {login} ({reason}): lift the bot's ban there, or mend `rooms`"
+            text = f"cannot hear the chat of {login} ({reason}): lift the bot's ban there, or fix `rooms`"
             if not self._chats and not self._config.whispers:
                 raise FatalError(text)
             self._host.logger.error("%s", text)
