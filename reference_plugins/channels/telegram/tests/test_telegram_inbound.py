@@ -131,6 +131,8 @@ def test_a_rich_message_can_address_the_bot(part, reads, is_mention, mention_tex
         ({"type": "email_address", "text": "Jun", "email_address": "j@example.org"}, "Jun (j@example.org)"),
         ({"type": "phone_number", "text": "call", "phone_number": "+15550100"}, "call (+15550100)"),
         ({"type": "mathematical_expression", "expression": r"\frac{a}{b}"}, r"$\frac{a}{b}$"),
+        (["10", {"type": "superscript", "text": "3"}], "10^(3)"),
+        (["x", {"type": "subscript", "text": [{"type": "italic", "text": "i"}, "+1"]}], "x_(i+1)"),
         ({"type": "custom_emoji", "custom_emoji_id": "1", "alternative_text": "👍"}, "👍"),
         ({"type": "anchor", "name": "top"}, ""),
     ],

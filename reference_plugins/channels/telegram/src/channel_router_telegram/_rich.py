@@ -55,6 +55,8 @@ def _inline(text: Json) -> _Spans:
             return [(_words(_inline(text["text"])), text)]
         case {"expression": formula}:
             return _inline(f"${formula}$")
+        case {"type": "superscript" | "subscript" as kind}:  # or 10³ would read as 103
+            return _inline(["^(" if kind == "superscript" else "_(", text["text"], ")"])
         case {"url": address} | {"email_address": address} | {"phone_number": address}:
             label = _inline(text["text"])
             return label if _words(label) == address else label + _inline(f" ({address})")
