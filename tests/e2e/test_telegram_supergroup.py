@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 import pytest
-from fake_telegram import FORUM, GROUP, SUPERGROUP
+from fake_telegram import DM, FORUM, GROUP, OTHER, SUPERGROUP
 from served import PATIENCE
 from telegram_driver import open_driver
 
@@ -17,15 +17,17 @@ OLD, NEW = str(GROUP["id"]), str(SUPERGROUP["id"])
 
 
 @asynccontextmanager
-async def running(driver, folder, chat_id, agent):
+async def running(driver, folder, chat_id, agent, **confirm):
     """Only the chat's own rules let a message without a mention start a turn."""
-    trigger = {"mode": "mention", "allow_from": ["*"], "allow_chats": [chat_id]}
+    listed = [chat_id] if chat_id else []
+    trigger = {"mode": "mention", "allow_from": ["*"], "allow_chats": listed}
     router = Router.from_config(
         {
             "agents": {"main": {"use": "echo"}},
             "store": {"use": "sqlite", "path": str(folder / "router.db")},
             "channels": {"telegram": {"use": "telegram", **driver.settings, "trigger": trigger}},
-            "chats": {"telegram": {chat_id: {"trigger": {"mode": "all"}}}},
+            "chats": {"telegram": {each: {"trigger": {"mode": "all"}} for each in listed}},
+            "layers": {"confirm": confirm},
         }
     )
     router.set_agent(agent)
@@ -79,3 +81,17 @@ async def test_a_reply_that_was_being_streamed_arrives_whole_in_the_supergroup(t
         [reply] = await driver.wait_for(NEW, bool, PATIENCE)
         assert reply.text.startswith("A first paragraph")
         assert reply.text.endswith("The end.")
+
+
+@pytest.mark.parametrize("ask_in", [OLD, NEW])
+async def test_the_approvers_chat_may_be_named_by_either_id(tmp_path, ask_in):
+    async def respond(turn):
+        return f"allowed: {await turn.confirm('Go on?')}"
+
+    async with open_driver() as driver, running(driver, tmp_path, None, respond, ask_in={"telegram": ask_in}):
+        driver.fake.migrate()
+        driver.fake.post(DM, text="go")
+        await driver.wait_for(NEW, bool, PATIENCE)
+        await driver.click(NEW, "Yes", str(OTHER["id"]))
+        await shown(driver, str(DM["id"]), "allowed: True")
+        await eventually(lambda: not driver.choices(NEW), "the buttons to go", PATIENCE)

@@ -1,11 +1,11 @@
 """A group that becomes a supergroup, against the fake."""
 
 import pytest
-from fake_telegram import DM, FORUM, GROUP, SUPERGROUP
+from fake_telegram import DM, FORUM, GROUP, SUPERGROUP, TOPIC
 from telegram_driver import open_driver
 
-from channel_sdk import Choice
-from channel_sdk.testing import ChannelConformance, eventually
+from channel_sdk import Choice, PermanentError
+from channel_sdk.testing import ChannelConformance, eventually, make_message
 
 pytestmark = pytest.mark.anyio
 
@@ -117,6 +117,46 @@ async def test_the_new_id_is_used_once_the_configuration_names_it():
         for message in (first, second):
             await bench.reply(message, "answer")
         assert [sent["parameters"]["reply_parameters"]["message_id"] for sent in fake.sent] == [100, 101]
+
+
+@pytest.mark.parametrize(("listed", "asked"), [(OLD, NEW), (NEW, OLD)])
+async def test_a_question_whose_answer_would_come_under_the_other_id_is_refused(listed, asked):
+    async with Suite().running() as bench:
+        bench.host.listed_chats = {listed}
+        bench.driver.fake.migrate()
+        await hear(bench, "before")
+        place = make_message(chat_id=asked)
+        with pytest.raises(PermanentError, match=f"write {listed} in place of {asked}"):
+            await bench.send("send_message", place, text="Allow?", choices=[Choice("Yes", "yes K7")])
+        await bench.send("send_message", place, text="no question")
+        assert [sent["text"] for sent in bench.driver.fake.sent] == ["no question"]
+        assert (await hear(bench, "after")).chat_id == listed
+
+
+async def test_a_group_that_turns_on_topics_is_answered_in_them():
+    async with Suite().running() as bench:
+        fake = bench.driver.fake
+        fake.migrate(GROUP, FORUM)
+        message = await bench.hear("thread")
+        await bench.send("send_message", message, text="Allow?", choices=[Choice("Yes", "yes K7")])
+        [question] = fake.sent
+        assert (question["chat"], question["message_thread_id"]) == (FORUM, TOPIC)
+        fake.click(question, "yes K7")
+        for heard in (message, await bench.arrival("yes K7")):
+            assert (heard.chat_id, heard.thread_id) == (OLD, str(TOPIC))
+
+
+async def test_forget_names_the_chats_other_id_also_where_no_router_runs():
+    async with Suite().bench() as bench:
+        async with bench.serving():
+            bench.driver.fake.migrate()
+            await hear(bench, "after")
+        channel = Suite().create(bench.driver.settings, bench.host)
+        old, new, other, sender = [
+            await channel.call("forget", channel_id="telegram", sender_id=None, chat_id=chat_id)
+            for chat_id in (OLD, NEW, str(FORUM["id"]), None)
+        ]
+        assert (NEW in old, OLD in new, other, sender) == (True, True, None, None)
 
 
 async def test_only_a_groups_own_first_upgrade_passes_its_id_on():

@@ -104,6 +104,8 @@ class Telegram:
         reply_to: ChannelMessage | None,
         choices: Sequence[Choice],
     ) -> str:
+        if choices:
+            await self._supergroups.expect_answer(chat_id)
         row = [{"text": choice.label, "callback_data": choice.text} for choice in choices]
         keyboard = {"inline_keyboard": [row]} if row else None
         send = functools.partial(
@@ -148,6 +150,11 @@ class Telegram:
             return await self._api.download(attachment.ref, max_bytes)
         except PermanentError as error:
             raise AttachmentRefused(f"{error}; bots can fetch files of up to 20 MiB") from None
+
+    @hookimpl
+    async def forget(self, chat_id: str | None) -> str | None:
+        other = await self._supergroups.other_id(chat_id)
+        return other and f"this chat also has the id {other}, and each id is erased by itself"
 
     async def _send(
         self,

@@ -55,9 +55,8 @@ class Clicks:
         async def look_up(chat_id: str, user_id: str) -> None:
             try:
                 with anyio.fail_after(CALL_SECONDS), skipping_unreadable(self._host, "chat member"):
-                    may_write = await self._may_write(
-                        int(self._supergroups.current_id(chat_id)), int(user_id)
-                    )
+                    chat = int(self._supergroups.current_id(chat_id))
+                    may_write = await self._may_write(chat, int(user_id))
                     found[chat_id, user_id] = None if may_write else MAY_NOT_WRITE
             except (ChannelRouterError, TimeoutError) as error:
                 self._host.logger.warning(

@@ -3,7 +3,7 @@
 import attrs
 
 from channel_router_telegram._inbound import CLICK
-from channel_sdk import Host, InboundMessage, Json
+from channel_sdk import Host, InboundMessage, Json, PermanentError
 
 #: Upgrades past which only those of groups that the configuration names are stored, since anybody can add
 #: the bot to a group. None is dropped for another: that would change the id of a chat that is in use.
@@ -46,10 +46,28 @@ class Supergroups:
         """Return the id by which Telegram now knows a chat."""
         return self._new_ids.get(chat_id, chat_id)
 
+    async def other_id(self, chat_id: str | None) -> str | None:
+        """This reads the store, so it needs no `load`."""
+        known: dict[str, str] = await self._host.storage.get(_KEY) or {}
+        return (known | {new: old for old, new in known.items()}).get(chat_id or "")
+
+    async def expect_answer(self, chat_id: str) -> None:
+        """An answer counts only under its question's id, and `lists_chat` does not know of `ask_in`."""
+        if (heard_as := self._router_id(self.current_id(chat_id))) == chat_id:
+            return
+        if self._host.lists_chat(heard_as):
+            raise PermanentError(
+                f"the configuration has two ids for one chat: write {heard_as} in place of {chat_id}"
+            )
+
+        def without_upgrade(stored: Json) -> Json:
+            return {old: new for old, new in stored.items() if new != chat_id}
+
+        self._keep(await self._host.storage.update(_KEY, without_upgrade))
+
     def for_router(self, message: InboundMessage) -> InboundMessage:
-        """Put a supergroup's message under the group's id, unless the configuration names the new one."""
         new = message.chat_id
-        if new not in self._old_ids or self._host.lists_chat(new):
+        if (chat_id := self._router_id(new)) == new:
             return message
 
         def qualified(message_id: str | None) -> str | None:
@@ -57,11 +75,16 @@ class Supergroups:
 
         return attrs.evolve(
             message,
-            chat_id=self._old_ids[new],
+            chat_id=chat_id,
             id=qualified(message.id),
             replaces=qualified(message.replaces),
             quoted=message.quoted and attrs.evolve(message.quoted, id=qualified(message.quoted.id)),
         )
+
+    def _router_id(self, current_id: str) -> str:
+        """A supergroup goes by the group's id, unless the configuration names the new one."""
+        old = self._old_ids.get(current_id)
+        return old if old and not self._host.lists_chat(current_id) else current_id
 
     def _keep(self, new_ids: dict[str, str]) -> None:
         self._new_ids, self._old_ids = new_ids, {new: old for old, new in new_ids.items()}
