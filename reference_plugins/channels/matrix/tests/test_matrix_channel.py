@@ -294,6 +294,18 @@ class TestMatrix(ChannelConformance):
             async with bench.serving():
                 assert (await bench.arrival("early")).sender_id == chat.person.id
 
+    @pytest.mark.parametrize(("is_listed", "kept"), [(False, 2), (True, 3)])
+    async def test_strangers_keyless_messages_do_not_fill_the_store(self, monkeypatch, is_listed, kept):
+        monkeypatch.setattr("channel_router_matrix._sync.MAX_AWAITED_KEYS", 2)
+        async with self.running() as bench:
+            chat = await secret_chat(bench.driver)
+            bench.host.allow_from = [chat.person.id] if is_listed else []
+            for _ in range(3):
+                chat.change_key()
+                await chat.send("unreadable")
+            await bench.hear()
+            assert len(await bench.host.storage.items("locked:")) == kept
+
     async def test_forgotten_rooms_messages_are_not_opened_by_a_late_key(self, caplog):
         async with self.bench() as bench:
             chat = await chat_that_waits_for_a_key(bench, caplog)

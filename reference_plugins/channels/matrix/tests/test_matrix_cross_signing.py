@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import anyio
 import pytest
@@ -14,7 +15,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from matrix_driver import open_driver
-from matrix_people import canonical, encode
+from matrix_people import SecretChat, canonical, encode
 from matrix_server import ENVIRONMENT, synapse
 
 from channel_sdk import FatalError, TemporaryError
@@ -129,6 +130,22 @@ async def test_one_identity_serves_restarts_and_new_tokens(driver):
     assert not any("upload" in path for path in driver.proxy.paths)
     assert await start(driver, await driver.bot.log_in())
     assert await identity(driver) == first
+
+
+async def test_a_device_from_before_cross_signing_is_signed_and_keeps_its_keys(monkeypatch):
+    async with Suite().bench() as bench:
+        driver = bench.driver
+        chat = await SecretChat(driver.mara, driver.bot, await driver.room()).begin()
+        with monkeypatch.context() as patch:
+            patch.setattr("channel_router_matrix._channel.cross_sign", AsyncMock())
+            assert not await start(driver)
+        before = (await driver.mara.keys_of(driver.bot))["device_keys"][driver.bot.device]["keys"]
+        async with bench.serving():
+            assert await chat.bot_keys() == before
+            await chat.share_key()
+            await chat.send("secret")
+            await bench.reply(await bench.arrival("secret"), "answer")
+        assert [content["body"] for content in await chat.read()] == ["answer"]
 
 
 async def test_a_start_that_is_cut_short_at_any_step_is_finished_by_the_next(driver):

@@ -32,6 +32,8 @@ INVITATION_SECONDS = 600
 #: Messages that wait for one room key, and for how many seconds. Clients change the key after 100.
 MAX_LOCKED_EVENTS = 100
 LOCKED_SECONDS = 24 * 3600
+#: Room keys past which only those of senders in `allow_from` are waited for, since anybody can make one up.
+MAX_AWAITED_KEYS = 1_000
 
 
 class Receiver:
@@ -184,10 +186,12 @@ class Receiver:
 
     async def _wait_for_key(self, room_id: str, event: nio.MegolmEvent) -> None:
         self._host.logger.warning("No key yet for %s from %s in %s", event.event_id, event.sender, room_id)
-        key = _locked_key(room_id, event.session_id)
-        waiting = await self._host.storage.get(key) or []
-        if len(waiting) < MAX_LOCKED_EVENTS and event.event_id not in waiting:
-            await self._host.storage.set(key, [*waiting, event.event_id], ttl=LOCKED_SECONDS)
+        key, storage = _locked_key(room_id, event.session_id), self._host.storage
+        waiting = await storage.get(key) or []
+        is_listed = self._host.allows(event.sender, room_id) and not self._host.allows_everyone(room_id)
+        has_room = waiting or is_listed or len(await storage.items("locked:")) < MAX_AWAITED_KEYS
+        if has_room and len(waiting) < MAX_LOCKED_EVENTS and event.event_id not in waiting:
+            await storage.set(key, [*waiting, event.event_id], ttl=LOCKED_SECONDS)
 
     async def _unlock(self, backlog: Backlog) -> bool:
         """Deliver the messages whose key came after them. Return False if some must be fetched later."""
