@@ -59,9 +59,8 @@ class Clicks:
 
         def take(data: Json) -> None:
             with skipping_unreadable(self._host, "click"):
-                if data["type"] != _ON_COMPONENT or not (
-                    own := _BUTTON_ID.fullmatch(data["data"]["custom_id"])
-                ):
+                own = data["type"] == _ON_COMPONENT and _BUTTON_ID.fullmatch(data["data"]["custom_id"])
+                if not own:
                     return
                 path = f"/interactions/{int(data['id'])}/{quote(data['token'], safe='')}/callback"
                 chat = _chat(self._client, data)
@@ -71,7 +70,7 @@ class Clicks:
                 except anyio.WouldBlock:
                     self._host.logger.warning("refused a click: %d are waiting", MAX_WAITING_CLICKS)
                 else:
-                    tasks.start_soon(self._answer, session, path, refusal)
+                    tasks.start_soon(self._answer, session, self._client.api_url + path, refusal)
 
         async with queue, clicks, session, anyio.create_task_group() as tasks:
             task_status.started(take)
@@ -93,14 +92,12 @@ class Clicks:
         may_write = may.send_messages_in_threads if chat.thread_id else may.send_messages
         return None if may_write or may.administrator else MAY_NOT_WRITE
 
-    async def _answer(self, session: aiohttp.ClientSession, path: str, refusal: str | None) -> None:
+    async def _answer(self, session: aiohttp.ClientSession, url: str, refusal: str | None) -> None:
         body: Json = {"type": _ANSWER_WITH_NOTHING}
         if refusal:
             body = {"type": _ANSWER_WITH_MESSAGE, "data": {"content": refusal, "flags": _ONLY_FOR_THEM}}
         try:
-            async with session.post(
-                self._client.api_url + path, json=body, allow_redirects=False
-            ) as response:
+            async with session.post(url, json=body, allow_redirects=False) as response:
                 fault = None if response.ok else f"HTTP {response.status}"
         except (OSError, aiohttp.ClientError) as error:
             fault = type(error).__name__  # its text may have the token

@@ -225,14 +225,13 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     async def send_content(self, room_id: str, content: Mapping[str, Json], key: str | None = None) -> str:
         """Send an `m.room.message`, encrypted if the room is, and return its event id."""
+        kind = "m.room.message"
         if await self.is_encrypted(room_id):
             async with self._keys_lock:
                 rules = await self._share_room_key(room_id)
-                kind, content = self.encrypt(room_id, "m.room.message", content)
+                kind, content = self.encrypt(room_id, kind, content)
                 if rules:  # Only now, so that even the shortest period allows one message.
                     _limit_use(self.olm.outbound_group_sessions[room_id], rules)
-        else:
-            kind = "m.room.message"
         request = nio.Api.room_send(self.access_token, room_id, kind, content, key or uuid4())
         return str((await self._send(nio.RoomSendResponse, *request, (room_id,))).event_id)
 

@@ -35,9 +35,8 @@ async def cross_sign(client: Client, config: Config) -> None:
     elif _public(key) not in published.values():
         key = await _recover_key(client, config, published)
     signed = {user: {client.device_id: _signed(device, key)}}
-    if failures := (await client.request("POST", "keys", "signatures", "upload", body=signed)).get(
-        "failures"
-    ):
+    answer = await client.request("POST", "keys", "signatures", "upload", body=signed)
+    if failures := answer.get("failures"):
         raise PermanentError(f"the homeserver refused the signature: {failures}")
 
 
@@ -73,9 +72,7 @@ def _own_identity(path: Path, user: str) -> tuple[Ed25519PrivateKey, dict[str, J
             database.execute("CREATE TABLE IF NOT EXISTS identities (user PRIMARY KEY, secret, identity)")
             row = user, key.private_bytes_raw(), identity
             database.execute("INSERT OR IGNORE INTO identities VALUES (?, ?, ?)", row)
-            _, secret, identity = database.execute(
-                "SELECT * FROM identities WHERE user = ?", [user]
-            ).fetchone()
+            [(_, secret, identity)] = database.execute("SELECT * FROM identities WHERE user = ?", [user])
     except (OSError, sqlite3.Error) as error:
         raise FatalError(f"{path.name} in `key_folder` cannot be used: {error}") from None
     return Ed25519PrivateKey.from_private_bytes(secret), json.loads(identity)
