@@ -110,13 +110,6 @@ def test_nothing_else_is_changed_by_an_earlier_edit():
     assert list(map(recent.as_edited, others)) == others
 
 
-def test_a_sender_is_removed_from_one_chat_and_a_redelivery_brings_nothing_back():
-    recent = after(said("a"), said("b", sender_id="jun"), said("c"), said("d", chat_id="dm"))
-    recent.remove_sender("ops", "mara")
-    recent.add(said("a"))
-    assert (held(recent), recent.get("dm", "d").content) == ("b", "hi")
-
-
 @pytest.mark.parametrize(
     ("sender_id", "chat_id", "left"),
     [

@@ -74,12 +74,6 @@ class RecentMessages:
         entry = self._entries.get((chat_id, message_id), _NOTHING)
         self._set((chat_id, message_id), _Entry(sender_id=entry.sender_id, is_group=entry.is_group))
 
-    def remove_sender(self, chat_id: str, sender_id: str) -> None:
-        """Remove all that somebody has written in one chat."""
-        for key, entry in list(self._entries.items()):
-            if key[0] == chat_id and entry.quote and entry.quote.sender_id == sender_id:
-                self.remove(*key)
-
     def forget(self, sender_id: str | None, chat_id: str | None) -> int:
         """For the hook `forget`: remove a chat's messages, or a sender's. Return how many there were.
 
