@@ -80,7 +80,7 @@ def test_each_dialect_writes_the_usual_elements(dialect, expected):
         (MATTERMOST, "\\![cat](http://e.org/c.png)", "\\![cat](http://e.org/c.png)"),
         (TELEGRAM, "<b>a</b> & b", "&lt;b&gt;a&lt;/b&gt; &amp; b"),
         (TELEGRAM, "[a](javascript:x()) [b](tg://user?id=1)", "a (javascript:x()) b (tg://user?id=1)"),
-        (TELEGRAM, "[a](mailto:a@e.org)", '<a href="mailto:a@e.org">a</a>'),
+        (MATRIX, "[a](mailto:a@e.org)", '<a href="mailto:a@e.org">a</a>'),
         (TELEGRAM, '[a](<http://e.org/"é>)', '<a href="http://e.org/%22é">a</a>'),
         (TELEGRAM, "[https://bank.example](http://e.org)", "https://bank.example (http://e.org)"),
         (TEAMS, "<at>all</at>", "&lt;at&gt;all&lt;/at&gt;"),

@@ -97,9 +97,12 @@ class Dialect:
     def _literal(self, text: str, can_link: Callable[[str], bool]) -> list[Span]:
         return list(literal_spans(text, can_link))
 
+    def _takes(self, url: str) -> bool:
+        return url.lower().startswith(self.link_prefixes)
+
     def _link_test(self, max_length: int, unit: LengthUnit) -> Callable[[str], bool]:
         def can_link(url: str) -> bool:
-            if not url.lower().startswith(self.link_prefixes):
+            if not self._takes(url):
                 return False
             # Any one character of a label must fit beside the address, however it is escaped.
             forms = (Span(url, "url"), Span("&&", "link", detail=url), Span("😀😀", "link", detail=url))
@@ -115,7 +118,11 @@ class Dialect:
         return max(text_length(piece.text, unit), text_length(piece.plain_text or "", unit)) <= max_length
 
     def _piece(self, spans: list[Span]) -> Piece:
-        return Piece(self.finish(self._write(spans)))
+        return Piece(self.finish(self._write(self._adjusted(spans))))
+
+    def _adjusted(self, spans: list[Span]) -> list[Span]:
+        """Prepare one piece's spans for what the platform would make of them side by side."""
+        return spans
 
     def _write(self, spans: list[Span], depth: int = 0) -> str:
         return self.join(list(self._parts(spans, depth)))

@@ -2,15 +2,18 @@
 
 import html
 import re
+from urllib.parse import urlsplit
 
 from channel_sdk._markup import LengthUnit, Piece
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE, Dialect
+from channel_sdk.rendering._edges import with_ended_urls
 from channel_sdk.rendering._spans import Span
 
 #: Entities in one Telegram message. Later ones are ignored, and a link among them would lose its address.
 MAX_TELEGRAM_ENTITIES = 100
 
 _HANDLE = re.compile(r"(?<![A-Za-z0-9/])@(?=[A-Za-z0-9_])")
+_HOST = re.compile(r"(?:[\w.~!$&'()*+,;=-]|[^\x00-\x7f])+")
 _ROOM = re.compile(r"@(?=room(?![a-z0-9]))", re.IGNORECASE)
 _COLLAPSING_SPACE = re.compile(r"(?<=[\n ]) ")
 _BREAKS_AT_A_BLOCK = re.compile(
@@ -23,7 +26,7 @@ def _escape(text: str) -> str:
 
 
 class _Html(Dialect):
-    link_prefixes = ("http://", "https://", "mailto:")
+    link_prefixes: tuple[str, ...] = ("http://", "https://", "mailto:")
 
     def bold(self, inner: str) -> str:
         return f"<b>{inner}</b>"
@@ -50,12 +53,28 @@ class _Html(Dialect):
     def url(self, url: str) -> str:
         return _escape(url)  # Clients find addresses by themselves.
 
+    def _adjusted(self, spans: list[Span]) -> list[Span]:
+        return with_ended_urls(spans)
+
 
 class TelegramHtml(_Html):
     """For `parse_mode="HTML"`."""
 
+    link_prefixes = ("http://", "https://")  # Telegram reads mailto:a@example.org as a site, example.org.
+
     def escape(self, text: str) -> str:
         return _HANDLE.sub(f"@{ZERO_WIDTH_SPACE}", _escape(text))
+
+    def _takes(self, url: str) -> bool:
+        """Telegram drops a link without a word if it dislikes the address, such as a host with no dot."""
+        try:
+            parts = urlsplit(url)
+            host, port = parts.hostname or "", parts.port
+        except ValueError:
+            return False
+        is_name = "." in host and host != "." and bool(_HOST.fullmatch(host))
+        port_is_valid = port != 0 and not parts.netloc.endswith(":")
+        return super()._takes(url) and port_is_valid and (is_name or ":" in host)
 
     def _fits(self, piece: Piece, max_length: int, unit: LengthUnit) -> bool:
         return piece.text.count("</") <= MAX_TELEGRAM_ENTITIES and super()._fits(piece, max_length, unit)

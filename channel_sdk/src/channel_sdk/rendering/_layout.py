@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import cast
 
 import attrs
 from markdown_it.token import Token
 
 from channel_sdk.rendering._parser import TooComplex, parse
-from channel_sdk.rendering._spans import Span, Style, literal_spans
+from channel_sdk.rendering._spans import Span, Style, literal_spans, merged
 
 #: Columns that a table's cell is padded to at most, so that one long cell does not widen every row.
 MAX_CELL_PADDING = 30
@@ -33,34 +33,29 @@ class Layout:
     #: The width of the marker of each list item that is open, and the markers that are not yet written.
     _indents: list[int] = attrs.field(init=False, factory=list)
     _markers: str = attrs.field(init=False, default="")
-    #: The next number of each list that is open, or None for bullets.
-    _numbers: list[int | None] = attrs.field(init=False, factory=list)
     _quotes: int = attrs.field(init=False, default=0)
     _gap: str = attrs.field(init=False, default="\n\n")
 
     def spans(self, markdown: str) -> list[Span]:
         markdown = markdown.replace("\r\n", "\n").replace("\r", "\n")
         try:
-            tokens = iter(parse(markdown))
+            parsed = parse(markdown)
         except TooComplex:
             return list(literal_spans(markdown, self.can_link))
         self._lines = markdown.split("\n")
+        _count_up(parsed)
+        tokens = iter(parsed)
         for token in tokens:
             self._container(token)
             self._leaf(token, tokens)
-        return list(_merged(self._spans))
+        return list(merged(self._spans))
 
     def _container(self, token: Token) -> None:
         match token.type:
-            case "bullet_list_open" | "ordered_list_open":
-                self._numbers.append(int(token.attrs.get("start", 1)) if token.tag == "ol" else None)
             case "bullet_list_close" | "ordered_list_close":
-                self._numbers.pop()
-                self._gap = self._gap if self._numbers else "\n\n"
+                self._gap = self._gap if self._indents else "\n\n"
             case "list_item_open":
-                marker = self.bullet
-                if (number := self._numbers[-1]) is not None:
-                    marker, self._numbers[-1] = f"{number}. ", number + 1
+                marker = f"{token.info}. " if token.info else self.bullet
                 self._markers = (self._markers or " " * sum(self._indents)) + marker
                 self._indents.append(len(marker))
             case "list_item_close":
@@ -174,6 +169,21 @@ class Layout:
             self._add_code(_aligned([["".join(map(_spelled_out, cell)) for cell in row] for row in rows]))
 
 
+def _count_up(tokens: list[Token]) -> None:
+    """Number the lists that say 1 for every item. Any other numbers mean something, and stay."""
+    lists: list[list[Token]] = []
+    for token in tokens:
+        if token.type == "ordered_list_open":
+            lists.append([])
+        elif token.type == "list_item_open" and token.info:
+            lists[-1].append(token)
+        elif token.type == "ordered_list_close":
+            items = lists.pop()
+            if all(item.info == "1" for item in items):
+                for number, item in enumerate(items, 1):
+                    item.info = str(number)
+
+
 def _spelled_out(span: Span) -> str:
     return f"{span.text} ({span.detail})" if span.kind == "link" else span.text
 
@@ -186,15 +196,6 @@ def _words(tokens: list[Token]) -> str:
         else token.content or " " * (token.tag == "br")
         for token in tokens
     )
-
-
-def _merged(spans: list[Span]) -> Iterator[Span]:
-    """Join neighbours, so that a mention or an escape is seen whole."""
-    for (kind, styles, detail), group in groupby((span for span in spans if span.text), lambda s: s[1:]):
-        if kind == "url":
-            yield from group
-        else:
-            yield Span("".join(span.text for span in group), kind, styles, detail)
 
 
 def _pipe_table(rows: list[list[list[Span]]]) -> Iterator[Span]:

@@ -2,24 +2,34 @@
 
 import html
 import re
+from collections.abc import Callable
 
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE, Dialect
-from channel_sdk.rendering._spans import Span
+from channel_sdk.rendering._edges import padded, spelled_out, with_ended_urls, without_clashes
+from channel_sdk.rendering._numbering import with_fixed_numbers
+from channel_sdk.rendering._spans import Span, Style, merged
 
-_ENTITY = r"&(?=#?\w{1,32};)"
+ENTITY = r"&(?=#?\w{1,32};)"
 #: An underscore inside a word means nothing, so snake_case stays as it is.
-_MARKERS = r"[\\`*\[\]~|]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
-_LINE_START = re.compile(r"^( *+(?:\d{1,9}(?=[.)](?:\s|$)))?+)((?<=\d)[.)]|[-+=#>])", re.MULTILINE)
-_IN_DESTINATION = re.compile(rf"[()]|{_ENTITY}")
+MARKERS = r"[`*\[\]~|]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
+_STYLE_MARKERS: dict[Style, str] = {"bold": "**", "italic": "*", "strike": "~~"}
+#: An equals sign means something only in a line that underlines a heading.
+_LINE_START = re.compile(
+    r"^( *+(?:\d{1,9}(?=[.)](?:\s|$)))?+)((?<=\d)[.)]|[-+#>]|=(?=[=-]*+[ \t]*$))", re.MULTILINE
+)
+_IN_DESTINATION = re.compile(rf"[()]|{ENTITY}")
 #: More than three columns would begin a code block, in which the escapes would show.
 _DEEP_INDENT = re.compile(r"^(?: {4}| {0,3}\t)[ \t]*", re.MULTILINE)
 _CLOSING_HASHES = re.compile(r"(?<= )#(?=#* *$)")
 _BACKTICKS = re.compile(r"`+")
 _THIRD_BACKTICK = re.compile(r"(?<=``)(?=`)")
 _DISCORD_PING = re.compile(r"@(?=everyone|here)|(?<=<)@")
-_MATTERMOST_PING = re.compile(
-    r"(?<![a-z0-9])@(?=\w)|@(?=(?:all|channel|here)(?![a-z0-9]))", re.IGNORECASE | re.ASCII
+_EMOJI = re.compile(
+    r"[©®‼⁉™ℹ〰〽㊗㊙\u2194-\u21aa\u231a-\u2bff\ufe0f\u20e3\U0001f000-\U0001faff]|:[a-z0-9_+-]{1,40}:"
 )
+_CLOSING_UNDERSCORE = re.compile(r"_(?![A-Za-z0-9])")
+_INNER_UNDERSCORE = re.compile(r"(?<=[A-Za-z0-9])_")
+_PLAIN_PARENTHESES = re.compile(r"(?:[^()]|\([^()]*+\))*+")
 _LINE_BREAK = re.compile(r"(?<!\n)\n(?!\n)")
 
 
@@ -40,10 +50,17 @@ def _keep_indentation(text: str) -> str:
     return _DEEP_INDENT.sub(lambda indent: "\u00a0" * len(indent[0].expandtabs(4)), text)
 
 
-class _Markdown(Dialect):
+def has_plain_parentheses(url: str) -> bool:
+    """Whether they come in pairs, and none is inside another."""
+    return bool(_PLAIN_PARENTHESES.fullmatch(url))
+
+
+class Markdown(Dialect):
     bullet = "- "
     link_prefixes: tuple[str, ...] = ("http://", "https://", "mailto:")
-    _special = re.compile(f"{_MARKERS}|<|{_ENTITY}")
+    _special = re.compile(rf"{MARKERS}|[\\<]|{ENTITY}")
+    #: Whether the platform has CommonMark's rules for markers beside punctuation.
+    _flanking = True
 
     def escape(self, text: str) -> str:
         return _LINE_START.sub(r"\1\\\2", self._special.sub(_backslashed, _keep_indentation(text)))
@@ -82,14 +99,35 @@ class _Markdown(Dialect):
                 parts[index - 1] = parts[index - 1][:-1] + "\\!"
         return "".join(parts)
 
+    def _adjusted(self, spans: list[Span]) -> list[Span]:
+        spans = without_clashes(list(with_fixed_numbers(spans)), _STYLE_MARKERS)
+        return list(padded(spans, flanking=self._flanking))
+
+    def _escaped_before(
+        self, spans: list[Span], closer: re.Pattern[str], escape: Callable[[str], str]
+    ) -> list[Span]:
+        """Escape more in the text before code or an address with `closer`, which a parser may pair with it."""
+        holders = [
+            index
+            for index, span in enumerate(spans)
+            if span.kind not in ("text", "marker") and closer.search(f"{span.text} {span.detail}")
+        ]
+        return [
+            Span(escape(self.escape(span.text)), "marker", span.styles)
+            if holders and index < holders[-1] and span.kind == "text"
+            else span
+            for index, span in enumerate(spans)
+        ]
+
     def _leaf(self, span: Span) -> str:
         return _keep_indentation(span.text) if span.kind == "marker" else super()._leaf(span)
 
 
-class DiscordMarkdown(_Markdown):
+class DiscordMarkdown(Markdown):
     """Addresses stand in angle brackets, which turns their previews off."""
 
     link_prefixes = ("http://", "https://")
+    _flanking = False
 
     def escape(self, text: str) -> str:
         return super().escape(_DISCORD_PING.sub(f"@{ZERO_WIDTH_SPACE}", text))
@@ -106,25 +144,28 @@ class DiscordMarkdown(_Markdown):
     def link(self, text: str, url: str) -> str:
         return f"[{self.escape(text)}](<{url}>)"
 
+    def _is_unfit(self, link: Span) -> bool:
+        # In a label, a backslash shows and escapes nothing, and an emoji undoes the link.
+        label = link.text
+        return (
+            self.escape(label) != label
+            or bool(_EMOJI.search(label))
+            or not has_plain_parentheses(link.detail)
+        )
 
-class MattermostMarkdown(_Markdown):
-    """Mattermost has no switch for mentions, so each one outside code is broken, a group's included."""
-
-    has_tables = True
-
-    def escape(self, text: str) -> str:
-        # Dollar signs can enclose a formula.
-        return super().escape(_MATTERMOST_PING.sub(f"@{ZERO_WIDTH_SPACE}", text)).replace("$", "\\$")
-
-    def url(self, url: str) -> str:
-        return self.link(url, url) if _MATTERMOST_PING.search(url) else super().url(url)
+    def _adjusted(self, spans: list[Span]) -> list[Span]:
+        spans = super()._adjusted(list(merged(list(spelled_out(spans, self._is_unfit)))))
+        # Discord lets an underscore inside a word begin italics.
+        return self._escaped_before(
+            spans, _CLOSING_UNDERSCORE, lambda text: _INNER_UNDERSCORE.sub(r"\\_", text)
+        )
 
 
-class TeamsMarkdown(_Markdown):
+class TeamsMarkdown(Markdown):
     """For `textFormat="markdown"`, which has no headings, has lists only on the desktop, and honours HTML."""
 
     bullet = "• "
-    _special = re.compile(_MARKERS)
+    _special = re.compile(rf"{MARKERS}|\\")
 
     def escape(self, text: str) -> str:
         return _LINE_BREAK.sub("  \n", super().escape(html.escape(text, quote=False)))
@@ -134,3 +175,6 @@ class TeamsMarkdown(_Markdown):
 
     def url(self, url: str) -> str:
         return url if self.escape(url) == url else self.link(url, url)
+
+    def _adjusted(self, spans: list[Span]) -> list[Span]:
+        return super()._adjusted(with_ended_urls(spans))

@@ -3,15 +3,19 @@
 import re
 from collections import Counter
 from functools import cache
+from typing import Any, cast
 from urllib.parse import quote
 
 from markdown_it import MarkdownIt
+from markdown_it.parser_inline import ParserInline
 from markdown_it.rules_block import StateBlock, paragraph
 from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
+from markdown_it.utils import EnvType
 
-from channel_sdk.rendering._spans import URL, trim_url
+from channel_sdk.rendering._emphasis import ChatState
+from channel_sdk.rendering._verbatim import bare_url, formula_block, not_a_block, verbatim
 
 #: The parser's steps in one reply. Each is enough for hundreds of pages of Markdown.
 MAX_BLOCK_STEPS = 150_000
@@ -22,10 +26,6 @@ MAX_PARAGRAPH = 100_000
 MAX_DEPTH = 16
 
 _NOT_IN_URLS = re.compile(r"""[\s<>"`|\\\x00-\x1f\x7f]""")
-#: The stars of 2*3*4 and 2**8, and the underscores of __init__.py and obj.__dict__.
-_NOT_EMPHASIS = re.compile(
-    r"(?<=[A-Za-z0-9])\*(?=[A-Za-z0-9])|(?<=\w)\*\*(?=\d)|__[a-z]+__(?=\(|\.\w)|(?<=\w\.)__[a-z]+__", re.ASCII
-)
 
 
 class TooComplex(Exception):
@@ -49,16 +49,31 @@ class _ChatMarkdown(MarkdownIt):
         return link
 
 
+class _ChatInline(ParserInline):
+    """Gives the rules a `ChatState`."""
+
+    def parse(self, src: str, md: MarkdownIt, env: EnvType, tokens: list[Token]) -> list[Token]:
+        state = ChatState(src, md, env, tokens)
+        self.tokenize(state)
+        for rule in self.ruler2.getRules(""):
+            rule(state)
+        return state.tokens
+
+
 @cache
 def _parser() -> MarkdownIt:
-    parser = _ChatMarkdown("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    parser = _ChatMarkdown()
+    parser.inline = _ChatInline()
+    parser.configure("commonmark", {"html": False}).enable(["table", "strikethrough"])
     # A definition would swallow a line such as "[Note]: important", and each use would repeat its address.
     parser.disable("reference")
     parser.block.ruler.before("table", "budget", _block_budget, {"alt": ["paragraph", "blockquote"]})
+    parser.block.ruler.before("table", "formula", formula_block, {"alt": ["paragraph"]})
+    parser.block.ruler.after("code", "not_a_block", not_a_block)
     parser.core.ruler.after("block", "budget", _count_blocks)
     parser.inline.ruler.before("text", "budget", _inline_budget)
-    parser.inline.ruler.after("text", "bare_url", _bare_url)
-    parser.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
+    parser.inline.ruler.after("text", "bare_url", cast(Any, bare_url))
+    parser.inline.ruler.after("text", "verbatim", cast(Any, verbatim))
     # The rules are compiled on first use, which must not happen in two threads at once.
     parser.parse("*ready*", Counter())
     return parser
@@ -85,29 +100,4 @@ def _inline_budget(state: StateInline, silent: bool) -> bool:
     if not silent:
         state.pending += state.src[state.pos : state.posMax]
     state.pos = state.posMax
-    return True
-
-
-def _bare_url(state: StateInline, silent: bool) -> bool:
-    """Take an address whole, so that nothing in it is read as markup. The text rule stops at its colon."""
-    if silent or not state.src.startswith("://", state.pos):
-        return False
-    scheme = 5 if state.pending[-5:].lower() == "https" else 4
-    match = URL.match(state.src, state.pos - scheme, state.posMax)
-    if not match or not state.pending.endswith(match[0][:scheme]):
-        return False
-    recent = state.delimiters[-8:]
-    unclosed = [m for m in "*_~" if sum(d.open - d.close for d in recent if d.marker == ord(m)) > 0]
-    url = trim_url(match[0].partition("**")[0] if "*" in unclosed else match[0], "".join(unclosed))
-    state.pending = state.pending[:-scheme]
-    state.push("url", "", 0).content = url
-    state.pos = match.start() + len(url)
-    return True
-
-
-def _not_emphasis(state: StateInline, silent: bool) -> bool:
-    if silent or not (match := _NOT_EMPHASIS.match(state.src, state.pos, state.posMax)):
-        return False
-    state.pending += match[0]
-    state.pos = match.end()
     return True

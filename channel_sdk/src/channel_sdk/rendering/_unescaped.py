@@ -2,22 +2,84 @@
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE, Dialect
+from channel_sdk.rendering._edges import HAIR_SPACE, spaced, spelled_out, without_clashes
 from channel_sdk.rendering._markdown import triple_fenced
-from channel_sdk.rendering._spans import Span
+from channel_sdk.rendering._spans import Span, Style, merged
 
 #: A marker that could open a style, and so vanish. One inside a word cannot.
 _MARKER = re.compile(r"`|(?<![A-Za-z0-9])[*_~]|^\s?[>-]", re.MULTILINE)
 _SLACK_PING = re.compile(r"@(?=(?:channel|everyone|here)(?![a-z0-9]))", re.IGNORECASE)
+_SLACK_QUOTE = re.compile(r"^(?=>)", re.MULTILINE)
+_STYLE_MARKERS: dict[Style, str] = {
+    "bold": "*",
+    "italic": "_",
+    "strike": "~",
+    **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6"), "*"),
+}
+_ANY_MARKER = re.compile(r"[*_~]")
+#: A marker in text that counts as one. An underscore inside a word does not.
+_LOOSE = re.compile(r"[*~]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+_OPENERS = {"*": re.compile(r"\*\S"), "~": re.compile(r"~\S"), "_": re.compile(r"(?<![A-Za-z0-9])_\S")}
+_CLOSERS = {
+    "*": re.compile(r"(?<=\S)\*|\*(?![A-Za-z0-9])"),
+    "~": re.compile(r"(?<=\S)~|~(?![A-Za-z0-9])"),
+    "_": re.compile(r"_(?![A-Za-z0-9])"),
+}
+#: A word without the punctuation after it. Chinese and Japanese have no spaces, so their letters end it.
+_WORD = re.compile(r"([^\s\u2e80-\U0010ffff]*[^\s\u2e80-\U0010ffff.,:;]|[.,:;]+)")
 
 
 def _escape(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+def _lines(spans: list[Span]) -> Iterator[list[Span]]:
+    line: list[Span] = []
+    for span in spans:
+        first, *rest = span.text.split("\n") if span.kind == "text" else [span.text]
+        line.append(span._replace(text=first) if rest else span)
+        for text in rest:
+            yield [*line, span._replace(text="\n")]
+            line = [span._replace(text=text)]
+    yield line
+
+
+def _at_risk(line: list[Span]) -> set[str]:
+    """Return the markers of the line's text that could be paired, with each other or with a style's."""
+    written = ""
+    for span in line:
+        markers = "".join(_STYLE_MARKERS.get(style, "") for style in span.styles)
+        text = span.text if span.kind == "text" else " "
+        # A style's own markers are in pairs, so they can only close what the text has opened.
+        written += "".join(f"x{marker} " for marker in markers) + text
+        written += "".join(f"x{marker} " for marker in "*_~" if span.kind == "code" and marker in span.text)
+    return {
+        marker
+        for marker, opener in _OPENERS.items()
+        if (found := opener.search(written)) and _CLOSERS[marker].search(written, found.start() + 1)
+    }
+
+
+def _with_code(line: list[Span]) -> Iterator[Span]:
+    """Make code of each word whose markers could vanish. That leaves it fit to be copied."""
+    risks = _at_risk(line)
+    for span in line:
+        own = {_STYLE_MARKERS[style] for style in span.styles if style != "quote"}
+        if span.kind != "text" or not (risks or own):
+            yield span
+            continue
+        for part in _WORD.split(span.text):
+            is_code = "`" not in part and (own.intersection(part) or risks.intersection(_LOOSE.findall(part)))
+            yield Span(part, "code" if is_code else "text", span.styles)
+
+
 class _SingleMarkers(Dialect):
+    #: What stands between a marker and a word that touches it from outside.
+    _space = ZERO_WIDTH_SPACE
+
     def bold(self, inner: str) -> str:
         return self.surround(inner, "*")
 
@@ -30,6 +92,15 @@ class _SingleMarkers(Dialect):
     def code_block(self, text: str, language: str) -> str:
         return triple_fenced(text)
 
+    def _adjusted(self, spans: list[Span]) -> list[Span]:
+        spans = list(spelled_out(spans, self._is_unfit))
+        if any(span.kind == "text" and _ANY_MARKER.search(span.text) for span in spans):
+            spans = list(merged([span for line in _lines(spans) for span in _with_code(line)]))
+        return list(spaced(without_clashes(spans, _STYLE_MARKERS), self._space))
+
+    def _is_unfit(self, link: Span) -> bool:
+        return len(_LOOSE.findall(link.text)) > 1  # A label cannot be code.
+
     def _literal(self, text: str, can_link: Callable[[str], bool]) -> list[Span]:
         # Only a code block shows markers for certain.
         return [Span(text, "code_block")] if _MARKER.search(text) else super()._literal(text, can_link)
@@ -41,7 +112,7 @@ class SlackMrkdwn(_SingleMarkers):
     link_prefixes = ("http://", "https://", "mailto:")
 
     def escape(self, text: str) -> str:
-        return _SLACK_PING.sub(f"@{ZERO_WIDTH_SPACE}", _escape(text))
+        return _SLACK_PING.sub(f"@{ZERO_WIDTH_SPACE}", _escape(_SLACK_QUOTE.sub(ZERO_WIDTH_SPACE, text)))
 
     def code(self, text: str) -> str:
         return super().code(_escape(text))
@@ -60,3 +131,4 @@ class WhatsAppMarkup(_SingleMarkers):
     """WhatsApp has no links with labels, so an address follows its label."""
 
     bullet = "- "
+    _space = HAIR_SPACE
