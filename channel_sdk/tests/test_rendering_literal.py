@@ -94,6 +94,7 @@ def test_a_list_keeps_its_numbers(dialect, markdown, expected):
         ("a\n\\===", "a\n&#61;=="),
         ("# C#", "# C&#35;"),
         ('*"a" 2 * 3*', '*\u200b"a" 2 &#42; 3*'),
+        ("e.org/2020/http://e.org/a", "e.org/2020/http://e.org/a"),
         ("www.e.org/~a", r"www\.e\.org/\~a"),
         ("[a](<http://e.org/(b>)", "[a](http://e.org/&#40;b)"),
         ("http://e.org/a@b", "[http://e.org/a@b](http://e.org/a@b)"),

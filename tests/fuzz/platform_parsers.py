@@ -113,7 +113,7 @@ def whatsapp(text, styles=()):
 
 
 class Installed:
-    """The parsers that come from npm. TDLib only parses here: it is given no client, and connects to nothing."""
+    """The parsers that come from npm. TDLib only parses: with no client, it connects to nothing."""
 
     def __init__(self, node, library):
         self._node = node

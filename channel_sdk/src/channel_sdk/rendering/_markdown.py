@@ -106,7 +106,7 @@ class Markdown(Dialect):
     def _escaped_before(
         self, spans: list[Span], closer: re.Pattern[str], escape: Callable[[str], str]
     ) -> list[Span]:
-        """Escape more in the text before code or an address with `closer`, which a parser may pair with it."""
+        """Escape more in the text before code or an address with `closer`, which could pair with it."""
         holders = [
             index
             for index, span in enumerate(spans)

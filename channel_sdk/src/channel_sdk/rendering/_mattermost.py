@@ -4,11 +4,12 @@ Both read entities, so a character that only one of them would unescape is writt
 """
 
 import re
+from itertools import pairwise
 
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE
 from channel_sdk.rendering._edges import with_strikes_apart
 from channel_sdk.rendering._markdown import ENTITY, MARKERS, Markdown, has_plain_parentheses
-from channel_sdk.rendering._spans import Span
+from channel_sdk.rendering._spans import Span, merged
 
 _PING = re.compile(r"(?<![a-z0-9])@(?=\w)|@(?=(?:all|channel|here)(?![a-z0-9]))", re.IGNORECASE | re.ASCII)
 #: What could begin a tag or an entity, or end a formula.
@@ -39,6 +40,21 @@ def _unlinked(word: re.Match[str]) -> str:
     if not (_HAS_AN_ESCAPE.search(word[0]) and _LIKE_AN_ADDRESS.search(word[0])):
         return word[0]
     return _DOT.sub(lambda dot: dot[1] or "\\.", word[0]).replace(":", "&#58;")
+
+
+def _with_whole_addresses(spans: list[Span]) -> list[Span]:
+    """Leave an address in the text if it is the end of another, such as an archive's."""
+    joined = [
+        span._replace(kind="text")
+        if span.kind == "url" and left.kind == "text" and _ends_like_an_address(left.text)
+        else span
+        for left, span in pairwise([Span(" "), *spans])
+    ]
+    return spans if joined == spans else list(merged(joined))
+
+
+def _ends_like_an_address(text: str) -> bool:
+    return not text[-1].isspace() and bool(_LIKE_AN_ADDRESS.search(text.rsplit(maxsplit=1)[-1]))
 
 
 class MattermostMarkdown(Markdown):
@@ -78,5 +94,5 @@ class MattermostMarkdown(Markdown):
 
     def _adjusted(self, spans: list[Span]) -> list[Span]:
         # On phones, tildes that touch the text before them begin nothing.
-        spans = super()._adjusted(list(with_strikes_apart(spans)))
+        spans = super()._adjusted(list(with_strikes_apart(_with_whole_addresses(spans))))
         return self._escaped_before(spans, _DOLLAR, lambda text: _DOLLAR.sub(_entity, text))
