@@ -25,7 +25,7 @@ def written(dialect, markdown):
         *('if __name__ == "__main__":', "x**n + y**n", "f(x)**2 + g(x)**2", "(a+b)*(c+d)*e", "a*b*c"),
         *("*.py,*.js", "**/*.py and src/**/*.js", "**/build/**", "COUNT(*), SUM(*)", "f(*args, **kwargs)"),
         *("_private and test_*", "a[i](x)", "vector<std::string>", "&amp; and &lt;b&gt;", "¯\\_(ツ)_/¯"),
-        *("_a in /_my_app_/b", ">= 5", "* * * * * backup", "匹配*.py和*.js"),
+        *("_a in /_my_app_/b", "_a in s/-/_/g", ">= 5", "* * * * * backup", "匹配*.py和*.js"),
     ],
 )
 def test_literal_text_is_unchanged(text):
