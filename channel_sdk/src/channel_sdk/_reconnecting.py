@@ -9,14 +9,18 @@ from channel_sdk._errors import TemporaryError
 from channel_sdk._host import Host
 from channel_sdk._pacing import Backoff
 
+#: Seconds that a `Reconnector` waits by itself, while the router takes the channel to be up.
+MAX_WAIT_SECONDS = 300.0
+
 _T = TypeVar("_T")
 
 
 class Reconnector:
     """Repeats a failed attempt, with backoff or after the time that the platform asks for.
 
-    After `tries` failures in a row it raises `TemporaryError`, so that the router shows the channel as
-    down and restarts it. A failure is a `TemporaryError`, an `OSError` or one of `errors`.
+    After `tries` failures in a row, or if it is asked to wait more than five minutes, it raises
+    `TemporaryError`, so that the router shows the channel as down and restarts it. A failure is a
+    `TemporaryError`, an `OSError` or one of `errors`.
     """
 
     def __init__(
@@ -46,9 +50,9 @@ class Reconnector:
         cause = str(error) or type(error).__name__
         asked = error.retry_after if isinstance(error, TemporaryError) else None
         self._failures += 1
-        if self._failures >= self._tries:
+        if self._failures >= self._tries or (asked or 0) > MAX_WAIT_SECONDS:
             self.reset()
             raise TemporaryError(f"{self._what} keeps failing: {cause}", asked) from None
-        delay = asked or self._backoff.next_delay()
+        delay = asked if asked and asked > 0 else self._backoff.next_delay()
         self._host.logger.info("%s failed, and is tried again in %.1f s: %s", self._what, delay, cause)
         await anyio.sleep(delay)
