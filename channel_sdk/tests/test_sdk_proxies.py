@@ -2,11 +2,13 @@
 
 import traceback
 
+import aiohttp
 import httpx2
 import pytest
 from aiohttp import web
 
 from channel_sdk import FatalError
+from channel_sdk.aiohttp import ProxyConnector
 from channel_sdk.proxies import proxy_for
 from channel_sdk.testing.proxy import FakeProxy
 from channel_sdk.testing.server import FakeServer
@@ -24,6 +26,9 @@ class Platform(FakeServer):
         return [web.get("/", self.greet)]
 
     async def greet(self, request):
+        self.login = request.headers.get("Proxy-Authorization")
+        if "to" in request.query:
+            return web.Response(status=302, headers={"Location": request.query["to"]})
         return web.Response(text="hello")
 
 
@@ -36,6 +41,18 @@ async def test_it_shows_whether_a_call_went_through_it(monkeypatch, no_proxy, is
             assert (await client.get(platform.url)).text == "hello"
         assert len(platform.client_ports) == 1
         assert proxy.client_ports == (platform.client_ports if is_relayed else set())
+
+
+async def test_the_connector_gives_the_proxys_login_to_no_server_that_a_redirect_leads_to(monkeypatch):
+    async with Platform() as platform, Platform() as direct, FakeProxy(platform.port) as proxy:
+        for name, value in proxy.environment(f"127.0.0.1:{direct.port}").items():
+            monkeypatch.setenv(name, value.replace("//", "//me:s%40@"))
+        async with aiohttp.ClientSession(connector=ProxyConnector()) as session:
+            answer = await session.get(platform.url, params={"to": direct.url})
+            assert await answer.text() == "hello"
+        assert proxy.client_ports == platform.client_ports
+        # The fake proxy passes on the headers that it was sent.
+        assert (platform.login, direct.login) == (aiohttp.encode_basic_auth("me", "s@"), None)
 
 
 async def test_it_refuses_a_port_that_it_was_not_given():
@@ -54,6 +71,9 @@ async def test_it_refuses_a_port_that_it_was_not_given():
         ({"https_proxy": "me:s%40@[::1]:1/path"}, "wss://example.org", "http://me:s%40@[::1]:1"),
         ({"https_proxy": "http://token@p"}, "wss://example.org", "http://token:@p"),
         ({"https_proxy": "socks5://p:1", "no_proxy": "a.test, example.org"}, "wss://ws.example.org:8", None),
+        ({"https_proxy": "http://p:1", "no_proxy": "localhost,::1"}, "wss://[::1]:8", None),
+        ({"https_proxy": "http://p:1", "no_proxy": "example.org:8"}, "wss://me:s@example.org:8", None),
+        ({"https_proxy": "http://p:1", "no_proxy": "example.org:8"}, "wss://example.org:9", "http://p:1"),
     ],
 )
 def test_the_proxy_for_an_address(monkeypatch, variables, url, proxy):
@@ -62,7 +82,9 @@ def test_the_proxy_for_an_address(monkeypatch, variables, url, proxy):
     assert proxy_for(url) == proxy
 
 
-@pytest.mark.parametrize("proxy", ["socks5://me:sesame@p:1", "http://me:sesame@p:x", "http://me:sesame/@p:1"])
+@pytest.mark.parametrize(
+    "proxy", ["socks5://me:sesame@p:1", "http://me:sesame@p:x", "http://me:sesame/@p:1", "me:a@sesame#b@p:1"]
+)
 def test_a_proxy_that_cannot_be_used_is_named_and_not_quoted(monkeypatch, proxy):
     monkeypatch.setenv("https_proxy", proxy)
     monkeypatch.setenv("no_proxy", "")

@@ -14,11 +14,13 @@ def proxy_for(url: str) -> str | None:
     target, proxies = urlsplit(url), getproxies()
     scheme = target.scheme.replace("ws", "http")
     variable = scheme if scheme in proxies else "all"
-    if not (address := proxies.get(variable)) or proxy_bypass(target.netloc):
+    hosts = target.netloc.rpartition("@")[2], target.hostname or ""  # NO_PROXY has `::1` without brackets.
+    if not (address := proxies.get(variable)) or any(map(proxy_bypass, hosts)):
         return None
     with suppress(ValueError):
         proxy = urlsplit(address if "://" in address else f"http://{address}")
-        if proxy.scheme in ("http", "https") and proxy.hostname and proxy.port != 0:
+        is_whole = proxy.netloc.count("@") == address.count("@")  # A `/` or `#` in a password ends the host.
+        if is_whole and proxy.scheme in ("http", "https") and proxy.hostname and proxy.port != 0:
             login = "" if proxy.username is None else f"{proxy.username}:{proxy.password or ''}@"
             return f"{proxy.scheme}://{login}{proxy.netloc.rpartition('@')[2]}"
     # The libraries' own errors quote the password.
