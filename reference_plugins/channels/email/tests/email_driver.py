@@ -4,11 +4,13 @@ import email.policy
 import uuid
 from contextlib import asynccontextmanager
 from email.message import EmailMessage
+from functools import partial
 from types import MappingProxyType
+from unittest import mock
 
 from email_server import NAME, PASSWORD, Relay, dovecot, open_submission
 
-from channel_sdk import Attachment
+from channel_sdk import Attachment, Backoff
 from channel_sdk.testing import Driver, Said, Seen, eventually
 
 MARA, JUN = "mara@example.org", "jun@example.org"
@@ -151,4 +153,6 @@ class EmailDriver(Driver):
 @asynccontextmanager
 async def open_driver():
     async with Relay(dovecot().imap_port) as relay, open_submission() as submission:
-        yield EmailDriver(relay, submission)
+        # Dovecot takes half a second to wake an IDLE, so the channel looks sooner by itself.
+        with mock.patch("channel_router_email._channel.Backoff", partial(Backoff, first=0.02)):
+            yield EmailDriver(relay, submission)

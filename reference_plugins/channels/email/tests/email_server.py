@@ -39,7 +39,8 @@ ssl_cert = <{folder}/server.pem
 ssl_key = <{folder}/server.pem
 auth_mechanisms = plain login xoauth2
 auth_failure_delay = 0
-mail_location = maildir:{folder}/mail/%u
+# Unlike maildir, it numbers mails in the order of their delivery even while a client looks.
+mail_location = sdbox:{folder}/mail/%u
 mail_fsync = never
 first_valid_uid = 1
 default_login_user = {user}
@@ -53,7 +54,11 @@ userdb {{
   driver = static
   args = uid={user} gid={group} home={folder}/mail/%u
 }}
+service imap {{
+  service_count = 0
+}}
 service imap-login {{
+  service_count = 0
   chroot =
   inet_listener imap {{
     port = 0
