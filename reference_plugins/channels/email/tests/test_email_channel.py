@@ -6,6 +6,7 @@ import ssl
 import threading
 import uuid
 
+import aiosmtplib
 import anyio
 import pytest
 from aiohttp import web
@@ -352,13 +353,23 @@ class TestEmail(ChannelConformance):
                     await send(bench, MARA)
                 assert caught.value.retry_after == 3600
 
-    async def test_accepting_a_mail_has_a_time_limit_of_its_own(self, monkeypatch):
-        monkeypatch.setattr("channel_router_email._smtp.DATA_TIMEOUT", 0.1)
-        monkeypatch.setattr(Submission, "handle_DATA", lambda *_: anyio.sleep_forever())
+    async def test_server_may_take_longer_to_accept_a_mail_than_to_answer_a_login(self, monkeypatch):
+        sendmail, accept = aiosmtplib.SMTP.sendmail, Submission.handle_DATA
+
+        def with_short_timeout(smtp, *given, **options):
+            smtp.timeout = 0.01
+            return sendmail(smtp, *given, **options)
+
+        async def accept_slowly(*given):
+            await anyio.sleep(0.05)
+            return await accept(*given)
+
+        monkeypatch.setattr(aiosmtplib.SMTP, "sendmail", with_short_timeout)
+        monkeypatch.setattr(Submission, "handle_DATA", accept_slowly)
         async with self.running() as bench:
             await bench.hear()
-            with anyio.fail_after(10), pytest.raises(TemporaryError, match="Timeout"):
-                await send(bench, MARA)
+            await send(bench, MARA)
+            assert len(bench.driver.sent()) == 1
 
     async def test_oauth_as_an_application(self):
         async with open_driver() as driver, FakeTokenServer() as tokens:

@@ -86,6 +86,12 @@ PROVIDERS = {
         PASS,
         [f"{RESULTS} mx.infomaniak.com; {{dmarc}}", HOP, SENDER, f"{RESULTS} mx.infomaniak.com; {SPF}"],
     ),
+    "murena": (
+        "ecloud.global",
+        "mail2.ecloud.global",
+        "dmarc=pass (policy=none) header.from=example.org",
+        [HOP, SENDER, f"{RESULTS} mail2.ecloud.global;\r\n\t{DKIM};\r\n\t{{dmarc}};\r\n\t{SPF}"],
+    ),
     "a server that appends": (
         "*.example.test",
         NAME,
@@ -121,17 +127,30 @@ def forgeries(name):
         yield {"envelope": f"{local}@example.net"}
 
 
+def senders_own_results(provider):
+    """What the sender's provider leaves in an honest mail. That can be the bot's provider too."""
+    yield {}
+    yield {"above": [HOP, f"ARC-{RESULTS} i=1; {PROVIDERS[provider][1]}; {PASS}"]}
+    yield {"above": [f"Authentication-Results-Original: {UNCHECKED}"]}  # As Microsoft renames a tenant's.
+    if provider in ("mail.ru", "murena", "a server that appends"):  # They remove the sender's header.
+        return
+    yield {"below": [f"{RESULTS} smtp.example.net; auth=pass smtp.auth={MARA}"]}
+    if not provider.startswith("microsoft"):
+        yield {"below": [f"{RESULTS} {UNCHECKED}"]}
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("provider", PROVIDERS)
-async def test_providers_verdict_is_heard_and_no_forgery_of_it(provider, monkeypatch):
-    monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 0.05)  # IDLE can miss a mail.
+async def test_providers_verdict_is_heard_and_no_forgery_of_it(provider):
     authserv_id, name, passing, lines = PROVIDERS[provider]
     async with Suite().bench() as bench, bench.serving(authserv_id=authserv_id):
         to = bench.driver.address
         forged = [mail(lines, to, str(forgery), **forgery) for forgery in forgeries(name)]
-        await bench.driver.post(*forged, mail(lines, to, "genuine", dmarc=passing))
-        await bench.arrival("genuine")
-        assert [(message.sender_id, message.content) for message in bench.emitted] == [(MARA, "genuine")]
+        honest = [mail(lines, to, "honest", dmarc=passing, **own) for own in senders_own_results(provider)]
+        await bench.driver.post(*forged, *honest, mail(lines, to, "last", dmarc=passing))
+        await bench.arrival("last")
+        assert [message.content for message in bench.emitted] == ["honest"] * len(honest) + ["last"]
+        assert {message.sender_id for message in bench.emitted} == {MARA}
 
 
 @pytest.mark.anyio
@@ -140,9 +159,16 @@ async def test_providers_verdict_is_heard_and_no_forgery_of_it(provider, monkeyp
 )
 async def test_colleague_at_microsoft_is_heard_and_no_outsider_who_claims_to_be_one(authserv_id, name):
     unchecked, outside = f"{RESULTS} {name} {UNCHECKED}", f"{RESULTS} {name} {SPF}; {UNCHECKED}"
-    anonymous = INTERNAL.replace("Internal", "Anonymous")
+    anonymous, passing = INTERNAL.replace("Internal", "Anonymous"), f"{RESULTS} {name} {PASS}"
     async with Suite().bench() as bench, bench.serving(authserv_id=authserv_id):
-        for lines in (
+
+        async def post(text, domain, *shapes):
+            mails = [mail(lines, bench.driver.address, text) for lines in shapes]
+            await bench.driver.post(*(data.replace(b"example.org", domain) for data in mails))
+
+        await post(
+            "outsider",
+            b"example.test",
             [outside, SENDER, INTERNAL],
             [outside, HOP, unchecked, SENDER, INTERNAL],
             [unchecked, SENDER],
@@ -151,19 +177,20 @@ async def test_colleague_at_microsoft_is_heard_and_no_outsider_who_claims_to_be_
             [unchecked.replace("example.org", "example.net"), SENDER, INTERNAL],
             [unchecked, SENDER, "X-MS-Exchange-CrossTenant-AuthAs: Internal"],
             [SENDER, INTERNAL],
-        ):
-            await bench.driver.post(mail(lines, bench.driver.address, str(lines)))
-        await bench.driver.post(
-            mail([HOP, unchecked, HOP, SENDER, INTERNAL], bench.driver.address, "genuine")
         )
-        await bench.arrival("genuine")
-        assert [message.content for message in bench.emitted] == ["genuine"]
+        # Exchange puts its header above `From` in mail that came by SMTP, and below it in Outlook's.
+        colleague = [HOP, unchecked, HOP, SENDER, INTERNAL], [HOP, SENDER, INTERNAL, unchecked]
+        for domain in (b"example.org", b"notexample.test", b"cs.example.test"):
+            await post("another domain", domain, *colleague, *([passing, *lines] for lines in colleague))
+        await post("colleague", b"Example.test", *colleague)
+        await post("last", b"example.org", [passing, SENDER, anonymous])
+        await bench.arrival("last")
+        assert [message.content for message in bench.emitted] == ["colleague", "colleague", "last"]
 
 
 @pytest.mark.parametrize(
     ("authserv_id", "lines"),
     [
-        (NAME, [f"{RESULTS} {NAME}; {UNCHECKED}", SENDER, INTERNAL]),
         (NAME, [f"{RESULTS} x.{NAME}; {PASS}", SENDER]),
         ("yahoo.com", [f"{RESULTS} notyahoo.com; {PASS}", SENDER]),
         ("yahoo.com", [f"{RESULTS} yahoo.com.example.net; {PASS}", SENDER]),
@@ -187,11 +214,19 @@ def test_verdict_that_may_be_the_senders_is_refused(authserv_id, lines):
         read(mail(lines), authserv_id=authserv_id)
 
 
-def test_gmail_names_the_parent_domain_whose_policy_it_used():
-    data = mail(PROVIDERS["gmail"][3], dmarc=PASS)
-    assert read(data.replace(b"mara@", b"mara@cs."), "", "mx.google.com").sender_id == "mara@cs.example.org"
+def test_only_microsoft_marks_a_colleague():
     with pytest.raises(Skipped, match="nothing proves"):
-        read(data.replace(b"mara@", b"mara@not"), "", "mx.google.com")
+        read(mail([f"{RESULTS} {NAME}; {UNCHECKED}", SENDER, INTERNAL]).replace(b".org", b".test"))
+
+
+@pytest.mark.parametrize("provider", ["gmail", "murena"])
+def test_verdict_may_name_the_parent_domain_whose_policy_was_used(provider):
+    authserv_id, _, passing, lines = PROVIDERS[provider]
+    data = mail(lines, dmarc=passing)
+    assert read(data.replace(b"mara@", b"mara@cs."), "", authserv_id).sender_id == "mara@cs.example.org"
+    for old, new in ((b"mara@", b"mara@not"), (b"from=example.", b"from="), (b"from=", b"from=cs.")):
+        with pytest.raises(Skipped, match="nothing proves"):
+            read(data.replace(old, new), "", authserv_id)
 
 
 def test_first_word_of_the_topmost_header_serves_as_authserv_id():

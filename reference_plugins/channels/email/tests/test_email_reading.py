@@ -74,6 +74,8 @@ def test_passing_verdict_is_understood(authserv_id, results):
         "\u212aim@example.org",
         "=?utf-8?q?mara?=@example.org",
         '"=?utf-8?q?mara?="@example.org',
+        f"=?utf-8?q?<jun@example.org>?= <{MARA}>",
+        f"=?utf-8?q?jun@example.org,?= <{MARA}>",
         "nobody",
     ],
 )
@@ -82,7 +84,14 @@ def test_ambiguous_sender_is_refused(sender):
         read(write_mail("hi", From=None), f"From: {sender}\r\n")
 
 
-@pytest.mark.parametrize("name", ["Jun J. Kim", "Jün", '"Kim, Jun"', f'"{MARA}"', "=?utf-8?q?J=C3=BCn?="])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Jun J. Kim", "Jün", '"Kim, Jun"', f'"{MARA}"', "=?utf-8?q?J=C3=BCn?=", f'"=?utf-8?q?{MARA}?="'),
+        *("=?utf-8?q?J=C3=BCn_(IT)?=", "=?utf-8?q?Kim,_J=C3=BCn?=", "=?windows-874?q?Kim,_=A8?="),
+        f"=?utf-8?q?(?= <{MARA}> (=?utf-8?q?))?=",
+    ],
+)
 def test_display_name_is_not_the_sender(name):
     assert (
         read(write_mail("hi", From=None), f"From: {name} <Jun@example.org>\r\n").sender_id
@@ -127,6 +136,12 @@ def test_mail_must_name_the_bot():
     assert read(write_mail("hi", "jun@example.org", Cc="bot+x@example.test", Auto_Submitted="No (person)"))
     with pytest.raises(Skipped, match="To or Cc"):
         read(write_mail("signed for someone else", "jun@example.org"))
+
+
+def test_recipients_name_neither_loses_the_mail_nor_names_the_bot():
+    assert read(write_mail("hi"), "Cc: =?utf-8?q?Jun=0AKim?= <jun@example.org>\r\n").content == "hi"
+    with pytest.raises(Skipped, match="To or Cc"):
+        read(write_mail("hi", None), "To: =?utf-8?q?bot?=@example.test\r\n")
 
 
 @pytest.mark.parametrize(
@@ -227,6 +242,8 @@ def test_empty_alternative_gives_way():
         ("unknown-8bit", "utf-8", "Größe"),
         ("unheard-of", "cp1252", "Größe"),
         ("hex", "utf-8", "Größe"),
+        ("PunyCode", "utf-8", "plan-b"),
+        ("unicode-escape", "utf-8", r"C:\new"),
     ],
 )
 def test_label_is_read_as_clients_read_it_in_bodies_headers_and_file_names(label, codec, text):

@@ -14,11 +14,11 @@ import attrs
 
 from channel_router_email._headers import raw_headers, uncommented
 
-_GMAIL, _MICROSOFT, _MAIL_RU = "mx.google.com", "mx.microsoft.com", "mxs.mail.ru"
+_MICROSOFT, _MAIL_RU = "mx.microsoft.com", "mxs.mail.ru"
 # Their headers name whichever host took the mail. Other names are exact: a server that removes forged
 # headers in its own name lets those in a name under it through.
 _MANY_HOSTS = ("yahoo.com", "messagingengine.com", "icloud.com", "ecloud.global")
-_ONE_HEADER = (_GMAIL, _MICROSOFT, _MAIL_RU, "*.yahoo.com", "*.ecloud.global")
+_ONE_HEADER = ("mx.google.com", _MICROSOFT, _MAIL_RU, "*.yahoo.com", "*.ecloud.global")
 # They write a header for each group of checks. DMARC is not in the first, and SPF and DKIM never precede it.
 _VERDICT_IS_LOWER = ("*.messagingengine.com", "*.icloud.com")
 # In comments and quoted strings too. Servers repeat the sender's words there, and may not escape them.
@@ -40,14 +40,14 @@ class _Header:
         return [words[0] for words in self.results]
 
 
-def authentication_fault(mail: EmailMessage, domain: str, authserv_id: str) -> str | None:
-    """Return why nothing proves that the mail is from `domain`, or None."""
+def authentication_fault(mail: EmailMessage, domain: str, own_domain: str, authserv_id: str) -> str | None:
+    """Return why nothing proves that the mail is from `domain`, or None. `own_domain` is the bot's."""
     server, headers = _server(authserv_id.lower()), _read(mail)
     if not headers:
         return "it has no Authentication-Results header"
-    own = [header for header in headers if _is_named(header.server, server)]
     if not _is_named(headers[0].server, server):
         return f"it was checked by {headers[0].server[:255]!r}, and `authserv_id` is {authserv_id!r}"
+    own = [header for header in headers if _is_named(header.server, server)]
     if sum(header.verdict_count for header in own) > 1:
         return "it has several DMARC verdicts in the server's name"
     # mail.ru appends a header in another name to what its own users send.
@@ -58,13 +58,15 @@ def authentication_fault(mail: EmailMessage, domain: str, authserv_id: str) -> s
         return "the sender may have written the topmost of its Authentication-Results headers"
 
     header = _deciding_header(headers, server)
-    expected = "dmarc=none" if server == _MICROSOFT and _is_from_colleague(mail, header) else "dmarc=pass"
-    verdicts = [words for words in header.results if words[0] == expected]
+    is_colleague = server == _MICROSOFT and _is_from_colleague(mail, header)
+    if is_colleague and domain != own_domain:  # The organisation's own relays can write any `From`.
+        return f"Microsoft leaves a colleague's mail unchecked, so it counts only from {own_domain}"
+    verdicts = [words for words in header.results if is_colleague or words[0] == "dmarc=pass"]
     checked = [word for words in verdicts for word in words if word.startswith("header.from=")]
     if len(checked) == 1:
-        # mail.ru and Zoho give the whole address, and Gmail the parent domain whose policy it used.
+        # mail.ru and Zoho give the whole address. Gmail and Rspamd give the domain whose policy they used.
         name = checked[0].removeprefix("header.from=").strip("<>").rpartition("@")[2]
-        if domain == name or (server == _GMAIL and "." in name and domain.endswith(f".{name}")):
+        if domain == name or ("." in name and domain.endswith(f".{name}")):
             return None
     return f"it has no dmarc=pass for {domain}"
 

@@ -1,11 +1,14 @@
 """Bytes as text, as mail clients read them: a label stands for its usual superset (WHATWG Encoding)."""
 
+import codecs
 from contextlib import suppress
 
 import webencodings  # type: ignore[import-untyped]
 
 # The standard's decoders for these take more than Python's codecs of the same name.
 _SUPERSETS = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
+# Python's codecs that are no charsets. Punycode takes quadratic time.
+_NOT_CHARSETS = ("punycode", "unicode-escape", "raw-unicode-escape")
 
 
 def decode(data: bytes, label: str | None, guess: str | None = None) -> str:
@@ -24,7 +27,7 @@ def _as_labelled(data: bytes, label: str | None) -> str | None:
     with suppress(LookupError, ValueError):
         encoding = webencodings.lookup(label)
         if encoding is None or encoding.name == "replacement":  # Mail has more than the web, such as UTF-7.
-            return data.decode(label, "replace")
+            return None if codecs.lookup(label).name in _NOT_CHARSETS else data.decode(label, "replace")
         if encoding.name in _SUPERSETS:
             return data.decode(_SUPERSETS[encoding.name], "replace")
         return str(webencodings.decode(data, encoding)[0])

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from contextlib import suppress
+from functools import partial
 
 import anyio
 import attrs
@@ -14,7 +15,7 @@ from channel_router_email._imap import open_mailbox
 from channel_router_email._mail import Fetched
 from channel_router_email._parts import parse, parse_head
 from channel_router_email._quotes import mail_quote
-from channel_router_email._screening import Skipped, screen
+from channel_router_email._screening import Skipped, recipients, screen
 from channel_sdk import BoundedDict, Host, InboundMessage, Quote
 
 #: Entries kept of who was a party to which mail, and of threads' latest answers. The oldest goes first.
@@ -23,6 +24,8 @@ MAX_REMEMBERED = 10_000
 MAX_PARTIES = 100
 #: Mails with one `Message-ID` that are looked at. The oldest come first, so a later copy cannot replace one.
 MAX_NAMESAKES = 3
+
+_in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 class Originals:
@@ -35,9 +38,7 @@ class Originals:
         self._answers: BoundedDict[tuple[str, str | None], tuple[int, bytes]] = BoundedDict(MAX_REMEMBERED)
 
     async def note_heard(self, fetched: Fetched) -> None:
-        self._parties.update(
-            await anyio.to_thread.run_sync(self._parties_to, fetched, abandon_on_cancel=True)
-        )
+        self._parties.update(await _in_thread(self._parties_to, fetched))
 
     def note_answer(self, address: str, thread_id: str | None, text: str) -> None:
         self._answers[address, thread_id] = len(letters := _letters(text)), _digest(letters)
@@ -73,20 +74,14 @@ class Originals:
             for uid in (await mailbox.find(message_id))[:MAX_NAMESAKES]:
                 with suppress(Skipped):
                     fetched = await mailbox.fetch(validity, uid)
-                    parties = await anyio.to_thread.run_sync(
-                        self._parties_to, fetched, abandon_on_cancel=True
-                    )
-                    if (message_id, address) in parties:
-                        quote = await anyio.to_thread.run_sync(_quote, fetched, abandon_on_cancel=True)
-                        return attrs.evolve(quote, id=message_id)
+                    if (message_id, address) in await _in_thread(self._parties_to, fetched):
+                        return attrs.evolve(await _in_thread(_quote, fetched), id=message_id)
         return None
 
     def _parties_to(self, fetched: Fetched) -> dict[tuple[str, str], tuple[str, str]]:
         """Return the mail's entries for `_parties`. Raise `Skipped` if it is not one that would be heard."""
         head, config = parse_head(fetched.data), self._account.config
-        addresses = [screen(head, config.address, config.authserv_id)]
-        for name in ("To", "Cc"):
-            addresses += [to.addr_spec for header in head.get_all(name, []) for to in header.addresses]
+        addresses = [screen(head, config.address, config.authserv_id), *recipients(head)]
         # Changing the case of other letters than ASCII's can turn one address into another.
         parties = [address.lower() for address in addresses[:MAX_PARTIES] if address.isascii()]
         sender = addresses[0].lower(), author(head)[0]

@@ -3,6 +3,7 @@
 import email.policy
 import re
 from email.errors import ObsoleteHeaderDefect, UndecodableBytesDefect
+from email.headerregistry import AddressHeader
 from email.message import EmailMessage
 
 from channel_router_email._authentication import authentication_fault
@@ -11,8 +12,8 @@ from channel_router_email._headers import raw_headers, uncommented
 #: ASCII only, since changing the case of other letters can turn one address into another.
 ADDRESS = re.compile(r"[\w!#$%&'*+/=?^`{|}~.-]{1,64}@[A-Za-z0-9.-]{1,253}", re.ASCII)
 
-# An encoded word that has none of the punctuation of addresses, so that every parser sees one word in it.
-_ENCODED_NAME = re.compile(r"=\?[\w*-]+\?[bq]\?[\w!*+/=.'-]*\?=", re.ASCII | re.IGNORECASE)
+# An encoded word that can hide no address. Of any other only the start, so the rest is read as servers do.
+_ENCODED_NAME = re.compile(r'=\?(?:[\w*-]+\?[bq]\?[^?@<>"\\()\s]*\?=)?', re.ASCII | re.IGNORECASE)
 _ROBOT = re.compile(r"mailer-daemon|postmaster|(no|do[-_.]?not)[-_.]?reply|owner-.*|.*-(request|bounces)")
 
 
@@ -22,9 +23,7 @@ class Skipped(Exception):
 
 def screen(mail: EmailMessage, own_address: str, authserv_id: str) -> str:
     """Return the sender's address, or raise `Skipped`."""
-    # A name's charset must not count against the mail. An address that has such a word is no longer ASCII.
-    values = [_ENCODED_NAME.sub("\ufffd", value) for value in raw_headers(mail, "From")]
-    headers = [email.policy.default.header_fetch_parse("From", value) for value in values]
+    headers = _address_headers(mail, "From")
     if len(headers) != 1 or len(headers[0].addresses) != 1:
         raise Skipped("it does not have exactly one sender")
     sender: str = headers[0].addresses[0].addr_spec
@@ -35,13 +34,24 @@ def screen(mail: EmailMessage, own_address: str, authserv_id: str) -> str:
         raise Skipped("it is from the bot's own address")
     if _is_automatic(mail, sender):
         raise Skipped(f"it is automatic or from a list ({sender})")
-    if fault := authentication_fault(mail, sender.partition("@")[2].lower(), authserv_id):
+    domain, own_domain = (address.partition("@")[2].lower() for address in (sender, own_address))
+    if fault := authentication_fault(mail, domain, own_domain, authserv_id):
         raise Skipped(f"nothing proves that it is from {sender}: {fault}")
     # Whoever holds a signed mail can send it on unchanged, and it still passes DMARC.
-    recipients = [to for name in ("To", "Cc") for header in mail.get_all(name, []) for to in header.addresses]
-    if not any(_untagged(to.addr_spec) == _untagged(own_address) for to in recipients):
+    if _untagged(own_address) not in map(_untagged, recipients(mail)):
         raise Skipped(f"{sender} did not name {own_address} in To or Cc")
     return sender
+
+
+def recipients(mail: EmailMessage) -> list[str]:
+    headers = _address_headers(mail, "To") + _address_headers(mail, "Cc")
+    return [address.addr_spec for header in headers for address in header.addresses]
+
+
+def _address_headers(mail: EmailMessage, name: str) -> list[AddressHeader]:
+    # A name's charset must not count against the mail. An address that has such a word is no longer ASCII.
+    values = [_ENCODED_NAME.sub("\ufffd", value) for value in raw_headers(mail, name)]
+    return [email.policy.default.header_fetch_parse(name, value) for value in values]
 
 
 def _is_ambiguous(defect: Exception) -> bool:

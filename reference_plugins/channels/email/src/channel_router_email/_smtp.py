@@ -11,8 +11,6 @@ from channel_sdk import FatalError, PermanentError, TemporaryError
 
 #: Seconds to wait for the answer to QUIT, on which nothing depends.
 QUIT_TIMEOUT = 2.0
-#: Seconds for a mail to be uploaded and accepted (RFC 5321, 4.5.3.2.6). Giving up early would send it twice.
-DATA_TIMEOUT = 600.0
 #: Seconds to wait when the account has sent all the mail that it may for the day.
 QUOTA_WAIT = 3600.0
 
@@ -52,8 +50,8 @@ async def submit(account: Account, mail: EmailMessage | None) -> None:
 
     try:
         await account.log_in(connect)
-        if mail is not None:
-            await smtp.sendmail(config.address, [str(mail["To"])], mail.as_bytes(), timeout=DATA_TIMEOUT)
+        if mail is not None:  # Giving up early could send it twice, so only the router's time limit applies.
+            await smtp.sendmail(config.address, [str(mail["To"])], mail.as_bytes(), timeout=None)
         with suppress(aiosmtplib.SMTPException, OSError):  # The mail has gone, and must not go again.
             await smtp.quit(timeout=QUIT_TIMEOUT)
     except (aiosmtplib.SMTPException, OSError) as error:
