@@ -297,6 +297,19 @@ class TestEmail(ChannelConformance):
             for token in ("released-successor", "configured-token", tokens.refresh_token, PASSWORD):
                 assert token not in str(copy)
 
+    async def test_token_that_the_store_missed_is_stored_at_the_stop(self):
+        class Failing(FakeTokenServer):
+            async def token(self, request):
+                bench.host.storage.failing = True
+                return await super().token(request)
+
+        async with self.bench() as bench, Failing() as tokens:
+            settings = tokens.settings(bench.driver, refresh_token="first-refresh-token")
+            async with self.create(settings, bench.host).started():
+                bench.host.storage.failing = False
+            await self.start(settings, bench.host)
+            assert len(tokens.client_ports) == 1
+
     @pytest.mark.parametrize(("lifetime", "renewals"), [(3600, 1), ("0", 2)])
     async def test_token_is_renewed_before_it_expires(self, lifetime, renewals):
         async with open_driver() as driver, FakeTokenServer() as tokens:
@@ -329,6 +342,7 @@ class TestEmail(ChannelConformance):
             ("select_folder", "BAD User is authenticated but not connected.", None),
             ("select_folder", "NO Server Unavailable. 15", None),
             ("select_folder", "BAD Session invalidated - AccessTokenExpired", None),
+            ("select_folder", "NO [OVERQUOTA] Try again later", None),
             ("plain_login", "[ALERT] Account exceeded command or bandwidth limits. (Failure)", None),
         ],
     )

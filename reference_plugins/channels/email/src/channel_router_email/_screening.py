@@ -3,8 +3,8 @@
 import email.policy
 import re
 from email.errors import ObsoleteHeaderDefect, UndecodableBytesDefect
-from email.headerregistry import AddressHeader
 from email.message import EmailMessage
+from typing import Any
 
 from channel_router_email._authentication import authentication_fault
 from channel_router_email._headers import raw_headers, uncommented
@@ -48,7 +48,7 @@ def recipients(mail: EmailMessage) -> list[str]:
     return [address.addr_spec for header in headers for address in header.addresses]
 
 
-def _address_headers(mail: EmailMessage, name: str) -> list[AddressHeader]:
+def _address_headers(mail: EmailMessage, name: str) -> list[Any]:
     # A name's charset must not count against the mail. An address that has such a word is no longer ASCII.
     values = [_ENCODED_NAME.sub("\ufffd", value) for value in raw_headers(mail, name)]
     return [email.policy.default.header_fetch_parse(name, value) for value in values]
