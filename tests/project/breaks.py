@@ -17,4 +17,5 @@ BREAKS: list[Break] = [
     Break("Upgrade the store's package, or follow [Upgrading a store]", names=("StoreHooks.commit",)),
     Break("Give your own stand-in for `emit` the signature", names=("Emit",)),
     Break("Pass `timeout=10` to hold every layer to the old default", names=("Router.add_layer",)),
+    Break('Read None as `"/"`', names=("Options.__init__",)),
 ]
