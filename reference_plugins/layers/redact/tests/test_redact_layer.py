@@ -2,6 +2,7 @@ import asyncio
 import html
 import re
 import string
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from redact_samples import KEYS, PHRASE, PRIVATE_KEY, SECRET, each_key, filler
 
 from channel_router_redact import create
 from channel_sdk import Allow, Stop
+from channel_sdk.rendering import MatrixHtml, PlainText
 from channel_sdk.testing import FakeHost, LayerConformance
 
 pytestmark = pytest.mark.anyio
@@ -91,6 +93,55 @@ def test_no_mix_of_escapes_gets_through(data, key):
     text = f"Use {written} now."
     for shown in {asyncio.run(whole(text)), *asyncio.run(partials(text))}:
         assert "Zq" not in rendered(shown)
+
+
+def seen(markdown):
+    """Return what the renderer shows of a reply, with and without the addresses of its links."""
+    plain, marked = ("".join(p.text for p in d.render(markdown, 4000)) for d in (PlainText(), MatrixHtml()))
+    return plain + "\n" + html.unescape(re.sub("<.*?>", "", marked))
+
+
+@pytest.mark.parametrize(
+    ("secret", "written"),
+    [
+        (r"Zq7\.pw-Zq9", r"Zq7\.pw-**Zq9**"),
+        ("Zq7&amp;pw-Zq9", "Zq7&amp;`pw`-Zq9"),
+        ("Zq7&amp;pw_Zq9", r"Zq7&amp;pw\_Zq9"),
+        (r"Zq7\.pw a_Zq9", r"Zq7\.pw a\_Zq9"),
+        ("Zq7*pw-Zq9", "Zq7*pw-**Zq9**"),
+        ("Zq7-pw-Zq9", "Zq7-_pw_-Zq9"),
+        ("Zq7-pw-Zq9", "Zq7-` pw `-Zq9"),
+        ("Zq7-pw-Zq9", "Zq7-![pw](https://example.org/a_(b))-Zq9"),
+    ],
+)
+async def test_a_secret_is_found_where_only_some_of_the_markup_takes_effect(secret, written):
+    redact, text = create(FakeHost(secrets=[secret])), f"Use {written} now."
+    assert secret in seen(text)
+    assert "Zq" not in ((await redact.filter_response(text)).content or text)
+    for end in range(len(text) + 1):
+        assert "Zq" not in (await redact.filter_partial(text[:end])).content
+
+
+async def test_nothing_that_gets_through_shows_a_secret_once_rendered():
+    random, revealing = Random(1), 0
+    signs = (*r"\. \_ \\ \d &amp; &lt; &#65; * ** _ ~ ` [ ] ( $ < -".split(), " ")
+    frames = ("{}", "{}", "{}", "**{}**", "*{}*", "_{}_", "~~{}~~", "`{}`", "[{}](https://example.org)")
+
+    def spelled(part):
+        escaped = re.sub(r"[^A-Za-z0-9 ]", r"\\\g<0>", part)
+        spelling = random.choice((part, part, escaped, f"&#{ord(part[0])};{part[1:]}"))
+        return random.choice(frames).format(spelling)
+
+    while revealing < 100:
+        parts = ["Zq7", random.choice(signs), "pw", random.choice(signs), "Zq9"]
+        secret, text = "".join(parts), f"Use {''.join(map(spelled, parts))} now."
+        if secret in text or secret not in seen(text):
+            continue
+        revealing += 1
+        redact = create(FakeHost(secrets=[secret]))
+        assert "Zq" not in seen((await redact.filter_response(text)).content or text), (secret, text)
+        for end in random.sample(range(len(text) + 1), 8):
+            assert "Zq" not in seen((await redact.filter_partial(text[:end])).content), (secret, text[:end])
 
 
 @pytest.mark.parametrize(

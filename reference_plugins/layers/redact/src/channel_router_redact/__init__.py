@@ -10,7 +10,7 @@ import attrs
 
 from channel_router_redact._files import Unsearchable, redact_file
 from channel_router_redact._formats import KEY, REDACTED, key_tail
-from channel_router_redact._readings import open_escape_tail, readings
+from channel_router_redact._readings import find_configured, open_escape_tail, readings
 from channel_sdk import Allow, Attachment, Direction, Host, LayerManifest, Stop, Verdict, hookimpl
 
 _WARNING = "redacted a secret"
@@ -73,7 +73,7 @@ class Redactor:
         # One cut is not enough: it may land inside another secret, or inside one that escapes have stretched.
         for _ in range(MAX_CUTS):
             tail = open_escape_tail(text) or max(
-                max(self._host.redactable_tail(reading), key_tail(reading)) for reading in readings(text)
+                find_configured(text, self._host)[1], *map(key_tail, readings(text))
             )
             if not tail:
                 return Allow(content=self._redact(text))
@@ -91,4 +91,4 @@ class Redactor:
         return text
 
     def _shows_secret(self, text: str) -> bool:
-        return any(self._host.redact(reading) != reading or KEY.search(reading) for reading in readings(text))
+        return find_configured(text, self._host)[0] or any(map(KEY.search, readings(text)))
