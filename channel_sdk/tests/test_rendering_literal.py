@@ -1,5 +1,6 @@
 """What looks like Markdown and is not. tests/fuzz/test_fuzz_literal.py asks the platforms' parsers."""
 
+import re
 import time
 
 import pytest
@@ -54,6 +55,11 @@ def test_literal_text_is_unchanged(text):
         ("**注意：**请先备份，用API*很*好", "<b>注意：</b>请先备份，用API<i>很</i>好"),
         ("これは**「重要」**です", "これは<b>「重要」</b>です"),
         ("**설정(config)**을", "<b>설정(config)</b>을"),
+        ("A ($$), *good*, B ($$)", "A ($$), <i>good</i>, B ($$)"),
+        ("A $$ [menu](https://e.org) B $$", 'A $$ <a href="https://e.org">menu</a> B $$'),
+        ("**/var/log/** 1**st** so...*what*", "<b>/var/log/</b> 1<b>st</b> so...<i>what</i>"),
+        ("**Haupt**menü und Daten**bank**", "<b>Haupt</b>menü und Daten<b>bank</b>"),
+        ("**方案A**(推荐)，**方案B**(备选)", "<b>方案A</b>(推荐)，<b>方案B</b>(备选)"),
         ("$$\n\n**a**", "$$\n\n<b>a</b>"),
         ("- a\n  $$\n  b\n  $$\n- c", "• a\n<pre><code>$$\nb\n$$</code></pre>\n\n• c"),
     ],
@@ -77,6 +83,9 @@ def test_no_character_vanishes_while_a_reply_streams(text):
         (DISCORD, "3. a\n2. b\n\nc\n\n1. d\n2. e", "3\\. a\n2\\. b\n\nc\n\n1. d\n2. e"),
         (MATTERMOST, "1. a\n   - b\n2. c", "1. a\n   - b\n2. c"),
         (MATTERMOST, "- a\n\n1. b", "- a\n\n1\\. b"),
+        (DISCORD, "1. a\n- b\n2. c", "1. a\n\n- b\n\n2. c"),
+        (MATTERMOST, "> 1. a\n\n1. b", "> 1. a\n\n1. b"),
+        (MATTERMOST, "1. a\n   - b\n5. c", "1\\. a\n   - b\n\n5\\. c"),
         (TEAMS, "1969. a\n1989. b", "1969\\. a  \n1989\\. b"),
     ],
 )
@@ -110,6 +119,7 @@ def test_mattermost_gets_only_escapes_that_both_of_its_parsers_read(markdown, ex
         ("__init__.py", r"\_\_init\_\_.py (<http://e.org>)"),
         ("🎉 news", "🎉 news (<http://e.org>)"),
         ("@everyone", "@\u200beveryone (<http://e.org>)"),
+        ("#12 | Fix", "[#12 | Fix](<http://e.org>)"),
         ("my_file 文档", "[my_file 文档](<http://e.org>)"),
     ],
 )
@@ -142,11 +152,34 @@ def test_a_link_ends_at_chinese_punctuation(dialect):
         ("Run __init__.py, then a*b*c.", "Run `__init__.py`, then `a*b*c`."),
         (r"\*a\*", "`*a*`"),
         ("*.py is **new**", "`*.py` is *new*"),
+        ("3~5天，7~10天，好~谢谢~", "3~5天，7~10天，好~谢谢~"),
+        ("Lehrer*innen und Kund*innen", "Lehrer*innen und Kund*innen"),
+        ("~/文档/_a_/文件.txt", "`~/文档/_a_/文件.txt`"),
         ("2 * 3 in ~5 or ~6 min, *or* my_var", "2 * 3 in ~5 or ~6 min, _or_ my_var"),
     ],
 )
 def test_without_escapes_a_word_whose_markers_would_pair_is_code(dialect, markdown, expected):
     assert written(dialect, markdown) == expected
+
+
+@pytest.mark.parametrize("dialect", [SLACK, WHATSAPP])
+@pytest.mark.parametrize(
+    "word", ["/home/**me**/docs", "--name=**value**", "**bob**@e.org", "src/`name`.py", "**$HOME**/bin"]
+)
+def test_no_unseen_space_goes_inside_a_word_that_is_copied(dialect, word):
+    assert written(dialect, f"Use {word} **now**") == f"Use {re.sub('[*`]', '', word)} *now*"
+
+
+def test_a_word_that_is_not_copied_keeps_its_style():
+    assert written(SLACK, "**$20**/month, **/etc/hosts**.") == "*$20*\u200b/month, */etc/hosts*."
+
+
+def test_a_mention_stays_broken_in_a_word_that_becomes_code():
+    assert written(SLACK, r"\*@channel\*") == "`*@\u200bchannel*`"
+
+
+def test_whatsapp_gets_no_address_as_code():
+    assert written(WHATSAPP, "*[a](https://e.org/a_b)*") == "a (https://e.org/a_b)"
 
 
 @pytest.mark.parametrize(

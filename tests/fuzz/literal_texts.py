@@ -12,6 +12,7 @@ LABELS = ("注意：", "「重要」", "설정(config)", "“引用”", "(任�
 PATHS = (
     *(r"C:\N\_N", r"\\N\N", r"C:\N\*.txt", r"..\..\N", r"D:\N\.N\N", r"%APPDATA%\_N", r"C:\N\[N]\(N)"),
     *(r"\\?\C:\N", r"C:\用户\_N", r"C:\\N\\N", r"N\*.log", r"\\N\c$\N", r".\_N_\#N"),
+    "~/文档/_N_/文件.txt",
     *("~/N ~/N", "/N/_N_/N", "*.py and *.js", "**/*.py", "N/**/*.ts", "**/N/**", "*.c,*.h", "N/*/N/*.md"),
     *("*_test.go", "*.*", "__init__.py", "N/__pycache__/", "www.example.org/~N", "$HOME/N:$PATH"),
 )
@@ -23,12 +24,13 @@ FORMULAS = (
     *(r"\(L_1 + L_1\)", r"\[ \{L\} \]", r"\(L^*\)", r"$$L \, L \\ L_{i}$$", "$L_1$", r"$\{L\}_{i} * L_{j}$"),
     *(r"\[L_i = \frac{L}{2}\]", "$L^*$ and $L^*$", "L*L*L", "2 * 3", "L**L + L**L", "2**8", "(L+L)*(L-L)*L"),
     *("f(L)**2 + g(L)**2", "L**(L-1)", "L[i]*L[j]*2", "L < L", "L <= L > L", "$5 and $6", "5$ or 6$"),
-    *("~5 to ~10", "|L| + |L|", "L || L || L", "L_{i}_{j}", "π*L*L", "= L"),
+    *("~5 to ~10", "3~5 or 7~10", "|L| + |L|", "L || L || L", "L_{i}_{j}", "π*L*L", "= L"),
 )
 IDENTIFIERS = (
     *("__name__", '"__main__"', "N.__dict__", "__FILE__", "__post_init__()", "N_N_N", "_private", "self._N"),
     *("f(*args, **kwargs)", "List<String>", "Map<K, List<V>>", "vector<std::string>", "L[i](L)", "COUNT(*)"),
     *("&amp;", "&lt;N&gt;", "AT&T", "<div>", "</N>", "<br>", "C#", "N[0][1]", "N@example.org", "[N]"),
+    "Lehrer*innen",
 )
 URLS = (
     *("https://example.org/N_N", "https://example.org/_N_/~N", "https://example.org/a*N*b", "http://wiki/N"),
@@ -44,6 +46,8 @@ class Part(NamedTuple):
     #: Without a value, it is shown as it was written.
     shown: str | None = None
     style: str | None = None
+    #: Whether people copy it, so that nothing unseen may go inside it.
+    is_copied: bool = False
 
 
 def filled(random, templates):
@@ -79,18 +83,18 @@ def phrase(random):
             return [Part(cjk + filled(random, URLS) + random.choice("。，、）」！") + cjk)]
         case 5:
             code = literal(random)
-            return [Part(f"`{code}`", code)]
+            return [Part(f"`{code}`", code, is_copied=True)]
         case 6:  # A platform may have to take the style off a part of it.
             text = literal(random)
             # Nothing tells the star that ends a pattern from one that ends italics.
             marker = random.choice(("**", "~~", "**" if text.endswith("*") else "*"))
             return [Part(f"{marker}{word} {text} {word}{marker}", f"{word} {text} {word}", "any")]
         case _:
-            return [Part(literal(random) + random.choice(("", "", "", ",")))]
+            return [Part(literal(random), is_copied=True), Part(random.choice(("", "", "", ",")))]
 
 
 def line(random):
-    parts = [Part(random.choice(WORDS))]
+    parts = phrase(random)
     for _ in range(random.randint(1, 4)):
         parts += [Part(" "), *phrase(random)]
     return parts

@@ -70,6 +70,9 @@ def check_reply(name, read, parts, limit):
         keeps_a_mark = name == "plain" and part.style and part.written.startswith("~~")
         expected += f"~{part.shown}~" if keeps_a_mark else part.shown or part.written
     assert seen(runs) == " ".join(expected.split()), markdown
+    exact = "".join(run.text for run in runs)
+    for word in (word for part in parts if part.is_copied for word in (part.shown or part.written).split()):
+        assert word in exact, markdown
     if name != "plain" and all(part.style != "any" for part in parts):
         for style in ("bold", "italic", "strike"):
             words = "".join(part.shown for part in parts if part.style == style)

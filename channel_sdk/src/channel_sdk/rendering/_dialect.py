@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import groupby
 
 from channel_sdk._markup import LengthUnit, Piece
@@ -111,8 +112,11 @@ class Dialect:
         return can_link
 
     def _pieces(self, spans: list[Span], max_length: int, unit: LengthUnit) -> list[Piece]:
-        cutter = Cutter(spans, lambda part: self._fits(self._piece(part), max_length, unit))
-        return [piece for piece in map(self._piece, cutter.cut(max_length, unit)) if piece.text.strip()]
+        # A part that is cut has just been written, to be measured.
+        written = lru_cache(maxsize=8)(lambda part: self._piece(list(part)))
+        cutter = Cutter(spans, lambda part: self._fits(written(tuple(part)), max_length, unit))
+        pieces = (written(tuple(part)) for part in cutter.cut(max_length, unit))
+        return [piece for piece in pieces if piece.text.strip()]
 
     def _fits(self, piece: Piece, max_length: int, unit: LengthUnit) -> bool:
         return max(text_length(piece.text, unit), text_length(piece.plain_text or "", unit)) <= max_length

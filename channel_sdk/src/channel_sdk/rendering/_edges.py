@@ -1,17 +1,26 @@
 """The places where a style or an address meets its neighbours, which each platform reads in its own way."""
 
+import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE
-from channel_sdk.rendering._spans import Span, Style
+from channel_sdk.rendering._spans import Span, Style, merged
 
 #: The narrowest space that every parser takes for one.
 HAIR_SPACE = "\u200a"
 
 _INLINE = frozenset(("bold", "italic", "strike"))
+#: Deleted text is not among them, since it would read as still true.
+_DISPENSABLE = frozenset(("bold", "italic", "code"))
+#: Characters on each side of an edge that are looked at.
+_REACH = 200
+_WORD_START = re.compile(r"[!#-&*-~]*")
+#: A word that is a path, an option, a setting, a mailbox or a file's name, unlike $20/month and yes/no.
+_COPIED = re.compile(r"^(?:[~.]*/|--\w|\$[A-Z{])|\\|\w[@=]\w|[/_][\w-]*+\.[A-Za-z]|\.[A-Za-z]++/")
+_JOINERS = frozenset("/\\@=_")
 
 
 def without_clashes(spans: list[Span], markers: Mapping[Style, str]) -> list[Span]:
@@ -24,15 +33,45 @@ def without_clashes(spans: list[Span], markers: Mapping[Style, str]) -> list[Spa
     return [cleared(span) if span.styles and span.kind in ("code", "url", "link") else span for span in spans]
 
 
-def spelled_out(spans: list[Span], is_unfit: Callable[[Span], bool]) -> Iterator[Span]:
+def spelled_out(spans: list[Span], is_unfit: Callable[[Span], bool]) -> list[Span]:
     """Write each link that the platform would spoil as its label, and then its address."""
+    result: list[Span] = []
     for span in spans:
         if span.kind == "link" and is_unfit(span):
-            yield Span(f"{span.text} (", "text", span.styles)
-            yield Span(span.detail, "url", span.styles)
-            yield Span(")", "text", span.styles)
+            label, address = Span(f"{span.text} (", "text", span.styles), Span(span.detail, "url", span.styles)
+            result += (label, address, Span(")", "text", span.styles))
         else:
-            yield span
+            result.append(span)
+    return spans if len(result) == len(spans) else list(merged(result))
+
+
+def with_whole_paths(spans: list[Span]) -> list[Span]:
+    """Take off bold, italics and code where they begin or end inside a word that people copy.
+
+    Their markers would need a space beside them, which would be copied too.
+    """
+    text, position, inside = "".join(span.text for span in spans), 0, set()
+    for index, (left, right) in enumerate(pairwise(spans)):
+        position += len(left.text)
+        if _JOINERS.intersection(text[position - 1 : position + 1]) and _is_copied(text, position):
+            changing = {left.kind, *left.styles} ^ {right.kind, *right.styles}
+            inside |= {(side, mark) for side in (index, index + 1) for mark in changing if mark in _DISPENSABLE}
+    if not inside:
+        return spans
+    cleared = [
+        span._replace(
+            kind="text" if (index, span.kind) in inside else span.kind,
+            styles=tuple(style for style in span.styles if (index, style) not in inside),
+        )
+        for index, span in enumerate(spans)
+    ]
+    return list(merged(cleared))
+
+
+def _is_copied(text: str, edge: int) -> bool:
+    sides = (text[max(edge - _REACH, 0) : edge][::-1], text[edge : edge + _REACH])
+    before, after = (match[0] if (match := _WORD_START.match(side)) else "" for side in sides)
+    return bool(before and after.rstrip(".,:;!?") and _COPIED.search(before[::-1] + after))
 
 
 def with_ended_urls(spans: list[Span]) -> list[Span]:

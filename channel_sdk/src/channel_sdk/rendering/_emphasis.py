@@ -22,7 +22,7 @@ _NEITHER = re.compile(
     | (?<=/) _ /                                    # s/-/_/g
     | (?<=,) \* \.\w                                  # *.c,*.h
     | (?<=/) \*\*? (?=/ | \.[\w{{] | \.\*(?!\*))    # src/**/*.py
-    | (?<=\.) \* (?=[A-Za-z0-9\\$]) | (?<=\(\.) \*  # .*x and (.*)
+    | (?<=\.)(?<!\.\.\.) \* (?=[A-Za-z0-9\\$]) | (?<=\(\.) \*  # .*x and (.*)
     | (?<=\\[sSdDwW]) \* (?!\*)                     # \s*
     | (?<=[(\[{{]) \*\*? [)\]}}]                    # COUNT(*)
     | (?<=(?P<quote>["'])) \*\*? (?P=quote) (?!\w)  # "*"
@@ -32,12 +32,12 @@ _NEITHER = re.compile(
 )
 _NO_OPENER = re.compile(
     rf"""
-      (?<=[{_OPERAND})\]}}.^=]) \* (?![*{_CJK_LETTERS}])  # a*(b) and .*
+      (?<=[{_OPERAND})\]}}.^=]) (?<!\.\.\.) \* (?![*{_CJK_LETTERS}])  # a*(b) and .*
     | \* (?:[,;)\]}}=?] | \.(?!\.) | -\w++\.\w)      # *.py and *-old.log
-    | (?<![{_OPERAND}]{{2}}) (?<=[{_OPERAND}]) \*\* [{_OPERAND}(]  # x**n
+    | (?<![{_OPERAND}]{{2}}) (?<=[{_OPERAND}]) \*\* (?![a-z]{{2,40}}+\*\*(?![\w(])) [{_OPERAND}(]  # x**n, not 1**st**
     | (?<=[A-Za-z0-9][-_]) \* [-_]                        # log-*-old
     | (?<=[A-Za-z0-9]_) \* (?!\*)                         # test_*
-    | (?:(?<=[)\]}}.\\]) | (?<=[^_]/)) _ (?![_{_CJK_LETTERS}])  # self._x and a/_b
+    | (?:(?<=[)\]}}.\\]) | (?<=[^_]/)) (?<!\.\.\.) _ (?![_{_CJK_LETTERS}])  # self._x and a/_b
     """,
     re.VERBOSE,
 )
@@ -48,6 +48,8 @@ _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z]{2})\*\*[A-Za-z]{2,40}\*\*")
 _CLOSED = re.compile(
     rf"(\*++)(?:[^*\n]|(?<=[{_OPERAND})\]])\*\*?(?=[{_OPERAND}(])){{1,200}}+(?<![\s/(])\1(?![*{_OPERAND}(]|-\w)"
 )
+#: A directory from the root in bold. Any other path between two pairs of stars is a glob.
+_BOLD_DIRECTORY = re.compile(r"\*\*/(?:api|etc|home|mnt|opt|srv|usr|var|Users)/(?:[\w.-]++/)++\*\*(?![*/])")
 
 
 class ChatState(StateInline):
@@ -70,11 +72,11 @@ class ChatState(StateInline):
             opens, closes = bool(after.strip()), bool(before.strip())
         unclosed = self.unclosed[marker]
         if _BETWEEN_OPERANDS.match(self.src, start):
-            closed = bool(_CLOSED.match(self.src, start))
-            opens = opens and not unclosed and (closed or bool(_INSIDE_A_WORD.match(self.src, start)))
-            closes = closes and not closed and unclosed[-1:] != [1]
+            closed = _CLOSED.match(self.src, start)
+            opens = opens and not unclosed and bool(closed or _INSIDE_A_WORD.match(self.src, start))
+            closes = closes and unclosed[-1:] != [1] and not (closed and _is_power(closed))
         elif marker == "*" and after == "/" and length < 3:  # **/build/**, but not **/help**
-            opens = opens and bool(_CLOSED.match(self.src, start))
+            opens = opens and bool(_CLOSED.match(self.src, start) or _BOLD_DIRECTORY.match(self.src, start))
         elif marker + after == "_*":  # test_*, but not **_both_**
             closes = closes and bool(self.unclosed["*"])
         if length == 1 and unclosed[-1:] == [2]:  # It would take half of the marker that began bold text.
@@ -82,6 +84,13 @@ class ChatState(StateInline):
         opens = opens and not _NO_OPENER.match(self.src, start)
         _record(unclosed, opens, closes, length)
         return Scanned(opens, closes, length)
+
+
+def _is_power(closed: re.Match[str]) -> bool:
+    """Tell **x**n here** from **Haupt**menü und Daten**bank**, and from **方案A**(推荐)和**方案B**."""
+    start, end = closed.span()
+    base, following = closed.string[max(start - 2, 0) : start], closed.string[end : end + 1]
+    return not base.isalpha() and not following.isalpha()
 
 
 def _record(unclosed: list[int], opens: bool, closes: bool, length: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE, Dialect
 from channel_sdk.rendering._edges import padded, spelled_out, with_ended_urls, without_clashes
 from channel_sdk.rendering._numbering import with_fixed_numbers
-from channel_sdk.rendering._spans import Span, Style, merged
+from channel_sdk.rendering._spans import Span, Style
 
 ENTITY = r"&(?=#?\w{1,32};)"
 #: An underscore inside a word means nothing, so snake_case stays as it is.
@@ -27,6 +27,7 @@ _DISCORD_PING = re.compile(r"@(?=everyone|here)|(?<=<)@")
 _EMOJI = re.compile(
     r"[©®‼⁉™ℹ〰〽㊗㊙\u2194-\u21aa\u231a-\u2bff\ufe0f\u20e3\U0001f000-\U0001faff]|:[a-z0-9_+-]{1,40}:"
 )
+_HARMLESS_IN_A_LABEL = re.compile(r"^#(?=\w)|(?<= )\|(?= )")
 _CLOSING_UNDERSCORE = re.compile(r"_(?![A-Za-z0-9])")
 _INNER_UNDERSCORE = re.compile(r"(?<=[A-Za-z0-9])_")
 _PLAIN_PARENTHESES = re.compile(r"(?:[^()]|\([^()]*+\))*+")
@@ -61,6 +62,8 @@ class Markdown(Dialect):
     _special = re.compile(rf"{MARKERS}|[\\<]|{ENTITY}")
     #: Whether the platform has CommonMark's rules for markers beside punctuation.
     _flanking = True
+    #: Whether it makes one list of bullets and numbers that follow each other.
+    _joins_lists = False
 
     def escape(self, text: str) -> str:
         return _LINE_START.sub(r"\1\\\2", self._special.sub(_backslashed, _keep_indentation(text)))
@@ -100,7 +103,7 @@ class Markdown(Dialect):
         return "".join(parts)
 
     def _adjusted(self, spans: list[Span]) -> list[Span]:
-        spans = without_clashes(list(with_fixed_numbers(spans)), _STYLE_MARKERS)
+        spans = without_clashes(with_fixed_numbers(spans, joins_lists=self._joins_lists), _STYLE_MARKERS)
         return list(padded(spans, flanking=self._flanking))
 
     def _escaped_before(
@@ -112,9 +115,11 @@ class Markdown(Dialect):
             for index, span in enumerate(spans)
             if span.kind not in ("text", "marker") and closer.search(f"{span.text} {span.detail}")
         ]
+        if not holders:
+            return spans
         return [
             Span(escape(self.escape(span.text)), "marker", span.styles)
-            if holders and index < holders[-1] and span.kind == "text"
+            if index < holders[-1] and span.kind == "text"
             else span
             for index, span in enumerate(spans)
         ]
@@ -142,19 +147,19 @@ class DiscordMarkdown(Markdown):
         return triple_fenced(text, language)
 
     def link(self, text: str, url: str) -> str:
-        return f"[{self.escape(text)}](<{url}>)"
+        return f"[{text if self._is_plain(text) else self.escape(text)}](<{url}>)"
+
+    def _is_plain(self, label: str) -> bool:
+        label = _HARMLESS_IN_A_LABEL.sub("x", label)
+        return self.escape(label) == label
 
     def _is_unfit(self, link: Span) -> bool:
         # In a label, a backslash shows and escapes nothing, and an emoji undoes the link.
-        label = link.text
-        return (
-            self.escape(label) != label
-            or bool(_EMOJI.search(label))
-            or not has_plain_parentheses(link.detail)
-        )
+        is_shown = self._is_plain(link.text) and not _EMOJI.search(link.text)
+        return not (is_shown and has_plain_parentheses(link.detail))
 
     def _adjusted(self, spans: list[Span]) -> list[Span]:
-        spans = super()._adjusted(list(merged(list(spelled_out(spans, self._is_unfit)))))
+        spans = super()._adjusted(spelled_out(spans, self._is_unfit))
         # Discord lets an underscore inside a word begin italics.
         return self._escaped_before(
             spans, _CLOSING_UNDERSCORE, lambda text: _INNER_UNDERSCORE.sub(r"\\_", text)

@@ -61,6 +61,7 @@ class MattermostMarkdown(Markdown):
     """Mattermost has no switch for mentions, so each one outside code is broken, a group's included."""
 
     has_tables = True
+    _joins_lists = True  # The web client does.
     _special = re.compile(rf"{MARKERS}|\\(?![A-Za-z0-9])")
 
     def escape(self, text: str) -> str:

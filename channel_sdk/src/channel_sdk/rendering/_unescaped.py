@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from channel_sdk.rendering._dialect import ZERO_WIDTH_SPACE, Dialect
-from channel_sdk.rendering._edges import HAIR_SPACE, spaced, spelled_out, without_clashes
+from channel_sdk.rendering._edges import HAIR_SPACE, spaced, spelled_out, with_whole_paths, without_clashes
 from channel_sdk.rendering._markdown import triple_fenced
 from channel_sdk.rendering._spans import Span, Style, merged
 
@@ -22,14 +22,24 @@ _STYLE_MARKERS: dict[Style, str] = {
 _ANY_MARKER = re.compile(r"[*_~]")
 #: A marker in text that counts as one. An underscore inside a word does not.
 _LOOSE = re.compile(r"[*~]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
-_OPENERS = {"*": re.compile(r"\*\S"), "~": re.compile(r"~\S"), "_": re.compile(r"(?<![A-Za-z0-9])_\S")}
+#: Not the star in Lehrer*innen, nor the tilde in 3~5.
+_OPENERS = {
+    "*": re.compile(r"\*(?!(?<=[a-z]{2}\*)in(?:nen)?\b)\S"),
+    "~": re.compile(r"(?<![^\W_])~\S"),
+    "_": re.compile(r"(?<![A-Za-z0-9])_\S"),
+}
 _CLOSERS = {
     "*": re.compile(r"(?<=\S)\*|\*(?![A-Za-z0-9])"),
     "~": re.compile(r"(?<=\S)~|~(?![A-Za-z0-9])"),
     "_": re.compile(r"_(?![A-Za-z0-9])"),
 }
-#: A word without the punctuation after it. Chinese and Japanese have no spaces, so their letters end it.
-_WORD = re.compile(r"([^\s\u2e80-\U0010ffff]*[^\s\u2e80-\U0010ffff.,:;]|[.,:;]+)")
+_CJK_LETTER = r"[^\W\x00-\u2e7f]"
+#: Chinese and Japanese have no spaces, so their letters end a word unless they are a name in a path.
+_IN_A_WORD = (
+    rf"(?:[^\s\u2e80-\U0010ffff]|(?<=[/\\_]){_CJK_LETTER}++|(?<!{_CJK_LETTER}){_CJK_LETTER}++(?=[/\\]))"
+)
+#: A word without the punctuation after it.
+_WORD = re.compile(rf"({_IN_A_WORD}+(?<![.,:;])|[.,:;]+)")
 
 
 def _escape(text: str) -> str:
@@ -54,8 +64,9 @@ def _at_risk(line: list[Span]) -> set[str]:
         markers = "".join(_STYLE_MARKERS.get(style, "") for style in span.styles)
         text = span.text if span.kind == "text" else " "
         # A style's own markers are in pairs, so they can only close what the text has opened.
-        written += "".join(f"x{marker} " for marker in markers) + text
-        written += "".join(f"x{marker} " for marker in "*_~" if span.kind == "code" and marker in span.text)
+        written += "".join(f"x{marker} " for marker in markers) + text + ("." if markers else "")
+        if span.kind in ("code", "url"):
+            written += "".join(f"x{marker} " for marker in "*_~" if marker in span.text)
     return {
         marker
         for marker, opener in _OPENERS.items()
@@ -63,7 +74,7 @@ def _at_risk(line: list[Span]) -> set[str]:
     }
 
 
-def _with_code(line: list[Span]) -> Iterator[Span]:
+def _with_code(line: list[Span], defuse: Callable[[str], str]) -> Iterator[Span]:
     """Make code of each word whose markers could vanish. That leaves it fit to be copied."""
     risks = _at_risk(line)
     for span in line:
@@ -73,7 +84,7 @@ def _with_code(line: list[Span]) -> Iterator[Span]:
             continue
         for part in _WORD.split(span.text):
             is_code = "`" not in part and (own.intersection(part) or risks.intersection(_LOOSE.findall(part)))
-            yield Span(part, "code" if is_code else "text", span.styles)
+            yield Span(defuse(part), "code", span.styles) if is_code else Span(part, "text", span.styles)
 
 
 class _SingleMarkers(Dialect):
@@ -93,10 +104,13 @@ class _SingleMarkers(Dialect):
         return triple_fenced(text)
 
     def _adjusted(self, spans: list[Span]) -> list[Span]:
-        spans = list(spelled_out(spans, self._is_unfit))
+        spans = with_whole_paths(spelled_out(without_clashes(spans, _STYLE_MARKERS), self._is_unfit))
         if any(span.kind == "text" and _ANY_MARKER.search(span.text) for span in spans):
-            spans = list(merged([span for line in _lines(spans) for span in _with_code(line)]))
+            spans = list(merged([span for line in _lines(spans) for span in _with_code(line, self._defuse)]))
         return list(spaced(without_clashes(spans, _STYLE_MARKERS), self._space))
+
+    def _defuse(self, text: str) -> str:
+        return text
 
     def _is_unfit(self, link: Span) -> bool:
         return len(_LOOSE.findall(link.text)) > 1  # A label cannot be code.
@@ -112,7 +126,7 @@ class SlackMrkdwn(_SingleMarkers):
     link_prefixes = ("http://", "https://", "mailto:")
 
     def escape(self, text: str) -> str:
-        return _SLACK_PING.sub(f"@{ZERO_WIDTH_SPACE}", _escape(_SLACK_QUOTE.sub(ZERO_WIDTH_SPACE, text)))
+        return self._defuse(_escape(_SLACK_QUOTE.sub(ZERO_WIDTH_SPACE, text)))
 
     def code(self, text: str) -> str:
         return super().code(_escape(text))
@@ -126,9 +140,16 @@ class SlackMrkdwn(_SingleMarkers):
     def url(self, url: str) -> str:
         return f"<{_escape(url)}>"
 
+    def _defuse(self, text: str) -> str:
+        return _SLACK_PING.sub(f"@{ZERO_WIDTH_SPACE}", text)
+
 
 class WhatsAppMarkup(_SingleMarkers):
     """WhatsApp has no links with labels, so an address follows its label."""
 
     bullet = "- "
+    link_prefixes = ("http://", "https://")  # So that an address is never made code.
     _space = HAIR_SPACE
+
+    def _is_unfit(self, link: Span) -> bool:
+        return True

@@ -17,7 +17,8 @@ _VERBATIM = re.compile(
     # Brackets are also escaped to keep a link away, so these need a sign of mathematics.
     | \\\[ (?=\s+[^\s\\] | (?:[^\\^_=+{] | \\[_*])*+ (?:[\^_=+{] | \\[A-Za-z{,;]))
       (?:[^\\`] | \\[^\[\]`])++ \\\] (?!\()
-    | \$\$ (?![*$]) (?:[^$`*] | \*(?!\*))++ \$\$
+    # Two dollar signs also rate a restaurant's prices.
+    | \$\$ (?![*$),.:;]) (?:(?!\*\* | \s\*\w{3} | \]\(http) [^$`])++ \$\$
     # Dollar signs also stand for money and variables.
     | (?<!\w) \$ (?![\s*] | \d[^$\\^_=]*+\$)
       (?:(?!\*\* | ~~ | \s\*\w | \]\() [^$`\n])++ (?<![\s\\]) \$ (?!\w)
