@@ -26,6 +26,7 @@ def written(dialect, markdown):
         *('if __name__ == "__main__":', "x**n + y**n", "f(x)**2 + g(x)**2", "(a+b)*(c+d)*e", "a*b*c"),
         *("*.py,*.js", "**/*.py and src/**/*.js", "**/build/**", "COUNT(*), SUM(*)", "f(*args, **kwargs)"),
         *("_private and test_*", "a[i](x)", "vector<std::string>", "&amp; and &lt;b&gt;", "¯\\_(ツ)_/¯"),
+        *(r'Use "^\[(.*)\]$"', r"请看：^\[(.*)\]$。"),
         *("_a in /_my_app_/b", "_a in s/-/_/g", ">= 5", "* * * * * backup", "匹配*.py和*.js"),
     ],
 )
@@ -55,6 +56,7 @@ def test_literal_text_is_unchanged(text):
         ("**注意：**请先备份，用API*很*好", "<b>注意：</b>请先备份，用API<i>很</i>好"),
         ("これは**「重要」**です", "これは<b>「重要」</b>です"),
         ("**설정(config)**을", "<b>설정(config)</b>을"),
+        (r"$6, 注意*重点* ^\d$", r"$6, 注意<i>重点</i> ^\d$"),
         ("A ($$), *good*, B ($$)", "A ($$), <i>good</i>, B ($$)"),
         ("A $$ [menu](https://e.org) B $$", 'A $$ <a href="https://e.org">menu</a> B $$'),
         ("**/var/log/** 1**st** so...*what*", "<b>/var/log/</b> 1<b>st</b> so...<i>what</i>"),
@@ -106,6 +108,7 @@ def test_a_list_keeps_its_numbers(dialect, markdown, expected):
         ("e.org/2020/http://e.org/a", "e.org/2020/http://e.org/a"),
         ("www.e.org/~a", r"www\.e\.org/\~a"),
         ("[a](<http://e.org/(b>)", "[a](http://e.org/&#40;b)"),
+        ("http://e.org/@all", "[`http://e.org/@all`](http://e.org/@all)"),
         ("http://e.org/a@b", "[http://e.org/a@b](http://e.org/a@b)"),
     ],
 )
@@ -141,8 +144,9 @@ def test_telegram_links_the_addresses_that_it_takes(url):
 
 
 @pytest.mark.parametrize("dialect", [TELEGRAM, MATRIX])
-def test_a_link_ends_at_chinese_punctuation(dialect):
-    assert written(dialect, "见https://e.org/a，好") == '见<a href="https://e.org/a">https://e.org/a</a>，好'
+@pytest.mark.parametrize("url", ["https://e.org/a", "https://e.org/?u=@room"])
+def test_a_link_ends_at_chinese_punctuation(dialect, url):
+    assert written(dialect, f"见{url}，好") == f'见<a href="{url}">{url}</a>，好'
 
 
 @pytest.mark.parametrize("dialect", [SLACK, WHATSAPP])

@@ -30,7 +30,7 @@ IDENTIFIERS = (
     *("__name__", '"__main__"', "N.__dict__", "__FILE__", "__post_init__()", "N_N_N", "_private", "self._N"),
     *("f(*args, **kwargs)", "List<String>", "Map<K, List<V>>", "vector<std::string>", "L[i](L)", "COUNT(*)"),
     *("&amp;", "&lt;N&gt;", "AT&T", "<div>", "</N>", "<br>", "C#", "N[0][1]", "N@example.org", "[N]"),
-    "Lehrer*innen",
+    "Kund*innen",
 )
 URLS = (
     *("https://example.org/N_N", "https://example.org/_N_/~N", "https://example.org/a*N*b", "http://wiki/N"),
@@ -89,6 +89,9 @@ def phrase(random):
             # Nothing tells the star that ends a pattern from one that ends italics.
             marker = random.choice(("**", "~~", "**" if text.endswith("*") else "*"))
             return [Part(f"{marker}{word} {text} {word}{marker}", f"{word} {text} {word}", "any")]
+        case 7:
+            before, after = random.choice(("()", '""', "「」", (f"{cjk}：", "。")))
+            return [Part(before), Part(literal(random), is_copied=True), Part(after)]
         case _:
             return [Part(literal(random), is_copied=True), Part(random.choice(("", "", "", ",")))]
 

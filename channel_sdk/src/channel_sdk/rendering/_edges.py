@@ -38,7 +38,10 @@ def spelled_out(spans: list[Span], is_unfit: Callable[[Span], bool]) -> list[Spa
     result: list[Span] = []
     for span in spans:
         if span.kind == "link" and is_unfit(span):
-            label, address = Span(f"{span.text} (", "text", span.styles), Span(span.detail, "url", span.styles)
+            label, address = (
+                Span(f"{span.text} (", "text", span.styles),
+                Span(span.detail, "url", span.styles),
+            )
             result += (label, address, Span(")", "text", span.styles))
         else:
             result.append(span)
@@ -55,7 +58,9 @@ def with_whole_paths(spans: list[Span]) -> list[Span]:
         position += len(left.text)
         if _JOINERS.intersection(text[position - 1 : position + 1]) and _is_copied(text, position):
             changing = {left.kind, *left.styles} ^ {right.kind, *right.styles}
-            inside |= {(side, mark) for side in (index, index + 1) for mark in changing if mark in _DISPENSABLE}
+            inside |= {
+                (side, mark) for side in (index, index + 1) for mark in changing if mark in _DISPENSABLE
+            }
     if not inside:
         return spans
     cleared = [

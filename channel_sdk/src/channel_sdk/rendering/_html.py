@@ -48,7 +48,8 @@ class _Html(Dialect):
         return f"<pre><code{attribute}>{_escape(text)}</code></pre>"
 
     def link(self, text: str, url: str) -> str:
-        return f'<a href="{_escape(url)}">{self.escape(text)}</a>'  # The parser has encoded any quote.
+        label = self.url(url) if text == url else self.escape(text)
+        return f'<a href="{_escape(url)}">{label}</a>'  # The parser has encoded any quote.
 
     def url(self, url: str) -> str:
         return _escape(url)  # Clients find addresses by themselves.

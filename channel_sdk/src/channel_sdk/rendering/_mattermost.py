@@ -80,10 +80,12 @@ class MattermostMarkdown(Markdown):
         return super().heading(_LAST_HASH.sub(lambda end: f"{end[1]}&#35;", inner), level)
 
     def link(self, text: str, url: str) -> str:
+        # An address is copied, so a mention in it is not broken. In code it pings nobody.
+        label = self.code(text) if text == url and _PING.search(url) else self._label(text)
         destination = _IN_DESTINATION.sub(_entity, url)
         if not has_plain_parentheses(url):
             destination = re.sub(r"[()]", _entity, destination)
-        return f"[{self._label(text)}]({destination})"
+        return f"[{label}]({destination})"
 
     def url(self, url: str) -> str:
         # The web client takes any address with an @ for a mailbox.

@@ -124,7 +124,7 @@ async def test_a_secret_is_found_where_only_some_of_the_markup_takes_effect(secr
 
 async def test_nothing_that_gets_through_shows_a_secret_once_rendered():
     random, revealing = Random(1), 0
-    signs = (*r"\. \_ \\ \d &amp; &lt; &#65; * ** _ ~ ` [ ] ( $ < -".split(), " ")
+    signs = (r"\.", r"\_", r"\\", r"\d", "&amp;", "&lt;", "&#65;", "**", *"*_~`[]($<- ")
     frames = ("{}", "{}", "{}", "**{}**", "*{}*", "_{}_", "~~{}~~", "`{}`", "[{}](https://example.org)")
 
     def spelled(part):

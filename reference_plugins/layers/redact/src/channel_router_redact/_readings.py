@@ -2,7 +2,6 @@
 
 import html
 from collections import defaultdict
-from functools import lru_cache
 
 import regex
 
@@ -20,10 +19,11 @@ _OPEN_ESCAPE = regex.compile(r"(?r)(?:\\|&#?[A-Za-z0-9]{0,32})\Z")
 #: What may be shown as it is, or may vanish. An entity may become its character instead.
 _MARKUP = regex.compile(
     rf"""
+      (?![A-Za-z0-9]) (?:  # It only saves time.
       [*`~\[\]<>] | \\(?={_PUNCTUATION}|\n) | !(?=\[|\Z) | {_ENTITY} | {_UNSEEN}
     | (?<![A-Za-z0-9])_ | _(?![A-Za-z0-9])
     | (?<=`)[ ] | [ ](?=`|\Z)
-    | (?<=\]){_ADDRESS}
+    | (?<=\]){_ADDRESS} )
     """,
     regex.VERBOSE,
 )
@@ -45,12 +45,14 @@ def find_configured(markdown: str, host: Host) -> tuple[bool, int]:
     only the end that starts a secret is kept. Most readings are then the same, and the time is linear.
     """
     is_shown = False
+    known: dict[str, str] = {}
 
-    @lru_cache(maxsize=1024)
     def end_of(text: str) -> str:
         nonlocal is_shown
-        is_shown = is_shown or host.redact(text) != text
-        return text[len(text) - host.redactable_tail(text) :]
+        if text not in known:
+            is_shown = is_shown or host.redact(text) != text
+            known[text] = text[len(text) - host.redactable_tail(text) :]
+        return known[text]
 
     # The ends of the readings, by the position that they have reached.
     reached: defaultdict[int, set[str]] = defaultdict(set, {0: {""}})
