@@ -17,10 +17,11 @@ _VERBATIM = re.compile(
     # Brackets are also escaped to keep a link away, so these need a sign of mathematics.
     | \\\[ (?=\s+[^\s\\] | (?:[^\\^_=+{] | \\[_*])*+ (?:[\^_=+{] | \\[A-Za-z{,;]))
       (?:[^\\`] | \\[^\[\]`])++ \\\] (?!\()
-    | \$\$ (?![*$]) (?:[^$`*] | \*(?!\*))++ \$\$
+    # Two dollar signs also rate a restaurant's prices.
+    | \$\$ (?![*$),.:;]) (?:(?!\*\* | \s\*\w{3} | \]\(http) [^$`])++ \$\$
     # Dollar signs also stand for money and variables.
     | (?<!\w) \$ (?![\s*] | \d[^$\\^_=]*+\$)
-      (?:(?!\*\* | ~~ | \s\*\w | \]\() [^$`\n])++ (?<![\s\\]) \$ (?!\w)
+      (?:(?!\*\* | ~~ | \s\*\w | \*[^\x00-\x7f] | \]\() [^$`\n])++ (?<![\s\\]) \$ (?!\w)
     | (?<![*\w]) \*_ (?=[A-Za-z0-9]++\.\w)                                           # *_test.go
     | (?<!\w) __ (?![A-Z][a-z]+__(?![.(]\w)) [A-Za-z0-9]++ (?:_[A-Za-z0-9]++)*+ __   # __name__
     | (?<![*\w]) \*\*/[\w.-]++/\*\* | (?<=/) _\w++ (?=/)                             # **/build/** and /_a_/
@@ -40,6 +41,7 @@ _NOT_AN_ESCAPE = re.compile(
     | (?:\b[A-Za-z]: | (?<!\w)\. | [%~¯]) \\ (?!~)  # C:\_a and ..\_a
     | \w \\\* \.[\w*]                   # dir\*.txt
     | ^\^ | (?<!\\)\[ [^\[\]\\]*+ \\-   # ^\$ and [a-z\-]
+    | (?<![A-Za-z0-9)\]}]) \^ \\[\[$]   # "^\[a\]"
     | ^\\$                              # the end of a line that a shell continues
     """,
     re.VERBOSE,
