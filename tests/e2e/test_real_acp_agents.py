@@ -135,6 +135,7 @@ async def test_report_on_a_background_command_reaches_the_chat(vendor, project, 
 
 
 def test_ci_installs_the_versions_that_the_readme_names():
-    pinned = re.findall(r"\S+@\d[\d.]+", (ROOT / ".ci/run").read_text())
+    [install] = re.findall(r"--prefix \.servers/agents .*\n.*", (ROOT / ".ci/run").read_text())
+    pinned = re.findall(r"\S+@\d[\d.]+", install)
     assert len(pinned) == sum(vendor.is_in_ci for vendor in VENDORS)
     assert [package for package in pinned if f"`{package}`" not in README] == []
