@@ -82,6 +82,8 @@ class FakeMattermost(FakeServer):
         self.requests = []
         #: Clear this to play a restart of the server.
         self.resumable = {}
+        #: Whether the channels have been listed since the latest greeting.
+        self.has_listed = False
         self.max_message_length = 16_383
         self.throttled_for = None
         #: Whether the next post gets a 503.
@@ -236,6 +238,7 @@ class FakeMattermost(FakeServer):
         return answer({"id": BOT, "username": USERNAMES[BOT], "is_bot": True})
 
     async def _my_channels(self, request):
+        self.has_listed = True
         if not self.channels:
             # The server has begun to stream the list by the time it finds none.
             error = refusal(web.HTTPNotFound, "app.channel.get_channels.not_found.app_error")
@@ -354,6 +357,6 @@ class FakeMattermost(FakeServer):
                     wanted += 1
                 connection.link = link
                 return
-        connection = Connection(self._new_id(), link)
+        connection, self.has_listed = Connection(self._new_id(), link), False
         self.resumable[connection.id] = connection
         await connection.send("hello", {"connection_id": connection.id, "server_version": "fake"})

@@ -48,7 +48,8 @@ class MattermostDriver(Driver):
         return {"server_url": self.fake.url + self.fake.prefix, "access_token": TOKEN}
 
     async def wait_until_listening(self):
-        await eventually(lambda: self.fake.links, "a WebSocket")
+        # Until then a post may be heard by the catch-up, and not by the socket.
+        await eventually(lambda: self.fake.links and self.fake.has_listed, "a WebSocket, and its catch-up")
 
     async def say(self, text, *, place="dm", speaker="user", mention=False, file=None):
         if place == "thread" and not self._root_id:
