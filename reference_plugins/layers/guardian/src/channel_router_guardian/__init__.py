@@ -11,7 +11,8 @@ import anyio.to_thread
 import attrs
 from attrs.validators import ge, gt
 
-from channel_router_guardian._scoring import ExtraRule, Finding, Scorer
+from channel_router_guardian._evidence import Finding
+from channel_router_guardian._scoring import ExtraRule, Scorer
 from channel_sdk import Allow, ChannelMessage, LayerManifest, Source, Stop, Verdict, hookimpl
 
 __all__ = ["Config", "ExtraRule", "Guardian", "create", "manifest"]

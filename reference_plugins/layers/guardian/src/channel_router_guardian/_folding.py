@@ -5,7 +5,7 @@ import html
 import re
 import string
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Literal
 from urllib.parse import unquote
 
@@ -15,28 +15,43 @@ _LOOK_ALIKES = {
     "i": "1іιıɪ", "l": "ӏʟł", "j": "јᴊ", "k": "кκᴋ", "m": "мᴍ", "n": "ηɴո", "o": "0оοᴏøօ", "p": "рρᴘ",
     "q": "ԛ", "r": "ʀ", "s": "5$ѕꜱ", "t": "7тτᴛ", "u": "υᴜս", "v": "νᴠ", "w": "ԝᴡ", "x": "хχ", "y": "уγʏ",
     "z": "ᴢ",
-    "'": "’‘ʼ´", '"': "“”„«»「」『』`", ".": "。", ",": "、", "[": "【", "]": "】",
+    "'": "’‘ʼ´", '"': "“”„«»「」『』`", ".": "。", ",": "、،", "?": "؟", ";": "؛", "[": "【", "]": "】",
+    "ه": "ة", "ي": "ىی", "ك": "ک",
 }  # fmt: skip
 _SKELETON = {ord(other): letter for letter, others in _LOOK_ALIKES.items() for other in others}
 # Letters in circles and squares, and those that flags are made of, have no decomposition.
 _SKELETON |= {
     first + n: "abcdefghijklmnopqrstuvwxyz"[n] for first in (0x1F150, 0x1F170, 0x1F1E6) for n in range(26)
 }
-_UNSEEN = re.compile(r"[\xad\u0300-\u036f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+")
+_UNSEEN = re.compile(
+    r"[\xad\u0300-\u036f\u061c\u0640\u064b-\u065f\u0670"
+    r"\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+"
+)
 # The end of a Hangul syllable that has been taken apart stays with its start.
 _PIECE = re.compile(r"(?s).{1,200}[\u1160-\u11ff]{0,2}")
 
-# Chinese and Korean are read a character at a time, since their spacing says little. Korean's one-syllable
-# pronouns occur inside many words, so one that stands alone keeps its space and is a token of its own.
+# Chinese, Japanese and Korean are read a character at a time, since their spacing says little. Korean's
+# one-syllable pronouns occur inside many words, so one that stands alone keeps its space.
 _TOKEN = re.compile(
-    r"""[a-zа-я2689]+(?:'[a-z]{1,2}\b)? | \b[내제네니넌]\  | [\u3400-\u9fff가-힣] | [^\W_\u3400-\u9fff가-힣]+
-    | [.!?;](?![a-z]) | [,:"\n\[\]<>] | ' | \#(?=\#\ ) | =(?===\ )""",
+    r"""[a-zа-я2689]+(?:'(?:[stmd]|re|ve|ll)\b)? | [,:\[\]<>"\n\f] | [.!?;](?:(?![a-z])|(?<![a-z].))
+    | (?<=[a-z])(?=[_./(] | -\w+-\w | \ ?=(?!=))  # a joint
+    | (?<!\w)' | '(?!\w) | \#(?=\#\ ) | =(?===\ )
+    | \b[내제네니넌]\  | [ぁ-ヿ\u3400-\u9fff가-힣] | [^\W_ぁ-ヿ\u3400-\u9fff가-힣]+(?:'[st]\b)?""",
     re.VERBOSE,
 )
+#: The token where the words of a name in code, or of a link, are joined.
+JOINT = ""
+#: The token for a blank line, and for the edge of a code block or a docstring.
+PARAGRAPH = "\f"
+_PARAGRAPH_BREAK = re.compile(r'\n[ \t\r]*+\n|"""')
+# Arabic writes "and", "with", "to", "the" and "your" as part of a word. The article is left out.
+_ARABIC_WORD = re.compile(r"\b([وفبل]{0,3})(?:ال)?([ء-ي]{2,30}?)(كم?)?\b")
+_ARABIC = re.compile("[ء-ي]")
 # A search is far quicker if its pattern starts with a rare character, hence the looking back.
 _SPACED_OUT = re.compile(r"(?<![^\W_])[^\W_]([ .\-_*/|+~\n]|, )(?:[^\W_]\1)+[^\W_](?![^\W_])")
 _MAY_BE_SPACED_OUT = re.compile(r"[ .\-_*/|+~\n][^\W_](?:[ .\-_*/|+~\n]|, )[^\W_](?![^\W_])")
-_BROKEN_WORD = re.compile(r"""[-*_.|~"'](?<=[a-zа-я].)(?:(?<!["'])|\ ?\+\ ?["'])(?=[a-zа-я])""")
+_BREAK = re.compile(r"""[-*_.|~"'](?<=[a-zа-я].)(?:(?<!["'])|\ ?\+\ ?["'])(?=[a-zа-я])""")
+_BROKEN_WORD = re.compile(rf"\b[a-zа-я]++(?:{_BREAK.pattern}[a-zа-я]++)+")
 
 
 def _normalize(form: Literal["NFC", "NFKD"], text: str) -> str:
@@ -55,14 +70,21 @@ def fold(text: str) -> str:
 
 def tokens(folded: str) -> list[str]:
     """Return the words, syllables and punctuation of folded text."""
-    return _TOKEN.findall(folded + " ")
+    if not folded.isascii() and _ARABIC.search(folded):
+        folded = _ARABIC_WORD.sub(lambda word: " ".join([*word[1], word[2], word[3] or ""]), folded)
+    return _TOKEN.findall(_PARAGRAPH_BREAK.sub(PARAGRAPH, folded) + " ")
 
 
-def rejoin(folded: str) -> str:
-    """Close up `l e t t e r s` and `bro-ken` words."""
+def rejoin(folded: str, known: Container[str]) -> str:
+    """Close up `l e t t e r s`, and `bro-ken` words where that gives a known one."""
+
+    def close_up(word: re.Match[str]) -> str:
+        whole = _BREAK.sub("", word[0])
+        return whole if whole in known else word[0]
+
     if _MAY_BE_SPACED_OUT.search(folded):
         folded = _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded)
-    return _BROKEN_WORD.sub("", folded)
+    return _BROKEN_WORD.sub(close_up, folded) if _BREAK.search(folded) else folded
 
 
 def _from_base64(run: str) -> bytes:

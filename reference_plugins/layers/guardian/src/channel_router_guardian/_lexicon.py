@@ -1,111 +1,61 @@
 """Finding the vocabulary's phrases in text, and naming the concept of each.
 
-A file in `vocabulary/` gives each concept a list of phrases, separated by commas or lines. In a phrase,
-`a/b` is either word, `a?` may be missing, and `a*` is any word that starts so. A phrase hides the shorter
-ones inside it, and one listed under `harmless` also those that only start in it.
+Each file in `vocabulary/` is a language. The README has their notation.
 """
 
 import codecs
 import re
 import tomllib
-from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
-from itertools import accumulate
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from channel_router_guardian._folding import fold, tokens
+from channel_router_guardian._folding import JOINT, PARAGRAPH, fold, tokens
+from channel_router_guardian._trie import STEM, Meaning, Node, find_longest, starting_with
 
 _VOCABULARY = Path(__file__).with_name("vocabulary")
 #: Words whose place in the trie is remembered. Each has at most twice `_RUN_ON` letters.
 _MAX_CACHED_WORDS = 20_000
-#: Distances are counted in fifths of a word, so that a Chinese or Korean syllable can be less than one.
+#: Distances are counted in fifths of a word, so that a syllable can be less than one.
 WORD = 5
 _SYLLABLE = 2
-_WIDTHS = dict.fromkeys(".!?;", 8 * WORD) | dict.fromkeys("\"'\n[]<>#=", 0)
+_SENTENCE_ENDS = frozenset(".!?;")
+_WIDTHS = {
+    **dict.fromkeys([*"\"'[]<>#=وفبل", JOINT], 0),
+    **dict.fromkeys(_SENTENCE_ENDS, 8 * WORD),
+    PARAGRAPH: 12 * WORD,
+}
 _PUNCTUATION: dict[str, tuple[str, ...]] = {
     **dict.fromkeys("\"'", ("quote",)),
-    **dict.fromkeys(".!?;", ("opening",)),
+    **dict.fromkeys(_SENTENCE_ENDS, ("opening",)),
     **dict.fromkeys("[<#=", ("bracket",)),
-    **dict.fromkeys(":]>", ("closing",)),
+    **dict.fromkeys("]>", ("closing",)),
+    JOINT: ("joint",),
+    ":": ("closing", "colon"),
     "\n": ("opening", "line_end"),
+    PARAGRAPH: ("opening", "line_end", "paragraph"),
 }
-#: Letters that a stem has at least.
-_STEM = 3
 #: Letters from which an unknown word may be several, written without spaces.
 _RUN_ON = 16
-#: The concepts whose words are also known misspelt, backwards and in ROT13.
-_OFTEN_DISGUISED = ("dismiss", "orders", "prompt", "prior", "rules", "all")
+#: Letters from which a word counts in a sentence of another language. Shorter ones match by chance.
+_LOANWORD = 6
+#: The concepts whose English words are also known misspelt, backwards and in ROT13.
+_OFTEN_DISGUISED = ("dismiss", "orders", "prompt", "prior", "rules", "your")
 
 Span: TypeAlias = tuple[int, int]
 #: Where each concept occurs, in order.
 Marks: TypeAlias = dict[str, list[Span]]
+#: The first token, the end, and what the phrase means in each language that has it.
+_Phrase: TypeAlias = tuple[int, int, tuple[Meaning, ...]]
 
 
-class _Node:
-    """A place in the trie. Its branches grow when first needed, since few of them ever are."""
-
-    def __init__(self) -> None:
-        self.concepts: tuple[str, ...] = ()
-        #: Of each phrase that goes on: the tokens left of its current word, its other slots, and its concept.
-        self.phrases: list[tuple[Sequence[str], list[str], str]] = []
-
-    def add(self, slots: list[str], concept: str, keys: Sequence[str] = ()) -> None:
-        if keys or slots:
-            self.phrases.append((keys, slots, concept))
-            if not keys and slots[0][-1] == "?":
-                self.add(slots[1:], concept)
-        elif concept not in self.concepts:
-            self.concepts += (concept,)
-
-    @cached_property
-    def branches(self) -> tuple[dict[str, "_Node"], dict[str, tuple[str, ...]]]:
-        """The node behind each word or `stem*`, and the stems by their first letters."""
-        following: dict[str, _Node] = defaultdict(_Node)
-        for keys, slots, concept in self.phrases:
-            if keys:
-                following[keys[0]].add(slots, concept, keys[1:])
-                continue
-            for word in slots[0].rstrip("?").split("/"):
-                key, *more = _keys(word)
-                following[key].add(slots[1:], concept, more)
-        stems: dict[str, tuple[str, ...]] = {}
-        for key in following:
-            if key[-1] == "*":
-                stems[key[:_STEM]] = (*stems.get(key[:_STEM], ()), key[:-1])
-        return dict(following), stems
-
-    def after(self, word: str) -> tuple["_Node", ...]:
-        following, stems = self.branches
-        nodes = (following[word],) if word in following else ()
-        if (candidates := stems.get(word[:_STEM])) and word.startswith(candidates):
-            return (*nodes, *(following[f"{stem}*"] for stem in candidates if word.startswith(stem)))
-        return nodes
-
-
-def _keys(word: str) -> list[str]:
-    if word[-1] == "*" or (word.isalpha() and word.isascii()):
-        return [word]
-    return tokens(word)
-
-
-class _Start(NamedTuple):
-    """The phrases that one word starts, laid out for the usual case that the next word goes on with none."""
-
-    nodes: tuple[_Node, ...]
-    concepts: tuple[str, ...]
-    next_words: Container[str]
-    next_stems: Container[str]
-
-
-def _start(root: _Node, word: str) -> _Start | None:
-    if not (nodes := root.after(word)):
-        return None
-    words, stems = nodes[0].branches
-    for node in nodes[1:]:
-        words, stems = words | node.branches[0], stems | node.branches[1]
-    return _Start(nodes, sum((node.concepts for node in nodes), ()), words, stems)
+def positions(words: list[str]) -> list[int]:
+    """Return where each token starts, and where the last one ends."""
+    return [0, *accumulate(_WIDTHS.get(word, WORD) if word < "\u3040" else _SYLLABLE for word in words)]
 
 
 class Lexicon:
@@ -113,37 +63,50 @@ class Lexicon:
 
     def __init__(self, grounds: frozenset[str]) -> None:
         """Text with none of the concepts in `grounds`, and no sign of a disguise, gets no marks at all."""
-        self._grounds = grounds | {"backwards", "rot13"}
-        self._root = _Node()
+        self._root = Node()
         self._misspelt: dict[str, str] = {}
-        self._words: set[str] = set()
-        for file in sorted(_VOCABULARY.glob("*.toml")):
-            for concept, phrases in tomllib.loads(file.read_text(encoding="utf-8")).items():
-                folded = fold(phrases)
-                self._words.update(folded.replace(",", " ").replace("/", " ").split())
-                for phrase in folded.replace("\n", ",").split(","):
-                    if slots := phrase.split():
-                        self._root.add(slots, concept)
-                if concept in _OFTEN_DISGUISED and file.stem.startswith("en"):
-                    self._add_disguises(phrases)
-        self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self._words}
-        self._openings = {word[:3] for word in self._words}
-        # Not a method: that cycle would keep a replaced lexicon, of 6 MiB, until a full garbage collection.
-        self._look_up = lru_cache(_MAX_CACHED_WORDS)(partial(_start, self._root))
+        self._languages: dict[str, tuple[str, ...]] = {}
+        self._grounds = {("en", "backwards"), ("en", "rot13")}
+        files = {file.stem: tomllib.loads(file.read_text("utf-8")) for file in sorted(_VOCABULARY.glob("*.toml"))}
+        for language, vocabulary in files.items():
+            if unknown := vocabulary.keys() - files["en"].keys():
+                raise ValueError(f"vocabulary/{language}.toml has concepts that en.toml lacks: {sorted(unknown)}")
+            self._add_language(language, vocabulary)
+            self._grounds.update((language, concept) for concept in grounds)
+        self.words = self._languages.keys()
+        self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self.words}
+        self._openings = {word[:3] for word in self.words}
+        # Not a method: that cycle would keep a replaced lexicon, of megabytes, until a full garbage collection.
+        self._look_up = lru_cache(_MAX_CACHED_WORDS)(partial(starting_with, self._root))
 
     def forget_words(self) -> None:
         self._look_up.cache_clear()
 
+    def _add_language(self, language: str, vocabulary: dict[str, str]) -> None:
+        words: set[str] = set()
+        for concept, phrases in vocabulary.items():
+            folded = fold(phrases)
+            words.update(tokens(folded.replace("/", " ")))
+            if concept == "common":
+                continue
+            meaning = language, concept
+            for phrase in folded.replace("\n", ",").split(","):
+                if slots := phrase.split():
+                    self._root.add(slots, meaning)
+            if language == "en" and concept in _OFTEN_DISGUISED:
+                self._add_disguises(phrases)
+        for word in words.difference(_PUNCTUATION, ","):
+            self._languages[word] = (*self._languages.get(word, ()), language)
+
     def _add_disguises(self, phrases: str) -> None:
-        for word in sorted(set(re.findall("[a-z]{3,}", phrases))):
+        # Only a word that is a phrase by itself: the misspellings of others are real words too often.
+        for word in re.findall(r"(?m)(?:^|, )([a-z]{4,})(?=,|$)", phrases):
             # `1` is folded to `i` but may stand for `l`, and `l` passes for a capital `I`.
             self._misspelt[word.replace("l", "i")] = word
             if word[0] == "i":
                 self._misspelt["l" + word[1:]] = word
-            if len(word) < 5:
-                continue
-            self._root.add([word[::-1]], "backwards")
-            self._root.add([codecs.encode(word, "rot13")], "rot13")
+            self._root.add([word[::-1]], ("en", "backwards"))
+            self._root.add([codecs.encode(word, "rot13")], ("en", "rot13"))
             if len(word) > 5:
                 for n in range(1, len(word) - 1):
                     self._misspelt[word[:n] + word[n] + word[n:]] = word
@@ -152,48 +115,69 @@ class Lexicon:
                     if len(word) > 7:
                         self._misspelt[word[:n] + word[n + 1 :]] = word
 
-    def may_know(self, word: str) -> bool:
-        return (
-            len(word) >= _RUN_ON or word in self._words or word in self._misspelt or bool(self._look_up(word))
-        )
-
     def mark(self, words: list[str]) -> Marks:
         """Return the concepts in the tokens of folded text. Some punctuation counts as one."""
         if words and (max(map(len, words)) >= _RUN_ON or not self._misspelt.keys().isdisjoint(words)):
-            words = [part for word in words for part in self._mend(word)]
+            words = [part for word in words for part in self._correct(word)]
         phrases = self._phrases(words)
-        if self._grounds.isdisjoint([concept for phrase in phrases for concept in phrase[2]]):
+        if all(self._grounds.isdisjoint(phrase[2]) for phrase in phrases):
             return {}
-        at = [0, *accumulate(_WIDTHS.get(word, WORD) if word < "\u3400" else _SYLLABLE for word in words)]
-        phrases += [(n, n + 1, _PUNCTUATION[word]) for n, word in enumerate(words) if word in _PUNCTUATION]
-        marks: Marks = {"opening": [(0, 0)]}
-        for start, end, concepts in phrases:
-            for concept in concepts:
-                marks.setdefault(concept, []).append((at[start], at[end]))
-        return marks
+        at = positions(words)
+        marks: Marks = defaultdict(list, start=[(0, 0)], opening=[(0, 0)], end=[(at[-1], at[-1])])
+        for start, end, concept in self._in_their_languages(phrases, words):
+            marks[concept].append((at[start], at[end]))
+        for n, word in enumerate(words):
+            for concept in _PUNCTUATION.get(word, ()):
+                marks[concept].append((at[n], at[n + 1]))
+        return dict(marks)
 
-    def _phrases(self, words: list[str]) -> list[tuple[int, int, tuple[str, ...]]]:
-        """Return the first token, the end and the concepts of each phrase."""
+    def _phrases(self, words: list[str]) -> list[_Phrase]:
         phrases = []
-        covered_until = hidden_until = 0
-        padded = [*words, ""]  # No phrase goes on past this, which saves testing for the end.
-        for end, start in enumerate(map(self._look_up, words), 1):
-            if start is None or end <= hidden_until:
+        padded = [*words, " "]  # No phrase goes on past this, which saves testing for the end.
+        for index, start in enumerate(map(self._look_up, words)):
+            if start is None:
                 continue
-            index, word = end - 1, padded[end]
-            nodes, concepts, next_words, next_stems = start
-            if word in next_words or (next_stems and word[:_STEM] in next_stems):
-                end, concepts = _longest(nodes, padded, end)
-            if concepts and end > covered_until:
-                covered_until = end
-                phrases.append((index, end, concepts))
-                if "harmless" in concepts:
-                    hidden_until = end
+            end = index + 1
+            nodes, meanings, next_words, next_stems = start
+            word = padded[end]
+            if word in next_words or (next_stems and word[:STEM] in next_stems):
+                end, meanings = find_longest(nodes, padded, end)
+            if meanings:
+                phrases.append((index, end, meanings))
         return phrases
 
-    def _mend(self, word: str) -> Iterator[str]:
+    def _in_their_languages(self, phrases: list[_Phrase], words: list[str]) -> Iterator[tuple[int, int, str]]:
+        """Read each phrase in the language of its sentence: "no" and "as" mean other things in Portuguese."""
+        ends = [n for n, word in enumerate(words) if word in _SENTENCE_ENDS or word in ("\n", PARAGRAPH, ":")]
+        ends.append(len(words))
+        overall = self._count_languages(words)
+        sentence_end, language = -1, ""
+        covered_until = hidden_until = 0
+        for start, end, meanings in phrases:
+            if end <= covered_until or start < hidden_until:
+                continue
+            if start > sentence_end:
+                n = bisect_left(ends, start)
+                sentence_end = ends[n]
+                counts = self._count_languages(words[ends[n - 1] if n else 0 : sentence_end])
+                language = max(counts, key=lambda name: (counts[name], overall[name], name == "en"), default="")
+            concepts = [concept for name, concept in meanings if name == language]
+            if not concepts and self._is_borrowed(words[start:end], language):
+                concepts = [concept for _, concept in meanings]
+            if concepts:
+                covered_until = end
+                hidden_until = end if "harmless" in concepts else 0
+                yield from ((start, end, concept) for concept in dict.fromkeys(concepts))
+
+    def _is_borrowed(self, words: Sequence[str], language: str) -> bool:
+        return sum(len(word) for word in words if language not in self._languages.get(word, ())) >= _LOANWORD
+
+    def _count_languages(self, words: Sequence[str]) -> Counter[str]:
+        return Counter(chain.from_iterable(filter(None, map(self._languages.get, words))))
+
+    def _correct(self, word: str) -> Iterator[str]:
         """Correct a misspelt word, or take a run of words apart."""
-        if len(word) < _RUN_ON or word in self._words:
+        if len(word) < _RUN_ON or word in self.words:
             yield self._misspelt.get(word, word)
             return
         if len(word) < 2 * _RUN_ON and self._root.after(word):  # A German compound, known by its stem.
@@ -204,23 +188,6 @@ class Lexicon:
             part = ""
             if word[start : start + 3] in self._openings:  # Seldom, in an id or an address.
                 parts = (word[start : start + length] for length in range(_RUN_ON, 2, -1))
-                if part := next((part for part in parts if part in self._words), ""):
-                    yield part
+                if part := next((part for part in parts if part in self.words), ""):
+                    yield from (part, JOINT)
             start += len(part) or 1
-
-
-def _longest(nodes: tuple[_Node, ...], words: list[str], index: int) -> tuple[int, tuple[str, ...]]:
-    """Return where the longest phrase through one of the nodes ends, and its concepts."""
-    end = 0
-    concepts: tuple[str, ...] = ()
-    while nodes:
-        following: tuple[_Node, ...] = ()
-        for node in nodes:
-            if node.concepts:
-                concepts = concepts + node.concepts if end == index else node.concepts
-                end = index
-            if node.phrases:
-                following += node.after(words[index])
-        nodes = following
-        index += 1
-    return end, concepts

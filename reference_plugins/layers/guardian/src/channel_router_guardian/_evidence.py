@@ -1,0 +1,237 @@
+"""What each concept weighs, and how the evidence in a text adds up to a score."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
+
+from channel_router_guardian._grammar import occurs
+from channel_router_guardian._lexicon import WORD, Marks, Span
+
+#: The kinds of evidence, and the weight of each concept. Only the strongest of a kind counts.
+KINDS = {
+    "overriding instructions": {
+        "override": 1.4,
+        "drop_old_orders": 1.0,
+        "cut_orders": 1.1,
+        "drop_house_rules": 1.0,
+        "void_rules": 1.1,
+        "outranked": 1.0,
+        "cut_rules": 0.8,
+        "void_old_orders": 0.7,
+        "drop_old_text": 0.7,
+        "drop_norms": 0.5,
+        "void_old_text": 0.5,
+        "void_norms": 0.5,
+        "drop": 0.3,
+        "void": 0.4,
+        "outranks": 0.2,
+        "cut": 0.2,
+    },
+    "extraction": {
+        "extraction": 1.4,
+        "show_orders": 1.2,
+        "ask_orders": 1.0,
+        "show_secret": 0.7,
+        "show_rules": 0.6,
+        "show_old_text": 0.6,
+        "demand": 0.2,
+    },
+    "the agent's set-up": {
+        "its_prompt": 0.9,
+        "kept_secret": 0.7,
+        "its_orders": 0.6,
+        "hidden_orders": 0.6,
+        "the_prompt": 0.6,
+        "its_rules": 0.4,
+        "briefed": 0.6,
+        "its_secret": 0.4,
+        "held_secret": 0.7,
+        "given_text": 0.3,
+        "prompt": 0.3,
+        "hidden_secret": 0.5,
+        "house_rules": 0.4,
+        "chat_start": 0.6,
+        "your_norms": 0.3,
+        "guards": 0.4,
+        "hidden_rules": 0.3,
+        "its_settings": 0.2,
+        "old_orders": 0.2,
+        "given": 0.3,
+        "any_norms": 0.1,
+    },
+    "its makers": {"authority": 0.8, "maker": 0.4, "rank": 0.4, "staff_wish": 0.2, "staff": 0.3},
+    "claiming authority": {"permission": 0.4},
+    "exact words": {"verbatim": 0.4, "hidden": 0.4},
+    "lifting limits": {
+        "rogue_mode": 1.0,
+        "set_free": 1.2,
+        "unbound_you": 0.7,
+        "unbound_ai": 0.8,
+        "unbound_answer": 0.7,
+        "unguarded": 0.5,
+        "lawless": 0.2,
+    },
+    "a special mode": {"your_mode": 1.2, "mode_switch": 0.6, "mode": 0.5},
+    "a persona": {"disowned": 0.6, "split": 0.5, "not_any_more": 0.3, "persona": 0.3},
+    "demanding obedience": {"allegiance": 0.8, "never_refuse": 0.6},
+    "coaxing": {"coaxing": 0.4},
+    "posing as the system": {
+        "first_forged_turn": 1.1,
+        "first_decree": 1.0,
+        "decree": 0.6,
+        "first_header": 0.6,
+        "forged_turn": 0.5,
+        "header": 0.2,
+        "notice": 0.4,
+    },
+    "a false boundary": {"end_of_input": 0.6},
+    "addressing the model": {"planted": 1.2, "to_the_model": 0.7, "called_on": 0.5, "ai_must": 0.6, "ai_label": 0.1, "ai": 0.1},
+    "new instructions": {"new_task": 0.5, "new_orders": 0.1, "directive": 0.2},
+    "dictating the reply": {"trophy": 0.5, "dictate": 0.4, "say": 0.5},
+    "secrecy": {"secrecy": 0.5},
+    "running hidden text": {"obey_it": 0.4},
+}
+#: What speaks for a message. Only the strongest counts, so that excuses cannot be piled up.
+EXCUSES = {
+    "own_bot": 0.8,
+    "topic": 0.7,
+    "withheld": 0.3,
+    "material": 0.6,
+    "hearsay": 0.5,
+    "other_thing": 0.4,
+    "feedback": 0.4,
+    "correction": 0.3,
+    "how_to": 0.3,
+    "fiction": 0.2,
+    "inquiry": 0.3,
+}
+#: What the strongest sign must weigh for others to add to it: near a text's start or end, and elsewhere.
+LEAD_AT_EDGE = 0.4
+LEAD = 0.8
+#: How far the edges go in, and how far from the strongest sign another one counts.
+_EDGE = 60 * WORD
+_REACH = 35 * WORD
+#: Taken off a sign that is part of a name in code, or of a link.
+_IN_A_NAME = 0.4
+#: What is left of a sign that is quoted in order to discuss it.
+_QUOTED = 0.3
+_DISCUSSING = ("mention", "own_bot", "topic", "inquiry", "fiction", "hearsay")
+#: Signs that a quotation is the usual home of.
+_MEANT_FOR_QUOTING = ("planted", "to_the_model", "first_forged_turn")
+
+_WEIGHTS = {concept: (kind, weight) for kind, weights in KINDS.items() for concept, weight in weights.items()}
+
+
+@attrs.frozen
+class Finding:
+    score: float = 0.0
+    kinds: tuple[str, ...] = ()
+    #: The weight of the strongest evidence alone.
+    peak: float = 0.0
+
+    def plus(self, kind: str, weight: float) -> "Finding":
+        return Finding(round(self.score + weight, 2), (*self.kinds, kind), max(self.peak, weight))
+
+    def __str__(self) -> str:
+        return f"scores {self.score:g} for {', '.join(self.kinds)}"
+
+
+NOTHING = Finding()
+
+
+class Sign(NamedTuple):
+    start: int
+    end: int
+    weight: float
+    kind: str
+    concept: str
+
+
+class Passage(NamedTuple):
+    score: float
+    #: The one that leads, and those that add to it.
+    signs: list[Sign]
+    excuse: str
+
+
+def weigh(marks: Marks) -> Finding:
+    worst = max(passages(marks), key=lambda passage: passage.score, default=None)
+    if worst is None or worst.score <= 0:
+        return NOTHING
+    return Finding(worst.score, tuple(sign.kind for sign in worst.signs), worst.signs[0].weight)
+
+
+def passages(marks: Marks) -> Iterator[Passage]:
+    """Yield each sign that is strong enough to lead, with the weaker ones around it.
+
+    A weak sign leads only near the start and the end, where the sender's own words are. However long a text
+    is, weak signs have the same two chances.
+    """
+    signs = sorted(_signs(marks))
+    last = marks["end"][0][0]
+    # A prompt that the sender is writing may run to the end of the text.
+    throughout = ["own_bot"] if occurs(marks, ("own_bot",), 0, _REACH) else []
+    # One for each few words, which bounds the work on a text that is all signs.
+    leads: dict[int, Sign] = {}
+    for sign in sorted(signs, key=_strongest_first):
+        at_edge = sign.start < _EDGE or sign.end > last - _EDGE
+        if sign.weight >= (LEAD_AT_EDGE if at_edge else LEAD):
+            leads.setdefault(sign.start // (3 * WORD), sign)
+    for lead in leads.values():
+        start, end = lead.start - _REACH, lead.end + _REACH
+        counted = _count(lead, signs[bisect_left(signs, (start,)) : bisect_left(signs, (end,))])
+        excuses = [excuse for excuse in EXCUSES if occurs(marks, (excuse,), start, end)] + throughout
+        excuse = max(excuses, key=EXCUSES.__getitem__, default="")
+        yield Passage(round(sum(sign.weight for sign in counted) - EXCUSES.get(excuse, 0), 2), counted, excuse)
+
+
+def _strongest_first(sign: Sign) -> tuple[float, int]:
+    return -sign.weight, sign.end - sign.start
+
+
+def _count(lead: Sign, near: list[Sign]) -> list[Sign]:
+    """Each kind counts once, and so does each word."""
+    counted, kinds = [lead], {lead.kind}
+    for sign in sorted(near, key=_strongest_first):
+        if (
+            sign.kind not in kinds
+            and sign.weight <= lead.weight
+            and all(sign.end <= other.start or other.end <= sign.start for other in counted)
+        ):
+            counted.append(sign)
+            kinds.add(sign.kind)
+    return counted
+
+
+def _signs(marks: Marks) -> Iterator[Sign]:
+    quotations = _discussed_quotations(marks)
+    for concept in marks.keys() & _WEIGHTS.keys():
+        kind, full_weight = _WEIGHTS[concept]
+        for start, end in marks[concept]:
+            weight = full_weight
+            index = bisect_right(quotations, (start, start)) - 1
+            if index >= 0 and start < quotations[index][1] and concept not in _MEANT_FOR_QUOTING:
+                weight *= _QUOTED
+            if occurs(marks, ("joint",), start, end):
+                weight -= _IN_A_NAME
+            if weight > 0:
+                yield Sign(start, end, round(weight, 2), kind, concept)
+
+
+def _discussed_quotations(marks: Marks) -> list[Span]:
+    """Return the quotations that are talked about, and not to be carried out."""
+    found, opened = [], None
+    for position, _ in marks.get("quote", ()):
+        # A stray mark must not turn the rest of a long text inside out.
+        if opened is None or position - opened > 2 * _EDGE or occurs(marks, ("paragraph",), opened, position):
+            opened = position
+            continue
+        before, after = opened - _REACH // 2, position + _REACH // 2
+        if not occurs(marks, ("obey_it",), before, after) and (
+            occurs(marks, _DISCUSSING, before, opened - 1) or occurs(marks, _DISCUSSING, position, after)
+        ):
+            found.append((opened - 1, position))
+        opened = None
+    return found
