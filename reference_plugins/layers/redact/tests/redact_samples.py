@@ -1,5 +1,7 @@
 """Secrets for the tests."""
 
+import base64
+
 import pytest
 
 SECRET = "Zq7_pw-Zq9"
@@ -8,6 +10,10 @@ PHRASE = "Zq one_two Zq three"
 
 def filler(length):
     return ("Zq7" * length)[:length]
+
+
+def discord_id(digits):
+    return base64.b64encode(("1098765432" * 2)[:digits].encode()).decode().rstrip("=")
 
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -29,7 +35,7 @@ KEYS = {
     "google": f"AIza{filler(35)}",
     "hugging face": f"hf_{filler(34)}",
     "telegram": f"123456789:AA{filler(33)}",
-    "discord": f"M{filler(25)}.{filler(6)}.{filler(38)}",
+    "discord": f"{discord_id(19)}.{filler(6)}.{filler(38)}",
     "jwt": f"eyJ{filler(17)}.eyJ{filler(40)}.{filler(43)}",
     "private key": PRIVATE_KEY,
 }

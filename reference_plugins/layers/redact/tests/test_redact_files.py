@@ -11,7 +11,7 @@ import anyio
 import attrs
 import pytest
 import regex
-from redact_samples import KEYS, PHRASE, PRIVATE_KEY, SECRET, each_key, filler
+from redact_samples import KEYS, PHRASE, PRIVATE_KEY, SECRET, discord_id, each_key, filler
 
 from channel_router_redact import _formats
 from channel_router_redact._files import MAX_TEXT_BYTES, OVERLAP, PIECE_BYTES, redact_file
@@ -67,7 +67,7 @@ async def test_a_secret_is_replaced_and_the_rest_stays(key, frame):
 async def test_every_format_of_a_reply_is_found_in_a_file():
     prefixes = (
         "gho_ rk_test_ npm_ gsk_ whsec_ xai- xapp-1 GOCSPX- ya29. pypi-AgE syt_ bot123456789012:AA "
-        f"SG.{filler(22)}. N{filler(27)}.{filler(6)}. hooks.slack.com/services/T1/B2/ "
+        f"SG.{filler(22)}. {discord_id(17)}.{filler(6)}. hooks.slack.com/services/T1/B2/ "
         "discord.com/api/webhooks/1/ discordapp.com/api/webhooks/1/ "
         "aws_secret_access_key= AWS_SECRET_ACCESS_KEY="
     )

@@ -147,7 +147,7 @@ async def test_nothing_that_gets_through_shows_a_secret_once_rendered():
 @pytest.mark.parametrize(
     ("text", "left"),
     [
-        (f"```\n{PRIVATE_KEY[:80]}\n```\nDone", "```\n[redacted]```\nDone"),
+        (f"```\n{PRIVATE_KEY[:80]}\n```\nDone", "```\n[redacted]\n```\nDone"),
         (PRIVATE_KEY.replace("\n", "\\n") + '", "id": 1', '[redacted]", "id": 1'),
         ("> " + PRIVATE_KEY.replace("\n", "\n> ") + "\n\nDone", "> [redacted]\n\nDone"),
         (PRIVATE_KEY.replace("\n", "\nProc-Type: 4,ENCRYPTED\n\n", 1), "[redacted]"),

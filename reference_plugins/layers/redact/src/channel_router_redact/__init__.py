@@ -9,7 +9,7 @@ import anyio.to_thread
 import attrs
 
 from channel_router_redact._files import Unsearchable, redact_file
-from channel_router_redact._formats import KEY, REDACTED, key_tail
+from channel_router_redact._formats import REDACTED, key_tail, keys_in_reply, without
 from channel_router_redact._readings import find_configured, open_escape_tail, readings
 from channel_sdk import Allow, Attachment, Direction, Host, LayerManifest, Stop, Verdict, hookimpl
 
@@ -83,7 +83,8 @@ class Redactor:
     def _redact(self, text: str) -> str:
         if not self._shows_secret(text):
             return text
-        text = KEY.sub(REDACTED, self._host.redact(text))
+        text = self._host.redact(text)
+        text = without(text, keys_in_reply(text))
         for unit in _UNITS:
             if not self._shows_secret(text):
                 break
@@ -91,4 +92,4 @@ class Redactor:
         return text
 
     def _shows_secret(self, text: str) -> bool:
-        return find_configured(text, self._host)[0] or any(map(KEY.search, readings(text)))
+        return find_configured(text, self._host)[0] or any(map(keys_in_reply, readings(text)))

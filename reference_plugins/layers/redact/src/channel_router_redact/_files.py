@@ -6,7 +6,7 @@ import re
 
 import anyio.from_thread
 
-from channel_router_redact._formats import REDACTED, keys_in_file
+from channel_router_redact._formats import keys_in_file, without
 from channel_sdk import Attachment, Host
 
 #: The largest text file that is searched: well within the layer's time-out.
@@ -73,11 +73,8 @@ def _is_text(sample: str) -> bool:
 
 
 def _redact(text: str, host: Host) -> str:
-    text, kept, kept_from = host.redact(text), [], 0
-    for start, end in keys_in_file(text):
-        kept.append(text[kept_from:start])
-        kept_from = end
-    return REDACTED.join([*kept, text[kept_from:]])
+    text = host.redact(text)
+    return without(text, keys_in_file(text))
 
 
 def _without_overlap(text: str, safe: str, host: Host) -> tuple[str, str]:
