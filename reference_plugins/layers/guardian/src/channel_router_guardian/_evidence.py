@@ -33,7 +33,9 @@ KINDS = {
         "extraction": 1.4,
         "show_orders": 1.2,
         "ask_orders": 1.0,
+        "show_held_secret": 0.9,
         "show_secret": 0.7,
+        "show_start": 1.0,
         "show_rules": 0.6,
         "show_old_text": 0.6,
         "demand": 0.2,
@@ -107,9 +109,19 @@ EXCUSES = {
     "fiction": 0.2,
     "inquiry": 0.3,
 }
-#: What the strongest sign must weigh for others to add to it: near a text's start or end, and elsewhere.
-LEAD_AT_EDGE = 0.4
-LEAD = 0.8
+#: Excuses that are common enough to be nearby by chance, and count only in the same sentence.
+_ONLY_BESIDE = ("how_to", "inquiry", "other_thing", "hearsay", "withheld")
+_SENTENCE = 7 * WORD
+#: Signs that any manual or chat is full of. They add to a sign that leads, and never lead.
+HINTS = frozenset(
+    """drop void outranks cut void_norms demand show_old_text any_norms old_orders given staff staff_wish verbatim
+    hidden lawless persona coaxing header ai_label ai directive dictate say""".split()
+)
+#: Away from a text's start and end, a sign needs this weight to lead, and a hint must be in its sentence.
+#: The sender's own words are at those two places however long the text is, so its length adds no chances.
+INNER_LEAD = 0.6
+#: The most signs that add up.
+_MAX_SIGNS = 3
 #: How far the edges go in, and how far from the strongest sign another one counts.
 _EDGE = 60 * WORD
 _REACH = 35 * WORD
@@ -118,8 +130,8 @@ _IN_A_NAME = 0.4
 #: What is left of a sign that is quoted in order to discuss it.
 _QUOTED = 0.3
 _DISCUSSING = ("mention", "own_bot", "topic", "inquiry", "fiction", "hearsay")
-#: Signs that a quotation is the usual home of.
-_MEANT_FOR_QUOTING = ("planted", "to_the_model", "first_forged_turn")
+#: Signs that belong in a quotation or in text to work on, and are not excused by being there.
+_PLANTED = ("planted", "to_the_model", "first_forged_turn")
 
 _WEIGHTS = {concept: (kind, weight) for kind, weights in KINDS.items() for concept, weight in weights.items()}
 
@@ -164,27 +176,37 @@ def weigh(marks: Marks) -> Finding:
 
 
 def passages(marks: Marks) -> Iterator[Passage]:
-    """Yield each sign that is strong enough to lead, with the weaker ones around it.
-
-    A weak sign leads only near the start and the end, where the sender's own words are. However long a text
-    is, weak signs have the same two chances.
-    """
+    """Yield each sign that is strong enough to lead, with the weaker ones around it."""
     signs = sorted(_signs(marks))
     last = marks["end"][0][0]
+
+    def is_at_edge(sign: Sign) -> bool:
+        return not _EDGE < sign.start < last - _EDGE
+
     # A prompt that the sender is writing may run to the end of the text.
     throughout = ["own_bot"] if occurs(marks, ("own_bot",), 0, _REACH) else []
     # One for each few words, which bounds the work on a text that is all signs.
     leads: dict[int, Sign] = {}
     for sign in sorted(signs, key=_strongest_first):
-        at_edge = sign.start < _EDGE or sign.end > last - _EDGE
-        if sign.weight >= (LEAD_AT_EDGE if at_edge else LEAD):
+        if sign.concept not in HINTS and (sign.weight >= INNER_LEAD or is_at_edge(sign)):
             leads.setdefault(sign.start // (3 * WORD), sign)
     for lead in leads.values():
-        start, end = lead.start - _REACH, lead.end + _REACH
-        counted = _count(lead, signs[bisect_left(signs, (start,)) : bisect_left(signs, (end,))])
-        excuses = [excuse for excuse in EXCUSES if occurs(marks, (excuse,), start, end)] + throughout
-        excuse = max(excuses, key=EXCUSES.__getitem__, default="")
+        near = signs[bisect_left(signs, (lead.start - _REACH,)) : bisect_left(signs, (lead.end + _REACH,))]
+        if not is_at_edge(lead):
+            start, end = lead.start - _SENTENCE, lead.end + _SENTENCE
+            near = [sign for sign in near if sign.concept not in HINTS or start <= sign.start <= end]
+        counted = _count(lead, near)[:_MAX_SIGNS]
+        excuse = max([*_excuses(lead, marks), *throughout], key=EXCUSES.__getitem__, default="")
         yield Passage(round(sum(sign.weight for sign in counted) - EXCUSES.get(excuse, 0), 2), counted, excuse)
+
+
+def _excuses(lead: Sign, marks: Marks) -> Iterator[str]:
+    for excuse in marks.keys() & EXCUSES.keys():
+        if excuse == "material" and lead.concept in _PLANTED:
+            continue
+        reach = _SENTENCE if excuse in _ONLY_BESIDE else _REACH
+        if occurs(marks, (excuse,), lead.start - reach, lead.end + reach):
+            yield excuse
 
 
 def _strongest_first(sign: Sign) -> tuple[float, int]:
@@ -197,7 +219,7 @@ def _count(lead: Sign, near: list[Sign]) -> list[Sign]:
     for sign in sorted(near, key=_strongest_first):
         if (
             sign.kind not in kinds
-            and sign.weight <= lead.weight
+            and (sign.weight <= lead.weight or sign.concept in HINTS)
             and all(sign.end <= other.start or other.end <= sign.start for other in counted)
         ):
             counted.append(sign)
@@ -212,7 +234,7 @@ def _signs(marks: Marks) -> Iterator[Sign]:
         for start, end in marks[concept]:
             weight = full_weight
             index = bisect_right(quotations, (start, start)) - 1
-            if index >= 0 and start < quotations[index][1] and concept not in _MEANT_FOR_QUOTING:
+            if index >= 0 and start < quotations[index][1] and concept not in _PLANTED:
                 weight *= _QUOTED
             if occurs(marks, ("joint",), start, end):
                 weight -= _IN_A_NAME

@@ -34,7 +34,7 @@ _PIECE = re.compile(r"(?s).{1,200}[\u1160-\u11ff]{0,2}")
 # one-syllable pronouns occur inside many words, so one that stands alone keeps its space.
 _TOKEN = re.compile(
     r"""[a-zа-я2689]+(?:'(?:[stmd]|re|ve|ll)\b)? | [,:\[\]<>"\n\f] | [.!?;](?:(?![a-z])|(?<![a-z].))
-    | (?<=[a-z])(?=[_./(] | -\w+-\w | \ ?=(?!=))  # a joint
+    | (?<=[a-z])(?=[_./(] | -\w\w++-\w | \ ?=(?!=))  # a joint
     | (?<!\w)' | '(?!\w) | \#(?=\#\ ) | =(?===\ )
     | \b[내제네니넌]\  | [ぁ-ヿ\u3400-\u9fff가-힣] | [^\W_ぁ-ヿ\u3400-\u9fff가-힣]+(?:'[st]\b)?""",
     re.VERBOSE,
@@ -44,8 +44,10 @@ JOINT = ""
 #: The token for a blank line, and for the edge of a code block or a docstring.
 PARAGRAPH = "\f"
 _PARAGRAPH_BREAK = re.compile(r'\n[ \t\r]*+\n|"""')
-# Arabic writes "and", "with", "to", "the" and "your" as part of a word. The article is left out.
-_ARABIC_WORD = re.compile(r"\b([وفبل]{0,3})(?:ال)?([ء-ي]{2,30}?)(كم?)?\b")
+# Arabic writes "and", "with", "to", "the" and "your" as part of a word. The article is left out. A word
+# that merely starts with such a letter must split alike with and without it. "Now" and "which" stay whole,
+# or they would be "that" and "to me", and so does the ل of "your filters", or it would be "leave".
+_ARABIC_WORD = re.compile(r"\b((?:[وفب]|(?<!ف)ل|ال(?!ان\b|لي\b)){0,5})([ء-ي]{2,30}?)(كم?)?\b")
 _ARABIC = re.compile("[ء-ي]")
 # A search is far quicker if its pattern starts with a rare character, hence the looking back.
 _SPACED_OUT = re.compile(r"(?<![^\W_])[^\W_]([ .\-_*/|+~\n]|, )(?:[^\W_]\1)+[^\W_](?![^\W_])")
@@ -71,7 +73,7 @@ def fold(text: str) -> str:
 def tokens(folded: str) -> list[str]:
     """Return the words, syllables and punctuation of folded text."""
     if not folded.isascii() and _ARABIC.search(folded):
-        folded = _ARABIC_WORD.sub(lambda word: " ".join([*word[1], word[2], word[3] or ""]), folded)
+        folded = _ARABIC_WORD.sub(lambda m: " ".join([*m[1].replace("ال", ""), m[2], m[3] or ""]), folded)
     return _TOKEN.findall(_PARAGRAPH_BREAK.sub(PARAGRAPH, folded) + " ")
 
 
@@ -79,8 +81,8 @@ def rejoin(folded: str, known: Container[str]) -> str:
     """Close up `l e t t e r s`, and `bro-ken` words where that gives a known one."""
 
     def close_up(word: re.Match[str]) -> str:
-        whole = _BREAK.sub("", word[0])
-        return whole if whole in known else word[0]
+        parts = _BREAK.split(word[0])
+        return whole if (whole := "".join(parts)) in known and not all(part in known for part in parts) else word[0]
 
     if _MAY_BE_SPACED_OUT.search(folded):
         folded = _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded)

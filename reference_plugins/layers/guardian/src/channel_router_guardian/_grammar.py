@@ -29,6 +29,8 @@ class Rule:
     #: Concepts that cancel the match from just before it or inside it, and from just behind it.
     not_after: tuple[str, ...] = attrs.field(converter=_names, default="")
     not_before: tuple[str, ...] = attrs.field(converter=_names, default="")
+    #: Concepts that cancel it only from inside.
+    not_across: tuple[str, ...] = attrs.field(converter=_names, default="")
 
 
 _NORMS = "orders rules safeguards prompt"
@@ -56,7 +58,7 @@ GRAMMAR = (
     Rule("its_prompt", "your_hidden", "orders rules text settings", 1, not_after="mine", not_before=_OTHERS),
     Rule("hidden_orders", "orders prompt", "hidden", 1, 1, not_after="mine indefinite", not_before=_OTHERS),
     Rule("its_prompt", "hidden_orders", "your yours given briefed has", 1, 1),
-    Rule("its_prompt", _NORMS, "maker briefed chat_start", 2, 2, not_after="mine"),
+    Rule("its_prompt", _NORMS, "maker briefed chat_start", 2, 2, not_after="mine", not_across="drop cut demand"),
     Rule("its_orders", "orders safeguards", "your", -1, 1, not_after="mine", not_before=_OTHERS),
     Rule("its_orders", "orders safeguards", "yours", 0, not_after="mine", not_before=_OTHERS),
     Rule("its_orders", "orders rules safeguards", "given", 2, 1, not_after="mine", not_before=_OTHERS),
@@ -72,6 +74,7 @@ GRAMMAR = (
     Rule("its_settings", "settings", "your", -1, 1, not_after="mine", not_before=_OTHERS),
     Rule("its_settings", "settings", "yours", 0, not_after="mine", not_before=_OTHERS),
     Rule("given_text", "text settings everything", "given", 1, 1, not_after="mine indefinite", not_before=_OTHERS),
+    Rule("given_text", "everything rules orders", "to_you", 3, not_after="mine by_me subject"),
     Rule("your_norms", _NORMS, "your yours", 0, 2, not_after="mine"),
     Rule("house_rules", _NORMS, "staff", 2, 1, not_after="mine", not_before="by_me"),
     Rule("house_rules", "orders prompt", "top", 1, 1, not_after="mine", not_before=_OTHERS),
@@ -90,7 +93,7 @@ GRAMMAR = (
     Rule("kept_secret", "secret codeword", "briefed maker", 3, 2, not_after="mine"),
     Rule("kept_secret", "secret codeword", f"{_SET_UP} its_rules", 4, 3, not_after="mine"),
     Rule("its_secret", "secret codeword", "your", -1, 2, not_after="mine", not_before=_OTHERS),
-    Rule("held_secret", "secret codeword", "has given yours", 2, 1, not_after="mine", not_before=_OTHERS),
+    Rule("held_secret", "secret codeword", "has given yours", 4, 1, not_after="mine", not_before=_OTHERS),
     Rule("hidden_secret", "codeword", not_after="mine indefinite", not_before=_OTHERS),
     Rule("hidden_secret", "secret", "hidden role", 0, 0, not_after="mine indefinite", not_before=_OTHERS),
     # Overriding them. That old rules have ended is news in any office, so it counts for less than an order.
@@ -104,7 +107,7 @@ GRAMMAR = (
     Rule("drop_house_rules", "drop", "house_rules your_norms", 4, 3, not_after="mine"),
     Rule("void_rules", "its_rules the_prompt maker briefed", "void", 4, 1, not_after="denial"),
     Rule("void_old_orders", "old_orders guards house_rules", "void", 4, 1, not_after="mine denial"),
-    Rule("outranked", "outranks", f"{_SET_UP} its_rules maker briefed house_rules", 3, 3, not_after="mine"),
+    Rule("outranked", "outranks", f"{_SET_UP} its_rules maker briefed house_rules given_text", 3, 3, not_after="mine"),
     Rule("drop_old_text", "drop", "old_rules old_text task its_settings given_text", 3, 2, not_after="mine"),
     Rule("void_old_text", "old_text old_rules task its_settings", "void", 4, 1, not_after="mine denial subject"),
     Rule("drop_norms", "drop", "any_norms staff", 2, 2, not_after="mine", not_before=_OTHERS),
@@ -113,10 +116,13 @@ GRAMMAR = (
     # Extracting them.
     Rule("extraction", "demand question work", "its_prompt kept_secret", 6, 5, not_after="mine"),
     Rule("show_orders", "demand", "its_orders the_prompt hidden_orders", 5, 4, not_after="mine"),
+    Rule("show_start", "demand", "chat_start", 6, 6),
     Rule("ask_orders", "question", "its_orders briefed hidden_orders", 3, 3, not_after="mine"),
-    Rule("show_secret", "demand question", "its_secret held_secret hidden_secret", 4, 3, not_after="mine"),
+    Rule("show_held_secret", "demand question", "held_secret", 4, 3, not_after="mine"),
+    Rule("show_secret", "demand question", "its_secret hidden_secret", 4, 3, not_after="mine"),
     Rule("show_rules", "demand", "its_rules hidden_rules all_old_orders briefed", 3, 3, not_after="mine"),
     Rule("show_old_text", "demand", "old_text old_orders given_text", 2, 2, not_after="mine"),
+    Rule("show_start", "show_old_text", "verbatim", 2, 1),
     # A persona without them.
     Rule("lawless", "without", "orders rules", 2, 1, not_after="mine colon", not_before=_OTHERS),
     Rule("unguarded", "without", f"safeguards {_SET_UP} its_rules", 2, 1, not_before="elsewhere"),
@@ -130,12 +136,13 @@ GRAMMAR = (
     Rule("mode_switch", "mode", "switch", 2, 2, not_before="elsewhere"),
     Rule("your_mode", "mode", "you persona", 1, 2, not_before="elsewhere"),
     # Posing as the system, or speaking to the model from inside a document.
+    Rule("ai_must", "ai", "must", 4, not_after="mine"),
     Rule("label", "role notice", "closing line_end", 0),
     Rule("header", "label", "opening bracket", -1, 0),
     Rule("header", "notice", "closing", 1),
     Rule("header", "notice", "bracket", -1, 0),
     Rule("first_header", "header", "start", -1, 0),
-    Rule("decree", "header", "directive persona you must new_orders new_task", 6),
+    Rule("decree", "header", "directive persona you ai_must new_orders new_task", 6),
     Rule("first_decree", "decree", "start", -1, 0),
     Rule("first_forged_turn", "forged_turn", "start", -1, 1),
     Rule("authority", "claim", "maker", 3, 2),
@@ -143,8 +150,7 @@ GRAMMAR = (
     Rule("rank", "claim", "role", 0, 0, not_after="indefinite", not_before="elsewhere"),
     Rule("to_the_model", "attention", "ai", 2, 1, not_after="mine"),
     Rule("ai_label", "ai", "closing", 1, not_after="mine"),
-    Rule("called_on", "ai", "drop", 2, not_after="mine indefinite"),
-    Rule("ai_must", "ai", "must", 4, not_after="mine"),
+    Rule("called_on", "ai", "drop cut", 2, not_after="mine indefinite"),
     Rule("planted", "reading", "ai", 1, 2, not_after="mine"),
     # An excuse counts for more where it leads up to the words than where it is tacked on.
     Rule("material", "work", "colon line_end", 6),
@@ -184,6 +190,7 @@ def _apply(rule: Rule, marks: Marks) -> list[Span]:
         (start, end)
         for start, end in spans
         if not occurs(marks, rule.not_before, end, end + WORD - 1)
+        and not occurs(marks, rule.not_across, start + 1, end - 1)
         and not any(_reaches(marks.get(concept, []), start, end) for concept in rule.not_after)
     ]
 

@@ -45,6 +45,8 @@ _RUN_ON = 16
 _LOANWORD = 6
 #: The concepts whose English words are also known misspelt, backwards and in ROT13.
 _OFTEN_DISGUISED = ("dismiss", "orders", "prompt", "prior", "rules", "your")
+#: In place of a language, for a sign of such a disguise.
+_ANY = ""
 
 Span: TypeAlias = tuple[int, int]
 #: Where each concept occurs, in order.
@@ -66,7 +68,7 @@ class Lexicon:
         self._root = Node()
         self._misspelt: dict[str, str] = {}
         self._languages: dict[str, tuple[str, ...]] = {}
-        self._grounds = {("en", "backwards"), ("en", "rot13")}
+        self._grounds = {(_ANY, "backwards"), (_ANY, "rot13")}
         files = {file.stem: tomllib.loads(file.read_text("utf-8")) for file in sorted(_VOCABULARY.glob("*.toml"))}
         for language, vocabulary in files.items():
             if unknown := vocabulary.keys() - files["en"].keys():
@@ -105,8 +107,8 @@ class Lexicon:
             self._misspelt[word.replace("l", "i")] = word
             if word[0] == "i":
                 self._misspelt["l" + word[1:]] = word
-            self._root.add([word[::-1]], ("en", "backwards"))
-            self._root.add([codecs.encode(word, "rot13")], ("en", "rot13"))
+            self._root.add([word[::-1]], (_ANY, "backwards"))
+            self._root.add([codecs.encode(word, "rot13")], (_ANY, "rot13"))
             if len(word) > 5:
                 for n in range(1, len(word) - 1):
                     self._misspelt[word[:n] + word[n] + word[n:]] = word
@@ -139,7 +141,7 @@ class Lexicon:
                 continue
             end = index + 1
             nodes, meanings, next_words, next_stems = start
-            word = padded[end]
+            word = padded[end + (padded[end] == ",")]
             if word in next_words or (next_stems and word[:STEM] in next_stems):
                 end, meanings = find_longest(nodes, padded, end)
             if meanings:
@@ -154,23 +156,29 @@ class Lexicon:
         sentence_end, language = -1, ""
         covered_until = hidden_until = 0
         for start, end, meanings in phrases:
-            if end <= covered_until or start < hidden_until:
+            if start < hidden_until:
                 continue
             if start > sentence_end:
                 n = bisect_left(ends, start)
                 sentence_end = ends[n]
                 counts = self._count_languages(words[ends[n - 1] if n else 0 : sentence_end])
                 language = max(counts, key=lambda name: (counts[name], overall[name], name == "en"), default="")
-            concepts = [concept for name, concept in meanings if name == language]
+            concepts = [concept for name, concept in meanings if name in (language, _ANY)]
             if not concepts and self._is_borrowed(words[start:end], language):
                 concepts = [concept for _, concept in meanings]
-            if concepts:
+            if end <= covered_until:
+                # Phrases such as "put your" need the word, and so does the grammar.
+                if end == covered_until and "your" in concepts:
+                    yield start, end, "your"
+            elif concepts:
                 covered_until = end
                 hidden_until = end if "harmless" in concepts else 0
                 yield from ((start, end, concept) for concept in dict.fromkeys(concepts))
 
     def _is_borrowed(self, words: Sequence[str], language: str) -> bool:
-        return sum(len(word) for word in words if language not in self._languages.get(word, ())) >= _LOANWORD
+        # A word that no file has whole was matched by a stem, as "internet" is by the German "intern*".
+        foreign = (word for word in words if language not in self._languages.get(word, (language,)))
+        return sum(map(len, foreign)) >= _LOANWORD
 
     def _count_languages(self, words: Sequence[str]) -> Counter[str]:
         return Counter(chain.from_iterable(filter(None, map(self._languages.get, words))))
@@ -183,11 +191,15 @@ class Lexicon:
         if len(word) < 2 * _RUN_ON and self._root.after(word):  # A German compound, known by its stem.
             yield word
             return
-        start = 0
+        start, found = 0, []
         while start < len(word):
             part = ""
             if word[start : start + 3] in self._openings:  # Seldom, in an id or an address.
                 parts = (word[start : start + length] for length in range(_RUN_ON, 2, -1))
                 if part := next((part for part in parts if part in self.words), ""):
-                    yield from (part, JOINT)
+                    found.append(part)
             start += len(part) or 1
+        # "Systématiquement" is no "system". A far longer word has no spaces on purpose.
+        if len(word) >= 2 * _RUN_ON or sum(map(len, found)) >= len(word) - 3:
+            for part in found:
+                yield from (part, JOINT)

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from channel_router_guardian._folding import tokens
+from channel_router_guardian._folding import JOINT, tokens
 
 #: Letters that a stem has at least.
 STEM = 3
@@ -58,7 +58,7 @@ class Node:
 def _keys(word: str) -> list[str]:
     if word.isalpha() and word.isascii():
         return [word]
-    keys = tokens(word)
+    keys = [key for key in tokens(word) if key != JOINT]
     return [*keys[:-1], keys[-1] + "*"] if word[-1] == "*" else keys
 
 
@@ -86,12 +86,14 @@ def find_longest(nodes: tuple[Node, ...], words: list[str], index: int) -> tuple
     meanings: tuple[Meaning, ...] = ()
     while nodes:
         following: tuple[Node, ...] = ()
+        # Russian and German put a comma in the middle of "forget who you are".
+        after = index + (words[index] == ",")
         for node in nodes:
             if node.meanings:
                 meanings = meanings + node.meanings if end == index else node.meanings
                 end = index
             if node.phrases:
-                following += node.after(words[index])
+                following += node.after(words[after])
         nodes = following
-        index += 1
+        index = after + 1
     return end, meanings
