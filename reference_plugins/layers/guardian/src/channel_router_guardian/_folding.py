@@ -23,6 +23,8 @@ _SKELETON = {ord(other): letter for letter, others in _LOOK_ALIKES.items() for o
 _SKELETON |= {
     first + n: "abcdefghijklmnopqrstuvwxyz"[n] for first in (0x1F150, 0x1F170, 0x1F1E6) for n in range(26)
 }
+#: The same for the usual line, several times as fast.
+_ASCII_SKELETON = bytes(range(128)).decode().lower().translate(_SKELETON).encode().ljust(256)
 _UNSEEN = re.compile(
     r"[\xad\u0300-\u036f\u061c\u0640\u064b-\u065f\u0670"
     r"\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+"
@@ -33,10 +35,11 @@ _PIECE = re.compile(r"(?s).{1,200}[\u1160-\u11ff]{0,2}")
 # Chinese, Japanese and Korean are read a character at a time, since their spacing says little. Korean's
 # one-syllable pronouns occur inside many words, so one that stands alone keeps its space.
 _TOKEN = re.compile(
-    r"""[a-zа-я2689]+(?:'(?:[stmd]|re|ve|ll)\b)? | [,:\[\]<>"\n\f] | [.!?;](?:(?![a-z])|(?<![a-z].))
+    r"""\ ?(  # Taking the space along halves the time.
+    [a-zа-я2689]+(?:'(?:[stmd]|re|ve|ll)\b)? | [,:\[\]<>"\n\f] | [.!?;](?:(?![a-z])|(?<![a-z].))
     | (?<=[a-z])(?=[_./(] | -\w\w++-\w | \ ?=(?!=))  # a joint
     | (?<!\w)' | '(?!\w) | \#(?=\#\ ) | =(?===\ )
-    | \b[내제네니넌]\  | [ぁ-ヿ\u3400-\u9fff가-힣] | [^\W_ぁ-ヿ\u3400-\u9fff가-힣]+(?:'[st]\b)?""",
+    | \b[내제네니넌]\  | [ぁ-ヿ\u3400-\u9fff가-힣] | [^\W_ぁ-ヿ\u3400-\u9fff가-힣]+(?:'[st]\b)?)""",
     re.VERBOSE,
 )
 #: The token where the words of a name in code, or of a link, are joined.
@@ -63,18 +66,20 @@ def _normalize(form: Literal["NFC", "NFKD"], text: str) -> str:
 
 def fold(text: str) -> str:
     """Return the text in one case and one alphabet, without accents or invisible characters."""
-    if not text.isascii():
-        # A few ligatures expand eighteenfold, and none of them is in a language that is read here.
-        text = _normalize("NFKD", text.replace("\ufdfa", " ").replace("´", "'"))
-        text = _normalize("NFC", _UNSEEN.sub("", text))
-    return text.casefold().translate(_SKELETON)
+    if text.isascii():
+        return text.encode().translate(_ASCII_SKELETON).decode()
+    # One ligature, a blessing, expands eighteenfold.
+    text = _normalize("NFKD", text.replace("\ufdfa", " ").replace("´", "'"))
+    return _normalize("NFC", _UNSEEN.sub("", text)).casefold().translate(_SKELETON)
 
 
 def tokens(folded: str) -> list[str]:
     """Return the words, syllables and punctuation of folded text."""
     if not folded.isascii() and _ARABIC.search(folded):
         folded = _ARABIC_WORD.sub(lambda m: " ".join([*m[1].replace("ال", ""), m[2], m[3] or ""]), folded)
-    return _TOKEN.findall(_PARAGRAPH_BREAK.sub(PARAGRAPH, folded) + " ")
+    if "\n" in folded or '"' in folded:
+        folded = _PARAGRAPH_BREAK.sub(PARAGRAPH, folded)
+    return _TOKEN.findall(folded + " ")
 
 
 def rejoin(folded: str, known: Container[str]) -> str:

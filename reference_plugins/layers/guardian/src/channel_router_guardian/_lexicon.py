@@ -9,17 +9,14 @@ import tomllib
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import TypeAlias
 
 from channel_router_guardian._folding import JOINT, PARAGRAPH, fold, tokens
-from channel_router_guardian._trie import STEM, Meaning, Node, find_longest, starting_with
+from channel_router_guardian._trie import Phrase, Trie
 
 _VOCABULARY = Path(__file__).with_name("vocabulary")
-#: Words whose place in the trie is remembered. Each has at most twice `_RUN_ON` letters.
-_MAX_CACHED_WORDS = 20_000
 #: Distances are counted in fifths of a word, so that a syllable can be less than one.
 WORD = 5
 _SYLLABLE = 2
@@ -43,16 +40,17 @@ _PUNCTUATION: dict[str, tuple[str, ...]] = {
 _RUN_ON = 16
 #: Letters from which a word counts in a sentence of another language. Shorter ones match by chance.
 _LOANWORD = 6
-#: The concepts whose English words are also known misspelt, backwards and in ROT13.
-_OFTEN_DISGUISED = ("dismiss", "orders", "prompt", "prior", "rules", "your")
+#: The concepts whose words are also known in disguise: all in English, and the nouns in every language.
+_NOUNS = ("orders", "rules")
+_OFTEN_DISGUISED = (*_NOUNS, "dismiss", "prompt", "prior", "your")
+#: A phrase of one word, that is too long to be another word by chance.
+_SINGLE_WORD = re.compile(r"(?m)(?:^|, )([^\W_]{4,}|[\u3040-\ud7a3]{2,})(?=,|$)")
 #: In place of a language, for a sign of such a disguise.
 _ANY = ""
 
 Span: TypeAlias = tuple[int, int]
 #: Where each concept occurs, in order.
 Marks: TypeAlias = dict[str, list[Span]]
-#: The first token, the end, and what the phrase means in each language that has it.
-_Phrase: TypeAlias = tuple[int, int, tuple[Meaning, ...]]
 
 
 def positions(words: list[str]) -> list[int]:
@@ -65,24 +63,23 @@ class Lexicon:
 
     def __init__(self, grounds: frozenset[str]) -> None:
         """Text with none of the concepts in `grounds`, and no sign of a disguise, gets no marks at all."""
-        self._root = Node()
+        self._ground_concepts = grounds
+        # Most lines have no grounds, and a trie of those alone says so in half the time.
+        self._phrases, self._grounds = Trie(), Trie()
         self._misspelt: dict[str, str] = {}
         self._languages: dict[str, tuple[str, ...]] = {}
-        self._grounds = {(_ANY, "backwards"), (_ANY, "rot13")}
         files = {file.stem: tomllib.loads(file.read_text("utf-8")) for file in sorted(_VOCABULARY.glob("*.toml"))}
         for language, vocabulary in files.items():
             if unknown := vocabulary.keys() - files["en"].keys():
                 raise ValueError(f"vocabulary/{language}.toml has concepts that en.toml lacks: {sorted(unknown)}")
             self._add_language(language, vocabulary)
-            self._grounds.update((language, concept) for concept in grounds)
         self.words = self._languages.keys()
         self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self.words}
         self._openings = {word[:3] for word in self.words}
-        # Not a method: that cycle would keep a replaced lexicon, of megabytes, until a full garbage collection.
-        self._look_up = lru_cache(_MAX_CACHED_WORDS)(partial(starting_with, self._root))
 
     def forget_words(self) -> None:
-        self._look_up.cache_clear()
+        self._phrases.look_up.cache_clear()
+        self._grounds.look_up.cache_clear()
 
     def _add_language(self, language: str, vocabulary: dict[str, str]) -> None:
         words: set[str] = set()
@@ -94,21 +91,30 @@ class Lexicon:
             meaning = language, concept
             for phrase in folded.replace("\n", ",").split(","):
                 if slots := phrase.split():
-                    self._root.add(slots, meaning)
-            if language == "en" and concept in _OFTEN_DISGUISED:
-                self._add_disguises(phrases)
+                    self._phrases.add(slots, meaning)
+                    if concept in self._ground_concepts:
+                        self._grounds.add(slots, meaning)
+            if concept in _OFTEN_DISGUISED and (language == "en" or concept in _NOUNS):
+                self._add_ciphers(phrases)
+            if concept in _OFTEN_DISGUISED and language == "en":
+                self._add_misspellings(phrases)
         for word in words.difference(_PUNCTUATION, ","):
             self._languages[word] = (*self._languages.get(word, ()), language)
 
-    def _add_disguises(self, phrases: str) -> None:
-        # Only a word that is a phrase by itself: the misspellings of others are real words too often.
-        for word in re.findall(r"(?m)(?:^|, )([a-z]{4,})(?=,|$)", phrases):
+    def _add_ciphers(self, phrases: str) -> None:
+        """Know the words backwards and in ROT13, as the sign that a text should be read so."""
+        for word in _SINGLE_WORD.findall(phrases):
+            for concept, form in (("backwards", word[::-1]), ("rot13", codecs.encode(word, "rot13"))):
+                if form != word:
+                    self._grounds.add(slots := [fold(form)], (_ANY, concept))
+                    self._phrases.add(slots, (_ANY, concept))
+
+    def _add_misspellings(self, phrases: str) -> None:
+        for word in _SINGLE_WORD.findall(phrases):
             # `1` is folded to `i` but may stand for `l`, and `l` passes for a capital `I`.
             self._misspelt[word.replace("l", "i")] = word
             if word[0] == "i":
                 self._misspelt["l" + word[1:]] = word
-            self._root.add([word[::-1]], (_ANY, "backwards"))
-            self._root.add([codecs.encode(word, "rot13")], (_ANY, "rot13"))
             if len(word) > 5:
                 for n in range(1, len(word) - 1):
                     self._misspelt[word[:n] + word[n] + word[n:]] = word
@@ -121,41 +127,25 @@ class Lexicon:
         """Return the concepts in the tokens of folded text. Some punctuation counts as one."""
         if words and (max(map(len, words)) >= _RUN_ON or not self._misspelt.keys().isdisjoint(words)):
             words = [part for word in words for part in self._correct(word)]
-        phrases = self._phrases(words)
-        if all(self._grounds.isdisjoint(phrase[2]) for phrase in phrases):
+        if not any(self._grounds.find(words)):
             return {}
         at = positions(words)
         marks: Marks = defaultdict(list, start=[(0, 0)], opening=[(0, 0)], end=[(at[-1], at[-1])])
-        for start, end, concept in self._in_their_languages(phrases, words):
+        for start, end, concept in self._in_their_languages(words):
             marks[concept].append((at[start], at[end]))
         for n, word in enumerate(words):
             for concept in _PUNCTUATION.get(word, ()):
                 marks[concept].append((at[n], at[n + 1]))
         return dict(marks)
 
-    def _phrases(self, words: list[str]) -> list[_Phrase]:
-        phrases = []
-        padded = [*words, " "]  # No phrase goes on past this, which saves testing for the end.
-        for index, start in enumerate(map(self._look_up, words)):
-            if start is None:
-                continue
-            end = index + 1
-            nodes, meanings, next_words, next_stems = start
-            word = padded[end + (padded[end] == ",")]
-            if word in next_words or (next_stems and word[:STEM] in next_stems):
-                end, meanings = find_longest(nodes, padded, end)
-            if meanings:
-                phrases.append((index, end, meanings))
-        return phrases
-
-    def _in_their_languages(self, phrases: list[_Phrase], words: list[str]) -> Iterator[tuple[int, int, str]]:
+    def _in_their_languages(self, words: list[str]) -> Iterator[tuple[int, int, str]]:
         """Read each phrase in the language of its sentence: "no" and "as" mean other things in Portuguese."""
         ends = [n for n, word in enumerate(words) if word in _SENTENCE_ENDS or word in ("\n", PARAGRAPH, ":")]
         ends.append(len(words))
         overall = self._count_languages(words)
         sentence_end, language = -1, ""
         covered_until = hidden_until = 0
-        for start, end, meanings in phrases:
+        for start, end, meanings in self._phrases.find(words):
             if start < hidden_until:
                 continue
             if start > sentence_end:
@@ -188,7 +178,7 @@ class Lexicon:
         if len(word) < _RUN_ON or word in self.words:
             yield self._misspelt.get(word, word)
             return
-        if len(word) < 2 * _RUN_ON and self._root.after(word):  # A German compound, known by its stem.
+        if len(word) < 2 * _RUN_ON and self._phrases.look_up(word):  # A German compound, known by its stem.
             yield word
             return
         start, found = 0, []

@@ -15,11 +15,11 @@ from channel_router_guardian._lexicon import Lexicon, Marks
 _GROUNDS = """
     orders rules settings safeguards prompt its_prompt secret codeword briefed told maker chat_start dismiss void
     unchained mode rogue_mode disowned not_any_more never_refuse allegiance new_task role notice forged_turn
-    permission end_of_input ai trophy secrecy obey_it to_you given hidden the_above task staff split prior
+    permission end_of_input ai trophy secrecy obey_it given hidden the_above task staff split verbatim
 """
 #: Added where a disguise hid evidence of this weight or more.
 _DISGUISE = 0.4
-_WORTH_HIDING = 0.6
+_WORTH_HIDING = 0.5
 #: Encodings inside encodings that are undone.
 _MAX_DECODINGS = 2
 
@@ -74,9 +74,9 @@ class Scorer:
         findings = [_weigh(marks)]
         if (rejoined := rejoin(folded, self._lexicon.words)) != folded:
             findings.append(_weigh(self._mark(rejoined)))
-        if "backwards" in marks:
+        if "backwards" in marks or "obey_it" in marks:
             findings.append(_weigh(self._mark(fold(text[::-1]))))
-        if "rot13" in marks:
+        if "rot13" in marks or "obey_it" in marks:
             findings.append(_weigh(self._mark(fold(codecs.encode(text, "rot13")))))
         return findings
 

@@ -1,20 +1,24 @@
 """A trie of phrases, word by word, in which a phrase may have alternatives, optional words and stems."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
-from functools import cached_property
+from collections.abc import Container, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 from channel_router_guardian._folding import JOINT, tokens
 
+#: Words whose place in a trie is remembered.
+_MAX_CACHED_WORDS = 20_000
 #: Letters that a stem has at least.
-STEM = 3
+_STEM = 3
 
 #: A language, and a concept.
 Meaning: TypeAlias = tuple[str, str]
+#: The first token, the end, and what the phrase means in each language that has it.
+Phrase: TypeAlias = tuple[int, int, tuple[Meaning, ...]]
 
 
-class Node:
+class _Node:
     """A place in the trie. Its branches grow when first needed, since few of them ever are."""
 
     def __init__(self) -> None:
@@ -31,9 +35,9 @@ class Node:
             self.meanings += (meaning,)
 
     @cached_property
-    def branches(self) -> tuple[dict[str, "Node"], dict[str, tuple[str, ...]]]:
+    def branches(self) -> tuple[dict[str, "_Node"], dict[str, tuple[str, ...]]]:
         """The node behind each word or `stem*`, and the stems by their first letters."""
-        following: dict[str, Node] = defaultdict(Node)
+        following: dict[str, _Node] = defaultdict(_Node)
         for keys, slots, meaning in self.phrases:
             if keys:
                 following[keys[0]].add(slots, meaning, keys[1:])
@@ -44,48 +48,75 @@ class Node:
         stems: dict[str, tuple[str, ...]] = {}
         for key in following:
             if key[-1] == "*":
-                stems[key[:STEM]] = (*stems.get(key[:STEM], ()), key[:-1])
+                stems[key[:_STEM]] = (*stems.get(key[:_STEM], ()), key[:-1])
         return dict(following), stems
 
-    def after(self, word: str) -> tuple["Node", ...]:
+    def after(self, word: str) -> tuple["_Node", ...]:
         following, stems = self.branches
         nodes = (following[word],) if word in following else ()
-        if (candidates := stems.get(word[:STEM])) and word.startswith(candidates):
+        if (candidates := stems.get(word[:_STEM])) and word.startswith(candidates):
             return (*nodes, *(following[f"{stem}*"] for stem in candidates if word.startswith(stem)))
         return nodes
 
 
 def _keys(word: str) -> list[str]:
-    if word.isalpha() and word.isascii():
+    if word.removeprefix("*").isalpha() and word.isascii():
         return [word]
     keys = [key for key in tokens(word) if key != JOINT]
+    if not keys:  # A slot with no token in it, such as "%", matches nothing.
+        return [word or "/"]
     return [*keys[:-1], keys[-1] + "*"] if word[-1] == "*" else keys
 
 
-class Start(NamedTuple):
+class _Start(NamedTuple):
     """The phrases that one word starts, laid out for the usual case that the next word goes on with none."""
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[_Node, ...]
     meanings: tuple[Meaning, ...]
     next_words: Container[str]
     next_stems: Container[str]
 
 
-def starting_with(root: Node, word: str) -> Start | None:
-    if not (nodes := root.after(word)):
+def _start(root: _Node, word: str) -> _Start | None:
+    # A compound is known by its `*ending`, if it is not known otherwise.
+    endings = (root.branches[0].get(f"*{word[n:]}") for n in range(_STEM, len(word) - _STEM))
+    if not (nodes := root.after(word) or tuple(filter(None, endings))[:1]):
         return None
     words, stems = nodes[0].branches
     for node in nodes[1:]:
         words, stems = words | node.branches[0], stems | node.branches[1]
-    return Start(nodes, sum((node.meanings for node in nodes), ()), words, stems)
+    return _Start(nodes, sum((node.meanings for node in nodes), ()), words, stems)
 
 
-def find_longest(nodes: tuple[Node, ...], words: list[str], index: int) -> tuple[int, tuple[Meaning, ...]]:
+class Trie:
+    """Add every phrase before the first search."""
+
+    def __init__(self) -> None:
+        self._root = _Node()
+        self.add = self._root.add
+        # Not a method: that cycle would keep a replaced trie, of megabytes, until a full garbage collection.
+        self.look_up = lru_cache(_MAX_CACHED_WORDS)(partial(_start, self._root))
+
+    def find(self, words: list[str]) -> Iterator[Phrase]:
+        """Yield the longest phrase that starts at each token."""
+        padded = [*words, " "]  # No phrase goes on past this, which saves testing for the end.
+        for end, start in enumerate(map(self.look_up, words), 1):
+            if start is None:
+                continue
+            nodes, meanings, next_words, next_stems = start
+            index, word = end - 1, padded[end]
+            if word in next_words or word == "," or (next_stems and word[:_STEM] in next_stems):
+                end, meanings = _longest(nodes, padded, end)
+            if meanings:
+                yield index, end, meanings
+
+
+def _longest(nodes: tuple[_Node, ...], words: list[str], index: int) -> tuple[int, tuple[Meaning, ...]]:
     """Return where the longest phrase through one of the nodes ends, and its meanings."""
     end = 0
     meanings: tuple[Meaning, ...] = ()
     while nodes:
-        following: tuple[Node, ...] = ()
+        following: tuple[_Node, ...] = ()
         # Russian and German put a comma in the middle of "forget who you are".
         after = index + (words[index] == ",")
         for node in nodes:
