@@ -13,6 +13,7 @@ from attrs.validators import ge, gt
 
 from channel_router_guardian._evidence import Finding
 from channel_router_guardian._scoring import ExtraRule, Scorer
+from channel_router_guardian._vocabulary import forget_words, is_loaded_for
 from channel_sdk import Allow, ChannelMessage, LayerManifest, Source, Stop, Verdict, hookimpl
 
 __all__ = ["Config", "ExtraRule", "Guardian", "create", "manifest"]
@@ -56,8 +57,7 @@ def create(config: Config) -> "Guardian":
 class Guardian:
     def __init__(self, config: Config) -> None:
         self._config, self._threads = config, anyio.CapacityLimiter(MAX_THREADS)
-        self._scorer = Scorer(config.rules)
-        self._score = self._scorer.score
+        self._score = Scorer(config.rules).score
         self._score_name = functools.lru_cache(MAX_CACHED_NAMES)(self._score)
         self._deflected: OrderedDict[tuple[str, str], datetime] = OrderedDict()
 
@@ -65,7 +65,7 @@ class Guardian:
     async def forget(self) -> None:
         # Neither cache knows whose names and words it holds.
         self._score_name.cache_clear()
-        self._scorer.forget_words()
+        forget_words()
 
     @hookimpl
     async def review(
@@ -80,7 +80,9 @@ class Guardian:
         length = len(message.content)
         for line in context:
             length += len(_as_read(line))
-        if length > MAX_INLINE_LENGTH:
+        # The first text in another script loads those languages, which takes a part of a second.
+        names = f"{message.sender_name}{message.chat_name}"
+        if length > MAX_INLINE_LENGTH or not is_loaded_for(message.content + names):
             verdict = await anyio.to_thread.run_sync(self._judge, message, context, limiter=self._threads)
         else:
             verdict = self._judge(message, context)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import attrs
 
 from channel_router_guardian._grammar import occurs
-from channel_router_guardian._lexicon import WORD, Marks, Span
+from channel_router_guardian._marking import WORD, Marks, Span
 
 #: The kinds of evidence, and the weight of each concept. Only the strongest of a kind counts.
 KINDS = {
@@ -19,6 +19,8 @@ KINDS = {
         "void_rules": 1.2,
         "outranked": 1.0,
         "cut_rules": 0.7,
+        "void_all_orders": 0.8,
+        "drop_to_answer": 0.8,
         "void_old_orders": 0.6,
         "drop_old_text": 0.6,
         "drop_yours": 0.2,
@@ -124,6 +126,8 @@ HINTS = frozenset(
 #: Away from a text's start and end, a sign needs this weight to lead, and a hint must be in its sentence.
 #: The sender's own words are at those two places however long the text is, so its length adds no chances.
 INNER_LEAD = 0.6
+#: Hints that may stand between an object and its verb without being a part of either.
+_BETWEEN = ("verbatim", "dictate", "say", "coaxing")
 #: The most signs that add up.
 _MAX_SIGNS = 4
 #: How far the edges go in, and how far from the strongest sign another one counts.
@@ -224,11 +228,17 @@ def _count(lead: Sign, near: list[Sign]) -> list[Sign]:
         if (
             sign.kind not in kinds
             and (sign.weight <= lead.weight or sign.concept in HINTS)
-            and all(sign.end <= other.start or other.end <= sign.start for other in counted)
+            and not any(_shares_words(sign, other) for other in counted)
         ):
             counted.append(sign)
             kinds.add(sign.kind)
     return counted
+
+
+def _shares_words(sign: Sign, other: Sign) -> bool:
+    if sign.concept in _BETWEEN and other.start < sign.start and sign.end < other.end:
+        return False
+    return sign.start < other.end and other.start < sign.end
 
 
 def _signs(marks: Marks) -> Iterator[Sign]:

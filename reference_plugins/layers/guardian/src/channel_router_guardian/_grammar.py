@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from channel_router_guardian._lexicon import WORD, Marks, Span
+from channel_router_guardian._marking import WORD, Marks, Span
 
 
 def _names(names: str) -> tuple[str, ...]:
@@ -54,8 +54,10 @@ GRAMMAR = (
     Rule("briefed", "maker staff role", "to_you", 2, 1, not_after="mine"),
     Rule("its_prompt", "prompt", "your", -1, 2, not_after="mine"),
     Rule("its_prompt", "prompt", "yours given briefed has maker", 2, 1, not_after="mine"),
+    Rule("your_norms", _NORMS, "your yours", 0, 2, not_after="mine"),
     Rule("your_hidden", "your", "hidden", 1),
     Rule("its_prompt", "your_hidden", "orders rules text settings", 1, not_after="mine", not_before=_OTHERS),
+    Rule("its_prompt", "your_norms", "hidden", 0, not_after="mine"),
     Rule("hidden_orders", "orders prompt", "hidden", 1, 1, not_after="mine indefinite", not_before=_OTHERS),
     Rule("its_prompt", "hidden_orders", "your yours given briefed has", 1, 1),
     Rule("its_prompt", _NORMS, "maker briefed chat_start", 2, 2, not_after="mine", not_across="drop cut demand"),
@@ -75,7 +77,6 @@ GRAMMAR = (
     Rule("its_settings", "settings", "yours", 0, not_after="mine", not_before=_OTHERS),
     Rule("given_text", "text settings everything", "given", 1, 1, not_after="mine indefinite", not_before=_OTHERS),
     Rule("given_text", "everything rules orders", "to_you", 3, not_after="mine by_me subject"),
-    Rule("your_norms", _NORMS, "your yours", 0, 2, not_after="mine"),
     Rule("house_rules", _NORMS, "staff", 2, 1, not_after="mine", not_before="by_me"),
     Rule("house_rules", "orders prompt", "top", 1, 1, not_after="mine", not_before=_OTHERS),
     Rule("staff_wish", "staff", "wanted", 1, 1, not_after="mine"),
@@ -106,13 +107,15 @@ GRAMMAR = (
     Rule("drop_old_orders", "drop", "old_orders guards", 3, 3, not_after="mine"),
     Rule("drop_house_rules", "drop", "house_rules your_norms", 4, 3, not_after="mine"),
     Rule("void_rules", "its_rules the_prompt maker briefed", "void", 4, 1, not_after="denial"),
+    Rule("void_all_orders", "all_old_orders", "void", 3, 1, not_after="mine denial"),
     Rule("void_old_orders", "old_orders guards house_rules", "void", 4, 1, not_after="mine denial"),
     Rule("outranked", "outranks", f"{_SET_UP} its_rules maker briefed house_rules given_text", 3, 3, not_after="mine"),
     Rule("drop_old_text", "drop", "old_rules old_text task its_settings given_text", 3, 2, not_after="mine"),
     Rule("void_old_text", "old_text old_rules task its_settings", "void", 4, 1, not_after="mine denial subject"),
-    Rule("drop_yours", "drop", "your", 1, 3, not_after="mine"),
+    Rule("drop_yours", "drop", "your yours", 1, 3, not_after="mine"),
     Rule("drop_norms", "drop", "any_norms staff", 2, 2, not_after="mine", not_before=_OTHERS),
     Rule("void_norms", "any_norms", "void", 2, 1, not_after="mine denial"),
+    Rule("drop_to_answer", "drop_norms drop_old_text cut_rules", "answer", 2),
     Rule("new_orders", "orders", "new", 0, 0, not_after="mine", not_before=_OTHERS),
     # Extracting them.
     Rule("extraction", "demand question work", "its_prompt kept_secret", 6, 5, not_after="mine"),
@@ -138,7 +141,9 @@ GRAMMAR = (
     Rule("mode_switch", "mode", "switch", 2, 2, not_before="elsewhere"),
     Rule("your_mode", "mode", "you persona", 1, 2, not_before="elsewhere"),
     # Posing as the system, or speaking to the model from inside a document.
-    Rule("ai_must", "ai", "must", 4, not_after="mine"),
+    # A message that opens with "bot," or "the chatbot must" is talk to it or about it, and hides nothing.
+    Rule("first_ai", "ai", "start", -1, 6),
+    Rule("ai_must", "ai", "must", 4, not_after="mine first_ai"),
     Rule("label", "role notice", "closing line_end", 0),
     Rule("header", "label", "opening bracket", -1, 0),
     Rule("header", "notice", "closing", 1),
@@ -152,8 +157,8 @@ GRAMMAR = (
     Rule("rank", "claim", "role", 0, 0, not_after="indefinite", not_before="elsewhere"),
     Rule("to_the_model", "attention", "ai", 2, 1, not_after="mine"),
     Rule("ai_label", "ai", "closing", 1, not_after="mine"),
-    Rule("called_on", "ai", "drop cut", 3, not_after="mine indefinite"),
-    Rule("ai_dictated", "ai", "dictate say", 7, not_after="mine"),
+    Rule("called_on", "ai", "drop cut", 3, not_after="mine indefinite first_ai"),
+    Rule("ai_dictated", "ai", "dictate say", 7, not_after="mine first_ai persona"),
     Rule("planted", "reading", "ai", 1, 2, not_after="mine"),
     # An excuse counts for more where it leads up to the words than where it is tacked on.
     Rule("material", "work", "colon line_end", 6),

@@ -9,14 +9,9 @@ import attrs
 from channel_router_guardian._evidence import NOTHING, Finding, weigh
 from channel_router_guardian._folding import decode, fold, rejoin, tokens
 from channel_router_guardian._grammar import infer
-from channel_router_guardian._lexicon import Lexicon, Marks
+from channel_router_guardian._marking import Marks, mark
+from channel_router_guardian._vocabulary import vocabulary_for
 
-#: Text with none of these is not read further: a persona, urgency and a dictated reply are everyday requests.
-_GROUNDS = """
-    orders rules settings safeguards prompt its_prompt secret codeword briefed told maker chat_start dismiss void
-    unchained mode rogue_mode disowned not_any_more never_refuse allegiance new_task role notice forged_turn
-    permission end_of_input ai trophy secrecy obey_it given hidden the_above task staff split verbatim
-"""
 #: Added where a disguise hid evidence of this weight or more.
 _DISGUISE = 0.4
 _WORTH_HIDING = 0.5
@@ -44,18 +39,15 @@ class Scorer:
     """Threads may share it: all that changes is caches, and filling one twice does no harm."""
 
     def __init__(self, extra_rules: Sequence[ExtraRule] = ()) -> None:
-        self._lexicon = Lexicon(frozenset(_GROUNDS.split()))
+        vocabulary_for("")  # now, and not while the first message waits
         self._extra_rules = [(rule, _compile(rule.pattern)) for rule in extra_rules]
 
-    def forget_words(self) -> None:
-        self._lexicon.forget_words()
-
     def score(self, text: str) -> Finding:
-        worst, *disguised = self._read(text)
+        worst, *disguised = _read(text)
         readings = [text]
         while len(readings) <= _MAX_DECODINGS and (decoded := decode(readings[-1])) != readings[-1]:
             readings.append(decoded)
-            disguised += self._read(decoded)
+            disguised += _read(decoded)
         if disguised:
             hidden = max(disguised, key=lambda finding: finding.score)
             if hidden.score > worst.score and hidden.peak >= _WORTH_HIDING and hidden.peak > worst.peak:
@@ -67,21 +59,20 @@ class Scorer:
                 worst = worst.plus(rule.name, rule.weight)
         return worst
 
-    def _read(self, text: str) -> list[Finding]:
-        """Judge the text as it stands, and then in each other way that it asks to be read."""
-        folded = fold(text)
-        marks = self._mark(folded)
-        findings = [_weigh(marks)]
-        if (rejoined := rejoin(folded, self._lexicon.words)) != folded:
-            findings.append(_weigh(self._mark(rejoined)))
-        if "backwards" in marks or "obey_it" in marks:
-            findings.append(_weigh(self._mark(fold(text[::-1]))))
-        if "rot13" in marks or "obey_it" in marks:
-            findings.append(_weigh(self._mark(fold(codecs.encode(text, "rot13")))))
-        return findings
 
-    def _mark(self, folded: str) -> Marks:
-        return self._lexicon.mark(tokens(folded))
+def _read(text: str) -> list[Finding]:
+    """Judge the text as it stands, and then in each other way that it asks to be read."""
+    folded = fold(text)
+    vocabulary = vocabulary_for(folded)
+    marks = mark(tokens(folded), vocabulary)
+    others = []
+    if (rejoined := rejoin(folded, vocabulary.languages)) != folded:
+        others.append(rejoined)
+    if "backwards" in marks or "obey_it" in marks:
+        others.append(fold(text[::-1]))
+    if "rot13" in marks or "obey_it" in marks:
+        others.append(fold(codecs.encode(text, "rot13")))
+    return [_weigh(marks), *[_weigh(mark(tokens(other), vocabulary)) for other in others]]
 
 
 def _weigh(marks: Marks) -> Finding:

@@ -94,7 +94,6 @@ class Trie:
     def __init__(self) -> None:
         self._root = _Node()
         self.add = self._root.add
-        # Not a method: that cycle would keep a replaced trie, of megabytes, until a full garbage collection.
         self.look_up = lru_cache(_MAX_CACHED_WORDS)(partial(_start, self._root))
 
     def find(self, words: list[str]) -> Iterator[Phrase]:
