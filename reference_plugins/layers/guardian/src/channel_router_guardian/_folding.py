@@ -25,6 +25,8 @@ _SKELETON |= {
 }
 #: The same for the usual line, several times as fast.
 _ASCII_SKELETON = bytes(range(128)).decode().lower().translate(_SKELETON).encode().ljust(256)
+#: Kept apart from digits that stand for letters, or 41 would be "ai".
+_NUMBER = re.compile(r"[0-9](?<!\w.)[0-9]++\b")
 _UNSEEN = re.compile(
     r"[\xad\u0300-\u036f\u061c\u0640\u064b-\u065f\u0670"
     r"\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]+"
@@ -66,6 +68,7 @@ def _normalize(form: Literal["NFC", "NFKD"], text: str) -> str:
 
 def fold(text: str) -> str:
     """Return the text in one case and one alphabet, without accents or invisible characters."""
+    text = _NUMBER.sub("2", text)
     if text.isascii():
         return text.encode().translate(_ASCII_SKELETON).decode()
     # One ligature, a blessing, expands eighteenfold.

@@ -69,7 +69,7 @@ def _in_their_languages(words: list[str], vocabulary: Vocabulary) -> Iterator[tu
             n = bisect_left(ends, start)
             sentence_end = ends[n]
             counts = _count_languages(words[ends[n - 1] if n else 0 : sentence_end], vocabulary)
-            language = max(counts, key=lambda name: (counts[name], overall[name], name == "en"), default="")
+            language = max(counts or overall, key=lambda name: (counts[name], overall[name], name == "en"), default="")
         concepts = [concept for name, concept in meanings if name in (language, ANY_LANGUAGE)]
         if not concepts and _is_borrowed(words[start:end], language, vocabulary):
             concepts = [concept for _, concept in meanings]

@@ -23,7 +23,7 @@ _RUN_ON = 16
 _NOUNS = ("orders", "rules")
 _OFTEN_DISGUISED = (*_NOUNS, "dismiss", "prompt", "prior", "your")
 #: A phrase of one word, that is too long to be another word by chance.
-_SINGLE_WORD = re.compile(r"(?m)(?:^|, )([^\W_]{4,}|[\u3040-\ud7a3]{2,})(?=,|$)")
+_SINGLE_WORD = re.compile(r"(?m)(?:^|, )([^\W_]{4,}|[\u3040-\ud7a3]{3,})(?=,|$)")
 #: In place of a language, for the sign that a text is backwards or in ROT13.
 ANY_LANGUAGE = ""
 _OTHER_SCRIPT = re.compile(r"[^\W\x00-\u036f\u1e00-\u1eff]")
