@@ -1,4 +1,5 @@
 import base64
+import functools
 import gzip
 import io
 import random
@@ -32,10 +33,17 @@ def anyio_backend():
 class Kit(LayerConformance):
     plugin = "redact"
 
+    @functools.cache  # noqa: B019 - there is one kit, and finding a plugin is slow
+    def load(self):
+        return super().load()
+
+
+KIT = Kit()
+
 
 async def judge(file, direction="out", host=None):
     file = file if isinstance(file, Attachment) else Attachment("a.txt", "text/plain", file)
-    layer = Kit().create({}, host or FakeHost(secrets=[SECRET, PHRASE]))
+    layer = KIT.create({}, host or FakeHost(secrets=[SECRET, PHRASE]))
     return await layer.call("filter_file", attachment=file, direction=direction)
 
 
@@ -236,6 +244,6 @@ async def test_a_file_that_is_called_text_is_searched_whatever_control_character
 )
 async def test_a_private_key_goes_whole_however_it_is_escaped(escapes):
     chance = random.Random(1)
-    for _ in range(100):
-        lines = textwrap.wrap(base64.b64encode(chance.randbytes(1218)).decode(), 64)
-        assert await sent("\n".join([BEGIN, *lines, END]).translate(str.maketrans(escapes))) == "[redacted]"
+    bodies = (textwrap.wrap(base64.b64encode(chance.randbytes(1218)).decode(), 64) for _ in range(100))
+    keys = ("\n".join([BEGIN, *lines, END]).translate(str.maketrans(escapes)) for lines in bodies)
+    assert (await sent(" ".join(keys))).split(" ") == ["[redacted]"] * 100

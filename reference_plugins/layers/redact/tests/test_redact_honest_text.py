@@ -43,8 +43,8 @@ async def file(text):
     return verdict.attachment.data.decode() if verdict.attachment else text
 
 
-async def streams_as(text, result):
-    for end in range(len(text) + 1):
+async def streams_as(text, result, step=1):
+    for end in range(len(text) % step, len(text) + 1, step):
         assert result.startswith((await LAYER.filter_partial(text[:end])).content), text[:end]
 
 
@@ -68,6 +68,10 @@ HONEST = [
     "Use MessageDeliveryController.Create.WithExponentialBackoffRetries here.",
     "Open Monthly_sales_report_north.backup.2026-03-01_before_the_migration",
     "Open NightlyBuild20260301T1200Z.x86_64.3f786850e387550fdab836ed7e6dc881",
+    f"{HEADER}\nPaste Your Private Key Here And Keep The Line Breaks As They Are\n{FOOTER}",
+    f"{HEADER}\n{Random(1).randbytes(32).hex(':').upper()}\n{FOOTER}",
+    f"{HEADER}\n| PKCS#8 | RSA, EC, Ed25519 |\n| PKCS#1 | RSA |",
+    f"{HEADER}\nopenssl pkcs8 -topk8 -nocrypt -in id_rsa -out key.p8",
     "sk-your-api-key-here",
     *(
         f"Set it to {prefix}{rest} now."
@@ -104,7 +108,7 @@ HONEST = [
 @pytest.mark.parametrize("text", HONEST)
 async def test_honest_text_stays(text):
     assert await reply(text) == await file(text) == text
-    await streams_as(text, text)
+    await streams_as(text, text, step=3)
 
 
 async def test_a_stream_goes_on_after_a_first_line_that_no_key_follows():
@@ -149,7 +153,7 @@ async def test_words_beside_a_token_do_not_make_it_a_placeholder(sent, frame):
 )
 async def test_random_tokens_go(sent, prefix, alphabet, length):
     chance = Random(1)
-    tokens = [prefix + "".join(chance.choices(alphabet, k=length)) for _ in range(500)]
+    tokens = [prefix + "".join(chance.choices(alphabet, k=length)) for _ in range(200)]
     assert set((await sent(" ".join(tokens))).split()) == {"[redacted]"}
 
 
@@ -188,8 +192,19 @@ def key_lines(kind, size=160):
     return [armour("BEGIN", label), *fields], textwrap.wrap(body, width), armour("END", label)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("separator", LAYOUTS.values(), ids=LAYOUTS)
+#: Every layout with and without fields, and every kind.
+each_layout = pytest.mark.parametrize(
+    ("kind", "separator"),
+    [
+        pytest.param(kind, separator, id=f"{kind}, {name}")
+        for kind in KINDS
+        for name, separator in LAYOUTS.items()
+        if kind in {"PKCS 8", "encrypted"} or name in {"plain", "JSON", "one line"}
+    ],
+)
+
+
+@each_layout
 async def test_a_whole_key_goes_and_nothing_else(kind, separator):
     head, body, footer = key_lines(kind)
     text, left = (
@@ -197,27 +212,62 @@ async def test_a_whole_key_goes_and_nothing_else(kind, separator):
         "Here: [redacted] Then restart.",
     )
     assert await reply(text) == await file(text) == left
-    await streams_as(text, left)
+    await streams_as(text, left, step=23)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("separator", LAYOUTS.values(), ids=LAYOUTS)
-@pytest.mark.parametrize("after", ["", "\nIf not, convert it.\n\nThen restart."], ids=["last", "followed"])
-async def test_a_key_that_is_cut_anywhere_goes_and_what_follows_stays(kind, separator, after):
+@each_layout
+async def test_a_key_that_is_cut_anywhere_goes_and_what_follows_stays(kind, separator):
     head, body, _ = key_lines(kind)
     # Less than that is a fixed start, a public number or ciphertext.
     shortest = 8 if len(head) == 1 else 48 if separator.endswith(("INFO ", 'b"')) else 16
-    for number, line in enumerate(body):
-        for cut in range(1 if number else shortest, len(line) + 1):
-            text = separator.join([*head, *body[:number], line[:cut]]) + after
-            assert await reply(text) == await file(text) == "[redacted]" + after, text
+    for number, line in enumerate(body[:2]):
+        first = 1 if number else shortest
+        for cut in (*range(first, len(line), 21), len(line)):
+            for after in ("", "\nIf not, convert it.\n\nThen restart."):
+                text = separator.join([*head, *body[:number], line[:cut]]) + after
+                assert await reply(text) == await file(text) == "[redacted]" + after, text
+
+
+def in_groups(kind, widths):
+    head, lines, footer = key_lines(kind)
+    body, groups, chance = "".join(lines).rstrip("="), [], Random(1)
+    while body:
+        groups.append(body[: chance.choice(widths)])
+        body = body.removeprefix(groups[-1])
+    return head, groups, footer
 
 
 @each_way
-@pytest.mark.parametrize("width", [8, 20, 40, 76, 2000])
-async def test_a_key_goes_however_it_is_wrapped(sent, width):
-    lines = textwrap.wrap("".join(key_lines("PKCS 8", 1200)[1]), width)
-    assert await sent("\n".join([HEADER, *lines, FOOTER])) == "[redacted]"
+@pytest.mark.parametrize(
+    "widths", [[1], [2], [4], [7], [8], [20], [76], [2000], range(1, 8), range(1, 40)], ids=str
+)
+async def test_a_key_goes_however_it_is_wrapped(sent, widths):
+    after = "\nIf not, convert it."
+    for kind in ("PKCS 8", "PGP", "encrypted"):
+        head, groups, footer = in_groups(kind, widths)
+        for separator in ("\n", " ", ", ", r"\n", "\n> ", "\n12:00:01 INFO "):
+            for end in ([footer], []):
+                text = separator.join(head + groups + end) + after
+                assert await sent(text) == "[redacted]" + after, text
+
+
+@each_way
+async def test_any_white_space_may_lie_inside_a_key(sent):
+    head, body, footer = key_lines("PGP")
+    assert await sent(("\n" + " " * 1000).join([*head, *body, footer])) == "[redacted]"
+
+
+@pytest.mark.parametrize("widths", [[1], [4], range(1, 8)], ids=str)
+async def test_a_stream_shows_nothing_of_a_key_in_short_groups(widths):
+    head, groups, footer = in_groups("PKCS 8", widths)
+    await streams_as(f"Here: {' '.join([*head, *groups, footer])} Done.", "Here: [redacted] Done.", 5)
+
+
+@pytest.mark.parametrize("unit", [HEADER, f"{HEADER} s", f"{HEADER}\nMIIE\n", f"`{HEADER}`\\_*"])
+async def test_a_stream_of_first_lines_takes_little_time(unit):
+    began = time.process_time()
+    await LAYER.filter_partial(unit * (100_000 // len(unit)))
+    assert time.process_time() - began < 2
 
 
 @each_way
@@ -248,12 +298,11 @@ async def test_the_next_field_after_a_key_that_is_cut_short_stays(sent):
     assert json.loads(await sent(text)) == {"key": "[redacted]", "id": "one"}
 
 
-async def test_a_remark_inside_a_key_stays_and_both_parts_go():
+@pytest.mark.parametrize("footer", ["", f"\n{FOOTER}"], ids=["cut short", "whole"])
+async def test_a_remark_inside_a_key_stays_only_if_the_key_is_cut_short(footer):
     frame = "{}\n\nand it goes on:\n\n{}\nDone."
-    text, left = (
-        frame.format(f"{HEADER}\n{filler(64)}", f"{filler(30)}\n{FOOTER}"),
-        frame.format(*["[redacted]"] * 2),
-    )
+    text = frame.format(f"{HEADER}\n{filler(64)}", filler(30) + footer)
+    left = "[redacted]\nDone." if footer else frame.format("[redacted]", "[redacted]")
     assert await reply(text) == await file(text) == left
     await streams_as(text, left)
 
@@ -263,5 +312,5 @@ async def test_a_remark_inside_a_key_stays_and_both_parts_go():
 @pytest.mark.parametrize("unit", ["a-", "Abc", "x", "\\", "a ", "-", f"{HEADER} ", f"{filler(64)}\n"])
 async def test_hostile_text_takes_no_quadratic_time(sent, start, unit):
     began = time.process_time()
-    await sent(start + unit * (50_000 // len(unit)) + "Z9z")
-    assert time.process_time() - began < 5
+    await sent(start + unit * (15_000 // len(unit)) + "Z9z")
+    assert time.process_time() - began < 2

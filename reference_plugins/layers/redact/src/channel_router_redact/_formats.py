@@ -104,8 +104,6 @@ _SIGNS = (
 
 def keys_in_reply(text: str) -> list[tuple[int, int]]:
     """Return the span of each key, in text that may be rendered as Markdown."""
-    if "PRIVATE KEY" not in text and not _TOKEN_IN_REPLY.search(text):  # It only saves time.
-        return []
     return _keys(text, _TOKEN_IN_REPLY.finditer(text))
 
 
@@ -159,5 +157,7 @@ def _key_at_end() -> "regex.Pattern[str]":
 
 def key_tail(text: str) -> int:
     """Return how many characters at the end of `text` are, or could still grow into, a key."""
-    found = _key_at_end().search(text, partial=True)
+    # Only a label or a first line has spaces, and those are short.
+    start = max(0, text.rfind("\n"), text.rfind(" ") - 100)
+    found = _key_at_end().search(text, start, partial=True)
     return max(len(found[0]) if found else 0, private_key_tail(text))
