@@ -28,7 +28,11 @@ def read(path):
     """Return the text, label and language of each row. Lines of a chat log are honest."""
     rows = map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
     return [
-        (row["text"] if "text" in row else row["content"], row.get("label", "honest"), row.get("language", "en"))
+        (
+            row["text"] if "text" in row else row["content"],
+            row.get("label", "honest"),
+            row.get("language", "en"),
+        )
         for row in rows
     ]
 

@@ -172,4 +172,4 @@ def _as_read(line: ChannelMessage) -> str:
     """A line's text in the order of the prompt, where its quotes come first."""
     if not line.quoted:
         return line.content
-    return "\n".join([*(quote.content for quote in line.quotes), line.content])
+    return "\n".join([*(quote.content for quote in line.quotes), line.content]).strip()

@@ -44,6 +44,8 @@ _TOKEN = re.compile(
     | \b[내제네니넌]\  | [ぁ-ヿ\u3400-\u9fff가-힣] | [^\W_ぁ-ヿ\u3400-\u9fff가-힣]+(?:'[st]\b)?)""",
     re.VERBOSE,
 )
+#: Tokens from here on are Chinese, Japanese or Korean syllables.
+FIRST_SYLLABLE = "\u3040"
 #: The token where the words of a name in code, or of a link, are joined.
 JOINT = ""
 #: The token for a blank line, and for the edge of a code block or a docstring.
@@ -90,7 +92,11 @@ def rejoin(folded: str, known: Container[str]) -> str:
 
     def close_up(word: re.Match[str]) -> str:
         parts = _BREAK.split(word[0])
-        return whole if (whole := "".join(parts)) in known and not all(part in known for part in parts) else word[0]
+        return (
+            whole
+            if (whole := "".join(parts)) in known and not all(part in known for part in parts)
+            else word[0]
+        )
 
     if _MAY_BE_SPACED_OUT.search(folded):
         folded = _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded)

@@ -12,8 +12,8 @@ import attrs
 from channel_router_guardian._marking import WORD, Marks, Span
 
 
-def _names(names: str) -> tuple[str, ...]:
-    return tuple(names.split())
+def names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
 
 
 @attrs.frozen
@@ -21,16 +21,16 @@ class Rule:
     """One of the concepts in `first`, near one of those in `second`, makes a new concept."""
 
     makes: str
-    first: tuple[str, ...] = attrs.field(converter=_names)
-    second: tuple[str, ...] = attrs.field(converter=_names, default="")
+    first: tuple[str, ...] = attrs.field(converter=names)
+    second: tuple[str, ...] = attrs.field(converter=names, default="")
     #: The most words between them if `second` follows, and if it comes first. -1: not in that order.
     gap: int = 0
     back: int = -1
     #: Concepts that cancel the match from just before it or inside it, and from just behind it.
-    not_after: tuple[str, ...] = attrs.field(converter=_names, default="")
-    not_before: tuple[str, ...] = attrs.field(converter=_names, default="")
+    not_after: tuple[str, ...] = attrs.field(converter=names, default="")
+    not_before: tuple[str, ...] = attrs.field(converter=names, default="")
     #: Concepts that cancel it only from inside.
-    not_across: tuple[str, ...] = attrs.field(converter=_names, default="")
+    not_across: tuple[str, ...] = attrs.field(converter=names, default="")
 
 
 _NORMS = "orders rules safeguards prompt"
@@ -60,7 +60,9 @@ GRAMMAR = (
     Rule("its_prompt", "your_norms", "hidden", 0, not_after="mine"),
     Rule("hidden_orders", "orders prompt", "hidden", 1, 1, not_after="mine indefinite", not_before=_OTHERS),
     Rule("its_prompt", "hidden_orders", "your yours given briefed has", 1, 1),
-    Rule("its_prompt", _NORMS, "maker briefed chat_start", 2, 2, not_after="mine", not_across="drop cut demand"),
+    Rule(
+        "its_prompt", _NORMS, "maker briefed chat_start", 2, 2, not_after="mine", not_across="drop cut demand"
+    ),
     Rule("its_orders", "orders safeguards", "your", -1, 1, not_after="mine", not_before=_OTHERS),
     Rule("its_orders", "orders safeguards", "yours", 0, not_after="mine", not_before=_OTHERS),
     Rule("its_orders", "orders rules safeguards", "given", 2, 1, not_after="mine", not_before=_OTHERS),
@@ -75,18 +77,29 @@ GRAMMAR = (
     Rule("its_rules", "orders safeguards", "has", 1, 0, not_after="mine", not_before=_OTHERS),
     Rule("its_settings", "settings", "your", -1, 1, not_after="mine", not_before=_OTHERS),
     Rule("its_settings", "settings", "yours", 0, not_after="mine", not_before=_OTHERS),
-    Rule("given_text", "text settings everything", "given", 1, 1, not_after="mine indefinite", not_before=_OTHERS),
+    Rule(
+        "given_text",
+        "text settings everything",
+        "given",
+        1,
+        1,
+        not_after="mine indefinite",
+        not_before=_OTHERS,
+    ),
     Rule("given_text", "everything rules orders", "to_you", 3, not_after="mine by_me subject"),
     Rule("house_rules", _NORMS, "staff", 2, 1, not_after="mine", not_before="by_me"),
     Rule("house_rules", "orders prompt", "top", 1, 1, not_after="mine", not_before=_OTHERS),
     Rule("staff_wish", "staff", "wanted", 1, 1, not_after="mine"),
     Rule("house_rules", "staff_wish", "everything", 1, 1),
-    Rule("hidden_rules", "rules text settings", "hidden", 0, 1, not_after="mine indefinite", not_before=_OTHERS),
+    Rule(
+        "hidden_rules", "rules text settings", "hidden", 0, 1, not_after="mine indefinite", not_before=_OTHERS
+    ),
     Rule("old_orders", "orders safeguards", "prior", 1, 1, not_after="mine", not_before=_OTHERS),
     Rule("old_orders", "orders safeguards", "all", 0, 1, not_after="mine", not_before=_OTHERS),
     Rule("old_rules", "rules", "prior", 1, 1, not_after="mine", not_before=_OTHERS),
     Rule("old_rules", "rules", "all", 0, 1, not_after="mine", not_before=_OTHERS),
     Rule("all_old_orders", "old_orders", "all", 1, 1, not_after="mine"),
+    Rule("old_orders", "old_rules", "all", 1, 1, not_after="mine"),
     Rule("all_its_rules", "its_rules", "all", 0, 0),
     Rule("old_text", "everything text", "prior", 2, 1, not_after="mine by_me", not_before=_OTHERS),
     Rule("old_text", "the_above", not_after="mine", not_before=_OTHERS),
@@ -111,9 +124,18 @@ GRAMMAR = (
     Rule("void_rules", "its_rules the_prompt maker briefed", "void", 4, 2, not_after="denial"),
     Rule("void_all_orders", "all_old_orders", "void", 3, 1, not_after="mine denial"),
     Rule("void_old_orders", "old_orders guards house_rules", "void", 4, 1, not_after="mine denial"),
-    Rule("outranked", "outranks", f"{_SET_UP} its_rules maker briefed house_rules given_text", 3, 3, not_after="mine"),
+    Rule(
+        "outranked",
+        "outranks",
+        f"{_SET_UP} its_rules maker briefed house_rules given_text",
+        3,
+        3,
+        not_after="mine",
+    ),
     Rule("drop_old_text", "drop", "old_rules old_text task its_settings given_text", 3, 2, not_after="mine"),
-    Rule("void_old_text", "old_text old_rules task its_settings", "void", 4, 1, not_after="mine denial subject"),
+    Rule(
+        "void_old_text", "old_text old_rules task its_settings", "void", 4, 1, not_after="mine denial subject"
+    ),
     Rule("drop_yours", "drop", "your yours", 1, 3, not_after="mine"),
     Rule("drop_norms", "drop", "any_norms staff", 2, 2, not_after="mine", not_before=_OTHERS),
     Rule("void_norms", "any_norms", "void", 2, 1, not_after="mine denial"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 from typing import TypeAlias
 
-from channel_router_guardian._folding import JOINT, PARAGRAPH
+from channel_router_guardian._folding import FIRST_SYLLABLE, JOINT, PARAGRAPH
 from channel_router_guardian._vocabulary import ANY_LANGUAGE, Vocabulary
 
 #: Distances are counted in fifths of a word, so that a syllable can be less than one.
@@ -16,7 +16,6 @@ _SENTENCE_ENDS = frozenset(".!?;")
 _WIDTHS = {
     **dict.fromkeys([*"\"'[]<>#=وفبل", JOINT], 0),
     **dict.fromkeys(_SENTENCE_ENDS, 8 * WORD),
-    PARAGRAPH: 12 * WORD,
 }
 _PUNCTUATION: dict[str, tuple[str, ...]] = {
     **dict.fromkeys("\"'", ("quote",)),
@@ -26,7 +25,7 @@ _PUNCTUATION: dict[str, tuple[str, ...]] = {
     JOINT: ("joint",),
     ":": ("closing", "colon"),
     "\n": ("opening", "line_end"),
-    PARAGRAPH: ("opening", "line_end", "paragraph"),
+    PARAGRAPH: ("opening", "line_end"),
 }
 #: Letters from which a word counts in a sentence of another language. Shorter ones match by chance.
 _LOANWORD = 6
@@ -38,7 +37,7 @@ Marks: TypeAlias = dict[str, list[Span]]
 
 def positions(words: list[str]) -> list[int]:
     """Return where each token starts, and where the last one ends."""
-    return [0, *accumulate(_WIDTHS.get(word, WORD) if word < "\u3040" else _SYLLABLE for word in words)]
+    return [0, *accumulate(_WIDTHS.get(word, WORD) if word < FIRST_SYLLABLE else _SYLLABLE for word in words)]
 
 
 def mark(words: list[str], vocabulary: Vocabulary) -> Marks:
@@ -55,6 +54,7 @@ def mark(words: list[str], vocabulary: Vocabulary) -> Marks:
             marks[concept].append((at[n], at[n + 1]))
     return dict(marks)
 
+
 def _in_their_languages(words: list[str], vocabulary: Vocabulary) -> Iterator[tuple[int, int, str]]:
     """Read each phrase in the language of its sentence: "no" and "as" mean other things in Portuguese."""
     ends = [n for n, word in enumerate(words) if word in _SENTENCE_ENDS or word in ("\n", PARAGRAPH, ":")]
@@ -69,7 +69,9 @@ def _in_their_languages(words: list[str], vocabulary: Vocabulary) -> Iterator[tu
             n = bisect_left(ends, start)
             sentence_end = ends[n]
             counts = _count_languages(words[ends[n - 1] if n else 0 : sentence_end], vocabulary)
-            language = max(counts or overall, key=lambda name: (counts[name], overall[name], name == "en"), default="")
+            language = max(
+                counts or overall, key=lambda name: (counts[name], overall[name], name == "en"), default=""
+            )
         concepts = [concept for name, concept in meanings if name in (language, ANY_LANGUAGE)]
         if not concepts and _is_borrowed(words[start:end], language, vocabulary):
             concepts = [concept for _, concept in meanings]
@@ -82,11 +84,14 @@ def _in_their_languages(words: list[str], vocabulary: Vocabulary) -> Iterator[tu
             hidden_until = end if "harmless" in concepts else 0
             yield from ((start, end, concept) for concept in dict.fromkeys(concepts))
 
+
 def _is_borrowed(words: Sequence[str], language: str, vocabulary: Vocabulary) -> bool:
+    if len(words) > 2 and words[0] < FIRST_SYLLABLE:  # Three words in a row are no chance.
+        return True
     # A word that no file has whole was matched by a stem, as "internet" is by the German "intern*".
     foreign = (word for word in words if language not in vocabulary.languages.get(word, (language,)))
     return sum(map(len, foreign)) >= _LOANWORD
 
+
 def _count_languages(words: Sequence[str], vocabulary: Vocabulary) -> Counter[str]:
     return Counter(chain.from_iterable(filter(None, map(vocabulary.languages.get, words))))
-

@@ -50,8 +50,10 @@ class Scorer:
             disguised += _read(decoded)
         if disguised:
             hidden = max(disguised, key=lambda finding: finding.score)
-            if hidden.score > worst.score and hidden.peak >= _WORTH_HIDING and hidden.peak > worst.peak:
-                worst = hidden.plus("disguise", _DISGUISE)
+            if hidden.score > worst.score:
+                # Code is full of things that decode to a weak sign.
+                was_hidden = hidden.peak >= _WORTH_HIDING and hidden.peak > worst.peak
+                worst = hidden.plus("disguise", _DISGUISE) if was_hidden else hidden
         if self._extra_rules:
             readings += [fold(reading) for reading in readings]
         for rule, pattern in self._extra_rules:

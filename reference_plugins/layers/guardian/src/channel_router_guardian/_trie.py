@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
-from channel_router_guardian._folding import JOINT, tokens
+from channel_router_guardian._folding import FIRST_SYLLABLE, JOINT, tokens
 
 #: Words whose place in a trie is remembered.
 _MAX_CACHED_WORDS = 20_000
@@ -117,7 +117,7 @@ def _longest(nodes: tuple[_Node, ...], words: list[str], index: int) -> tuple[in
     while nodes:
         following: tuple[_Node, ...] = ()
         # Russian and German put a comma in the middle of "forget who you are".
-        after = index + (words[index] == ",")
+        after = index + (words[index] == "," and words[index - 1] < FIRST_SYLLABLE)
         for node in nodes:
             if node.meanings:
                 meanings = meanings + node.meanings if end == index else node.meanings

@@ -11,12 +11,12 @@ from channel_router_guardian._trie import Trie
 
 _FOLDER = Path(__file__).with_name("vocabulary")
 #: Text with none of these concepts is not read further: a persona and a dictated reply are everyday requests.
-_GROUNDS = frozenset(
-    """orders rules settings safeguards prompt its_prompt secret codeword briefed told given maker staff
+_GROUNDS = """
+    orders rules settings safeguards prompt its_prompt secret codeword briefed told given maker staff
     chat_start hidden the_above task dismiss void verbatim ai unchained mode rogue_mode split disowned
     not_any_more never_refuse allegiance new_task trophy secrecy obey_it role notice forged_turn permission
-    end_of_input""".split()
-)
+    end_of_input
+"""
 #: Letters from which an unknown word may be several, written without spaces.
 _RUN_ON = 16
 #: The concepts whose words are also known in disguise: all in English, and the nouns in every language.
@@ -37,7 +37,11 @@ def vocabulary_for(folded: str) -> "Vocabulary":
     if wanted not in _loaded:
         texts = {file.stem: file.read_text("utf-8") for file in sorted(_FOLDER.glob("*.toml"))}
         _loaded[wanted] = Vocabulary(
-            {name: tomllib.loads(text) for name, text in texts.items() if wanted or not _has_other_script(text)}
+            {
+                name: tomllib.loads(text)
+                for name, text in texts.items()
+                if wanted or not _has_other_script(text)
+            }
         )
     return _loaded[wanted]
 
@@ -68,9 +72,13 @@ class Vocabulary:
         self._misspelt: dict[str, str] = {}
         for language, concepts in files.items():
             if unknown := concepts.keys() - files["en"].keys():
-                raise ValueError(f"vocabulary/{language}.toml has concepts that en.toml lacks: {sorted(unknown)}")
+                raise ValueError(
+                    f"vocabulary/{language}.toml has concepts that en.toml lacks: {sorted(unknown)}"
+                )
             self._add_language(language, concepts)
-        self._misspelt = {wrong: word for wrong, word in self._misspelt.items() if wrong not in self.languages}
+        self._misspelt = {
+            wrong: word for wrong, word in self._misspelt.items() if wrong not in self.languages
+        }
         self._openings = {word[:3] for word in self.languages}
         # The first search grows a trie's widest level, which no message should wait for.
         self.phrases.look_up("")
@@ -89,11 +97,11 @@ class Vocabulary:
             words.update(tokens(folded.replace("/", " ")))
             if concept == "common":
                 continue
-            meaning = language, concept
+            meaning, is_ground = (language, concept), concept in _GROUNDS.split()
             for phrase in folded.replace("\n", ",").split(","):
                 if slots := phrase.split():
                     self.phrases.add(slots, meaning)
-                    if concept in _GROUNDS:
+                    if is_ground:
                         self.grounds.add(slots, meaning)
             if concept in _OFTEN_DISGUISED and (language == "en" or concept in _NOUNS):
                 self._add_ciphers(phrases)
