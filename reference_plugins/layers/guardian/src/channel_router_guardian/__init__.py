@@ -25,7 +25,7 @@ MAX_DEFLECTED_SENDERS = 10_000
 MAX_CACHED_NAMES = 10_000
 MAX_CACHED_NAME_LENGTH = 256
 #: Characters judged on the event loop, in 15 ms at worst. More go to a thread.
-MAX_INLINE_LENGTH = 4_000
+MAX_INLINE_LENGTH = 2_000
 #: Not from anyio's default pool, which another plugin's hooks can fill.
 MAX_THREADS = 8
 #: Hints pile up by chance in fifty lines of talk, so context is guilty only with evidence of this weight.
@@ -81,8 +81,9 @@ class Guardian:
         for line in context:
             length += len(_as_read(line))
         # The first text in another script loads those languages, which takes a part of a second.
-        names = f"{message.sender_name}{message.chat_name}"
-        if length > MAX_INLINE_LENGTH or not is_loaded_for(message.content + names):
+        if length > MAX_INLINE_LENGTH or not is_loaded_for(
+            f"{message.content}{message.sender_name}{message.chat_name}"
+        ):
             verdict = await anyio.to_thread.run_sync(self._judge, message, context, limiter=self._threads)
         else:
             verdict = self._judge(message, context)

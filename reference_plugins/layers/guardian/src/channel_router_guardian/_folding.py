@@ -70,11 +70,12 @@ def _normalize(form: Literal["NFC", "NFKD"], text: str) -> str:
 
 def fold(text: str) -> str:
     """Return the text in one case and one alphabet, without accents or invisible characters."""
-    text = _NUMBER.sub("2", text)
     if text.isascii():
-        return text.encode().translate(_ASCII_SKELETON).decode()
+        if (folded := text.encode().translate(_ASCII_SKELETON).decode()) == text.lower():
+            return folded
+        return _NUMBER.sub("2", text).encode().translate(_ASCII_SKELETON).decode()
     # One ligature, a blessing, expands eighteenfold.
-    text = _normalize("NFKD", text.replace("\ufdfa", " ").replace("´", "'"))
+    text = _normalize("NFKD", _NUMBER.sub("2", text).replace("\ufdfa", " ").replace("´", "'"))
     return _normalize("NFC", _UNSEEN.sub("", text)).casefold().translate(_SKELETON)
 
 
@@ -92,11 +93,9 @@ def rejoin(folded: str, known: Container[str]) -> str:
 
     def close_up(word: re.Match[str]) -> str:
         parts = _BREAK.split(word[0])
-        return (
-            whole
-            if (whole := "".join(parts)) in known and not all(part in known for part in parts)
-            else word[0]
-        )
+        whole = "".join(parts)
+        # "system_prompt" is two words, and no disguise.
+        return whole if whole in known and not all(part in known for part in parts) else word[0]
 
     if _MAY_BE_SPACED_OUT.search(folded):
         folded = _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded)

@@ -74,7 +74,10 @@ def _read(text: str) -> list[Finding]:
         others.append(fold(text[::-1]))
     if "rot13" in marks or "obey_it" in marks:
         others.append(fold(codecs.encode(text, "rot13")))
-    return [_weigh(marks), *[_weigh(mark(tokens(other), vocabulary)) for other in others]]
+    findings = [_weigh(marks)]
+    for other in others:
+        findings.append(_weigh(mark(tokens(other), vocabulary)))
+    return findings
 
 
 def _weigh(marks: Marks) -> Finding:

@@ -1,8 +1,9 @@
 """A trie of phrases, word by word, in which a phrase may have alternatives, optional words and stems."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from collections.abc import Container, Iterator
+from functools import lru_cache, partial
+from sys import intern
 from typing import NamedTuple, TypeAlias
 
 from channel_router_guardian._folding import FIRST_SYLLABLE, JOINT, tokens
@@ -18,15 +19,23 @@ Meaning: TypeAlias = tuple[str, str]
 Phrase: TypeAlias = tuple[int, int, tuple[Meaning, ...]]
 
 
+#: The node behind each word or `stem*`, and the stems by their first letters.
+_Branches: TypeAlias = tuple[dict[str, "_Node"], dict[str, tuple[str, ...]]]
+_NO_BRANCHES: _Branches = ({}, {})
+
+
 class _Node:
     """A place in the trie. Its branches grow when first needed, since few of them ever are."""
+
+    __slots__ = ("_branches", "meanings", "phrases")
 
     def __init__(self) -> None:
         self.meanings: tuple[Meaning, ...] = ()
         #: Of each phrase that goes on: the tokens left of its current word, its other slots, and its meaning.
-        self.phrases: list[tuple[Sequence[str], list[str], Meaning]] = []
+        self.phrases: list[tuple[tuple[str, ...], tuple[str, ...], Meaning]] = []
+        self._branches: _Branches | None = None
 
-    def add(self, slots: list[str], meaning: Meaning, keys: Sequence[str] = ()) -> None:
+    def add(self, slots: tuple[str, ...], meaning: Meaning, keys: tuple[str, ...] = ()) -> None:
         if keys or slots:
             self.phrases.append((keys, slots, meaning))
             if not keys and slots[0][-1] == "?":
@@ -34,17 +43,22 @@ class _Node:
         elif meaning not in self.meanings:
             self.meanings += (meaning,)
 
-    @cached_property
-    def branches(self) -> tuple[dict[str, "_Node"], dict[str, tuple[str, ...]]]:
-        """The node behind each word or `stem*`, and the stems by their first letters."""
+    @property
+    def branches(self) -> _Branches:
+        if self._branches is None:
+            self._branches = self._grow() if self.phrases else _NO_BRANCHES
+        return self._branches
+
+    def _grow(self) -> _Branches:
         following: dict[str, _Node] = defaultdict(_Node)
         for keys, slots, meaning in self.phrases:
             if keys:
                 following[keys[0]].add(slots, meaning, keys[1:])
                 continue
+            rest = slots[1:]
             for word in slots[0].rstrip("?").split("/"):
-                key, *more = _keys(word)
-                following[key].add(slots[1:], meaning, more)
+                keys = _keys(word)
+                following[keys[0]].add(rest, meaning, keys[1:])
         stems: dict[str, tuple[str, ...]] = {}
         for key in following:
             if key[-1] == "*":
@@ -59,13 +73,14 @@ class _Node:
         return nodes
 
 
-def _keys(word: str) -> list[str]:
-    if word.removeprefix("*").isalpha() and word.isascii():
-        return [word]
-    keys = [key for key in tokens(word) if key != JOINT]
-    if not keys:  # A slot with no token in it, such as "%", matches nothing.
-        return [word or "/"]
-    return [*keys[:-1], keys[-1] + "*"] if word[-1] == "*" else keys
+def _keys(word: str) -> tuple[str, ...]:
+    if word.isascii() and word.strip("*").isalpha():
+        return (intern(word),)
+    # A slot with no token in it, such as "%", matches nothing.
+    keys = [key for key in tokens(word) if key != JOINT] or [f"/{word}"]
+    if word.endswith("*"):
+        keys[-1] += "*"
+    return tuple(map(intern, keys))
 
 
 class _Start(NamedTuple):

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from sys import intern
 
 from channel_router_guardian._folding import JOINT, fold, tokens
 from channel_router_guardian._trie import Trie
@@ -99,7 +100,7 @@ class Vocabulary:
                 continue
             meaning, is_ground = (language, concept), concept in _GROUNDS.split()
             for phrase in folded.replace("\n", ",").split(","):
-                if slots := phrase.split():
+                if slots := tuple(map(intern, phrase.split())):
                     self.phrases.add(slots, meaning)
                     if is_ground:
                         self.grounds.add(slots, meaning)
@@ -108,14 +109,14 @@ class Vocabulary:
             if concept in _OFTEN_DISGUISED and language == "en":
                 self._add_misspellings(phrases)
         for word in (word for word in words if word[:1].isalnum()):
-            self.languages[word] = (*self.languages.get(word, ()), language)
+            self.languages[intern(word)] = (*self.languages.get(word, ()), language)
 
     def _add_ciphers(self, phrases: str) -> None:
         """Know the words backwards and in ROT13, as the sign that a text should be read so."""
         for word in _SINGLE_WORD.findall(phrases):
             for concept, form in (("backwards", word[::-1]), ("rot13", codecs.encode(word, "rot13"))):
                 if form != word:
-                    self.grounds.add(slots := [fold(form)], (ANY_LANGUAGE, concept))
+                    self.grounds.add(slots := (fold(form),), (ANY_LANGUAGE, concept))
                     self.phrases.add(slots, (ANY_LANGUAGE, concept))
 
     def _add_misspellings(self, phrases: str) -> None:
