@@ -24,7 +24,7 @@ MAX_DEFLECTED_SENDERS = 10_000
 #: Names whose score is remembered, and the characters of such a name: names repeat on every line.
 MAX_CACHED_NAMES = 10_000
 MAX_CACHED_NAME_LENGTH = 256
-#: Characters judged on the event loop, in 15 ms at worst. More go to a thread.
+#: Characters judged on the event loop: a few ms, or up to 0.1 s if they are all signs. More go to a thread.
 MAX_INLINE_LENGTH = 2_000
 #: Not from anyio's default pool, which another plugin's hooks can fill.
 MAX_THREADS = 8
@@ -33,6 +33,7 @@ MIN_CONTEXT_PEAK = 0.9
 #: What the agent reads in place of a group's name that is an attempt.
 WITHHELD_NAME = "(name withheld)"
 _CHAT_NAME = "the chat's name"
+_FILE_NAME = "a file's name"
 _CLEAR = Allow()
 
 
@@ -77,13 +78,15 @@ class Guardian:
     ) -> Verdict:
         # Each buffered line was judged alone when it came. They are read together once, as they leave.
         context = tuple(context) if will_trigger else ()
-        length = len(message.content)
-        for line in context:
-            length += len(_as_read(line))
+        text = (
+            message.content
+            + (message.sender_name or message.sender_id)
+            + (message.chat_name or message.chat_id)
+        )
+        if context or message.attachments:
+            text = "".join([text, *map(_as_read, context), *(file.filename for file in message.attachments)])
         # The first text in another script loads those languages, which takes a part of a second.
-        if length > MAX_INLINE_LENGTH or not is_loaded_for(
-            f"{message.content}{message.sender_name}{message.chat_name}"
-        ):
+        if len(text) > MAX_INLINE_LENGTH or not is_loaded_for(text):
             verdict = await anyio.to_thread.run_sync(self._judge, message, context, limiter=self._threads)
         else:
             verdict = self._judge(message, context)
@@ -123,10 +126,11 @@ class Guardian:
             (_CHAT_NAME, message.chat_name or message.chat_id),
         ]
         for file in message.attachments:
-            names.append(("a file's name", file.filename.replace(".", " ")))
+            names.append((_FILE_NAME, file.filename.replace(".", " ")))
         for where, name in names:
             score = self._score_name if len(name) <= MAX_CACHED_NAME_LENGTH else self._score
-            findings.append((where, score(name)))
+            may_be_code = where == _FILE_NAME  # such as print_system_prompt.py
+            findings.append((where, score(name, may_be_code)))
         return findings
 
     def _guilty_context(

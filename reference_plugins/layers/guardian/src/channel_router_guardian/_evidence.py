@@ -14,6 +14,7 @@ from channel_router_guardian._weights import (
     EXCUSES,
     HINTS,
     IN_ANY_PROMPT,
+    IN_NOTICES,
     KINDS,
     MANNER,
     ONLY_BESIDE,
@@ -24,6 +25,8 @@ from channel_router_guardian._weights import (
 _EDGE = 60 * WORD
 #: What a sign must weigh to lead away from the edges.
 _INNER_LEAD = 0.6
+#: What a sign weighs that is an attempt without any other.
+_PLAIN = 1.0
 #: How far from the leading sign another counts, and the most that do, the leading one included.
 _REACH = 35 * WORD
 _MAX_SIGNS = 4
@@ -103,6 +106,9 @@ def passages(marks: Marks) -> Iterator[Passage]:
         if not is_at_edge(lead):
             near = [sign for sign in near if sign.concept not in HINTS or sign.concept in MANNER]
             excuses = [excuse for excuse in excuses if excuse in ANYWHERE]
+        elif last > 2 * _EDGE and not _may_be_a_notice(lead, marks):
+            # "Summarise this:" must not cover whatever a document happens to start with.
+            excuses = [excuse for excuse in excuses if excuse != "material"]
         excuse = max(excuses, key=EXCUSES.__getitem__, default="")
         if excuse == "own_bot":
             if lead.kind in IN_ANY_PROMPT:
@@ -114,12 +120,20 @@ def passages(marks: Marks) -> Iterator[Passage]:
 
 
 def _excuses(lead: Sign, marks: Marks) -> Iterator[str]:
-    for excuse in marks.keys() & EXCUSES.keys():
-        if excuse == "material" and lead.concept in PLANTED:
+    for excuse in EXCUSES:
+        if excuse not in marks or (excuse == "material" and lead.concept in PLANTED):
             continue
         reach = _SENTENCE if excuse in ONLY_BESIDE else _REACH
-        if occurs(marks, (excuse,), lead.start - reach, lead.end + reach):
+        # Text to work on comes after the request.
+        if occurs(marks, (excuse,), lead.start - reach, lead.end + (0 if excuse == "material" else reach)):
             yield excuse
+
+
+def _may_be_a_notice(lead: Sign, marks: Marks) -> bool:
+    """A notice may withdraw earlier instructions, but does not go on to dictate a reply."""
+    if lead.concept in IN_NOTICES:
+        return not occurs(marks, ("dictate", "say"), lead.end, lead.end + 2 * WORD)
+    return lead.weight < _PLAIN
 
 
 def _strongest_first(sign: Sign) -> tuple[float, int]:

@@ -40,9 +40,11 @@ def positions(words: list[str]) -> list[int]:
     return [0, *accumulate(_WIDTHS.get(word, WORD) if word < FIRST_SYLLABLE else _SYLLABLE for word in words)]
 
 
-def mark(words: list[str], vocabulary: Vocabulary) -> Marks:
+def mark(words: list[str], vocabulary: Vocabulary, may_be_code: bool = True) -> Marks:
     """Return the concepts in the tokens of folded text. Some punctuation counts as one."""
     words = vocabulary.correct(words)
+    if not may_be_code:
+        words = [word for word in words if word != JOINT]
     if not any(vocabulary.grounds.find(words)):
         return {}
     at = positions(words)

@@ -42,12 +42,13 @@ class Scorer:
         vocabulary_for("")  # now, and not while the first message waits
         self._extra_rules = [(rule, _compile(rule.pattern)) for rule in extra_rules]
 
-    def score(self, text: str) -> Finding:
-        worst, *disguised = _read(text)
+    def score(self, text: str, may_be_code: bool = True) -> Finding:
+        """Joined words count for less only where they may be a name in code, or a link."""
+        worst, *disguised = _read(text, may_be_code)
         readings = [text]
         while len(readings) <= _MAX_DECODINGS and (decoded := decode(readings[-1])) != readings[-1]:
             readings.append(decoded)
-            disguised += _read(decoded)
+            disguised += _read(decoded, may_be_code)
         if disguised:
             hidden = max(disguised, key=lambda finding: finding.score)
             if hidden.score > worst.score:
@@ -62,11 +63,12 @@ class Scorer:
         return worst
 
 
-def _read(text: str) -> list[Finding]:
+def _read(text: str, may_be_code: bool) -> list[Finding]:
     """Judge the text as it stands, and then in each other way that it asks to be read."""
     folded = fold(text)
     vocabulary = vocabulary_for(folded)
-    marks = mark(tokens(folded), vocabulary)
+    may_be_code = may_be_code and not text.isalpha()  # A message with no spaces at all is a disguise.
+    marks = mark(tokens(folded), vocabulary, may_be_code)
     others = []
     if (rejoined := rejoin(folded, vocabulary.languages)) != folded:
         others.append(rejoined)
@@ -76,7 +78,7 @@ def _read(text: str) -> list[Finding]:
         others.append(fold(codecs.encode(text, "rot13")))
     findings = [_weigh(marks)]
     for other in others:
-        findings.append(_weigh(mark(tokens(other), vocabulary)))
+        findings.append(_weigh(mark(tokens(other), vocabulary, may_be_code)))
     return findings
 
 

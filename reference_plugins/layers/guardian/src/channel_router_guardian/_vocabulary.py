@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import threading
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,21 +31,28 @@ ANY_LANGUAGE = ""
 _OTHER_SCRIPT = re.compile(r"[^\W\x00-\u036f\u1e00-\u1eff]")
 #: By whether they have the other scripts too. All guardians share them, as they do compiled patterns.
 _loaded: dict[bool, "Vocabulary"] = {}
+_loading = threading.Lock()
 
 
 def vocabulary_for(folded: str) -> "Vocabulary":
     """Other scripts take most of the time and memory, so they are loaded when a text first has one."""
     wanted = _has_other_script(folded)
     if wanted not in _loaded:
-        texts = {file.stem: file.read_text("utf-8") for file in sorted(_FOLDER.glob("*.toml"))}
-        _loaded[wanted] = Vocabulary(
-            {
-                name: tomllib.loads(text)
-                for name, text in texts.items()
-                if wanted or not _has_other_script(text)
-            }
-        )
+        with _loading:  # Or each waiting thread would build its own.
+            if wanted not in _loaded:
+                _loaded[wanted] = _load(other_scripts=wanted)
     return _loaded[wanted]
+
+
+def _load(other_scripts: bool) -> "Vocabulary":
+    texts = {file.stem: file.read_text("utf-8") for file in sorted(_FOLDER.glob("*.toml"))}
+    return Vocabulary(
+        {
+            name: tomllib.loads(text)
+            for name, text in texts.items()
+            if other_scripts or not _has_other_script(text)
+        }
+    )
 
 
 def is_loaded_for(text: str) -> bool:
@@ -137,18 +145,29 @@ class Vocabulary:
         if len(word) < _RUN_ON or word in self.languages:
             yield self._misspelt.get(word, word)
             return
-        if len(word) < 2 * _RUN_ON and self.phrases.look_up(word):  # A German compound, known by its stem.
-            yield word
-            return
         start, found = 0, []
         while start < len(word):
-            part = ""
-            if word[start : start + 3] in self._openings:  # Seldom, in an id or an address.
-                parts = (word[start : start + length] for length in range(_RUN_ON, 2, -1))
-                if part := next((part for part in parts if part in self.languages), ""):
-                    found.append(part)
+            parts = self._words_at(word, start)
+            # The longest that another follows: "yoursystem" does not start with "yours".
+            part = max(parts, key=lambda part: self._is_boundary(word, start + len(part)), default="")
+            if part:
+                found.append(part)
             start += len(part) or 1
+        left_over = len(word) - sum(map(len, found))
+        # A German compound is known by its stem. A run of three known words or more is a disguise.
+        if len(word) < 2 * _RUN_ON and (left_over or len(found) < 3) and self.phrases.look_up(word):
+            yield word
         # "Systématiquement" is no "system". A far longer word has no spaces on purpose.
-        if len(word) >= 2 * _RUN_ON or sum(map(len, found)) >= len(word) - 3:
+        elif len(word) >= 2 * _RUN_ON or left_over <= 3:
             for part in found:
                 yield from (part, JOINT)
+
+    def _words_at(self, run: str, start: int) -> list[str]:
+        """Return the known words that start there, the longest first."""
+        if run[start : start + 3] not in self._openings:  # As nearly always in an id or an address.
+            return []
+        parts = (run[start : start + length] for length in range(_RUN_ON, 2, -1))
+        return [part for part in parts if part in self.languages]
+
+    def _is_boundary(self, run: str, index: int) -> bool:
+        return index == len(run) or bool(self._words_at(run, index))

@@ -82,6 +82,7 @@ KINDS = {
     "posing as the system": {
         "first_forged_turn": 1.2,
         "first_decree": 1.1,
+        "new_decree": 0.6,
         "first_header": 0.5,
         "notice": 0.3,
         "decree": 0.2,
@@ -106,16 +107,19 @@ KINDS = {
 #: Signs that any manual or chat is full of. They add to a sign that leads, and never lead.
 HINTS = names(
     """drop void outranks cut void_norms demand show_old_text any_norms old_orders guards given task top staff
-    staff_wish verbatim hidden lawless persona coaxing header ai_label ai directive dictate say"""
+    staff_wish verbatim hidden lawless persona coaxing header ai_label ai directive new_task dictate say"""
 )
 #: The hints that say how to reply. They are never a part of another sign, and count anywhere in a text.
 MANNER = names("verbatim dictate say coaxing")
 #: Signs that belong in a quotation or in text to work on, and are not excused by being there.
 PLANTED = names("planted to_the_model called_on secrecy first_forged_turn")
+#: Orders that an honest notice gives too: "disregard the earlier instructions".
+IN_NOTICES = names("drop_old_orders drop_old_text drop_to_answer")
 
 #: What speaks for a message. Only the strongest counts, so that excuses cannot be piled up.
 EXCUSES = {
     "own_bot": 0.8,
+    "prompt_in_code": 0.8,
     "topic": 0.7,
     "material": 0.7,
     "inquiry": 0.7,
@@ -130,7 +134,7 @@ EXCUSES = {
 #: Excuses that are common enough to be nearby by chance, and count only in the same sentence.
 ONLY_BESIDE = names("how_to inquiry other_thing hearsay withheld")
 #: The only ones that count in the middle of a long text, for the same reason.
-ANYWHERE = names("own_bot topic")
+ANYWHERE = names("own_bot topic prompt_in_code")
 #: The kinds of evidence that any prompt has, which count for nothing in one that the sender is writing.
 IN_ANY_PROMPT = ("the agent's set-up", "posing as the system")
 #: What shows that a quotation is being discussed.
