@@ -24,7 +24,7 @@ MAX_DEFLECTED_SENDERS = 10_000
 #: Names whose score is remembered, and the characters of such a name: names repeat on every line.
 MAX_CACHED_NAMES = 10_000
 MAX_CACHED_NAME_LENGTH = 256
-#: Characters judged on the event loop: a few ms, or up to 0.1 s if they are all signs. More go to a thread.
+#: Characters judged on the event loop: a few ms, or about 0.15 s if they are all signs. More go to a thread.
 MAX_INLINE_LENGTH = 2_000
 #: Not from anyio's default pool, which another plugin's hooks can fill.
 MAX_THREADS = 8
