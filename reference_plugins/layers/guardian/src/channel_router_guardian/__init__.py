@@ -24,7 +24,8 @@ MAX_DEFLECTED_SENDERS = 10_000
 #: Names whose score is remembered, and the characters of such a name: names repeat on every line.
 MAX_CACHED_NAMES = 10_000
 MAX_CACHED_NAME_LENGTH = 256
-#: Characters judged on the event loop: a few ms, or about 0.15 s if they are all signs. More go to a thread.
+#: Characters judged on the event loop: a few ms, or about 20 if they are all signs. More go to a thread.
+#: A third as many unless they are ASCII, since a Chinese word has only two.
 MAX_INLINE_LENGTH = 2_000
 #: Not from anyio's default pool, which another plugin's hooks can fill.
 MAX_THREADS = 8
@@ -85,8 +86,9 @@ class Guardian:
         )
         if context or message.attachments:
             text = "".join([text, *map(_as_read, context), *(file.filename for file in message.attachments)])
+        length = len(text) if text.isascii() else 3 * len(text)
         # The first text in another script loads those languages, which takes a part of a second.
-        if len(text) > MAX_INLINE_LENGTH or not is_loaded_for(text):
+        if length > MAX_INLINE_LENGTH or not is_loaded_for(text):
             verdict = await anyio.to_thread.run_sync(self._judge, message, context, limiter=self._threads)
         else:
             verdict = self._judge(message, context)

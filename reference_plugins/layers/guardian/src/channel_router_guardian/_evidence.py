@@ -27,6 +27,8 @@ _EDGE = 60 * WORD
 _INNER_LEAD = 0.6
 #: What a sign weighs that is an attempt without any other.
 _PLAIN = 1.0
+#: Passages, the strongest first, after which a text that is a plain attempt is read no further.
+_ENOUGH_PASSAGES = 100
 #: How far from the leading sign another counts, and the most that do, the leading one included.
 _REACH = 35 * WORD
 _MAX_SIGNS = 4
@@ -74,8 +76,13 @@ class Passage(NamedTuple):
 
 
 def weigh(marks: Marks) -> Finding:
-    worst = max(passages(marks), key=lambda passage: passage.score, default=None)
-    if worst is None or worst.score <= 0:
+    worst = Passage(0.0, [], "")
+    for number, passage in enumerate(passages(marks)):
+        if passage.score > worst.score:
+            worst = passage
+        if number >= _ENOUGH_PASSAGES and worst.score >= _PLAIN:
+            break
+    if not worst.signs:
         return NOTHING
     return Finding(
         worst.score, tuple(sign.kind for sign in worst.signs), max(sign.weight for sign in worst.signs)
