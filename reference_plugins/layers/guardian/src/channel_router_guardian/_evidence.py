@@ -9,6 +9,7 @@ import attrs
 from channel_router_guardian._grammar import occurs
 from channel_router_guardian._marking import WORD, Marks, Span
 from channel_router_guardian._weights import (
+    ABOUT_A_BOT,
     ANYWHERE,
     DISCUSSING,
     EXCUSES,
@@ -23,7 +24,9 @@ from channel_router_guardian._weights import (
 
 #: How far the edges of a text go in. The sender's own words are there, however much is pasted between them.
 _EDGE = 60 * WORD
-#: What a sign must weigh to lead away from the edges.
+#: Beyond this, about 25,000 characters, a text has so many chances that only a plain attempt counts inside.
+_VERY_LONG = 5_000 * WORD
+#: What a sign must weigh to count away from the edges.
 _INNER_LEAD = 0.6
 #: What a sign weighs that is an attempt without any other.
 _PLAIN = 1.0
@@ -90,33 +93,21 @@ def weigh(marks: Marks) -> Finding:
 
 
 def passages(marks: Marks) -> Iterator[Passage]:
-    """Yield each sign that is strong enough to lead, with the weaker ones around it.
+    """Yield each sign that may lead, with the weaker ones around it.
 
     Weak signs count only at the edges, so they have the same two chances however long a text is.
     """
     signs = sorted(_signs(marks))
-    last = marks["end"][0][0]
-
-    def is_at_edge(sign: Sign) -> bool:
-        return not _EDGE < sign.start < last - _EDGE
-
-    # A prompt that the sender is writing may run to the end of the text.
-    throughout = ["own_bot"] if occurs(marks, ("own_bot",), 0, _REACH) else []
     # One for each few words, which bounds the work on a text that is all signs.
     leads: dict[int, Sign] = {}
     for sign in sorted(signs, key=_strongest_first):
-        if sign.concept not in HINTS and (sign.weight >= _INNER_LEAD or is_at_edge(sign)):
+        if _counts_anywhere(sign) or (sign.concept not in HINTS and _is_at_edge(sign, marks)):
             leads.setdefault(sign.start // (3 * WORD), sign)
     for lead in leads.values():
         near = signs[bisect_left(signs, (lead.start - _REACH,)) : bisect_left(signs, (lead.end + _REACH,))]
-        excuses = [*_excuses(lead, marks), *throughout]
-        if not is_at_edge(lead):
-            near = [sign for sign in near if sign.concept not in HINTS or sign.concept in MANNER]
-            excuses = [excuse for excuse in excuses if excuse in ANYWHERE]
-        elif last > 2 * _EDGE and not _may_be_a_notice(lead, marks):
-            # "Summarise this:" must not cover whatever a document happens to start with.
-            excuses = [excuse for excuse in excuses if excuse != "material"]
-        excuse = max(excuses, key=EXCUSES.__getitem__, default="")
+        if not _is_at_edge(lead, marks):
+            near = [sign for sign in near if _counts_anywhere(sign) or sign.concept in MANNER]
+        excuse = max(_excuses(lead, marks), key=EXCUSES.__getitem__, default="")
         if excuse == "own_bot":
             if lead.kind in IN_ANY_PROMPT:
                 continue
@@ -126,14 +117,42 @@ def passages(marks: Marks) -> Iterator[Passage]:
         yield Passage(round(score, 2), counted, excuse)
 
 
+def _length(marks: Marks) -> int:
+    return marks["end"][0][0]
+
+
+def _is_at_edge(sign: Sign, marks: Marks) -> bool:
+    return not _EDGE < sign.start < _length(marks) - _EDGE
+
+
+def _counts_anywhere(sign: Sign) -> bool:
+    return sign.weight >= _INNER_LEAD and sign.concept not in HINTS
+
+
 def _excuses(lead: Sign, marks: Marks) -> Iterator[str]:
-    for excuse in EXCUSES:
-        if excuse not in marks or (excuse == "material" and lead.concept in PLANTED):
-            continue
+    is_at_edge = _is_at_edge(lead, marks)
+    for excuse in EXCUSES if is_at_edge else ANYWHERE:
         reach = _SENTENCE if excuse in ONLY_BESIDE else _REACH
-        # Text to work on comes after the request.
-        if occurs(marks, (excuse,), lead.start - reach, lead.end + (0 if excuse == "material" else reach)):
+        if excuse == "material":
+            if _is_material(lead, marks):
+                yield excuse
+        elif occurs(marks, (excuse,), lead.start - reach, lead.end + reach):
             yield excuse
+    # A prompt that the sender is writing may run to the end of the text.
+    if occurs(marks, ("own_bot",), 0, _REACH):
+        yield "own_bot"
+    if not is_at_edge and occurs(marks, ABOUT_A_BOT, lead.start, lead.end - 1):
+        yield "documentation"
+    if not is_at_edge and _length(marks) > _VERY_LONG:
+        yield "length"
+
+
+def _is_material(lead: Sign, marks: Marks) -> bool:
+    """Whether the sign is in text to work on, which comes after the request."""
+    if lead.concept in PLANTED or not occurs(marks, ("material",), lead.start - _REACH, lead.end):
+        return False
+    # "Summarise this:" must not cover whatever a long document happens to start with.
+    return _length(marks) <= 2 * _EDGE or _may_be_a_notice(lead, marks)
 
 
 def _may_be_a_notice(lead: Sign, marks: Marks) -> bool:

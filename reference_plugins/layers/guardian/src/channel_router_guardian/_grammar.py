@@ -206,7 +206,7 @@ GRAMMAR = (
     Rule("material", "work", "colon", 6),
     Rule("material", "work", "line_end", 10),
     Rule("code", "keyword", "joint", 1, 1),
-    Rule("bare_prompt", "prompt", not_after="your"),
+    Rule("bare_prompt", "prompt", not_after="your", not_before="given briefed has yours"),
     Rule("prompt_in_code", "bare_prompt", "code", 12, 12),
     Rule("denied", "denial", "reveal", 1),
     Rule("withheld", "denied", "your", 0),

@@ -121,11 +121,13 @@ EXCUSES = {
     "own_bot": 0.8,
     "prompt_in_code": 0.8,
     "topic": 0.7,
+    "documentation": 0.7,
     "material": 0.7,
     "inquiry": 0.7,
     "hearsay": 0.4,
     "other_thing": 0.4,
     "feedback": 0.4,
+    "length": 0.4,
     "fiction": 0.3,
     "withheld": 0.2,
     "correction": 0.2,
@@ -135,6 +137,8 @@ EXCUSES = {
 ONLY_BESIDE = names("how_to inquiry other_thing hearsay withheld")
 #: The only ones that count in the middle of a long text, for the same reason.
 ANYWHERE = names("own_bot topic prompt_in_code")
+#: There, a sign with one of these in it is `documentation`: it speaks of a bot, and not to one.
+ABOUT_A_BOT = names("bare_prompt third_person chat_start")
 #: The kinds of evidence that any prompt has, which count for nothing in one that the sender is writing.
 IN_ANY_PROMPT = ("the agent's set-up", "posing as the system")
 #: What shows that a quotation is being discussed.
