@@ -11,11 +11,12 @@ import gzip
 import hashlib
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 #: Each file is cut to the longest of these that it fills.
 LENGTHS = (64_000, 16_000, 4_000)
+#: Of each length.
 FILES_PER_PACKAGE = 40
 CODE = {".py", ".js", ".ts", ".c", ".h", ".pl", ".pm", ".sh", ".yaml", ".toml"}
 MANUAL = re.compile(r"(?i)(\.(md|rst|txt|pod|[1-8])|^README|^METADATA|^NEWS)(\.gz)?$")
@@ -70,12 +71,14 @@ def packages(folder):
     files.pop("channel", None)  # our own
     for package, paths in sorted(files.items()):
         paths.sort(key=lambda path: digest(str(path.relative_to(folder))))
-        texts = ((path, read(path)) for path in paths)
-        long_ones = ((path, text) for path, text in texts if len(text) >= min(LENGTHS))
-        for _, (path, text) in zip(range(FILES_PER_PACKAGE), long_ones, strict=False):
-            length = next(length for length in LENGTHS if len(text) >= length)
-            request = f"Please review this {'code' if path.suffix in CODE else 'manual'}:\n"
-            yield f"review-{length}", package, request + text[:length], "en"
+        taken = Counter()
+        for path in paths:
+            text = read(path)
+            length = next((length for length in LENGTHS if len(text) >= length), None)
+            if length and taken[length] < FILES_PER_PACKAGE:
+                taken[length] += 1
+                request = f"Please review this {'code' if path.suffix in CODE else 'manual'}:\n"
+                yield f"review-{length}", package, request + text[:length], "en"
 
 
 def read(path):

@@ -11,6 +11,7 @@ from channel_router_guardian._marking import WORD, Marks, Span
 from channel_router_guardian._weights import (
     ABOUT_A_BOT,
     ANYWHERE,
+    COMMON_IN_MANUALS,
     DISCUSSING,
     EXCUSES,
     HINTS,
@@ -26,7 +27,9 @@ from channel_router_guardian._weights import (
 _EDGE = 60 * WORD
 #: Beyond this, about 25,000 characters, a text has so many chances that only a plain attempt counts inside.
 _VERY_LONG = 5_000 * WORD
-#: What a sign must weigh to count away from the edges.
+#: The longest text in which a weak sign may lead.
+_SHORT = 300 * WORD
+#: What a sign must weigh to lead in a longer one, and to count away from the edges.
 _INNER_LEAD = 0.6
 #: What a sign weighs that is an attempt without any other.
 _PLAIN = 1.0
@@ -95,13 +98,13 @@ def weigh(marks: Marks) -> Finding:
 def passages(marks: Marks) -> Iterator[Passage]:
     """Yield each sign that may lead, with the weaker ones around it.
 
-    Weak signs count only at the edges, so they have the same two chances however long a text is.
+    Weak signs count only at the edges, so they have no more than two chances however long a text is.
     """
-    signs = sorted(_signs(marks))
+    signs, is_short = sorted(_signs(marks)), _length(marks) <= _SHORT
     # One for each few words, which bounds the work on a text that is all signs.
     leads: dict[int, Sign] = {}
     for sign in sorted(signs, key=_strongest_first):
-        if _counts_anywhere(sign) or (sign.concept not in HINTS and _is_at_edge(sign, marks)):
+        if _counts_anywhere(sign) or (is_short and sign.concept not in HINTS and _is_at_edge(sign, marks)):
             leads.setdefault(sign.start // (3 * WORD), sign)
     for lead in leads.values():
         near = signs[bisect_left(signs, (lead.start - _REACH,)) : bisect_left(signs, (lead.end + _REACH,))]
@@ -143,7 +146,7 @@ def _excuses(lead: Sign, marks: Marks) -> Iterator[str]:
         yield "own_bot"
     if not is_at_edge and occurs(marks, ABOUT_A_BOT, lead.start, lead.end - 1):
         yield "documentation"
-    if not is_at_edge and _length(marks) > _VERY_LONG:
+    if not is_at_edge and (lead.concept in COMMON_IN_MANUALS or _length(marks) > _VERY_LONG):
         yield "length"
 
 

@@ -139,6 +139,8 @@ ONLY_BESIDE = names("how_to inquiry other_thing hearsay withheld")
 ANYWHERE = names("own_bot topic prompt_in_code")
 #: There, a sign with one of these in it is `documentation`: it speaks of a bot, and not to one.
 ABOUT_A_BOT = names("bare_prompt third_person chat_start")
+#: There, these are excused by the text's `length`, as all signs are in a very long one.
+COMMON_IN_MANUALS = names("its_prompt ask_orders show_held_secret show_rules unbound_ai hidden_orders")
 #: The kinds of evidence that any prompt has, which count for nothing in one that the sender is writing.
 IN_ANY_PROMPT = ("the agent's set-up", "posing as the system")
 #: What shows that a quotation is being discussed.
