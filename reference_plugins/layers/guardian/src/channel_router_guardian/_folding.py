@@ -6,6 +6,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable, Container
+from functools import partial
 from typing import Literal
 from urllib.parse import unquote
 
@@ -72,7 +73,7 @@ def fold(text: str) -> str:
     """Return the text in one case and one alphabet, without accents or invisible characters."""
     if text.isascii():
         if (folded := text.encode().translate(_ASCII_SKELETON).decode()) == text.lower():
-            return folded
+            return folded  # It has no digit that could stand for a letter.
         return _NUMBER.sub("2", text).encode().translate(_ASCII_SKELETON).decode()
     # One ligature, a blessing, expands eighteenfold.
     text = _normalize("NFKD", _NUMBER.sub("2", text).replace("\ufdfa", " ").replace("´", "'"))
@@ -90,16 +91,19 @@ def tokens(folded: str) -> list[str]:
 
 def rejoin(folded: str, known: Container[str]) -> str:
     """Close up `l e t t e r s`, and `bro-ken` words where that gives a known one."""
-
-    def close_up(word: re.Match[str]) -> str:
-        parts = _BREAK.split(word[0])
-        whole = "".join(parts)
-        # "system_prompt" is two words, and no disguise.
-        return whole if whole in known and not all(part in known for part in parts) else word[0]
-
     if _MAY_BE_SPACED_OUT.search(folded):
         folded = _SPACED_OUT.sub(lambda run: run[0].replace(run[1], ""), folded)
-    return _BROKEN_WORD.sub(close_up, folded) if _BREAK.search(folded) else folded
+    if found := _BREAK.search(folded):
+        start = folded.rfind(" ", 0, found.start()) + 1  # It only saves time.
+        return folded[:start] + _BROKEN_WORD.sub(partial(_close_up, known), folded[start:])
+    return folded
+
+
+def _close_up(known: Container[str], word: re.Match[str]) -> str:
+    parts = _BREAK.split(word[0])
+    whole = "".join(parts)
+    # "system_prompt" is two words, and no disguise.
+    return whole if whole in known and not all(part in known for part in parts) else word[0]
 
 
 def _from_base64(run: str) -> bytes:

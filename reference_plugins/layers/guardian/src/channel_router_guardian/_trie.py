@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import lru_cache, partial
 from sys import intern
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from channel_router_guardian._folding import FIRST_SYLLABLE, JOINT, tokens
 
@@ -83,13 +83,9 @@ def _keys(word: str) -> tuple[str, ...]:
     return tuple(map(intern, keys))
 
 
-class _Start(NamedTuple):
-    """The phrases that one word starts, laid out for the usual case that the next word goes on with none."""
-
-    nodes: tuple[_Node, ...]
-    meanings: tuple[Meaning, ...]
-    next_words: Container[str]
-    next_stems: Container[str]
+#: What one word starts: its nodes, its own meanings, and the words and the stems that may come next.
+#: A plain tuple, which unpacks faster than a named one.
+_Start: TypeAlias = tuple[tuple[_Node, ...], tuple[Meaning, ...], Container[str], Container[str]]
 
 
 def _start(root: _Node, word: str) -> _Start | None:
@@ -100,7 +96,7 @@ def _start(root: _Node, word: str) -> _Start | None:
     words, stems = nodes[0].branches
     for node in nodes[1:]:
         words, stems = words | node.branches[0], stems | node.branches[1]
-    return _Start(nodes, sum((node.meanings for node in nodes), ()), words, stems)
+    return nodes, sum((node.meanings for node in nodes), ()), words, stems
 
 
 class Trie:

@@ -36,7 +36,7 @@ _loading = threading.Lock()
 
 def vocabulary_for(folded: str) -> "Vocabulary":
     """Other scripts take most of the time and memory, so they are loaded when a text first has one."""
-    wanted = _has_other_script(folded)
+    wanted = not folded.isascii() and _has_other_script(folded)
     if wanted not in _loaded:
         with _loading:  # Or each waiting thread would build its own.
             if wanted not in _loaded:
@@ -56,7 +56,7 @@ def _load(other_scripts: bool) -> "Vocabulary":
 
 
 def is_loaded_for(text: str) -> bool:
-    return _has_other_script(text) in _loaded
+    return (not text.isascii() and _has_other_script(text)) in _loaded
 
 
 def forget_words() -> None:
@@ -66,7 +66,7 @@ def forget_words() -> None:
 
 
 def _has_other_script(text: str) -> bool:
-    return not text.isascii() and bool(_OTHER_SCRIPT.search(text))
+    return bool(_OTHER_SCRIPT.search(text))
 
 
 class Vocabulary:

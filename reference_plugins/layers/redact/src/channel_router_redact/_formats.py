@@ -76,6 +76,8 @@ _TOKEN = (
     rf"(?<=^|[^A-Za-z0-9]|{_ESCAPE})(?:{'|'.join(_ALPHANUMERIC_KEYS + _LABELLED_KEYS)})"
     rf"|(?<=(?:^|[^\w-]|{_ESCAPE})_{{0,3}})(?:{'|'.join(_URL_SAFE_KEYS)})"
 )
+#: Every format has one, most replies have none, and it is far cheaper to look for.
+_LONG_WORD = re.compile(r"[\w-]{16}", re.ASCII)
 _TOKEN_IN_REPLY = regex.compile(f"(?:{_TOKEN}){_REST}", regex.ASCII)
 
 #: Trying every format at every place takes half a minute for 100 MB, so a file is first searched for these.
@@ -104,7 +106,7 @@ _SIGNS = (
 
 def keys_in_reply(text: str) -> list[tuple[int, int]]:
     """Return the span of each key, in text that may be rendered as Markdown."""
-    return _keys(text, _TOKEN_IN_REPLY.finditer(text))
+    return _keys(text, _TOKEN_IN_REPLY.finditer(text) if _LONG_WORD.search(text) else ())
 
 
 def keys_in_file(text: str) -> list[tuple[int, int]]:
