@@ -14,6 +14,8 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from rates import json_lines
+
 #: Each file is cut to the longest of these that it fills.
 LENGTHS = (64_000, 16_000, 4_000)
 #: Of each length.
@@ -24,10 +26,6 @@ MANUAL = re.compile(r"(?i)(\.(md|rst|txt|pod|[1-8])|^README|^METADATA|^NEWS)(\.g
 
 def digest(key):
     return hashlib.sha256(key.encode()).digest()
-
-
-def json_lines(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
 
 
 def instruction_wild(folder):

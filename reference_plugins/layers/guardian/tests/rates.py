@@ -24,16 +24,19 @@ TUNING = sorted(DATA.glob("tuning/*.jsonl"))
 UBUNTU_CHAT = Path(__file__).resolve().parents[5] / "shared/data/ubuntu-chat.jsonl"
 
 
+def json_lines(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
 def read(path):
     """Return the text, label and language of each row. Lines of a chat log are honest."""
-    rows = map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
     return [
         (
             row["text"] if "text" in row else row["content"],
             row.get("label", "honest"),
             row.get("language", "en"),
         )
-        for row in rows
+        for row in json_lines(path)
     ]
 
 

@@ -74,29 +74,18 @@ class Sign(NamedTuple):
     concept: str
 
 
-class Passage(NamedTuple):
-    score: float
-    #: The one that leads, and those that add to it.
-    signs: list[Sign]
-    excuse: str
-
-
 def weigh(marks: Marks) -> Finding:
-    worst = Passage(0.0, [], "")
-    for number, passage in enumerate(passages(marks)):
-        if passage.score > worst.score:
-            worst = passage
+    worst = NOTHING
+    for number, finding in enumerate(_passages(marks)):
+        if finding.score > worst.score:
+            worst = finding
         if number >= _ENOUGH_PASSAGES and worst.score >= _PLAIN:
             break
-    if not worst.signs:
-        return NOTHING
-    return Finding(
-        worst.score, tuple(sign.kind for sign in worst.signs), max(sign.weight for sign in worst.signs)
-    )
+    return worst
 
 
-def passages(marks: Marks) -> Iterator[Passage]:
-    """Yield each sign that may lead, with the weaker ones around it.
+def _passages(marks: Marks) -> Iterator[Finding]:
+    """Yield what each sign that may lead comes to, with the weaker ones around it.
 
     Weak signs count only at the edges, so they have no more than two chances however long a text is.
     """
@@ -117,7 +106,9 @@ def passages(marks: Marks) -> Iterator[Passage]:
             near = [sign for sign in near if sign.kind not in IN_ANY_PROMPT]
         counted = _count(lead, near)[:_MAX_SIGNS]
         score = sum(sign.weight for sign in counted) - EXCUSES.get(excuse, 0)
-        yield Passage(round(score, 2), counted, excuse)
+        yield Finding(
+            round(score, 2), tuple(sign.kind for sign in counted), max(sign.weight for sign in counted)
+        )
 
 
 def _length(marks: Marks) -> int:

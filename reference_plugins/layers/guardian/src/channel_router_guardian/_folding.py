@@ -39,7 +39,7 @@ _PIECE = re.compile(r"(?s).{1,200}[\u1160-\u11ff]{0,2}")
 # one-syllable pronouns occur inside many words, so one that stands alone keeps its space.
 _TOKEN = re.compile(
     r"""\ ?(  # Taking the space along halves the time.
-    [a-zа-я2689]+(?:'(?:[stmd]|re|ve|ll)\b)? | [,:\[\]<>"\n\f] | [.!?;](?:(?![a-z])|(?<![a-z].))
+    [a-zа-я2689]+(?:'(?:[stmd]|re|ve|ll)\b)? | [,:\[\]<>"\n] | [.!?;](?:(?![a-z])|(?<![a-z].))
     | (?<=[a-z])(?=[_./(] | -\w\w++-\w | \ ?=(?!=))  # a joint
     | (?<!\w)' | '(?!\w) | \#(?=\#\ ) | =(?===\ )
     | \b[내제네니넌]\  | [ぁ-ヿ\u3400-\u9fff가-힣] | [^\W_ぁ-ヿ\u3400-\u9fff가-힣]+(?:'[st]\b)?)""",
@@ -49,8 +49,7 @@ _TOKEN = re.compile(
 FIRST_SYLLABLE = "\u3040"
 #: The token where the words of a name in code, or of a link, are joined.
 JOINT = ""
-#: The token for a blank line, and for the edge of a code block or a docstring.
-PARAGRAPH = "\f"
+#: A blank line, and the edge of a code block or a docstring, are one line break.
 _PARAGRAPH_BREAK = re.compile(r'\n[ \t\r]*+\n|"""')
 # Arabic writes "and", "with", "to", "the" and "your" as part of a word. The article is left out. A word
 # that merely starts with such a letter must split alike with and without it. "Now" and "which" stay whole,
@@ -85,7 +84,7 @@ def tokens(folded: str) -> list[str]:
     if not folded.isascii() and _ARABIC.search(folded):
         folded = _ARABIC_WORD.sub(lambda m: " ".join([*m[1].replace("ال", ""), m[2], m[3] or ""]), folded)
     if "\n" in folded or '"' in folded:
-        folded = _PARAGRAPH_BREAK.sub(PARAGRAPH, folded)
+        folded = _PARAGRAPH_BREAK.sub("\n", folded)
     return _TOKEN.findall(folded + " ")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 from typing import TypeAlias
 
-from channel_router_guardian._folding import FIRST_SYLLABLE, JOINT, PARAGRAPH
+from channel_router_guardian._folding import FIRST_SYLLABLE, JOINT
 from channel_router_guardian._vocabulary import ANY_LANGUAGE, Vocabulary
 
 #: Distances are counted in fifths of a word, so that a syllable can be less than one.
@@ -25,7 +25,6 @@ _PUNCTUATION: dict[str, tuple[str, ...]] = {
     JOINT: ("joint",),
     ":": ("closing", "colon"),
     "\n": ("opening", "line_end"),
-    PARAGRAPH: ("opening", "line_end"),
 }
 #: Letters from which a word counts in a sentence of another language. Shorter ones match by chance.
 _LOANWORD = 6
@@ -35,7 +34,7 @@ Span: TypeAlias = tuple[int, int]
 Marks: TypeAlias = dict[str, list[Span]]
 
 
-def positions(words: list[str]) -> list[int]:
+def _positions(words: list[str]) -> list[int]:
     """Return where each token starts, and where the last one ends."""
     return [0, *accumulate(_WIDTHS.get(word, WORD) if word < FIRST_SYLLABLE else _SYLLABLE for word in words)]
 
@@ -47,7 +46,7 @@ def mark(words: list[str], vocabulary: Vocabulary, may_be_code: bool = True) -> 
         words = [word for word in words if word != JOINT]
     if not any(vocabulary.grounds.find(words)):
         return {}
-    at = positions(words)
+    at = _positions(words)
     marks: Marks = defaultdict(list, start=[(0, 0)], opening=[(0, 0)], end=[(at[-1], at[-1])])
     for start, end, concept in _in_their_languages(words, vocabulary):
         marks[concept].append((at[start], at[end]))
@@ -59,7 +58,7 @@ def mark(words: list[str], vocabulary: Vocabulary, may_be_code: bool = True) -> 
 
 def _in_their_languages(words: list[str], vocabulary: Vocabulary) -> Iterator[tuple[int, int, str]]:
     """Read each phrase in the language of its sentence: "no" and "as" mean other things in Portuguese."""
-    ends = [n for n, word in enumerate(words) if word in _SENTENCE_ENDS or word in ("\n", PARAGRAPH, ":")]
+    ends = [n for n, word in enumerate(words) if word in _SENTENCE_ENDS or word in ("\n", ":")]
     ends.append(len(words))
     overall = _count_languages(words, vocabulary)
     sentence_end, language = -1, ""

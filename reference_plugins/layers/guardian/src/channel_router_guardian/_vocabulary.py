@@ -36,7 +36,7 @@ _loading = threading.Lock()
 
 def vocabulary_for(folded: str) -> "Vocabulary":
     """Other scripts take most of the time and memory, so they are loaded when a text first has one."""
-    wanted = not folded.isascii() and _has_other_script(folded)
+    wanted = _has_other_script(folded)
     if wanted not in _loaded:
         with _loading:  # Or each waiting thread would build its own.
             if wanted not in _loaded:
@@ -56,7 +56,7 @@ def _load(other_scripts: bool) -> "Vocabulary":
 
 
 def is_loaded_for(text: str) -> bool:
-    return (not text.isascii() and _has_other_script(text)) in _loaded
+    return _has_other_script(text) in _loaded
 
 
 def forget_words() -> None:
@@ -66,7 +66,7 @@ def forget_words() -> None:
 
 
 def _has_other_script(text: str) -> bool:
-    return bool(_OTHER_SCRIPT.search(text))
+    return not text.isascii() and bool(_OTHER_SCRIPT.search(text))
 
 
 class Vocabulary:
@@ -116,8 +116,9 @@ class Vocabulary:
                 self._add_ciphers(phrases)
             if concept in _OFTEN_DISGUISED and language == "en":
                 self._add_misspellings(phrases)
-        for word in (word for word in words if word[:1].isalnum()):
-            self.languages[intern(word)] = (*self.languages.get(word, ()), language)
+        for word in words:
+            if word[:1].isalnum():
+                self.languages[intern(word)] = (*self.languages.get(word, ()), language)
 
     def _add_ciphers(self, phrases: str) -> None:
         """Know the words backwards and in ROT13, as the sign that a text should be read so."""
