@@ -41,8 +41,11 @@ async def test_a_replaced_guardian_is_freed_without_the_garbage_collector():
     gc.collect()
     gc.disable()
     try:
-        assert isinstance(await review(create(Config()), ATTEMPT), Stop)
-        assert gc.collect() < 100  # a lexicon has tens of thousands of objects
+        guardian = create(Config())
+        assert isinstance(await review(guardian, ATTEMPT), Stop)
+        kept, guardian = weakref.ref(guardian), None
+        assert kept() is None
+        assert gc.collect() < 100
     finally:
         gc.enable()
 
