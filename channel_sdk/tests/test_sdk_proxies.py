@@ -35,18 +35,31 @@ class Platform(FakeServer):
 @pytest.mark.parametrize(("no_proxy", "is_relayed"), [("", True), ("127.0.0.1", False)])
 async def test_it_shows_whether_a_call_went_through_it(monkeypatch, no_proxy, is_relayed):
     async with Platform() as platform, FakeProxy(platform.port) as proxy:
-        for name, value in proxy.environment(no_proxy).items():
-            monkeypatch.setenv(name, value)
+        proxy.set_environment(monkeypatch, no_proxy)
         async with httpx2.AsyncClient() as client:
             assert (await client.get(platform.url)).text == "hello"
         assert len(platform.client_ports) == 1
         assert proxy.client_ports == (platform.client_ports if is_relayed else set())
+        proxy.expect_honoured(platform)
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "found"), [("", "bypassed the proxy"), ("127.0.0.1", "despite NO_PROXY")]
+)
+async def test_it_catches_a_client_that_ignores_the_variables(monkeypatch, no_proxy, found):
+    async with Platform() as platform, FakeProxy(platform.port) as proxy:
+        proxy.set_environment(monkeypatch, no_proxy)
+        with pytest.raises(AssertionError, match="nothing called"):
+            proxy.expect_honoured(platform)
+        async with httpx2.AsyncClient(proxy=proxy.url if no_proxy else None, trust_env=False) as client:
+            await client.get(platform.url)
+        with pytest.raises(AssertionError, match=found):
+            proxy.expect_honoured(platform)
 
 
 async def test_the_connector_gives_the_proxys_login_to_no_server_that_a_redirect_leads_to(monkeypatch):
     async with Platform() as platform, Platform() as direct, FakeProxy(platform.port) as proxy:
-        for name, value in proxy.environment(f"127.0.0.1:{direct.port}").items():
-            monkeypatch.setenv(name, value.replace("//", "//me:s%40@"))
+        proxy.set_environment(monkeypatch, f"127.0.0.1:{direct.port}", prefix="http://me:s%40@")
         async with aiohttp.ClientSession(connector=ProxyConnector()) as session:
             answer = await session.get(platform.url, params={"to": direct.url})
             assert await answer.text() == "hello"
