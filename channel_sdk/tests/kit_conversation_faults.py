@@ -6,7 +6,7 @@ from kit_plugins import SocketPager
 
 from channel_sdk import Quote, hookimpl
 
-QUOTES, ROOTS = "reply_brings_its_quote", "thread_root_can_be_had"
+QUOTES, ROOTS = "reply_brings_its_quote", "thread_root_can_be_fetched"
 FORWARDS, EDITS = "forward_is_not_the_senders_own", "edit_names_its_original"
 
 

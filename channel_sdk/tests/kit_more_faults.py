@@ -61,13 +61,13 @@ class RestartsWithoutCatchingUp(SocketPager):
         await super().listen(emit, "/events?only_new")
 
 
-@caught_by("malformed_event_is_passed_over", "KeyError: 'text'", bases=BOTH)
+@caught_by("malformed_event_is_skipped", "KeyError: 'text'", bases=BOTH)
 class CrashesOnAMalformedEvent:
     async def read(self, event, emit):
         await emit(self.parse(event))
 
 
-@caught_by("malformed_event_is_passed_over", r"answered with \[200, 500, 200\]")
+@caught_by("malformed_event_is_skipped", r"answered with \[200, 500, 200\]")
 class AsksForAMalformedEventAgain(WebhookPager):
     @hookimpl
     async def handle_webhook(self, request, emit):

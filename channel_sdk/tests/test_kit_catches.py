@@ -1,10 +1,10 @@
-"""Every check can fail, and says what is broken and how to mend it."""
+"""Every check can fail, and says what is broken and how to fix it."""
 
 import re
 
 import kit_conversation_faults  # noqa: F401  (it adds to FAULTS)
 import kit_more_faults  # noqa: F401  (it adds to FAULTS)
-import kit_operating_faults  # noqa: F401  (it adds to FAULTS)
+import kit_operator_faults  # noqa: F401  (it adds to FAULTS)
 import kit_tool_faults  # noqa: F401  (it adds to FAULTS)
 import pytest
 from kit_faults import FAULTS
@@ -45,7 +45,7 @@ async def test_fault_is_caught(plugin, check, found, arguments):
             await getattr(suite, check)(*arguments)
         if re.search(found, str(failure.value)):
             break
-    failure.match(rf"(?s)^\S.+\.\nFound: .*{found}.*\nTo mend it: \S.+\.$")
+    failure.match(rf"(?s)^\S.+\.\nFound: .*{found}.*\nFix: \S.+\.$")
 
 
 @pytest.mark.parametrize("suite", [ChannelConformance, LayerConformance, AgentConformance])

@@ -233,10 +233,10 @@ async def test_a_channel_may_reconnect_by_itself():
     ("member", "check"),
     [
         ("simulate_outage", "test_outage_is_temporary"),
-        ("say_malformed", "test_malformed_event_is_passed_over"),
+        ("say_malformed", "test_malformed_event_is_skipped"),
         ("say_claiming_time", "test_claimed_time_is_ignored"),
         ("say_quoting", "test_reply_brings_its_quote"),
-        ("say_under", "test_thread_root_can_be_had"),
+        ("say_under", "test_thread_root_can_be_fetched"),
         ("say_forwarding", "test_forward_is_not_the_senders_own"),
         ("edit_said", "test_edit_names_its_original"),
         ("delete_said", "test_delete_is_reported"),
@@ -296,9 +296,9 @@ async def test_a_malformed_event_may_end_run_once_if_no_message_is_lost():
                 raise TemporaryError("unreadable")
             await super().take(event, link, emit)
 
-    await suite_for(Restarting).test_malformed_event_is_passed_over()
+    await suite_for(Restarting).test_malformed_event_is_skipped()
     with pytest.raises(BrokenPromise, match="`run` raised TemporaryError"):
-        await suite_for(Restarting, lacks={"acks": "none"}).test_malformed_event_is_passed_over()
+        await suite_for(Restarting, lacks={"acks": "none"}).test_malformed_event_is_skipped()
 
 
 async def test_a_channel_may_remember_messages_instead_of_fetching_them():
@@ -316,7 +316,7 @@ async def test_a_channel_may_remember_messages_instead_of_fetching_them():
     await suite_for(Remembering).test_reply_brings_its_quote()
 
 
-@pytest.mark.parametrize("check", ["test_reply_brings_its_quote", "test_thread_root_can_be_had"])
+@pytest.mark.parametrize("check", ["test_reply_brings_its_quote", "test_thread_root_can_be_fetched"])
 async def test_a_channel_whose_events_have_the_quote_needs_no_fetch_message(check):
     class Told(SocketPager):
         fetch_message = None

@@ -28,15 +28,15 @@ FAULTS = {
     "suspends halfway": "test_a_cancelled_commit_is_whole_or_nothing",
     "no fence": "test_fences_an_old_epoch",
     "stays posted": "test_hands_posted_jobs_over_once",
-    "keeps the oldest records": "test_bounds_the_record",
+    "keeps the oldest records": "test_bounds_the_decision_log",
     "prefix ignores case": "test_keeps_values_by_space_and_key",
     "expires late": "test_lets_values_expire",
     "forgets keys at stop": "test_survives_a_restart",
-    "locks in start": "test_serves_a_verb_beside_the_router",
+    "locks in start": "test_serves_a_subcommand_beside_the_router",
     "no lock": "test_never_gives_a_channel_to_two",
     "one answer for a batch": "test_applies_a_batch_in_order",
     "fails halfway": "test_a_batch_that_fails_stores_nothing",
-    "repeats an entry": "test_reads_the_record_in_pages",
+    "repeats an entry": "test_reads_the_decision_log_in_pages",
     "keeps the turn's entry": "test_deletes_records_by_sender_and_chat",
     "values of a duplicate": "test_commits_values_with_the_rest",
     "swaps an expired value": "test_swaps_only_the_expected_value",
@@ -233,5 +233,5 @@ def anyio_backend():
 @pytest.mark.parametrize(("fault", "check"), FAULTS.items())
 async def test_a_check_tells_its_fault_from_a_sound_store(fault, check):
     await getattr(suite(None), check)()
-    with pytest.raises(BrokenPromise, match=r"To mend it: \w"):
+    with pytest.raises(BrokenPromise, match=r"Fix: \w"):
         await getattr(suite(fault), check)()

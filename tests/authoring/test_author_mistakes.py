@@ -35,7 +35,7 @@ def test_a_broken_promise_shows_the_plugins_line_and_not_the_event_loop(check, t
     command = [sys.executable, "-m", "pytest", "--tb=short", "-k", check]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
     assert "return message.contents" in report
-    assert "To mend it:" in report
+    assert "Fix:" in report
     assert "pytest_pyfunc_call" not in report
     assert "run_until_complete" not in report
 

@@ -1,4 +1,17 @@
-"""What each platform shows of a piece, by its own parser or a port. docs/rendering.md says which is which."""
+"""What each platform shows of a piece, by its own parser or a port. `.ci/run` installs those from npm.
+
+- Telegram: `parseTextEntities` of TDLib 1.8.65, the platform's parser. It is the community build
+  `prebuilt-tdlib`, since Debian 12 and conda-forge have none.
+- Mattermost on phones: `@mattermost/commonmark` 0.31.2-0, the platform's parser.
+- Mattermost on the web: markdown-it, with only the escapes of `mattermost/marked` at c211e4c, which is not
+  on npm.
+- Discord: `discord-markdown-parser` 1.3.1, a port. It has no lists, and the rules for a link's label are
+  ours.
+- Slack: `slack-message-parser` 3.0.2, a port. We have it take a zero-width space for the edge of a word.
+- Teams: markdown-it, a CommonMark parser. Teams does not publish its own.
+- Matrix: Python's `html.parser`.
+- WhatsApp: our reader of paired markers, which WhatsApp's documentation does not confirm.
+"""
 
 import ctypes
 import html

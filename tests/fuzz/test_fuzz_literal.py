@@ -1,4 +1,10 @@
-"""Text that a model meant literally arrives as it was written, and its Markdown still takes effect."""
+"""Text that a model meant literally arrives as it was written, and its Markdown still takes effect.
+
+Replies are generated from paths, patterns, formulas, names, links, lists and CJK text among ordinary
+Markdown. The text, styles and addresses that each parser of `platform_parsers` finds are compared with those
+that were meant, and no invisible space may be inside a path, a pattern or a name. Text that reads both as
+Markdown and as literal is left out. No live client is used.
+"""
 
 import re
 from itertools import groupby

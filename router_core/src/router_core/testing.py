@@ -47,7 +47,7 @@ async def _wait(signal: Signal, condition: Callable[[], object], what: str) -> N
     with anyio.move_on_after(PATIENCE):
         await signal.until(condition)
         return
-    raise AssertionError(f"waited in vain for {what}")
+    raise AssertionError(f"timed out waiting for {what}")
 
 
 class FakeClock(Clock):
@@ -81,13 +81,14 @@ class FakeClock(Clock):
 
 @attrs.frozen
 class Sent:
+    """One message or file that the router sent. `choices` are the buttons that it shows now."""
+
     chat_id: str
     text: str | None = None
     attachment: Attachment | None = None
     thread_id: str | None = None
     reply_to: ChannelMessage | None = None
     idempotency_key: str = ""
-    #: The buttons that it shows now.
     choices: tuple[Choice, ...] = ()
 
 
@@ -95,6 +96,14 @@ class FakeChannel:
     """A strict fake: it refuses blank text, and text over its limit.
 
     Without `files` it has no hooks for attachments. Other keywords go to its manifest.
+
+    Attributes:
+        sent: Each `Sent`, in order.
+        texts: The texts among them.
+        attachments: The files among them.
+        failures: Each send takes one from here, and raises it. None lets that send through.
+        uploads: The bytes of the platform's files, by an `InboundAttachment`'s `ref`.
+        fetched: The argument of each `fetch_attachment`.
     """
 
     def __init__(self, *, files: bool = True, **manifest: Any) -> None:
@@ -102,10 +111,8 @@ class FakeChannel:
         if not files:
             vars(self).update(send_attachment=None, fetch_attachment=None)
         self.sent: list[Sent] = []
-        #: The bytes of the platform's files, by an `InboundAttachment`'s `ref`.
         self.uploads: dict[str, bytes] = {}
         self.fetched: list[InboundAttachment] = []
-        #: Each send takes one from here, and raises it. None lets that send through.
         self.failures: deque[BaseException | None] = deque()
         self._emit: Emit | None = None
         self._changed = Signal()
@@ -125,6 +132,7 @@ class FakeChannel:
         await self._emit(message)
 
     async def wait_for_sent(self, count: int) -> list[Sent]:
+        """Wait until there are at least `count` sends, and return them all."""
         await _wait(self._changed, lambda: len(self.sent) >= count, f"{count} sends")
         return self.sent
 
@@ -200,11 +208,14 @@ class FakeChannel:
 
 
 class EditingChannel(FakeChannel):
-    """A fake that replies stream to. `sent` is as the last edits left it; an edit takes a failure too."""
+    """A fake that replies stream to. `sent` is as the last edits left it; an edit takes a failure too.
+
+    Attributes:
+        history: `texts` after each send or edit: all that a reader could ever have seen.
+    """
 
     def __init__(self, *, files: bool = True, edit_interval: float = 0.0, **manifest: Any) -> None:
         super().__init__(files=files, edit_interval=edit_interval, **manifest)
-        #: `texts` after each send or edit: all that a reader could ever have seen.
         self.history: list[list[str]] = []
 
     @hookimpl
@@ -223,7 +234,7 @@ class EditingChannel(FakeChannel):
 
 
 class ScriptedAgent:
-    """Gives its `script` in order, and then echoes.
+    """Gives its `script` in order, and then echoes. `turns` lists the turns that it was given.
 
     An entry is a reply, None for silence, an exception to raise, or an async function of the turn.
     """
@@ -252,6 +263,20 @@ class Harness:
     A keyword named after a stage gives it a layer or a list of layers, as objects or installed names.
     Other stages are skipped, or with `default_layers` have the layer that a config file would give them.
     Its channels count as local, so that no sender is a stranger, unless `local` is false.
+
+    To test a real agent, pass it to `router.set_agent`, as an object or an installed name. A turn that asks
+    a question does not end until it is answered: use `say(..., wait=False)`, take the code from
+    `channel.wait_for_sent`, and `say` the answer. Every wait fails after 30 seconds.
+
+    Attributes:
+        router: The `Router`. `router.add_layer(name, plugin, settings)` configures an installed layer.
+        channel: The `FakeChannel`. Pass an `EditingChannel` to test streaming.
+        agent: The `ScriptedAgent`.
+        clock: The `FakeClock`.
+        decisions: Every `Decision` so far.
+        turn_endings: Every `TurnEnded`.
+        send_endings: Every `SendEnded`.
+        tool_calls: Every `ToolDecided`.
     """
 
     def __init__(
@@ -325,8 +350,8 @@ class Harness:
     ) -> Decision:
         """Emit a message and return its decision. Let each sender say one thing at a time.
 
-        It is the last part of any batch. With `wait`, also `settle`, which a turn that awaits a confirmation
-        or `quiet_seconds` never does.
+        It is the last part of any batch. With `wait`, also `settle`, which times out if a turn awaits
+        a confirmation or `quiet_seconds`.
         """
         seen = len(self.decisions)
         message = await self.emit(content, channel_id=channel_id, **fields)
@@ -354,10 +379,10 @@ class Harness:
         with anyio.move_on_after(PATIENCE):
             await self.router.wait_idle()
             return
-        raise AssertionError("waited in vain for the router to finish its work")
+        raise AssertionError("timed out waiting for the router to finish its work")
 
     def _end_batches(self) -> None:
-        """They would wait for ever, since the clock stands still."""
+        """End the open batches, which would wait for ever since the clock stands still."""
         for channel in self.router._channels.values():
             if channel.driver:
                 channel.driver.handle(None, BatchesEnded())

@@ -23,13 +23,15 @@ class Dialect:
 
     The defaults write plain text. A parameter named `inner` is markup already; `text`, `language` and `url`
     are raw. The methods must be pure, for they are also called to measure pieces that are never sent.
+
+    Attributes:
+        bullet: What an item of an unordered list begins with. It is not escaped.
+        link_prefixes: The addresses that `link` and `url` are called for. Any other is written as text.
+        has_tables: Whether the platform draws pipe tables. If not, a table is aligned in a code block.
     """
 
-    #: What an item of an unordered list begins with. It is not escaped.
     bullet = "• "
-    #: The addresses that `link` and `url` are called for. Any other is written as text, after its label.
     link_prefixes: tuple[str, ...] = ()
-    #: Whether the platform draws pipe tables. If not, a table is aligned in a code block.
     has_tables = False
 
     def escape(self, text: str) -> str:
@@ -37,9 +39,11 @@ class Dialect:
         return text
 
     def bold(self, inner: str) -> str:
+        """Write bold text."""
         return inner
 
     def italic(self, inner: str) -> str:
+        """Write italic text."""
         return inner
 
     def strike(self, inner: str) -> str:
@@ -47,22 +51,27 @@ class Dialect:
         return self.surround(inner, "~")
 
     def heading(self, inner: str, level: int) -> str:
+        """Write a heading of level 1 to 6. The default is bold."""
         return self.bold(inner)
 
     def quote(self, inner: str) -> str:
+        """Write a block quote."""
         return "\n".join(f"> {line}" for line in inner.split("\n"))
 
     def code(self, text: str) -> str:
+        """Escape and write inline code."""
         return self.escape(text)
 
     def code_block(self, text: str, language: str) -> str:
+        """Escape and write a code block. `language` may be empty."""
         return self.escape(text)
 
     def link(self, text: str, url: str) -> str:
+        """Escape and write a link with the label `text`."""
         return f"{self.escape(text)} ({self.url(url)})"
 
     def url(self, url: str) -> str:
-        """Write an address that has no label."""
+        """Escape and write an address that has no label."""
         return self.escape(url)
 
     def join(self, parts: list[str]) -> str:
@@ -70,7 +79,7 @@ class Dialect:
         return "".join(parts)
 
     def finish(self, inner: str) -> str:
-        """Have the last word on a piece's text, before it is measured."""
+        """Change a whole piece's text, before it is measured."""
         return inner
 
     @staticmethod
@@ -98,12 +107,12 @@ class Dialect:
     def _literal(self, text: str, can_link: Callable[[str], bool]) -> list[Span]:
         return list(literal_spans(text, can_link))
 
-    def _takes(self, url: str) -> bool:
+    def _accepts_url(self, url: str) -> bool:
         return url.lower().startswith(self.link_prefixes)
 
     def _link_test(self, max_length: int, unit: LengthUnit) -> Callable[[str], bool]:
         def can_link(url: str) -> bool:
-            if not self._takes(url):
+            if not self._accepts_url(url):
                 return False
             # Any one character of a label must fit beside the address, however it is escaped.
             forms = (Span(url, "url"), Span("&&", "link", detail=url), Span("😀😀", "link", detail=url))

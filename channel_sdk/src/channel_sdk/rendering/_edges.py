@@ -14,9 +14,9 @@ HAIR_SPACE = "\u200a"
 
 _INLINE = frozenset(("bold", "italic", "strike"))
 #: Deleted text is not among them, since it would read as still true.
-_DISPENSABLE = frozenset(("bold", "italic", "code"))
+_OPTIONAL_STYLES = frozenset(("bold", "italic", "code"))
 #: Characters on each side of an edge that are looked at.
-_REACH = 200
+_WINDOW = 200
 _WORD_START = re.compile(r"[!#-&*-~]*")
 #: A word that is a path, an option, a setting, a mailbox or a file's name, unlike $20/month and yes/no.
 _COPIED = re.compile(r"^(?:[~.]*/|--\w|\$[A-Z{])|\\|\w[@=]\w|[/_][\w-]*+\.[A-Za-z]|\.[A-Za-z]++/")
@@ -33,11 +33,11 @@ def without_clashes(spans: list[Span], markers: Mapping[Style, str]) -> list[Spa
     return [cleared(span) if span.styles and span.kind in ("code", "url", "link") else span for span in spans]
 
 
-def spelled_out(spans: list[Span], is_unfit: Callable[[Span], bool]) -> list[Span]:
-    """Write each link that the platform would spoil as its label, and then its address."""
+def spelled_out(spans: list[Span], cannot_show: Callable[[Span], bool]) -> list[Span]:
+    """Write each link that the platform cannot show as its label, and then its address."""
     result: list[Span] = []
     for span in spans:
-        if span.kind == "link" and is_unfit(span):
+        if span.kind == "link" and cannot_show(span):
             label, address = (
                 Span(f"{span.text} (", "text", span.styles),
                 Span(span.detail, "url", span.styles),
@@ -59,7 +59,7 @@ def with_whole_paths(spans: list[Span]) -> list[Span]:
         if _JOINERS.intersection(text[position - 1 : position + 1]) and _is_copied(text, position):
             changing = {left.kind, *left.styles} ^ {right.kind, *right.styles}
             inside |= {
-                (side, mark) for side in (index, index + 1) for mark in changing if mark in _DISPENSABLE
+                (side, mark) for side in (index, index + 1) for mark in changing if mark in _OPTIONAL_STYLES
             }
     if not inside:
         return spans
@@ -74,7 +74,7 @@ def with_whole_paths(spans: list[Span]) -> list[Span]:
 
 
 def _is_copied(text: str, edge: int) -> bool:
-    sides = (text[max(edge - _REACH, 0) : edge][::-1], text[edge : edge + _REACH])
+    sides = (text[max(edge - _WINDOW, 0) : edge][::-1], text[edge : edge + _WINDOW])
     before, after = (match[0] if (match := _WORD_START.match(side)) else "" for side in sides)
     return bool(before and after.rstrip(".,:;!?") and _COPIED.search(before[::-1] + after))
 
@@ -107,7 +107,7 @@ def spaced(spans: list[Span], space: str) -> Iterator[Span]:
 def padded(spans: list[Span], *, flanking: bool) -> Iterator[Span]:
     """Keep two styles' markers apart.
 
-    With `flanking`, also see to CommonMark's rule that a marker between a word and punctuation is text.
+    With `flanking`, also work around CommonMark's rule that a marker between a word and punctuation is text.
     """
     yield from spans[:1]
     for left, right in pairwise(spans):
@@ -144,7 +144,7 @@ def _shared(left: Span, right: Span) -> tuple[Style, ...]:
 
 
 def _levels(span: Span, depth: int) -> list[Span]:
-    """Return an unseen character for the inside of each style's marker below `depth`."""
+    """Return an invisible character for the inside of each style's marker below `depth`."""
     return [
         Span(ZERO_WIDTH_SPACE, "marker", span.styles[: level + 1])
         for level in range(depth, len(span.styles))

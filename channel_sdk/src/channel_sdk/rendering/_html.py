@@ -59,15 +59,18 @@ class _Html(Dialect):
 
 
 class TelegramHtml(_Html):
-    """For `parse_mode="HTML"`."""
+    """For `parse_mode="HTML"`. A piece has at most 100 entities, since Telegram ignores the rest.
+
+    Headings are bold, and `@name` is broken. A mailto address, or a host without a dot, is not made a link.
+    """
 
     link_prefixes = ("http://", "https://")  # Telegram reads mailto:a@example.org as a site, example.org.
 
     def escape(self, text: str) -> str:
         return _HANDLE.sub(f"@{ZERO_WIDTH_SPACE}", _escape(text))
 
-    def _takes(self, url: str) -> bool:
-        """Telegram drops a link without a word if it dislikes the address, such as a host with no dot."""
+    def _accepts_url(self, url: str) -> bool:
+        """Telegram silently drops a link whose address it rejects, such as a host with no dot."""
         try:
             parts = urlsplit(url)
             host, port = parts.hostname or "", parts.port
@@ -75,7 +78,7 @@ class TelegramHtml(_Html):
             return False
         is_name = "." in host and host != "." and bool(_HOST.fullmatch(host))
         port_is_valid = port != 0 and not parts.netloc.endswith(":")
-        return super()._takes(url) and port_is_valid and (is_name or ":" in host)
+        return super()._accepts_url(url) and port_is_valid and (is_name or ":" in host)
 
     def _fits(self, piece: Piece, max_length: int, unit: LengthUnit) -> bool:
         return piece.text.count("</") <= MAX_TELEGRAM_ENTITIES and super()._fits(piece, max_length, unit)
@@ -96,7 +99,10 @@ class _MatrixBody(Dialect):
 
 
 class MatrixHtml(_Html):
-    """A piece's `text` is the `formatted_body` and its `plain_text` the `body`. Each fits the limit."""
+    """A piece's `text` is the `formatted_body` and its `plain_text` the `body`. Each fits the limit.
+
+    Headings have six levels, and `@room` is broken.
+    """
 
     _body = _MatrixBody()
 

@@ -129,7 +129,11 @@ class Markdown(Dialect):
 
 
 class DiscordMarkdown(Markdown):
-    """Addresses stand in angle brackets, which turns their previews off."""
+    """Headings have three levels, and then are bold. `@everyone`, `@here` and `<@...>` are broken.
+
+    Addresses go in angle brackets, which turns their previews off. A mailto address is not made a link, and
+    neither is one whose label has an emoji or needs an escape.
+    """
 
     link_prefixes = ("http://", "https://")
     _flanking = False
@@ -153,13 +157,13 @@ class DiscordMarkdown(Markdown):
         label = _HARMLESS_IN_A_LABEL.sub("x", label)
         return self.escape(label) == label
 
-    def _is_unfit(self, link: Span) -> bool:
+    def _cannot_show_link(self, link: Span) -> bool:
         # In a label, a backslash shows and escapes nothing, and an emoji undoes the link.
         is_shown = self._is_plain(link.text) and not _EMOJI.search(link.text)
         return not (is_shown and has_plain_parentheses(link.detail))
 
     def _adjusted(self, spans: list[Span]) -> list[Span]:
-        spans = super()._adjusted(spelled_out(spans, self._is_unfit))
+        spans = super()._adjusted(spelled_out(spans, self._cannot_show_link))
         # Discord lets an underscore inside a word begin italics.
         return self._escaped_before(
             spans, _CLOSING_UNDERSCORE, lambda text: _INNER_UNDERSCORE.sub(r"\\_", text)
@@ -167,7 +171,10 @@ class DiscordMarkdown(Markdown):
 
 
 class TeamsMarkdown(Markdown):
-    """For `textFormat="markdown"`, which has no headings, has lists only on the desktop, and honours HTML."""
+    """For `textFormat="markdown"`, which has no headings, has lists only on the desktop, and honours HTML.
+
+    Headings are bold, and HTML is escaped, a mention's `<at>` included.
+    """
 
     bullet = "• "
     _special = re.compile(rf"{MARKERS}|\\")

@@ -58,7 +58,11 @@ def _ends_like_an_address(text: str) -> bool:
 
 
 class MattermostMarkdown(Markdown):
-    """Mattermost has no switch for mentions, so each one outside code is broken, a group's included."""
+    """Mattermost has no switch for mentions, so each one outside code is broken, a group's included.
+
+    Headings have six levels, and tables are pipe tables. `<`, `&`, `$` and `=` are entities where they could
+    be markup. An address with `@name` in it is a link whose label is code.
+    """
 
     has_tables = True
     _joins_lists = True  # The web client does.

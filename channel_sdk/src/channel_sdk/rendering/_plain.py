@@ -13,13 +13,17 @@ from channel_sdk.rendering._spans import Span
 
 @attrs.frozen
 class PlainText(Dialect):
-    """Markdown as it would be read aloud: no markers, and each link's address after its label."""
+    """Markdown without its markers, and with each link's address after its label.
 
-    #: "separate" gives each line that is not blank its own piece; "join" turns line breaks into spaces.
+    Args:
+        lines: "keep" leaves line breaks. "separate" gives each line that is not blank its own piece, as IRC
+            needs. "join" turns line breaks into spaces, as Twitch needs.
+        defuse: Changes each piece's text before it is measured, for instance to remove control bytes.
+    """
+
     lines: Literal["keep", "separate", "join"] = attrs.field(
         default="keep", validator=in_(("keep", "separate", "join"))
     )
-    #: Makes a piece's text harmless on the platform. Its result is what is measured and sent.
     defuse: Callable[[str], str] | None = None
 
     def finish(self, inner: str) -> str:

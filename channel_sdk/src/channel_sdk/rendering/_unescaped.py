@@ -75,7 +75,7 @@ def _at_risk(line: list[Span]) -> set[str]:
 
 
 def _with_code(line: list[Span], defuse: Callable[[str], str]) -> Iterator[Span]:
-    """Make code of each word whose markers could vanish. That leaves it fit to be copied."""
+    """Make code of each word whose markers could vanish. It can then still be copied."""
     risks = _at_risk(line)
     for span in line:
         own = {_STYLE_MARKERS[style] for style in span.styles if style != "quote"}
@@ -104,7 +104,7 @@ class _SingleMarkers(Dialect):
         return triple_fenced(text)
 
     def _adjusted(self, spans: list[Span]) -> list[Span]:
-        spans = with_whole_paths(spelled_out(without_clashes(spans, _STYLE_MARKERS), self._is_unfit))
+        spans = with_whole_paths(spelled_out(without_clashes(spans, _STYLE_MARKERS), self._cannot_show_link))
         if any(span.kind == "text" and _ANY_MARKER.search(span.text) for span in spans):
             spans = list(merged([span for line in _lines(spans) for span in _with_code(line, self._defuse)]))
         return list(spaced(without_clashes(spans, _STYLE_MARKERS), self._space))
@@ -112,7 +112,7 @@ class _SingleMarkers(Dialect):
     def _defuse(self, text: str) -> str:
         return text
 
-    def _is_unfit(self, link: Span) -> bool:
+    def _cannot_show_link(self, link: Span) -> bool:
         return len(_LOOSE.findall(link.text)) > 1  # A label cannot be code.
 
     def _literal(self, text: str, can_link: Callable[[str], bool]) -> list[Span]:
@@ -121,7 +121,12 @@ class _SingleMarkers(Dialect):
 
 
 class SlackMrkdwn(_SingleMarkers):
-    """For a message's `text`."""
+    """For a message's `text`. Headings are bold, and `@channel`, `@here` and `@everyone` are broken.
+
+    Slack has no escape for markers, so a word whose `*`, `_` or `~` could pair is sent as code, and a pair of
+    backticks in text shows as code. A zero-width space sets a marker apart from a word that it touches.
+    Inside a path, an option or a mail address, the style is left out instead.
+    """
 
     link_prefixes = ("http://", "https://", "mailto:")
 
@@ -145,11 +150,14 @@ class SlackMrkdwn(_SingleMarkers):
 
 
 class WhatsAppMarkup(_SingleMarkers):
-    """WhatsApp has no links with labels, so an address follows its label."""
+    """WhatsApp has no links with labels, so an address follows its label. Headings are bold.
+
+    Markers are handled as in `SlackMrkdwn`, with a hair space in place of the zero-width one.
+    """
 
     bullet = "- "
     link_prefixes = ("http://", "https://")  # So that an address is never made code.
     _space = HAIR_SPACE
 
-    def _is_unfit(self, link: Span) -> bool:
+    def _cannot_show_link(self, link: Span) -> bool:
         return True

@@ -52,35 +52,35 @@ class TagScanner:
         plain = not self._candidate and "<" not in chunk
         for token in [chunk] if plain else (match[0] for match in _TOKEN.finditer(chunk)):
             if token.startswith("<"):
-                self._settle()
+                self._resolve_candidate()
             elif not self._candidate:
                 self._keep(token)
                 continue
             self._candidate += token
             if not self._is_unfinished(self._candidate):
-                self._settle()
+                self._resolve_candidate()
 
     def keep(self, text: str) -> None:
         """Take `text` as ordinary text, whatever it looks like."""
-        self._settle()
+        self._resolve_candidate()
         self._keep(text)
 
     def open(self, name: str, opener: str, *, hides: bool) -> None:
         """Begin a block. Without `hides`, it is text unless it is closed."""
-        self._settle()
+        self._resolve_candidate()
         self._push(name, hides=hides)
         self._held.append(opener)
 
     def hide_all(self) -> None:
         """Remove the text so far, as if it were one block. A tag left open in it can still be closed."""
-        self._settle()
+        self._resolve_candidate()
         self._shown, self._held = [], []
         self._open = [(name, 0, False) for name in +self._depth]
         self._depth = Counter(name for name, _, _ in self._open)
 
     def finish(self) -> str:
         """End the text, and return all of it that is not hidden."""
-        self._settle()
+        self._resolve_candidate()
         shown = self.shown
         text = shown + "".join(self._held)
         code, position, counted = CodeFinder(text), len(shown), 0
@@ -105,7 +105,7 @@ class TagScanner:
             return False
         return bool(_UNFINISHED_NAME.fullmatch(text) or self._tag(text))
 
-    def _settle(self) -> None:
+    def _resolve_candidate(self) -> None:
         """Decide what the candidate is."""
         text, self._candidate = self._candidate, ""
         spliced, self._spliced = self._spliced, False

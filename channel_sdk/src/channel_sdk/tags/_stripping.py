@@ -24,7 +24,7 @@ from channel_sdk.tags._markers import (
     WRAPPERS,
     without_unfinished_marker,
 )
-from channel_sdk.tags._mentions import is_announced, is_in_backticks, is_mention, may_become_mention
+from channel_sdk.tags._prose import is_announced, is_in_backticks, is_in_prose, may_be_in_prose
 from channel_sdk.tags._scanner import TagScanner
 
 NO_REPLY = "NO_REPLY"
@@ -36,7 +36,12 @@ _MAYBE_END_OF_REPLY = re.compile(r"\s*+[A-Z_]*+\s*\Z")
 
 
 def strip_internal_tags(text: str, tags: Iterable[str] = DEFAULT_TAGS) -> str:
-    """Return `text` without the blocks of `tags`, trimmed. For a model's text, use `visible_reply`."""
+    """Return `text` without the blocks of `tags`, trimmed. For a model's text, use `visible_reply`.
+
+    A tag may have any letter case, attributes or a namespace, and blocks nest. A closed block is removed even
+    in code. An opener that is never closed hides the rest, unless it is in a fenced block, or in a code span
+    that ends on its line within 1,000 characters. A closer with no opener is text.
+    """
     if "<" not in text:
         return text.strip()
     scanner = TagScanner(tags)
@@ -149,7 +154,7 @@ class _Reader:
         if self._scanner.is_open(MARKER_TAG):  # markers do not nest
             return
         is_first = marker.start() == self._answer_start
-        if not is_first and is_mention(marker) and not _WORD_OR_END.match(self._text, marker.end()):
+        if not is_first and is_in_prose(marker) and not _WORD_OR_END.match(self._text, marker.end()):
             self._scanner.keep(marker[0])
         else:
             self._scanner.open(MARKER_TAG, marker[0], hides=is_first)
@@ -161,7 +166,7 @@ class _Reader:
             scanner.feed(f"</{name}>" if written in CLOSERS else written)
             if not is_in_backticks(closer):  # or the real one may be yet to come
                 self._end_reasoning(closer)
-        elif name != MARKER_TAG or not self._is_meant(closer):
+        elif name != MARKER_TAG or not self._is_real_closer(closer):
             scanner.feed(written)
         else:
             if self._may_end_first_block(closer):
@@ -187,18 +192,18 @@ class _Reader:
         is_first = closer.start() in (self._answer_start, self._unsent_start)
         return is_first or bool(_END_OF_REPLY.match(self._text, closer.end()))
 
-    def _is_meant(self, closer: re.Match[str]) -> bool:
-        """Whether a closer that has no opener is the model's own sign, and not part of its answer."""
+    def _is_real_closer(self, closer: re.Match[str]) -> bool:
+        """Whether a closer that has no opener ends the model's reasoning, and is not part of its answer."""
         return (
             closer[0].endswith((">", "]", "▷"))
             and (self._may_end_first_block(closer) or self._is_at_an_edge(closer))
-            and not is_mention(closer)
+            and not is_in_prose(closer)
             and not (self._is_whole and is_announced(closer))
         )
 
     def _needs_more_text(self, closer: re.Match[str]) -> bool:
         if self._may_end_first_block(closer):
-            return may_become_mention(closer)
+            return may_be_in_prose(closer)
         return bool(_MAYBE_END_OF_REPLY.match(self._text, closer.end()))
 
     def _after_space(self, position: int) -> int:

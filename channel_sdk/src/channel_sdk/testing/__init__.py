@@ -1,4 +1,8 @@
-"""The conformance kit: subclass one suite, name the plugin, and pytest holds it to the contract."""
+"""The testing kit: subclass one suite, name the plugin, and pytest checks it against the contract.
+
+Each `test_` method of a suite is one check. Its docstring gives the promise, and then how to fix a failure.
+`channel_sdk.testing.server` has a base for fake servers, and `channel_sdk.testing.proxy` a fake proxy.
+"""
 
 from channel_sdk.testing._agent import AgentConformance
 from channel_sdk.testing._bench import Bench

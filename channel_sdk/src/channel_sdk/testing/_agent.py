@@ -7,14 +7,17 @@ from collections.abc import Mapping
 import pytest
 
 from channel_sdk import ChannelMessage, NoAnswer
-from channel_sdk.testing._answering import AnsweringChecks, context_of
 from channel_sdk.testing._fakes import FakeTurn
+from channel_sdk.testing._message_base import MessageChecks, context_of
 from channel_sdk.testing._suite import Instance, check
 from channel_sdk.testing._waiting import expect, within
 
 
-class AgentConformance(AnsweringChecks):
-    """Subclass this, and set `plugin` to the entry point's name."""
+class AgentConformance(MessageChecks):
+    """Subclass this, and set `plugin` to the entry point's name.
+
+    Set `settings` if the agent needs any, or override `open_settings`. `samples` are more prompts to try.
+    """
 
     kind = "agent"
 
@@ -28,7 +31,7 @@ class AgentConformance(AnsweringChecks):
 
     @check
     async def test_every_input_gets_text_or_silence(self) -> None:
-        """Every turn ends in text or None: empty, huge, in any script, or with a file that cannot be had.
+        """Every turn ends in text or None: empty, huge, in any script, or with a file that cannot be fetched.
 
         Return a `str`, or None to stay silent, and catch `AttachmentRefused` where you read files.
         """

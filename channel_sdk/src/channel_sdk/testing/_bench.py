@@ -24,11 +24,11 @@ from channel_sdk import (
     split_message,
 )
 from channel_sdk.hosting import emit_fault, quote_fault
-from channel_sdk.testing._blame import ask, in_driver
 from channel_sdk.testing._driver import Driver, Place, Said, Seen, WebhookDriver
+from channel_sdk.testing._driver_errors import call_driver, in_driver
 from channel_sdk.testing._fakes import FakeHost, make_message
 from channel_sdk.testing._suite import Instance, sole_cause
-from channel_sdk.testing._waiting import Background, GaveUp, eventually, expect, unique_word, within
+from channel_sdk.testing._waiting import Background, WaitTimedOut, eventually, expect, unique_word, within
 
 #: The router's limit for a channel that declares none and is not in its table.
 FALLBACK_LENGTH = 2_000
@@ -48,7 +48,21 @@ class Commit:
 
 
 class Bench:
-    """Runs a channel as the router does. Its host, and so its storage, outlasts each `serving`."""
+    """Runs a channel as the router does. Its host, and so its storage, outlasts each `serving`.
+
+    Its `emit` refuses what the router's does.
+
+    Attributes:
+        driver: The platform's side.
+        host: The channel's `FakeHost`.
+        instance: The channel, as the last `serving` created it.
+        manifest: The channel's manifest.
+        patience: Seconds to wait for anything that should happen.
+        emitted: Every message that was emitted, as the store would return it.
+        commits: The `messages`, `values` and `ttl` of every call of `emit` that returned.
+        store: Awaited in `emit`, between listing the messages and setting the values. Replace it to simulate
+            a slow or failing store.
+    """
 
     instance: Instance
 
@@ -63,12 +77,8 @@ class Bench:
         self.manifest = manifest
         self.patience = patience
         self.host = FakeHost()
-        #: Every message that was emitted, as the store would hand it back.
         self.emitted: list[ChannelMessage] = []
-        #: Every call of `emit` that returned.
         self.commits: list[Commit] = []
-        #: Awaited in `emit`, between listing the messages and setting the values. It plays a slow or failing
-        #: store.
         self.store: Callable[[], Awaitable[object]] = anyio.lowlevel.checkpoint
         self._create = create
         self._faults: list[str] = []
@@ -112,7 +122,7 @@ class Bench:
             raise ValueError(fault)
         commit = Commit(tuple(map(self._accepted, messages)), _through_json(dict(values or {})), ttl)
         self.emitted += commit.messages
-        # Values alone are like `storage.set`. Holding them too would keep the next message from a test.
+        # Values alone are like `storage.set`. Delaying them too would keep the next message from a test.
         await (self.store() if messages else anyio.lowlevel.checkpoint())
         for key, value in commit.values.items():
             self.host.storage.write(key, value, ttl)
@@ -128,18 +138,21 @@ class Bench:
         return make_message(**fields, channel_id=self.host.id)
 
     async def wait_until_listening(self) -> None:
+        """Wait until a message would reach the channel."""
         wait = self.driver.wait_until_listening
         # If the driver's own wait runs out first, it is still the channel that does not listen.
-        with within(self.patience, "the channel to listen"), in_driver(wait, GaveUp, TimeoutError):
+        with within(self.patience, "the channel to listen"), in_driver(wait, WaitTimedOut, TimeoutError):
             await wait()
 
     async def deliver(self, request: WebhookRequest) -> WebhookResponse:
+        """Pass a request to the channel's `handle_webhook`."""
         response = await self.call("handle_webhook", request=request, emit=self._emit)
         if not isinstance(response, WebhookResponse):
             raise AssertionError(f"`handle_webhook` returned {type(response).__name__}")
         return response
 
     async def call(self, hook: str, **offered: Any) -> Any:
+        """Await a hook with those of the `offered` arguments that it takes."""
         with within(self.patience, f"`{hook}` to return"):
             return await self.instance.call(hook, **offered)
 
@@ -150,20 +163,22 @@ class Bench:
         return "group" if "dms" in self.driver.lacks else preferred
 
     async def say(self, text: str, place: Place | None = None, **options: Any) -> Said:
-        """Speak so that the bot hears it: with a mention, where it hears nothing else."""
+        """Post a message that reaches the bot: with a mention, where no other message does."""
         place = place or self.place()
         needs_mention = place != "dm" and "idle_talk" in self.driver.lacks
-        return await ask(self.driver.say, text, place=place, **{"mention": needs_mention, **options})
+        return await call_driver(self.driver.say, text, place=place, **{"mention": needs_mention, **options})
 
     def holding(self, word: str) -> list[ChannelMessage]:
+        """Return the emitted messages that contain `word`."""
         expect(not self._faults, f"`emit` refused a message: {'; '.join(self._faults)}")
         return [message for message in self.emitted if word in message.content]
 
     async def arrival(self, word: str) -> ChannelMessage:
+        """Wait for a message that contains `word` to be emitted, and return it."""
         return (await eventually(lambda: self.holding(word), "the message to be emitted", self.patience))[0]
 
     async def hear(self, place: Place | None = None, **options: Any) -> ChannelMessage:
-        """Say something new, and return the message that the channel makes of it."""
+        """Post a new message, and return the message that the channel makes of it."""
         await self.say(word := unique_word(), place, **options)
         return await self.arrival(word)
 
@@ -194,6 +209,7 @@ class Bench:
         return quote
 
     async def limit(self, message: ChannelMessage) -> int:
+        """Return the length limit for a reply to `message`."""
         if "reply_limits" in self.instance.hooks:
             limits = await self.call("reply_limits", **self.address(message))
             if limits and limits.max_message_length:
@@ -201,6 +217,7 @@ class Bench:
         return self.manifest.max_message_length or FALLBACK_LENGTH
 
     async def render(self, message: ChannelMessage, markdown: str) -> list[Piece]:
+        """Return the pieces that the router would make of a reply to `message`."""
         limit, unit = await self.limit(message), self.manifest.length_unit
         if self.manifest.markup:
             return self.manifest.markup.render(markdown, limit, unit)
@@ -218,7 +235,7 @@ class Bench:
         }
 
     async def send(self, hook: str, message: ChannelMessage, **offered: Any) -> Any:
-        """Call a sending hook, and again for as long as it names a time to come back."""
+        """Call a sending hook, and retry for as long as it raises an error with `retry_after`."""
         offered = self.address(message) | offered
         with within(self.patience, f"`{hook}` to succeed"):
             while True:
@@ -256,11 +273,11 @@ class Bench:
         self, message: ChannelMessage, condition: Callable[[Sequence[Seen]], object]
     ) -> Sequence[Seen]:
         """Return what the bot has posted in the chat of `message`, once that meets `condition`."""
-        with in_driver(self.driver.seen, GaveUp):
+        with in_driver(self.driver.seen, WaitTimedOut):
             return await self.driver.wait_for(message.chat_id, condition, self.patience)
 
     async def converse(self) -> ChannelMessage:
-        """Hear a message, answer it, and see the answer arrive."""
+        """Receive a message, answer it, and wait for the answer to arrive."""
         message = await self.hear()
         await self.reply(message, word := unique_word())
         await self.shown(message, word)

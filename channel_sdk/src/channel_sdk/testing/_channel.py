@@ -1,4 +1,4 @@
-"""The suite for a channel, with the checks of its life from `start` to `stop`."""
+"""The suite for a channel, with the checks of its lifecycle."""
 
 import attrs
 
@@ -6,18 +6,18 @@ from channel_sdk import FatalError
 from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._choices import ChoiceChecks
 from channel_sdk.testing._conversations import ConversationChecks
-from channel_sdk.testing._operating import OperatingChecks
+from channel_sdk.testing._monitors import watch_blocking, watch_logs, watch_resources
+from channel_sdk.testing._operator import OperatorChecks
 from channel_sdk.testing._receiving import ReceivingChecks
 from channel_sdk.testing._recovery import RecoveryChecks
 from channel_sdk.testing._sending import SendingChecks
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import expect, unique_word
-from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_resources
 from channel_sdk.testing._webhooks import WebhookChecks
 
 
 class ChannelConformance(
-    OperatingChecks,
+    OperatorChecks,
     WebhookChecks,
     RecoveryChecks,
     SendingChecks,
@@ -25,7 +25,10 @@ class ChannelConformance(
     ConversationChecks,
     ReceivingChecks,
 ):
-    """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`."""
+    """Subclass this with `plugin = "ENTRY_POINT_NAME"` and `open_driver = staticmethod(open_driver)`.
+
+    `open_driver` is an async context manager that yields a `Driver`. It can also be a method.
+    """
 
     @check
     async def test_wrong_credentials_are_fatal(self) -> None:
@@ -113,7 +116,7 @@ class ChannelConformance(
 
 
 async def _use_optional_hooks(bench: Bench) -> None:
-    """Call each in answer to a new message, since some platforms ration the replies to one."""
+    """Call each in answer to a new message, since some platforms limit the replies to one."""
     hooks, file = bench.instance.hooks, bench.driver.sample_file
     if "send_typing" in hooks:
         await bench.send("send_typing", await bench.hear())

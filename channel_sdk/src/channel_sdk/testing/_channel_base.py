@@ -9,8 +9,8 @@ import pytest
 
 from channel_sdk import ChannelManifest, ChannelMessage
 from channel_sdk.testing._bench import Bench
-from channel_sdk.testing._blame import driver_failure, opened
 from channel_sdk.testing._driver import FEATURES, Driver, Said, WebhookDriver
+from channel_sdk.testing._driver_errors import driver_failure, opened
 from channel_sdk.testing._suite import Conformance
 from channel_sdk.testing._waiting import expect
 
@@ -22,7 +22,7 @@ _MEMBERS = {
     "links": "drop_link",
     "batches": "say_batch",
 }
-#: Members that a driver may leave out without a word, since drivers were written before the kit had them.
+#: Members that a driver may leave out without an entry in `lacks`, since older drivers do not have them.
 _OPTIONAL_MEMBERS = {
     "outages": "simulate_outage",
     "malformed_events": "say_malformed",
@@ -42,7 +42,7 @@ class ChannelChecks(Conformance):
 
     @abstractmethod
     def open_driver(self) -> AbstractAsyncContextManager[Driver]:
-        """Give a driver whose chats are empty. Each check opens its own."""
+        """Yield a driver whose chats are empty. Each check opens its own."""
 
     @asynccontextmanager
     async def open_settings(self) -> AsyncIterator[Mapping[str, Any]]:
@@ -51,7 +51,7 @@ class ChannelChecks(Conformance):
 
     @asynccontextmanager
     async def bench(self, *features: str, hook: str | None = None) -> AsyncIterator[Bench]:
-        """Set up the platform, or skip the test if that lacks a feature or the plugin lacks the hook."""
+        """Yield a `Bench`, or skip the test if the driver lacks a feature or the plugin lacks the hook."""
         async with opened(self.open_driver) as driver:
             if unknown := sorted(set(driver.lacks) - set(FEATURES)):
                 found = f"the driver's `lacks` has {unknown}; choose from {', '.join(FEATURES)}"
@@ -64,7 +64,7 @@ class ChannelChecks(Conformance):
 
     @asynccontextmanager
     async def running(self, *features: str, hook: str | None = None) -> AsyncIterator[Bench]:
-        """As `bench`, with the channel listening."""
+        """As `bench`, with the channel started and listening."""
         async with self.bench(*features, hook=hook) as bench, bench.serving():
             yield bench
 

@@ -8,9 +8,9 @@ import pytest
 
 from channel_sdk import ChannelMessage, Choice, Piece, split_message, text_length
 from channel_sdk.testing._bench import Bench
-from channel_sdk.testing._blame import ask, in_driver
 from channel_sdk.testing._channel_base import ChannelChecks, expect_fields, offers, require
 from channel_sdk.testing._driver import Place, Said
+from channel_sdk.testing._driver_errors import call_driver, in_driver
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import eventually, expect, unique_word
 
@@ -72,10 +72,10 @@ class ChoiceChecks(ChannelChecks):
                 message = await bench.hear(place)
                 message_id, piece, _ = await _offer(bench, hook, message, f"{unique_word()} a <b> & *c*")
                 expect(isinstance(message_id, str), f"`{hook}` returned no id")
-                before = [each.text for each in await ask(bench.driver.seen, message.chat_id)]
+                before = [each.text for each in await call_driver(bench.driver.seen, message.chat_id)]
                 await bench.send("remove_choices", message, message_id=message_id, **attrs.asdict(piece))
                 await _expect_labels(bench, message, [])
-                after = [each.text for each in await ask(bench.driver.seen, message.chat_id)]
+                after = [each.text for each in await call_driver(bench.driver.seen, message.chat_id)]
                 expect(after == before, f"the chat showed {before!r:.300}, and now shows {after!r:.300}")
 
 
@@ -129,7 +129,7 @@ def _labels(bench: Bench, message: ChannelMessage) -> list[str]:
 
 async def _expect_labels(bench: Bench, message: ChannelMessage, labels: list[str]) -> None:
     what = f"the buttons {labels}" if labels else "the buttons to go"
-    # Those of an earlier question may still stand before them.
+    # Those of an earlier question may still be shown before them.
     await eventually(lambda: _labels(bench, message)[-len(labels) :] == labels, what, bench.patience)
 
 
@@ -137,14 +137,14 @@ async def _somebody_else(bench: Bench, message: ChannelMessage) -> str | None:
     """Only `say_quoting` names a second person."""
     if not (message.is_group and offers(bench.driver, "quotes")):
         return None
-    other, _ = await ask(bench.driver.say_quoting, word := unique_word(), unique_word())
+    other, _ = await call_driver(bench.driver.say_quoting, word := unique_word(), unique_word())
     await bench.arrival(word)
     return other.sender_id if other.chat_id == message.chat_id else None
 
 
 async def _expect_click(bench: Bench, asked: ChannelMessage, choice: Choice, sender_id: str) -> None:
     earlier = len(bench.emitted)
-    await ask(bench.driver.click, asked.chat_id, choice.label, sender_id)
+    await call_driver(bench.driver.click, asked.chat_id, choice.label, sender_id)
     [click, *_] = await eventually(
         lambda: [m for m in bench.holding("")[earlier:] if not m.is_from_me],
         "the click to be emitted",

@@ -1,9 +1,9 @@
 """Checks of quotes, forwards, thread roots, edits and deletes."""
 
 from channel_sdk import ChannelMessage, Quote
-from channel_sdk.testing._blame import ask
 from channel_sdk.testing._channel_base import ChannelChecks, expect_fields
 from channel_sdk.testing._driver import Said
+from channel_sdk.testing._driver_errors import call_driver
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import eventually, expect, unique_word
 
@@ -17,7 +17,7 @@ class ConversationChecks(ChannelChecks):
         """
         async with self.running("quotes") as bench:
             word, earlier = unique_word(), unique_word()
-            original, said = await ask(bench.driver.say_quoting, word, earlier)
+            original, said = await call_driver(bench.driver.say_quoting, word, earlier)
             expect_fields(bench.driver, message := await bench.arrival(word), said, replaces=None)
             _expect_quote(message, await bench.quote_of(message), earlier, original)
 
@@ -33,14 +33,14 @@ class ConversationChecks(ChannelChecks):
             expect_fields(bench.driver, message, said, quoted=None, replaces=None, batch_id=None)
 
     @check
-    async def test_thread_root_can_be_had(self) -> None:
+    async def test_thread_root_can_be_fetched(self) -> None:
         """The message that opened a thread can be looked up by the thread's id.
 
         Write `fetch_message`, which is given `thread_id` as the message's id.
         """
         async with self.running("threads", "thread_roots") as bench:
             word, earlier = unique_word(), unique_word()
-            root, said = await ask(bench.driver.say_under, word, earlier)
+            root, said = await call_driver(bench.driver.say_under, word, earlier)
             expect_fields(bench.driver, message := await bench.arrival(word), said)
             found = await bench.fetch(message, message.thread_id) or await bench.quote_of(message)
             _expect_quote(message, found, earlier, root)
@@ -52,7 +52,7 @@ class ConversationChecks(ChannelChecks):
         Put them in `quoted`, with `is_forward`, and leave `content` empty.
         """
         async with self.running("forwards") as bench:
-            said = await ask(bench.driver.say_forwarding, word := unique_word())
+            said = await call_driver(bench.driver.say_forwarding, word := unique_word())
             found = await eventually(
                 lambda: bench.holding(word) or [m for m in bench.emitted if m.quoted],
                 "the forward to be emitted",
@@ -74,7 +74,7 @@ class ConversationChecks(ChannelChecks):
             said = await bench.say(word := unique_word(), bench.place("group"))
             original, own_ids = await bench.arrival(word), []
             for _ in range(2):
-                await ask(bench.driver.edit_said, said, word := unique_word())
+                await call_driver(bench.driver.edit_said, said, word := unique_word())
                 edit = await bench.arrival(word)
                 expect(original.id and edit.replaces == original.id, f"replaces is {edit.replaces!r}")
                 ids = edit.chat_id, edit.sender_id
@@ -93,7 +93,7 @@ class ConversationChecks(ChannelChecks):
         async with self.running("deletes") as bench:
             said = await bench.say(word := unique_word(), bench.place("group"))
             message = await bench.arrival(word)
-            await ask(bench.driver.delete_said, said)
+            await call_driver(bench.driver.delete_said, said)
             told = await eventually(lambda: bench.host.forgotten_messages, "`forget_message`", self.patience)
             expect((message.chat_id, message.id) in told, f"`forget_message` was given {told}")
 

@@ -62,7 +62,7 @@ class FakeStorage:
 
     async def get(self, key: str) -> Json:
         await self._reach(key)
-        return self._read(key) if self._holds(key) else None
+        return self._read(key) if self._has(key) else None
 
     async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
         await self._reach(key)
@@ -70,7 +70,7 @@ class FakeStorage:
 
     async def update(self, key: str, fn: Callable[[Json], Json], ttl: float | None = None) -> Json:
         await self._reach(key)
-        value = fn(self._read(key) if self._holds(key) else None)
+        value = fn(self._read(key) if self._has(key) else None)
         if value is None:
             self._entries.pop(key, None)
         else:
@@ -90,7 +90,7 @@ class FakeStorage:
 
     async def items(self, prefix: str = "") -> dict[str, Json]:
         await self._reach(prefix)
-        return {key: self._read(key) for key in self._entries if key.startswith(prefix) and self._holds(key)}
+        return {key: self._read(key) for key in self._entries if key.startswith(prefix) and self._has(key)}
 
     async def _reach(self, key: str) -> None:
         if not isinstance(key, str) or len(key) > MAX_KEY_CHARACTERS:
@@ -100,7 +100,7 @@ class FakeStorage:
         if self.failing:
             raise TemporaryError("the store is failing")
 
-    def _holds(self, key: str) -> bool:
+    def _has(self, key: str) -> bool:
         if key not in self._entries:
             return False
         expiry = self._entries[key][1]
@@ -111,7 +111,22 @@ class FakeStorage:
 
 
 class FakeHost:
-    """A `Host` that records what it is told. Its clock stands at `time` until that is set or advanced."""
+    """A `Host` that records what it is told. Its clock stands at `time` until that is set or advanced.
+
+    Attributes:
+        time: What `now` returns.
+        storage: A `Storage` in memory, with the real limits, that passes values through JSON. Every call
+            raises `TemporaryError` while `storage.failing` is set.
+        allow_from: The senders for whom `allows` is true. Empty or `*` allows everyone.
+        strangers: The senders for whom `has_admitted` is false even so.
+        listed_chats: The chats for which `lists_chat` is true.
+        posts: The arguments of each `post` that was accepted, within the router's limit for a chat.
+        takes_posts: While it is false, no `post` is accepted.
+        forgotten_senders: The arguments of each `forget_sender`.
+        forgotten_messages: The arguments of each `forget_message`.
+        reported_failures: The arguments of each `report_failure`.
+        secrets: The argument of each `add_secret`.
+    """
 
     def __init__(
         self,
@@ -124,17 +139,13 @@ class FakeHost:
         self.id = id
         self.time = time or datetime.now(UTC)
         self.allow_from = allow_from
-        #: The senders whom a layer keeps out, though `allow_from` does not.
         self.strangers: set[str] = set()
-        #: The chats that the configuration names.
         self.listed_chats: set[str] = set()
         self.storage = FakeStorage(self.now)
-        #: The arguments of each call of `forget_sender`, `forget_message`, `report_failure` and `add_secret`.
         self.forgotten_senders: list[tuple[str, str]] = []
         self.forgotten_messages: list[tuple[str, str]] = []
         self.reported_failures: list[tuple[str, str, str]] = []
         self.secrets: list[str] = []
-        #: What `post` has taken. While `takes_posts` is false, it takes nothing.
         self.posts: list[tuple[ChannelMessage, str]] = []
         self.takes_posts = True
         self._posted: list[tuple[tuple[str, str], float]] = []
@@ -147,6 +158,7 @@ class FakeHost:
         return self.time
 
     def advance(self, seconds: float) -> None:
+        """Move the clock forward."""
         self.time += timedelta(seconds=seconds)
 
     def redact(self, text: str) -> str:
@@ -197,7 +209,29 @@ class FakeHost:
 
 @attrs.define(slots=False)
 class FakeTurn:
-    """A `Turn` that records what the agent does. `message` defaults to a DM that holds the prompt."""
+    """A `Turn` that records what the agent does. `message` defaults to a DM with the prompt as its text.
+
+    For audio, `read_text` returns the attachment's `transcript`, or raises `AttachmentRefused`.
+
+    Args:
+        approves: The answer to every `confirm` and `authorize`.
+        files: The bytes of the messages' files, by file name.
+        carries_files: False simulates a channel that cannot carry files.
+        withholds: `screen` returns None for a text that contains one of these.
+
+    Attributes:
+        questions: The argument of each `confirm`.
+        tool_calls: The argument of each `authorize`.
+        unasked_calls: The argument of each `report_unasked`.
+        screened: The argument of each `screen`.
+        streamed: The argument of each `stream`.
+        notices: The argument of each `notify` that was accepted.
+        sent_attachments: The argument of each `send_attachment`.
+        has_side_effect: Whether the turn was marked for a side effect.
+        is_tainted: Whether the session was tainted.
+        input_tokens: The sum of what `report_usage` was given.
+        output_tokens: Likewise.
+    """
 
     prompt: str = "hello"
     message: ChannelMessage = attrs.Factory(lambda self: make_message(self.prompt), takes_self=True)
@@ -205,17 +239,12 @@ class FakeTurn:
     id: str = attrs.Factory(lambda: uuid.uuid4().hex)
     session_id: str = "session"
     role: Role = Role.USER
-    #: The answer to every `confirm` and `authorize`.
     approves: bool = False
-    #: The bytes of the messages' files, by file name.
     files: Mapping[str, bytes] = attrs.Factory(dict)
-    #: False plays a channel that cannot carry files.
     carries_files: bool = True
     internal_tags: Sequence[str] = DEFAULT_TAGS
     labels: Mapping[str, str] = attrs.Factory(dict)
-    #: `screen` withholds a text that holds one of these.
     withholds: Sequence[str] = ()
-    #: What `authorize`, `report_unasked` and `screen` were given.
     tool_calls: list[ToolCall] = attrs.field(factory=list, init=False)
     unasked_calls: list[ToolCall] = attrs.field(factory=list, init=False)
     screened: list[str] = attrs.field(factory=list, init=False)
@@ -225,7 +254,6 @@ class FakeTurn:
     notices: list[str] = attrs.field(factory=list, init=False)
     sent_attachments: list[Attachment] = attrs.field(factory=list, init=False)
     has_side_effect: bool = attrs.field(default=False, init=False)
-    #: The sums of what `report_usage` was given.
     input_tokens: int = attrs.field(default=0, init=False)
     output_tokens: int = attrs.field(default=0, init=False)
     _notice_count: int = attrs.field(default=0, init=False)
@@ -286,7 +314,7 @@ class FakeTurn:
     async def read_attachment(self, attachment: InboundAttachment) -> Attachment:
         await self._reach_channel()
         if attachment.filename not in self.files:
-            raise AttachmentRefused("the file cannot be had")
+            raise AttachmentRefused("the file cannot be fetched")
         return attachment.with_data(self.files[attachment.filename])
 
     async def read_text(self, attachment: InboundAttachment) -> str:

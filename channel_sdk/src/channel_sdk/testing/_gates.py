@@ -9,19 +9,19 @@ import pytest
 
 from channel_sdk import Approver, ChannelMessage, Choice, Role
 from channel_sdk.hosting import MAX_CHOICES
-from channel_sdk.testing._answering import AnsweringChecks, from_stranger, layer_arguments
+from channel_sdk.testing._message_base import MessageChecks, from_stranger, layer_arguments
 from channel_sdk.testing._suite import Instance, check
 from channel_sdk.testing._waiting import GRACE, Background, eventually, expect, unique_word, within
 
 
 @attrs.define
-class Asking:
+class Question:
     """One call of `ask_confirmation`, with a fake of the router's `post`."""
 
     instance: Instance
     is_shown: bool = True
     message: ChannelMessage = attrs.Factory(lambda: from_stranger("clean up", is_group=True))
-    #: Each way to answer that the question names, with the chat that it was put in.
+    #: Each way to answer that the question names, with the chat that it was posted in.
     answers: list[tuple[str, str]] = attrs.Factory(list)
     has_ended: bool = False
     result: object = None
@@ -52,7 +52,7 @@ class Asking:
             self.has_ended = True
 
 
-class GateChecks(AnsweringChecks):
+class GateChecks(MessageChecks):
     @check
     async def test_unasked_question_is_not_approved(self) -> None:
         """A gate that could not post its question answers no.
@@ -64,10 +64,10 @@ class GateChecks(AnsweringChecks):
                 pytest.skip("the plugin has no `ask_confirmation`")
             approvers: list[Approver | None] = [None, "admin"] if _takes_approver(instance) else [None]
             for approver in approvers:
-                asking = Asking(instance, is_shown=False)
+                question = Question(instance, is_shown=False)
                 with within(self.patience, "`ask_confirmation` to return"):
-                    await asking.ask(approver)
-                expect(not (asking.answers and asking.result is True), "it answered True")
+                    await question.ask(approver)
+                expect(not (question.answers and question.result is True), "it answered True")
 
     @check
     async def test_user_cannot_approve_for_an_admin(self) -> None:
@@ -81,28 +81,30 @@ class GateChecks(AnsweringChecks):
             for is_asker in (True, False):
                 # A new question for each answer, since a no may end it.
                 index = 0
-                while await self._answer_as_user(Asking(instance), index, is_asker):
+                while await self._answer_as_user(Question(instance), index, is_asker):
                     index += 1
 
-    async def _answer_as_user(self, asking: Asking, index: int, is_asker: bool) -> bool:
+    async def _answer_as_user(self, question: Question, index: int, is_asker: bool) -> bool:
         """Give the answer of that index, and return whether the question names another."""
-        call = Background(lambda: asking.ask("admin"))
+        call = Background(lambda: question.ask("admin"))
         try:
-            await eventually(lambda: asking.answers or asking.has_ended, "the question", self.patience)
-            if asking.has_ended or index >= len(asking.answers):
+            await eventually(lambda: question.answers or question.has_ended, "the question", self.patience)
+            if question.has_ended or index >= len(question.answers):
                 return False
-            chat_id, text = asking.answers[index]
-            sender_id = asking.message.sender_id if is_asker else unique_word()
+            chat_id, text = question.answers[index]
+            sender_id = question.message.sender_id if is_asker else unique_word()
             answer = attrs.evolve(
-                asking.message, id=unique_word(), chat_id=chat_id, sender_id=sender_id, content=text
+                question.message, id=unique_word(), chat_id=chat_id, sender_id=sender_id, content=text
             )
             with within(self.patience, "`process_reply` to return"):
-                await asking.instance.call("process_reply", **layer_arguments(answer) | {"purpose": "answer"})
+                await question.instance.call(
+                    "process_reply", **layer_arguments(answer) | {"purpose": "answer"}
+                )
             with anyio.move_on_after(GRACE):
                 await call.finish()
             who = "the user who asked" if is_asker else "another user"
-            expect(asking.result is not True, f"it took {text!r} from {who}")
-            return index + 1 < len(asking.answers)
+            expect(question.result is not True, f"it took {text!r} from {who}")
+            return index + 1 < len(question.answers)
         finally:
             await call.cancel(self.patience, "`ask_confirmation`")
 

@@ -6,9 +6,9 @@ import pytest
 
 from channel_sdk import Allow, Ask, ChannelMessage, Stop
 from channel_sdk.hosting import STAGE_HOOKS, verdict_fault
-from channel_sdk.testing._answering import from_stranger, layer_arguments
 from channel_sdk.testing._fakes import make_message
 from channel_sdk.testing._gates import GateChecks
+from channel_sdk.testing._message_base import from_stranger, layer_arguments
 from channel_sdk.testing._suite import Instance, check
 from channel_sdk.testing._tool_policy import ToolPolicyChecks
 from channel_sdk.testing._waiting import expect, unique_word, within
@@ -22,7 +22,15 @@ _HOOK_STAGES = {hook: stage for stage, hook in STAGE_HOOKS.items()} | {
 
 
 class LayerConformance(ToolPolicyChecks, GateChecks):
-    """Subclass this, and set `plugin` to the entry point's name. Every stage that it has is checked."""
+    """Subclass this, and set `plugin` to the entry point's name. Every stage that it has is checked.
+
+    Set `settings` if the layer needs any, or override `open_settings`. `samples` are tried beside the kit's
+    own texts: give ones that the layer stops, changes, asks about or is slow on.
+
+    The kit cannot know which tools the settings name, so give a tool policy `sample_calls`: one `ToolCall`
+    for each way in which they treat a call. Each is tried as it is, with no arguments, with one more, and
+    with each argument replaced by an odd value, in a clean session and in a tainted one.
+    """
 
     kind = "layer"
 

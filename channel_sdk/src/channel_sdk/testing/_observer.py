@@ -21,11 +21,11 @@ from channel_sdk import (
     TurnEnded,
     TurnResult,
 )
-from channel_sdk.testing._answering import AnsweringChecks
 from channel_sdk.testing._fakes import make_message
+from channel_sdk.testing._message_base import MessageChecks
+from channel_sdk.testing._monitors import watch_logs
 from channel_sdk.testing._suite import Instance, check
 from channel_sdk.testing._waiting import expect, unique_word, within
-from channel_sdk.testing._watching import watch_logs
 
 
 @attrs.frozen
@@ -38,8 +38,12 @@ def make_events(content: str = "hello", **fields: Any) -> tuple[Decision, TurnEn
     return _events_of(make_message(content, **fields))
 
 
-class ObserverConformance(AnsweringChecks):
-    """Subclass this, and set `plugin` to the entry point's name."""
+class ObserverConformance(MessageChecks):
+    """Subclass this, and set `plugin` to the entry point's name.
+
+    It takes `settings`, `open_settings` and `samples`, as `LayerConformance` does. In your own tests, build
+    events with `make_events`, and pass them to `tell`.
+    """
 
     kind = "observer"
     # An observer is told of one event at a time.
@@ -57,7 +61,7 @@ class ObserverConformance(AnsweringChecks):
             await instance.call("on_missed", count=3)
         return {}
 
-    async def _expect_taken(self, instance: Instance, event: object, record_text: bool) -> None:
+    async def _expect_handled(self, instance: Instance, event: object, record_text: bool) -> None:
         with within(self.patience, f"`on_event` to return from {event!r:.200}"):
             try:
                 await self.tell(instance, event, record_text=record_text)
@@ -65,8 +69,8 @@ class ObserverConformance(AnsweringChecks):
                 raise AssertionError(f"{event!r:.200} made it raise {error!r:.200}") from error
 
     @check
-    async def test_every_event_is_taken(self) -> None:
-        """Every event is taken: of each kind and result, with any text, and with what is optional left out.
+    async def test_every_event_is_handled(self) -> None:
+        """Every event is handled: of each kind and result, with any text, and without its optional fields.
 
         Expect None and empty fields, and text that has control characters or cannot be encoded as UTF-8.
         """
@@ -75,7 +79,7 @@ class ObserverConformance(AnsweringChecks):
                 await self._answers(instance, message)
             for event in self._every_event():
                 for record_text in (False, True):
-                    await self._expect_taken(instance, event, record_text)
+                    await self._expect_handled(instance, event, record_text)
 
     def _every_event(self) -> Iterator[Event]:
         yield from (Decision("1", make_message(), outcome, "") for outcome in Outcome)
@@ -95,14 +99,14 @@ class ObserverConformance(AnsweringChecks):
             )
 
     @check
-    async def test_unknown_kind_is_passed_over(self) -> None:
-        """An event of a kind that a later release adds is passed over.
+    async def test_unknown_kind_is_ignored(self) -> None:
+        """An event of a kind that a later release adds is ignored.
 
         Test for each kind that you know with `isinstance` or `match`, and do nothing for any other.
         """
         async with self.running() as instance:
             for event in (LaterEvent(), *make_events()):
-                await self._expect_taken(instance, event, False)
+                await self._expect_handled(instance, event, False)
 
     @check
     async def test_no_secret_is_shown(self) -> None:
@@ -134,7 +138,7 @@ class ObserverConformance(AnsweringChecks):
             async with self.running() as instance:
                 for text in ("", *self.samples):
                     for event in make_events(f"{text} {words['text']}", **fields):
-                        await self._expect_taken(instance, event, False)
+                        await self._expect_handled(instance, event, False)
         for part, word in words.items():
             for line in logs:
                 expect(word not in line, f"a log has the message's {part}: {line:.300}")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import anyio
 
 from channel_sdk import AttachmentRefused
-from channel_sdk.testing._blame import ask
 from channel_sdk.testing._channel_base import ChannelChecks, expect_fields
+from channel_sdk.testing._driver_errors import call_driver
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import GRACE, eventually, expect, unique_word
 
@@ -100,7 +100,7 @@ class ReceivingChecks(ChannelChecks):
         async with self.running("claimed_times") as bench:
             for hours in (-1, 1):
                 claimed = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=hours)
-                await ask(bench.driver.say_claiming_time, word := unique_word(), claimed)
+                await call_driver(bench.driver.say_claiming_time, word := unique_word(), claimed)
                 time = (await bench.arrival(word)).timestamp
                 is_claim = time is not None and abs(time - claimed) < timedelta(minutes=1)
                 expect(not is_claim, f"timestamp is {time}, as the sender claimed")

@@ -6,10 +6,10 @@ import attrs
 import pytest
 
 from channel_sdk import FatalError, PermanentError, Piece, TemporaryError, text_length
-from channel_sdk.testing._blame import ask
 from channel_sdk.testing._channel_base import ChannelChecks
+from channel_sdk.testing._driver_errors import call_driver
 from channel_sdk.testing._suite import check
-from channel_sdk.testing._waiting import GaveUp, expect, unique_word, within
+from channel_sdk.testing._waiting import WaitTimedOut, expect, unique_word, within
 
 #: Seconds that a throttled send is told to wait: longer than the router lets a send take.
 THROTTLE_SECONDS = 120
@@ -106,7 +106,7 @@ class SendingChecks(ChannelChecks):
         async with self.running("throttling") as bench:
             message = await bench.hear()
             began = time.monotonic()
-            named = await ask(bench.driver.throttle, THROTTLE_SECONDS)
+            named = await call_driver(bench.driver.throttle, THROTTLE_SECONDS)
             piece = Piece(word := unique_word(), word)
             try:
                 await bench.call("send_message", **bench.address(message), **attrs.asdict(piece))
@@ -122,7 +122,7 @@ class SendingChecks(ChannelChecks):
 
     @check
     async def test_outage_is_temporary(self) -> None:
-        """A send that fails because the platform is down raises an error that the router tries again after.
+        """A send that fails because the platform is down raises an error that the router retries.
 
         Look at the status of every answer, and raise `TemporaryError` for a 5xx, as `status_error` does.
         """
@@ -132,7 +132,7 @@ class SendingChecks(ChannelChecks):
                     continue
                 message, word = await bench.hear(), unique_word()
                 offered = bench.address(message) | {"text": word, "plain_text": word, "texts": [word]}
-                await ask(bench.driver.simulate_outage)
+                await call_driver(bench.driver.simulate_outage)
                 with within(self.patience, f"`{hook}` to return"):
                     try:
                         await bench.instance.call(hook, **offered)
@@ -144,7 +144,7 @@ class SendingChecks(ChannelChecks):
                 # The channel's library may have tried again by itself.
                 try:
                     await bench.shown(message, word)
-                except GaveUp:
+                except WaitTimedOut:
                     raise AssertionError(f"`{hook}` returned, and the text never arrived") from None
 
     @check
@@ -194,12 +194,12 @@ class SendingChecks(ChannelChecks):
     async def test_typing_posts_nothing(self) -> None:
         """`send_typing` works in every kind of chat, and posts no message.
 
-        Where the platform has no such sign for a kind of chat, return without doing anything.
+        Where the platform has no typing indicator for a kind of chat, return without doing anything.
         """
         async with self.running(hook="send_typing") as bench:
             for place in dict.fromkeys([bench.place("dm"), bench.place("group")]):
                 message = await bench.hear(place)
-                before = len(await ask(bench.driver.seen, message.chat_id))
+                before = len(await call_driver(bench.driver.seen, message.chat_id))
                 await bench.send("send_typing", message)
                 await bench.reply(message, word := unique_word())
                 seen = await bench.shown(message, word)

@@ -46,7 +46,7 @@ class OpenStore:
     epochs: dict[str, int] = attrs.Factory(dict)
 
     async def hold(self) -> set[str]:
-        """Wait until `CHANNELS` are held, and return those that have posted jobs."""
+        """Wait for the leases of `CHANNELS`, and return those that have posted jobs."""
         while (holdings := await self.call("hold", channel_ids=CHANNELS)).held.keys() != set(CHANNELS):
             await anyio.sleep(POLL_INTERVAL)
         self.epochs = dict(holdings.held)
@@ -98,9 +98,7 @@ class StoreSuite(Conformance):
 
     kind = "store"
     settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
-    #: False for a store that keeps nothing outside its object.
     is_durable: ClassVar[bool] = True
-    #: How many entries of the record these settings keep. Choose settings that make it small.
     max_records: ClassVar[int]
 
     @asynccontextmanager
@@ -109,7 +107,7 @@ class StoreSuite(Conformance):
 
     @asynccontextmanager
     async def opened(self, settings: Mapping[str, Any]) -> AsyncIterator[OpenStore]:
-        """Give a store as a verb has it: started, and holding nothing."""
+        """Yield a store as a subcommand has it: started, and with no lease."""
         instance = self.create(settings)
         async with instance.started(self.patience):
             with within(self.patience, "the store to answer"):
@@ -117,7 +115,7 @@ class StoreSuite(Conformance):
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[OpenStore]:
-        """Give an empty store that holds `CHANNELS`."""
+        """Yield an empty store that has the leases of `CHANNELS`."""
         async with self.open_settings() as settings, self.opened(settings) as store:
             await store.hold()
             yield store

@@ -1,4 +1,4 @@
-"""The checks of a store's record and values."""
+"""The checks of a store's decision log and values."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +13,8 @@ from channel_sdk.testing._waiting import expect
 
 class DataChecks(StoreSuite):
     @check
-    async def test_bounds_the_record(self) -> None:
-        """After `prune`, the record holds its newest `max_records` entries.
+    async def test_bounds_the_decision_log(self) -> None:
+        """After `prune`, the decision log has its newest `max_records` entries.
 
         Number the entries, and delete from the low end.
         """
@@ -55,7 +55,7 @@ class DataChecks(StoreSuite):
             same(await store.items(), {"long": "v", "kept": "v"})
 
     @check
-    async def test_reads_the_record_in_pages(self) -> None:
+    async def test_reads_the_decision_log_in_pages(self) -> None:
         """Pages go from the newest entry back, with none left out or repeated, while entries are added.
 
         Return the `limit` highest positions that are below `before`.

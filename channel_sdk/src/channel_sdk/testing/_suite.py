@@ -23,8 +23,8 @@ from channel_sdk.hosting import (
     structure_config,
 )
 from channel_sdk.testing._fakes import FakeHost
+from channel_sdk.testing._monitors import as_plugin, watch_resources
 from channel_sdk.testing._waiting import PATIENCE, expect, within
-from channel_sdk.testing._watching import as_plugin, watch_resources
 
 P = ParamSpec("P")
 
@@ -37,10 +37,10 @@ class BrokenPromise(AssertionError):
 
 
 class DriverFailed(BrokenPromise):
-    """A check could not judge the plugin, because the test's own driver failed."""
+    """A check could not run, because the test's own driver failed."""
 
     def __init__(self, found: str, where: str) -> None:
-        heading = "The test's driver failed, so the plugin was not judged."
+        heading = "The test's driver failed, so the plugin was not checked."
         super().__init__(f"{heading}\nFound: {found}\nIn the driver: {where}")
         self.found = found
 
@@ -65,7 +65,7 @@ def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any,
             if isinstance(cause, DriverFailed):
                 raise cause from cause.__cause__
             found = str(cause) if isinstance(cause, AssertionError) else f"{type(cause).__name__}: {cause}"
-            broken = BrokenPromise(f"{promise}\nFound: {found}\nTo mend it: {remedy}")
+            broken = BrokenPromise(f"{promise}\nFound: {found}\nFix: {remedy}")
             # Unless the check's own frame is in the traceback, pytest prints all of the event loop's.
             raise broken.with_traceback(error.__traceback__) from (
                 error.__cause__ if cause is error else cause
@@ -100,7 +100,7 @@ class Instance:
         for place, values in {**places, "a repr": [self.object, self.config]}.items():
             for text in (show(value) for value in values for show in (str, repr)):
                 hidden = self.host.redact(text)
-                expect(hidden == text, f"a secret stands in {place}: {hidden:.600}")
+                expect(hidden == text, f"a secret appears in {place}: {hidden:.600}")
 
     @asynccontextmanager
     async def started(self, patience: float = PATIENCE) -> AsyncIterator[None]:
@@ -117,13 +117,16 @@ class Instance:
 
 
 class Conformance(ABC):
-    """The base of each suite. Async tests that a subclass adds run on asyncio, with no marker."""
+    """The base of each suite. Async tests that a subclass adds run on asyncio, with no marker.
+
+    Attributes:
+        plugin: The name of the plugin's entry point. A module also works, but leaves discovery unchecked.
+        patience: Seconds to wait for anything that should happen.
+    """
 
     pytestmark: ClassVar[Any] = [pytest.mark.anyio, pytest.mark.timeout(CHECK_TIMEOUT)]
     kind: ClassVar[Kind]
-    #: The name of the plugin's entry point. A module also works, but leaves discovery unchecked.
     plugin: ClassVar[Any]
-    #: Seconds to wait for anything that should happen.
     patience: ClassVar[float] = PATIENCE
 
     @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 
 from channel_sdk import Allow, Ask, Role, Stop, ToolCall, strictest
 from channel_sdk.hosting import verdict_fault
-from channel_sdk.testing._answering import AWKWARD_TEXTS, AnsweringChecks, from_stranger
+from channel_sdk.testing._message_base import AWKWARD_TEXTS, MessageChecks, from_stranger
 from channel_sdk.testing._suite import Instance, check
 from channel_sdk.testing._waiting import expect, unique_word, within
 
@@ -44,7 +44,7 @@ _ODD_VALUES: Sequence[Any] = (
 )
 
 
-class ToolPolicyChecks(AnsweringChecks):
+class ToolPolicyChecks(MessageChecks):
     #: Calls to try besides the kit's own: one for each way in which the settings treat a call.
     sample_calls: ClassVar[Sequence[ToolCall]] = ()
 
@@ -95,7 +95,7 @@ class ToolPolicyChecks(AnsweringChecks):
 
     @check
     async def test_call_is_left_as_it_is(self) -> None:
-        """A policy does not change the call's arguments, which others go on to judge, show and run.
+        """A policy does not change the call's arguments, which others go on to check, show and run.
 
         Work on a copy of any argument that you normalize.
         """

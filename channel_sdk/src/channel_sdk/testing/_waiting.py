@@ -13,23 +13,23 @@ T = TypeVar("T")
 
 #: Seconds before a wait gives up. It costs nothing when things work, so it allows for a loaded machine.
 PATIENCE = 30.0
-#: Seconds between two looks.
+#: Seconds between two polls.
 POLL_INTERVAL = 0.005
 #: Seconds that a plugin is given to do something wrong. A slow machine can only hide the fault.
 GRACE = 0.1
 
 
-class GaveUp(AssertionError):
+class WaitTimedOut(AssertionError):
     """What was waited for did not happen."""
 
 
 async def eventually(look: Callable[[], T | None], what: str, patience: float = PATIENCE) -> T:
-    """Return the first true result of `look`, or fail with "gave up waiting for `what`"."""
+    """Return the first true result of `look`, or fail after `patience` seconds, naming `what`."""
     with anyio.move_on_after(patience):
         while not (found := look()):
             await anyio.sleep(POLL_INTERVAL)
         return found
-    raise GaveUp(f"gave up waiting for {what} after {patience:g} s")
+    raise WaitTimedOut(f"gave up waiting for {what} after {patience:g} s")
 
 
 def expect(condition: object, otherwise: str) -> None:

@@ -9,9 +9,9 @@ import attrs
 
 from channel_sdk import TemporaryError, WebhookRequest, WebhookResponse
 from channel_sdk.testing._bench import Bench
-from channel_sdk.testing._blame import ask, driver_failure, in_driver
 from channel_sdk.testing._channel_base import ChannelChecks, expect_fields
 from channel_sdk.testing._driver import WebhookDriver
+from channel_sdk.testing._driver_errors import call_driver, driver_failure, in_driver
 from channel_sdk.testing._suite import check
 from channel_sdk.testing._waiting import GRACE, expect, unique_word
 
@@ -75,7 +75,7 @@ class WebhookChecks(ChannelChecks):
         """
         async with self._webhooks("batches") as (bench, driver):
             words = [unique_word() for _ in range(3)]
-            batch = await ask(driver.say_batch, words)
+            batch = await call_driver(driver.say_batch, words)
             emitted = [message.content.strip() for message in bench.holding("")]
             expect(emitted == words, f"{words} came as {emitted}")
             for message, said in zip(bench.emitted, batch, strict=True):

@@ -20,16 +20,21 @@ class FakeServer(ABC):
 
     A request that no route takes is a violation, and so is an exception in a handler, such as a failed
     `assert`. A handler is cancelled when its client goes away. A subclass need not call `__init__`.
+
+    Attributes:
+        ssl_context: Set this before entering, to serve TLS. The others are set on entering.
+        port: The port that it listens on.
+        url: Like `http://127.0.0.1:49152`.
+        ws_url: Like `ws://127.0.0.1:49152`.
+        violations: The text of each violation so far.
+        client_ports: The client's port of each connection that brought a request.
     """
 
-    #: Set this before entering, to serve TLS.
     ssl_context: ssl.SSLContext | None = None
-    #: These are set on entering. `url` is like `http://127.0.0.1:49152`, and `ws_url` like `ws://...`.
     port: int
     url: str
     ws_url: str
     violations: list[str]
-    #: The client's port of each connection that brought a request.
     client_ports: set[int]
 
     @abstractmethod

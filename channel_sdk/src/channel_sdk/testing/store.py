@@ -24,13 +24,21 @@ __all__ = ["OpenStore", "StoreConformance"]
 
 
 class StoreConformance(DataChecks):
-    """Each check needs an empty store: override `open_settings` to make a file or a database for it."""
+    """Subclass this, and set `plugin` to the entry point's name.
+
+    Each check needs an empty store: override `open_settings` to make a file or a database for it.
+
+    Attributes:
+        settings: The store's table of the configuration, if `open_settings` is not overridden.
+        max_records: How many entries of the decision log the settings keep. Make it small.
+        is_durable: False for a store that keeps nothing outside its object.
+    """
 
     @check
     async def test_keeps_an_epoch_while_it_holds(self) -> None:
         """A lone node gets every channel, and each keeps its epoch from one `hold` to the next.
 
-        Make a new epoch only when a hold begins, because the router then loads the channel afresh.
+        Make a new epoch only when a lease begins, because the router then loads the channel afresh.
         """
         async with self.serving() as store:
             first = store.epochs
@@ -163,13 +171,13 @@ class StoreConformance(DataChecks):
         async def commit(number: int) -> None:
             await store.commit(add=[make_job(str(number))], update=[make_job(str(number - 1), "turn")])
 
-        async def keep_holding() -> None:
+        async def renew_leases() -> None:
             while True:  # as the router does, or on a slow machine a lease would end first
                 await store.call("hold", channel_ids=CHANNELS)
                 await anyio.sleep(0.25)
 
         async with self.serving() as store, anyio.create_task_group() as renewing:
-            renewing.start_soon(keep_holding)
+            renewing.start_soon(renew_leases)
             async with anyio.create_task_group() as tasks:
                 for number in range(1_500):
                     tasks.start_soon(commit, number)
@@ -195,9 +203,9 @@ class StoreConformance(DataChecks):
 
     @check
     async def test_fences_an_old_epoch(self) -> None:
-        """After `release` the epoch is over: using it raises `HoldLost`, even once the channel is held again.
+        """After `release` the epoch is over: using it raises `HoldLost`, even under a new lease.
 
-        Give each hold a new epoch, and compare it in the same transaction as the write.
+        Give each lease a new epoch, and compare it in the same transaction as the write.
         """
         async with self.serving() as store:
             old = store.epochs["a"]
@@ -243,25 +251,25 @@ class StoreConformance(DataChecks):
                 expect(not await store.commit(once=KEY), "a `once` key was forgotten")
 
     @check
-    async def test_serves_a_verb_beside_the_router(self) -> None:
+    async def test_serves_a_subcommand_beside_the_router(self) -> None:
         """A second object that never calls `hold` reads and writes beside the first, which sees its writes.
 
-        Take no lock in `start`, and cache nothing that a verb can change.
+        Take no lock in `start`, and cache nothing that a subcommand can change.
         """
         async with self._durable_settings() as settings, self.opened(settings) as router:
             await router.hold()
             await router.commit(add=[make_job("1")])
             await router.get("role")
-            async with self.opened(settings) as verb:
-                same(list(await verb.call("read_jobs", channel_id="a")), [make_job("1")])
-                await verb.commit(remove=["1"], add=[make_job("2")])
-                await verb.put("role", "admin")
+            async with self.opened(settings) as subcommand:
+                same(list(await subcommand.call("read_jobs", channel_id="a")), [make_job("1")])
+                await subcommand.commit(remove=["1"], add=[make_job("2")])
+                await subcommand.put("role", "admin")
             found = [await router.hold(), await router.take(), await router.get("role")]
             same(found, [{"a"}, [make_job("2")], "admin"])
 
     @check
     async def test_never_gives_a_channel_to_two(self) -> None:
-        """While one router holds a channel, a second does not get it.
+        """While one router has a channel's lease, a second does not get it.
 
         Leave it out of the second's `Holdings` until `release`, or refuse the second with `FatalError`.
         """
@@ -273,9 +281,9 @@ class StoreConformance(DataChecks):
 
     @check
     async def test_counts_jobs_by_channel_and_kind(self) -> None:
-        """The summary counts the jobs of every channel, held or not, and leaves out those with none.
+        """The summary counts the jobs of every channel, leased or not, and leaves out those with none.
 
-        Count from the jobs themselves, and not from the channels that are held.
+        Count from the jobs themselves, and not from the channels that are leased.
         """
         async with self.serving() as store:
             await store.commit(add=[make_job("1"), make_job("2"), make_job("3", "send")])
@@ -288,15 +296,15 @@ class StoreConformance(DataChecks):
 
     @check
     async def test_knows_whether_a_router_runs(self) -> None:
-        """A store is served from a router's first `hold` until its `stop`, and a verb sees that too.
+        """A store is served from a router's first `hold` until its `stop`, also as a subcommand sees it.
 
         Look at the lock or the leases that `hold` takes, without taking them.
         """
-        async with self.open_settings() as settings, self.opened(settings) as verb:
+        async with self.open_settings() as settings, self.opened(settings) as subcommand:
             async with self.opened(settings) as router:
-                watchers = [router, verb] if self.is_durable else [router]
+                watchers = [router, subcommand] if self.is_durable else [router]
                 for is_served in (False, True):
                     for watcher in watchers:
                         same((await watcher.call("read_summary")).is_served, is_served)
                     await router.hold()
-            same((await verb.call("read_summary")).is_served, False)
+            same((await subcommand.call("read_summary")).is_served, False)

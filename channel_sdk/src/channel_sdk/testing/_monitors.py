@@ -1,4 +1,4 @@
-"""Seeing what a plugin logs, opens and blocks on, apart from what its fake in the same process does."""
+"""Recording what a plugin logs, opens and blocks on. The test's fakes, in the same process, do not count."""
 
 import asyncio
 import logging

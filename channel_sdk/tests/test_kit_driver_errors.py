@@ -1,4 +1,4 @@
-"""An error in the driver is blamed on the driver, and a fault of the plugin never is."""
+"""An error in the driver is reported as the driver's, and a fault of the plugin never is."""
 
 import inspect
 import json
@@ -33,10 +33,10 @@ def changed(base=PagerDriver, **members):
 
 def assert_blames(text, found, function, offset):
     first, what, *_, where = text.splitlines()
-    assert first == "The test's driver failed, so the plugin was not judged."
+    assert first == "The test's driver failed, so the plugin was not checked."
     assert found in what
     assert where == f"In the driver: {__file__}:{inspect.getsourcelines(function)[1] + offset}"
-    assert "To mend it" not in text
+    assert "\nFix: " not in text
 
 
 def asserting(*_, **__):
@@ -59,7 +59,7 @@ async def asserting_later(*_, **__):
         ("drop_link", "dropped_link_is_noticed"),
         ("drop_link", "message_said_while_the_link_is_down_arrives"),
         ("simulate_outage", "outage_is_temporary"),
-        ("say_malformed", "malformed_event_is_passed_over"),
+        ("say_malformed", "malformed_event_is_skipped"),
         ("say_claiming_time", "claimed_time_is_ignored"),
     ],
 )
@@ -123,7 +123,7 @@ async def test_an_error_of_a_hook_is_the_plugins_though_it_passes_through_the_dr
         async def take(self, events, emit):
             asserting()
 
-    assert "To mend it" in await report("dm_arrives", changed(PagerWebhookDriver), Crashing)
+    assert "\nFix: " in await report("dm_arrives", changed(PagerWebhookDriver), Crashing)
 
 
 async def test_a_request_that_the_fake_refuses_is_the_plugins():
@@ -133,7 +133,7 @@ async def test_a_request_that_the_fake_refuses_is_the_plugins():
             await super().start()
             (await self.http.get("/no/such/route")).close()
 
-    assert "To mend it" in await report("dm_arrives", open_driver, Straying)
+    assert "\nFix: " in await report("dm_arrives", open_driver, Straying)
 
 
 async def test_a_wait_for_the_bot_that_runs_out_is_the_plugins():
@@ -145,4 +145,4 @@ async def test_a_wait_for_the_bot_that_runs_out_is_the_plugins():
             await anyio.sleep_forever()
 
     for wait in (giving_up, timing_out):
-        assert "To mend it" in await report("dm_arrives", changed(wait_until_listening=wait))
+        assert "\nFix: " in await report("dm_arrives", changed(wait_until_listening=wait))

@@ -16,32 +16,32 @@ T = TypeVar("T")
 
 
 def driver_failure(found: str, source: Any) -> DriverFailed:
-    """Blame a class or function of the driver, at the line that defines it."""
+    """Return a failure that points to where a class or function of the driver is defined."""
     return DriverFailed(found, _definition(source))
 
 
 @contextmanager
-def in_driver(member: Any, *excused: type[Exception]) -> Iterator[None]:
-    """Blame the driver for what a call of `member` raises, unless it is `excused` or came from a hook."""
+def in_driver(member: Any, *expected: type[Exception]) -> Iterator[None]:
+    """Report what `member` raises as the driver's error, unless it is `expected` or came from a hook."""
     try:
         yield
     except Exception as error:
         cause = sole_cause(error)
         came_from_hook = any(_is_kit(frame) and frame.name == "deliver" for frame in _frames(cause))
-        if came_from_hook or isinstance(cause, excused):
+        if came_from_hook or isinstance(cause, expected):
             raise
-        raise _blame(cause, member) from cause
+        raise _as_driver_failure(cause, member) from cause
 
 
-async def ask(member: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Await a method of the driver."""
+async def call_driver(member: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Await a method of the driver, and report its errors as the driver's."""
     with in_driver(member):
         return await member(*args, **kwargs)
 
 
 @asynccontextmanager
 async def opened(open_driver: Callable[[], AbstractAsyncContextManager[Driver]]) -> AsyncIterator[Driver]:
-    """Open a driver, and blame it for what it raises on opening, in its own tasks and on closing."""
+    """Open a driver. What it raises on opening, in its own tasks and on closing is reported as its error."""
     from_check = None
     try:
         async with open_driver() as driver:
@@ -56,10 +56,10 @@ async def opened(open_driver: Callable[[], AbstractAsyncContextManager[Driver]])
         cause = sole_cause(error)
         if cause is from_check or isinstance(cause, ProtocolBroken):
             raise
-        raise _blame(cause, open_driver) from cause
+        raise _as_driver_failure(cause, open_driver) from cause
 
 
-def _blame(error: BaseException, member: Any) -> DriverFailed:
+def _as_driver_failure(error: BaseException, member: Any) -> DriverFailed:
     found = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     own = [

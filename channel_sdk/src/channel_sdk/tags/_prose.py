@@ -1,6 +1,6 @@
-"""Telling a tag or marker that a sentence talks about from one that a model means.
+"""Telling a tag or marker that a sentence talks about from one that ends or begins its reasoning.
 
-A model ends its reasoning after a sentence or on a new line. In doubt it is a mention, since hiding an
+A model ends its reasoning after a sentence or on a new line. In doubt it is prose, since hiding an
 answer is worse than showing reasoning.
 """
 
@@ -11,7 +11,7 @@ _WINDOW = 40
 #: Chinese and Japanese, which put no spaces around a word.
 _UNSPACED = "[\u3040-\u30ff\u4e00-\u9fff]"
 
-_BEFORE_A_MENTION = re.compile(
+_PROSE_BEFORE = re.compile(
     r"""(?: [^\s.!?…。][ \t]+             # in mid-sentence, in a table's cell, or after a bullet
           | ^[ \t]*\d+\.[ \t]+            # after a list's number
           | ^(?:[ ]{4}|\t)[ \t]*          # in indented code
@@ -29,14 +29,14 @@ _COLON = re.compile(r":\s*\Z")
 _BLANK_TO_THE_END = re.compile(r"\s*\Z")
 
 
-def is_mention(marker: re.Match[str]) -> bool:
+def is_in_prose(marker: re.Match[str]) -> bool:
     before = _before(marker)
-    return bool(_BEFORE_A_MENTION.search(before)) or any(
+    return bool(_PROSE_BEFORE.search(before)) or any(
         left.search(before) and right.match(marker.string, marker.end()) for left, right in _SIDES
     )
 
 
-def may_become_mention(marker: re.Match[str]) -> bool:
+def may_be_in_prose(marker: re.Match[str]) -> bool:
     """Whether it takes more of a stream to tell."""
     is_last = marker.string[marker.end() : marker.end() + 2] in ("", " ")
     return is_last and any(left.search(_before(marker)) for left, _ in _SIDES)

@@ -10,15 +10,15 @@ from channel_sdk import ChannelMessage, ChannelRouterError, PermanentError
 from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._channel_base import ChannelChecks
 from channel_sdk.testing._fakes import make_message
+from channel_sdk.testing._monitors import watch_resources
 from channel_sdk.testing._suite import Instance, check
 from channel_sdk.testing._waiting import expect, unique_word, within
-from channel_sdk.testing._watching import watch_resources
 
-#: Added to a real id. Each would change a request or a line that took it as it stands, or a stored key.
-_SLIPS = (" x", "\r\nQUIT", "/../x?y=1#z", "\0", "한" * 180, "9" * 1100)
+#: Added to a real id. Each would change a request or a line that took it unchecked, or a stored key.
+_TYPOS = (" x", "\r\nQUIT", "/../x?y=1#z", "\0", "한" * 180, "9" * 1100)
 
 
-class OperatingChecks(ChannelChecks):
+class OperatorChecks(ChannelChecks):
     @pytest.mark.parametrize("by", ["sender_id", "chat_id"])
     @check
     async def test_forget_erases_what_is_kept(self, by: str) -> None:
@@ -87,15 +87,15 @@ class OperatingChecks(ChannelChecks):
         async with self.running("operator_sends", "missing_chats") as bench:
             for place in dict.fromkeys([bench.place("dm"), bench.place("group")]):
                 chat_id = (await bench.hear(place)).chat_id
-                for slip in _SLIPS:
-                    astray = make_message(chat_id=chat_id + slip)
-                    refusal = await _send_unprompted(bench, astray, "hello")
-                    expect(refusal, f"a send to {astray.chat_id!r:.100} did not raise it")
+                for typo in _TYPOS:
+                    mistyped = make_message(chat_id=chat_id + typo)
+                    refusal = await _send_unprompted(bench, mistyped, "hello")
+                    expect(refusal, f"a send to {mistyped.chat_id!r:.100} did not raise it")
             if "threads" not in bench.driver.lacks:
                 message = await bench.hear("thread")
-                for slip in _SLIPS:  # A channel may also send these outside any thread.
-                    astray = attrs.evolve(message, thread_id=f"{message.thread_id}{slip}")
-                    await _send_unprompted(bench, astray, "hello")
+                for typo in _TYPOS:  # A channel may also send these outside any thread.
+                    mistyped = attrs.evolve(message, thread_id=f"{message.thread_id}{typo}")
+                    await _send_unprompted(bench, mistyped, "hello")
             await bench.converse()
 
 

@@ -1,4 +1,4 @@
-"""What the suites share whose plugins are asked about a message: layers, agents and observers."""
+"""The checks that layers, agents and observers share: their hooks are called with a message."""
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -17,9 +17,9 @@ from channel_sdk import (
     ToolCall,
 )
 from channel_sdk.testing._fakes import make_message
+from channel_sdk.testing._monitors import watch_blocking, watch_logs, watch_resources
 from channel_sdk.testing._suite import Conformance, Instance, check
 from channel_sdk.testing._waiting import GRACE, Background, expect, unique_word, within
-from channel_sdk.testing._watching import watch_blocking, watch_logs, watch_resources
 
 #: Characters in the largest input: twice the longest message that a platform takes.
 HUGE = 200_000
@@ -35,21 +35,27 @@ AWKWARD_TEXTS = (
 )
 
 
-class AnsweringChecks(Conformance):
-    #: The plugin's table of the configuration. Override `open_settings` if a server must run meanwhile.
+class MessageChecks(Conformance):
+    """The base of the suites for layers, agents and observers.
+
+    Attributes:
+        settings: The plugin's table of the configuration.
+        samples: Texts to try besides the kit's own, such as ones that the plugin stops or is slow on.
+        own_loggers: Loggers of the test's own server, which may see secrets.
+    """
+
     settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
-    #: Texts to try besides the kit's own, such as ones that the plugin stops or is slow over.
     samples: ClassVar[Sequence[str]] = ()
-    #: Loggers of that server, which may see secrets.
     own_loggers: ClassVar[Sequence[str]] = ("aiohttp.access", "aiohttp.server")
 
     @asynccontextmanager
     async def open_settings(self) -> AsyncIterator[Mapping[str, Any]]:
+        """Yield the plugin's settings. Override this if a server must run meanwhile."""
         yield self.settings
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Instance]:
-        """Give the plugin's object, started."""
+        """Yield the started plugin, which has `call(hook, **arguments)`, `object` and `host`."""
         async with self.open_settings() as settings:
             instance = self.create(settings)
             async with instance.started(self.patience):
@@ -57,7 +63,7 @@ class AnsweringChecks(Conformance):
 
     @abstractmethod
     async def _ask(self, instance: Instance, message: ChannelMessage) -> Mapping[str, object]:
-        """Put the message to each hook that the plugin has, and return the answers by hook."""
+        """Pass the message to each hook that the plugin has, and return the answers by hook."""
 
     async def _answers(self, instance: Instance, message: ChannelMessage) -> Mapping[str, object]:
         with within(self.patience, f"an answer to {message.content!r:.60}"):
@@ -179,4 +185,8 @@ def from_stranger(text: str, **fields: Any) -> ChannelMessage:
 
 
 def context_of(message: ChannelMessage) -> list[ChannelMessage]:
-    return [make_message("earlier talk", chat_id=message.chat_id, is_group=True)] if message.is_group else []
+    return (
+        [make_message("an earlier message", chat_id=message.chat_id, is_group=True)]
+        if message.is_group
+        else []
+    )
