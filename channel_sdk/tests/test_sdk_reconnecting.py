@@ -57,14 +57,14 @@ async def test_the_fifth_failure_in_a_row_goes_to_the_router_with_its_cause(wait
     assert (len(waits), error.value.retry_after) == (4, asked)
 
 
-@pytest.mark.parametrize("asked", [301, 1e12])
-async def test_a_long_wait_is_left_to_the_router_which_shows_and_bounds_it(waits, asked):
+@pytest.mark.parametrize(("asked", "bounded"), [(301, 301), (1e12, 24 * 3600)])
+async def test_a_long_wait_is_bounded_and_left_to_the_router(waits, asked, bounded):
     with pytest.raises(TemporaryError, match="busy") as error:
         await Reconnector(FakeHost(), "the socket").run(failing(TemporaryError("busy", asked)))
-    assert (waits, error.value.retry_after) == ([], asked)
+    assert (waits, error.value.retry_after) == ([], bounded)
 
 
-@pytest.mark.parametrize("asked", [0, -3, float("nan")])
+@pytest.mark.parametrize("asked", [0, -3, float("nan"), "30"])
 async def test_a_time_that_is_no_wait_gets_the_backoff(waits, asked):
     await Reconnector(FakeHost(), "the socket").run(failing(TemporaryError("busy", asked)))
     assert 0.25 <= waits[0] <= 0.5

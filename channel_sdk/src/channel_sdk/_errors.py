@@ -1,4 +1,7 @@
-"""The contract's errors, each named for what the router does about it."""
+"""Errors, each named for the router's response."""
+
+#: Seconds. A call is tried again after this long, whatever the platform asked for.
+MAX_RETRY_AFTER = 24 * 3600
 
 
 class ChannelRouterError(Exception):
@@ -6,7 +9,7 @@ class ChannelRouterError(Exception):
 
 
 class TemporaryError(ChannelRouterError):
-    """Try again: after `retry_after` seconds if given, else with backoff."""
+    """Try again: after `retry_after` seconds if given, up to a day, and otherwise with backoff."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -24,8 +27,9 @@ class FatalError(ChannelRouterError):
 class NoAnswer(ChannelRouterError):
     """Raised by an agent: this turn has no answer, and the same prompt would get none again.
 
-    `reason` is recorded, so it must not quote the chat. The chat gets `notice`, or the router's own. The
-    turn's context is not put back, since it may be the cause.
+    `reason` is recorded, so it must not quote the chat. The chat gets `notice`, or else the router's, in
+    place of any streamed text. After a side effect, the router adds that the agent may have acted. The turn's
+    context is not put back, since it may be the cause.
     """
 
     def __init__(self, reason: str, notice: str | None = None) -> None:
@@ -42,8 +46,14 @@ class AttachmentRefused(ChannelRouterError):
 
 
 class UsageError(ChannelRouterError):
-    """A verb or chat command was used wrongly. Its user sees the text as it stands."""
+    """A subcommand or chat command was used wrongly. Its user sees the text as it stands."""
 
 
 class HoldLost(ChannelRouterError):
-    """Raised by a store: this node no longer holds the channel, and nothing was written."""
+    """Raised by a store: this node has lost the channel's lease, and nothing was written."""
+
+
+def asked_delay(error: Exception) -> float | None:
+    """The seconds that the error asks to wait. The figure comes from a platform, and may be anything."""
+    asked = error.retry_after if isinstance(error, TemporaryError) else None
+    return min(asked, MAX_RETRY_AFTER) if isinstance(asked, int | float) and asked > 0 else None

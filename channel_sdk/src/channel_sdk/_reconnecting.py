@@ -1,11 +1,11 @@
-"""Keeping a socket or a poll going through short outages."""
+"""Retrying a socket or a poll."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
 
-from channel_sdk._errors import TemporaryError
+from channel_sdk._errors import TemporaryError, asked_delay
 from channel_sdk._host import Host
 from channel_sdk._pacing import Backoff
 
@@ -42,17 +42,17 @@ class Reconnector:
                 return result
 
     def reset(self) -> None:
-        """The connection has proved to work, so earlier failures no longer count."""
+        """Call this when a connection proves to work, so that earlier failures no longer count."""
         self._failures = 0
         self._backoff.reset()
 
     async def _wait_after(self, error: Exception) -> None:
         cause = str(error) or type(error).__name__
-        asked = error.retry_after if isinstance(error, TemporaryError) else None
+        asked = asked_delay(error)
         self._failures += 1
         if self._failures >= self._tries or (asked or 0) > MAX_WAIT_SECONDS:
             self.reset()
             raise TemporaryError(f"{self._what} keeps failing: {cause}", asked) from None
-        delay = asked if asked and asked > 0 else self._backoff.next_delay()
+        delay = asked or self._backoff.next_delay()
         self._host.logger.info("%s failed, and is tried again in %.1f s: %s", self._what, delay, cause)
         await anyio.sleep(delay)

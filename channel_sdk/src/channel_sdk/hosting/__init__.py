@@ -3,6 +3,7 @@
 A plugin has no need of this package.
 """
 
+from channel_sdk._errors import asked_delay
 from channel_sdk._ids import id_fault
 from channel_sdk._manifests import Manifest
 from channel_sdk._questions import MAX_CHOICES
@@ -54,6 +55,7 @@ __all__ = [
     "PluginError",
     "RedactingLogger",
     "Redactor",
+    "asked_delay",
     "bind_instance",
     "check_post",
     "check_usage",
