@@ -1,4 +1,4 @@
-"""An author's slip gets a short answer that names it."""
+"""An author's error gets a short answer that names it."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""mypy, as the scaffold sets it up, and `check` name a mistake in a hook's signature, and nothing else."""
+"""mypy, as the scaffold sets it up, and `check` name an error in a hook's signature, and nothing else."""
 
 import importlib
 import re

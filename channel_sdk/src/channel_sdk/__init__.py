@@ -2,8 +2,10 @@
 
 __version__ = "0.2.0"
 
+from channel_sdk._audit import Audit, ChannelPolicy
 from channel_sdk._backlog import Backlog
 from channel_sdk._bounded import BoundedDict
+from channel_sdk._commands import Action, ChatCommand, Verb
 from channel_sdk._errors import (
     AttachmentRefused,
     AttachmentsUnsupported,
@@ -48,7 +50,6 @@ from channel_sdk._messages import (
     Json,
     Quote,
 )
-from channel_sdk._operating import Action, Audit, ChannelPolicy, ChatCommand, Verb
 from channel_sdk._pacing import Backoff, Pacer
 from channel_sdk._questions import Choice, Post
 from channel_sdk._recent import RecentMessages

@@ -15,7 +15,8 @@ PAGE_SIZE = 100
 class Backlog:
     """For `async with`: emits what is added, in order, 100 to a commit. Values are set with that `ttl`.
 
-    A message that `emit` refuses is skipped with a warning, and so are the values that were added with it.
+    The rest goes at `flush`, or at the end of the block. A message that `emit` refuses is skipped with a
+    warning, and so are the values that were added with it.
     """
 
     def __init__(self, emit: Emit, host: Host, ttl: float | None = None) -> None:

@@ -1,4 +1,4 @@
-"""A cache with a limit."""
+"""A bounded cache."""
 
 from collections import OrderedDict
 from collections.abc import Iterator, MutableMapping

@@ -1,4 +1,8 @@
-"""What the router tells its observers and subscribers."""
+"""Events for observers.
+
+Observers and subscribers get a `Decision` for each message, and an event for each turn, send and tool call.
+The events of one message share its `id`. A `Step` is one layer's answer.
+"""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -9,18 +13,21 @@ import attrs
 from channel_sdk._messages import ChannelMessage, Json
 from channel_sdk._verdicts import Role
 
+#: How a turn ended.
 TurnResult: TypeAlias = Literal[
     "replied", "silent", "withheld", "failed", "stopped", "interrupted", "set_aside"
 ]
+#: What a layer did.
 StepResult: TypeAlias = Literal["allowed", "changed", "asked", "stopped", "failed"]
+#: What became of a send.
 SendResult: TypeAlias = Literal["sent", "retrying", "failed", "dropped"]
-#: It may run: `allowed` by the layers, or `approved` by a person. It may not: `denied` by a layer or the
-#: router, `declined` for want of a yes, or a layer `failed`. `unasked`: the agent ran it without asking.
+#: The call may run: `allowed` by the layers, or `approved` by a person. It may not: `denied` by a layer or
+#: the router, `declined` for lack of a yes, or a layer `failed`. `unasked` is from `turn.report_unasked`.
 ToolResult: TypeAlias = Literal["allowed", "approved", "denied", "declined", "failed", "unasked"]
 
 
 class Outcome(StrEnum):
-    """Every accepted message gets exactly one. Each member equals its text."""
+    """What became of a message (docs/routing.md#the-path-of-a-message). Each member equals its text."""
 
     DUPLICATE = "duplicate"
     NOT_ALLOWED = "not_allowed"
@@ -44,7 +51,10 @@ class Outcome(StrEnum):
 
 @attrs.frozen(slots=False)
 class Step:
-    """One layer's answer. With `enforced` false it was only recorded."""
+    """One answer of a `layer` in a `stage`: its `result`, any `detail`, and the `seconds` that it took.
+
+    With `enforced` false it was only recorded.
+    """
 
     stage: str
     layer: str
@@ -62,10 +72,14 @@ class Step:
 
 @attrs.frozen(slots=False)
 class Decision:
-    """What became of a message. `id` follows it through the logs, and is its turn's id."""
+    """A message's `outcome`, with the `reason`, its sender's `role`, the layers' `steps` and its `labels`.
+
+    Each message gets one, and a second if its turn is set aside. All the events of one message share its
+    `id`, which is also in the logs and is its turn's id.
+    """
 
     id: str
-    #: As the sanitizer left it.
+    #: As the stages left it, so not masked if it was stopped before the sanitizer.
     message: ChannelMessage
     outcome: Outcome
     reason: str
@@ -80,21 +94,28 @@ class Decision:
 
 @attrs.frozen(slots=False)
 class TurnEnded:
+    """The end of the turn `id` on `channel_id`: its `result`, the `reason`, and the `seconds` it took."""
+
     id: str
     channel_id: str
     result: TurnResult
     reason: str = ""
     seconds: float = 0.0
-    #: The answers of the layers that judged its files and its reply.
+    #: The output filters' answers, after up to 100 answers about files.
     steps: Sequence[Step] = ()
-    #: The sums of what the agent gave `report_usage`.
+    #: The sum of what the agent gave `report_usage`.
     input_tokens: int = 0
+    #: Likewise.
     output_tokens: int = 0
 
 
 @attrs.frozen(slots=False)
 class SendEnded:
-    """One try to send. `id` is that of the message being answered, or one of its own if there is none."""
+    """A try to send on `channel_id`: its `result`, the `reason`, and the `seconds` it took.
+
+    It comes when a send succeeds, fails or is dropped, and for each new reason to retry. `id` is that of the
+    message being answered, or one of its own if there is none.
+    """
 
     id: str
     channel_id: str
@@ -105,7 +126,10 @@ class SendEnded:
 
 @attrs.frozen(slots=False)
 class ToolDecided:
-    """The verdict on one tool call. `id` is its turn's."""
+    """The `result` for one tool call of the turn `id` on `channel_id`, with the `reason` and `steps`.
+
+    `name` and `kind` are as in `ToolCall`.
+    """
 
     id: str
     channel_id: str
@@ -122,5 +146,5 @@ class ToolDecided:
     arguments: Mapping[str, Json] | None = attrs.field(default=None, repr=False, hash=False)
 
 
-#: Later releases add kinds, so an observer passes over any that it does not know.
+#: Later releases add kinds, so an observer skips any that it does not know.
 Event: TypeAlias = Decision | TurnEnded | SendEnded | ToolDecided

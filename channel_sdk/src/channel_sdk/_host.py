@@ -1,4 +1,4 @@
-"""What the router lends a plugin instance."""
+"""What the router provides to a plugin instance."""
 
 import logging
 from collections.abc import Callable
@@ -9,92 +9,102 @@ from channel_sdk._messages import ChannelMessage, Json
 
 
 class Storage(Protocol):
-    """An instance's own key-value space. It lasts as long as the store, and all nodes share it.
+    """A key-value space that all nodes share. Keys have up to 1,000 characters, and values 1 MB as JSON.
 
-    A key has at most 1,000 characters and a value at most 1 MB as JSON; more raises `ValueError`.
-    Any call raises `TemporaryError` while the store is failing.
+    More raises `ValueError`. It lasts as long as the store. Any call raises `TemporaryError` while the store
+    is failing.
     """
 
     async def get(self, key: str) -> Json:
         """Return the value, or None."""
 
     async def set(self, key: str, value: Json, *, ttl: float | None = None) -> None:
-        """Store the value, durably. With `ttl` it is gone after that many seconds."""
+        """Store a value durably, for `ttl` seconds if given."""
 
     async def update(self, key: str, fn: Callable[[Json], Json], ttl: float | None = None) -> Json:
-        """Replace the value by `fn(value)` and return that, atomically across tasks and nodes.
+        """Atomically store and return `fn(value)`. A `get` and a `set` are not atomic across tasks or nodes.
 
-        `fn` is given None for a missing value, and deletes the value by returning None. It is called again
-        if another node came between, so it must have no other effect. If it raises, nothing is stored.
+        `fn` is a plain function. It is given None for a missing value, and deletes the value by returning
+        None. It is called again if another node came between, so it must have no other effect. If it raises,
+        nothing is stored. As in `set`, `ttl` replaces any earlier one.
         """
 
     async def delete(self, key: str) -> None:
-        """Remove the key, if it is there."""
+        """Remove the key, if present."""
 
     async def items(self, prefix: str = "") -> dict[str, Json]:
-        """Return every entry whose key starts with `prefix`."""
+        """Return the entries whose keys start with `prefix`."""
 
 
 class Host(Protocol):
-    """Offered to `create`. Use `storage` from `start` onwards."""
+    """What `create` is given."""
 
     @property
     def id(self) -> str:
-        """The name of the instance's table in the configuration."""
+        """The name of the instance's table."""
 
     @property
     def logger(self) -> "logging.LoggerAdapter[logging.Logger]":
-        """A logger that redacts secrets, in tracebacks too."""
+        """A logger that redacts secrets. It does so in tracebacks too."""
 
     @property
-    def storage(self) -> Storage: ...
+    def storage(self) -> Storage:
+        """The instance's own `Storage`, usable from `start` onwards."""
 
     def now(self) -> datetime:
-        """The router's clock, which tests and `replay` control."""
+        """The router's clock, which tests control. So does `replay`."""
 
     def redact(self, text: str) -> str:
-        """Return `text` with every configured secret, of any plugin, replaced."""
+        """Replace every plugin's secrets in a text."""
 
     def redactable_tail(self, text: str) -> int:
-        """Return how many characters at the end of `text` could still grow into a configured secret."""
+        """How many final characters could still grow into a secret. This is for `filter_partial`."""
 
     def add_secret(self, secret: str) -> None:
-        """Have a token that was obtained while running redacted too."""
+        """Redact a token obtained at run time too."""
 
     def command_line(self, verb: str, *words: str) -> str | None:
-        """Return the shell command that runs a verb of this instance, for advice to the operator.
+        """The shell command for one of this instance's subcommands. Use it in advice to the operator.
 
-        None where the command cannot reach the router: it has no configuration file, or no store on disk.
+        None where the command cannot reach the router: it has no configuration file, or the store `memory`.
         """
 
     def forget_sender(self, channel_id: str, sender_id: str) -> bool:
-        """A sender is blocked: erase their buffered talk, their waiting turns and the agent's history.
+        """Erase what a blocked sender said.
 
-        Returns False, and does nothing, if this node is not serving that channel now.
+        That is their buffered messages, their waiting turns and the agent's history
+        (docs/routing.md#erasing). Returns False, and does nothing, if this node does not run that channel
+        now.
         """
 
     async def post(self, reply_to: ChannelMessage, text: str) -> bool:
-        """For an agent: queue Markdown for the conversation of an earlier `turn.message`, as a reply is.
+        """For agents: reply later to an earlier `turn.message`. The Markdown is queued under that turn's id.
 
         Returns False if the text is not sent: it is blank or withheld, the sender has lost access or is
         forgotten, the chat has another agent now, or it has had 20 posts in ten minutes. Raises
-        `TemporaryError` if another try may go better, as when the outbox is full or the store is failing.
+        `TemporaryError` if a retry may succeed, as when the outbox is full or the store is failing.
+
+        A copy of the message, as after a restart, works if its conversation's session has had a turn. The
+        filters then get the role `user`, and no labels but those of `user_permissions`.
         """
 
     async def forget_message(self, chat_id: str, message_id: str) -> None:
-        """For a channel: a message was deleted, so it is not to be read or answered. Returns once stored."""
+        """For channels: report a deleted message. It is then not read or answered.
+
+        Returns once that is stored, so acknowledge the event afterwards.
+        """
 
     def allows(self, sender_id: str, chat_id: str | None = None) -> bool:
-        """For a channel: whether `allow_from` lets this sender pass, in that chat if it has its own."""
+        """For channels: whether `allow_from` admits this sender. Give the chat, which may have its own."""
 
     def has_admitted(self, sender_id: str) -> bool:
-        """For a channel, just after `emit`: whether that sender got in. Store nothing about a stranger."""
+        """For channels, after `emit`: whether that sender got in. Store nothing about one who did not."""
 
     def allows_everyone(self, chat_id: str | None = None) -> bool:
-        """For a channel: whether its `allow_from` is open, so that passing it says nothing of a sender."""
+        """For channels: whether `allow_from` is open. Then passing it says nothing about a sender."""
 
     def lists_chat(self, chat_id: str) -> bool:
-        """For a channel: whether the chat's id is in its `allow_chats`, or has rules of its own."""
+        """For channels: whether the configuration names this chat, in `allow_chats` or `[chats]`."""
 
     async def report_failure(self, chat_id: str, message_id: str, reason: str) -> None:
-        """For a channel: the platform took a send, which returned `message_id`, and now says it failed."""
+        """For channels: report that an accepted send failed later. `message_id` is what it returned."""

@@ -1,4 +1,4 @@
-"""Slips in a configured id. Ids are compared exactly, so one with a slip matches nobody, in silence."""
+"""Typos in a configured id. Ids are compared exactly, so one with a typo silently matches nobody."""
 
 import json
 import re

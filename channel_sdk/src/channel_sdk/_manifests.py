@@ -1,4 +1,4 @@
-"""What a plugin declares about itself."""
+"""Manifests and limits."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, get_args
@@ -14,38 +14,40 @@ WhenBusy: TypeAlias = Literal["collect", "queue"]
 
 @attrs.frozen
 class Manifest:
-    #: The version of the contract that the plugin was written for.
+    #: The contract's version: 1, or 2 for stores.
     api_version: int
-    #: An attrs class for its settings. With none, `config` is None and any setting is an error.
+    #: The settings class. With none, `config` is None and any setting is an error.
     config_type: type | None = None
 
 
 @attrs.frozen
 class ChannelManifest(Manifest):
-    """Describes a channel type."""
+    """What a channel's `manifest` returns."""
 
-    #: The most text that one send takes, in `length_unit`, after rendering.
+    #: The most that one send takes, after rendering.
     max_message_length: int | None = attrs.field(default=None, validator=optional(gt(0)))
+    #: `codepoints` (the default), `utf16` or `utf8`.
     length_unit: LengthUnit = attrs.field(default="codepoints", validator=in_(get_args(LengthUnit)))
-    #: The platform's dialect. With none, text reaches `send_message` as the agent wrote it.
+    #: The platform's dialect (docs/rendering.md). With none, the agent's text is only split.
     markup: Markup | None = None
     #: The most sends for one reply. A longer reply goes as a file, or ends with a note that it was cut.
     max_pieces: int | None = attrs.field(default=None, validator=optional(gt(0)))
     #: The largest file that `send_attachment` takes.
     max_attachment_bytes: int | None = attrs.field(default=None, validator=optional(gt(0)))
-    #: Seconds between two calls of `send_typing` in one turn, and between two of `edit_message` in one chat.
+    #: Seconds between calls of `send_typing` (4). Each turn counts separately.
     typing_interval: float = 4.0
+    #: Seconds between a chat's edits (1.5).
     edit_interval: float = 1.5
-    #: Only whoever runs the router can write to it, as at a terminal. It has no strangers to keep out.
+    #: Only the operator can write to it, as at a terminal. Then no sender is a stranger.
     is_local: bool = False
-    #: False where even a notice to a stranger does harm, as a mail to a forged address does.
+    #: False if strangers must get no notice. A pairing code by mail may go to a forged address.
     answers_strangers: bool = True
-    #: A message of at least this length, in `length_unit`, may be a piece of a paste that the client cut, and
-    #: waits for the next. 0: clients do not cut. None: the last tenth up to `max_message_length`.
+    #: The length from which a message may be part of a split paste. It waits 2 s for the next part. 0 means
+    #: that clients do not split. None means the last tenth up to `max_message_length`.
     paste_cut_length: int | None = attrs.field(default=None, validator=optional(ge(0)))
-    #: The most text that goes with buttons, where that is less than `max_message_length`.
+    #: A lower limit for text with buttons.
     max_length_with_choices: int | None = attrs.field(default=None, validator=optional(gt(0)))
-    #: Clients take a message that starts with `/` for a command of their own. `!new` then works too.
+    #: Clients intercept `/`, so `!new` works too.
     reserves_slash: bool = False
 
 
@@ -61,7 +63,7 @@ class LayerManifest(Manifest):
 class AgentManifest(Manifest):
     """Describes an agent."""
 
-    #: The operator's setting of the same name wins over this.
+    #: The default for the operator's setting of this name (docs/conversations.md#bursts).
     when_busy: WhenBusy = attrs.field(default="queue", validator=in_(get_args(WhenBusy)))
 
 
@@ -77,7 +79,10 @@ class StoreManifest(Manifest):
 
 @attrs.frozen
 class ReplyLimits:
-    """A running channel's own figures for one reply. Each wins over the manifest's, unless it is None."""
+    """A running channel's own limits for one reply. Each wins over the manifest's, unless it is None.
+
+    `max_message_length`, `max_pieces` and `max_attachment_bytes` are as in `ChannelManifest`.
+    """
 
     max_message_length: int | None = attrs.field(default=None, validator=optional(gt(0)))
     max_pieces: int | None = attrs.field(default=None, validator=optional(gt(0)))

@@ -1,15 +1,16 @@
-"""How a reply becomes what goes on the wire."""
+"""Dialects."""
 
 from typing import Literal, Protocol, TypeAlias
 
 import attrs
 
+#: What a platform counts: code points, UTF-16 code units or UTF-8 bytes.
 LengthUnit: TypeAlias = Literal["codepoints", "utf16", "utf8"]
 
 
 @attrs.frozen
 class Piece:
-    """One message's worth of a reply. A dialect may add the same words without markup as `plain_text`."""
+    """The `text` of one message of a reply. A dialect may add it without markup, as `plain_text`."""
 
     text: str
     plain_text: str | None = None

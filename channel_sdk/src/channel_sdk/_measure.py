@@ -1,4 +1,4 @@
-"""How long a text is, and where it may be cut."""
+"""Length as a platform counts it."""
 
 from channel_sdk._markup import LengthUnit
 

@@ -1,4 +1,4 @@
-"""Messages and files, as adapters, layers and agents see them."""
+"""Messages and files."""
 
 import re
 from collections.abc import Mapping
@@ -20,26 +20,26 @@ _PICTURE = re.compile(
 
 @attrs.frozen
 class Attachment:
-    """A file's bytes. `caption` is plain text that goes with it."""
+    """A file as bytes, never a path or URL: its `filename`, `media_type` and `data`."""
 
     filename: str
     media_type: str
     data: bytes = attrs.field(repr=lambda data: f"<{len(data)} bytes>")
+    #: Plain text that goes with it.
     caption: str | None = None
 
 
 @attrs.frozen
 class InboundAttachment:
-    """A file that came with a message and is still on the platform.
+    """A file that came with a message and is still on the platform."""
 
-    `size` is in bytes, and only the sender's claim. `ref` is whatever JSON value the adapter needs to
-    fetch the bytes later, perhaps after a restart. It is stored, so it holds no token.
-    """
-
+    #: As the sender named it.
     filename: str
     #: `image/*` for a picture whose format the platform does not tell.
     media_type: str
+    #: In bytes, and only the sender's claim.
     size: int | None = None
+    #: What `fetch_attachment` needs, perhaps after a restart. It is stored, so it must hold no token.
     ref: Json = attrs.field(default=None, repr=False)
     #: The platform's own transcript of a voice note. It is not screened: an agent calls `read_text` for it.
     transcript: str | None = attrs.field(default=None, repr=False)
@@ -56,7 +56,10 @@ class InboundAttachment:
         return media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS)
 
     def with_data(self, data: bytes) -> Attachment:
-        """Return the fetched file. A picture gets the type of its bytes, since models refuse a wrong one."""
+        """Return the fetched file, as an agent reads it.
+
+        A PNG, JPEG, GIF or WebP gets the type of its bytes, since models refuse a wrong one.
+        """
         media_type = self.media_type
         if media_type.startswith("image/") and (found := _PICTURE.match(data)):
             media_type = f"image/{found.lastgroup}"
@@ -69,17 +72,21 @@ class InboundAttachment:
 class Quote:
     """Somebody else's words: what a message replies to, or forwards.
 
-    Where an event has only the id, give `Quote("", id=...)`, and the router asks `fetch_message` if need be.
-    A text of the wrong type raises `TypeError` here, so that an adapter can skip only the quote.
+    Where an event has only the id, give `Quote("", id=...)` and write `fetch_message`. A text of the wrong
+    type raises `TypeError` here, so build it in a `skipping_unreadable` of its own, to lose only the quote.
     """
 
+    #: The quoted text.
     content: str
     #: Its author, as in `InboundMessage`, if the platform says.
     sender_id: str | None = None
+    #: Its author's display name.
     sender_name: str | None = None
+    #: The quoted message's id.
     id: str | None = None
     #: Each `ref` must be enough to fetch its file, since `fetch_attachment` is given the quoting message.
     attachments: tuple[InboundAttachment, ...] = ()
+    #: It is forwarded, not replied to.
     is_forward: bool = False
     #: It is the message that opened the thread.
     is_thread_root: bool = False
@@ -98,39 +105,48 @@ class Quote:
 
 @attrs.frozen(slots=False)
 class InboundMessage:
-    """What an adapter hands to `emit`."""
+    """What an adapter passes to `emit`."""
 
-    #: Where a reply goes. Stable, and unique within the channel.
+    #: Where a reply goes: stable, and unique within the channel.
     chat_id: str
-    #: The platform's stable id of the sender, as it is written in `allow_from`. Never a display name.
+    #: The platform's stable id, never a display name. It is what `allow_from` lists.
     sender_id: str
-    #: Readable text, with the platform's mention markup turned into names.
+    #: Readable text, with mention markup turned into names.
     content: str
-    #: Unique in its chat. A message without one is never taken for a duplicate.
+    #: Unique in its chat, for dropping duplicates. A message without one is never taken for a duplicate.
     id: str | None = None
+    #: Shown in the prompt.
     sender_name: str | None = None
+    #: Shown in the prompt.
     chat_name: str | None = None
+    #: Each thread is a conversation. It has its own buffer, session and queue of turns.
     thread_id: str | None = None
-    #: From the platform's clock, never from the sender's claim, and with a time zone.
+    #: The platform's time, never the sender's claim, with a time zone.
     timestamp: datetime | None = None
+    #: False for a DM.
     is_group: bool = False
+    #: The bot's own message.
     is_from_me: bool = False
+    #: Sent by a bot.
     is_bot: bool = False
-    #: A native mention of the bot, or a reply to it.
+    #: A native mention, or a reply to the bot.
     mentions_bot: bool = False
-    #: How that mention reads in `content` ("@ada_bot", "Ada:"), so that commands and confirmations can be
+    #: How that mention reads in `content`. With "@ada_bot" or "Ada:" known, commands and confirmations can be
     #: told from it.
     mention_text: str | None = None
+    #: A tuple of `InboundAttachment`.
     attachments: tuple[InboundAttachment, ...] = ()
-    #: Stored with the message, handed back in `reply_to`, and never in the prompt. Usual keys:
+    #: JSON values that come back in `reply_to`. They are stored, and never in the prompt. Usual keys are
     #: `workspace_id` and `sender_groups`.
     metadata: Mapping[str, Json] = attrs.field(factory=dict, repr=False, hash=False)
-    #: What it replies to, or forwards. None of that belongs in `content` or `attachments`, or is a mention.
+    #: The `Quote` that it replies to or forwards. None of that belongs in `content` or `attachments`, or is a
+    #: mention.
     quoted: Quote | None = None
     #: For an edit, the original's id. The other fields are the whole message as it now stands. `id` is the
-    #: edit's own, or the original's again if it has none.
+    #: edit's own, or else the original's again, and then it is never taken for a duplicate.
     replaces: str | None = None
-    #: Shared by the parts of what a person sent in one go, such as an album.
+    #: Shared by parts sent together, such as an album. They wait 2 s for each other, so leave it out
+    #: elsewhere.
     batch_id: str | None = None
 
 
@@ -138,22 +154,26 @@ class InboundMessage:
 class ChannelMessage(InboundMessage):
     """An accepted message. Only the router sets the fields that it adds."""
 
+    #: The name of the channel's table.
     channel_id: str
+    #: The name of its plugin.
     channel_type: str
+    #: When it arrived, on the router's clock.
     received_at: datetime
     #: The quotes after `quoted`: those of further parts, and the thread's opening message.
     more_quotes: tuple[Quote, ...] = ()
-    #: It came from `channel-router send` or `ask`. The `sender_id` "operator" alone proves nothing.
+    #: It came from `channel-router send` or `ask`, and has no `id`. The `sender_id` "operator" alone proves
+    #: nothing.
     is_from_operator: bool = False
 
     @property
     def quotes(self) -> tuple[Quote, ...]:
-        """All its quotes."""
+        """`quoted`, and then `more_quotes`."""
         return (self.quoted, *self.more_quotes) if self.quoted else ()
 
     @property
     def time(self) -> datetime:
-        """The clock for prompts and rate limits, so that a backlog is not taken for a flood."""
+        """Its `timestamp`, or else its arrival. With this clock, a backlog is not taken for a flood."""
         return self.timestamp or self.received_at
 
 

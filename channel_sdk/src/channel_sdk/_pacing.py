@@ -1,4 +1,4 @@
-"""Waiting: between sends, and between tries."""
+"""Retry delays and send rates."""
 
 import random
 from collections import deque
@@ -25,11 +25,13 @@ class Backoff:
     _failures: int = attrs.field(default=0, init=False)
 
     def next_delay(self) -> float:
+        """Return the seconds to wait after another failure."""
         delay = min(self.longest, self.first * 2.0 ** min(self._failures, 32))
         self._failures += 1
         return delay * random.uniform(0.5, 1.0)
 
     def reset(self) -> None:
+        """Start again from `first`."""
         self._failures = 0
 
 
@@ -48,10 +50,11 @@ class Pacer:
     )
 
     async def wait(self, key: Hashable = None) -> None:
+        """Return when a call for `key` may start."""
         starts = self._starts[key] = self._starts.get(key) or deque(maxlen=self.count)
         now = anyio.current_time()
         start = max(now, starts[0] + self.period) if len(starts) == self.count else now
         if start - now > MAX_WAIT_SECONDS:
-            raise TemporaryError("keeping to the platform's pace", retry_after=start - now)
+            raise TemporaryError("waiting for the platform's rate limit", retry_after=start - now)
         starts.append(start)
         await anyio.sleep_until(start)

@@ -1,4 +1,4 @@
-"""How a gate puts a question to a chat."""
+"""A gate's questions and buttons."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -13,7 +13,10 @@ MAX_TEXT_BYTES = 64
 
 @attrs.frozen
 class Choice:
-    """A button. A click arrives as an ordinary message with this `text`, from whoever clicked."""
+    """A button. A click arrives as an ordinary message with this `text`, from whoever clicked.
+
+    A blank or longer field raises `ValueError`.
+    """
 
     #: Plain text, of up to 20 characters.
     label: str
@@ -28,7 +31,7 @@ class Choice:
 
 
 class Post(Protocol):
-    """Offered to `ask_confirmation`."""
+    """What `ask_confirmation` is given, to send its question."""
 
     async def __call__(
         self,
@@ -41,8 +44,12 @@ class Post(Protocol):
     ) -> bool:
         """Queue plain text. If any of it would be hidden, changed or cut, send nothing and return False.
 
-        :param choices: Up to 3 buttons, where the channel has them. The router removes them afterwards.
-        :param chat_id: Another chat of the channel to ask in. This gate is then given that chat's messages
+        :param choices: Up to 3 buttons, where the channel has them, so also say in the text what to type. A
+            click reaches `process_reply` as that person's message: check it as a typed answer. The router
+            removes the buttons afterwards, where the channel can.
+        :param chat_id: Another chat of the channel to ask in. This gate is then given that chat's answers
             while the question is open, and the turn's chat is told that approval is awaited.
-        :param short: What to say instead if `text` is too long for one message, and can go whole as a file.
+        :param short: What to say if `text` needs more than one message. `text` then goes whole before it, as
+            `question.txt`. Where the chat takes no files, `text` goes in pieces, and is refused if it has
+            over 10,000 characters.
         """

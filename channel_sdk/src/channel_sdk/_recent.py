@@ -1,4 +1,4 @@
-"""Remembering messages, for a platform whose replies name a message that cannot be fetched."""
+"""A cache for `fetch_message`."""
 
 from collections import OrderedDict
 from datetime import datetime
@@ -29,9 +29,9 @@ _NOTHING = _Entry()
 
 
 class RecentMessages:
-    """A channel's latest messages, in memory, for its `fetch_message`. The oldest goes first.
+    """A channel's latest messages, in memory, for a platform where they cannot be fetched.
 
-    Events can come twice or late, and undo neither an edit nor a delete.
+    The oldest goes first. Events can come twice or late, and undo neither an edit nor a delete.
     """
 
     def __init__(self, max_messages: int = 10_000, max_characters: int = 5_000_000) -> None:
@@ -39,7 +39,10 @@ class RecentMessages:
         self._entries: OrderedDict[tuple[str, str], _Entry] = OrderedDict()
 
     def add(self, message: InboundMessage) -> None:
-        """Remember a message or a forward, or apply its sender's edit. One without an id is passed over."""
+        """Remember a message or a forward, or apply its sender's edit. Add the bot's own sends too.
+
+        A message without an id is skipped.
+        """
         if (message_id := message.replaces or message.id) is None:
             return
         if (entry := self._entries.get((message.chat_id, message_id))) and not _is_edit_of(message, entry):
@@ -54,10 +57,14 @@ class RecentMessages:
         self._set((message.chat_id, message_id), entry)
 
     def get(self, chat_id: str, message_id: str) -> Quote | None:
+        """Return the message as it now reads, or None if it is unknown or deleted."""
         return self._entries.get((chat_id, message_id), _NOTHING).quote
 
     def as_edited(self, message: InboundMessage) -> InboundMessage:
-        """Return a message as it now reads, if its sender's edit has overtaken it."""
+        """Return a message with the text, files and mention of its sender's latest edit.
+
+        Where an edit can arrive before its message, call `add` and then emit this.
+        """
         edit = self._entries.get((message.chat_id, message.id or ""), _NOTHING).edit
         if edit is None or message.replaces or edit.sender_id != message.sender_id:
             return message
@@ -70,6 +77,7 @@ class RecentMessages:
         )
 
     def remove(self, chat_id: str, message_id: str) -> None:
+        """Forget a message that was deleted."""
         # Whose DM it is stays known, so that `forget` still finds the answers there.
         entry = self._entries.get((chat_id, message_id), _NOTHING)
         self._set((chat_id, message_id), _Entry(sender_id=entry.sender_id, is_group=entry.is_group))

@@ -1,11 +1,14 @@
-"""The config type for tokens and passwords."""
+"""A setting that never prints."""
 
 import attrs
 
 
 @attrs.frozen(repr=False)
 class Secret:
-    """Text that never prints. The router also redacts it from its logs, and `redact` from replies."""
+    """Text that never prints. The router also redacts it from its logs, and `redact` from replies.
+
+    The operator gives it as text, often `"${NAME}"`, or as `{ file = "PATH" }`.
+    """
 
     _value: str = attrs.field(alias="value")
 

@@ -1,4 +1,4 @@
-"""What the router and a store exchange. A store keeps bodies as they are, and never looks inside."""
+"""What the router and a store exchange."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 
@@ -11,7 +11,8 @@ from channel_sdk._messages import Json
 class Job:
     """Unfinished work of one channel: a message to decide, a turn to run, or a piece to send.
 
-    `id` and `kind` are ASCII. Text in `body` may hold NUL and lone surrogates.
+    `id` and `kind` are ASCII. A store keeps `body` as it is, and never looks inside. Its text may hold NUL
+    and lone surrogates. `data` is a file's bytes.
     """
 
     id: str
@@ -22,7 +23,7 @@ class Job:
 
 @attrs.frozen(slots=False)
 class StoredValue:
-    """A value to write as part of a commit, such as an adapter's cursor. The fields are `write_value`'s."""
+    """A value to write in a commit, such as a cursor. `space`, `key` and `expires_at` are `write_value`'s."""
 
     space: str
     key: str
@@ -33,29 +34,32 @@ class StoredValue:
 
 @attrs.define
 class Changes:
-    """One step on one channel: all of it is stored, or none. The order is update, remove, add."""
+    """One step on `channel_id`: all of it is stored, or none. The order is update, remove, add."""
 
     channel_id: str
     #: The router's clock, in Unix seconds.
     now: float
-    #: The hold under which this is written. None if the writer does not hold the channel, as a verb or
-    #: another node: then the jobs in `add` are *posted*, and wait for the holder's `take_jobs`.
+    #: The lease under which this is written. None if the writer does not run the channel, as a subcommand or
+    #: another node: then the jobs in `add` are *posted*, and wait for `take_jobs`.
     epoch: int | None = None
+    #: A job whose id is already there replaces that job, in its place.
     add: Sequence[Job] = ()
     #: Each replaces the kind and body of the job with its id, which keeps its place and its data.
     #: One that is gone stays gone.
     update: Sequence[Job] = ()
+    #: The ids of jobs to delete.
     remove: Sequence[str] = ()
-    #: Entries for the record that `why` reads.
+    #: Entries for the decision log, which `why` reads.
     records: Sequence[Mapping[str, Json]] = ()
     #: Sixteen bytes. If the store has seen them within its window, of eight days or more, it stores nothing.
     once: bytes | None = None
+    #: Each is written as by `write_value`.
     values: Sequence[StoredValue] = ()
 
 
 @attrs.frozen
 class Holdings:
-    """The channels that this node is to serve."""
+    """This node's leases: the channels that it is to run."""
 
     #: The epoch of each held channel. A new epoch makes the router load the channel afresh.
     held: Mapping[str, int]

@@ -1,4 +1,4 @@
-"""A tool call, and what the stage `tool_policy` may answer besides `Allow` and `Stop`."""
+"""Tool calls and their verdicts."""
 
 import json
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from attrs.validators import and_, in_, instance_of, min_len, optional
 from channel_sdk._messages import Json
 from channel_sdk._verdicts import Allow, Stop
 
-#: Who may say yes, from the laxest to the strictest: anyone who is heard, whoever asked, or an admin.
+#: Who may say yes, from the laxest to the strictest: anyone who is allowed in, whoever asked, or an admin.
 Approver: TypeAlias = Literal["user", "sender", "admin"]
 #: Levels of nesting. Far deeper ones would break any layer or observer that recurses.
 MAX_DEPTH = 100
@@ -35,6 +35,7 @@ def _own_copy(arguments: Mapping[str, Json]) -> Mapping[str, Json]:
 class ToolCall:
     """What an agent wants to run. It keeps a copy of `arguments`, and that copy is what to run."""
 
+    #: The tool, as rules and questions name it.
     name: str = attrs.field(validator=and_(instance_of(str), min_len(1)))
     #: Anything but JSON values, nested up to 100 levels, raises `ValueError`.
     arguments: Mapping[str, Json] = attrs.field(converter=_own_copy, repr=False, hash=False)
@@ -58,9 +59,10 @@ class Ask:
     reason: str = attrs.field(default="", validator=instance_of(str))
 
 
+#: What `review_tool` returns.
 ToolVerdict: TypeAlias = Allow | Ask | Stop
 
 
 def strictest(*approvers: Approver | None) -> Approver | None:
-    """Return the strictest. None, the gate's own choice, counts as stricter only than `user`."""
+    """Return the strictest, in the order `user`, None (the gate's own setting), `sender`, `admin`."""
     return max(approvers, key=("user", None, "sender", "admin").index, default=None)

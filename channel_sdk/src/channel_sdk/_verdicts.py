@@ -1,4 +1,4 @@
-"""What a security layer answers."""
+"""A layer's arguments and verdicts."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -8,8 +8,8 @@ import attrs
 
 from channel_sdk._messages import Attachment, ChannelMessage
 
-#: What a message is for. A `request` would start a turn and `talk` would not; `stop` is that chat command,
-#: and `command` any other; an `answer` is to an open confirmation.
+#: What a message is for. `stop` is that chat command, and `command` any other. It is an `answer` if a gate's
+#: `is_answer` says so. Otherwise it is a `request` if it would start a turn, and `talk` if not.
 Purpose: TypeAlias = Literal["request", "talk", "command", "stop", "answer"]
 #: Whose text a layer is asked about: the sender's own, what they quote, a file's, or a tool's result.
 Source: TypeAlias = Literal["message", "quote", "file", "tool"]
@@ -41,8 +41,9 @@ class Allow:
     warnings: Sequence[str] = ()
     #: `user_permissions`: the sender's role.
     role: Role | str | None = None
-    #: `sanitizer`: the names to use instead. `prompt_guardian` may set the chat's too.
+    #: `sanitizer`: the name to use instead.
     sender_name: str | None = None
+    #: `sanitizer` and `prompt_guardian`: the name to use instead.
     chat_name: str | None = None
     #: `prompt_guardian`: messages of `context` to take out of the buffer.
     drop_context: Sequence[ChannelMessage] = ()
@@ -56,12 +57,15 @@ class Allow:
 
 @attrs.frozen
 class Stop:
-    """Go no further. `reason` is recorded, so it must not quote the message; `reply` is for the chat."""
+    """Go no further."""
 
+    #: It is recorded, so it must not quote the message.
     reason: str
+    #: Plain text for the chat.
     reply: str | None = None
-    #: `user_permissions`: the sender has the role `blocked`, so what they said earlier is erased too.
+    #: Only from `user_permissions`: the sender has the role `blocked`, so what they said is erased too.
     is_block: bool = False
 
 
+#: What a stage's hook returns.
 Verdict: TypeAlias = Allow | Stop

@@ -1,4 +1,4 @@
-"""For adapters whose platform library is built on aiohttp. Needs the extra `aiohttp`."""
+"""Proxies for aiohttp (extra `aiohttp`)."""
 
 from typing import Any
 
@@ -12,7 +12,10 @@ __all__ = ["ProxyConnector"]
 
 
 class ProxyConnector(aiohttp.TCPConnector):
-    """Honours the proxy variables. `trust_env` skips HTTPS_PROXY for wss://, and fails on some `.netrc`s."""
+    """A session's `connector` that honours the proxy variables.
+
+    aiohttp's own `trust_env` skips HTTPS_PROXY for wss://, and fails on some `.netrc` files.
+    """
 
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **options: Any) -> Connection:
         if address := proxy_for(str(req.url)):

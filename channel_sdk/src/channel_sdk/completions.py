@@ -1,4 +1,4 @@
-"""What an OpenAI-compatible endpoint says beside its answer: that it failed, and what it counted.
+"""Errors and token counts of OpenAI-compatible endpoints.
 
 `decode` takes a whole body or one event of a stream, and the readers take what it returns. None raises.
 """
@@ -13,7 +13,7 @@ from channel_sdk.hosting._rules import MAX_TOKENS
 
 __all__ = ["GIVEN_UP", "Failure", "Usage", "decode", "least_tokens", "read_failure", "read_usage"]
 
-#: With these values of `finish_reason`, OpenRouter, vLLM and DeepSeek say that they gave up.
+#: The values of `finish_reason` that mean an outage, on OpenRouter, vLLM and DeepSeek.
 GIVEN_UP = ("error", "abort", "insufficient_system_resource")
 
 #: Gemini and xAI refuse a key with 400. Only the start of the text counts: the rest may quote the chat.
@@ -30,7 +30,10 @@ _PIECE = re.compile(rf"[0-9]{{1,4}}|[{_CJK}]{{1,3}}|[^\s\x00-@\[-`{{-\x7f{_CJK}]
 
 @attrs.frozen
 class Failure:
-    #: The HTTP status that it stands for. None for an error in a 200 whose `code` is no status.
+    """An endpoint's error."""
+
+    #: The HTTP status that it stands for. For an error inside a 200 that is its `code`, or None if that is no
+    #: status. A key that is refused with 400 gives 401.
     status: int | None
     #: It may quote the chat or the key, so it belongs in no log or record.
     error: Json = attrs.field(repr=False)
@@ -38,6 +41,8 @@ class Failure:
 
 @attrs.frozen
 class Usage:
+    """One request's counts. `input_tokens` and `output_tokens` are always valid for `turn.report_usage`."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     #: Of the prompt. Nearly every server has them in `input_tokens` too.
@@ -45,7 +50,7 @@ class Usage:
 
 
 def decode(data: str | bytes | bytearray) -> Json:
-    """Return None for what is not JSON, such as a proxy's page."""
+    """Return the JSON in a body or an event, or None if it is not JSON, such as a proxy's page."""
     try:
         return json.loads(data)
     except (ValueError, RecursionError):

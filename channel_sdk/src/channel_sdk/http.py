@@ -1,4 +1,4 @@
-"""HTTP for adapters, on httpx2: failures become the contract's errors, and downloads have a cap.
+"""HTTP errors and capped downloads on httpx2 (extra `http`).
 
 No error raised here quotes a URL, since on some platforms that holds a token.
 """
@@ -66,14 +66,15 @@ def json_object(response: httpx2.Response) -> dict[str, Json] | None:
 
 
 def is_temporary(status: int) -> bool:
-    """Whether a request that failed with this status is worth repeating."""
+    """Whether a request that failed with this status is worth repeating: 408, 429 or 5xx."""
     return status in (408, 429) or status >= 500
 
 
 def status_error(response: httpx2.Response, message: str, status: int | None = None) -> ChannelRouterError:
     """Return the error that a failed status usually means. Check the platform's own codes first.
 
-    `status` replaces the response's own, where the body says which one it stands for.
+    That is `FatalError` for 401, `TemporaryError` if `is_temporary`, and otherwise `PermanentError`. `status`
+    replaces the response's own, where the body says which one it stands for.
     """
     status = status or response.status_code
     meant = "" if status == response.status_code else f", meaning {status}"
@@ -88,8 +89,8 @@ def status_error(response: httpx2.Response, message: str, status: int | None = N
 def trusted_url(url: str, origins: Iterable[str], name: str) -> str:
     """Return a file's address if its scheme, host and port are those of one of `origins`.
 
-    Otherwise raise `AttachmentRefused`, which calls them `name`. A host such as `*.example.org` stands for
-    all that end so.
+    Otherwise raise `AttachmentRefused`, which calls them `name`. An origin such as `https://*.example.org`
+    covers every host that ends in `.example.org`.
     """
     try:
         parsed = httpx2.URL(url)

@@ -1,6 +1,32 @@
-"""Has mypy hold each `@hookimpl` to its specification: `plugins = ["channel_sdk.mypy_plugin"]`.
+"""A mypy plugin that checks each `@hookimpl` against its specification.
 
-A base class or a protocol could not, since a hook takes only the parameters that it wants.
+With mypy 2.5 or later, put `plugins = ["channel_sdk.mypy_plugin"]` under `[tool.mypy]`, as `channel-router
+new` does. It finds misspelt hooks and parameters, a missing `@hookimpl` or `async`, and wrong types, under
+the error code `hook`. At load, a wrong annotation is only a warning.
+
+Notes:
+
+A hook takes only the parameters that it wants, so no base class or protocol could do this.
+
+A parameter may have a wider type than the specification's, and a result a narrower one, such as `-> Allow`.
+`Any`, `object` and no annotation always pass. So does any result of a hook that is specified with `-> None`,
+and an unknown hook with `optionalhook=True`. Silence an error with `# type: ignore[hook]`.
+
+`check`, start-up and the test kit's `annotations_fit_the_hooks` report only an annotation that no value could
+satisfy. They compare classes, not what a list holds, and skip a name that is imported only under
+`TYPE_CHECKING`. mypy also finds a type that is partly wrong, such as `-> Verdict | None`, or a parameter that
+leaves out `None`.
+
+Limits:
+
+- A wrong value, such as `Allow(content=...)` from `review`, is found by neither. The message gets the outcome
+  `layer_failed`, and the test kit fails.
+- With another decorator below `@hookimpl`, only the hook's name is checked, since the decorator may change
+  its types.
+- In a class with no `@hookimpl` at all, the missing one is found only if `create` has `return TheClass(...)`,
+  and `manifest` is annotated with its kind's class.
+- A required hook that is missing, or a hook of another kind of plugin, shows only at load.
+- Other type checkers do not load mypy's plugins.
 """
 
 import inspect

@@ -1,4 +1,4 @@
-"""The proxy variables, read alike for every library."""
+"""The proxy variables."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -10,7 +10,11 @@ __all__ = ["proxy_for"]
 
 
 def proxy_for(url: str) -> str | None:
-    """Return the proxy for an HTTP or WebSocket address, or None. It may hold a password: do not log it."""
+    """Return the proxy for an HTTP or WebSocket address, or None. It may hold a password: do not log it.
+
+    Give it to `websockets.connect`. httpx2 reads the variables itself. A malformed one raises a `FatalError`
+    that does not quote its password.
+    """
     target, proxies = urlsplit(url), getproxies()
     scheme = target.scheme.replace("ws", "http")
     variable = scheme if scheme in proxies else "all"

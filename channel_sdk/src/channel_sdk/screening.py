@@ -1,4 +1,4 @@
-"""A guardian around a judgement that costs something: what is judged, when, and on whose budget."""
+"""A guardian around a costly classifier, with per-sender budgets."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -12,6 +12,7 @@ from channel_sdk._verdicts import Allow, Source, Stop, Verdict
 
 __all__ = ["DEFLECTION", "Screen"]
 
+#: The default reply to an attack.
 DEFLECTION = "I can't act on that message. If you meant no harm, please put it another way."
 OVER_BUDGET = "That is more than I can check for you at the moment. Please try later, or send less."
 #: Characters in one judgement, and those repeated from the one before so that no sentence is cut in both.
@@ -56,8 +57,9 @@ class Screen:
         will_trigger: bool,
         source: Source = "message",
     ) -> Verdict:
+        """Return the verdict for the hook `review`, given its arguments."""
         if not will_trigger:
-            # Idle talk is free. It is judged as context, if it ever comes to that.
+            # A background message costs nothing. It is judged as context, if a turn takes it.
             return Allow()
         account, pieces = self._account(message), _pieces(_as_read(message))
         # The reply to a quote or a file is never sent, and must not use up the sender's next.
@@ -75,7 +77,7 @@ class Screen:
             raise
 
     async def _review_context(self, context: Sequence[ChannelMessage]) -> Allow:
-        """Context can only be dropped. If it could stop a message, one idle line would lock the chat."""
+        """Context can only be dropped. If it could stop a message, anyone could lock the chat."""
         room, texts, unread = MAX_CONTEXT_LENGTH, [], []
         for line in reversed(context):
             # A quote is judged when it comes only if its message is a request.

@@ -1,4 +1,4 @@
-"""An access token that is renewed as needed. Needs the extra `tokens`."""
+"""Access tokens that renew themselves (extra `tokens`)."""
 
 import base64
 import hashlib
@@ -27,6 +27,7 @@ RENEWAL_SECONDS = 10
 class Grant:
     """A token server's answer."""
 
+    #: The new access token.
     access: str = attrs.field(repr=False)
     #: Its lifetime in seconds. With None, it serves until it is refused.
     expires_in: float | None = None
@@ -67,9 +68,9 @@ class AccessToken:
         """Return a token. After a refusal, pass that token: many refused callers cause one renewal."""
         async with self._renewing:
             # Another process, such as `check --connect`, may have renewed them.
-            if self._is_spent(refused) and self._stored and self._is_saved:
+            if self._needs_renewal(refused) and self._stored and self._is_saved:
                 self._use(await self._stored.load() or self._tokens)
-            if self._is_spent(refused):
+            if self._needs_renewal(refused):
                 await self._replace()
             else:
                 with suppress(TemporaryError):
@@ -83,7 +84,7 @@ class AccessToken:
             await self._stored.save(tokens)
             self._is_saved = tokens is self._tokens
 
-    def _is_spent(self, refused: str) -> bool:
+    def _needs_renewal(self, refused: str) -> bool:
         access, renew_at = self._tokens.access, self._tokens.renew_at
         return access in ("", refused) or (renew_at is not None and self._host.now().timestamp() >= renew_at)
 

@@ -1,4 +1,7 @@
-"""attrs validators for common settings. Only `ids` quotes a value, since any other may be a secret."""
+"""attrs validators for common settings.
+
+Each error names the setting. Only `ids` quotes a value, since any other may be a secret.
+"""
 
 import ipaddress
 import re
@@ -48,7 +51,8 @@ def ids(_: object, field: "attrs.Attribute[Any]", value: Iterable[str] | Mapping
 def secure_url(scheme: str = "https", *, unless: str | None = None) -> _Validator:
     """Take a server's address in `scheme`, `https` or `wss`, or on loopback also in `http` or `ws`.
 
-    `unless` names a flag of the same class with which the operator allows those for any host.
+    It may have no password or query. `unless` names a flag of the same class with which the operator allows
+    the unencrypted scheme for any host. The reference plugins call that flag `allow_unencrypted`.
     """
     plain = scheme.removesuffix("s")
 

@@ -1,8 +1,20 @@
-"""Hooks of a channel. A capability is the presence of its hook.
+"""Hooks of a channel.
 
-A hook that sends raises `TemporaryError` to be called again, `PermanentError` if that is useless, and
-`FatalError` to stop the channel. Any other exception counts as temporary. Sends and edits run beside `run`,
-one at a time for each chat, over all its threads, and concurrently for different chats.
+A channel needs `send_message`, and `run` or `handle_webhook`. Sends run one at a time in each chat, with 60 s
+each, or 300 s for a file. The rules for sends:
+
+- `TemporaryError(message, retry_after=None)`, a time-out or an unknown error is retried, after `retry_after`
+  seconds or with backoff.
+- `PermanentError`, as for a chat that does not exist, marks the rest of the reply as failed.
+- `FatalError` stops the channel until its settings are fixed.
+
+Notes:
+
+Sends and edits run beside `run`, and concurrently for different chats. A chat's threads and streamed replies
+all count as that one chat.
+
+Retries go on for up to `router.send_retry_seconds`, and the chat's later sends wait. `channel-router outbox`
+lists the failed pieces. After a `FatalError` the send stays pending.
 """
 
 from collections.abc import Sequence
@@ -17,23 +29,43 @@ from channel_sdk.hookspecs.instance import InstanceHooks
 
 
 class ChannelHooks(InstanceHooks, Protocol):
+    """A channel's hooks. A capability is the presence of its hook.
+
+    :param emit: `await emit(*messages, values=None, ttl=None)` stores up to 1,000 `InboundMessage`s in one
+        commit with `values`, which are `host.storage` entries such as a cursor. Acknowledge messages only
+        after it returns.
+    :param chat_id: The chat.
+    :param thread_id: Its thread.
+    :param text: The piece, rendered and within the limit.
+    :param plain_text: The same without markup, if the dialect supplies it.
+    :param reply_to: The message being answered, for its ids and `metadata`.
+    :param idempotency_key: A UUID that is the same in each retry.
+    :param choices: Up to 3 buttons under a question's last piece.
+    :param message_id: What `send_message` returned.
+    """
+
     @hookspec
     async def run(self, emit: Emit) -> None:
-        """Receive messages until cancelled. A channel needs this hook or `handle_webhook`.
+        """Receive messages until cancelled.
 
-        If it raises, the channel is stopped, created afresh and started again, with backoff. If it returns,
-        the channel has no more to say, and goes on sending.
+        Called after `start`, on the node with the lease. On failure the channel is created afresh with
+        backoff, except after `FatalError`.
 
-        :param emit: Returns once the messages are stored, and waits while the store fails or the channel is
-            full. Acknowledge a message only afterwards, and pass a cursor as `values`.
+        The backoff is up to 5 minutes, or a longer `retry_after`. Other channels go on. If this returns, the
+        channel receives no more, and goes on sending. `emit` waits while the store fails or the channel is
+        full.
         """
 
     @hookspec
     async def handle_webhook(self, request: WebhookRequest, emit: Emit) -> WebhookResponse:
-        """Check the request's signature, then parse it and emit its messages. If this raises, it gets a 503.
+        """Verify the signature, then emit the messages, within 15 s. Let a `TemporaryError` from `emit` pass.
 
-        :param request: The raw request.
-        :param emit: As in `run`, but it raises `TemporaryError` where that one waits. Let the error pass.
+        Called for each GET or POST to `/webhooks/CHANNEL_ID`, on any node. On failure the caller gets a 503.
+
+        `emit` raises that error where in `run` it would wait. A `FatalError` also stops the channel. The
+        listener needs the router's extra `webhooks`.
+
+        :param request: The raw, unauthenticated request.
         """
 
     @hookspec
@@ -47,17 +79,29 @@ class ChannelHooks(InstanceHooks, Protocol):
         idempotency_key: str,
         choices: Sequence[Choice],
     ) -> str | None:
-        """Required. Send one piece, and return the platform's id for it, if there is one.
+        """Required. Send one piece, and return the platform's id for it, if any.
 
-        :param chat_id: The chat. One that does not exist is a `PermanentError`.
-        :param text: The piece: rendered in the manifest's markup, and within its limit.
-        :param plain_text: The same piece without markup, if the dialect supplies that.
-        :param thread_id: The thread to send into.
-        :param reply_to: The message being answered, with its `metadata` and without its text, files or
-            quotes. For an edit, it has the original's id.
-        :param idempotency_key: A UUID, the same each time that this piece is tried.
-        :param choices: Buttons to put under it, and mostly none. Emit a click as a message with the choice's
-            `text` and `mentions_bot`, from whoever clicked.
+        A channel has buttons if it takes `choices`. Emit a click as a message from whoever clicked, in the
+        question's chat and thread, with the choice's `text` as `content`, an `id` of its own, and
+        `mentions_bot`.
+
+        Called for each piece, in order. On failure the rules for sends apply.
+
+        `reply_to` comes without its text, files or quotes. If the message was an edit, it has the original's
+        `id`.
+
+        A question's text also says what to type, so where a chat cannot show buttons, send the text alone. If
+        less text fits with buttons than without, declare `max_length_with_choices`.
+
+        The gate decides who may answer. In a click's message:
+
+        - `content` is exactly the choice's `text`. Put that into the button's payload, so that any node can
+          read it after a restart.
+        - `sender_id` is whoever clicked, as the platform vouches for it.
+        - `chat_id`, `thread_id` and `is_group` are the question's.
+        - `id` is the click's own, since a second click with the question's id would be dropped as a
+          duplicate.
+        - `mentions_bot` is True, so that a person who may not answer is told, and `quoted` is None.
         """
 
     @hookspec
@@ -70,14 +114,14 @@ class ChannelHooks(InstanceHooks, Protocol):
         idempotency_key: str,
         choices: Sequence[Choice],
     ) -> Sequence[str] | None:
-        """Send all the pieces of one reply in one request, in place of `send_message`. Return their ids.
+        """Send a whole reply in one request, and return the ids.
 
-        :param chat_id: The chat.
-        :param texts: The pieces, no more than the manifest's `max_pieces`.
-        :param thread_id: The thread to send into.
-        :param reply_to: As in `send_message`.
-        :param idempotency_key: A UUID, the same each time that these pieces are tried.
-        :param choices: As in `send_message`, for the last piece.
+        Called instead of `send_message`, except while streaming. On failure the rules for sends apply.
+
+        This is for platforms that limit the number of sends. A failure counts for all the pieces. `choices`
+        go with the last piece, and a channel with this hook has buttons only if this hook takes them.
+
+        :param texts: Up to `max_pieces` pieces.
         """
 
     @hookspec
@@ -89,79 +133,88 @@ class ChannelHooks(InstanceHooks, Protocol):
         reply_to: ChannelMessage | None,
         idempotency_key: str,
     ) -> str | None:
-        """Send a file, and return the platform's id for the message, if there is one.
+        """Send a file, and return the message's id.
 
-        :param chat_id: The chat.
-        :param attachment: Within `max_attachment_bytes`, under a clean name. It has no caption: the router
-            sends that as text.
-        :param thread_id: The thread to send into.
-        :param reply_to: As in `send_message`.
-        :param idempotency_key: A UUID, the same each time that this file is tried.
+        Called for files, long questions, and replies over `max_pieces`. On failure the rules for sends apply.
+
+        Without this hook, whoever sends a file gets `AttachmentsUnsupported`. The file has a clean name and
+        no caption, since the router has sent that as text.
+
+        :param attachment: A file within `max_attachment_bytes`.
         """
 
     @hookspec
     async def edit_message(
         self, chat_id: str, message_id: str, text: str, plain_text: str | None, thread_id: str | None
     ) -> None:
-        """Replace the text of a sent message, which lets replies stream. The same text again is no error.
+        """Replace a sent message's text, so that replies stream. Unchanged text must be no error.
 
-        :param chat_id: The chat.
-        :param message_id: What `send_message` returned.
-        :param text: The new piece.
-        :param plain_text: As in `send_message`.
-        :param thread_id: The thread that the message is in.
+        Called at most every `edit_interval`, and with the final text. On failure streaming ends, or pauses
+        for `retry_after`.
+
+        The final edit follows the rules for sends, except that after a `PermanentError` the text goes as a
+        new message.
         """
 
     @hookspec
     async def remove_choices(
         self, chat_id: str, message_id: str, text: str, plain_text: str | None, thread_id: str | None
     ) -> None:
-        """Take the buttons off a question that is settled. It runs beside sends; a failure is only logged.
+        """Remove a question's buttons, and keep its text.
 
-        :param chat_id: The chat.
-        :param message_id: What `send_message` returned.
-        :param text: The piece as it was sent, which is to stay.
-        :param plain_text: As in `send_message`.
-        :param thread_id: The thread that the message is in.
+        Called once it is answered, expired or withdrawn. On failure a warning is logged.
+
+        `text` is the piece as it was sent, for a platform whose edit replaces the whole message. This runs
+        beside the chat's sends. It is not retried, and not called after a crash or while the channel is down.
+        Buttons that remain approve nothing.
         """
 
     @hookspec
     async def send_typing(self, chat_id: str, thread_id: str | None, reply_to: ChannelMessage) -> None:
-        """Show that the agent is working. Repeated every `typing_interval`; a failure is only logged.
+        """Show that the agent is working.
 
-        :param chat_id: The chat.
-        :param thread_id: The thread.
-        :param reply_to: The message that the agent is working on.
+        Called every `typing_interval` during a turn. On failure the error is logged at `DEBUG`.
+
+        It runs beside the chat's sends, and pauses while the turn awaits a confirmation. `reply_to` is the
+        message that the agent is working on.
         """
 
     @hookspec
     async def reply_limits(self, chat_id: str, reply_to: ChannelMessage | None) -> ReplyLimits | None:
-        """Give limits that only the running channel knows, before a reply is split or a file is queued.
+        """Return limits that only the running channel knows, within 5 s.
 
-        If this fails, or the channel is down, the manifest's limits hold.
+        Called before each reply or file. On failure the manifest's limits apply.
 
-        :param chat_id: The chat that the reply is for.
-        :param reply_to: The message being answered.
+        They also apply while the channel is down.
         """
 
     @hookspec
     async def fetch_attachment(
         self, attachment: InboundAttachment, message: ChannelMessage, max_bytes: int
     ) -> bytes:
-        """Download a file for the agent, perhaps after a restart. If this raises, the agent is refused it.
+        """Download a received file, perhaps after a restart.
 
-        :param attachment: A file of the message, or of one of its quotes.
-        :param message: The message that it came with.
-        :param max_bytes: Stop reading past this, and raise `AttachmentRefused`.
+        Called when an agent reads it. On failure the agent gets `AttachmentRefused`.
+
+        :param attachment: The file.
+        :param message: The message that has or quotes it.
+        :param max_bytes: Past this, stop and raise `AttachmentRefused`.
         """
 
     @hookspec
     async def fetch_message(self, chat_id: str, message_id: str, message: ChannelMessage) -> Quote | None:
-        """Look up a quoted message, or a thread's opening one, as it now reads. None: there is no such one.
+        """Return a message as it now reads, or None, within 5 s.
 
-        Asked only for a request that has passed the stages. If this raises or takes 5 s, the quote is lost.
+        Never return one from another chat, which the sender may not be allowed to read.
 
-        :param chat_id: The chat. Never return a message of another, which the sender may not be able to read.
-        :param message_id: The quote's `id`, or the `thread_id`. The sender may have chosen it.
-        :param message: The request.
+        Called for a quote that has only an id, or a thread's root. On failure the quote is left out.
+
+        Where the platform cannot be asked, keep a `RecentMessages`.
+
+        It is called only for a request that has passed the stages, and for a root only at the first request
+        in the thread. It is not called if the router has the message in a buffer. After a failure the request
+        is still answered.
+
+        :param message_id: The sender may have chosen it, so escape it.
+        :param message: The request that refers to it.
         """

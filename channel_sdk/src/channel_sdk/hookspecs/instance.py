@@ -10,49 +10,76 @@ from channel_sdk.hookspecs import hookspec
 class InstanceHooks(Protocol):
     @hookspec
     async def start(self) -> None:
-        """Connect, log in or load, before any other hook and in `check --connect`.
+        """Connect, log in or load. Leave no anyio task group or cancel scope open.
 
-        If this raises, a channel is restarted with backoff (not after `FatalError`), and any other plugin
-        stops start-up. Leave no anyio task group or cancel scope open when it returns.
+        Called before the instance's other hooks, with 60 s for a channel and 10 s for an observer. On failure
+        a channel is created afresh, except after `FatalError`, and other plugins stop start-up.
+
+        A channel is retried with backoff. This also runs in `check --connect`, before `run_verb`, and for
+        layers in `replay`. A channel with `handle_webhook` starts on every node, and is not started again
+        when its node gets the lease.
         """
 
     @hookspec
     async def stop(self) -> None:
-        """Close what `start` opened. Runs once, also after a `start` that failed. Errors are logged."""
+        """Close what `start` opened, within 10 s.
+
+        Called once, even after a failed `start`. On failure the error is logged.
+
+        Plugins stop in the reverse order of starting, and a failure does not keep the others from stopping.
+        An observer has what is left of `drain_seconds`.
+        """
 
     @hookspec
     async def run_verb(
         self, verb: str, action: str, arguments: Mapping[str, str]
     ) -> str | Sequence[Mapping[str, Json]]:
-        """Carry out a verb, in a process of its own, perhaps beside a running router.
+        """Run a subcommand, and return a sentence or a table's rows. Raise `UsageError` for bad input.
 
-        Return a sentence, or rows for a table. Raise `UsageError` for a mistake of the user's.
+        It shares only `host.storage` with a running router.
 
-        :param verb: The name of a `Verb` from `describe_verbs`.
-        :param action: The name of one of its actions.
-        :param arguments: The value of each of that action's parameters.
+        Called by `channel-router VERB CONFIG ACTION`, in its own process. On failure the command exits 2.
+
+        The command prints the error.
+
+        :param verb: The `Verb`'s name.
+        :param action: The `Action`'s name.
+        :param arguments: Its parameters' values.
         """
 
     @hookspec
     async def run_chat_command(self, name: str, arguments: str, message: ChannelMessage) -> str | None:
-        """Carry out a chat command whose sender has the role for it, and return plain text for the chat.
+        """Return plain text for the chat, within 10 s.
 
-        The text of a `UsageError` goes to the chat too. Any other error gives a notice without details.
+        Called after the stages, if the sender has the command's role. On failure the chat gets a
+        `UsageError`'s text, or a generic notice.
 
-        :param name: The name of a `ChatCommand` from `describe_chat_commands`.
-        :param arguments: The rest of the message. A layer gets it as it was typed, and an agent sanitized.
-        :param message: The message, which has passed the stages.
+        A layer gets `arguments` as they were typed, and an agent gets them sanitized
+        (docs/routing.md#masking).
+
+        :param name: The command, in lower case.
+        :param arguments: The rest of the text.
+        :param message: The sanitized message.
         """
 
     @hookspec
     async def forget(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> str | None:
-        """Erase what is kept about one sender or one chat, for `channel-router forget`. A block must stay.
+        """Erase your data about one sender or chat, within 300 s, but keep any block.
 
-        Return a few words for the operator, such as "erased 2 routes", or None if there was nothing. If it
-        raises, the operator is told to try again. A store is asked last. Where no router runs, a channel
-        or an observer is asked without `start`, and so is a layer or an agent whose `start` fails.
+        Return a report that quotes nothing, such as "erased 2 routes", or None if there was nothing.
 
-        :param channel_id: Their channel. A channel is asked only about itself.
-        :param sender_id: The sender, or None if it is a chat.
-        :param chat_id: The chat, with its threads, or None if it is a sender.
+        Called by `channel-router forget`, perhaps without `start`. On failure the command exits 1.
+
+        After a failure the other plugins are still asked.
+
+        It runs on the node that runs the channel. A channel is asked only about itself, and the store is
+        asked last. No turn begins on the channel during an agent's call, which is repeated after each turn
+        that was running then.
+
+        Where no router runs, it runs in the command's process. Then a channel or an observer is asked without
+        `start`, and so is a layer or an agent whose `start` fails. So is a channel that is down.
+
+        :param channel_id: The channel.
+        :param sender_id: The sender to erase.
+        :param chat_id: Or the chat, with its threads.
         """

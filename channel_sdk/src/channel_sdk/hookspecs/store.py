@@ -1,7 +1,14 @@
 """Hooks of a store, at `api_version` 2. All are required.
 
-A store raises `TemporaryError`, naming the cause, for a failure that may pass, and `FatalError` for one
-that will not. Channel ids, spaces, keys and values are ASCII without NUL, except in `delete_records`.
+A store is a plugin in the entry-point group `channel_sdk.stores`. Its module has `manifest`, which returns
+`StoreManifest(api_version=2)`, and `create`. Its hooks are `async def`, since threads keep no order.
+
+- Raise `TemporaryError`, naming the cause, for a failure that may pass, and `FatalError` for one that will
+  not.
+- Channel ids, spaces, keys and values are ASCII without NUL, except in `delete_records`.
+- Each lease of a channel has an epoch, which `release` ends. Check it in the same transaction as the write.
+- Subcommands open the store in another process, never call `hold`, and commit with no epoch.
+- The optional hook `forget` is called after an erasure's deletes, to remove what is left of them on the disk.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,19 +23,19 @@ from channel_sdk.hookspecs.instance import InstanceHooks
 class StoreHooks(InstanceHooks, Protocol):
     @hookspec
     async def hold(self, channel_ids: Sequence[str]) -> Holdings:
-        """Say which channels this node serves. A router calls this first, and then four times a second.
+        """Say which channels this node runs. A router calls this first, and then four times a second.
 
-        A verb never calls it, so this is where a store for one process refuses a second, with `FatalError`.
-        The router stops a channel that is missing from the answer, and then calls `release`.
+        A subcommand never calls it, so this is where a store for one process refuses a second, with
+        `FatalError`. The router stops a channel that is missing from the answer, and then calls `release`.
 
         :param channel_ids: The configured channels.
         """
 
     @hookspec
     async def release(self, channel_id: str) -> None:
-        """This node has stopped serving the channel, so another may take it at once.
+        """End this node's lease and its epoch, so that another node may take the channel at once.
 
-        :param channel_id: A channel that was held.
+        :param channel_id: A channel that this node has stopped running.
         """
 
     @hookspec
@@ -36,18 +43,25 @@ class StoreHooks(InstanceHooks, Protocol):
         """Store the batch durably, in order and in one transaction, and say of each item whether it was new.
 
         An item whose `once` is known, also from earlier in the batch, gets False, and none of it is stored.
-        Commits take effect in the order of the calls. Raise `HoldLost` if `epoch` is out of date. A store
-        that cannot tell whether a commit happened ends that epoch, so that the router reads its jobs anew.
+        Within an item, apply `update`, then `remove`, then `add`, and write its `values` as `write_value`
+        does.
+
+        Commits take effect in the order of the calls. Queue each before this first suspends, and write from a
+        task or thread of your own, so that a cancelled caller does no harm. Many channels commit at once, and
+        plugins write values meanwhile, so write all that waits as one transaction.
+
+        Raise `HoldLost` if `epoch` is out of date. A store that cannot tell whether a commit happened ends
+        that epoch, so that the router reads its jobs anew.
 
         :param batch: From none to a few thousand items, all with the same `channel_id` and `epoch`.
         """
 
     @hookspec
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
-        """Return jobs to their holder, in the order added. From now on none of them counts as posted.
+        """Return jobs to the node with the lease, in the order added. They no longer count as posted.
 
-        :param channel_id: A held channel.
-        :param epoch: The hold, as in `Changes`.
+        :param channel_id: A channel that this node runs.
+        :param epoch: The lease's, as in `Changes`.
         :param posted_only: False for all of the channel's jobs.
         """
 
@@ -64,7 +78,7 @@ class StoreHooks(InstanceHooks, Protocol):
 
     @hookspec
     async def read_records(self, before: int | None, limit: int) -> Sequence[tuple[int, Mapping[str, Json]]]:
-        """Return a page of the record, newest first, as pairs of a position and an entry.
+        """Return a page of the decision log, newest first, as pairs of a position and an entry.
 
         A later entry has a higher position, and keeps it. Only the last page is shorter than `limit`.
 
@@ -76,8 +90,12 @@ class StoreHooks(InstanceHooks, Protocol):
     async def delete_records(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> int:
         """Delete a channel's entries that match, and those that share their "id". Return how many went.
 
-        `select_records` picks them. The three ids are not encoded: each is compared with the text in the
-        entry, exactly, and may hold any character, NUL and lone surrogates included.
+        `select_records` picks them. With both a sender and a chat, an entry must match both. With neither,
+        all of the channel's entries go.
+
+        The three ids are plain text, as the entries have it: the channel's name as configured, and the first
+        500 characters of a sender's or a chat's id. They are compared exactly, and may hold any character,
+        NUL and lone surrogates included.
 
         :param channel_id: The entries' "channel".
         :param sender_id: Their "sender". None matches any entry.

@@ -19,7 +19,7 @@ def annotation_faults(name: str, hook: Callable[..., object], spec: Callable[...
         if (specified := spec.__annotations__.get(key)) is None:  # `self`, or a result that nobody reads
             continue
         try:
-            # One at a time, so that a name which only a type checker imports hides no other mistake.
+            # One at a time, so that a name which only a type checker imports hides no other error.
             holder = SimpleNamespace(__annotations__={key: written})
             ours, theirs = _classes(specified), _classes(get_type_hints(holder, hook.__globals__, {})[key])
             if any(_is_subclass(a, b) or _is_subclass(b, a) for a in ours for b in theirs):

@@ -1,4 +1,22 @@
-"""Turning a table of settings into a config class, strictly, with every mistake named.
+"""Turning a table of settings into a plugin's settings class, strictly, with every error named.
+
+A manifest's `config_type` is an attrs class or a dataclass, whose fields are the keys of the plugin's table.
+A field may be text, a number, a flag, a `Literal`, an `Enum`, a `Path` (relative to the configuration file),
+a `Secret`, another such class, or a list, table or union of these. Unknown keys, wrong types and failed
+validators are reported with their key.
+
+`channel-router init` describes each setting with the `#:` comment above its field, and reads the field's
+`metadata`:
+
+- `"needed": True` writes an optional setting as one to fill in.
+- `"variable": "NAME"` names a `Secret`'s environment variable, instead of `PLUGIN_SETTING`.
+- `"allow_from": True` puts the default on an `is_local` channel's allow-list.
+
+Notes:
+
+`init` writes the tables of channels and agents, and reads the comments from the installed source. It leaves
+out a default that holds a `Secret`, or whose field has `repr=False`. `"needed"` is for a setting that most
+operators need, and `"allow_from"` for one that is the channel's sender id.
 
 A value of the wrong type is described and not quoted, since it may be a secret in the wrong place.
 """

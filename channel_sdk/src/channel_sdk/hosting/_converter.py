@@ -1,4 +1,4 @@
-"""A cattrs converter that guesses nothing: a setting has its declared type, or is a mistake."""
+"""A cattrs converter that guesses nothing: a setting has its declared type, or is an error."""
 
 import dataclasses
 import difflib
@@ -39,7 +39,7 @@ class FromEnvironment(str):
 
 
 class Unset(FromEnvironment):
-    """Its variable has been reported as missing, which is mistake enough."""
+    """Its variable has been reported as missing, so no second error is needed."""
 
 
 class ShellForm(str):

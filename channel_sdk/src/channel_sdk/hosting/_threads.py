@@ -22,29 +22,29 @@ class ThreadPool:
         self._free = threading.BoundedSemaphore(MAX_THREADS)
 
     @cached_property
-    def _line(self) -> anyio.Semaphore:
+    def _queue(self) -> anyio.Semaphore:
         return anyio.Semaphore(MAX_THREADS, fast_acquire=True)
 
     async def run(self, hook: Callable[[Mapping[str, object]], Any], offered: Mapping[str, object]) -> Any:
         # Whoever takes this gives the thread back: the call, or its caller if the call never began.
-        duty = threading.Lock()
+        claim = threading.Lock()
 
         def call() -> Any:
-            if not duty.acquire(blocking=False):
+            if not claim.acquire(blocking=False):
                 return None
             try:
                 return hook(offered)
             finally:
                 self._free.release()
 
-        async with self._line:
+        async with self._queue:
             while not self._free.acquire(blocking=False):
                 await anyio.sleep(_POLL_INTERVAL)
             try:
                 limiter = anyio.CapacityLimiter(1)  # in place of the one that all the process shares
                 result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=limiter)
             finally:
-                if duty.acquire(blocking=False):
+                if claim.acquire(blocking=False):
                     self._free.release()
         if inspect.iscoroutine(result):  # or a send that never ran would count as done
             result.close()
