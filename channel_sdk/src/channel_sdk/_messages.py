@@ -185,9 +185,10 @@ class Emit(Protocol):
     ) -> None:
         """Store up to 1,000 messages, in order, and the `values` in one commit.
 
-        A bad message or value, or too many messages, raises `ValueError`, and nothing is stored.
+        A field of the wrong type, a bad value or too many messages raises `ValueError`, and nothing is
+        stored.
 
-        :param values: Entries for the channel's own `host.storage`, such as a cursor. They are stored even
-            if the messages are duplicates or refused, or there is none.
+        :param values: Entries for the channel's own `host.storage`, such as a cursor, within its limits. They
+            are stored even if the messages are duplicates or refused, or there is none.
         :param ttl: Seconds after which each of the `values` is gone.
         """
