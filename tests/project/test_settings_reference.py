@@ -53,9 +53,10 @@ def states(cell, default, siblings=()):
 
 
 def assert_describes(documented, actual):
-    stated = [((row.get("Setting") or row["Name"]).strip("`"), row["Default"]) for row in documented]
+    named = [(name, row) for row in documented for name in code_in(row.get("Setting") or row["Name"])]
+    stated = [(name, row["Default"]) for name, row in named]
     # An inner table's keys are in its own row, as "`key` (default 1)", or in rows without its name.
-    for (table, _), row in zip(list(stated), documented, strict=True):
+    for table, row in named:
         for key, cell in re.findall(r"`(\w+)`(?: \(default ([^)]+)\))?", row["Meaning"]):
             if f"{table}.{key}" in actual:
                 stated.append((f"{table}.{key}", cell or "required"))
