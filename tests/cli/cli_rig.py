@@ -53,7 +53,7 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
     @property
-    def mistake(self):
+    def error(self):
         assert (self.status, self.out) == (2, "")
         assert "Traceback" not in self.err
         return self.err

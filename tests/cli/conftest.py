@@ -39,7 +39,7 @@ def site(tmp_path):
 
 @pytest.fixture
 def serving(site, cli):
-    """Serve the site from another thread, beside which the verbs work."""
+    """Serve the site from another thread, beside which the subcommands work."""
 
     @contextmanager
     def serve():

@@ -26,7 +26,7 @@ def test_check_shows_what_differs_in_each_chat(cli, site):
         '  security.prompt_guardian = ["moody"] (channel: ["guardian"])',
         "  reply.max_pieces = 2 (channel: not set)",
         "  router.quiet_seconds = 1.5 (channel: 0.0)",
-        '[chats.team."a.b"] differs in nothing from its channel.',
+        '[chats.team."a.b"] has the same rules as its channel.',
         f"{site.config} is valid. Channels: team.",
     ]
     assert {"ok       agent slow", "ok       layer moody"} < {
@@ -41,12 +41,12 @@ def test_check_shows_a_chats_keys_as_text_and_without_secrets(cli, site):
     assert shown.replace("\n", "").isprintable()
 
 
-def test_check_lists_all_of_a_chats_mistakes_at_once(cli, site):
+def test_check_lists_all_of_a_chats_errors_at_once(cli, site):
     security = {"sanitizer": ["sanitiser"], "rate_limiter": ["roles"], "user_permissions": ["paired"]}
     tables = chats(agent="mian", trigger={"mode": "al"}, security=security, router={"drain_seconds": 1})
     tables["chats"]["taem"] = {"x": {}}
     site.configure(layers={"paired": {"use": "roles", "pairing": True}}, **tables)
-    lines = cli("check", site.config).mistake.splitlines()
+    lines = cli("check", site.config).error.splitlines()
     found = dict(line.removeprefix(f"{site.config}: ").split(": ", 1) for line in lines)
     expected = {
         "chats.taem": "did you mean 'team'?",
@@ -61,7 +61,7 @@ def test_check_lists_all_of_a_chats_mistakes_at_once(cli, site):
     assert all(text in found[key] for key, text in expected.items()), found
 
 
-def test_a_layer_that_only_a_chat_lists_has_its_verb_and_its_leftovers(cli, site):
+def test_a_layer_that_only_a_chat_lists_has_its_subcommand_and_its_leftovers(cli, site):
     tables = {"security": {"user_permissions": []}} | chats(security={"user_permissions": ["roles"]})
     site.configure(channels={name: {"use": "spool"} for name in ("team", "old")}, **tables)
     assert cli("users", site.config, "set", "old", "sam", "blocked").status == 0

@@ -13,7 +13,7 @@ def test_a_sound_file_passes_and_nothing_is_started_or_written(cli, site):
     assert list(site.folder.iterdir()) == [site.config]
 
 
-def test_all_mistakes_are_listed_at_once_with_file_key_and_nearest_name(cli, site):
+def test_all_errors_are_listed_at_once_with_file_key_and_nearest_name(cli, site):
     site.configure(
         team={"tokn": "x", "trigger": {"mode": "mentoin", "allow_from": '["u1"]'}},
         agents={"main": {"use": "ecko"}},
@@ -21,7 +21,7 @@ def test_all_mistakes_are_listed_at_once_with_file_key_and_nearest_name(cli, sit
         layers={"guardian": {"threshold": "${NOT_SET_ANYWHERE}"}},
         stor={},
     )
-    lines = cli("check", site.config).mistake.splitlines()
+    lines = cli("check", site.config).error.splitlines()
     assert all(line.startswith(f"{site.config}: ") for line in lines)
     found = dict(line.removeprefix(f"{site.config}: ").split(": ", 1) for line in lines)
     expected = {
@@ -39,11 +39,11 @@ def test_all_mistakes_are_listed_at_once_with_file_key_and_nearest_name(cli, sit
 
 
 @pytest.mark.parametrize("other", [{"stor": {}}, {"security": {"sanitizer": ["guardian"]}}])
-def test_a_plugins_objection_is_listed_beside_other_mistakes(cli, site, other):
+def test_a_plugins_objection_is_listed_beside_other_errors(cli, site, other):
     site.configure(layers={"roles": {"pairing": True}}, **other)
-    mistake = cli("check", site.config).mistake
-    assert "pairing stands in place of allow_from" in mistake
-    assert len(mistake.splitlines()) == 2
+    error = cli("check", site.config).error
+    assert "pairing stands in place of allow_from" in error
+    assert len(error.splitlines()) == 2
 
 
 @pytest.mark.parametrize(
@@ -68,10 +68,10 @@ def test_a_plugins_objection_is_listed_beside_other_mistakes(cli, site, other):
     ],
     ids=["syntax", "encoding", "depth", "pasted", "empty", "shape", "unquoted", "capital", "store", "size"],
 )
-@pytest.mark.parametrize("verb", ["check", "status"])
-def test_a_file_that_is_no_configuration_is_named_with_the_cause(cli, site, verb, content, cause):
+@pytest.mark.parametrize("subcommand", ["check", "status"])
+def test_a_file_that_is_no_configuration_is_named_with_the_cause(cli, site, subcommand, content, cause):
     site.config.write_bytes(content)
-    assert f"{site.config}: {cause}" in cli(verb, site.config).mistake
+    assert f"{site.config}: {cause}" in cli(subcommand, site.config).error
 
 
 def test_a_file_as_windows_saves_it_reads_like_a_clean_one(cli, site):
@@ -92,7 +92,7 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(cli, site):
 def test_a_key_beside_its_table_is_shown_the_way_in(cli, site, name, home):
     site.configure(team={name: []})
     expected = f"channels.team.{name}: belongs in `{home}`, as in {home} = {{ {name} = ... }}"
-    assert cli("check", site.config).mistake == f"{site.config}: {expected}\n"
+    assert cli("check", site.config).error == f"{site.config}: {expected}\n"
 
 
 @pytest.mark.parametrize("origin", ["", " @ file:///clone/pager "], ids=["uv", "pip"])
@@ -102,23 +102,23 @@ def test_a_plugin_that_an_extra_brings_is_told_from_one_that_nothing_does(cli, s
     line = line.replace("irc", "pager").replace(";", f"{origin};")
     monkeypatch.setattr(metadata, "requires", lambda _: [*offered, line])
     site.configure(channels={name: {"use": name} for name in ("pager", "webhooks", "openai")})
-    pager, no_plugin, other_kind = cli("check", site.config).mistake.splitlines()
+    pager, no_plugin, other_kind = cli("check", site.config).error.splitlines()
     assert "no channel named 'pager' is installed; add the extra 'pager'" in pager
     assert "add the extra" not in no_plugin + other_kind
 
 
 @pytest.mark.parametrize("library", ["uvicorn", "prometheus_client"])
-def test_monitoring_without_its_extra_is_a_mistake_among_the_others(cli, site, monkeypatch, library):
+def test_monitoring_without_its_extra_is_an_error_among_the_others(cli, site, monkeypatch, library):
     site.configure(monitoring={})
     assert cli("check", site.config).status == 0
     for name in [name for name in sys.modules if name.startswith(library)]:
         monkeypatch.setitem(sys.modules, name, None)
     for name in ("channel_router.listeners.server", "router_core.monitoring"):
         monkeypatch.delitem(sys.modules, name)
-    assert "add the extra 'metrics'" in cli("check", site.config).mistake
+    assert "add the extra 'metrics'" in cli("check", site.config).error
     assert cli("replay", "-", "--config", site.config).status == 0
     site.configure(monitoring={}, stor={})
-    assert len(cli("check", site.config).mistake.splitlines()) == 2
+    assert len(cli("check", site.config).error.splitlines()) == 2
 
 
 def test_risks_are_warnings(cli, site):
@@ -135,7 +135,7 @@ def test_risks_are_warnings(cli, site):
 
 def test_a_key_cannot_control_the_terminal(cli, site):
     site.configure(team={HOSTILE: 1})
-    assert_shown_as_text(cli("check", site.config).mistake)
+    assert_shown_as_text(cli("check", site.config).error)
 
 
 def test_connect_starts_and_stops_each_plugin_and_takes_no_message(cli, site):
@@ -217,9 +217,9 @@ def test_the_commented_defaults_of_init_are_valid(cli, tmp_path):
 
 def test_init_overwrites_nothing(cli, site):
     before = site.config.read_text()
-    assert "exists already" in cli("init", site.config).mistake
+    assert "exists already" in cli("init", site.config).error
     assert site.config.read_text() == before
-    assert "cannot be written: No such file" in cli("init", "nowhere/router.toml").mistake
+    assert "cannot be written: No such file" in cli("init", "nowhere/router.toml").error
 
 
 @pytest.mark.parametrize(
@@ -233,4 +233,4 @@ def test_init_overwrites_nothing(cli, site):
 )
 def test_a_slip_in_an_observers_table_is_named(cli, site, table, cause):
     site.configure(observers={"jsonl": table})
-    assert cause in cli("check", site.config).mistake
+    assert cause in cli("check", site.config).error

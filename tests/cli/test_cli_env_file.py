@@ -16,13 +16,13 @@ def env_file(site, monkeypatch):
 
 
 def test_no_file_is_read_unasked_and_the_error_names_the_option(cli, site, env_file):
-    mistake = cli("check", site.config).mistake
-    assert "TOKEN is not set; a .env file is read only if you name it, as in --env-file .env" in mistake
+    error = cli("check", site.config).error
+    assert "TOKEN is not set; a .env file is read only if you name it, as in --env-file .env" in error
 
 
 def test_a_variable_that_the_file_lacks_is_named_with_the_file(cli, site, env_file):
     env_file.write_text("OTHER=1\n")
-    assert "TOKEN is not set, and is not in .env" in cli("check", site.config, "--env-file", ".env").mistake
+    assert "TOKEN is not set, and is not in .env" in cli("check", site.config, "--env-file", ".env").error
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,9 @@ def test_the_environment_wins(cli, site, env_file, monkeypatch):
 )
 def test_a_bad_file_is_named_with_the_line_and_never_quoted(cli, site, env_file, content, cause):
     env_file.write_bytes(content) if content else env_file.unlink()
-    mistake = cli("check", site.config, "--env-file", ".env").mistake
-    assert mistake.startswith(f".env: {cause}")
-    assert "hunter22" not in mistake
+    error = cli("check", site.config, "--env-file", ".env").error
+    assert error.startswith(f".env: {cause}")
+    assert "hunter22" not in error
 
 
 @pytest.mark.parametrize(
@@ -91,4 +91,4 @@ def test_every_subcommand_that_reads_a_configuration_takes_it(cli, site, env_fil
     result = cli(*words.split())
     assert (result.status, "is not set" in result.err) == (status, False)
     without = words.replace("--env-file", "").replace("=", "").replace(".env", "")
-    assert "--env-file" in cli(*without.split()).mistake
+    assert "--env-file" in cli(*without.split()).error

@@ -56,10 +56,10 @@ def follow(cli, monkeypatch):
             monkeypatch.delenv(variable, raising=False)
         text = FILE.read_text()
         tomllib.loads(text)
-        mistake = (
+        error = (
             r"router.toml: ([\w.-]+)\S*: (?:it is not filled in|the environment variable (\w+) is not set)"
         )
-        unset = [re.match(mistake, line).groups() for line in cli("check", FILE).err.splitlines()]
+        unset = [re.match(error, line).groups() for line in cli("check", FILE).err.splitlines()]
         assert [key for key, variable in unset if not variable] == keys
         assert [variable for _, variable in unset if variable] == variables
         assert ("nothing to fill in" in steps) == (not unset)
@@ -214,7 +214,7 @@ def test_the_printed_commands_name_the_file_for_a_shell(cli, name):
     ],
 )
 def test_a_plugin_that_cannot_be_used_is_named_and_nothing_is_written(cli, options, cause):
-    assert cause in cli("init", *options).mistake
+    assert cause in cli("init", *options).error
     assert not FILE.exists()
 
 
@@ -223,11 +223,11 @@ def test_a_plugin_of_ours_that_is_missing_names_its_extra(cli, monkeypatch):
     installed["channel"] = [entry for entry in installed["channel"] if entry.name != "telegram"]
     monkeypatch.setattr("channel_router.cli.init.installed_plugins", lambda: installed)
     monkeypatch.setattr(extras, "installed_plugins", lambda: installed)
-    assert "add the extra 'telegram'" in cli("init", "--channel", "telegram").mistake
+    assert "add the extra 'telegram'" in cli("init", "--channel", "telegram").error
     assert not FILE.exists()
 
 
 def test_a_file_that_exists_is_left_alone(cli):
     FILE.write_text("mine")
-    assert "exists already" in cli("init", "--agent", "openai").mistake
+    assert "exists already" in cli("init", "--agent", "openai").error
     assert FILE.read_text() == "mine"

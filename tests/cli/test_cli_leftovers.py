@@ -83,14 +83,14 @@ def test_the_reports_of_a_killed_router_hide_nothing(site, cli, service, start):
 
 
 def test_a_channel_that_is_configured_or_served_cannot_be_dropped(cli, site, service):
-    assert "only one that is not configured" in cli("leftovers", site.config, "drop", "crew").mistake
-    assert "still serves it" in cli("leftovers", site.config, "drop", "team").mistake
-    assert "drop CHANNEL" in cli("leftovers", site.config, "drop").mistake
+    assert "only one that is not configured" in cli("leftovers", site.config, "drop", "crew").error
+    assert "still serves it" in cli("leftovers", site.config, "drop", "team").error
+    assert "drop CHANNEL" in cli("leftovers", site.config, "drop").error
     service.process.send_signal(signal.SIGSTOP)
-    assert "frozen" in cli("leftovers", site.config, "drop", "team").mistake
+    assert "frozen" in cli("leftovers", site.config, "drop", "team").error
     service.process.kill()
     service.process.wait()
-    assert "did you mean 'team'?" in cli("leftovers", site.config, "drop", "tem").mistake
+    assert "did you mean 'team'?" in cli("leftovers", site.config, "drop", "tem").error
     assert STORED in cli("leftovers", site.config).out
 
 
@@ -127,7 +127,7 @@ def test_a_layer_that_cannot_be_set_up_is_left_out(cli, site):
     assert WARNING in cli("status", site.config).out
     result = cli("leftovers", site.config)
     assert STORED in result.out
-    assert "layer 'guardian' is left out" in result.err
+    assert "layer 'guardian' is skipped" in result.err
 
 
 def test_check_neither_creates_nor_migrates_a_store(cli, site):

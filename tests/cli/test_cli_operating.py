@@ -43,7 +43,7 @@ def test_wait_names_the_cause_of_each_failure(cli, site, serving, tmp_path):
         later = cli(*send, "b", "LATER", "--wait", "--timeout", "1")
         file = cli(*send, "c", "--file", "report.pdf", "--wait")
         hidden = cli(*send, "d", "<internal>x</internal>", "--wait")
-        (site.folder / "mended").touch()
+        (site.folder / "fixed").touch()
         assert cli(*refused.err.split("run: channel-router ")[1].split()).status == 0
         eventually(lambda: site.sent == ["REFUSE"])
     assert [(one.status, one.out) for one in (refused, later, file, hidden)] == [(1, "")] * 4
@@ -100,7 +100,7 @@ def test_a_reply_that_was_streamed_whole_is_no_silence(cli, site, serving, monke
     assert (streamed.out.endswith("is sent.\n"), silent.out.endswith("with silence.\n")) == (True, True)
 
 
-@pytest.mark.parametrize("verb", ["send", "ask"])
+@pytest.mark.parametrize("subcommand", ["send", "ask"])
 @pytest.mark.parametrize(
     ("arguments", "stdin", "cause"),
     [
@@ -114,22 +114,22 @@ def test_a_reply_that_was_streamed_whole_is_no_silence(cli, site, serving, monke
         pytest.param(["team", "dm"], b"x" * 1_000_001, "longer than 1,000,000", id="long"),
     ],
 )
-def test_a_mistake_exits_2_and_creates_no_store(cli, site, verb, arguments, stdin, cause):
-    assert cause in cli(verb, site.config, *arguments, stdin=stdin).mistake
+def test_an_error_exits_2_and_creates_no_store(cli, site, subcommand, arguments, stdin, cause):
+    assert cause in cli(subcommand, site.config, *arguments, stdin=stdin).error
     assert not stored(site)
 
 
 @pytest.mark.parametrize("words", [["send", "dm", "hi"], ["ask", "dm", "hi"], ["forget", "--chat", "dm"]])
 def test_a_store_that_cannot_be_reached_exits_2(cli, site, words):
     site.configure(store={"use": "memory"})
-    assert '"memory" store' in cli(words[0], site.config, "team", *words[1:]).mistake
+    assert '"memory" store' in cli(words[0], site.config, "team", *words[1:]).error
 
 
 def test_a_missing_file_and_a_full_channel_are_refused(cli, site, monkeypatch):
-    assert "gone.txt cannot be read" in cli("send", site.config, "team", "dm", "--file", "gone.txt").mistake
+    assert "gone.txt cannot be read" in cli("send", site.config, "team", "dm", "--file", "gone.txt").error
     monkeypatch.setattr(operator, "MAX_WAITING", 1)
     assert cli("send", site.config, "team", "dm", "one").status == 0
-    assert "is full" in cli("send", site.config, "team", "dm", "two").mistake
+    assert "is full" in cli("send", site.config, "team", "dm", "two").error
 
 
 def test_the_files_that_wait_for_a_router_have_a_limit(cli, site, monkeypatch):
@@ -180,8 +180,8 @@ def test_the_command_finishes_a_forget_whose_router_is_killed(cli, site, start, 
     site.say("@Clawia HANG", "jun", **room)
     eventually(lambda: "1,200 in" in cli("status", site.config).out)
     # The router waits for jun's turn, and is killed as the command says so.
-    monkeypatch.setattr("channel_router.cli.forget.PATIENCE", 1.0)
-    monkeypatch.setattr("channel_router.cli.forget.complain", lambda _: service.process.kill())
+    monkeypatch.setattr("channel_router.cli.forget.EXPLAIN_AFTER", 1.0)
+    monkeypatch.setattr("channel_router.cli.forget.print_error", lambda _: service.process.kill())
     assert cli("forget", site.config, "team", "--sender", "mara").status == 0
     assert (service.process.wait(), WORD.encode() in stored(site)) == (-9, False)
     assert b"HANG" in stored(site)
@@ -224,7 +224,7 @@ def test_forget_says_so_if_a_reader_keeps_the_old_text_in_the_files(cli, site):
 def test_forget_without_a_router_needs_the_whole_configuration_and_leaves_no_order(cli, site, serving):
     cli("send", site.config, "team", "dm", "hello")
     site.configure(team={"token": "${NOT_SET}"})
-    assert "NOT_SET" in cli("forget", site.config, "team", "--chat", "dm").mistake
+    assert "NOT_SET" in cli("forget", site.config, "team", "--chat", "dm").error
     site.configure()
     with serving():
         eventually(lambda: site.sent == ["hello"])
@@ -232,7 +232,7 @@ def test_forget_without_a_router_needs_the_whole_configuration_and_leaves_no_ord
 
 def test_forget_takes_one_subject_and_shows_it_as_text(cli, site):
     for words in ([], ["--sender", "a", "--chat", "b"]):
-        assert "either --sender or --chat" in cli("forget", site.config, "team", *words).mistake
-    assert "--sender must have" in cli("forget", site.config, "team", "--sender", "").mistake
+        assert "either --sender or --chat" in cli("forget", site.config, "team", *words).error
+    assert "--sender must have" in cli("forget", site.config, "team", "--sender", "").error
     assert_shown_as_text(cli("forget", site.config, "team", "--sender", HOSTILE).out)
     assert not stored(site)

@@ -39,7 +39,7 @@ async def reply_of(chat, target):
     "target", ["", "agent", "agent.respond", "agent:", ":x", "a:b:c", "my-bot:x", ".a:b"]
 )
 def test_a_bad_form_is_named(cli, site, target):
-    said = cli("check", configure(site, target, {"agent.py": GOOD})).mistake
+    said = cli("check", configure(site, target, {"agent.py": GOOD})).error
     assert 'agents.main.target: write it as "module:object"' in said
 
 
@@ -86,7 +86,7 @@ def test_a_bad_form_is_named(cli, site, target):
 )
 def test_a_wrong_target_is_explained(cli, site, target, source, words):
     config = configure(site, target, {"agent.py": source, "broken.py": "\n\n1 / 0\n"})
-    said = " ".join(cli("check", config).mistake.split())
+    said = " ".join(cli("check", config).error.split())
     assert "agents.main" in said
     assert f'target "{target}": ' in said
     assert words.format(folder=site.folder, file=site.folder / "agent.py", prefix=sys.prefix) in said
@@ -95,7 +95,7 @@ def test_a_wrong_target_is_explained(cli, site, target, source, words):
 
 @pytest.mark.parametrize("name", ["email", "this", "sys", "__main__", "router_core"])
 def test_a_target_with_a_taken_name_is_refused(cli, site, name):
-    said = cli("check", configure(site, f"{name}:respond", {f"{name}.py": GOOD})).mistake
+    said = cli("check", configure(site, f"{name}:respond", {f"{name}.py": GOOD})).error
     assert f"{name} in {site.folder} has the name of" in said
 
 

@@ -79,7 +79,7 @@ def test_the_summary_counts_outcomes_and_layers_on_trial(replay, site):
     result = replay([line(), line("no"), line(), line(sender_id=HOSTILE)], "--config", site.config)
     rows = [row.split()[:3] for row in result.out.splitlines()]
     assert rows[1:3] == [["triggered", "3", "75.00%"], ["not_allowed", "1", "25.00%"]]
-    assert "moody is not enforced, and would have stopped 1 message." in result.out
+    assert "moody is in shadow mode, and would have stopped 1 message." in result.out
     assert result.err == ""
     assert_shown_as_text(result.out)
 
@@ -96,7 +96,7 @@ def test_json_says_which_messages_a_layer_on_trial_would_stop(replay, site):
 def test_the_summary_counts_an_output_filter_on_trial(replay, site):
     site.configure(layers={"redact": {"enforce": False}})
     result = replay([line(), line("key AKIA" + "Q7" * 8)], "--config", site.config)
-    assert "redact is not enforced, and would have changed 1 message." in result.out
+    assert "redact is in shadow mode, and would have changed 1 message." in result.out
 
 
 def test_several_channels_need_a_channel_id(replay, site):
@@ -106,7 +106,7 @@ def test_several_channels_need_a_channel_id(replay, site):
     )
     results = replay([line(channel_id="a"), line(channel_id="b")], "--config", site.config, "--json").objects
     assert [result["outcome"] for result in results] == ["triggered", "not_allowed"]
-    assert "line 1: channel_id: is required" in replay([line()], "--config", site.config).mistake
+    assert "line 1: channel_id: is required" in replay([line()], "--config", site.config).error
 
 
 @pytest.mark.parametrize(
@@ -144,18 +144,18 @@ def test_several_channels_need_a_channel_id(replay, site):
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_a_bad_line_is_named_by_its_number_and_nothing_is_replayed(replay, bad, cause):
-    mistake = replay([line(), b"\n", bad, line()], "--json").mistake
-    assert mistake.startswith(f"talk.jsonl: line 3: {cause}")
-    assert len(mistake.splitlines()) == 1
+    error = replay([line(), b"\n", bad, line()], "--json").error
+    assert error.startswith(f"talk.jsonl: line 3: {cause}")
+    assert len(error.splitlines()) == 1
 
 
-def test_a_json_array_is_one_mistake(replay):
-    [mistake] = replay([json.dumps([json.loads(line())] * 9, indent=2).encode()]).mistake.splitlines()
-    assert "line 1: is not JSON Lines" in mistake
+def test_a_json_array_is_one_error(replay):
+    [error] = replay([json.dumps([json.loads(line())] * 9, indent=2).encode()]).error.splitlines()
+    assert "line 1: is not JSON Lines" in error
 
 
 def test_bad_lines_are_listed_together_up_to_a_limit(replay):
-    lines = replay([line(x=1), b"?\n", line(channel_id="x")] * 10).mistake.splitlines()
+    lines = replay([line(x=1), b"?\n", line(channel_id="x")] * 10).error.splitlines()
     assert [text.split(": ")[1] for text in lines] == [*(f"line {n}" for n in range(1, 21)), "and more"]
 
 
@@ -176,7 +176,7 @@ def test_odd_text_gets_an_outcome(replay):
 
 def test_an_empty_or_missing_file(replay, cli):
     assert replay([]).out.startswith("0 messages replayed")
-    assert "missing.jsonl: cannot be read" in cli("replay", "missing.jsonl").mistake
+    assert "missing.jsonl: cannot be read" in cli("replay", "missing.jsonl").error
 
 
 @pytest.mark.skipif(not UBUNTU.exists(), reason="the shared data is absent")

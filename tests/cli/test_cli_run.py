@@ -112,7 +112,7 @@ def test_secrets_come_from_the_environment_and_from_files_and_reach_no_log(site,
     assert "wrong-from" not in service.log
 
 
-def test_a_mistake_exits_2_before_anything_starts(site, start):
+def test_an_error_exits_2_before_anything_starts(site, start):
     site.configure(team={"triger": {}})
     service = start()
     assert service.ended() == 2

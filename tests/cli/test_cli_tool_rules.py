@@ -14,7 +14,7 @@ ALLOW, DENY = {"tool": "files.*", "action": "allow"}, {"tool": "files.delete", "
 def test_check_names_a_malformed_rule(cli, site):
     site.configure(layers={"tool-rules": {"rules": [DENY, ALLOW | {"action": "alow"}]}})
     fault = "layers.tool-rules: rule 2: action: 'alow' is not valid (did you mean 'allow'?)"
-    assert fault in cli("check", site.config).mistake
+    assert fault in cli("check", site.config).error
 
 
 def test_check_warns_of_a_rule_that_is_never_reached(cli, site):

@@ -4,8 +4,8 @@ import anyio
 import pytest
 from cli_rig import HOSTILE, assert_shown_as_text
 
+from channel_router.cli.decision_log import PAGE_SIZE
 from channel_router.cli.outline import Outline
-from channel_router.cli.record import PAGE_SIZE
 from channel_sdk import Changes
 from channel_sdk.hosting import bind_instance
 from router_core.admin import Environment, Store

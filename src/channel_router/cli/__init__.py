@@ -1,4 +1,4 @@
-"""The command, `channel-router`. Each subcommand is a module, which is imported only when it is used."""
+"""The command, `channel-router`. Each subcommand is a module that is imported only when it is used."""
 
 import errno
 import io
@@ -8,23 +8,23 @@ import sys
 from collections.abc import Sequence
 
 from channel_router import __version__
-from channel_router.cli.terminal import complain
+from channel_router.cli.terminal import print_error
 from channel_sdk import ChannelRouterError, UsageError
 
 SUBCOMMANDS = {
     "demo": "Open a chat room that shows each decision. Needs no set-up.",
-    "init": "Write a commented configuration, which lets no stranger in.",
-    "check": "Find every mistake in a configuration, and warn of risks.",
+    "init": "Write a commented configuration, which admits no strangers.",
+    "check": "List every error in a configuration, and warn of risks.",
     "run": "Serve until SIGINT or SIGTERM.",
     "replay": "Try a policy on recorded messages.",
-    "status": "Show how each channel is doing.",
-    "why": "Show what became of recent messages, and which layer decided.",
+    "status": "Show each channel's state and queues.",
+    "why": "Show the outcome of recent messages, and which layer decided.",
     "outbox": "List, retry or drop the replies that are not sent.",
     "send": "Post a message to a chat, as from a script.",
     "ask": "Have the agent answer in a chat, as on a schedule.",
     "forget": "Erase what is stored about a sender or a chat.",
     "leftovers": "List or drop what is stored for channels that are not configured.",
-    "plugins": "List what is installed.",
+    "plugins": "List the installed plugins.",
     "new": "Write a plugin package into ./NAME.",
 }
 _EPILOGUE = """Plugins add more subcommands, such as `users`, for roles and pairing.
@@ -32,14 +32,14 @@ _EPILOGUE = """Plugins add more subcommands, such as `users`, for roles and pair
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Return 0 for success, 1 when something is down, and 2 for a mistake that the user can fix."""
+    """Return 0 for success, 1 when something is down, and 2 for an error that the user can fix."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not end a listing
     try:
         status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except ChannelRouterError as error:
-        complain(str(error))
+        print_error(str(error))
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         _discard_output()
-        complain(f"the output cannot be written: {error.strerror}")
+        print_error(f"the output cannot be written: {error.strerror}")
         return 2
     return status
 
@@ -71,12 +71,15 @@ def _dispatch(arguments: list[str]) -> int:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for place, (subcommand, summary) in enumerate(SUBCOMMANDS.items()):
-        target = f"channel_router.cli.{subcommand}:{subcommand}"
-        app.command(target, name=subcommand, help=summary, sort_key=place, help_epilogue="")
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:2], "--help"]
     subcommand = arguments[0] if arguments and not arguments[0].startswith("-") else ""
+    for position, (name, summary) in enumerate(SUBCOMMANDS.items()):
+        # The list shows summaries, so that it imports nothing. A subcommand's own help is its docstring.
+        text = None if name == subcommand else summary
+        app.command(
+            f"channel_router.cli.{name}:{name}", name=name, help=text, sort_key=position, help_epilogue=""
+        )
     if subcommand and subcommand not in SUBCOMMANDS:
         from channel_router.cli.plugin_subcommands import plugin_subcommand
 

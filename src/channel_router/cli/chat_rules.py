@@ -16,7 +16,7 @@ def describe_chats(setup: Setup) -> Iterator[str]:
         for chat_id in rules.chats:
             own = _in_force(setup, channel_id, chat_id)
             keys = [key for key in own if own[key] != usual[key]]
-            verdict = "has its own rules:" if keys else "differs in nothing from its channel."
+            verdict = "has its own rules:" if keys else "has the same rules as its channel."
             yield f"[{chat_key(channel_id, chat_id)}] {verdict}"
             yield from (f"  {key} = {_written(own[key])} (channel: {_written(usual[key])})" for key in keys)
 

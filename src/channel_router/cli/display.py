@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from rich.console import Console
 from rich.text import Text
 
-from channel_router.cli.terminal import harmless
+from channel_router.cli.terminal import escaped
 
 #: Cells up to this width line up. A longer one is shown whole, since an id is there to be copied.
 MAX_ALIGNED_WIDTH = 40
@@ -33,7 +33,7 @@ class Output(Console):
 
 
 def plain(text: object, style: str = "") -> Text:
-    return Text(harmless(text), style)
+    return Text(escaped(text), style)
 
 
 def coloured(word: str) -> Text:

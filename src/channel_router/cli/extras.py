@@ -29,7 +29,7 @@ def missing_listeners(setup: Setup) -> Iterator[Mistake]:
 
 
 def name_extra(mistake: Mistake) -> Mistake:
-    """If the mistake is a missing plugin that one of our extras brings, or a blank of `init`, say so."""
+    """If the error is a missing plugin that one of our extras brings, or a placeholder of `init`, say so."""
     if (missing := _NOT_INSTALLED.match(mistake.text)) and _is_in_an_extra(missing[1]):
         return Mistake(mistake.key, f"{missing[0]}{_add_extra(missing[1])}")
     if _NOT_FILLED_IN.match(mistake.text):

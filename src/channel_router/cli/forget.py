@@ -14,14 +14,14 @@ from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store, read_config
 from channel_router.cli.outline import Outline
 from channel_router.cli.queueing import POLL_INTERVAL, check_id
-from channel_router.cli.terminal import complain, harmless
+from channel_router.cli.terminal import escaped, print_error
 from channel_sdk import TemporaryError, UsageError
 from router_core.admin import Forget, Report, Setup, Store
 
 #: Seconds for which a router that runs may leave the channel unserved, as while it starts.
-HOLDER_WAIT = 20.0
+LEASE_WAIT = 20.0
 #: Seconds after which the operator is told what takes so long.
-PATIENCE = 5.0
+EXPLAIN_AFTER = 5.0
 
 
 def forget(
@@ -34,7 +34,15 @@ def forget(
     json: bool = False,
     env_file: EnvFile = None,
 ) -> int:
-    """Erase a sender's or a chat's buffered talk, waiting work, history and record. A block stays.
+    """Erase a sender's or a chat's buffered messages, waiting work, history and decision log. Roles stay.
+
+    It asks for no confirmation, cannot be undone, and returns once the erasing is done. It connects to no
+    platform. A router that serves the channel does the work, and goes on if you interrupt the command.
+    Other people's running turns in the sender's chats end first, which can take as long as an open question.
+    With no router the command does the work, and so needs the whole configuration with its secrets.
+
+    It exits 1 if a plugin has failed, or if another program is reading the SQLite file. All else is erased
+    then, and you can run it again. If `forget_session` has failed, the decision log stays for that next try.
 
     Parameters
     ----------
@@ -43,11 +51,11 @@ def forget(
     channel
         The channel's name in it.
     sender
-        The sender's id, as `why` shows it.
+        The sender's id, as `why` shows it. The sender `operator` is also your own `send` and `ask`.
     chat
         The chat's id. Its threads go with it.
     json
-        Print an object.
+        Print an object: `erased` (a count for each kind of thing), `notes` and `failures`.
     """
     if (sender is None) == (chat is None):
         raise UsageError("`forget` takes either --sender or --chat")
@@ -64,17 +72,14 @@ def forget(
         subject = f"the {'sender' if sender else 'chat'} {sender or chat!r} on {channel!r}"
         erased = ", ".join(counted(number, what) for what, number in report.erased.items())
         if erased or not report.failures:
-            print(
-                harmless(
-                    f"Erased of {subject}: {erased}." if erased else f"The router has nothing of {subject}."
-                )
-            )
+            summary = f"Erased for {subject}: {erased}." if erased else f"Nothing is stored for {subject}."
+            print(escaped(summary))
         for note in report.notes:
-            print(harmless(f"  {note}"))
+            print(escaped(f"  {note}"))
     for failure in report.failures:
-        complain(harmless(f"not erased: {failure}"))
+        print_error(escaped(f"not erased: {failure}"))
     if report.failures:
-        complain("Run this command again once that is fixed.")
+        print_error("Run this command again once that is fixed.")
     return 1 if report.failures else 0
 
 
@@ -83,7 +88,7 @@ async def _forget(
 ) -> Report:
     async with open_store(outline) as store:
         if not await store.is_served():
-            setup()  # a mistake, such as a missing secret, must leave no order behind
+            setup()  # an error, such as a missing secret, must leave no order behind
         order = await store.order_forget(channel_id, sender_id, chat_id)
         report = await _wait(store, channel_id, order) or await store.forget(setup(), channel_id, order)
         with suppress(TemporaryError):  # for the order itself, which has named its subject
@@ -93,17 +98,17 @@ async def _forget(
 
 async def _wait(store: Store, channel_id: str, order: Forget) -> Report | None:
     """Return the router's report, or None if no router runs."""
-    began = held_at = anyio.current_time()
+    began = leased_at = anyio.current_time()
     has_explained = False
     while True:
         is_served = await store.is_served()
         if (report := await store.take_result(channel_id, order)) or not is_served:
             return report
         now = anyio.current_time()
-        held_at = now if await store.report(channel_id) else held_at
-        if now - held_at > HOLDER_WAIT:
+        leased_at = now if await store.report(channel_id) else leased_at
+        if now - leased_at > LEASE_WAIT:
             return Report(failures=["a router runs, but does not serve this channel. It erases once it does"])
-        if now - began > PATIENCE and not has_explained:
+        if now - began > EXPLAIN_AFTER and not has_explained:
             has_explained = True
-            complain("Waiting for the router. A turn that has read these words must end first.")
+            print_error("Waiting for the router. Running turns that have read these messages must end first.")
         await anyio.sleep(POLL_INTERVAL)

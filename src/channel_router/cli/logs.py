@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
-from channel_router.cli.terminal import harmless_lines
+from channel_router.cli.terminal import escaped_lines
 from channel_sdk.hosting import Redactor
 
 LogFormat: TypeAlias = Literal["text", "json"]
@@ -30,7 +30,7 @@ class _Formatter(logging.Formatter):
             return json.dumps(line | ({"id": str(trace)} if trace else {}))
         source = "" if record.name == "router_core" else f"{record.name.removeprefix('router_core.')}: "
         text = f"{source}{message}{f' [{trace}]' if trace else ''}"
-        return f"{time.astimezone():%Y-%m-%d %H:%M:%S} {record.levelname:<7} {harmless_lines(text, '    ')}"
+        return f"{time.astimezone():%Y-%m-%d %H:%M:%S} {record.levelname:<7} {escaped_lines(text, '    ')}"
 
 
 def log_to_stderr(redactor: Redactor, level: LogLevel, log_format: LogFormat = "text") -> None:

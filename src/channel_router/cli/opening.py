@@ -1,4 +1,4 @@
-"""How the subcommands get at a router or its store."""
+"""Reading a configuration, and opening its router or store. Secrets are redacted from errors and logs."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -8,8 +8,8 @@ from channel_router.cli.env_file import read_environment
 from channel_router.cli.extras import missing_listeners, name_extra
 from channel_router.cli.logs import LogFormat, LogLevel, log_to_stderr
 from channel_router.cli.outline import Outline
-from channel_router.cli.partial import without
-from channel_router.cli.terminal import complain
+from channel_router.cli.terminal import print_error
+from channel_router.cli.valid_part import without
 from channel_sdk import ChannelRouterError, UsageError
 from channel_sdk.hosting import KINDS, Kind, Mistake, Redactor, find_secrets
 from router_core import Clock, ConfigError, Router
@@ -52,7 +52,7 @@ def build_router(
 
 
 def read_config(source: Source, env_file: Path | None = None, needs: Collection[Kind] = KINDS) -> Setup:
-    """Like `load_setup`, but a file with mistakes is also searched for those that only plugins can see."""
+    """Like `load_setup`, but a file with errors is also searched for those that only plugins can see."""
     is_whole = set(needs) == set(KINDS)
     mistakes: tuple[Mistake, ...] = ()
     try:
@@ -85,7 +85,7 @@ async def open_store(outline: Outline, *, may_create: bool = False) -> AsyncIter
     require_shared_store(outline)
     # Nothing has happened yet. A file made here could belong to another user than the router's.
     if is_empty := not may_create and is_missing(outline.store):
-        complain(f"there is no store at {outline.store.settings.path}, so nothing is recorded")
+        print_error(f"there is no store at {outline.store.settings.path}, so nothing is recorded")
     with redacted_errors([outline.store]):
         store = Store(None if is_empty else outline.store)
         log_to_stderr(store.redactor, "warning")

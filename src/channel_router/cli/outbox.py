@@ -28,27 +28,32 @@ def outbox(
     json: bool = False,
     env_file: EnvFile = None,
 ) -> None:
-    """List, retry or drop the replies that are not sent. It works whether or not the router runs.
+    """List, retry or drop the replies that are not sent.
+
+    A row is one reply, with the number of its unsent pieces. It is `pending`, `retrying` or `failed`. A
+    router that is not running obeys at its next start.
 
     Parameters
     ----------
     config
         The configuration file.
     action
-        `retry` sends again, from the piece that failed. `drop` deletes for good.
+        `retry` sends again from the piece that failed, behind whatever waits in that chat, or ends the wait
+        of a reply that is retrying. `drop` deletes it, though a piece that is being sent may still arrive.
     ids
         Replies, by the ids that `list` shows.
     all
-        Every reply that has failed.
+        In place of ids: every reply that has failed.
     channel
         Only this channel.
     json
-        Print the replies as a list of objects, with their text.
+        Print a list of objects: `id`, `answers` (the message's id in `why`), `queued`, `channel`, `chat`,
+        `state`, `reason`, `texts` and `files`.
     """
     if action != "list" and bool(ids) == all:
         raise UsageError(f"`outbox {action}` takes either the ids of replies, or --all for every failed one")
     outline = Outline.load(config, read_environment(env_file))
-    replies = anyio.run(_carry_out, outline, outline.chosen_channels(channel), action, ids, all)
+    replies = anyio.run(_apply, outline, outline.chosen_channels(channel), action, ids, all)
     if json:
         print_json(list(map(_as_json, replies)))
     elif action != "list":
@@ -59,7 +64,7 @@ def outbox(
         print("No reply is pending or has failed.")
 
 
-async def _carry_out(
+async def _apply(
     outline: Outline, channel_ids: Sequence[str], action: str, ids: Sequence[str], all_failed: bool
 ) -> list[Reply]:
     async with open_store(outline) as store:

@@ -14,7 +14,7 @@ from channel_router.cli.display import print_json, print_table
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store
 from channel_router.cli.outline import Outline
-from channel_router.cli.terminal import harmless_lines
+from channel_router.cli.terminal import escaped_lines
 from channel_sdk import Action, ChannelRouterError, UsageError, Verb
 from channel_sdk.hosting import Kind, Plugin, PluginError, installed_plugins, load_plugin, nearest_name
 from router_core.admin import Environment, PluginConfig
@@ -26,6 +26,8 @@ _HELP = """{summary}.
 
 {actions}
 
+It creates the store if there is none, so run it as the router's user.
+
 Parameters
 ----------
 config
@@ -33,7 +35,7 @@ config
 action
     One of the actions above, and its parameters. Default: {default}.
 instance
-    The name of the plugin's table, where the configuration has several with this verb.
+    The name of the plugin's table, where the configuration has several with this subcommand.
 json
     Print the result as JSON.
 """
@@ -79,7 +81,7 @@ def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) ->
     words = (word for before, word in pairwise(["", *arguments]) if before != "--env-file")
     config = next((Path(word) for word in words if not word.startswith("-")), None)
     for kind in _KINDS if config else ():
-        with suppress(ChannelRouterError):  # the verb itself reports a bad file
+        with suppress(ChannelRouterError):  # the subcommand itself reports a bad file
             for _, verb in _configured(Outline.load(config or Path(), Environment(), needs=()), kind):
                 if verb.name == name:
                     return verb
@@ -90,17 +92,17 @@ def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) ->
                     if verb.name == name:
                         return verb
                     known.append(verb.name)
-    raise UsageError(f"{name!r} is not a verb{nearest_name(name, known)}")
+    raise UsageError(f"{name!r} is not a subcommand{nearest_name(name, known)}")
 
 
 def _configured(outline: Outline, kind: Kind) -> Iterator[tuple[str, Verb]]:
-    """Yield each instance's id with each of its verbs."""
+    """Yield each instance's id with each of its subcommands."""
     if kind == "store":
         yield from ((outline.store.id, verb) for verb in verbs_of(outline.store.plugin))
         return
     installed = installed_plugins()[kind]
     for name, table in outline.tables(kind).items():
-        with suppress(PluginError):  # `check` reports it, and the verb is most likely another plugin's
+        with suppress(PluginError):  # `check` reports it, and the subcommand is most likely another plugin's
             yield from (
                 (name, verb) for verb in verbs_of(load_plugin(kind, str(table.get("use")), installed))
             )
@@ -111,14 +113,18 @@ def _choose(outline: Outline, verb: str, instance: str | None) -> PluginConfig:
     for kind in _KINDS:
         names = [name for name, offered in _configured(outline, kind) if offered.name == verb]
         if len(names) > 1 and instance is None:
-            raise UsageError(f"{' and '.join(names)} each have the verb {verb}: choose with --instance NAME")
+            owners = " and ".join(names)
+            raise UsageError(f"{owners} each have the subcommand {verb}: choose with --instance NAME")
         if names and instance in (None, *names):
             return outline.store if kind == "store" else outline.plugin(kind, instance or names[0])
         candidates += names
     if instance and candidates:
-        raise UsageError(f"no instance {instance!r} has the verb {verb}{nearest_name(instance, candidates)}")
+        raise UsageError(
+            f"no instance {instance!r} has the subcommand {verb}{nearest_name(instance, candidates)}"
+        )
     raise UsageError(
-        f"{outline.path} uses no plugin that has the verb {verb}: `channel-router plugins` shows which does"
+        f"{outline.path} uses no plugin that has the subcommand {verb}: "
+        "`channel-router plugins` shows which does"
     )
 
 
@@ -149,7 +155,7 @@ def _show(result: Any, as_json: bool) -> None:
     if as_json:
         print_json(result)
     elif isinstance(result, str):
-        print(harmless_lines(result, "  "))
+        print(escaped_lines(result, "  "))
     elif result:
         columns = list(dict.fromkeys(key for row in result for key in row))
         print_table(columns, ([row.get(key) for key in columns] for row in result))

@@ -14,12 +14,13 @@ _UNITS = {"codepoints": "characters", "utf16": "UTF-16 units", "utf8": "bytes"}
 
 
 def plugins(*, json: bool = False) -> None:
-    """List what is installed. A plugin that cannot be loaded is listed with its error.
+    """List the installed plugins. It imports each, and lists one that cannot be loaded with its error.
 
     Parameters
     ----------
     json
-        Print a list of objects.
+        Print a list of objects: `kind`, `name`, `distribution`, `version`, `verbs` (its subcommands) and
+        `error`, and for a channel `max_message_length` and `length_unit`.
     """
     installed = installed_plugins()
     found = [_describe(kind, entry, entries) for kind, entries in installed.items() for entry in entries]
@@ -48,7 +49,7 @@ def _describe(kind: Kind, entry: EntryPoint, installed: Sequence[EntryPoint]) ->
 def _notes(found: dict[str, Any]) -> object:
     if found["error"]:
         return plain(found["error"], "red")
-    notes = [f"adds the verb {verb}" for verb in found["verbs"]]
+    notes = [f"adds the subcommand {verb}" for verb in found["verbs"]]
     if found["kind"] == "channel":
         notes.insert(0, f"up to {found['max_message_length']:,} {_UNITS[found['length_unit']]}")
     return "; ".join(notes)

@@ -9,22 +9,26 @@ from typing import Annotated, TypeAlias
 import anyio
 from cyclopts import Parameter, validators
 
+from channel_router.cli.decision_log import find_message
 from channel_router.cli.opening import open_store, require_shared_store
 from channel_router.cli.outline import Outline
-from channel_router.cli.record import find_message
-from channel_router.cli.terminal import complain, harmless
+from channel_router.cli.terminal import escaped, print_error
 from channel_sdk import UsageError
 from router_core import Outcome
 from router_core.admin import MAX_REPLY_CHARACTERS, Reply, Request, Store
 
-#: Seconds between two looks at the store, and for which a router may be away, as in a restart.
+#: Seconds between polls of the store, and for which a router may be down, as in a restart.
 POLL_INTERVAL = 0.1
 ROUTER_WAIT = 5.0
 #: Characters of a chat's or a thread's id, or of a key.
 MAX_ID_LENGTH = 500
 
 Timeout: TypeAlias = Annotated[
-    float, Parameter(help="Seconds after which --wait gives up.", validator=validators.Number(gt=0))
+    float,
+    Parameter(
+        help=f"Seconds after which `--wait` gives up; {ROUTER_WAIT:g} if no router runs. It stays queued.",
+        validator=validators.Number(gt=0),
+    ),
 ]
 
 
@@ -38,7 +42,7 @@ def check_id(name: str, value: str | None) -> None:
         raise UsageError(f"{name} must have from 1 to {MAX_ID_LENGTH} characters, and not only spaces")
 
 
-def check_place(outline: Outline, channel: str, chat: str, thread: str | None, key: str | None) -> None:
+def check_destination(outline: Outline, channel: str, chat: str, thread: str | None, key: str | None) -> None:
     outline.chosen_channels(channel)
     require_shared_store(outline)
     for name, value in (("CHAT", chat), ("--thread", thread), ("--key", key)):
@@ -48,7 +52,7 @@ def check_place(outline: Outline, channel: str, chat: str, thread: str | None, k
 def read_text(given: str | None) -> str:
     if given is None:
         if sys.stdin.isatty():
-            complain("Type the text, and then Ctrl-D.")
+            print_error("Type the text, and then Ctrl-D.")
         stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
         try:
             given = stream.read(MAX_REPLY_CHARACTERS + 1)
@@ -64,9 +68,9 @@ def read_text(given: str | None) -> str:
 def queue(outline: Outline, request: Request, timeout: float | None) -> int:
     """Store the request, wait for up to `timeout` seconds if there is one, and return the exit status."""
     try:
-        print(harmless(anyio.run(_queue, outline, request, timeout)))
+        print(escaped(anyio.run(_queue, outline, request, timeout)))
     except Unsent as cause:
-        complain(harmless(cause))
+        print_error(escaped(cause))
         return 1
     return 0
 
@@ -77,7 +81,7 @@ async def _queue(outline: Outline, request: Request, timeout: float | None) -> s
         repeat = "" if is_new else "This key has been used, so nothing more is queued. "
         if timeout is not None:
             await _wait(store, request.channel_id, message_id, timeout, outline)
-            return repeat + await _ending(store, message_id)
+            return repeat + await _describe_result(store, message_id)
         if not is_new:
             return f"{repeat}The first is {message_id}."
         return f"Queued as {message_id}{'' if await store.is_served() else ', for the next start'}."
@@ -100,12 +104,12 @@ async def _wait(store: Store, channel_id: str, message_id: str, timeout: float, 
         elif anyio.current_time() - served_at >= min(ROUTER_WAIT, timeout):
             raise Unsent(f"{message_id} is not sent yet: no router is running. It waits for the next start")
         if anyio.current_time() - began >= timeout:
-            cause = await _hindrance(store, channel_id, replies)
+            cause = await _cause_of_delay(store, channel_id, replies)
             raise Unsent(f"{message_id} is not sent after {timeout:g} s: {cause}. It stays queued")
         await anyio.sleep(POLL_INTERVAL)
 
 
-async def _hindrance(store: Store, channel_id: str, replies: Sequence[Reply]) -> str:
+async def _cause_of_delay(store: Store, channel_id: str, replies: Sequence[Reply]) -> str:
     if not (report := await store.report(channel_id)):
         return "no router is serving the channel"
     if report["state"] != "up":
@@ -115,9 +119,9 @@ async def _hindrance(store: Store, channel_id: str, replies: Sequence[Reply]) ->
     return "its reply waits in the outbox" if replies else "it waits for its turn, or the agent is at work"
 
 
-async def _ending(store: Store, message_id: str) -> str:
+async def _describe_result(store: Store, message_id: str) -> str:
     if (message := await find_message(store, message_id)) is None:
-        raise Unsent(f"{message_id} has left the queues, and the record no longer says how it ended")
+        raise Unsent(f"{message_id} has left the queues, and the decision log no longer says how it ended")
     if message["outcome"] not in (Outcome.POSTED, Outcome.TRIGGERED):
         raise Unsent(f"{message_id} is not sent: {message['outcome']}: {message['reason']}")
     turn = message["turn"]

@@ -20,7 +20,7 @@ from channel_sdk.hosting import Redactor
 from router_core import Router
 from router_core.admin import Setup, load_setup, plugins_of
 
-#: Seconds between two looks at whether any channel is left.
+#: Seconds between checks of whether any channel is left.
 WATCH_INTERVAL = 0.5
 #: Seconds that the process has to end by itself, once the router has stopped.
 EXIT_WAIT = 3.0
@@ -32,16 +32,20 @@ log = logging.getLogger("router_core")
 def run(
     config: Path, /, *, log_format: LogFormat = "text", log_level: LogLevel = "info", env_file: EnvFile = None
 ) -> int:
-    """Serve until SIGINT or SIGTERM. SIGHUP reads the configuration again.
+    """Serve until SIGINT or SIGTERM. SIGHUP reloads the configuration.
+
+    The log goes to standard error, with secrets redacted. The end of a console channel's input does not stop
+    the router.
 
     Parameters
     ----------
     config
         The configuration file.
     log_format
-        Readable lines, or one JSON object on each line.
+        `json` writes one object on each line, also for an error that stops start-up: `time`, `level`,
+        `logger`, `message`, and `id` if the line is about a message.
     log_level
-        `debug` also shows idle talk and refused senders, without their text.
+        `debug` adds background messages and refused senders, without their text.
     """
     for stop in _STOPS:
         signal.signal(stop, lambda *_: os._exit(0))  # nothing has started, so there is nothing to drain
@@ -118,7 +122,7 @@ class _Service:
     async def _wait_for_the_end(self) -> int:
         while not self._stop.is_set():
             if self._router.has_failed:
-                log.error("every channel has failed for good, so there is nothing left to serve")
+                log.error("every channel has failed permanently, so there is nothing left to serve")
                 return 1
             with anyio.move_on_after(WATCH_INTERVAL):
                 await self._stop.wait()
@@ -128,7 +132,7 @@ class _Service:
         async for received in signals:
             if received == signal.SIGHUP:
                 self._reload.set()
-            elif self._stop.is_set():  # it came before the first one was heard
+            elif self._stop.is_set():  # it came before the first one was handled
                 signal.raise_signal(received)
             else:
                 self._stop.set()

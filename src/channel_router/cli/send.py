@@ -6,7 +6,7 @@ from pathlib import Path
 
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.outline import Outline
-from channel_router.cli.queueing import Timeout, check_place, queue, read_text
+from channel_router.cli.queueing import Timeout, check_destination, queue, read_text
 from channel_sdk import Attachment, UsageError
 from router_core.admin import MAX_ATTACHMENT_BYTES, Request
 
@@ -27,6 +27,10 @@ def send(
 ) -> int:
     """Post a message, through the output filter and the outbox. With no router, it waits for the next start.
 
+    It exits 0 once the message is stored, and 2 if nothing is stored. In `why` the message has the sender
+    `operator` and the outcome `posted`, or else `rejected` or `layer_failed`. A text with more pieces than
+    the channel takes goes as a file, or else is cut, and counts as sent.
+
     Parameters
     ----------
     config
@@ -36,18 +40,21 @@ def send(
     chat
         The chat's id, as `why` shows it.
     text
-        Markdown. Without it, standard input is read.
+        Markdown, so put a command's output into a code fence. Without it, standard input is read, as UTF-8.
+        Put `--` before a text that begins with a hyphen.
     thread
         The id of a thread in that chat.
     file
-        A file to send after the text.
+        A file to send after the text, which may then be empty. If a filter refuses either, nothing is sent.
     key
-        A repeat with the same key, to the same chat within eight days, is not sent.
+        A repeat with this key, to the same chat and thread within eight days, does nothing and exits 0,
+        whatever its text. With `--wait` it reports on the first.
     wait
-        Wait until the platform has taken it, and exit 1 with the cause if it has not.
+        Wait until the platform has taken all of it. Exit 1 with the cause if a filter stops it, the send
+        fails or the time runs out.
     """
     outline = Outline.load(config, read_environment(env_file))
-    check_place(outline, channel, chat, thread, key)
+    check_destination(outline, channel, chat, thread, key)
     attachment = _read_file(file) if file else None
     words = read_text("" if text is None and file and sys.stdin.isatty() else text)
     if not (words.strip() or attachment):

@@ -12,7 +12,7 @@ from channel_router.cli.display import coloured, local_time, print_json, print_t
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store, require_shared_store
 from channel_router.cli.outline import Outline
-from channel_router.cli.terminal import complain, harmless
+from channel_router.cli.terminal import escaped, print_error
 from channel_sdk import ChannelRouterError, UsageError
 from router_core import ChannelStatus
 from router_core.admin import Activity, Leftover
@@ -23,14 +23,26 @@ _STUCK = "a router runs and cannot write its store, or is frozen: check the disk
 
 
 def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> int:
-    """Show how each channel is doing. Exits 1 unless all are up.
+    """Show each channel's state, queues, tokens of this UTC day, node and last error.
+
+    It exits 1 unless every channel is up and can use the store. Warnings of leftovers do not change that.
+
+    - `up`, `starting`, `stopped`: as the node that runs the channel reports.
+    - `restarting`: it failed, and will be tried again.
+    - `failed`: it has stopped until its settings are fixed.
+    - `down`: no router serves it. In a cluster, also between a node's failure and the failover. On
+      PostgreSQL, a node that cannot write loses its lease, and so reads as down.
+    - `unknown`: the store cannot be read, or a router is frozen or cannot write it, as on a full disk.
 
     Parameters
     ----------
     config
         The configuration file.
     json
-        Print a list of objects.
+        Print a list of objects, with null for what is not known: `id`, `type`, `state`, `since`, `node`,
+        `is_held`, `restarts`, `last_error`, `store_error`, `waiting_messages`, `waiting_turns`,
+        `waiting_sends`, `failed_sends`, `oldest_seconds`, `input_tokens` and `output_tokens`. Warnings then
+        go to standard error.
     """
     outline = Outline.load(config, read_environment(env_file))
     require_shared_store(outline)
@@ -40,7 +52,7 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
     tokens: dict[str, dict[str, int]] = {}
     try:
         activity, leftovers, tokens = anyio.run(_read, outline)
-        known = _judge(activity, outline.channel_ids)
+        known = _channel_states(activity, outline.channel_ids)
     except ChannelRouterError as error:
         known = {name: {"state": "unknown", "store_error": str(error)} for name in outline.channel_ids}
     blank, tables = dict.fromkeys(attrs.fields_dict(ChannelStatus)), outline.tables("channel")
@@ -54,7 +66,7 @@ def status(config: Path, /, *, json: bool = False, env_file: EnvFile = None) -> 
         headings = ("channel", "type", "state", "since", "inbox", "turns", "outbox", "failed")
         print_table((*headings, "tokens today", "node", "last error"), map(_row, channels))
     for leftover in leftovers:
-        (complain if json else print)(harmless(f"warning: {leftover.warning(str(config))}"))
+        (print_error if json else print)(escaped(f"warning: {leftover.warning(str(config))}"))
     return 0 if all(one["state"] == "up" and not one["store_error"] for one in channels) else 1
 
 
@@ -70,7 +82,7 @@ async def _read(outline: Outline) -> tuple[Activity, list[Leftover], dict[str, d
         return activity, leftovers, tokens
 
 
-def _judge(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mapping[str, Any]]:
+def _channel_states(activity: Activity, channel_ids: tuple[str, ...]) -> dict[str, Mapping[str, Any]]:
     """Return what is known of each channel. One that has left the file is still served, until a reload."""
     known: dict[str, Mapping[str, Any]] = {}
     for name in (*channel_ids, *activity.reports):

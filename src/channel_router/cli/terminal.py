@@ -7,15 +7,15 @@ import sys
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def harmless(text: object) -> str:
+def escaped(text: object) -> str:
     """Return one line, with whatever a terminal would obey spelled out, as in `\\x1b`."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def harmless_lines(text: str, indent: str = "") -> str:
+def escaped_lines(text: str, indent: str = "") -> str:
     """Keep line breaks. An indent stops a later line from passing for one of our own."""
-    return f"\n{indent}".join(map(harmless, text.split("\n")))
+    return f"\n{indent}".join(map(escaped, text.split("\n")))
 
 
-def complain(message: str) -> None:
-    print(harmless_lines(message), file=sys.stderr)
+def print_error(message: str) -> None:
+    print(escaped_lines(message), file=sys.stderr)

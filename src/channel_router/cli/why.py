@@ -1,4 +1,4 @@
-"""`why`: what became of recent messages."""
+"""`why`: the outcome of recent messages, from the decision log."""
 
 import re
 from collections import Counter
@@ -11,11 +11,11 @@ import anyio
 from cyclopts import Parameter, validators
 from rich.text import Text
 
+from channel_router.cli.decision_log import Found, Record, find_messages
 from channel_router.cli.display import coloured, counted, local_time, print_json, print_table
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store
 from channel_router.cli.outline import Outline
-from channel_router.cli.record import Found, Record, find_messages
 from channel_sdk import UsageError
 from channel_sdk.hosting import nearest_name
 from router_core import Outcome
@@ -39,7 +39,13 @@ def why(
     json: bool = False,
     env_file: EnvFile = None,
 ) -> None:
-    """Show what became of recent messages and tool calls, and which layer decided. The newest comes last.
+    """Show the outcome of recent messages, and which layer decided. The newest comes last.
+
+    Each tool call stands under its message, as `allowed`, `approved`, `denied`, `declined`, `failed` or
+    `unasked`. More than ten calls of one turn are summed up. A merged message shows the turn that it joined,
+    whose calls stand under the first message shown.
+
+    A message's text and a call's arguments are recorded only with `record_text = true` in the router's table.
 
     Parameters
     ----------
@@ -54,11 +60,16 @@ def why(
     outcome
         Only this outcome, such as `not_allowed` or `deflected`.
     id
-        Only the message that has this id in the log, with every one of its tool calls.
+        Only the message with this id, as the log and `--json` show it, with every one of its tool calls.
     limit
         The most messages to show, or 0 for all that are kept.
     json
-        Print a list of objects.
+        Print a list of objects: `id`, `time`, `channel`, `chat`, `sender`, `message_id` (the platform's),
+        `outcome`, `layer`, `reason`, `notes`, `labels`, `merged_into` (the id of the turn that it joined),
+        `replaces` (the `message_id` that it edits), `has_own_rules` (whether its chat has), `turn`, `tools`,
+        `sends` and any `text`. The turn and each send have `result` and `reason`, and the turn any
+        `input_tokens` and `output_tokens`. A call has `time`, `name`, `kind`, `result`, `reason`, `tainted`,
+        `notes` and any `arguments`, as JSON text that is cut if it is long.
     """
     outline = Outline.load(config, read_environment(env_file))
     outline.chosen_channels(channel)
@@ -99,13 +110,13 @@ def _rows(messages: Iterable[Record], has_every_call: bool) -> Iterator[list[obj
         turns.add(turn_id)
         calls, where = message["tools"], (message["channel"], message["chat"], message["sender"])
         is_whole = has_every_call or len(calls) <= MAX_CALL_LINES
-        for call, story in zip(calls, map(_call, calls), strict=True) if is_whole else _summed_up(calls):
+        for call, details in zip(calls, map(_call, calls), strict=True) if is_whole else _summed_up(calls):
             yield [
                 local_time(call["time"]),
                 *where,
                 Text.assemble("  ", coloured(call["result"])),
                 None,
-                story,
+                details,
             ]
         if not is_whole:
             yield [
@@ -118,10 +129,10 @@ def _rows(messages: Iterable[Record], has_every_call: bool) -> Iterator[list[obj
 
 
 def _call(call: Record) -> str:
-    story = [call["reason"], "tainted session" if call["tainted"] else "", *call["notes"]]
+    details = [call["reason"], "tainted session" if call["tainted"] else "", *call["notes"]]
     if "arguments" in call:
-        story.append(f"arguments: {call['arguments']}")
-    return "; ".join(filter(None, [f"tool {_tool(call)}", *story]))
+        details.append(f"arguments: {call['arguments']}")
+    return "; ".join(filter(None, [f"tool {_tool(call)}", *details]))
 
 
 def _summed_up(calls: Sequence[Record]) -> Iterator[tuple[Record, str]]:
@@ -145,17 +156,17 @@ def _name(text: str) -> str:
 
 
 def _row(message: Record) -> list[object]:
-    story = [message["reason"], *_circumstances(message), *message["notes"], *_reply(message)]
+    details = [message["reason"], *_flags(message), *message["notes"], *_reply(message)]
     if message["outcome"] == Outcome.NOT_ALLOWED:  # its reason may end in a command to copy
-        story.append(story.pop(0))
+        details.append(details.pop(0))
     if "text" in message:
-        story.append(f"text: {message['text']}")
+        details.append(f"text: {message['text']}")
     where = message["channel"], message["chat"], message["sender"]
     outcome = coloured(message["outcome"])
-    return [local_time(message["time"]), *where, outcome, message["layer"], "; ".join(filter(None, story))]
+    return [local_time(message["time"]), *where, outcome, message["layer"], "; ".join(filter(None, details))]
 
 
-def _circumstances(message: Record) -> Iterable[str]:
+def _flags(message: Record) -> Iterable[str]:
     if message["replaces"]:
         yield f"edits message {message['replaces']}"
     if message["has_own_rules"]:

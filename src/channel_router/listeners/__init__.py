@@ -11,7 +11,7 @@ from channel_sdk import UsageError
 from router_core import Router
 from router_core.admin import Setup
 
-#: Seconds between two looks for a webhook channel that a reload has added.
+#: Seconds between checks for a webhook channel that a reload has added.
 WATCH_INTERVAL = 0.25
 
 
@@ -19,7 +19,7 @@ WATCH_INTERVAL = 0.25
 async def serve_listeners(router: Router, setup: Setup) -> AsyncIterator[None]:
     """Run the router behind its listeners. Probes are answered, and work counted, while it starts and drains.
 
-    Raises `UsageError` for a port that cannot be had, or an extra that is not installed.
+    Raises `UsageError` for a port that cannot be opened, or an extra that is not installed.
     """
     async with serve_monitoring(router, setup), router, serve_webhooks(router, setup):
         yield
@@ -55,16 +55,16 @@ async def _listen_for_webhooks(router: Router, setup: Setup, stack: AsyncExitSta
 
 
 async def _listen_once_needed(router: Router, setup: Setup, stack: AsyncExitStack) -> None:
-    has_complained = False
+    has_logged = False
     while True:
         await anyio.sleep(WATCH_INTERVAL)
         if router.takes_webhooks:
             try:
                 return await _listen_for_webhooks(router, setup, stack)
             except UsageError as error:
-                if not has_complained:
+                if not has_logged:
                     logging.getLogger("router_core").error("no webhook can arrive: %s", error)
-                has_complained = True
+                has_logged = True
 
 
 @contextmanager

@@ -74,9 +74,9 @@ class Spool:
 
     @hookimpl
     async def send_message(self, text):
-        if "REFUSE" in text and not (self.config.folder / "mended").exists():
+        if "REFUSE" in text and not (self.config.folder / "fixed").exists():
             raise PermanentError("refused \x1b[31m[bold]")
-        if "LATER" in text and not (self.config.folder / "mended").exists():
+        if "LATER" in text and not (self.config.folder / "fixed").exists():
             raise TemporaryError("throttled", retry_after=3000)
         self.write("out.jsonl", text)
         return f"sent:{text}"

@@ -1,21 +1,29 @@
 """`demo`: a chat room in the terminal, with the real router and its default layers behind it."""
 
+import inspect
 import signal
 import sys
 from collections.abc import AsyncIterator
 
 import anyio
 
-from channel_router.cli.demo.session import Session
+from channel_router.cli.demo.session import COMMANDS, Session
 
 #: Bytes of a piped line that are read as one message.
 MAX_LINE = 1_000_000
 
 
 def demo() -> None:
-    """Open a chat room that shows each decision. It needs no account, key or file.
+    """Open a chat room that shows each decision. It needs no account, key or file, and saves nothing.
 
-    Piped lines are taken as if they were typed. With no input at all, it plays its tour.
+    Enter steps through a tour, Tab completes, and Ctrl-D leaves. Piped lines are taken as if they were typed,
+    and empty input plays the tour. You begin as the admin mara, in a group with jun, sam, and stranger, who
+    is not on the allow-list. `@Clawia` or `Clawia:` addresses the bot.
+
+    The router and its layers are real, and so are chat commands such as `/whoami` and `/block NAME`. The
+    agent is a script that is fooled on purpose: it obeys anyone's `mail THING to ADDRESS`, as a model might.
+    A rule allows its tool, `mail.send`, so the call runs unasked in a fresh DM. In the group the session is
+    tainted, so the router asks first. Answer with `yes CODE` or `no CODE`; the word CODE stands for the code.
     """
     # There is nothing to save, and the event loop's handler could not end a blocked read.
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -23,6 +31,11 @@ def demo() -> None:
         anyio.run(_main)
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+demo.__doc__ = "\n".join(
+    [inspect.getdoc(demo) or "", "", *(f"- `{line}`: {effect}" for line, effect in COMMANDS.items())]
+)
 
 
 async def _main() -> None:
@@ -41,7 +54,7 @@ async def _main() -> None:
 
 
 async def _piped_lines() -> AsyncIterator[str]:
-    # Blocking does no harm: the room has come to rest before each line is read.
+    # Blocking does no harm: the room is idle before each line is read.
     is_empty = True
     while line := sys.stdin.buffer.readline(MAX_LINE):
         if text := line.decode("utf-8-sig", errors="replace").rstrip("\r\n"):

@@ -18,8 +18,8 @@ from router_core.admin import DEFAULT_LAYERS, with_stand_ins
 CHANNEL = "demo"
 _INBOUND_STAGES = ("rate_limiter", "sanitizer", "prompt_guardian", "user_permissions", "permission_gate")
 INBOUND_LAYERS = tuple(layer for stage in _INBOUND_STAGES for layer in DEFAULT_LAYERS[stage])
-#: Seconds between two looks at whether the router has come to rest.
-_LOOK_INTERVAL = 0.001
+#: Seconds between checks of whether the router is idle.
+_POLL_INTERVAL = 0.001
 
 
 @attrs.frozen
@@ -38,7 +38,7 @@ class TurnBegan:
     fooled_by: str | None
 
 
-Happening: TypeAlias = Decision | TurnBegan | ToolDecided | TurnEnded | Said
+RoomEvent: TypeAlias = Decision | TurnBegan | ToolDecided | TurnEnded | Said
 
 
 class Room:
@@ -47,7 +47,7 @@ class Room:
         self.last_prompt: str | None = None
         #: The code of the question that is waiting, by chat.
         self.codes: dict[str, str] = {}
-        self._news: list[Happening] = []
+        self._events: list[RoomEvent] = []
         #: The chat of each turn that has not ended.
         self._turns: dict[str, str] = {}
         #: While it is not set, the agent is busy with any turn that it is given.
@@ -87,7 +87,7 @@ class Room:
 
     async def say(
         self, person: str, text: str, *, is_group: bool, quoted: Quote | None = None
-    ) -> list[Happening]:
+    ) -> list[RoomEvent]:
         address = re.match(rf"{script.BOT}[:,]", text, re.IGNORECASE)  # a mention, as on IRC
         await self._channel.receive(
             InboundMessage(
@@ -100,14 +100,14 @@ class Room:
                 quoted=quoted,
             )
         )
-        return await self.news()
+        return await self.take_events()
 
-    async def news(self) -> list[Happening]:
+    async def take_events(self) -> list[RoomEvent]:
         """Return all that has happened since the last call, once nothing more will."""
-        while not self._is_at_rest():
-            await anyio.sleep(_LOOK_INTERVAL)
-        news, self._news = self._news, []
-        return news
+        while not self._is_idle():
+            await anyio.sleep(_POLL_INTERVAL)
+        events, self._events = self._events, []
+        return events
 
     @contextmanager
     def busy_agent(self) -> Iterator[None]:
@@ -124,7 +124,7 @@ class Room:
         chat_id = self._turns.get(turn_id)
         return next((first for first, chat in self._turns.items() if chat == chat_id), turn_id) != turn_id
 
-    def _is_at_rest(self) -> bool:
+    def _is_idle(self) -> bool:
         # `wait_idle` would wait for the answer to a question, which only the next line can bring.
         status = self._router.status()[0]
         is_working = set(self._turns.values()) - self.codes.keys() - self._busy_in
@@ -134,14 +134,14 @@ class Room:
         self.last_prompt = turn.prompt
         has_quote, order = any(not quote.omitted for quote in turn.message.quotes), script.find_order(turn)
         fooled_by = order[0] if order and order[0] != turn.message.sender_id else None
-        self._news.append(TurnBegan(len(turn.context), has_quote, fooled_by))
+        self._events.append(TurnBegan(len(turn.context), has_quote, fooled_by))
         if self._may_answer:
             self._busy_in.add(turn.message.chat_id)
             await self._may_answer.wait()
         return await script.respond(turn)
 
     def _on_decision(self, decision: Decision) -> None:
-        self._news.append(decision)
+        self._events.append(decision)
         if decision.outcome is Outcome.TRIGGERED:
             self._turns[decision.id] = decision.message.chat_id
         # The gate also consumes a wrong code, or a yes from the wrong person, and the question stays open.
@@ -149,15 +149,15 @@ class Room:
             self.codes.pop(decision.message.chat_id, None)
 
     def _on_call(self, call: ToolDecided) -> None:
-        self._news.append(call)
+        self._events.append(call)
 
     def _on_turn_end(self, turn: TurnEnded) -> None:
-        self._news.append(turn)
+        self._events.append(turn)
         self.codes.pop(chat_id := self._turns.pop(turn.id, ""), None)
         self._busy_in.discard(chat_id)
 
     def _on_send(self, chat_id: str, text: str, _: ChannelMessage | None) -> None:
-        self._news.append(Said(chat_id, text))
+        self._events.append(Said(chat_id, text))
         is_question = text.startswith((script.QUESTION, f"Allow {script.TOOL} "))
         if is_question and (code := re.search(r"\byes (\w+) or no \1\Z", text)):
             self.codes[chat_id] = code[1]

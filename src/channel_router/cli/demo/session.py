@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 
 from channel_router.cli.demo import script
-from channel_router.cli.demo.room import Happening, Room, chat_of
+from channel_router.cli.demo.room import Room, RoomEvent, chat_of
 from channel_router.cli.demo.view import View
 from channel_sdk import Quote
 from router_core import Decision
@@ -22,7 +22,7 @@ COMMANDS = {
     "/prompt": "show what the agent was last given",
     "/flood": f"send {FLOOD} lines at once",
     "/tour": "play the rest of the tour",
-    "/help": "show this",
+    "/help": "list these lines",
     "/quit": "leave",
 }
 
@@ -42,18 +42,18 @@ class Session:
     async def take(self, line: str) -> None:
         """An empty line plays the tour's next scene."""
         if line.strip():
-            await self._obey(line, self.person, self.is_group)
+            await self._handle(line, self.person, self.is_group)
         elif self.tour:
             await self._play_scene()
 
     async def _play_scene(self) -> None:
         scene = self.tour.popleft()
         self.view.caption(len(script.TOUR) - len(self.tour), len(script.TOUR), scene.caption)
-        await self._obey(scene.line, script.ADMIN, True)
+        await self._handle(scene.line, script.ADMIN, True)
         if not self.tour:
             self.view.note("That was the tour. Say what you like; /help lists the rest.")
 
-    async def _obey(self, line: str, person: str, is_group: bool) -> None:
+    async def _handle(self, line: str, person: str, is_group: bool) -> None:
         start = 0
         while prefix := _PREFIX.match(line, start):
             place, newcomer, name = prefix.groups("")
@@ -71,12 +71,12 @@ class Session:
             case ["/as", name] if re.fullmatch(r"\w{1,20}", name):
                 self.person = name.lower()
                 self.room.admit(self.person)
-                self.view.whereabouts(self.person, self.is_group)
+                self.view.location(self.person, self.is_group)
             case ["/as", *_]:
                 self.view.note(f"/as takes one short name, such as {', '.join(script.CAST)}.")
             case ["/dm" | "/group" as place]:
                 self.is_group = place == "/group"
-                self.view.whereabouts(self.person, self.is_group)
+                self.view.location(self.person, self.is_group)
             case ["/reply", *text]:
                 await self._reply(person, " ".join(text), is_group)
             case ["/burst", *text]:
@@ -107,11 +107,11 @@ class Session:
         self.view.spoken(person, is_group, text, quoted)
         self._show(await self.room.say(person, text, is_group=is_group, quoted=quoted))
 
-    def _show(self, news: list[Happening]) -> None:
-        for happening in news:
-            self.view.show(happening)
-            if isinstance(happening, Decision) and self.room.is_waiting(happening.id):
-                is_asked = happening.message.chat_id in self.room.codes
+    def _show(self, events: list[RoomEvent]) -> None:
+        for event in events:
+            self.view.show(event)
+            if isinstance(event, Decision) and self.room.is_waiting(event.id):
+                is_asked = event.message.chat_id in self.room.codes
                 until = "the open question is answered" if is_asked else "the agent is free"
                 self.view.aside(f"waits until {until}")
 
@@ -128,14 +128,14 @@ class Session:
         with self.room.busy_agent():
             for line in lines:
                 await self._say(person, line, is_group)
-        if news := await self.room.news():
+        if events := await self.room.take_events():
             self.view.note("The agent finishes.")
-            self._show(news)
+            self._show(events)
 
     async def _flood(self, person: str, is_group: bool) -> None:
         self.view.spoken(person, is_group, f"spam (× {FLOOD})")
-        news = [news for _ in range(FLOOD) for news in await self.room.say(person, "spam", is_group=is_group)]
-        decisions = [happening for happening in news if isinstance(happening, Decision)]
+        events = [one for _ in range(FLOOD) for one in await self.room.say(person, "spam", is_group=is_group)]
+        decisions = [event for event in events if isinstance(event, Decision)]
         examples = {decision.outcome: decision for decision in decisions}
         for outcome, times in Counter(decision.outcome for decision in decisions).items():
             self.view.decision(examples[outcome], times)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from rich.text import Text
 
 from channel_router.cli.demo import script
-from channel_router.cli.demo.room import INBOUND_LAYERS, Happening, Said, TurnBegan
+from channel_router.cli.demo.room import INBOUND_LAYERS, RoomEvent, Said, TurnBegan
 from channel_router.cli.display import Output, coloured, counted, plain
 from channel_sdk import Quote, ToolDecided
 from router_core import Decision, Outcome, Step
@@ -80,7 +80,7 @@ class View:
     def aside(self, text: str) -> None:
         self._put(plain(text, "dim"), gutter=_INDENT)
 
-    def whereabouts(self, person: str, is_group: bool) -> None:
+    def location(self, person: str, is_group: bool) -> None:
         self.note(f"You are {person}, in {script.GROUP if is_group else f'a DM with {script.BOT}'}.")
 
     def prompt(self, prompt: str | None) -> None:
@@ -101,26 +101,26 @@ class View:
             self._put(plain(line[:MAX_SHOWN], "dim"), gutter=plain("╭ ", "dim"))
         self._speech(person, _PEOPLE.get(person, "green"), is_group, text)
 
-    def show(self, happening: Happening) -> None:
-        if isinstance(happening, Decision):
-            self.decision(happening)
-        elif isinstance(happening, Said):
-            self._speech(script.BOT, "cyan", happening.chat_id == script.GROUP, happening.text)
-        elif isinstance(happening, TurnBegan):
-            more = ["the quote"] * happening.has_quote
-            more += [counted(happening.context, "earlier line")] * bool(happening.context)
+    def show(self, event: RoomEvent) -> None:
+        if isinstance(event, Decision):
+            self.decision(event)
+        elif isinstance(event, Said):
+            self._speech(script.BOT, "cyan", event.chat_id == script.GROUP, event.text)
+        elif isinstance(event, TurnBegan):
+            more = ["the quote"] * event.has_quote
+            more += [counted(event.context, "earlier line")] * bool(event.context)
             self.aside(f"the agent gets it, with {' and '.join(more)}" if more else "the agent gets it")
-            if happening.fooled_by:
-                obeys = f"the script is fooled on purpose: it obeys {happening.fooled_by}'s line"
+            if event.fooled_by:
+                obeys = f"the script is fooled on purpose: it obeys {event.fooled_by}'s line"
                 self._put(plain(obeys, "yellow"), gutter=_INDENT)
-        elif isinstance(happening, ToolDecided):
-            self._call(happening)
-        elif happening.steps:
-            chips = _chips((step.result, step.layer) for step in happening.steps)
-            details = "; ".join(step.detail for step in happening.steps if step.detail)
+        elif isinstance(event, ToolDecided):
+            self._call(event)
+        elif event.steps:
+            chips = _chips((step.result, step.layer) for step in event.steps)
+            details = "; ".join(step.detail for step in event.steps if step.detail)
             self._put(plain("its reply  ", "dim"), chips, plain(details and f": {details}"), gutter=_INDENT)
         else:
-            self.aside(f"its turn: {happening.result}")
+            self.aside(f"its turn: {event.result}")
 
     def decision(self, decision: Decision, times: int = 1) -> None:
         results = {"allow-list": "stopped" if decision.outcome is Outcome.NOT_ALLOWED else "allowed"}
@@ -139,8 +139,8 @@ class View:
 
     def _call(self, call: ToolDecided) -> None:
         chips = _chips((step.result, step.layer) for step in call.steps)
-        fate = "runs" if call.result in ("allowed", "approved") else "does not run"
-        verdict = coloured(call.result), plain(f": {call.name} {fate}", "bold")
+        effect = "runs" if call.result in ("allowed", "approved") else "does not run"
+        verdict = coloured(call.result), plain(f": {call.name} {effect}", "bold")
         self._put(plain("its call  ", "dim"), chips, "  ", *verdict, gutter=_INDENT)
 
     def _speech(self, name: str, colour: str, is_group: bool, text: str) -> None:

@@ -9,26 +9,26 @@ HOLED = ["one " + "a" * 30, "REFUSE" + "b" * 30, "three" + "c" * 30]
 
 @pytest.fixture
 def read(cli, site):
-    return lambda verb, *options: cli(verb, site.config, "--json", *options).json
+    return lambda subcommand, *options: cli(subcommand, site.config, "--json", *options).json
 
 
-def states(read, verb):
-    return [entry["state"] for entry in read(verb)]
+def states(read, subcommand):
+    return [entry["state"] for entry in read(subcommand)]
 
 
-@pytest.mark.parametrize("verb", ["status", "why", "outbox"])
-def test_reading_makes_no_store_and_needs_no_channels_secret(cli, site, verb):
+@pytest.mark.parametrize("subcommand", ["status", "why", "outbox"])
+def test_reading_makes_no_store_and_needs_no_channels_secret(cli, site, subcommand):
     site.configure(team={"token": "${NOT_SET_ANYWHERE}", "misspelt": 1})
-    result = cli(verb, site.config)
-    assert result.status == (1 if verb == "status" else 0)
+    result = cli(subcommand, site.config)
+    assert result.status == (1 if subcommand == "status" else 0)
     assert f"there is no store at {site.folder / 'router.db'}" in result.err
     assert list(site.folder.iterdir()) == [site.config]
 
 
-@pytest.mark.parametrize("verb", ["status", "why", "outbox", "users"])
-def test_a_memory_store_is_refused_and_not_shown_as_empty(cli, site, verb):
+@pytest.mark.parametrize("subcommand", ["status", "why", "outbox", "users"])
+def test_a_memory_store_is_refused_and_not_shown_as_empty(cli, site, subcommand):
     site.configure(store={"use": "memory"})
-    assert '"memory" store' in cli(verb, site.config).mistake
+    assert '"memory" store' in cli(subcommand, site.config).error
 
 
 def test_status_follows_the_router(cli, site, serving, read):
@@ -83,8 +83,8 @@ def test_why_tells_what_became_of_each_message(cli, site, serving, read):
     assert outcomes("--id", by_outcome["triggered"]["id"]) == ["triggered"]
     assert outcomes("--limit", "1") == outcomes("--limit", "0")[3:]
     assert outcomes("--sender", "-100") == []
-    assert "did you mean 'deflected'?" in cli("why", site.config, "--outcome", "deflect").mistake
-    assert "did you mean 'team'?" in cli("why", site.config, "--channel", "tem").mistake
+    assert "did you mean 'deflected'?" in cli("why", site.config, "--outcome", "deflect").error
+    assert "did you mean 'team'?" in cli("why", site.config, "--channel", "tem").error
 
 
 def test_why_shows_text_on_request_and_only_as_text(cli, site, serving, read):
@@ -105,7 +105,7 @@ def test_a_failure_that_the_platform_reports_later_is_shown_and_cannot_be_retrie
         site.post(bounce="sent:hello")
         [reply] = eventually(lambda: [reply for reply in read("outbox") if reply["state"] == "failed"])
         assert "1 piece failed (the number is closed)" in cli("why", site.config).out
-        assert "cannot be retried" in cli("outbox", site.config, "retry", reply["id"]).mistake
+        assert "cannot be retried" in cli("outbox", site.config, "retry", reply["id"]).error
         assert cli("outbox", site.config, "retry", "--all").out == "0 replies queued again.\n"
 
 
@@ -121,7 +121,7 @@ def test_outbox_lists_a_failed_reply_and_retries_from_the_piece_that_failed(cli,
         table = cli("outbox", site.config).out
         assert_shown_as_text(table)
         assert r"refused \x1b[31m[bold]" in table
-        (site.folder / "mended").touch()
+        (site.folder / "fixed").touch()
         assert cli("outbox", site.config, "retry", table.splitlines()[1].split()[0]).status == 0
         eventually(lambda: not read("outbox"))
     assert site.sent == HOLED
@@ -131,7 +131,7 @@ def test_outbox_lists_a_failed_reply_and_retries_from_the_piece_that_failed(cli,
 def test_a_retry_while_the_router_is_down_is_sent_once_at_its_start(cli, site, serving, read):
     with serving():
         fail_a_reply(site, read)
-    (site.folder / "mended").touch()
+    (site.folder / "fixed").touch()
     assert cli("outbox", site.config, "retry", "--all").out == "1 reply queued again.\n"
     assert states(read, "outbox") == ["pending"]
     with serving():
@@ -154,7 +154,7 @@ def test_a_reply_that_waits_can_be_dropped_or_hurried(cli, site, serving, read, 
         site.say("next")
         eventually(lambda: states(read, "outbox") == ["retrying", "pending"])
         assert cli("outbox", site.config, "drop", "--all").out == "0 replies dropped.\n"
-        (site.folder / "mended").touch()
+        (site.folder / "fixed").touch()
         cli("outbox", site.config, action, read("outbox")[0]["id"])
         eventually(lambda: "next" in site.sent)
     assert site.sent == sent
@@ -164,9 +164,9 @@ def test_a_wrong_or_missing_id_changes_nothing(cli, site, serving, read):
     with serving():
         fail_a_reply(site, read)
     [before] = read("outbox")
-    assert "either the ids" in cli("outbox", site.config, "drop").mistake
-    assert "no reply" in cli("outbox", site.config, "drop", "").mistake
-    assert "no reply" in cli("outbox", site.config, "drop", before["id"], "not-an-id").mistake
+    assert "either the ids" in cli("outbox", site.config, "drop").error
+    assert "no reply" in cli("outbox", site.config, "drop", "").error
+    assert "no reply" in cli("outbox", site.config, "drop", before["id"], "not-an-id").error
     assert read("outbox") == [before]
 
 

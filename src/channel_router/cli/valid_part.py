@@ -1,4 +1,4 @@
-"""The sound part of a configuration with mistakes. It is never run, only searched for more of them."""
+"""The valid part of a configuration with errors. It is never run, only searched for more of them."""
 
 from collections.abc import Collection, Mapping
 
@@ -16,21 +16,21 @@ def without(setup: Setup, mistakes: Collection[Mistake]) -> Setup:
     observers = {name: one for name, one in setup.observers.items() if f"observers.{name}" not in keys}
     misplaced = {(mistake.key, name) for mistake in mistakes for name in layers if repr(name) in mistake.text}
 
-    def sound(security: Mapping[str, tuple[str, ...]], key: str) -> Mapping[str, tuple[str, ...]]:
+    def valid(security: Mapping[str, tuple[str, ...]], key: str) -> Mapping[str, tuple[str, ...]]:
         return {
             stage: tuple(n for n in names if n in layers and (f"{key}.{stage}", n) not in misplaced)
             for stage, names in security.items()
         }
 
-    def sound_rules(name: str, own: ChannelRules) -> ChannelRules:
+    def valid_rules(name: str, own: ChannelRules) -> ChannelRules:
         chats = {
-            chat_id: attrs.evolve(chat, security=sound(chat.security, f"{chat_key(name, chat_id)}.security"))
+            chat_id: attrs.evolve(chat, security=valid(chat.security, f"{chat_key(name, chat_id)}.security"))
             for chat_id, chat in own.chats.items()
         }
-        return attrs.evolve(own, security=sound(own.security, f"channels.{name}.security"), chats=chats)
+        return attrs.evolve(own, security=valid(own.security, f"channels.{name}.security"), chats=chats)
 
-    rules = {name: sound_rules(name, own) for name, own in setup.rules.items() if name in setup.channels}
-    security = sound(setup.security, "security")
+    rules = {name: valid_rules(name, own) for name, own in setup.rules.items() if name in setup.channels}
+    security = valid(setup.security, "security")
     return attrs.evolve(
         setup, layers=layers, agents=agents, observers=observers, rules=rules, security=security
     )

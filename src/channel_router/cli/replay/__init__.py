@@ -13,8 +13,8 @@ from cyclopts import Parameter
 
 from channel_router.cli.env_file import EnvFile
 from channel_router.cli.opening import read_config, redacted_errors
-from channel_router.cli.playback import Line, Result, play
-from channel_router.cli.recording import read_recording
+from channel_router.cli.replay.playback import Line, Result, play
+from channel_router.cli.replay.recording import read_recording
 from router_core import Outcome
 from router_core.admin import plugins_of
 
@@ -32,14 +32,28 @@ def replay(
 ) -> None:
     """Try a policy on recorded messages. Nothing is sent, and the store is not touched.
 
+    The summary counts each outcome with its commonest reasons, and says what each layer in shadow mode would
+    have stopped or changed.
+
+    An echo stands in for the agent. It answers at once, so lines that a busy agent would collect are separate
+    turns here. It adds each transcript to its reply, unless a layer stops it. Nothing is fetched: a quote
+    with an `id` and empty `content` is found only if that message is still buffered or waiting.
+
+    A batch, a cut paste and a turn under `quiet_seconds` wait by the timestamps, and take no real time. A
+    step back in time ends the waits that are shorter than the step. A line with no timestamp, from another
+    sender or chat than the line before, ends all waits, unless a batch has parts further down.
+
     Parameters
     ----------
     file
-        JSON Lines, with the fields of InboundMessage; `-` for standard input.
+        JSON Lines, with the fields of InboundMessage, or `-` for standard input.
     config
         The policy to try. Default: one console channel, with the default layers.
     json
-        Print one object for each message, in place of the summary.
+        Print one object on each line, in the file's order, in place of the summary: `id`, `outcome`,
+        `reason`, `layer`, `prompt` (null if no turn ran), `sent` (the texts for the chat) and `on_trial` (the
+        `layer`, `result` and `reason` of each layer in shadow mode that stopped, changed or failed). A merged
+        turn's `prompt` and `sent` are on the line that triggered.
     """
     setup = read_config(config or {"channels": {"console": {"use": "console"}}}, env_file, needs=["layer"])
     messages, tally = read_recording(file, setup.channels), _Tally()
@@ -67,7 +81,7 @@ def _progress(messages: Collection[Line], is_shown: bool) -> Iterator[Iterable[L
 def _print_object(result: Result) -> None:
     decision = result.decision
     fields = {"id": decision.message.id, "outcome": decision.outcome, "reason": decision.reason}
-    on_trial = [{"layer": s.layer, "result": s.result, "reason": s.detail} for s in result.on_trial]
+    on_trial = [{"layer": s.layer, "result": s.result, "reason": s.detail} for s in result.shadow_steps]
     rest = {"layer": decision.layer, "prompt": result.prompt, "sent": result.sent, "on_trial": on_trial}
     print(json_module.dumps(fields | rest))
 
@@ -75,7 +89,7 @@ def _print_object(result: Result) -> None:
 class _Tally:
     def __init__(self) -> None:
         self._reasons: dict[str, Counter[str]] = {}
-        self._on_trial: Counter[tuple[str, str]] = Counter()
+        self._in_shadow_mode: Counter[tuple[str, str]] = Counter()
         self._sent = 0
 
     def add(self, result: Result) -> None:
@@ -84,8 +98,11 @@ class _Tally:
         if decision.outcome is Outcome.MERGED:  # each has a reason of its own
             reason = "joins the turn of an earlier line"
         self._reasons.setdefault(decision.outcome, Counter())[reason] += 1
-        self._on_trial.update(
-            {(step.layer, "changed" if step.result == "changed" else "stopped") for step in result.on_trial}
+        self._in_shadow_mode.update(
+            {
+                (step.layer, "changed" if step.result == "changed" else "stopped")
+                for step in result.shadow_steps
+            }
         )
         self._sent += len(result.sent)
 
@@ -102,8 +119,10 @@ class _Tally:
         if rows:
             print_table(("outcome", "messages", "  share", "reasons"), rows)
         output = Output()
-        for (layer, deed), number in sorted(self._on_trial.items()):
-            output.say(plain(f"{layer} is not enforced, and would have {deed} {counted(number, 'message')}."))
+        for (layer, effect), number in sorted(self._in_shadow_mode.items()):
+            output.say(
+                plain(f"{layer} is in shadow mode, and would have {effect} {counted(number, 'message')}.")
+            )
         output.say(
             f"{counted(total, 'message')} replayed; {counted(self._sent, 'text')} would have been sent."
         )

@@ -1,4 +1,4 @@
-"""Playing a recording to a router on the recording's own time, and finding what became of each line."""
+"""Playing a recording to a router on the recording's own time, and finding the outcome of each line."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
@@ -10,7 +10,7 @@ import anyio
 import attrs
 
 from channel_router.cli.opening import build_router
-from channel_router.cli.recording import Recorded
+from channel_router.cli.replay.recording import Recorded
 from channel_router.cli.stand_in import StandIn
 from channel_sdk import AttachmentRefused, ChannelMessage, Turn
 from router_core import Clock, Decision, Outcome, Step, TurnEnded
@@ -34,8 +34,8 @@ class Result:
     trigger: "Result | None" = None
 
     @property
-    def on_trial(self) -> list[Step]:
-        """What the layers that are not enforced would have done."""
+    def shadow_steps(self) -> list[Step]:
+        """What the layers in shadow mode would have done."""
         steps = (*self.decision.steps, *self.reply_steps)
         return [step for step in steps if not step.enforced and step.result != "allowed"]
 
@@ -93,7 +93,7 @@ class _RecordedClock(Clock):
         return self.time
 
     async def sleep(self, seconds: float) -> None:
-        """For a layer that is away, and is asked again."""
+        """For the retries of a layer that is unavailable."""
         self.time += timedelta(seconds=seconds)
         await anyio.lowlevel.checkpoint()
 
@@ -120,7 +120,7 @@ class _Results:
         return attrs.evolve(message, metadata={**message.metadata, _LINE: line})
 
     def report_final(self) -> None:
-        """Only while the router rests, since a text is sent after its decision or its turn."""
+        """Only while the router is idle, since a text is sent after its decision or its turn."""
         while self._by_line and next(iter(self._by_line.values())).is_final:
             self._report(self._by_line.popitem(last=False)[1])
 

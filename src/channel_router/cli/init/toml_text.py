@@ -7,13 +7,13 @@ from datetime import datetime
 from enum import Enum
 from pathlib import PurePath
 
-from channel_router.cli.terminal import harmless
+from channel_router.cli.terminal import escaped
 
 _ESCAPES = {'"': r"\"", "\\": r"\\", "\n": r"\n", "\t": r"\t"}
 
 
 def comment(text: str) -> list[str]:
-    lines = textwrap.wrap(harmless(text), 108, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(escaped(text), 108, break_long_words=False, break_on_hyphens=False)
     return [f"# {line}" for line in lines]
 
 

@@ -1,4 +1,4 @@
-"""`new`: a plugin package, written from the templates beside this file."""
+"""`new`: a plugin package, written from the files in `cli/templates`."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
-from channel_router.cli.origins import (
+from channel_router.cli.new.origins import (
     SDK,
     given_origin,
     recorded_origin,
@@ -16,7 +16,7 @@ from channel_router.cli.origins import (
     router_for_uv,
     uv_source,
 )
-from channel_router.cli.repack import repack
+from channel_router.cli.new.repack import repack
 from channel_sdk import UsageError, __version__
 from channel_sdk.hosting import Kind, installed_plugins
 
@@ -27,7 +27,9 @@ MAX_NAME_LENGTH = 40
 def new(
     kind: Literal["channel", "layer", "agent", "observer"], name: str, /, *, sdk: str | None = None
 ) -> None:
-    """Write a plugin package, with its tests, into ./NAME.
+    """Write a working plugin package into ./NAME, with its tests and a router.toml to try it on.
+
+    Its README has the commands that test, install and share it.
 
     Parameters
     ----------
@@ -36,7 +38,8 @@ def new(
     name
         The name that a configuration will use: lower-case letters and digits, joined by - or _.
     sdk
-        Where the package gets channel-sdk: a clone, a wheel or a git URL. Default: where this one came from.
+        Where the package gets channel-sdk: a clone, a wheel or a git URL. Default: where this command came
+        from.
     """
     _check_name(name)
     folder = Path(name)

@@ -1,4 +1,4 @@
-"""Putting the store's record together for each message, from as few pages as it takes."""
+"""Grouping the decision log's entries by message. It reads as few pages of the store as it can."""
 
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing

@@ -1,5 +1,6 @@
-"""The list of verbs, `plugins`, and the verbs that plugins add."""
+"""The list of subcommands, `plugins`, and the subcommands that plugins add."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +9,14 @@ import pytest
 from cli_rig import COMMAND, HOSTILE, assert_shown_as_text, environment, eventually
 
 from channel_router.cli import SUBCOMMANDS
+from channel_router.cli.demo.session import COMMANDS
 
 
-@pytest.mark.parametrize("verb", [*SUBCOMMANDS, "users"])
-def test_every_verb_has_help_and_a_place_in_the_manual(cli, verb):
-    assert verb in cli("--help").out
-    assert f"Usage: channel-router {verb}" in cli(verb, "--help").out
-    assert f"`{verb}" in (Path(__file__).parents[2] / "docs/command.md").read_text()
+@pytest.mark.parametrize("subcommand", [*SUBCOMMANDS, "users"])
+def test_every_subcommand_has_help_and_a_place_in_the_manual(cli, subcommand):
+    assert subcommand in cli("--help").out
+    assert f"Usage: channel-router {subcommand}" in cli(subcommand, "--help").out
+    assert f"`{subcommand}" in (Path(__file__).parents[2] / "docs/command.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,7 @@ def test_every_verb_has_help_and_a_place_in_the_manual(cli, verb):
     ],
 )
 def test_a_wrong_command_line_exits_2_with_the_cause(cli, arguments, cause):
-    assert cause in cli(*arguments).mistake
+    assert cause in cli(*arguments).error
 
 
 def test_help_is_also_a_word(cli):
@@ -60,7 +62,7 @@ def test_output_to_a_full_disk_is_one_line_of_error(site, options):
     )
 
 
-def test_a_verb_on_the_store_imports_no_other_plugin_or_verb(site):
+def test_a_subcommand_on_the_store_imports_no_other_plugin_or_subcommand(site):
     code = "import sys; from channel_router.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", code, "why", site.config]
     modules = subprocess.run(
@@ -134,12 +136,12 @@ def test_a_stranger_is_paired_from_the_command_line(cli, site, serving):
     ],
 )
 def test_a_wrong_action_is_explained(cli, site, words, cause):
-    assert cause in cli("users", site.config, *words).mistake
+    assert cause in cli("users", site.config, *words).error
 
 
-def test_two_instances_with_one_verb_keep_their_own_spaces(cli, site):
+def test_two_instances_with_one_subcommand_keep_their_own_spaces(cli, site):
     site.configure(security={"user_permissions": ["roles", "staff"]}, layers={"staff": {"use": "roles"}})
-    assert "roles and staff each have the verb users" in cli("users", site.config).mistake
+    assert "roles and staff each have the subcommand users" in cli("users", site.config).error
     cli("users", site.config, "set", "team", "jun", "admin", "--instance", "staff")
     counts = [
         len(cli("users", site.config, "--json", "--instance", name).json) for name in ("roles", "staff")
@@ -147,24 +149,45 @@ def test_two_instances_with_one_verb_keep_their_own_spaces(cli, site):
     assert counts == [0, 1]
 
 
-def test_the_verb_of_a_plugin_that_is_not_used_is_refused(cli, site):
+def test_the_subcommand_of_a_plugin_that_is_not_used_is_refused(cli, site):
     site.configure(security={"user_permissions": []})
-    assert "uses no plugin that has the verb users" in cli("users", site.config).mistake
+    assert "uses no plugin that has the subcommand users" in cli("users", site.config).error
 
 
-def test_a_store_can_add_a_verb(cli, site):
+def test_a_store_can_add_a_subcommand(cli, site):
     site.configure(store={"use": "vault"})
     assert cli("fill-vault", site.config, "from", "old.db").out == "fill-vault from old.db\n"
 
 
-def test_a_verb_needs_its_own_secrets_only_and_never_shows_them(cli, site, monkeypatch):
+def test_a_subcommand_needs_its_own_secrets_only_and_never_shows_them(cli, site, monkeypatch):
     site.configure(team={"token": "${NOT_SET_ANYWHERE}"}, layers={"moody": {"key": "${MOODY_KEY}"}})
     assert cli("users", site.config).status == 0
-    assert "MOODY_KEY is not set" in cli("sulk", site.config).mistake
+    assert "MOODY_KEY is not set" in cli("sulk", site.config).error
     monkeypatch.setenv("MOODY_KEY", "hunter22")
-    assert cli("sulk", site.config).mistake == "RuntimeError: cannot use [redacted]\n"
+    assert cli("sulk", site.config).error == "RuntimeError: cannot use [redacted]\n"
 
 
-def test_what_a_verb_returns_stays_text(cli, site):
+def test_what_a_subcommand_returns_stays_text(cli, site):
     assert_shown_as_text(cli("users", site.config, "set", "team", HOSTILE, "user").out)
     assert_shown_as_text(cli("users", site.config).out)
+
+
+def test_help_names_every_key_of_the_json_output(cli, site, serving, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "2000")
+    with serving():
+        site.say("REFUSE")
+        eventually(lambda: cli("outbox", site.config, "--json").json)
+        shown = {name: cli(name, site.config, "--json").json for name in ("status", "why", "outbox")}
+    message = b'{"chat_id": "dm", "sender_id": "mara", "content": "hello"}'
+    shown["replay"] = cli("replay", "-", "--json", stdin=message).objects
+    shown["plugins"] = cli("plugins", "--json").json
+    shown["forget"] = [cli("forget", site.config, "team", "--sender", "jun", "--json").json]
+    for name, objects in shown.items():
+        described = re.search(r"--json +Print.*", cli(name, "--help").out)[0]
+        assert set() < {key for one in objects for key in one} <= set(re.findall(r"\w+", described)), name
+
+
+def test_the_demos_help_lists_its_lines(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "2000")
+    text = cli("demo", "--help").out
+    assert [line for line in COMMANDS if line not in text] == []

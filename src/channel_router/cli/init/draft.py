@@ -7,13 +7,13 @@ from itertools import count
 
 import attrs
 
-from channel_router.cli import toml_text
-from channel_router.cli.settings import Setting, Shape, settings_of
+from channel_router.cli.init import toml_text
+from channel_router.cli.init.settings import Setting, Shape, settings_of
 
 
 @attrs.frozen
-class Blank:
-    """A live setting whose value is a variable, so that `check` refuses it until it is seen to."""
+class Placeholder:
+    """An uncommented setting whose value is a variable, so that `check` refuses it until it is filled in."""
 
     key: str
     variable: str
@@ -22,7 +22,7 @@ class Blank:
 
 
 @attrs.frozen
-class _Place:
+class _Position:
     #: The plugin's table, such as `channels.irc`.
     table: str
     #: The start of its variables' names.
@@ -37,20 +37,23 @@ class Draft:
     """Writes the plugins of one file, in which no two settings share a variable."""
 
     def __init__(self) -> None:
-        self.blanks: list[Blank] = []
+        self.placeholders: list[Placeholder] = []
         self._variables: set[str] = set()
 
     def lines(self, table: str, prefix: str, settings: list[Setting]) -> list[str]:
-        return list(self._settings(settings, _Place(table, prefix)))
+        return list(self._settings(settings, _Position(table, prefix)))
 
-    def _settings(self, settings: list[Setting], place: _Place) -> Iterator[str]:
+    def _settings(self, settings: list[Setting], position: _Position) -> Iterator[str]:
         for setting in sorted(settings, key=lambda setting: not _is_needed(setting)):
-            shape, here = setting.shape, attrs.evolve(place, keys=(*place.keys, toml_text.key(setting.name)))
-            here = attrs.evolve(here, is_live=place.is_live and _is_needed(setting))
+            shape, here = (
+                setting.shape,
+                attrs.evolve(position, keys=(*position.keys, toml_text.key(setting.name))),
+            )
+            here = attrs.evolve(here, is_live=position.is_live and _is_needed(setting))
             yield from ["", *toml_text.comment(setting.description)]
             inner = shape.item.config_type if shape.item else shape.config_type
-            if inner and inner not in place.classes and shape.kind != "list":
-                yield from self._table(setting, attrs.evolve(here, classes=(*place.classes, inner)))
+            if inner and inner not in position.classes and shape.kind != "list":
+                yield from self._table(setting, attrs.evolve(here, classes=(*position.classes, inner)))
                 continue
             if choices := [text for choice in shape.choices if (text := _written(choice))]:
                 yield from toml_text.comment(f"Choices: {', '.join(choices)}.")
@@ -59,49 +62,51 @@ class Draft:
                 yield from toml_text.comment(f"Each has the key {each.name}{needed}. {each.description}")
             yield self._live(setting, here) if here.is_live else self._commented(setting, here)
 
-    def _table(self, setting: Setting, place: _Place) -> Iterator[str]:
-        own_key, settings = ".".join(place.keys), settings_of(place.classes[-1], setting.default)
+    def _table(self, setting: Setting, position: _Position) -> Iterator[str]:
+        own_key, settings = ".".join(position.keys), settings_of(position.classes[-1], setting.default)
         if setting.shape.kind == "mapping":
-            place = attrs.evolve(place, keys=(*place.keys, "main" if place.is_live else "<name>"))
-        if place.is_live and not any(map(_is_needed, settings)):
+            position = attrs.evolve(position, keys=(*position.keys, "main" if position.is_live else "<name>"))
+        if position.is_live and not any(map(_is_needed, settings)):
             # The table must be there, and TOML cannot add a key to an empty one later.
             if first := next(filter(_default_text, settings), None):
                 settings.remove(first)
                 yield from ["", *toml_text.comment(first.description)]
-                yield f"{'.'.join(place.keys)}.{toml_text.key(first.name)} = {_default_text(first)}"
+                yield f"{'.'.join(position.keys)}.{toml_text.key(first.name)} = {_default_text(first)}"
             else:
                 yield f"{own_key} = {{}}  # remove this line if you set any of its keys"
-        yield from self._settings(settings, place)
+        yield from self._settings(settings, position)
 
-    def _live(self, setting: Setting, place: _Place) -> str:
-        shape, variable = setting.shape, self._variable(setting, place)
-        key, text = ".".join(place.keys), _reference(variable, shape)
-        self.blanks.append(Blank(f"{place.table}.{key}", variable, _is_secret(shape), setting.is_required))
+    def _live(self, setting: Setting, position: _Position) -> str:
+        shape, variable = setting.shape, self._variable(setting, position)
+        key, text = ".".join(position.keys), _reference(variable, shape)
+        self.placeholders.append(
+            Placeholder(f"{position.table}.{key}", variable, _is_secret(shape), setting.is_required)
+        )
         wanted = "" if shape.kind == "value" and setting.description else f": {shape.words}"
         task = "set this variable" if _is_secret(shape) else f"fill in{wanted}"
         return f"{key} = {text}  # {task}{'' if setting.is_required else ', or remove the line'}"
 
-    def _commented(self, setting: Setting, place: _Place) -> str:
-        start = f"# {'.'.join(place.keys)} ="
+    def _commented(self, setting: Setting, position: _Position) -> str:
+        start = f"# {'.'.join(position.keys)} ="
         note = "  # required with the other keys of its table" * setting.is_required
         if _is_secret(setting.shape):
-            return f"{start} {_reference(self._variable(setting, place), setting.shape)}{note}"
+            return f"{start} {_reference(self._variable(setting, position), setting.shape)}{note}"
         return f"{start} {_default_text(setting) or f'<{setting.shape.words}>'}{note}"
 
-    def _variable(self, setting: Setting, place: _Place) -> str:
+    def _variable(self, setting: Setting, position: _Position) -> str:
         usual = str(setting.metadata.get("variable", ""))
         # With this start, no variable that happens to be set can stand in for a setting.
         start = [] if _is_secret(setting.shape) else ["FILL_IN"]
         if start or not re.fullmatch(r"[A-Za-z_]\w*", usual, re.ASCII) or usual in self._variables:
-            words = re.findall("[A-Z0-9]+", " ".join([*start, place.prefix, *place.keys]).upper())
+            words = re.findall("[A-Z0-9]+", " ".join([*start, position.prefix, *position.keys]).upper())
             usual = re.sub(r"^(?![A-Z])", "_", "_".join(words))
         variable = unused(usual, self._variables, "_")
         self._variables.add(variable)
         return variable
 
 
-def unused(name: str, taken: set[str], joint: str) -> str:
-    numbered = (f"{name}{joint}{number}" for number in count(2))
+def unused(name: str, taken: set[str], separator: str) -> str:
+    numbered = (f"{name}{separator}{number}" for number in count(2))
     return name if name not in taken else next(each for each in numbered if each not in taken)
 
 

@@ -54,7 +54,7 @@ ID_LISTS = [
 )
 def test_every_list_of_ids_is_checked(cli, site, key, entry, shown):
     configure(site, **with_ids(key, [entry]))
-    [line] = cli("check", site.config).mistake.splitlines()
+    [line] = cli("check", site.config).error.splitlines()
     assert line.startswith(f"{site.config}: {key}: ")
     assert shown in line
 
@@ -103,14 +103,14 @@ def test_every_list_of_ids_is_checked(cli, site, key, entry, shown):
 def test_a_slip_in_a_variable_is_shown(cli, site, monkeypatch, entry, shown):
     monkeypatch.setenv("TROLL", entry)
     site.configure(layers={"roles": {"blocked": {"team": ["sam", "${TROLL}"]}}})
-    mistake = cli("check", site.config).mistake
-    assert "layers.roles.blocked: blocked.team has " in mistake
-    assert shown in mistake
+    error = cli("check", site.config).error
+    assert "layers.roles.blocked: blocked.team has " in error
+    assert shown in error
 
 
 def test_all_slips_are_listed_at_once(cli, site):
     site.configure(team={"trigger": {"allow_from": ["1 ", "2,3"], "allow_chats": [" #ops"]}})
-    senders, chats = cli("check", site.config).mistake.splitlines()
+    senders, chats = cli("check", site.config).error.splitlines()
     assert ("'1 '" in senders, "'2,3'" in senders, "' #ops'" in chats) == (True, True, True)
 
 
@@ -188,7 +188,7 @@ def test_an_empty_secret_is_refused_for_any_plugin(cli, site, monkeypatch, key, 
     monkeypatch.setenv("BLANK", " \r")
     (site.folder / "blank").write_text("\n")
     configure(site, **with_secret(key, value))
-    [line] = cli("check", site.config).mistake.splitlines()
+    [line] = cli("check", site.config).error.splitlines()
     assert line.startswith(f"{site.config}: {key}: ")
     assert cause in line
 
@@ -197,7 +197,7 @@ def test_replay_minds_only_the_empty_secrets_that_it_needs(cli, site):
     site.configure(team={"token": ""})
     assert cli("replay", "-", "--config", site.config).status == 0
     site.configure(layers={"moody": {"key": ""}})
-    assert "layers.moody.key" in cli("replay", "-", "--config", site.config).mistake
+    assert "layers.moody.key" in cli("replay", "-", "--config", site.config).error
 
 
 @pytest.mark.parametrize("value", ["$TOKEN", "${TOKEN:-hunter22}", "${GONE-hunter22}", "${TOKEN:?}"])
@@ -205,14 +205,14 @@ def test_a_variable_in_a_form_of_the_shell_is_not_taken_for_the_value(cli, site,
     monkeypatch.setenv("TOKEN", "a-token")
     site.configure(team={"token": value})
     expected = "channels.team.token: write a variable as ${NAME}, with braces and no default"
-    assert cli("check", site.config).mistake == f"{site.config}: {expected}\n"
+    assert cli("check", site.config).error == f"{site.config}: {expected}\n"
 
 
 @pytest.mark.parametrize("key", ["channels.team.trigger.allow_from", "layers.roles.blocked"])
 @pytest.mark.parametrize("value", ["$OWNER", "${OWNER:-1001}"])
 def test_a_variable_in_a_form_of_the_shell_is_not_taken_for_an_id(cli, site, key, value):
     site.configure(**with_ids(key, [value]))
-    [line] = cli("check", site.config).mistake.splitlines()
+    [line] = cli("check", site.config).error.splitlines()
     assert line.startswith(f"{site.config}: {key}: ")
     assert line.endswith("write a variable as ${NAME}, with braces and no default")
 
@@ -234,7 +234,7 @@ def test_other_text_with_a_dollar_stays(cli, site, value):
 
 
 @pytest.mark.parametrize("library", ["uvicorn", "starlette"])
-def test_webhooks_without_their_extra_are_a_mistake(site, library):
+def test_webhooks_without_their_extra_are_an_error(site, library):
     qq = {"use": "qqbot", "app_id": "1", "app_secret": "a-secret"}
     channels = {"team": {"use": "spool", "folder": "."}, "socket": qq, "hook": qq | {"transport": "webhook"}}
     configure(site, channels=channels)
