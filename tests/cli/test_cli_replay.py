@@ -79,7 +79,7 @@ def test_the_summary_counts_outcomes_and_layers_on_trial(replay, site):
     result = replay([line(), line("no"), line(), line(sender_id=HOSTILE)], "--config", site.config)
     rows = [row.split()[:3] for row in result.out.splitlines()]
     assert rows[1:3] == [["triggered", "3", "75.00%"], ["not_allowed", "1", "25.00%"]]
-    assert "moody is in shadow mode, and would have stopped 1 message." in result.out
+    assert "Shadow mode: moody is not enforced, and would have stopped 1 message." in result.out
     assert result.err == ""
     assert_shown_as_text(result.out)
 
@@ -96,7 +96,7 @@ def test_json_says_which_messages_a_layer_on_trial_would_stop(replay, site):
 def test_the_summary_counts_an_output_filter_on_trial(replay, site):
     site.configure(layers={"redact": {"enforce": False}})
     result = replay([line(), line("key AKIA" + "Q7" * 8)], "--config", site.config)
-    assert "redact is in shadow mode, and would have changed 1 message." in result.out
+    assert "Shadow mode: redact is not enforced, and would have changed 1 message." in result.out
 
 
 def test_several_channels_need_a_channel_id(replay, site):

@@ -39,7 +39,7 @@ def ask(
     channel
         The channel's name in it.
     chat
-        The chat's id, as `why` shows it.
+        The chat's id, as `channel-router why` shows it.
     text
         What the agent is asked. It is not screened, and the chat does not see it. Without it, standard input
         is read, as UTF-8. Put `--` before a text that begins with a hyphen.

@@ -51,7 +51,7 @@ def forget(
     channel
         The channel's name in it.
     sender
-        The sender's id, as `why` shows it. The sender `operator` is also your own `send` and `ask`.
+        The sender's id, as `channel-router why` shows it. What you `send` or `ask` has the sender `operator`.
     chat
         The chat's id. Its threads go with it.
     json

@@ -47,8 +47,8 @@ def outbox(
     channel
         Only this channel.
     json
-        Print a list of objects: `id`, `answers` (the message's id in `why`), `queued`, `channel`, `chat`,
-        `state`, `reason`, `texts` and `files`.
+        Print a list of objects: `id`, `answers` (the message's id in the decision log), `queued`,
+        `channel`, `chat`, `state`, `reason`, `texts` and `files`.
     """
     if action != "list" and bool(ids) == all:
         raise UsageError(f"`outbox {action}` takes either the ids of replies, or --all for every failed one")

@@ -26,7 +26,8 @@ MAX_ID_LENGTH = 500
 Timeout: TypeAlias = Annotated[
     float,
     Parameter(
-        help=f"Seconds after which `--wait` gives up; {ROUTER_WAIT:g} if no router runs. It stays queued.",
+        help=f"Seconds after which `--wait` gives up, or {ROUTER_WAIT:g} if no router runs. "
+        "The message stays queued.",
         validator=validators.Number(gt=0),
     ),
 ]

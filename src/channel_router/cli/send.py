@@ -27,9 +27,9 @@ def send(
 ) -> int:
     """Post a message, through the output filter and the outbox. With no router, it waits for the next start.
 
-    It exits 0 once the message is stored, and 2 if nothing is stored. In `why` the message has the sender
-    `operator` and the outcome `posted`, or else `rejected` or `layer_failed`. A text with more pieces than
-    the channel takes goes as a file, or else is cut, and counts as sent.
+    It exits 0 once the message is stored, and 2 if nothing is stored. The decision log has it with the
+    sender `operator` and the outcome `posted`, or else `rejected` or `layer_failed`. A text with more pieces
+    than the channel takes goes as a file, or else is cut, and counts as sent.
 
     Parameters
     ----------
@@ -38,7 +38,7 @@ def send(
     channel
         The channel's name in it.
     chat
-        The chat's id, as `why` shows it.
+        The chat's id, as `channel-router why` shows it.
     text
         Markdown, so put a command's output into a code fence. Without it, standard input is read, as UTF-8.
         Put `--` before a text that begins with a hyphen.

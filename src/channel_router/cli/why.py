@@ -66,10 +66,10 @@ def why(
     json
         Print a list of objects: `id`, `time`, `channel`, `chat`, `sender`, `message_id` (the platform's),
         `outcome`, `layer`, `reason`, `notes`, `labels`, `merged_into` (the id of the turn that it joined),
-        `replaces` (the `message_id` that it edits), `has_own_rules` (whether its chat has), `turn`, `tools`,
-        `sends` and any `text`. The turn and each send have `result` and `reason`, and the turn any
-        `input_tokens` and `output_tokens`. A call has `time`, `name`, `kind`, `result`, `reason`, `tainted`,
-        `notes` and any `arguments`, as JSON text that is cut if it is long.
+        `replaces` (the `message_id` that it edits), `has_own_rules` (true if the chat has its own table),
+        `turn`, `tools`, `sends` and any `text`. The turn and each send have `result` and `reason`. The turn
+        may have `input_tokens` and `output_tokens`. A call has `time`, `name`, `kind`, `result`, `reason`,
+        `tainted`, `notes` and any `arguments`, as JSON text that is cut if it is long.
     """
     outline = Outline.load(config, read_environment(env_file))
     outline.chosen_channels(channel)

@@ -120,9 +120,8 @@ class _Tally:
             print_table(("outcome", "messages", "  share", "reasons"), rows)
         output = Output()
         for (layer, effect), number in sorted(self._in_shadow_mode.items()):
-            output.say(
-                plain(f"{layer} is in shadow mode, and would have {effect} {counted(number, 'message')}.")
-            )
+            messages = counted(number, "message")
+            output.say(plain(f"Shadow mode: {layer} is not enforced, and would have {effect} {messages}."))
         output.say(
             f"{counted(total, 'message')} replayed; {counted(self._sent, 'text')} would have been sent."
         )
