@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from tutorials import TUTORIALS, blocks, follow
+from tutorials import EXAMPLES, TUTORIALS, blocks, follow
 
 
 @pytest.mark.parametrize(("page", "most"), [("write-a-channel.md", 40), ("replace-a-layer.md", 20)])
@@ -31,3 +31,9 @@ def test_a_tutorial_works_word_for_word(page, tmp_path, tmp_path_factory):
         "PYTHONPYCACHEPREFIX": sys.pycache_prefix or str(tmp_path_factory.getbasetemp() / "pyc"),
     }
     follow(page, tmp_path, os.environ | plugins | cache | {"PATH": path})
+    # Each example of this kind was copied into a package, and so its tests have run.
+    kind = "channel" if page == "write-a-channel.md" else "layer"
+    sources = list(EXAMPLES.glob(f"*/src/*_{kind}/__init__.py"))
+    assert sources
+    for source in sources:
+        assert (tmp_path / source.relative_to(EXAMPLES)).read_text() == source.read_text()

@@ -2,7 +2,8 @@
 
 A `console` block is run, and each line after a command must be in what it prints. Any other block is saved
 under the last path that the paragraph before it names. A block that comes before its package is made is
-saved where a later paragraph says "Put the code above in".
+saved where a later paragraph says "Put the code above in". After "use its name in place of", a block is run
+for each example in the table above it.
 """
 
 import re
@@ -11,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
+EXAMPLES = DOCS.with_name("examples")
 TUTORIALS = ("write-a-channel.md", "replace-a-layer.md")
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
@@ -22,19 +24,22 @@ def blocks(page):
 
 
 def follow(page, folder, environment):
-    """Return the folder in which the reader ends up."""
+    """Return the folder in which the reader ends up. A page is a name in docs/, or an absolute path."""
     reader = Reader(folder, dict(environment))
     (_, _, smallest), *rest = blocks(page)
     for prose, language, text in rest:
         if asked := re.search(r"Put the code above in `(\S+)`", prose):
             (reader.folder / asked[1]).write_text(smallest)
         if language == "console":
-            for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
-                reader.type(*step.splitlines())
+            reader.run(text)
         else:
             path = re.search(r"`([\w./]+)`:\s*$", prose)
             assert path, f"{page} does not say where this goes: {text:.80}"
             (reader.folder / path[1]).write_text(text)
+        if asked := re.search(r"use its name in place of `(\w+)`", prose):
+            for name in re.findall(r"^\| \[`(\w+)`\]", prose, re.MULTILINE):
+                if name != asked[1]:
+                    reader.run(text.replace(asked[1], name))
     return reader.folder
 
 
@@ -42,8 +47,12 @@ class Reader:
     def __init__(self, folder, environment):
         self.folder, self.environment = folder, environment
 
+    def run(self, block):
+        for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+            self.type(*step.splitlines())
+
     def type(self, command, *expected):
-        match shlex.split(command):
+        match [word.replace("$EXAMPLES", str(EXAMPLES)) for word in shlex.split(command)]:
             case ["cd", name]:
                 self.folder /= name
             case ["export", assignment]:

@@ -1,4 +1,4 @@
-"""The manual's daily quota, as an outside package, in two real processes on one PostgreSQL."""
+"""The example of a daily quota, as an outside package, in two real processes on one PostgreSQL."""
 
 import json
 from collections import Counter
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 from crash_platform import until
-from tutorials import blocks
+from tutorials import EXAMPLES
 
 pytestmark = pytest.mark.anyio
 
@@ -16,7 +16,7 @@ QUOTA, CHATS = 150, 100
 
 @pytest.fixture
 def quota_package(tmp_path, monkeypatch):
-    [source] = [text for _, _, text in blocks("replace-a-layer.md") if "class Quota" in text]
+    source = (EXAMPLES / "quota/src/quota_layer/__init__.py").read_text()
     (installed := tmp_path / "site/quota_layer-1.dist-info").mkdir(parents=True)
     (installed / "METADATA").write_text("Name: quota-layer\nVersion: 1\n")
     (installed / "entry_points.txt").write_text("[channel_sdk.layers]\nquota = quota_layer\n")

@@ -1,4 +1,4 @@
-"""The recipes of docs/own-agent.md, on the real libraries: `tox -e recipes`.
+"""The recipes that docs/own-agent.md lists, on the real libraries: `tox -e recipes`.
 
 Nothing here is skipped: without the libraries it fails.
 """

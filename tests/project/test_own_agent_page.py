@@ -6,7 +6,7 @@ from configparser import ConfigParser
 
 import pytest
 from manual import ROOT, save_files
-from own_agents import PAGE, harness_with
+from own_agents import AGENTS, PAGE, harness_with
 
 pytestmark = pytest.mark.usefixtures("own_imports")
 
@@ -14,8 +14,13 @@ pytestmark = pytest.mark.usefixtures("own_imports")
 @pytest.mark.parametrize(
     ("name", "lines"), [("agent", 20), ("with_pydantic", 17), ("with_langgraph", 16), ("with_agents_sdk", 18)]
 )
-def test_the_examples_stay_short(tmp_path, name, lines):
-    assert len(save_files(PAGE, tmp_path)[f"{name}.py"].splitlines()) <= lines
+def test_the_examples_stay_short(name, lines):
+    code = (AGENTS / f"{name}.py").read_text().split('"""')[-1]  # after the docstring
+    assert len(code.strip().splitlines()) <= lines
+
+
+def test_the_page_shows_the_agent_that_the_recipes_build_on(tmp_path):
+    assert save_files(PAGE, tmp_path) == {"agent.py": (AGENTS / "agent.py").read_text()}
 
 
 @pytest.mark.anyio

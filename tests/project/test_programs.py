@@ -1,18 +1,22 @@
 """The manual's programs run on today's code: those of today's manual, and those of the released one."""
 
+import ast
+import inspect
 import os
 import re
 import runpy
 import subprocess
 import sys
+import textwrap
 
 import pytest
 import tomli_w
 from config_examples import TUTORIALS, check, configs
-from manual import ROOT, blocks
+from manual import ROOT, blocks, code_in
 from released import user_pages
 from starlette.testclient import TestClient
 
+from router_core import Router
 from router_core.testing import Harness
 
 ECHO = {"agents": {"main": {"use": "echo"}}, "channels": {"terminal": {"use": "console"}}}
@@ -59,7 +63,7 @@ def python(*arguments, typed="", folder=None):
 
 
 def test_the_router_from_code_chats_until_bye(root, run_program):
-    source, _, _ = blocks(root / "docs/library.md", "python")
+    source, *_ = blocks(root / "docs/library.md", "python")
     assert sorted(run_program(source, typed="hello\nbye\n").splitlines()) == [
         "BYE",
         "HELLO",
@@ -67,13 +71,27 @@ def test_the_router_from_code_chats_until_bye(root, run_program):
     ]
 
 
-def test_the_example_with_a_layer_prints_what_the_page_says(root, run_program):
-    _, source, _ = blocks(root / "docs/library.md", "python")
-    assert [run_program(source)] == blocks(root / "docs/library.md", "text")
+def test_the_example_with_a_layer_prints_what_its_docstring_says(run_program):
+    source = (ROOT / "examples/library/own_layer.py").read_text()
+    _, shown = ast.get_docstring(ast.parse(source)).split("It prints:\n\n")
+    assert run_program(source) == textwrap.dedent(shown) + "\n"
+
+
+def test_the_released_example_with_a_layer_prints_what_its_page_says(released, run_program):
+    _, source, _ = blocks(released / "docs/library.md", "python")
+    assert [run_program(source)] == blocks(released / "docs/library.md", "text")
+
+
+def test_the_library_page_lists_every_member_of_the_router():
+    groups = re.findall(r"^- \*\*\w[^*]*:\*\* (.*?)\.$", (ROOT / "docs/library.md").read_text(), re.M | re.S)
+    members = {name: getattr(Router, name) for name in dir(Router) if name[0] != "_"}
+    assert sorted(code_in(" ".join(groups))) == sorted(
+        "await " * inspect.iscoroutinefunction(member) + name for name, member in members.items()
+    )
 
 
 def test_the_asgi_app_serves_both_listeners(root, app_client, tmp_path):
-    _, _, source = blocks(root / "docs/library.md", "python")
+    *_, source = blocks(root / "docs/library.md", "python")
     client = app_client(source)
     assert client.get("/internal/readyz").status_code == 503
     with client:
@@ -83,7 +101,7 @@ def test_the_asgi_app_serves_both_listeners(root, app_client, tmp_path):
 
 
 def test_the_asgi_app_serves_webhooks(root, app_client):
-    [source] = blocks(root / "docs/webhooks.md", "python")
+    *_, source = blocks(root / ("docs/library.md" if root == ROOT else "docs/webhooks.md"), "python")
     with app_client(source) as client:
         assert client.post("/chat/webhooks/terminal").text == "no such webhook"
 
