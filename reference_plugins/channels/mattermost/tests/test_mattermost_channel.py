@@ -141,7 +141,7 @@ class TestMattermost(ChannelConformance):
             assert contents(bench) == ["after"]
 
     async def test_a_catch_up_has_a_limit_and_says_so(self, monkeypatch, caplog):
-        monkeypatch.setattr("channel_router_mattermost._gap.PAGE_POSTS", 1)
+        monkeypatch.setattr("channel_router_mattermost._history.PAGE_POSTS", 1)
         async with self.bench() as bench:
             async with bench.serving():
                 pass
@@ -153,7 +153,7 @@ class TestMattermost(ChannelConformance):
             assert "last 5 posts only" in caplog.text
 
     async def test_a_short_page_does_not_end_a_catch_up(self, monkeypatch):
-        monkeypatch.setattr("channel_router_mattermost._gap.PAGE_POSTS", 2)
+        monkeypatch.setattr("channel_router_mattermost._history.PAGE_POSTS", 2)
         async with self.bench() as bench:
             async with bench.serving():
                 pass

@@ -120,7 +120,7 @@ async def test_the_acknowledgement_waits_for_the_store():
 
 async def test_a_slow_store_neither_misses_the_deadline_nor_loses_the_click_with_its_socket(monkeypatch):
     monkeypatch.setattr("channel_router_slack._sockets.CLICK_SECONDS", 0)
-    monkeypatch.setattr("channel_router_slack._sockets.HAND_OVER_SECONDS", 0.5)
+    monkeypatch.setattr("channel_router_slack._sockets.OVERLAP_SECONDS", 0.5)
     async with Suite().running() as bench:
         fake, (_, question) = bench.driver.fake, await ask(bench)
         bench.store = (stored := anyio.Event()).wait

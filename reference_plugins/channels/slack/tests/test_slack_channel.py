@@ -151,7 +151,7 @@ class TestSlack(ChannelConformance):
             assert contents(bench) == ["heard", "new"]
 
     async def test_an_old_socket_that_slack_leaves_open_is_closed(self, monkeypatch):
-        monkeypatch.setattr("channel_router_slack._sockets.HAND_OVER_SECONDS", 0.05)
+        monkeypatch.setattr("channel_router_slack._sockets.OVERLAP_SECONDS", 0.05)
         async with self.running() as bench:
             fake = bench.driver.fake
             [old] = fake.sockets

@@ -98,9 +98,9 @@ def _error(response: httpx2.Response) -> ChannelRouterError:
         )
     text = f"Mattermost refused {response.request.method} {response.request.url.path}"
     try:
-        fault = response.json()
-        text += f": {fault['message']} [{fault['id']}]"
-        if advice := _ADVICE.get(fault["id"]):
+        body = response.json()
+        text += f": {body['message']} [{body['id']}]"
+        if advice := _ADVICE.get(body["id"]):
             text += f"; {advice}"
     except (KeyError, TypeError, ValueError):
         pass  # A 429 and a proxy's pages are not JSON, and their status says enough.

@@ -14,6 +14,6 @@ class Config:
     access_token: Secret = attrs.field(validator=one_word, metadata={"variable": "MATTERMOST_TOKEN"})
     #: Lets server_url be plain http:// to another machine, on a network that you trust.
     allow_unencrypted: bool = False
-    #: Makes outside links in replies clickable. The server then fetches them, with any data that a fooled
-    #: model put into the address.
+    #: Makes outside links in replies clickable. The server then fetches them, with any data that a prompt
+    #: injection put into the address.
     clickable_links: bool = False

@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 import attrs
 
 from channel_sdk import InboundAttachment, InboundMessage, Json, Quote
+from channel_sdk.cards import attachment_lines, objects_in, quoted_lines, texts_in
 
 #: Types of post that somebody wrote. The rest are notices from the system or from server plugins.
 _WRITTEN = ("", "me", "slack_attachment")
 #: Where the blocks of Mattermost, Block Kit and Adaptive Cards keep other blocks, in the order of reading.
 _BLOCK_PARTS = ("header", "text", "fields", "content", "body", "columns", "items")
 _CODE = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", re.DOTALL)
-#: Every `@` but a mail address's, and the starts of terminal escapes, which could make a name look like one.
-_MENTION_SIGNS = re.compile(r"(?<!\w)@|@(?![\w-]+\.\w)|[\x1b\x90-\x9f]", re.ASCII)
 
 
 @attrs.frozen
@@ -62,7 +61,7 @@ def _read_words(post: Json, names: Mapping[str, str]) -> tuple[Quote | None, Quo
         return None, None
     text, cards, quoted = post["message"], "\n".join(_card_lines(_props(post))), None
     if cards and _is_integration(post):
-        text = "\n".join(filter(None, [text, _set_off(cards)]))
+        text = "\n".join(filter(None, [text, *quoted_lines(cards)]))
     elif cards:  # plugins put other people's words there
         quoted = Quote(cards, is_forward=True)
     if not (text or post.get("file_ids")):
@@ -74,11 +73,6 @@ def _read_words(post: Json, names: Mapping[str, str]) -> tuple[Quote | None, Quo
         for file in (post.get("metadata") or {}).get("files") or ()
     )
     return Quote(text, _sender_id(post), _sender_name(post, names), post["id"], files), quoted
-
-
-def _set_off(cards: str) -> str:
-    """An alert often repeats what outsiders wrote, which must be neither a command nor a mention."""
-    return "\n".join(f"> {line}" for line in _MENTION_SIGNS.sub("", cards).splitlines())
 
 
 def as_edit(message: InboundMessage, post: Json) -> InboundMessage:
@@ -126,26 +120,14 @@ def _sender_name(post: Json, names: Mapping[str, str]) -> str | None:
 def _card_lines(props: Json) -> Iterator[str]:
     """Integrations often put all their words into blocks or "message attachments", of any shape."""
     yield from _block_lines([props.get(key) for key in ("mm_blocks", "blocks", "cards")])
-    for card in _objects(props.get("attachments")):
-        lines = _texts(card, "pretext", "title", "text")
-        lines += [": ".join(_texts(field, "title", "value")) for field in _objects(card.get("fields"))]
-        yield from lines or _texts(card, "fallback")
+    for card in objects_in(props.get("attachments")):
+        yield from attachment_lines(card) or texts_in(card, "fallback")
 
 
 def _block_lines(node: Json) -> list[str]:
     match node:
         case {"type": "text" | "markdown" | "mrkdwn" | "plain_text" | "TextBlock"}:
-            return _texts(node, "text")
+            return texts_in(node, "text")
         case dict():
             return _block_lines([node.get(part) for part in _BLOCK_PARTS])
     return [line for each in node for line in _block_lines(each)] if isinstance(node, list) else []
-
-
-def _objects(value: Json) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def _texts(source: Json, *keys: str) -> list[str]:
-    return [
-        str(value) for key in keys if isinstance(value := source.get(key), str | int | float) and value != ""
-    ]

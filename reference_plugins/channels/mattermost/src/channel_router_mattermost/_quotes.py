@@ -65,7 +65,7 @@ class Quotes:
                         quote = await self._quote(preview["post"])
                         return quote and attrs.evolve(quote, is_forward=True)
         except (PermanentError, TemporaryError, TimeoutError) as error:
-            self._host.logger.info("a forward is read as a mere link: %r", error)
+            self._host.logger.info("a forward is read as a plain link: %r", error)
         return None
 
     async def _may_show(self, preview: Json, post: Json) -> bool:

@@ -8,7 +8,7 @@ from websockets.exceptions import WebSocketException
 
 from channel_router_mattermost._api import Api, checked_id
 from channel_router_mattermost._cursor import Cursor
-from channel_router_mattermost._gap import Gap
+from channel_router_mattermost._history import History
 from channel_router_mattermost._inbound import Bot, as_edit, is_webhook, read_post
 from channel_router_mattermost._quotes import Quotes
 from channel_sdk import (
@@ -152,15 +152,15 @@ class Receiver:
             # An edit moves `last_post_at`, but a delete does not.
             if channel["last_post_at"] <= max(0, since - DELETES_REACH_MS):
                 continue
-            gap = Gap(self._api, self._bot, self._host, channel["id"], since)
+            history = History(self._api, self._bot, self._host, channel["id"], since)
             try:
-                new = await gap.new_posts() if channel["last_post_at"] > since else []
+                new = await history.new_posts() if channel["last_post_at"] > since else []
                 missed += [_Arrival(post, channel) for post in new]
-                edited, gone = await gap.changed_posts()
+                edited, gone = await history.changed_posts()
             except PermanentError as error:
                 self._host.logger.warning("cannot catch up on channel %s: %s", channel["id"], error)
                 continue
-            # A post that is heard only now already reads as edited.
+            # A post that is received only now already reads as edited.
             unheard = {post["id"] for post in new}.difference(self._cursor.recent_ids)
             missed += [_Arrival(post, channel, is_edit=True) for post in edited if post["id"] not in unheard]
             deleted += gone
@@ -183,7 +183,7 @@ class Receiver:
                         await backlog.add(
                             None if message.is_from_me else message, {self._key: attrs.asdict(cursor)}
                         )
-        self._cursor = cursor  # only now, or a reconnection would pass over what was not stored
+        self._cursor = cursor  # only now, or a reconnection would skip what was not stored
 
     async def _read(self, arrival: _Arrival) -> InboundMessage | None:
         post = arrival.post

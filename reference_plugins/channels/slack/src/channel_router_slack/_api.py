@@ -130,9 +130,9 @@ def _refusal(response: object) -> ChannelRouterError:
     if not isinstance(response, AsyncSlackResponse):
         return TemporaryError("Slack's answer could not be read")
     method = response.api_url.rpartition("/")[2]
-    fault = response.data if isinstance(response.data, dict) else {}
+    body = response.data if isinstance(response.data, dict) else {}
     # Most refusals come with HTTP 200.
-    code = fault.get("error")
+    code = body.get("error")
     text = f"Slack refused {method} ({code or f'HTTP {response.status_code}'})"
     if code in _TEMPORARY or is_temporary(response.status_code):
         return TemporaryError(text, retry_after(response.headers))
@@ -143,5 +143,5 @@ def _refusal(response: object) -> ChannelRouterError:
     if code in _FATAL or method == "auth.test":
         return FatalError(f"{text}: set `bot_token` to {WHERE_TO_FIND['bot_token']}")
     if code == "missing_scope":
-        return PermanentError(f"{text}: add the scope {fault.get('needed')}, and reinstall the app")
+        return PermanentError(f"{text}: add the scope {body.get('needed')}, and reinstall the app")
     return PermanentError(f"{text}: {_ADVICE[code]}" if code in _ADVICE else text)

@@ -68,7 +68,7 @@ class Slack:
     async def run(self, emit: Emit) -> None:
         receiver = Receiver(self._api, self._bot, self._names, self._host, emit)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(receiver.keep_up)
+            tasks.start_soon(receiver.run_catch_ups)
             await Sockets(self._api, self._host, receiver).run()
 
     @hookimpl

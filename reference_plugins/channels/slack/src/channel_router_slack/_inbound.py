@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import attrs
 
-from channel_router_slack._words import (
+from channel_router_slack._text import (
     cards_in,
     pasted_tables,
     share_in,
@@ -15,13 +15,12 @@ from channel_router_slack._words import (
     words_of,
 )
 from channel_sdk import Host, InboundAttachment, InboundMessage, Json, Quote, skipping_unreadable
+from channel_sdk.cards import quoted_lines, without_mentions
 
 #: Subtypes of message that somebody wrote. The rest are edits and notices.
 _WRITTEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
 _MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 _NAMED = re.compile(r"<[@#]([UWCG][A-Z0-9]+)[|>]")
-#: Every `@` but a mail address's, and the starts of terminal escapes, which could make a name look like one.
-_MENTION_SIGNS = re.compile(r"(?<!\w)@|@(?![\w-]+\.\w)|[\x1b\x90-\x9f]", re.ASCII)
 
 
 @attrs.frozen
@@ -118,9 +117,8 @@ def _content(message: Json, names: Mapping[str, str], bot: Bot, is_unaddressed: 
     text, cards = (_readable(words, names, bot) for words in text_and_cards(message))
     tables = _readable(pasted_tables(message), names, bot)
     if is_unaddressed:  # otherwise a mention would change nothing, and the cells stay exact
-        tables = _MENTION_SIGNS.sub("", tables)
-    set_off = [f"> {line}" for line in _MENTION_SIGNS.sub("", cards).splitlines()]
-    return "\n".join(filter(None, [text, tables, *set_off]))
+        tables = without_mentions(tables)
+    return "\n".join(filter(None, [text, tables, *quoted_lines(cards)]))
 
 
 def _read_share(message: Json, names: Mapping[str, str], bot: Bot) -> Quote | None:

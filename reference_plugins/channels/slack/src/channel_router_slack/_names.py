@@ -23,7 +23,7 @@ class Names:
     _known: BoundedDict[str, tuple[str | None, float]]
 
     async def of(self, identifiers: Iterable[str]) -> dict[str, str]:
-        """Return the names that can be had in time. A message is never held up or lost for want of one."""
+        """Return the names that can be had in time. A message is never held up or lost for lack of one."""
         wanted, now = list(identifiers), self._host.now().timestamp()
         with anyio.move_on_after(LOOK_UP_SECONDS):
             for identifier in wanted:

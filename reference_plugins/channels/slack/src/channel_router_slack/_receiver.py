@@ -63,7 +63,7 @@ class Receiver:
     _from_history: BoundedDict[tuple[str, str], bool] = attrs.field(
         factory=lambda: BoundedDict(MAX_KNOWN_CHATS * MAX_MISSED_MESSAGES), init=False
     )
-    #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
+    #: Senders whose last DM was admitted. Anyone else's cursor waits for the result of `emit`.
     _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_CHATS), init=False)
     #: The time of each chat's cursor, which an event that comes late or again must not take back.
     _positions: BoundedDict[str, Decimal] = attrs.field(
@@ -81,7 +81,7 @@ class Receiver:
             }
         self._fell_behind.set()
 
-    async def keep_up(self) -> None:
+    async def run_catch_ups(self) -> None:
         """This runs beside the events, since 200 chats take minutes at Slack's 50 requests a minute."""
         pace, waits = Pacer(2, 3), Backoff()
         while True:
@@ -122,7 +122,7 @@ class Receiver:
 
     @asynccontextmanager
     async def _in_order(self, chat_id: str) -> AsyncIterator[None]:
-        # What the chat missed goes first if it can, and otherwise follows by `keep_up`.
+        # What the chat missed goes first if it can, and otherwise follows by `run_catch_ups`.
         with suppress(TemporaryError):
             await self._catch_up(chat_id, HISTORY_SECONDS)
         async with self._emitting:

@@ -13,7 +13,7 @@ from channel_router_slack._receiver import Receiver
 from channel_sdk import FatalError, Host, Json, Pacer, Reconnector, TemporaryError
 
 #: Seconds for which a socket is still read after Slack's notice, which comes about ten before it closes.
-HAND_OVER_SECONDS = 30
+OVERLAP_SECONDS = 30
 #: Seconds that a click's acknowledgement waits for the store. After three, Slack shows that the click failed.
 CLICK_SECONDS = 2
 
@@ -46,7 +46,7 @@ class Sockets:
                 async for frame in socket:
                     if frame.type is aiohttp.WSMsgType.TEXT and await self._take_frame(frame.data, socket):
                         needs_successor.set()
-                        reading.deadline = min(reading.deadline, anyio.current_time() + HAND_OVER_SECONDS)
+                        reading.deadline = min(reading.deadline, anyio.current_time() + OVERLAP_SECONDS)
             self._open.remove(socket)
         needs_successor.set()
 

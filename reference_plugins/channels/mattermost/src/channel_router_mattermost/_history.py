@@ -12,7 +12,7 @@ MAX_PAGES = 5
 
 
 @attrs.frozen
-class Gap:
+class History:
     """`since` is the server's time, in milliseconds."""
 
     _api: Api

@@ -1,10 +1,11 @@
-"""Finding a message's words, which apps also put into blocks and "attachments". They keep their markup."""
+"""Finding a message's text, which apps also put into blocks and "attachments". It keeps its markup."""
 
 import html
 import re
 from collections.abc import Iterable
 
 from channel_sdk import Json
+from channel_sdk.cards import attachment_lines, objects_in, texts_in
 
 #: What marks an attachment as the preview of a link or of another message, and so as not its sender's words.
 _PREVIEW_MARKS = ("from_url", "original_url", "is_app_unfurl", "is_msg_unfurl", "is_share")
@@ -50,7 +51,7 @@ def pasted_tables(message: Json) -> str:
 
 def share_in(message: Json) -> Json:
     """Return the attachment that holds a forwarded message, or else the first that shows a linked one."""
-    cards = _objects(message.get("attachments"))
+    cards = objects_in(message.get("attachments"))
     return next((card for mark in ("is_share", "is_msg_unfurl") for card in cards if card.get(mark)), None)
 
 
@@ -59,12 +60,12 @@ def shared_words(share: Json) -> str:
         block for each in share.get("message_blocks", ()) for block in each["message"].get("blocks", ())
     ]
     words = _text_and_blocks(share.get("text") or "", share.get("blocks") or nested)
-    cards = map(_card_words, _objects(share.get("attachments")))
+    cards = map(_card_words, objects_in(share.get("attachments")))
     return _lines([*words, *cards]) or share.get("fallback", "")
 
 
 def _cards(message: Json) -> list[Json]:
-    return [card for card in _objects(message.get("attachments")) if not any(map(card.get, _PREVIEW_MARKS))]
+    return [card for card in objects_in(message.get("attachments")) if not any(map(card.get, _PREVIEW_MARKS))]
 
 
 def _is_pasted(card: Json) -> bool:
@@ -74,26 +75,14 @@ def _is_pasted(card: Json) -> bool:
 
 def _tables_in(source: Json) -> str:
     return _lines(
-        _block_words(block) for block in _objects(source.get("blocks")) if block.get("type") in _TABLES
+        _block_words(block) for block in objects_in(source.get("blocks")) if block.get("type") in _TABLES
     )
 
 
 def _card_words(card: Json) -> str:
-    """Slack passes on much of a card unchecked, so a part of the wrong type costs only itself."""
-    fields = (": ".join(_texts(field, "title", "value")) for field in _objects(card.get("fields")))
-    blocks = map(_block_words, _objects(card.get("blocks")))
-    words = _lines([*_texts(card, "pretext", "title", "text"), *fields, *blocks])
-    return words or _lines(_texts(card, "fallback"))
-
-
-def _objects(value: Json) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def _texts(source: Json, *keys: str) -> list[str]:
-    return [
-        str(value) for key in keys if isinstance(value := source.get(key), str | int | float) and value != ""
-    ]
+    blocks = map(_block_words, objects_in(card.get("blocks")))
+    words = _lines([*attachment_lines(card), *blocks])
+    return words or _lines(texts_in(card, "fallback"))
 
 
 def _text_and_blocks(text: str, blocks: Iterable[Json]) -> tuple[str, str]:
@@ -111,9 +100,9 @@ def _block_words(node: Json) -> str:
         case {"type": "plain_text", "text": str(text)}:
             return text.replace("<", "&lt;")
         case {"type": "text" | "raw_text" | "raw_number" | "date"}:
-            return _escaped(*_texts(node, "text", "fallback"))
+            return _escaped(*texts_in(node, "text", "fallback"))
         case {"type": "link", "url": str(url)}:
-            return f"<{_escaped(url)}|{_escaped(*_texts(node, 'text'))}>"
+            return f"<{_escaped(url)}|{_escaped(*texts_in(node, 'text'))}>"
         case {"type": "user", "user_id": user_id}:
             return f"<@{user_id}>"
         case {"type": "channel", "channel_id": channel_id}:
@@ -121,7 +110,7 @@ def _block_words(node: Json) -> str:
         case {"type": "emoji", "name": name}:
             return f":{name}:"
         case {"type": "rich_text_section" | "rich_text_quote" | "rich_text_preformatted"}:
-            return "".join(map(_block_words, _objects(node.get("elements"))))
+            return "".join(map(_block_words, objects_in(node.get("elements"))))
         case {"type": kind, "rows": list(rows)} if kind in _TABLES:
             return _lines(f"| {' | '.join(map(_cell_words, row))} |" for row in rows if isinstance(row, list))
         case dict() if node.get("type") not in ("actions", "context_actions", "image", "input"):
