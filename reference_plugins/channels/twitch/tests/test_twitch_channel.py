@@ -415,7 +415,7 @@ class TestTwitch(ChannelConformance):
                     tasks.start_soon(send, bench, chat_id)
             async with bench.serving(wait=False, rooms=[chats[last]]):
                 bench.host.advance(29)
-                with pytest.raises(TemporaryError, match="pace") as raised:
+                with pytest.raises(TemporaryError, match="rate limit") as raised:
                     await send(bench, last)
                 bench.host.advance(raised.value.retry_after + 0.001)
                 await send(bench, last)
@@ -477,3 +477,7 @@ def test_no_piece_starts_a_command(command, before, form):
 def test_mistaken_setting_is_named(mistake):
     with pytest.raises(ValueError, match=f"^{next(iter(mistake))} must be"):
         Config(**{"client_id": CLIENT_ID, "refresh_token": Secret("token")} | mistake)
+
+
+def test_one_reply_takes_no_more_than_the_account_may_send_in_30_seconds():
+    assert manifest().max_pieces == 20

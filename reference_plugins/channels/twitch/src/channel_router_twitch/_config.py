@@ -25,9 +25,9 @@ class Config:
     client_secret: Secret | None = attrs.field(default=None, validator=one_word, metadata={"needed": True})
     #: Logins of the chats to join, such as ["your_channel"]. With none, the bot has only whispers.
     rooms: tuple[str, ...] = attrs.field(default=(), validator=_are_logins, metadata={"needed": True})
-    #: Hear and send whispers, which needs the scope user:manage:whispers.
+    #: Receive and send whispers, which needs the scope user:manage:whispers.
     whispers: bool = True
-    #: Logins that count as bots, beside whoever wears the Chat Bot badge.
+    #: Logins that count as bots, besides whoever has the Chat Bot badge.
     bots: tuple[str, ...] = attrs.field(
         default=("fossabot", "moobot", "nightbot", "streamelements", "streamlabs"), validator=_are_logins
     )

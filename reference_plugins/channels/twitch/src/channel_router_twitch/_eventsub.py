@@ -15,7 +15,7 @@ from channel_sdk.proxies import proxy_for
 WELCOME_SECONDS = 20
 #: Seconds that a keepalive may be late.
 KEEPALIVE_GRACE = 5
-#: Frames that can wait while `emit` does. Past this, pings go unanswered and Twitch closes the link.
+#: Frames that can wait while `emit` does. Past this, pings go unanswered and Twitch closes the connection.
 MAX_WAITING_FRAMES = 10_000
 MAX_FRAME_BYTES = 256 * 1024
 
@@ -57,7 +57,7 @@ class Session:
             await self._socket.close()
 
     async def listen(self, take: Callable[[Json], Awaitable[None]]) -> None:
-        """Hand each frame to `take`, keepalives included, until the link fails."""
+        """Hand each frame to `take`, keepalives included, until the connection fails."""
         while True:
             try:
                 with anyio.fail_after(self._silence_seconds):
@@ -65,7 +65,7 @@ class Session:
             except TimeoutError:
                 raise TemporaryError(f"EventSub was silent for {self._silence_seconds:g} s") from None
             except ConnectionClosed as error:
-                raise TemporaryError(f"EventSub's link closed: {error}") from None
+                raise TemporaryError(f"EventSub's connection closed: {error}") from None
             match frame:
                 case {"payload": {"session": {"status": "reconnecting", "reconnect_url": str(url)}}}:
                     await self._hand_over(url, take)

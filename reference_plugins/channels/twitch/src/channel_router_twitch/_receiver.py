@@ -58,7 +58,7 @@ class Receiver:
         self._validate_at = host.now() + VALIDATION_INTERVAL
 
     async def run(self, emit: Emit) -> None:
-        """Raise when the link fails. Twitch resumes nothing, so a fresh start loses no more."""
+        """Raise when the connection fails. Twitch resumes nothing, so a fresh start loses no more."""
         await self._session.open(self._config.eventsub_url)
         try:
             async with anyio.create_task_group() as tasks:
@@ -72,7 +72,7 @@ class Receiver:
             try:
                 await self._subscribe(WHISPER)
             except PermanentError as error:
-                raise FatalError(f"cannot hear whispers: {error}; `whispers = false` does without") from None
+                raise FatalError(f"cannot receive whispers: {error}; or set `whispers = false`") from None
         joins = Pacer(20, 11)
         for chat_id in list(self._chats):
             await joins.wait()
@@ -98,7 +98,7 @@ class Receiver:
 
     def _give_up(self, chat_id: str, reason: str) -> None:
         if login := self._chats.pop(chat_id, None):
-            text = f"cannot hear the chat of {login} ({reason}): lift the bot's ban there, or fix `rooms`"
+            text = f"cannot read the chat of {login} ({reason}): lift the bot's ban there, or fix `rooms`"
             if not self._chats and not self._config.whispers:
                 raise FatalError(text)
             self._host.logger.error("%s", text)
@@ -112,7 +112,7 @@ class Receiver:
                 self._take_revocation(frame["payload"]["subscription"])
             elif kind != "session_keepalive":
                 self._host.logger.info("skipped a frame of type %.40r", kind)
-        # A live link has a frame every few seconds, so this needs no timer.
+        # A live connection has a frame every few seconds, so this needs no timer.
         await self._validate_if_due()
 
     async def _take_notification(self, metadata: Json, event: Json, emit: Emit) -> None:

@@ -17,7 +17,7 @@ CHAT_MESSAGES = 20
 CHAT_WINDOW_SECONDS = 35
 #: Seconds between two messages in one chat.
 CHAT_GAP = 1.0
-#: Seconds to wait after each kind of drop that time cures.
+#: Seconds to wait after each kind of drop that is temporary.
 _DROP_WAITS = {"msg_duplicate": 30.0, "msg_ratelimit": 30.0, "msg_slowmode": 10.0}
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -76,7 +76,7 @@ class Sender:
             recent = [time for time in stored or () if time > now - CHAT_WINDOW_SECONDS]
             if len(recent) >= CHAT_MESSAGES:
                 wait = min(recent) + CHAT_WINDOW_SECONDS - now
-                raise TemporaryError("keeping to Twitch's pace", retry_after=wait)
+                raise TemporaryError("waiting for Twitch's rate limit", retry_after=wait)
             return [*recent, now]
 
         await self._host.storage.update(self._count_key, add, ttl=CHAT_WINDOW_SECONDS)
