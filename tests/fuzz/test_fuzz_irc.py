@@ -7,8 +7,8 @@ from unittest import mock
 from fuzz_rig import TIMES, Judge, as_bytes, fuzz, soup
 from hypothesis import strategies as st
 
+from channel_router_irc._connection import Connection
 from channel_router_irc._lines import Line, as_one_line
-from channel_router_irc._link import Link
 from channel_router_irc._network import Network
 from channel_sdk import TemporaryError
 
@@ -39,14 +39,14 @@ LINES = st.tuples(TAGS | STAMPS, SOURCES, COMMANDS, WORDS).map("".join).map(as_b
 
 
 async def read_all(data):
-    """Return the lines that a link makes of the bytes, and what it wrote back."""
+    """Return the lines that a connection makes of the bytes, and what it wrote back."""
     reader, writer, lines = asyncio.StreamReader(), mock.Mock(is_closing=lambda: False), []
     reader.feed_data(data)
     reader.feed_eof()
-    link = Link(reader, writer)
+    connection = Connection(reader, writer)
     with suppress(TemporaryError):
         while True:
-            lines.append(await link.read())
+            lines.append(await connection.read())
     return lines, [call.args[0] for call in writer.write.call_args_list]
 
 

@@ -148,7 +148,7 @@ class TestOnInspircd(OnAnyServer):
             await self.fails_to_start(settings, TemporaryError, "certificate is not trusted.*ca_file")
 
     async def test_port_that_never_answers_the_handshake_is_explained(self, monkeypatch):
-        monkeypatch.setattr("channel_router_irc._link.HANDSHAKE_SECONDS", 0.05)
+        monkeypatch.setattr("channel_router_irc._connection.HANDSHAKE_SECONDS", 0.05)
         with socket.create_server(("127.0.0.1", 0)) as silent, anyio.fail_after(self.patience):
             settings = {"host": "127.0.0.1", "port": silent.getsockname()[1], "nick": "Clawia"}
             await self.fails_to_start(settings, TemporaryError, "handshake.*check `host`, `port` and `tls`")
@@ -159,7 +159,7 @@ class TestOnNgircd(OnAnyServer):
 
     @pytest.fixture
     def quick_upkeep(self, monkeypatch):
-        monkeypatch.setattr("channel_router_irc._channel.UPKEEP_SECONDS", 0.05)
+        monkeypatch.setattr("channel_router_irc._channel.KEEPALIVE_SECONDS", 0.05)
 
     @asynccontextmanager
     async def in_room(self, **settings):
@@ -204,6 +204,13 @@ class TestOnNgircd(OnAnyServer):
                 ":)",
                 "x?",
             ]
+
+    async def test_a_services_command_is_guarded_whatever_its_prefix(self):
+        async with self.in_room() as (bench, _, room):
+            for text in [".op mara", "`KB mara", ".env", ".options"]:
+                await send(bench, room, text)
+            seen = await bench.driver.wait_for(room, lambda seen: len(seen) == 4)
+            assert [each.text for each in seen] == ["\u200b.op mara", "\u200b`KB mara", ".env", ".options"]
 
     async def test_piece_that_no_longer_fits_is_split_again(self):
         async with self.in_room() as (bench, _, room):
@@ -275,7 +282,7 @@ class TestOnNgircd(OnAnyServer):
         async with self.open_driver() as driver:
             channel = self.create(driver.settings)
             async with channel.started():
-                monkeypatch.setattr("channel_router_irc._link.ANSWER_SECONDS", 0.05)
+                monkeypatch.setattr("channel_router_irc._connection.ANSWER_SECONDS", 0.05)
                 driver.is_stalled = True
                 with pytest.raises(TemporaryError, match="has not answered"):
                     await channel.call("run", emit=None)

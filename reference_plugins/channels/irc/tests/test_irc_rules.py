@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from channel_router_irc import Config, audit_setup
+from channel_router_irc._connection import Connection
 from channel_router_irc._lines import Line, split_mask
-from channel_router_irc._link import Link
 from channel_router_irc._login import Login
 from channel_router_irc._network import Network
 from channel_sdk import ChannelPolicy, Secret
@@ -215,7 +215,7 @@ def test_a_time_at_the_end_of_the_calendar_counts_as_none(time):
 def test_a_ping_that_cannot_be_echoed_as_it_is_does_not_end_the_link():
     async def read_past_the_ping(writer):
         (reader := asyncio.StreamReader()).feed_data(b"PING :a\rQUIT\0\r\nNEXT\r\n")
-        return await Link(reader, writer).read()
+        return await Connection(reader, writer).read()
 
     writer = mock.Mock(is_closing=lambda: False)
     assert asyncio.run(read_past_the_ping(writer)).command == "NEXT"

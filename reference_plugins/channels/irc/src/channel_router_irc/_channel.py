@@ -6,8 +6,8 @@ import anyio
 import attrs
 
 from channel_router_irc._config import Config
+from channel_router_irc._connection import Connection
 from channel_router_irc._lines import NICK, ROOM, Line, as_one_line, split_mask
-from channel_router_irc._link import Link
 from channel_router_irc._login import Login
 from channel_router_irc._multiline import Multilines
 from channel_router_irc._network import Network, account_id
@@ -27,15 +27,20 @@ from channel_sdk import (
     split_message,
 )
 
-#: Messages held while the router takes none. Past this, the link is not read until it does.
+#: Messages held while the router takes none. Past this, the connection is not read until it does.
 MAX_WAITING_MESSAGES = 10_000
-#: Seconds between rounds of testing the link, and asking again for our nick and for rooms that we are not in.
-UPKEEP_SECONDS = 120.0
+#: Seconds between rounds of testing the connection, and asking again for our nick and for missing rooms.
+KEEPALIVE_SECONDS = 120.0
 #: Stands before a line such as `!op mara`, which services would obey as the bot's own command.
 COMMAND_GUARD = "\u200b"
 
-# Services also obey a line that begins with their bot's nick.
-_SERVICE_COMMAND = re.compile(r"\s*(!\w|chanserv)", re.IGNORECASE)
+# A network can choose another prefix than `!`. With those, only the commands that change a room are guarded,
+# so that a line such as `.env` can still be copied. Services also obey a line that begins with their nick.
+_ROOM_COMMANDS = (
+    "(de)?(op|halfop|hop|voice|protect|admin|owner)|(un)?(ban|quiet|mute)|kick(ban)?|kb?|akick"
+    "|access|flags|[vhasq]op|mode|topic|invite|set|clear|drop"
+)
+_SERVICE_COMMAND = re.compile(rf"\s*(!\w|[^\w\s]({_ROOM_COMMANDS})(\s|$)|chanserv)", re.IGNORECASE)
 _THROTTLES = {"263", "439", "707"}
 _JOIN_ADVICE = {
     "473": "invite the bot",
@@ -57,13 +62,13 @@ class IrcChannel:
         self._network = Network(config.nick, config.rooms)
         self._login = Login(config)
         self._pacer = Pacer(config.burst, config.burst * config.line_interval)
-        self._opened: Link | None = None
+        self._opened: Connection | None = None
         self._join_refusals: dict[str, str] = {}
         self._multilines = Multilines()
         self._recent = RecentMessages()
 
     @property
-    def _link(self) -> Link:
+    def _connection(self) -> Connection:
         if self._opened is None:
             raise TemporaryError("not connected")
         return self._opened
@@ -73,19 +78,19 @@ class IrcChannel:
         # One queue for both, so that a redaction cannot overtake its message.
         queue = anyio.create_memory_object_stream[InboundMessage | _Redaction](MAX_WAITING_MESSAGES)
         self._arrivals, self._inbox = queue
-        link = self._opened = await Link.open(self._config)
-        link.write(*self._login.opening())
+        connection = self._opened = await Connection.open(self._config)
+        connection.write(*self._login.opening())
         while not self._login.is_done:
-            line = await link.read()
+            line = await connection.read()
             await self._handle(line)
-            link.write(*self._login.answer(line))
-        link.listen(self._handle, on_end=self._arrivals.close)
+            connection.write(*self._login.answer(line))
+        connection.listen(self._handle, on_end=self._arrivals.close)
         nick = self._network.nick
         if not self._network.is_me(self._config.nick):
             self._host.logger.warning("could not get the nick %s, and is %s for now", self._config.nick, nick)
         if bot_mode := self._network.features["BOT"]:
-            await link.request(Line.of("MODE", nick, f"+{bot_mode}"))
-        await link.request(Line.of("WHOIS", nick))  # for the mask that others see
+            await connection.request(Line.of("MODE", nick, f"+{bot_mode}"))
+        await connection.request(Line.of("WHOIS", nick))  # for the mask that others see
         await self._join_rooms()
 
     @hookimpl
@@ -96,22 +101,22 @@ class IrcChannel:
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
-        upkeep_at = anyio.current_time() + UPKEEP_SECONDS
+        upkeep_at = anyio.current_time() + KEEPALIVE_SECONDS
         while True:
             message = None
             with anyio.CancelScope(deadline=upkeep_at):
                 message = await anext(self._inbox, None)
                 if message is None:
                     # IRC cannot resume, so the router's restart is the reconnection.
-                    raise TemporaryError(self._link.failure or "the channel has stopped")
+                    raise TemporaryError(self._connection.failure or "the channel has stopped")
             if isinstance(message, _Redaction):
                 await self._host.forget_message(message.chat_id, message.message_id)
             elif message:
                 with skipping_unreadable(self._host, "line"):
                     await emit(message)
             else:
-                await self._upkeep()
-                upkeep_at = anyio.current_time() + UPKEEP_SECONDS
+                await self._keep_alive()
+                upkeep_at = anyio.current_time() + KEEPALIVE_SECONDS
 
     @hookimpl
     async def reply_limits(self, chat_id: str) -> ReplyLimits:
@@ -129,7 +134,7 @@ class IrcChannel:
         pieces = split_message(as_one_line(text), self._budget(target), "utf8")
         if self._network.room_of(target):
             pieces = [COMMAND_GUARD + piece if _SERVICE_COMMAND.match(piece) else piece for piece in pieces]
-        answer = await self._link.request(*(Line.of("PRIVMSG", target, piece) for piece in pieces))
+        answer = await self._connection.request(*(Line.of("PRIVMSG", target, piece) for piece in pieces))
         if refusal := self._refusal(answer, target):
             error = TemporaryError if refusal.command in _THROTTLES else PermanentError
             raise error(f"the server refused a message to {target}: {refusal.reason}")
@@ -152,8 +157,8 @@ class IrcChannel:
     async def send_typing(self, chat_id: str, reply_to: ChannelMessage) -> None:
         # A server counts these against our pace, so they give way to everything else.
         target = chat_id if self._is_room(chat_id) else reply_to.metadata.get("nick")
-        if target and "message-tags" in self._login.capabilities and not self._link.is_busy:
-            await self._link.request(Line("TAGMSG", (target,), tags={"+typing": "active"}))
+        if target and "message-tags" in self._login.capabilities and not self._connection.is_busy:
+            await self._connection.request(Line("TAGMSG", (target,), tags={"+typing": "active"}))
 
     async def _handle(self, received: Line) -> None:
         if (line := self._multilines.take(received)) is None:
@@ -168,25 +173,25 @@ class IrcChannel:
             self._recent.remove(chat_id, message_id)
             await self._arrivals.send(_Redaction(chat_id, message_id))
         elif line.command == "CAP" and self._login.is_done:
-            self._link.write(*self._login.answer(line))
+            self._connection.write(*self._login.answer(line))
         elif line.command == "KICK" and self._network.is_me(line.param(1)):
             self._host.logger.warning("was kicked from %s: %r", line.param(0), line.param(2))
-        elif line.is_refusal and self._login.is_done and not self._link.is_busy:
+        elif line.is_refusal and self._login.is_done and not self._connection.is_busy:
             # Another server of the network can refuse after ours has accepted.
             self._host.logger.warning("the server reports for %r: %r", line.param(1), line.reason)
         elif not line.command:
             self._host.logger.warning("skipped a line that has no command")
 
-    async def _upkeep(self) -> None:
+    async def _keep_alive(self) -> None:
         has_nick = self._network.is_me(self._config.nick)
-        await self._link.request(*([] if has_nick else [Line.of("NICK", self._config.nick)]))
+        await self._connection.request(*([] if has_nick else [Line.of("NICK", self._config.nick)]))
         await self._join_rooms()
 
     async def _join_rooms(self) -> None:
         """Ask for each room that we are not in. One that refuses does not cost us the others."""
         for room in self._network.missing_rooms():
             key = self._config.room_keys.get(room)
-            answer = await self._link.request(Line("JOIN", (room, key.reveal()) if key else (room,)))
+            answer = await self._connection.request(Line("JOIN", (room, key.reveal()) if key else (room,)))
             refusal = self._refusal(answer, room)
             if refusal is None:
                 self._join_refusals.pop(room, None)
@@ -235,12 +240,12 @@ class IrcChannel:
     async def _identities(self, nick: str) -> set[str]:
         """Return the DM chat ids that the present holder of `nick` has a right to."""
         identities = set()
-        for line in await self._link.request(Line.of("WHOIS", nick)):
+        for line in await self._connection.request(Line.of("WHOIS", nick)):
             match line.command, line.params:
                 case "311", (_, holder, user, host, *_):
                     identities.add(self._network.guest_chat_id(holder, user, host))
                 case "330", (_, holder, account, _) if self._network.fold(holder) == self._network.fold(nick):
                     identities.add(account_id(account))
                 case "263", _:
-                    raise TemporaryError(f"the server put off a WHOIS: {line.reason}")
+                    raise TemporaryError(f"the server postponed a WHOIS: {line.reason}")
         return identities

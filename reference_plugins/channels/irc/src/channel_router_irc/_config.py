@@ -42,7 +42,7 @@ class Config:
     server_password: Secret | None = attrs.field(default=None)
     #: Lines that may be sent at once.
     burst: int = attrs.field(default=4, validator=ge(1))
-    #: Average seconds between lines. 0 turns pacing off.
+    #: Average seconds between lines. 0 turns rate limiting off.
     line_interval: float = attrs.field(default=2.0, validator=ge(0))
     #: The most lines in one reply. A longer one ends with a note that it was cut.
     max_lines: int = attrs.field(default=DEFAULT_MAX_LINES, validator=ge(1))
@@ -55,7 +55,7 @@ class Config:
     @nick.validator
     def _check_nick(self, _: object, nick: str) -> None:
         if not NICK.fullmatch(nick):
-            raise ValueError(f"{nick!r} cannot be a nick: start with a letter, and use no space or sign")
+            raise ValueError(f"{nick!r} cannot be a nick: start with a letter, and use no space or symbol")
 
     @ca_file.validator
     def _check_ca_file(self, _: object, ca_file: Path | None) -> None:

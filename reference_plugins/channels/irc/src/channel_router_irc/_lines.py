@@ -69,7 +69,7 @@ class Line:
 
     @property
     def is_refusal(self) -> bool:
-        # Try later (263), too many targets (707), a user who hears only friends (716), a banned room (926).
+        # Try later (263), too many targets (707), a user who refuses strangers (716), a banned room (926).
         return bool(re.fullmatch(r"[45]\d\d|263|707|716|926|FAIL", self.command))
 
     @property

@@ -41,7 +41,7 @@ class Login:
     _offered: set[str] = attrs.field(factory=set, init=False)
     _is_authenticated: bool = attrs.field(default=False, init=False)
     _has_bad_nick: bool = attrs.field(default=False, init=False)
-    _spare_nicks: int = attrs.field(default=0, init=False)
+    _fallback_nicks: int = attrs.field(default=0, init=False)
 
     def opening(self) -> list[Line]:
         password = self._config.server_password
@@ -68,13 +68,13 @@ class Login:
                 self._is_authenticated = True
                 return [Line.of("CAP", "END")]
             case "906":  # as while the network's services are away
-                raise TemporaryError(f"the server broke off the login: {line.reason}")
+                raise TemporaryError(f"the server aborted the login: {line.reason}")
             # It also means a nick that services hold for a while, so a variant is tried first.
             case "432" if self._has_bad_nick:
                 raise FatalError(f"the server refused the login: {line.reason}; choose another `nick`")
             case "432" | "433" | "436" | "437":
                 self._has_bad_nick |= line.command == "432"
-                return [Line.of("NICK", self._spare_nick(line.param(1)))]
+                return [Line.of("NICK", self._fallback_nick(line.param(1)))]
             case "376" | "422":  # the end of the message of the day, or the lack of one
                 if self._config.password and not self._is_authenticated:
                     # Not fatal: a network withdraws SASL while its services are down.
@@ -117,10 +117,10 @@ class Login:
         starts = range(0, len(text) + 1, SASL_CHUNK)
         return [Line.of("AUTHENTICATE", text[start : start + SASL_CHUNK] or "+") for start in starts]
 
-    def _spare_nick(self, refused: str) -> str:
-        self._spare_nicks += 1
-        if self._spare_nicks > MAX_SPARE_NICKS:
+    def _fallback_nick(self, refused: str) -> str:
+        self._fallback_nicks += 1
+        if self._fallback_nicks > MAX_SPARE_NICKS:
             raise TemporaryError(f"the nick {self._config.nick} and its variants are taken")
         # Every server takes nine characters. The limit is not yet known, so a longer nick does not grow.
         nick = self._config.nick
-        return f"{nick[: max(8, min(len(nick), len(refused)) - 1)]}{self._spare_nicks}"
+        return f"{nick[: max(8, min(len(nick), len(refused)) - 1)]}{self._fallback_nicks}"

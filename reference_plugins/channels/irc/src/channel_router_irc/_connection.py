@@ -15,7 +15,7 @@ from channel_sdk import FatalError, TemporaryError
 
 #: Bytes in a received line: about twice the 8,191 of tags and 512 of message that the protocol allows.
 MAX_RECEIVED_BYTES = 32 * MAX_LINE_BYTES
-#: Seconds that a server may take to answer before the link counts as dead: less than a send's time-out.
+#: Seconds that a server may take to answer before the connection counts as dead: less than a send's time-out.
 ANSWER_SECONDS = 40.0
 #: Seconds for the TLS handshake, which a port without TLS may never answer: less than `start` is given.
 HANDSHAKE_SECONDS = 20.0
@@ -33,7 +33,7 @@ class _Request:
 
 
 @attrs.define(repr=False)
-class Link:
+class Connection:
     """Read with `read` until `listen` is called. From then on, a task of its own reads.
 
     That task answers PING while the router keeps `run` waiting, and serves sends after `run` has ended.
@@ -44,11 +44,11 @@ class Link:
     _listener: asyncio.Task[None] | None = None
     _request: _Request | None = None
     _requesting: anyio.Lock = attrs.field(factory=anyio.Lock)
-    #: Why the link is down, once it is.
+    #: Why the connection is down, once it is.
     failure: str | None = None
 
     @classmethod
-    async def open(cls, config: Config) -> "Link":
+    async def open(cls, config: Config) -> "Connection":
         port = config.port or (6697 if config.tls else 6667)
         context = await anyio.to_thread.run_sync(_tls_context, config) if config.tls else None
         try:
@@ -75,7 +75,7 @@ class Link:
             self._writer.write(b"".join(line.encode() for line in lines))
 
     async def read(self) -> Line:
-        """Return the next line but a PING or an empty one. Raise `TemporaryError` when the link ends."""
+        """Return the next line but a PING or an empty one. Raise `TemporaryError` once disconnected."""
         while True:
             try:
                 data = await self._reader.readuntil(b"\n")
@@ -91,7 +91,7 @@ class Link:
                 return line
 
     def listen(self, handle: Callable[[Line], Awaitable[None]], on_end: Callable[[], None]) -> None:
-        """Pass each line to `handle` from now on, and call `on_end` when the link is down."""
+        """Pass each line to `handle` from now on, and call `on_end` when the connection is down."""
         self._listener = asyncio.create_task(self._listen(handle))
         self._listener.add_done_callback(lambda _: on_end())
 
