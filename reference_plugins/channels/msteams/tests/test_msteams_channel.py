@@ -416,7 +416,7 @@ class TestTeams(ChannelConformance):
             await bench.driver.post(bench.driver.consent(card, chat_id=GROUP))
             bench.host.advance(DAY + MINUTE)
             await bench.driver.post(bench.driver.consent(card))
-            assert (await bench.driver.seen(DM))[-1].text == "That file is no longer on offer."
+            assert (await bench.driver.seen(DM))[-1].text == "That file is no longer available."
             assert (bench.driver.fake.drive.requests, await stored_files(bench)) == ([], [])
 
     async def test_failed_upload_can_be_accepted_again(self):

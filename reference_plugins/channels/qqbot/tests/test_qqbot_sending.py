@@ -196,7 +196,7 @@ async def test_angle_brackets_and_entities_read_as_written_within_the_limit(benc
         (500, {"code": 304048}, PermanentError, "may not send active"),
         (500, {"code": 304031}, PermanentError, "refuses the bot's messages"),
         (400, {"code": 304018}, TemporaryError, "WebSocket is not connected"),
-        (200, {"code": 50055001}, TemporaryError, "fault of QQ's"),
+        (200, {"code": 50055001}, TemporaryError, "an internal error"),
         (500, {"code": 1, "err_code": 40054002}, PermanentError, "muted"),
         (200, {"code": 12345, "message": "new"}, PermanentError, "12345 new"),
         (401, {"code": 11282}, PermanentError, "11282"),

@@ -11,7 +11,7 @@ import attrs
 from attrs.validators import min_len
 
 from channel_router_console._input import MAX_LINE_BYTES, read_lines
-from channel_router_console._screen import Screen, harmless
+from channel_router_console._screen import Screen, escape_controls
 from channel_sdk import ChannelManifest, Emit, FatalError, Host, InboundMessage, hookimpl
 
 CHAT_ID = "console"
@@ -21,7 +21,7 @@ CHAT_ID = "console"
 class Config:
     #: The sender id of every line, as allow_from and roles know it.
     sender: str = attrs.field(default="you", validator=min_len(1), metadata={"allow_from": True})
-    #: Treat the lines as talk in a group, so that trigger rules apply. Otherwise they are a DM.
+    #: Treat the lines as group messages, so that trigger rules apply. Otherwise they are a DM.
     group: bool = False
 
 
@@ -59,7 +59,7 @@ class Console:
 
     @hookimpl
     async def send_message(self, text: str) -> str:
-        text = harmless(text)
+        text = escape_controls(text)
         async with self._writing:
             await self._write(text + "\n")
             return self._screen.add(text)
@@ -82,4 +82,4 @@ class TerminalConsole(Console):
     async def edit_message(self, message_id: str, text: str) -> None:
         async with self._writing:
             size = os.get_terminal_size(self._output.fileno())
-            await self._write(self._screen.replace(message_id, harmless(text), size))
+            await self._write(self._screen.replace(message_id, escape_controls(text), size))

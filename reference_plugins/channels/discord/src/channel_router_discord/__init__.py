@@ -18,7 +18,7 @@ def manifest() -> ChannelManifest:
         markup=DiscordMarkdown(),
         # What a server without boosts takes.
         max_attachment_bytes=10 * 2**20,
-        # The sign shows for ten seconds.
+        # The indicator shows for ten seconds.
         typing_interval=8,
         # Clients refuse a long text, or make a file of it.
         paste_cut_length=0,

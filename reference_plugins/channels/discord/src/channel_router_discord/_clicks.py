@@ -98,11 +98,11 @@ class Clicks:
             body = {"type": _ANSWER_WITH_MESSAGE, "data": {"content": refusal, "flags": _ONLY_FOR_THEM}}
         try:
             async with session.post(url, json=body, allow_redirects=False) as response:
-                fault = None if response.ok else f"HTTP {response.status}"
+                failure = None if response.ok else f"HTTP {response.status}"
         except (OSError, aiohttp.ClientError) as error:
-            fault = type(error).__name__  # its text may have the token
-        if fault:
-            self._host.logger.info("a click was not acknowledged (%s)", fault)
+            failure = type(error).__name__  # its text may have the token
+        if failure:
+            self._host.logger.info("a click was not acknowledged (%s)", failure)
 
 
 def _chat(client: Client, data: Json) -> Chat:

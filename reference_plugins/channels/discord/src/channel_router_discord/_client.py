@@ -21,9 +21,9 @@ from channel_sdk.aiohttp import ProxyConnector
 RESERVED_LOGINS = 50
 #: Tries in a row to reach the address at which a session resumes, before the session is given up.
 MAX_RESUME_TRIES = 5
-#: Seconds of a rate limit that discord.py sits out, the least that it allows. The router waits for more.
+#: Seconds of a rate limit that discord.py waits out, the least that it allows. The router waits for more.
 MAX_WAIT_SECONDS = 30
-#: Seconds without a frame after which the link counts as dead. A heartbeat is answered about every 41.
+#: Seconds without a frame after which the connection counts as dead. A heartbeat is answered about every 41.
 SILENCE_SECONDS = 60
 
 
@@ -40,7 +40,7 @@ class _Http(HTTPClient):
         self._api_url = api_url
         # The library keeps to each route's limit, but not to the bot's 50 requests a second.
         self._request_pace = Pacer(45, 1)
-        # It also reconnects without a pause, however often the link closes.
+        # It also reconnects without a pause, however often the connection closes.
         self._link_pace = Pacer(5, 10)
         self._failed_resumes = 0
 
@@ -50,7 +50,7 @@ class _Http(HTTPClient):
         try:
             answer = await super().request(route, **options)
         except asyncio.CancelledError:
-            # A request that is cancelled while it sits out a global limit would block all others for ever.
+            # A request that is cancelled while it waits out a global limit would block all others for ever.
             self._global_over.set()
             raise
         # The library hands on any page as text, and an empty one would pass for a history with no messages.

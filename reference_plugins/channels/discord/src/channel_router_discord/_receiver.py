@@ -52,7 +52,7 @@ class Receiver:
     _emit: Emit
     _reader: Reader
     _take_click: Callable[[Json], None]
-    #: Senders whose last DM got in. Anyone else's cursor waits until `emit` has told whether they do.
+    #: Senders whose last DM was admitted. Anyone else's cursor waits for the result of `emit`.
     _admitted: BoundedDict[str, None] = attrs.field(factory=lambda: BoundedDict(MAX_KNOWN_DMS), init=False)
 
     async def run(self) -> None:

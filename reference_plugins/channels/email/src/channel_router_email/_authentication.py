@@ -40,7 +40,7 @@ class _Header:
         return [words[0] for words in self.results]
 
 
-def authentication_fault(mail: EmailMessage, domain: str, own_domain: str, authserv_id: str) -> str | None:
+def authentication_failure(mail: EmailMessage, domain: str, own_domain: str, authserv_id: str) -> str | None:
     """Return why nothing proves that the mail is from `domain`, or None. `own_domain` is the bot's."""
     server, headers = _server(authserv_id.lower()), _read(mail)
     if not headers:

@@ -35,7 +35,7 @@ MAX_MAILS_AN_HOUR = 60
 ROUTE_SECONDS = 90 * 24 * 3600
 #: Seconds for which a bounce is matched to its mail. Servers give up after about five days.
 BOUNCE_SECONDS = 7 * 24 * 3600
-#: The most seconds between two looks at the mailbox. Looking also finds out a link that has gone silent.
+#: The most seconds between two polls of the mailbox. A poll also detects a dead connection.
 LONGEST_WAIT = 60.0
 
 
@@ -48,7 +48,7 @@ class EmailChannel:
         self._pacer = Pacer(MAX_MAILS_AN_HOUR, 3600)
         self._cursor_key = f"cursor:{config.imap_host}:{self._account.username}:{config.mailbox}"
         self._position_at_start = (0, 0)
-        #: The routes of the mail in hand, which are stored once its sender is known to have got in.
+        #: The routes of the mail being delivered, which are stored once its sender is known to be admitted.
         self._unstored: dict[str, Json] = {}
 
     @hookimpl
@@ -102,7 +102,7 @@ class EmailChannel:
             if not await self._report_bounce(fetched):
                 message = await anyio.to_thread.run_sync(self._read, fetched, abandon_on_cancel=True)
                 quote = await self._originals.best_quote(message)
-                await self._originals.note_heard(fetched)
+                await self._originals.note_received(fetched)
                 return attrs.evolve(message, quoted=quote)
         except Skipped as reason:
             self._host.logger.warning("Skipped mail %d: %s", uid, reason)
@@ -173,7 +173,7 @@ class EmailChannel:
             unstored = self._unstored.get(key) if self._host.has_admitted(address) else None
             if route := unstored or await self._host.storage.get(key):
                 return Route(**route)
-        # An open channel hears anybody. That is no leave to write to the whole world.
+        # That an open channel admits anybody does not let the bot write to anybody.
         if self._host.allows(address, address) and not self._host.allows_everyone(address):
             return Route(chat_id)
         raise PermanentError(f"{address} has not written to the bot, and is not named in allow_from")

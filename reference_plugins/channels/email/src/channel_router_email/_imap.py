@@ -30,7 +30,7 @@ _BACKOFF = re.compile(r"Suggested Backoff Time: (\d{1,7}) milliseconds")
 _T = TypeVar("_T")
 
 
-def _will_pass(error: BaseException) -> bool:
+def _is_temporary(error: BaseException) -> bool:
     lost = isinstance(error, IMAPClient.AbortError) or isinstance(error.__context__, IMAPClient.AbortError)
     return lost or _PASSING.search(str(error)) is not None
 
@@ -100,7 +100,7 @@ class Mailbox:
             try:
                 (client.oauth2_login if config.oauth else with_password)(username, secret)
             except IMAPClient.Error as error:
-                if _will_pass(error):
+                if _is_temporary(error):
                     raise
                 raise LoginRefused(f"the IMAP server refused the login ({error})") from None
 
@@ -114,7 +114,7 @@ class Mailbox:
             try:
                 state = self._client.select_folder(name, readonly=True)
             except IMAPClient.Error as error:
-                if _will_pass(error):
+                if _is_temporary(error):
                     raise
                 raise FatalError(f"`mailbox` {name!r} cannot be opened ({error})") from None
             if b"UIDNEXT" not in state:

@@ -37,7 +37,7 @@ class Originals:
         #: For each address and thread, the length and digest of the latest answer, without its layout.
         self._answers: BoundedDict[tuple[str, str | None], tuple[int, bytes]] = BoundedDict(MAX_REMEMBERED)
 
-    async def note_heard(self, fetched: Fetched) -> None:
+    async def note_received(self, fetched: Fetched) -> None:
         self._parties.update(await _in_thread(self._parties_to, fetched))
 
     def note_answer(self, address: str, thread_id: str | None, text: str) -> None:
@@ -79,7 +79,7 @@ class Originals:
         return None
 
     def _parties_to(self, fetched: Fetched) -> dict[tuple[str, str], tuple[str, str]]:
-        """Return the mail's entries for `_parties`. Raise `Skipped` if it is not one that would be heard."""
+        """Return the mail's entries for `_parties`. Raise `Skipped` if it would not be accepted."""
         head, config = parse_head(fetched.data), self._account.config
         addresses = [screen(head, config.address, config.authserv_id), *recipients(head)]
         # Changing the case of other letters than ASCII's can turn one address into another.

@@ -1,4 +1,4 @@
-"""Which mail is heard at all: written by a person, to the bot, from a domain that vouches for it."""
+"""Which mail is accepted: written by a person, to the bot, from a domain that vouches for it."""
 
 import email.policy
 import re
@@ -6,7 +6,7 @@ from email.errors import ObsoleteHeaderDefect, UndecodableBytesDefect
 from email.message import EmailMessage
 from typing import Any
 
-from channel_router_email._authentication import authentication_fault
+from channel_router_email._authentication import authentication_failure
 from channel_router_email._headers import raw_headers, uncommented
 
 #: ASCII only, since changing the case of other letters can turn one address into another.
@@ -35,8 +35,8 @@ def screen(mail: EmailMessage, own_address: str, authserv_id: str) -> str:
     if _is_automatic(mail, sender):
         raise Skipped(f"it is automatic or from a list ({sender})")
     domain, own_domain = (address.partition("@")[2].lower() for address in (sender, own_address))
-    if fault := authentication_fault(mail, domain, own_domain, authserv_id):
-        raise Skipped(f"nothing proves that it is from {sender}: {fault}")
+    if failure := authentication_failure(mail, domain, own_domain, authserv_id):
+        raise Skipped(f"nothing proves that it is from {sender}: {failure}")
     # Whoever holds a signed mail can send it on unchanged, and it still passes DMARC.
     if _untagged(own_address) not in map(_untagged, recipients(mail)):
         raise Skipped(f"{sender} did not name {own_address} in To or Cc")

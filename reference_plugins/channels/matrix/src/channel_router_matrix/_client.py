@@ -55,7 +55,7 @@ def _refusal(status: int, headers: Mapping[str, str], body: Mapping[str, Json]) 
     return kind(f"the homeserver refused the request ({cause})")
 
 
-def _garble_proof(decrypt: Callable[..., Any]) -> Callable[..., Any]:
+def _catch_malformed(decrypt: Callable[..., Any]) -> Callable[..., Any]:
     """nio lets many errors escape from a garbled message, which would then fail the same sync for ever."""
 
     def guarded(*args: Any) -> Any:
@@ -67,7 +67,7 @@ def _garble_proof(decrypt: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-def _limit_use(session: Any, rules: Mapping[str, Json]) -> None:
+def _apply_rotation_rules(session: Any, rules: Mapping[str, Json]) -> None:
     """nio changes a room key after 100 messages or a week, even if the room asks for less."""
     if isinstance(count := rules.get("rotation_period_msgs"), int):
         session.max_messages = min(session.max_messages, count)
@@ -137,7 +137,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
 
     def _handle_decrypt_to_device(self, event: Any) -> Any:
         try:
-            return _garble_proof(super()._handle_decrypt_to_device)(event)
+            return _catch_malformed(super()._handle_decrypt_to_device)(event)
         except nio.EncryptionError as error:
             self._host.logger.warning("Skipped a garbled key message from %s (%s)", event.sender, error)
             return None
@@ -156,7 +156,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         except OSError as error:
             raise FatalError(f"`key_folder` cannot be made: {error}") from None
         self.load_store()
-        self.olm.decrypt_megolm_event = _garble_proof(self.olm.decrypt_megolm_event)
+        self.olm.decrypt_megolm_event = _catch_malformed(self.olm.decrypt_megolm_event)
 
         self.users_for_key_query.add(self.user_id)
         devices = (await self.keys_query()).device_keys.get(self.user_id, {})
@@ -175,7 +175,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         if self.store:
             self.store.database.close()
 
-    async def tend_keys(self, batch: nio.SyncResponse) -> None:
+    async def maintain_keys(self, batch: nio.SyncResponse) -> None:
         """Do what encryption needs after each sync."""
         if not batch.device_key_count.signed_curve25519:  # 0 or no count means none left. nio ignores both.
             self.olm.uploaded_key_count = 0
@@ -231,7 +231,7 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
                 rules = await self._share_room_key(room_id)
                 kind, content = self.encrypt(room_id, kind, content)
                 if rules:  # Only now, so that even the shortest period allows one message.
-                    _limit_use(self.olm.outbound_group_sessions[room_id], rules)
+                    _apply_rotation_rules(self.olm.outbound_group_sessions[room_id], rules)
         request = nio.Api.room_send(self.access_token, room_id, kind, content, key or uuid4())
         return str((await self._send(nio.RoomSendResponse, *request, (room_id,))).event_id)
 

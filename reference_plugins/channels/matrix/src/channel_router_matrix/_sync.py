@@ -21,7 +21,7 @@ from channel_sdk import (
     skipping_unreadable,
 )
 
-#: Milliseconds that the homeserver holds a sync open. nio gives up on a silent link 15 seconds later.
+#: Milliseconds that the homeserver holds a sync open. nio gives up on a silent one 15 seconds later.
 POLL_MILLISECONDS = 30_000
 #: Events in one page of a room's timeline.
 PAGE_SIZE = 50
@@ -84,7 +84,7 @@ class Receiver:
         return await self._client.sync(milliseconds, wanted, self._since, full_state)
 
     async def _handle(self, batch: nio.SyncResponse, backlog: Backlog) -> None:
-        await self._client.tend_keys(batch)
+        await self._client.maintain_keys(batch)
         self._has_new_keys |= any(isinstance(event, nio.RoomKeyEvent) for event in batch.to_device_events)
         if self._has_new_keys:
             self._has_new_keys = not await self._unlock(backlog)
@@ -209,7 +209,7 @@ class Receiver:
     async def _fetch_again(self, room_id: str, event_ids: Sequence[str], backlog: Backlog) -> None:
         for event_id in event_ids:
             if found := await self._unlocking.find(room_id, event_id):
-                # Its edit was passed over, if that could be read first.
+                # Its edit was skipped, if that could be read first.
                 edits = [found.edit] if found.edit and found.edit.event_id not in event_ids else []
                 await self._deliver(room_id, [found.event, *edits], backlog)
         await backlog.flush()

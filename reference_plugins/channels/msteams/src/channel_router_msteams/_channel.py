@@ -11,7 +11,7 @@ import httpx2
 from channel_router_msteams._config import Config
 from channel_router_msteams._connector import Address, Connector, Conversation
 from channel_router_msteams._files import INLINE_TYPES, MAX_INLINE_BYTES, Files
-from channel_router_msteams._inbound import is_personal, place_of, read_message, tenant_of
+from channel_router_msteams._inbound import chat_and_thread, is_personal, read_message, tenant_of
 from channel_router_msteams._offers import Offers
 from channel_router_msteams._quotes import previewed, with_entra_id
 from channel_router_msteams._text import readable
@@ -87,7 +87,7 @@ class Teams:
         return WebhookResponse()
 
     async def _take(self, activity: Json, address: Address, emit: Emit) -> None:
-        chat_id, _ = place_of(activity)
+        chat_id, _ = chat_and_thread(activity)
         key, stored = f"chat:{chat_id}", attrs.asdict(address)
         if activity["type"] == "installationUpdate" and activity.get("action") == "remove":
             await self._host.storage.delete(key)
@@ -106,7 +106,7 @@ class Teams:
                 )
             case {"type": "message"} | {"type": "messageUpdate", "channelData": {"eventType": "editMessage"}}:
                 if (message := read_message(activity)) and not (message.is_from_me and message.replaces):
-                    await self._hear(message, emit)
+                    await self._take_message(message, emit)
             case {"type": "messageDelete"}:
                 self._recent.remove(chat_id, activity["id"])
                 await self._host.forget_message(chat_id, activity["id"])
@@ -116,7 +116,7 @@ class Teams:
             case _:
                 self._host.logger.debug("skipped an activity of type %.40r", activity["type"])
 
-    async def _hear(self, message: InboundMessage, emit: Emit) -> None:
+    async def _take_message(self, message: InboundMessage, emit: Emit) -> None:
         # Now, since `fetch_message` may be asked on a node that has not seen the quoted message.
         if message.quoted and (known := self._recent.get(message.chat_id, message.quoted.id or "")):
             is_ours = known.sender_id == self._connector.bot_id

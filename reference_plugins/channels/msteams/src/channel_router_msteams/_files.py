@@ -66,7 +66,7 @@ class Files:
         is_accepted = answer["action"] == "accept"
         if offer is None:
             if is_accepted:
-                await self._say(chat, "That file is no longer on offer.")
+                await self._say(chat, "That file is no longer available.")
             return
         try:
             if not is_accepted:

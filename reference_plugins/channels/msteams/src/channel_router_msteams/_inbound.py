@@ -18,7 +18,7 @@ def tenant_of(activity: Json) -> str:
     return ""
 
 
-def place_of(activity: Json) -> tuple[str, str | None]:
+def chat_and_thread(activity: Json) -> tuple[str, str | None]:
     """Return the chat and the thread."""
     chat_id, _, thread_id = activity["conversation"]["id"].partition(";messageid=")
     return chat_id, thread_id or None
@@ -42,10 +42,10 @@ def read_message(activity: Json) -> InboundMessage | None:
         quoted = Quote("", id=words.quoted_id)
     if not (words.own or attachments or quoted):
         return None
-    chat_id, thread_id = place_of(activity)
+    chat_id, thread_id = chat_and_thread(activity)
     sender, bot_id = activity["from"], activity["recipient"]["id"]
     entities = activity.get("entities") or ()
-    mention = next((each for each in entities if _party(each, "mentioned", "id") == bot_id), None)
+    mention = next((each for each in entities if _detail_of(each, "mentioned", "id") == bot_id), None)
     mention_text = readable(mention.get("text") or "") if mention else ""
     # The entities also list the mentions inside a quote.
     if (quoted or replies) and mention_text not in words.own:
@@ -57,7 +57,7 @@ def read_message(activity: Json) -> InboundMessage | None:
         thread_id=thread_id,
         sender_id=sender.get("aadObjectId") or sender["id"],
         sender_name=sender.get("name"),
-        chat_name=_party(activity.get("channelData") or {}, "channel", "name")
+        chat_name=_detail_of(activity.get("channelData") or {}, "channel", "name")
         or activity["conversation"].get("name"),
         content=words.own,
         timestamp=datetime.fromisoformat(activity["timestamp"]) if activity.get("timestamp") else None,
@@ -73,7 +73,7 @@ def read_message(activity: Json) -> InboundMessage | None:
     )
 
 
-def _party(fields: Json, name: str, detail: str) -> Json:
+def _detail_of(fields: Json, name: str, detail: str) -> Json:
     return (fields.get(name) or {}).get(detail)
 
 

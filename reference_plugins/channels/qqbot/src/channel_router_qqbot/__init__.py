@@ -24,7 +24,7 @@ def manifest() -> ChannelManifest:
         # The smallest budget, a DM's. The running channel knows what is left of each.
         max_pieces=4,
         max_attachment_bytes=MAX_FILE_BYTES,
-        # Inside the 60 seconds for which the sign is shown.
+        # Inside the 60 seconds for which the indicator is shown.
         typing_interval=50.0,
         # No length is known at which QQ's clients cut a paste.
         paste_cut_length=0,

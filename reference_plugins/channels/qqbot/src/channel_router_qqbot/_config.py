@@ -30,11 +30,11 @@ class Config:
     app_secret: Secret = attrs.field(validator=one_word, metadata={"variable": "QQ_APP_SECRET"})
     #: How messages arrive.
     transport: Literal["websocket", "webhook"] = "websocket"
-    #: What the WebSocket asks for. A private bot may add "guild_messages", to hear all the talk of a guild.
+    #: What the WebSocket asks for. A private bot may add "guild_messages", to get every message of a guild.
     intents: tuple[Intent, ...] = attrs.field(default=("dms_and_groups", "guild_mentions", "guild_dms"))
     #: Try as an active message what cannot go as a reply. With false such a send fails.
     active_messages: bool = True
-    #: Show "typing" in DMs. QQ may count each sign as a reply.
+    #: Show "typing" in DMs. QQ may count each indicator as a reply.
     typing: bool = False
     #: The API's server. It and the gateway that it names get the token.
     api_url: str = attrs.field(default="https://api.sgroup.qq.com", validator=secure_url())

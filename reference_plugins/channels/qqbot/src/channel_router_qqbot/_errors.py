@@ -48,7 +48,11 @@ _MEANINGS: tuple[tuple[set[int], type[ChannelRouterError], str], ...] = (
     ({20028, 40034100}, TemporaryError, "too many messages"),
     (_TOO_MANY_CALLS, TemporaryError, "too many calls"),
     ({304018}, TemporaryError, "the bot's WebSocket is not connected"),
-    ({11242, 11252, 11263, 304082, 304083, 40034004, 50055001, 50055002}, TemporaryError, "a fault of QQ's"),
+    (
+        {11242, 11252, 11263, 304082, 304083, 40034004, 50055001, 50055002},
+        TemporaryError,
+        "an internal error",
+    ),
     ({11253, 11264}, PermanentError, "the bot lacks the permission: ask QQ or the guild's admin for it"),
     ({40034006}, PermanentError, "the content is not allowed"),
     ({304046, 304048, 40034102, 40034105}, PermanentError, "the bot may not send active messages here"),
@@ -62,7 +66,7 @@ _MEANINGS: tuple[tuple[set[int], type[ChannelRouterError], str], ...] = (
 
 
 def refusal(response: httpx2.Response, answer: Mapping[str, Json]) -> ChannelRouterError | None:
-    # An answer may carry an old and a new code for one fault.
+    # An answer may carry an old and a new code for one error.
     codes = [code for name in ("code", "err_code") if isinstance(code := answer.get(name), int) and code]
     if response.is_success and not codes:
         return None

@@ -22,7 +22,7 @@ INTENT_BITS = {"guild_messages": 9, "guild_dms": 12, "dms_and_groups": 25, "guil
 #: Seconds for QQ's greeting, and the wait that it asks for with the close code 4008.
 HELLO_SECONDS = 20
 THROTTLED_SECONDS = 60
-#: Heartbeat intervals without any frame, after which the link counts as dead.
+#: Heartbeat intervals without any frame, after which the connection counts as dead.
 SILENT_INTERVALS = 2.5
 #: Far above a message with its quotes.
 MAX_FRAME_BYTES = 4 * 1024 * 1024
@@ -90,14 +90,14 @@ class Gateway:
         else:
             await _send(socket, IDENTIFY, token | {"intents": self._intents, "shard": [0, 1]})
         # In a task of its own, since `emit` waits for as long as the store fails.
-        heart = asyncio.create_task(self._beat(socket, interval))
+        heart = asyncio.create_task(self._heartbeat(socket, interval))
         try:
             while True:
                 await self._take(socket, await self._receive(socket, interval * SILENT_INTERVALS))
         finally:
             heart.cancel()
 
-    async def _beat(self, socket: ClientConnection, interval: float) -> None:
+    async def _heartbeat(self, socket: ClientConnection, interval: float) -> None:
         with suppress(ConnectionClosed):
             while True:
                 await anyio.sleep(interval * 0.8)
@@ -131,7 +131,7 @@ class Gateway:
         session = self._session | {"seq": seq} if self._session and isinstance(seq, int) else None
         await self._receiver.take(event, data, session and {self._key: session})
         self._session = session or self._session
-        # A link that ends straight after READY would spend the day's sessions in a loop.
+        # A connection that ends straight after READY would spend the day's sessions in a loop.
         if event not in ("READY", "RESUMED"):
             self._reconnector.reset()
 

@@ -18,7 +18,7 @@ class Quotes:
         self._bot = bot
         self._recent = recent
 
-    def note_heard(self, message: InboundMessage, data: Json) -> None:
+    def note_received(self, message: InboundMessage, data: Json) -> None:
         is_in_guild = Chat.parse(message.chat_id).is_in_guild
         self._recent.add(message if is_in_guild else attrs.evolve(message, id=_scene(data, "msg_idx")))
 

@@ -28,7 +28,7 @@ class Receiver:
             if event in MESSAGE_EVENTS:
                 if message := await self._read(event, data):
                     await self._emit(*([] if message.is_from_me else [message]), values=cursor)
-                    self._quotes.note_heard(message, data)
+                    self._quotes.note_received(message, data)
                     return
             elif event in _DELETE_EVENTS:
                 kind, field = _DELETE_EVENTS[event]

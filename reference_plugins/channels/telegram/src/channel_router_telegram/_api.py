@@ -13,9 +13,9 @@ from channel_router_telegram._config import Config
 from channel_sdk import Attachment, ChannelRouterError, FatalError, Json, PermanentError, TemporaryError
 from channel_sdk.http import download, json_object, network_errors, status_error
 
-#: Seconds that Telegram holds a poll open. It allows 50, but proxies often cut a quiet link sooner.
+#: Seconds that Telegram holds a poll open. It allows 50, but proxies often cut a quiet connection sooner.
 POLL_SECONDS = 25
-#: Seconds without a byte after which a link counts as dead.
+#: Seconds without a byte after which a connection counts as dead.
 SILENCE_SECONDS = POLL_SECONDS + 15
 #: Stands where the token belongs in every URL that httpx2 sees.
 _BOT = "/bot-TOKEN/"

@@ -168,7 +168,7 @@ class Telegram:
 
         async def send_to(target: str) -> str:
             chat, quoted = _number(target), _quote(reply_to, target)
-            await self._keep_pace(chat)
+            await self._throttle(chat)
             sent = await self._api.call(
                 method, chat_id=chat, message_thread_id=topic, reply_parameters=quoted, **content
             )
@@ -184,14 +184,14 @@ class Telegram:
 
     async def _edit(self, method: str, chat_id: str, message_id: str, **content: Json) -> None:
         chat, number = map(_number, locate(chat_id, message_id))
-        await self._keep_pace(chat)
+        await self._throttle(chat)
         try:
             await self._api.call(method, chat_id=chat, message_id=number, **content)
         except PermanentError as error:
             if "message is not modified" not in str(error):
                 raise
 
-    async def _keep_pace(self, chat: int) -> None:
+    async def _throttle(self, chat: int) -> None:
         if chat < 0:
             await self._group_pace.wait(chat)
         await self._chat_pace.wait(chat)

@@ -38,17 +38,17 @@ class Clicks:
             with skipping_unreadable(self._host, "click"):
                 if query := update.get("callback_query"):
                     read[update["update_id"]] = query["id"], read_click(query, self._bot, self._first_start)
-        obstacles = await self._obstacles([click for _, click in read.values() if click and click.is_group])
+        refusals = await self._refusals([click for _, click in read.values() if click and click.is_group])
         counted = {}
         async with anyio.create_task_group() as tasks:
             for update_id, (query_id, click) in read.items():
-                refusal = obstacles.get((click.chat_id, click.sender_id)) if click else CLOSED
+                refusal = refusals.get((click.chat_id, click.sender_id)) if click else CLOSED
                 if click and not refusal:
                     counted[update_id] = click
                 tasks.start_soon(self._answer, query_id, refusal)
             yield counted
 
-    async def _obstacles(self, clicks: list[InboundMessage]) -> dict[tuple[str, str], str | None]:
+    async def _refusals(self, clicks: list[InboundMessage]) -> dict[tuple[str, str], str | None]:
         """Return, by chat and person, why their click does not count."""
         found: dict[tuple[str, str], str | None] = {(c.chat_id, c.sender_id): UNCHECKED for c in clicks}
 
@@ -60,8 +60,8 @@ class Clicks:
                     found[chat_id, user_id] = None if may_write else MAY_NOT_WRITE
             except (ChannelRouterError, TimeoutError) as error:
                 self._host.logger.warning(
-                    "refused a click in %s, for want of its sender's rights (%s): if this lasts, make the "
-                    "bot an admin there",
+                    "refused a click in %s, since its sender's rights are unknown (%s): if this lasts, "
+                    "make the bot an admin there",
                     chat_id,
                     str(error) or "no answer in time",
                 )

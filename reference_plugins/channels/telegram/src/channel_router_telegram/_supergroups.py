@@ -53,11 +53,11 @@ class Supergroups:
 
     async def expect_answer(self, chat_id: str) -> None:
         """An answer counts only under its question's id, and `lists_chat` does not know of `ask_in`."""
-        if (heard_as := self._router_id(self.current_id(chat_id))) == chat_id:
+        if (known_as := self._router_id(self.current_id(chat_id))) == chat_id:
             return
-        if self._host.lists_chat(heard_as):
+        if self._host.lists_chat(known_as):
             raise PermanentError(
-                f"the configuration has two ids for one chat: write {heard_as} in place of {chat_id}"
+                f"the configuration has two ids for one chat: write {known_as} in place of {chat_id}"
             )
 
         def without_upgrade(stored: Json) -> Json:

@@ -61,7 +61,7 @@ class Updates:
     def _join_forwards(self, forward: InboundMessage) -> InboundMessage:
         """Even a first forward gets a batch, since the next may come with the next poll."""
         last = self._forwards.get(_speaker(forward))
-        batch_id = last.batch_id if last and _in_one_go(last, forward) else f"forward {forward.id}"
+        batch_id = last.batch_id if last and _sent_together(last, forward) else f"forward {forward.id}"
         # Without its words, so that there is nothing to erase.
         self._forwards[_speaker(forward)] = InboundMessage(
             "", "", "", timestamp=forward.timestamp, batch_id=batch_id
@@ -74,7 +74,7 @@ def _comments(messages: list[InboundMessage]) -> Iterator[tuple[int, InboundMess
     latest: dict[_Speaker, int] = {}
     for index, message in enumerate(messages):
         previous, latest[_speaker(message)] = latest.get(_speaker(message)), index
-        if previous is not None and _in_one_go(messages[previous], message):
+        if previous is not None and _sent_together(messages[previous], message):
             for comment, forward in ((previous, message), (index, messages[previous])):
                 if _is_forward(forward) and not (messages[comment].batch_id or messages[comment].replaces):
                     yield comment, forward
@@ -89,5 +89,5 @@ def _speaker(message: InboundMessage) -> _Speaker:
     return message.chat_id, message.thread_id, message.sender_id
 
 
-def _in_one_go(first: InboundMessage, second: InboundMessage) -> bool:
+def _sent_together(first: InboundMessage, second: InboundMessage) -> bool:
     return bool(first.timestamp and second.timestamp and abs(second.timestamp - first.timestamp) <= ONE_GO)

@@ -22,7 +22,7 @@ def manifest() -> ChannelManifest:
         # A minute's allowance for one recipient.
         max_pieces=10,
         max_attachment_bytes=100_000_000,
-        # Inside the 25 seconds for which the sign is shown.
+        # Inside the 25 seconds for which the indicator is shown.
         typing_interval=20.0,
         # The apps do not cut a long text into several messages.
         paste_cut_length=0,

@@ -43,7 +43,7 @@ async def remember_number(host: Host, message: InboundMessage) -> None:
         await host.storage.set(key, number, ttl=(ANSWER_WINDOW - age).total_seconds())
 
 
-async def give_up_number(host: Host, notice: Json) -> None:
+async def retire_number(host: Host, notice: Json) -> None:
     """A notice of a new number names the old one, the old id, or both."""
     numbers = await host.storage.items("number:")
     keys = {key for key, number in numbers.items() if number == notice.get("from")}

@@ -3,7 +3,7 @@
 import functools
 import json
 
-from channel_router_whatsapp._addresses import ANSWER_WINDOW, give_up_number, remember_number
+from channel_router_whatsapp._addresses import ANSWER_WINDOW, remember_number, retire_number
 from channel_router_whatsapp._config import Config
 from channel_router_whatsapp._errors import describe
 from channel_router_whatsapp._inbound import (
@@ -59,7 +59,7 @@ class Receiver:
             return
         value = change["value"]
         if value["metadata"]["phone_number_id"] != self._config.phone_number_id:
-            self._warn_once("passing over events for the app's other numbers; is `phone_number_id` right?")
+            self._warn_once("skipping events for the app's other numbers; is `phone_number_id` right?")
             return
         for message in value.get("messages", ()):
             with skipping_unreadable(self._host, "message"):
@@ -77,7 +77,7 @@ class Receiver:
             self._recent.remove(chat_id, message_id)
             await self._host.forget_message(chat_id, message_id)
         elif message["type"] == "system":
-            await give_up_number(self._host, message)
+            await retire_number(self._host, message)
         elif (inbound := read_message(message, value)) is None:
             log.debug("skipped a message of type %r", message["type"])
         elif inbound.timestamp and self._host.now() - inbound.timestamp > ANSWER_WINDOW:
