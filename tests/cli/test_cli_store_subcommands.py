@@ -165,7 +165,8 @@ def test_a_wrong_or_missing_id_changes_nothing(cli, site, serving, read):
         fail_a_reply(site, read)
     [before] = read("outbox")
     assert "either the ids" in cli("outbox", site.config, "drop").error
-    assert "no reply" in cli("outbox", site.config, "drop", "").error
+    assert "is too short" in cli("outbox", site.config, "drop", "").error
+    assert "no reply" in cli("outbox", site.config, "drop", "z" * 8).error
     assert "no reply" in cli("outbox", site.config, "drop", before["id"], "not-an-id").error
     assert read("outbox") == [before]
 

@@ -88,7 +88,9 @@ async def _apply(
 
 
 def _find(replies: Sequence[Reply], start: str) -> Reply:
-    found = [reply for reply in replies if len(start) >= SHORT_ID and reply.id.startswith(start)]
+    if len(start) < SHORT_ID:
+        raise UsageError(f"the id {start!r} is too short: give at least its first {SHORT_ID} characters")
+    found = [reply for reply in replies if reply.id.startswith(start)]
     if len(found) > 1:
         raise UsageError(f"several replies have an id that starts with {start!r}: --json shows whole ids")
     if not found:
