@@ -129,7 +129,7 @@ def test_risks_are_warnings(cli, site):
     )
     result = cli("check", site.config)
     assert result.status == 0
-    for risk in ("open to everyone", "skipped: sanitizer", "'guardian' is on trial", "with 3 warnings"):
+    for risk in ("open to everyone", "skipped: sanitizer", "'guardian' is in shadow mode", "with 3 warnings"):
         assert risk in result.out
 
 

@@ -45,7 +45,7 @@ async def test_a_twitch_reply_goes_on_with_the_first_question_and_can_be_a_comma
         await driver.fake.chat("and the next one?", parent_id=answer_id)
         await driver.wait_for(said.chat_id, lambda seen: len(seen) == 2, PATIENCE)
         await driver.fake.chat("!help", parent_id=answer_id)
-        await driver.wait_for(said.chat_id, lambda seen: " !new: " in seen[-1].text, PATIENCE)
+        await driver.wait_for(said.chat_id, lambda seen: " !new - " in seen[-1].text, PATIENCE)
     *earlier, follow_up = model.requests[-1]["messages"]
     assert "how many phases has the boss?" in str(earlier)
     assert "and the next one?" in str(follow_up)

@@ -115,7 +115,7 @@ async def test_where_clients_keep_the_slash_commands_are_reached_and_no_echo_is_
         await driver.wait_until_listening()
         for text, how, answer in [
             ("!whoami", {}, "with the role user"),
-            ("!help", {"place": "group", "mention": True}, "!new: start a new conversation"),
+            ("!help", {"place": "group", "mention": True}, "!new - start a new conversation"),
         ]:
             said = await driver.say(text, **how)
             await driver.wait_for(

@@ -55,9 +55,9 @@ def check_memory(world):
         *(("message", item.message.chat_id) for item in world.under_way("screen", "answer")),
     ]
     assert len(busy) == len(set(busy))
-    assert all(turn in turn.places.holders for turn in world.at_agent)
-    for places, most in zip(world.places, world.most_running, strict=True):
-        assert sum(turn.places is places for turn in world.at_agent) <= most
+    assert all(turn in turn.slots.owners for turn in world.at_agent)
+    for slots, most in zip(world.slots, world.most_running, strict=True):
+        assert sum(turn.slots is slots for turn in world.at_agent) <= most
 
 
 def check_nothing_waits_in_vain(world):
@@ -66,17 +66,17 @@ def check_nothing_waits_in_vain(world):
     kinds = Counter(job.kind for job in world.jobs.values())
     messages = kinds["message"] + kinds["withdrawal"] + len(world.under_way("notify"))
     assert world.counts == (messages, kinds["turn"], kinds["send"], kinds["failed"])
-    assert {turn for places in world.places for turn in places.holders} <= set(turns)
-    assert {arrival.id for arrival in world.suspects.holders} <= {item.id for item in deciding}
+    assert {turn for slots in world.slots for turn in slots.owners} <= set(turns)
+    assert {arrival.id for arrival in world.suspects.owners} <= {item.id for item in deciding}
     assert {turn for turn in world.at_agent if turn.id in model.stopped} <= world.cancelled
-    is_full = len(world.places[world.agent].holders) >= world.limits[world.agent]
+    is_full = len(world.slots[world.agent].owners) >= world.limits[world.agent]
     sending = [send.address.chat_id for send in world.under_way("send")]
     sending += [timer.chat_id for timer in world.under_way("wake")]
     for conversation in CONVERSATIONS:
         unsent, waiting = model.unsent(conversation[0]), model.waiting(conversation[0])
         assert bool(unsent) == (conversation[0] in sending)
         if waiting and waiting[0] not in {item.id for item in deciding}:
-            assert world.suspects.holders
+            assert world.suspects.owners
             assert world.restarts[waiting[0]] >= 2
         if (queue := model.queue(conversation)) and queue[0] not in {turn.id for turn in turns}:
             assert not model.turns[queue[0]].is_dropped
@@ -91,4 +91,4 @@ def check_all_ends(world):
     check(world)
     assert not world.tasks
     assert {job.kind for job in world.jobs.values()} <= {"failed"}
-    assert not any(places.holders or places.line for places in (*world.places, world.suspects))
+    assert not any(slots.owners or slots.waiting for slots in (*world.slots, world.suspects))

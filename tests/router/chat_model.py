@@ -1,6 +1,6 @@
 """What the manual promises of a chat, as plainly as it can be said. It reads events, and never a chat.
 
-Which turns have begun depends on the agent's places, so it is told that.
+Which turns have begun depends on the agent's slots, so it is told that.
 """
 
 from collections import Counter, defaultdict
@@ -124,7 +124,7 @@ class Model:
                 self.questions.add(event)
             case events.QuestionEnded(question):
                 self.questions.discard(question)
-            case events.TurnDone(turn) | events.PlaceGone(turn) if self.begins_again(turn.id):
+            case events.TurnDone(turn) | events.SlotLost(turn) if self.begins_again(turn.id):
                 self.stopped.discard(turn.id)
             case events.TurnDone():
                 self._end_turn(event)

@@ -17,8 +17,8 @@ from router_core.chat import events
 from router_core.chat.chats import Chats
 from router_core.chat.shared import Shared
 from router_core.model.jobs import Address, Send, load_job
-from router_core.model.places import Places
 from router_core.model.plan import Plan
+from router_core.model.slots import Slots
 from router_core.rules.commands import recognise
 from router_core.rules.messages import first_session_id
 from router_core.rules.triggers import evaluate
@@ -57,8 +57,8 @@ class World:
 
     def restart(self):
         """Lose all that is not stored."""
-        self.places, self.suspects = [Places(limit) for limit in self.limits], Places(1)
-        self.policy = attrs.evolve(self.policy, places=self.places[self.agent])
+        self.slots, self.suspects = [Slots(limit) for limit in self.limits], Slots(1)
+        self.policy = attrs.evolve(self.policy, slots=self.slots[self.agent])
         self.chats, self.model = Chats(Shared(self.policy, self.suspects)), Model(self.durable, self.policy)
         self.plans, self.tasks, self.at_agent, self.cancelled, self.counts = deque(), [], set(), set(), None
         #: Each agent's limit, or the turns that it had when that was lowered.
@@ -95,12 +95,12 @@ class World:
 
     def replace_policy(self, agent, limit, **changes):
         old, self.agent, self.limits[agent] = self.policy, agent, limit
-        self.most_running[agent] = max(limit, len(self.places[agent].holders))
-        self.places[agent].resize(limit)
-        self.policy = self.chats.shared.policy = attrs.evolve(old, places=self.places[agent], **changes)
-        if old.places is not self.policy.places:
+        self.most_running[agent] = max(limit, len(self.slots[agent].owners))
+        self.slots[agent].resize(limit)
+        self.policy = self.chats.shared.policy = attrs.evolve(old, slots=self.slots[agent], **changes)
+        if old.slots is not self.policy.slots:
             for turn in [turn for turn in self.chats.turns() if not turn.is_running]:
-                old.places.leave(turn)
+                old.slots.leave(turn)
         self.handle(None, events.PolicyReplaced(self.policy))
 
     def commit(self, count=None):
@@ -113,10 +113,10 @@ class World:
             if effect == "accept":
                 self.handle(*subject)
             elif effect == "wait":
-                given = partial(self.handle, subject.message.chat_id, events.PlaceGiven(subject))
-                subject.places.wait(subject, given)
+                given = partial(self.handle, subject.message.chat_id, events.SlotGranted(subject))
+                subject.slots.wait(subject, given)
             elif effect == "leave":
-                subject.places.leave(subject)
+                subject.slots.leave(subject)
             elif effect == "cancel":
                 self.cancelled.add(subject)
             else:
@@ -189,12 +189,12 @@ class World:
         self.cancelled.discard(turn)
         yield
         assert self.model.queue(where(turn.message))[0] == turn.id
-        if turn.is_running and turn.places and not turn.places.take(turn):
-            self.handle(turn.message.chat_id, events.PlaceGone(turn))
+        if turn.is_running and turn.slots and not turn.slots.take(turn):
+            self.handle(turn.message.chat_id, events.SlotLost(turn))
             return
         done = (yield from self._try(turn)) if turn.is_running else self._end_untried(turn)
-        if turn.places:
-            turn.places.leave(turn)
+        if turn.slots:
+            turn.slots.leave(turn)
         self.handle(turn.message.chat_id, done)
 
     def _end_untried(self, turn):
@@ -238,18 +238,18 @@ class World:
         assert self.asked[turn.id] <= self.jobs[turn.id].body["tries"] <= min(self.restarts[turn.id] + 1, 4)
 
     def _ask(self, turn):
-        """A turn gives up its place while a person thinks."""
+        """A turn gives up its slot while a person thinks."""
         self.handle(turn.message.chat_id, question := events.Question(turn, self.policy.gates))
         self.at_agent.discard(turn)
-        turn.places.leave(turn)
+        turn.slots.leave(turn)
         while True:
             choice = yield
             assert question.is_open == (question in self.model.questions)
             if choice % 2 == 0 or not question.is_open:
                 break
         self.handle(turn.message.chat_id, events.QuestionEnded(question))
-        turn.places.wait(turn, lambda: None)
-        yield lambda: turn in turn.places.holders
+        turn.slots.wait(turn, lambda: None)
+        yield lambda: turn in turn.slots.owners
         self.at_agent.add(turn)
 
     def _send(self, send):

@@ -52,6 +52,7 @@ async def test_the_prefix_is_a_setting():
     [
         ("!new", {}, "command"),
         ("/new", {}, "command"),
+        ("!new:", {}, "command"),
         ("!important", {}, "triggered"),
         ("so !new", {}, "triggered"),
         ("/new !", ROOM, "command"),
@@ -80,8 +81,8 @@ async def test_where_clients_keep_the_slash_help_spells_a_form_that_works():
         await chat.say("/help")
         await chat.say("@Clawia !help", **ROOM)
     assert [text.splitlines()[:2] for text in chat.channel.texts] == [
-        ["Commands:", "!new: start a new conversation"],
-        ["Mention me, and then write a command:", "!new: start a new conversation"],
+        ["Commands:", "!new - start a new conversation"],
+        ["Mention me, and then write a command:", "!new - start a new conversation"],
     ]
 
 
@@ -90,8 +91,15 @@ async def test_help_lists_only_what_the_sender_may_use():
         await chat.say("/help")
         await chat.say("/help", sender_id="boss")
     for_user, for_admin = ([line.split()[0] for line in text.splitlines()[1:]] for text in chat.channel.texts)
-    assert for_user == ["/new:", "/stop:", "/whoami:", "/help:"]
+    assert for_user == ["/new", "/stop", "/whoami", "/help"]
     assert "/block" in for_admin
+
+
+async def test_each_line_of_the_help_is_a_command_as_it_is_copied():
+    async with Harness() as chat:
+        await chat.say("/help")
+        reasons = [(await chat.say(line)).reason for line in chat.channel.texts[0].splitlines()[1:]]
+    assert reasons == ["new", "stop", "whoami", "help"]
 
 
 async def test_a_command_passes_the_stages_like_any_message():

@@ -19,8 +19,8 @@ from channel_sdk import ChannelMessage, ChannelPolicy
 from router_core.chat import events
 from router_core.model.jobs import Arrival, Withdrawal
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
-from router_core.model.places import Places
 from router_core.model.policy import BUILT_IN_COMMANDS, Policy
+from router_core.model.slots import Slots
 
 SENDERS = ["ada", "bob", ADMIN, "bot"]
 TEXTS = ["@bot hi"] * 6 + ["talk"] * 4 + ["/stop", "/stop", "/new", "attack"]
@@ -41,7 +41,7 @@ def settings_of(most=1_000, ignore_bot=False, gate="gate", collects=False):
 
 
 def new_world(limit, collects=False):
-    fixed = {"reply": ReplyConfig(), "commands": BUILT_IN_COMMANDS, "places": Places(limit)}
+    fixed = {"reply": ReplyConfig(), "commands": BUILT_IN_COMMANDS, "slots": Slots(limit)}
     return World(Policy(ChannelPolicy("team", "test"), **fixed, **settings_of(collects=collects)), limit)
 
 
@@ -167,7 +167,7 @@ class ChatMachine(RuleBasedStateMachine):
         self.go_on(dice)
 
     @rule(dice=dice, blocks=st.sampled_from([[True], [False], [False, True]]))
-    def change_standing(self, dice, blocks):
+    def change_access(self, dice, blocks):
         self.world.model.blocked.clear()  # or soon nobody would be left to speak
         sender = dice.choice(SENDERS)
         for is_block in blocks:
@@ -233,36 +233,36 @@ TestChats.settings = settings(
 )
 
 
-def test_a_place_that_is_free_for_a_moment_leaves_no_turn_stuck():
+def test_a_slot_that_is_free_for_a_moment_leaves_no_turn_stuck():
     world = new_world(limit=1)
-    places = world.policy.places
-    places.take("another channel")
+    slots = world.policy.slots
+    slots.take("another channel")
     say(world, ("group", "t1"), "ada", "@bot hi")
     say(world, ("group", "t2"), "bob", "@bot hi")
     world.commit()
     world.commit()
     world.step(*world.tasks)  # Ada's turn will get in line, once that plan is stored
 
-    places.leave("another channel")
+    slots.leave("another channel")
     world.handle(None, events.Upkeep())
-    places.take("another channel")
+    slots.take("another channel")
     finish(world, "screen", "run")
-    places.leave("another channel")
+    slots.leave("another channel")
 
     check_all_ends(world)
 
 
-def test_a_paused_channel_passes_on_a_place_that_it_is_given():
+def test_a_paused_channel_passes_on_a_slot_that_it_is_given():
     world = new_world(limit=1)
-    world.policy.places.take("another channel")
+    world.policy.slots.take("another channel")
     say(world, ("dm", None), "ada", "hi")
     finish(world)
     world.handle(None, events.Draining(is_paused=True))
 
-    world.policy.places.leave("another channel")
+    world.policy.slots.leave("another channel")
     finish(world)
 
-    assert world.policy.places.has_room()
+    assert world.policy.slots.has_room()
     assert not world.asked
 
 

@@ -123,7 +123,7 @@ def test_check_warns_of_what_is_risky_only_in_the_chat(pagers):
         for text in (
             "it is open to everyone; trigger.allow_from names who may talk to the agent",
             "these stages have no layer, and are skipped: sanitizer",
-            "it is not in allow_chats, so if it is a group, it is not heard",
+            "it is not in allow_chats, so if it is a group, its messages are not allowed",
         )
     ]
 

@@ -1,9 +1,10 @@
 """When the router has an agent erase what it keeps."""
 
 import pytest
+from operator_props import on_disk
 from router_props import MENTION, ROOM, Held, Layer, context_of, with_roles
 
-from channel_sdk import Allow, Stop, TemporaryError, hookimpl
+from channel_sdk import Allow, Quote, Stop, TemporaryError, hookimpl
 from router_core import notices
 from router_core.stores.memory import MemoryStore
 from router_core.testing import Harness, ScriptedAgent
@@ -118,6 +119,63 @@ async def test_no_turn_runs_until_a_blocked_senders_words_are_erased():
         await chat.say("again", sender_id="other")
     assert chat.channel.texts[2:] == [notices.AGENT_FAILED, "again"]
     assert agent.known_at_start == []
+
+
+class BySession(Remembering):
+    forget_senders = None
+
+
+@pytest.mark.parametrize("is_on_disk", [False, True])
+async def test_a_block_ends_the_sessions_that_read_the_sender_if_the_agent_erases_no_less(
+    tmp_path, is_on_disk
+):
+    settings = {"store": on_disk(tmp_path)} if is_on_disk else {}
+    async with serving(agent := BySession(), **settings) as chat:
+        await chat.say("my locker is 4417", **ROOM)
+        await chat.say("@Clawia hi", sender_id="other", **ROOM)
+        await chat.say(
+            "true?", quoted=Quote("4417", "user", is_forward=True), sender_id="other", chat_id="dm"
+        )
+        await chat.say("@Clawia kept", sender_id="other", thread_id="b", **ROOM)
+        await chat.say("/block user", **BOSS)
+        assert agent.texts == ["@Clawia kept"]
+        await chat.say("@Clawia since", sender_id="other", **ROOM)
+        await chat.say("/block user", **BOSS)
+    assert agent.texts == ["@Clawia kept", "@Clawia since"]
+    assert agent.turns[-1].session_id != agent.turns[0].session_id
+
+
+async def test_after_such_a_block_a_waiting_turn_is_in_the_new_session_and_a_running_one_leaves_nothing():
+    slow = Held()
+    async with serving(agent := BySession("noted", slow.work)) as chat:
+        await chat.say("@Clawia my locker is 4417", **ROOM)
+        await chat.say("@Clawia slow", sender_id="other", wait=False, **ROOM)
+        await slow.begun.wait()
+        await chat.say("@Clawia next", sender_id="other", wait=False, **ROOM)
+        await chat.say("/block user", wait=False, **BOSS)
+        slow.release()
+        await chat.settle()
+    assert (agent.known_at_start, agent.texts) == ([], ["@Clawia next"])
+
+
+async def test_a_session_that_a_block_could_not_erase_is_out_of_use_and_is_erased_later():
+    async with serving(agent := BySession()) as chat:
+        await chat.say("@Clawia my locker is 4417", **ROOM)
+        agent.failures = [TemporaryError("the store is failing")] * 10
+        await chat.say("/block user", **BOSS)
+        await chat.say("@Clawia one", sender_id="other", **ROOM)
+        assert agent.turns[1].session_id != agent.turns[0].session_id
+        agent.failures.clear()
+        await chat.say("@Clawia two", sender_id="other", **ROOM)
+    assert agent.texts == ["@Clawia one", "@Clawia two"]
+
+
+async def test_the_memory_store_keeps_a_bounded_list_of_the_senders_that_sessions_have_read(monkeypatch):
+    monkeypatch.setattr("router_core.stores.memory.MAX_READERS", 3)
+    async with serving(BySession(), store=(store := MemoryStore())) as chat:
+        for number in range(5):
+            await chat.say("@Clawia hi", sender_id=f"sender-{number}", **ROOM)
+    assert len(await store.read_values("router/test", "heard/", 0)) == 3
 
 
 async def test_new_is_not_confirmed_unless_it_has_erased():

@@ -179,7 +179,7 @@ async def test_only_an_admin_answers_the_questions_of_an_ask(tmp_path, agent):
     assert chat.channel.texts[-1] == "ran"
 
 
-async def test_an_asks_tool_call_needs_no_standing_of_its_sender(tmp_path):
+async def test_an_asks_tool_call_needs_no_access_of_its_sender(tmp_path):
     settings = {"trigger": CLOSED, "tool_policy": Policy(), "user_permissions": Layer(Stop("a stranger"))}
     chat = Harness(calling(), store=on_disk(tmp_path), **settings)
     async with chat, operating(tmp_path, chat) as operator:

@@ -202,7 +202,7 @@ async def test_a_missing_await_is_an_error_and_no_yes():
 
 
 @pytest.mark.parametrize("how", ["/stop", "block", "allow_from"])
-async def test_a_turn_that_has_lost_its_standing_runs_no_tool(how):
+async def test_a_turn_that_has_lost_its_access_runs_no_tool(how):
     held, answers = Held(), []
 
     async def agent(turn):
@@ -224,7 +224,7 @@ async def test_a_turn_that_has_lost_its_standing_runs_no_tool(how):
 
 @pytest.mark.parametrize("now", [Allow(role="blocked"), Stop("gone"), RuntimeError(), Allow(role="user")])
 @pytest.mark.parametrize("is_waiting", [False, True])
-async def test_a_call_has_the_standing_that_its_sender_has_by_then(now, is_waiting):
+async def test_a_call_has_the_access_that_its_sender_has_by_then(now, is_waiting):
     class AdminsOnly:
         @hookimpl
         async def review_tool(self, role):

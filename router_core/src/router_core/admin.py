@@ -140,8 +140,8 @@ def _without_agents(setup: Setup, channel_id: str) -> ChannelRules:
     def when_busy(chat_id: str | None) -> WhenBusy | None:
         rules = setup.rules_of(channel_id, chat_id)
         agent = setup.agents.get(rules.agent or setup.default_agent or "")
-        wish = cast(AgentManifest, agent[0].manifest).when_busy if agent else None
-        return (rules.options or setup.options).when_busy or wish
+        preferred = cast(AgentManifest, agent[0].manifest).when_busy if agent else None
+        return (rules.options or setup.options).when_busy or preferred
 
     own = setup.rules[channel_id]
     chats = {
@@ -196,7 +196,7 @@ class Store:
         await self._services.workers.__aexit__()
 
     async def records(self, before: int | None, limit: int) -> Sequence[tuple[int, Table]]:
-        """A page of the record, newest first, as the store's `read_records` gives it."""
+        """A page of the decision log, newest first, as the store's `read_records` gives it."""
         return list(await self._store.call("read_records", {"before": before, "limit": limit}))
 
     async def activity(self) -> Activity:
@@ -222,7 +222,7 @@ class Store:
     async def _order(self, action: str, reply: Reply, plan: Plan) -> None:
         """The commit that changes the sends also tells the channel's router, which has them in memory."""
         plan.add.append(Order(new_id(), action, frozenset(reply.send_ids)).job())
-        await Writer(self._services, reply.channel_id).commit(plan, is_patient=False)
+        await Writer(self._services, reply.channel_id).commit(plan, may_wait=False)
 
     async def is_served(self) -> bool:
         return bool((await self._store.call("read_summary", {})).is_served)
@@ -248,7 +248,7 @@ class Store:
     async def order_forget(self, channel_id: str, sender_id: str | None, chat_id: str | None) -> Forget:
         """Leave the order for the channel's router, which may be about to start."""
         (plan := Plan()).add.append((order := Forget(new_id(), sender_id, chat_id)).job())
-        await Writer(self._services, channel_id).commit(plan, is_patient=False)
+        await Writer(self._services, channel_id).commit(plan, may_wait=False)
         return order
 
     async def take_result(self, channel_id: str, order: Forget) -> Report | None:
@@ -271,7 +271,7 @@ class Store:
         )
 
     async def leftovers(self, layers: Sequence[PluginConfig], configured: Collection[str]) -> list[Leftover]:
-        """A layer is started only if it is asked. One that fails is logged, and passed over."""
+        """A layer is started only if it is asked. One that fails is logged, and skipped."""
         instances = []
         for layer in layers:
             try:
@@ -289,7 +289,7 @@ class Store:
         with self._plain_errors():
             instance = self._store.instance if config.plugin.kind == "store" else self._create(_spec(config))
             if "run_verb" not in instance.hooks:
-                raise PluginError(f"{instance} describes verbs, and has no hook run_verb")
+                raise PluginError(f"{instance} describes subcommands, and has no hook run_verb")
             await start_instance(instance, self._log)
             return await instance.call("run_verb", {"verb": verb, "action": action, "arguments": arguments})
 

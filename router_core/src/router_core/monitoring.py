@@ -100,7 +100,7 @@ class _ChannelGauges(Collector):
         def gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"{_PREFIX}_{name}", about, labels=["channel", *labels])
 
-        up = gauge("channel_up", "1 if this node holds the channel and it is up")
+        up = gauge("channel_up", "1 if this node runs the channel and it is up")
         depth = gauge("queue_depth", "Work that waits, and sends that have failed", "queue")
         age = gauge("queue_age_seconds", "Age of the oldest work that waits")
         restarts = CounterMetricFamily(f"{_PREFIX}_channel_restarts", "Restarts", labels=["channel"])

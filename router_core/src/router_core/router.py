@@ -14,10 +14,10 @@ from router_core.clock import Clock
 from router_core.config import changes
 from router_core.config.loading import Source, load_setup
 from router_core.engine.channel import Channel
+from router_core.engine.connection_check import try_connections
 from router_core.engine.host import make_instance
 from router_core.engine.node import Node
 from router_core.engine.services import Services
-from router_core.engine.trial import try_connections
 from router_core.model.jobs import Address
 from router_core.model.messages import new_id
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
@@ -35,6 +35,7 @@ class Router:
     """Connects channels to an agent through the security stages. It runs inside `async with`.
 
     `store` is an installed name, a table such as `{"use": "sqlite", "path": "router.db"}`, or an object.
+    `options` has the settings of `[router]`, and `clock` is for tests.
     Every setter works while the router runs, and raises `ConfigError` without changing anything.
     """
 
@@ -45,7 +46,7 @@ class Router:
 
     @classmethod
     def from_config(cls, path_or_mapping: Source | Setup, *, clock: Clock | None = None) -> Self:
-        """A stage that the configuration leaves out has its default layer."""
+        """Make a router from a TOML file or a mapping. A stage that it leaves out has its default layer."""
         setup = path_or_mapping if isinstance(path_or_mapping, Setup) else load_setup(path_or_mapping)
         router = cls.__new__(cls)
         router._begin(setup, clock)
@@ -76,7 +77,10 @@ class Router:
         plugin_type: str | None = None,
         reply: ReplyConfig | None = None,
     ) -> None:
-        """Add an installed type with its settings, or an object. An object's type is its class's name."""
+        """Add an installed type with its settings, or an object.
+
+        An object's type is `plugin_type`, by default its class's name in lower case.
+        """
         setup = changes.add_channel(self._setup, channel_id, plugin, config, plugin_type)
         self._change(setup.with_rules(channel_id, reply=reply) if reply else setup, may_defer=True)
 
@@ -95,7 +99,10 @@ class Router:
     def add_observer(
         self, name: str, plugin: object, config: Settings = None, *, timeout: float = 10.0
     ) -> None:
-        """What an `[observers.NAME]` table does. It is told of every event from now on."""
+        """What an `[observers.NAME]` table does. It replaces an observer of the same name.
+
+        It has had its events once `async with` is left. `wait_idle` does not wait for it.
+        """
         self._change(changes.add_observer(self._setup, name, plugin, config, timeout))
 
     def set_agent(
@@ -119,45 +126,55 @@ class Router:
         self._change(changes.set_stage(self._setup, "rate_limiter", layers, channel_id))
 
     def set_sanitizer(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace this stage's layers, as `set_rate_limiter` does."""
         self._change(changes.set_stage(self._setup, "sanitizer", layers, channel_id))
 
     def set_prompt_guardian(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace this stage's layers, as `set_rate_limiter` does."""
         self._change(changes.set_stage(self._setup, "prompt_guardian", layers, channel_id))
 
     def set_user_permissions(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace this stage's layers, as `set_rate_limiter` does."""
         self._change(changes.set_stage(self._setup, "user_permissions", layers, channel_id))
 
     def set_permission_gate(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace this stage's layers, as `set_rate_limiter` does."""
         self._change(changes.set_stage(self._setup, "permission_gate", layers, channel_id))
 
     def set_output_filter(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace this stage's layers, as `set_rate_limiter` does."""
         self._change(changes.set_stage(self._setup, "output_filter", layers, channel_id))
 
     def set_file_filter(self, *layers: object, channel_id: str | None = None) -> None:
+        """Replace this stage's layers, as `set_rate_limiter` does."""
         self._change(changes.set_stage(self._setup, "file_filter", layers, channel_id))
 
     def set_tool_policy(self, *layers: object, channel_id: str | None = None) -> None:
-        """With no layer, a person is asked about every call."""
+        """Replace this stage's layers. With no layer, a person is asked about every call."""
         self._change(changes.set_stage(self._setup, "tool_policy", layers, channel_id))
 
     def set_trigger_config(self, channel_id: str, config: TriggerConfig) -> None:
+        """Set a channel's trigger rules. `TriggerConfig` has the keys of its `trigger` table."""
         if not isinstance(config, TriggerConfig):
             raise TypeError(f"expected a TriggerConfig, not {type(config).__name__}")
         self._change(self._setup.with_rules(channel_id, trigger=config), may_defer=True)
 
     def remove_trigger_config(self, channel_id: str) -> None:
-        """Go back to the defaults, whose allow-lists are empty."""
+        """Go back to the defaults, which allow everyone unless a layer such as `roles` refuses them."""
         if channel_id in self._setup.rules:
             self.set_trigger_config(channel_id, TriggerConfig())
 
     def set_max_length(self, plugin_type: str, n: int) -> None:
-        """Lower the limit of every channel of a type, or set it where the plugin declares none."""
+        """Lower the limit of every channel of a type, or set it where the plugin declares none.
+
+        A channel's own `reply.max_message_length` takes precedence.
+        """
         self._change(changes.set_max_length(self._setup, plugin_type, n))
 
     async def reload(self, path_or_mapping: Source | Setup) -> None:
         """Put a whole new configuration in force, or raise and leave the old one as it is.
 
-        Plugins whose settings are the same keep running, with their state.
+        Plugins whose settings are the same keep running, with their state. What setters did is replaced.
         """
         async with self._reloading:
             given = path_or_mapping
@@ -176,7 +193,10 @@ class Router:
         return self._check(self._registry)
 
     async def try_connections(self) -> dict[tuple[Kind, str], str | None]:
-        """Start and stop every plugin, and take no message. Return each one's error, by its kind and id."""
+        """Start and stop every plugin, and take no message. Call it before `async with`.
+
+        Return each one's error by its kind and id, or None for one that started.
+        """
         if self._node:
             raise RuntimeError("this router is running already")
         self.check()
@@ -217,14 +237,17 @@ class Router:
     async def send_response(
         self, channel_id: str, chat_id: str, text: str, thread_id: str | None = None
     ) -> None:
-        """Send text as if an agent had written it. Returns once its pieces are queued."""
+        """Send Markdown as if an agent had written it. Returns once its pieces are queued.
+
+        Raises `TemporaryError` if the queue is full or the store fails.
+        """
         channel, address = self._channel(channel_id), Address(new_id(), chat_id, thread_id)
         await self._workers.run(channel.intake.send_text(text, address), to_the_end=True)
 
     async def send_attachment(
         self, channel_id: str, chat_id: str, attachment: Attachment, thread_id: str | None = None
     ) -> None:
-        """Queue a file, or raise `AttachmentsUnsupported` or `AttachmentRefused`."""
+        """Queue a file, or raise `AttachmentsUnsupported`, `AttachmentRefused` or `TemporaryError`."""
         channel, address = self._channel(channel_id), Address(new_id(), chat_id, thread_id)
         await self._workers.run(channel.intake.send_file(attachment, address), to_the_end=True)
 
@@ -237,6 +260,7 @@ class Router:
         return WebhookResponse(*(503, b"stopping") if node.is_stopping else (404, b"no such webhook"))
 
     def clear_buffers(self) -> None:
+        """Drop all buffered background messages."""
         for channel in self._channels.values():
             if channel.driver:
                 channel.driver.handle(None, BuffersCleared())
@@ -248,7 +272,10 @@ class Router:
     @overload
     def subscribe(self, callback: Callable[[E], object], kind: type[E]) -> Callable[[], None]: ...
     def subscribe(self, callback: Callable[[Any], object], kind: type = Decision) -> Callable[[], None]:
-        """Call `callback` with each event of that kind. Returns a way to unsubscribe."""
+        """Call a plain, quick function with each of the SDK's events of that kind.
+
+        Returns a function that unsubscribes. `router_core` exports `Decision`, `TurnEnded` and `SendEnded`.
+        """
         return self._services.records.subscribe(kind, callback)
 
     async def wait_idle(self) -> None:
@@ -257,6 +284,7 @@ class Router:
             await busy[0].changed.until(lambda: busy[0].is_idle)
 
     def status(self) -> list[ChannelStatus]:
+        """Each channel's state, last error, queues and tokens of the day. Empty unless it is running."""
         return [channel.status(self._node.name) for channel in self._channels.values()] if self._node else []
 
     @property
@@ -276,7 +304,7 @@ class Router:
 
     @property
     def has_failed(self) -> bool:
-        """Whether every channel has stopped until its settings are mended."""
+        """Whether every channel has stopped until its settings are fixed."""
         return {channel.connection.state for channel in self._channels.values()} == {"failed"}
 
     @property

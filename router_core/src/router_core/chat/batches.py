@@ -58,7 +58,9 @@ class Batches(dict[str, Batch]):
             batch.timer = Timer(message.chat_id, BATCH_WAIT, now + BATCH_WAIT, message.sender_id)
             plan.effects.append(("wake", batch.timer))
             return ended
-        if self and evaluate(policy.trigger, message)[0]:  # a request may be about the talk that waits
+        if (
+            self and evaluate(policy.trigger, message)[0]
+        ):  # a request may be about background messages that wait
             ended += self.end(lambda other: not evaluate(policy.trigger, joined(other.messages))[0])
         return ended + batch.ended()
 

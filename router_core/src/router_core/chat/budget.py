@@ -10,7 +10,7 @@ from router_core.chat.spending import day_of
 from router_core.model.plan import Plan
 from router_core.model.policy import Policy
 
-#: A chat hears once in this time that it is overloaded, not once for each message.
+#: A chat is told once in this time that it is overloaded, not once for each message.
 NOTICE_INTERVAL = timedelta(hours=1)
 
 

@@ -1,4 +1,4 @@
-"""A conversation's group talk that has not triggered yet."""
+"""A conversation's background messages, which wait for its next turn."""
 
 from router_core.chat.shared import Shared
 from router_core.model.jobs import Context, PendingTurn
@@ -19,7 +19,7 @@ class Buffer:
         self.spent: Context = ()
 
     def add(self, messages: Context) -> None:
-        self._shared.note_speakers(messages)
+        self._shared.note_senders(messages)
         characters = self._shared.buffers.pop(self._key, 0)
         self._shared.characters -= characters
         self._set(*_newest(self.messages + messages, characters + sum(map(size_of, messages))))

@@ -76,22 +76,24 @@ class Chat:
             case events.BatchesEnded():
                 self.inbox.end_batches(plan)
             case Order():
-                self.outbox.obey(event, now, plan)
+                self.outbox.follow_order(event, now, plan)
             case events.SendsWithdrawn(send_ids):
                 self.outbox.withdraw(send_ids, now, plan)
-            case events.PlaceGone(turn):
+            case events.SlotLost(turn):
                 self.schedule.take_back(turn, plan)
-            case events.PlaceGiven(Arrival()):
+            case events.SlotGranted(Arrival()):
                 self.inbox.screen_next(plan)
-            case events.PlaceGiven(turn) if self._shared.is_paused:
+            case events.SlotGranted(turn) if self._shared.is_paused:
                 plan.effects.append(("leave", turn))
             case events.Drained():
-                self.inbox.excuse_try(plan)
+                self.inbox.uncount_try(plan)
             case (
                 events.SideEffect(turn)
                 | events.Tainted(turn)
                 | events.TaintRead(turn)
+                | events.TurnReviewed(turn)
                 | events.Question(turn)
+                | events.QuestionPosted(events.Question(turn))
                 | events.QuestionEnded(events.Question(turn))
             ):
                 conversation = self.conversations.get(turn.message.thread_id)
@@ -113,7 +115,7 @@ class Chat:
             case events.PolicyReplaced(policy):
                 self._policy = self.inbox.policy = policy.of(self.id)
                 self._tell_conversations(event, plan)
-            case events.Draining() | events.BuffersCleared():
+            case events.Draining() | events.BuffersCleared() | events.SessionsEnded():
                 self._tell_conversations(event, plan)
         if self.schedule.due:
             self.schedule.release_quiet()
@@ -125,7 +127,7 @@ class Chat:
             conversation.handle(event, plan)
 
     def _is_asking(self) -> bool:
-        is_asked_here = self.id in self._shared.visiting_gates
+        is_asked_here = self.id in self._shared.remote_gates
         return is_asked_here or any(conversation.questions for conversation in self.conversations.values())
 
     def _deleted_in(self, screening: Screening) -> list[str]:
@@ -147,13 +149,15 @@ class Chat:
         for order in self.inbox.queue[0].forgotten:  # type: ignore[union-attr]
             forgetting.erase_from_screening(order, screening)
         message, halt = screening.message, screening.halt
+        if self._shared.blocked and not (halt or message.is_from_operator):
+            self._shared.blocked.discard(message.sender_id)
         conversation = self._conversation(message)
         if not conversation.session_id and (session_id := screening.session_id):
             ended = self._shared.next_sessions
             conversation.session_id = ended.get(session_id, session_id) if ended else session_id
         deleted = self._deleted_in(screening) if self._shared.deleted else ()
         if dropped := screening.dropped_context:
-            revisions.forget_talk(conversation, lambda earlier: earlier in dropped, plan)
+            revisions.drop_context(conversation, lambda earlier: earlier in dropped, plan)
         if halt:
             screening.command = None
             if halt.notice and halt.outcome is not Outcome.CONSUMED and not self.budget.may_answer(message):
@@ -181,8 +185,8 @@ class Chat:
     ) -> Halt | None:
         """Put a message into a waiting turn, the buffer, or a turn of its own, which is no halt."""
         message, parts = screening.message, screening.parts or (screening.message,)
-        if screening.edits:  # talk that now addresses the bot
-            revisions.forget_talk(conversation, lambda earlier: earlier.id == message.replaces, plan)
+        if screening.edits:  # a background message that now addresses the bot
+            revisions.drop_context(conversation, lambda earlier: earlier.id == message.replaces, plan)
         if conversation.turns and (turn := conversation.turn_to_join(parts, screening.will_trigger)):
             conversation.join(turn, screening, plan)
             self.schedule.wait_for_quiet(turn, self._policy, now, plan)
@@ -225,7 +229,7 @@ class Chat:
         if arrival.rest:
             for part, message in zip(arrival.rest, screening.parts[1:], strict=True):
                 self._record(part, message, screening, halt or _merged(arrival.id), plan)
-        if arrival.places:
+        if arrival.slots:
             plan.effects.append(("leave", arrival))
         if self.inbox.queue:
             self.inbox.screen_next(plan)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from channel_sdk import BoundedDict, ChannelMessage
-from router_core.chat import events
+from router_core.chat import events, revisions
 from router_core.chat.chat import Chat
 from router_core.chat.conversation import Conversation, Held
 from router_core.chat.shared import Shared
@@ -59,6 +59,11 @@ class Chats:
         where = filter(None, map(everywhere.get, thread_ids or everywhere))
         return next((found for one in where for found in one.held() if found[1].id == message_id), None)
 
+    def match_edit(self, screening: events.Screening) -> None:
+        """Give an edit its original's thread and quotes, or halt it if it cannot count."""
+        edit = screening.message
+        revisions.match_edit(screening, self.find(edit.chat_id, edit.replaces or ""), self.shared)
+
     def conversation(self, message: ChannelMessage) -> Conversation | None:
         chat = self._chats.get(message.chat_id)
         return chat.conversations.get(message.thread_id) if chat else None
@@ -92,12 +97,8 @@ class Chats:
         shared = self.shared
         chats: Iterable[Chat] = self._chats.values()
         match event:
-            case events.SenderForgotten(sender_id) if sender_id not in shared.speakers:
-                return
-            case events.SenderForgotten(layer=str(layer)) if shared.policy.chats:
-                chats = [chat for chat in chats if layer in shared.policy.of(chat.id).layers]
-            case events.SenderForgotten(sender_id):
-                shared.speakers.discard(sender_id)
+            case events.SenderForgotten():
+                chats = self._forget_sender(event)
             case events.PolicyReplaced(policy):
                 shared.policy = policy
                 for turn in self.turns():
@@ -105,25 +106,37 @@ class Chats:
             case events.Draining(is_paused):
                 shared.is_draining, shared.is_paused = True, is_paused
             case events.Upkeep():
-                self._keep_up(now, plan)
+                self._prune(now, plan)
             case Order():
                 plan.remove.append(event.id)
             case Forget():
                 plan.effects.append(("forget", event := events.Erase(event)))
-            case events.Erase() if event.next_sessions:
+            case events.SessionsEnded(following):
                 shared.next_sessions = shared.next_sessions or BoundedDict(MAX_RECENT)
-                shared.next_sessions.update(event.next_sessions)
+                shared.next_sessions.update(following)
         for chat in list(chats):
             chat.handle(event, now, plan)
             self._tidy(chat, *chat.conversations)
 
-    def _keep_up(self, now: float, plan: Plan) -> None:
+    def _forget_sender(self, event: events.SenderForgotten) -> Iterable[Chat]:
+        """Return the chats that have to be told."""
+        shared = self.shared
+        if event.is_block:
+            shared.note_block(event.sender_id)
+        if event.sender_id not in shared.senders:
+            return ()
+        if event.layer is not None and shared.policy.chats:
+            return [chat for chat in self._chats.values() if event.layer in shared.policy.of(chat.id).layers]
+        shared.senders.discard(event.sender_id)
+        return self._chats.values()
+
+    def _prune(self, now: float, plan: Plan) -> None:
         chats = self._chats.values()
-        self.shared.speakers = set()
+        self.shared.senders = set()
         for conversation in [conversation for chat in chats for conversation in chat.conversations.values()]:
-            self.shared.note_speakers(conversation.buffer.messages)
+            self.shared.note_senders(conversation.buffer.messages)
         for turn in self.turns():
-            self.shared.note_speakers((turn.message, *turn.context))
+            self.shared.note_senders((turn.message, *turn.context))
         failed = sorted((send for chat in chats for send in chat.outbox.failed), key=lambda s: -s.queued_at)
         for rank, send in enumerate(failed):
             if rank >= MAX_FAILED or send.queued_at < now - KEEP_FAILED_FOR:

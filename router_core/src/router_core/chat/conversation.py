@@ -12,6 +12,7 @@ from router_core.model.jobs import Context, PendingTurn
 from router_core.model.plan import Plan
 from router_core.model.policy import Policy
 from router_core.rules.batches import fit_together
+from router_core.rules.quotes import WITHHELD, without_quotes
 from router_core.rules.taint import is_clean, sender_hash, taint_value
 
 #: Context, a request that waits, or one that the agent has been given.
@@ -38,7 +39,7 @@ class Conversation:
     def policy(self) -> Policy:
         return self.shared.policy.of(self.key[0])
 
-    def handle(self, event: object, plan: Plan) -> None:
+    def handle(self, event: object, plan: Plan) -> None:  # noqa: C901
         shared = self.shared
         match event:
             case events.SideEffect(turn):
@@ -48,10 +49,19 @@ class Conversation:
                 self._taint(turn, plan)
             case events.TaintRead(turn, stored):
                 self._follow_store(turn, stored, plan)
+            case events.TurnReviewed(turn, labels, dropped, drops_quotes):
+                turn.labels, turn.context = labels, tuple(m for m in turn.context if m not in dropped)
+                if drops_quotes:
+                    turn.set_messages(
+                        tuple(without_quotes(m, lambda _: True, WITHHELD) for m in turn.messages)
+                    )
             case events.Question() if not shared.is_draining and not event.turn.is_stopped:
                 event.is_open = True
                 self.questions += (event,)
                 shared.questions += 1
+            case events.QuestionPosted(question, chat_id, gate) if question.is_open:
+                question.posted_in += ((chat_id, gate),)
+                shared.remote_gates.setdefault(chat_id, []).append(gate)
             case events.QuestionEnded(question):
                 self._close_questions(plan, lambda other: other is question)
             case events.Draining():
@@ -63,6 +73,12 @@ class Conversation:
                     notice = events.Notice(self.turns[0].id, self.turns[0].message, notices.QUESTION_ENDED)
                     shared.messages += 1
                     plan.effects.append(("notify", notice))
+            case events.SessionsEnded(following):
+                self.session_id = following.get(self.session_id or "", self.session_id)
+                for turn in self.turns:
+                    if turn.session_id in following and not turn.is_running:
+                        turn.move_to(following[turn.session_id])
+                        plan.update.append(turn.job())
             case events.BuffersCleared():
                 self.buffer.keep(())
                 for turn in filter(lambda turn: turn.context, self.turns):
@@ -112,12 +128,12 @@ class Conversation:
             turn.set_messages(screening.parts)
         if self.buffer.messages:
             self.buffer.hand_to(turn)
-            # A costly guardian reads talk only with a request, and the operator's has passed no stage.
+            # A slow guardian reads context only with a request, and the operator's has passed no stage.
             turn.is_changed = screening.message.is_from_operator
         return turn
 
     def turn_to_join(self, parts: Context, will_trigger: bool) -> PendingTurn | None:
-        """While a turn waits for quiet, talk joins it too: only a paste's first line names the bot."""
+        """While a turn waits for quiet, any line joins it: only a paste's first line names the bot."""
         policy, sender_id = self.policy, parts[0].sender_id
         collects = policy.collects and will_trigger
         for turn in reversed(self.turns if policy.options.quiet_seconds else self.turns[-1:]):
@@ -129,7 +145,7 @@ class Conversation:
 
     def join(self, turn: PendingTurn, screening: events.Screening, plan: Plan) -> None:
         """It takes the buffer too, as a turn of its own would have."""
-        self.shared.note_speakers([screening.message])
+        self.shared.note_senders([screening.message])
         turn.is_changed |= screening.read_with is not turn.message or bool(
             turn.message.quoted and screening.message.quoted
         )
@@ -188,6 +204,10 @@ class Conversation:
         for question in closed:
             question.is_open = False
             plan.effects.append(("cancel", question))
+            for chat_id, gate in question.posted_in:
+                (gates := self.shared.remote_gates[chat_id]).remove(gate)
+                if not gates:
+                    del self.shared.remote_gates[chat_id]
         self.questions = tuple(question for question in self.questions if question.is_open)
         self.shared.questions -= len(closed)
         return bool(closed)

@@ -47,7 +47,7 @@ class Screening:
     #: Its conversation's session, where a turn or a command needs that.
     session_id: str | None = None
     labels: Labels = NO_LABELS
-    #: The text before any sanitizer changed it, if one has. It must never reach an agent or the record.
+    #: The text before any sanitizer changed it, if one has. It must never reach an agent or the decision log.
     typed: str | None = attrs.field(default=None, repr=False)
     #: False if it was halted before the sanitizer was through, and so may hold what that would mask.
     is_sanitized: bool = False
@@ -61,9 +61,9 @@ class Screening:
     #: The gate whose open question it answers.
     gate: Any = None
 
-    def forget_standing(self) -> None:
+    def forget_permissions(self) -> None:
         """Take back what `user_permissions` has said, which is about to be asked again."""
-        self.role, self.has_role, self.labels = Role.USER, False, self.labels.without_standing()
+        self.role, self.has_role, self.labels = Role.USER, False, self.labels.without_permissions()
 
 
 @attrs.define
@@ -90,13 +90,13 @@ class NoticeComposed:
 
 
 @attrs.define
-class PlaceGiven:
+class SlotGranted:
     to: Arrival | PendingTurn
 
 
 @attrs.define
-class PlaceGone:
-    """The place that was free for a turn has been taken while its try was being stored."""
+class SlotLost:
+    """The slot that was free for a turn has been taken while its try was being stored."""
 
     turn: PendingTurn
 
@@ -111,6 +111,16 @@ class TurnDone:
     #: `suspect` context may be why the turn failed, so it returns to the buffer for the last time.
     context: Literal["used", "unused", "suspect"] = "used"
     seconds: float = 0.0
+
+
+@attrs.define
+class TurnReviewed:
+    """The guardian has read a changed turn again, and lets it run without these parts."""
+
+    turn: PendingTurn
+    labels: Labels
+    dropped_context: Context
+    drops_quotes: bool
 
 
 @attrs.define
@@ -147,6 +157,17 @@ class Question:
     turn: PendingTurn
     gates: frozenset[object]
     is_open: bool = False
+    #: The other chats in which it is asked, each with the gate that asks there.
+    posted_in: tuple[tuple[str, object], ...] = ()
+
+
+@attrs.define
+class QuestionPosted:
+    """A gate asks it in another chat, whose messages may now answer it."""
+
+    question: Question
+    chat_id: str
+    gate: object
 
 
 @attrs.define
@@ -192,12 +213,19 @@ class Timer:
 
 @attrs.define
 class SenderForgotten:
-    """Their talk goes, and after a block their waiting turns too."""
+    """Their buffered messages go, and after a block their waiting turns too."""
 
     sender_id: str
     is_block: bool
-    #: The layer that says so, whose word does not count in a chat that does not have it.
+    #: The layer that says so, whose verdict does not count in a chat that does not have it.
     layer: str | None = None
+
+
+@attrs.define
+class SessionsEnded:
+    """A block or the operator's `forget` has ended these sessions. Each maps to the next, which is stored."""
+
+    following: Mapping[str, str]
 
 
 @attrs.define

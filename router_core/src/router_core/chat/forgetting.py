@@ -9,7 +9,7 @@ from router_core.chat.events import Erase, Halt, Screening
 from router_core.chat.inbox import Inbox
 from router_core.chat.outbox import Outbox
 from router_core.chat.schedule import Schedule
-from router_core.model.jobs import Arrival, Forget, Order, PendingTurn
+from router_core.model.jobs import Arrival, Forget, PendingTurn
 from router_core.model.plan import Plan
 from router_core.rules import forgetting as rules
 
@@ -27,22 +27,18 @@ def erase_from_queues(event: Erase, inbox: Inbox, outbox: Outbox, now: float, pl
     event.erased[rules.MESSAGES] += inbox.forget(order, plan)
     if sends := list(filter(order.covers_send, outbox.pending + outbox.failed)):
         event.erased[rules.SENDS] += len(sends)
-        plan.remove += [send.id for send in sends]
-        outbox.obey(Order("", "drop", frozenset(send.id for send in sends)), now, plan)
+        outbox.discard(sends, now, plan)
 
 
 def erase_from_conversation(event: Erase, conversation: Conversation, schedule: Schedule, plan: Plan) -> None:
     order, buffer = event.order, conversation.buffer
-    conversation.session_id = event.next_sessions.get(conversation.session_id or "", conversation.session_id)
-    if talk := sum(map(order.covers, buffer.messages)):
-        event.erased[rules.TALK] += talk
+    if buffered := sum(map(order.covers, buffer.messages)):
+        event.erased[rules.BUFFERED] += buffered
         buffer.keep(tuple(message for message in buffer.messages if not order.covers(message)))
     for turn in conversation.turns[:]:
         if not rules.concerns_turn(order, turn, event.next_sessions):
             continue
-        if not turn.is_running:
-            turn.session_id = event.next_sessions.get(turn.session_id, turn.session_id)
-        event.erased[rules.TALK] += rules.erase_from_turn(order, turn)
+        event.erased[rules.BUFFERED] += rules.erase_from_turn(order, turn)
         if is_dropped := order.covers(turn.message):
             event.erased[rules.TURNS] += turn.drop_reason != rules.FORGOTTEN
             turn.drop_reason = rules.FORGOTTEN

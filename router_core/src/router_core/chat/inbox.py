@@ -38,7 +38,7 @@ class Inbox:
         if is_full and not (arrival.is_restored or message.is_from_operator):
             arrival.is_overloaded = True
             halt = Halt(Outcome.OVERLOADED, f"{most:,} messages wait in this chat", notice=notices.OVERLOADED)
-            self._turn_away(arrival, halt, plan)
+            self._end_unscreened(arrival, halt, plan)
             return
         self.count += 1
         self._shared.messages += 1
@@ -96,7 +96,7 @@ class Inbox:
             if order.covers(item.message):
                 erased += len(parts)
                 if index:
-                    self._turn_away(self.take(index), Halt(Outcome.IGNORED, FORGOTTEN), plan)
+                    self._end_unscreened(self.take(index), Halt(Outcome.IGNORED, FORGOTTEN), plan)
                 continue
             for part in parts:
                 if concerns(order, part.message):
@@ -111,13 +111,15 @@ class Inbox:
                 self._shared.messages -= 1
             elif first.tries >= MAX_MESSAGE_TRIES:
                 reason = f"deciding it was cut short {first.tries + 1} times"
-                self._turn_away(self.take(), Halt(Outcome.SET_ASIDE, reason, notice=notices.SET_ASIDE), plan)
+                self._end_unscreened(
+                    self.take(), Halt(Outcome.SET_ASIDE, reason, notice=notices.SET_ASIDE), plan
+                )
             else:
                 if not first.is_restored or self._count_try(first, plan):
                     plan.effects.append(("screen", first))
                 return
 
-    def excuse_try(self, plan: Plan) -> None:
+    def uncount_try(self, plan: Plan) -> None:
         if self.queue and isinstance(first := self.queue[0], Arrival) and first.is_counted:
             _count_tries(first, -1, plan)
 
@@ -130,15 +132,15 @@ class Inbox:
     def _count_try(self, arrival: Arrival, plan: Plan) -> bool:
         """A message that has had a try is screened alone, so that it is not blamed for another's crash."""
         if arrival.tries:
-            arrival.places = self._shared.suspects
-            if not arrival.places.take(arrival):
+            arrival.slots = self._shared.suspects
+            if not arrival.slots.take(arrival):
                 plan.effects.append(("wait", arrival))
                 return False
         arrival.is_counted = True
         _count_tries(arrival, 1, plan)
         return True
 
-    def _turn_away(self, arrival: Arrival, halt: Halt, plan: Plan) -> None:
+    def _end_unscreened(self, arrival: Arrival, halt: Halt, plan: Plan) -> None:
         """End a message that no stage has judged."""
         message, parts = arrival.message, (arrival, *arrival.rest)
         for part in parts:

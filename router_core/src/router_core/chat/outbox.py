@@ -55,7 +55,7 @@ class Outbox:
             self.pending[0].tried_seconds += timer.seconds
             self._try_next(0.0, plan)
 
-    def obey(self, order: Order, now: float, plan: Plan) -> None:
+    def follow_order(self, order: Order, now: float, plan: Plan) -> None:
         """Follow the `outbox` subcommand, which has already changed the stored jobs."""
         is_wait_over = isinstance(self._awaited, Timer) and self.pending[0].id in order.send_ids
         if order.action == "drop":
@@ -71,8 +71,12 @@ class Outbox:
         meant = [send for send in self.pending if send.id in send_ids]
         for send in meant:
             plan.record_send(self._shared.policy.channel.id, send, "dropped", "its question is over")
-            plan.remove.append(send.id)
-        self.obey(Order("", "drop", frozenset(send.id for send in meant)), now, plan)
+        self.discard(meant, now, plan)
+
+    def discard(self, sends: list[Send], now: float, plan: Plan) -> None:
+        """Take these out of the queue and the store."""
+        plan.remove += [send.id for send in sends]
+        self.follow_order(Order("", "drop", frozenset(send.id for send in sends)), now, plan)
 
     def drop(self, send_ids: Set[str]) -> None:
         for send in [send for send in (*self.pending, *self.failed) if send.id in send_ids]:

@@ -6,10 +6,11 @@ import attrs
 
 from channel_sdk import ChannelMessage, Outcome, Quote
 from router_core import notices
-from router_core.chat.conversation import Conversation
+from router_core.chat.conversation import Conversation, Held
 from router_core.chat.events import Halt, Screening, SenderForgotten
+from router_core.chat.shared import Shared
 from router_core.model.jobs import Context
-from router_core.model.messages import is_among, joined
+from router_core.model.messages import is_among, joined, with_quotes
 from router_core.model.plan import Plan
 from router_core.rules import quotes
 from router_core.rules.batches import fit_together
@@ -19,12 +20,12 @@ SENDER_BLOCKED = "its sender was blocked"
 ALREADY_READ = "an edit of a message that the agent is not waiting to read"
 
 
-def forget_talk(
+def drop_context(
     conversation: Conversation, is_unwanted: Callable[[ChannelMessage], bool], plan: Plan
 ) -> None:
     """Context that has left the buffer may still be waiting for the agent, or be put back."""
-    if any(map(is_unwanted, talk := conversation.buffer.messages)):
-        conversation.buffer.keep(tuple(message for message in talk if not is_unwanted(message)))
+    if any(map(is_unwanted, buffered := conversation.buffer.messages)):
+        conversation.buffer.keep(tuple(message for message in buffered if not is_unwanted(message)))
     for turn in conversation.turns:
         if any(map(is_unwanted, turn.context)):
             turn.context = tuple(message for message in turn.context if not is_unwanted(message))
@@ -32,12 +33,37 @@ def forget_talk(
 
 
 def forget_sender(conversation: Conversation, event: SenderForgotten, plan: Plan) -> None:
-    forget_talk(conversation, lambda message: message.sender_id == event.sender_id, plan)
+    drop_context(conversation, lambda message: message.sender_id == event.sender_id, plan)
     if event.is_block:
         conversation.drop(conversation.turns, event.sender_id, SENDER_BLOCKED, plan)
         _omit_quotes(conversation, lambda quote: quote.sender_id == event.sender_id, quotes.WITHHELD, plan)
     else:  # a later block must still find their turns, and what is quoted of them
-        conversation.shared.note_speakers(message for _, message in conversation.held())
+        conversation.shared.note_senders(message for _, message in conversation.held())
+
+
+def match_edit(screening: Screening, found: tuple[Held, ChannelMessage] | None, shared: Shared) -> None:
+    """Before the stages. `found` is the edit's original, if a conversation still has it."""
+    edit = screening.message
+    if edit.timestamp and edit.replaces:
+        key, latest = (edit.chat_id, edit.sender_id, edit.replaces), shared.edited_at
+        if edit.timestamp < latest.get(key, edit.timestamp):
+            screening.halt = Halt(Outcome.IGNORED, "a later edit has overtaken it")
+            return
+        latest[key] = edit.timestamp
+    if found is None:
+        return
+    kind, original = found
+    if original.sender_id != edit.sender_id:
+        screening.halt = Halt(Outcome.IGNORED, "an edit of someone else's message")
+    elif kind == "read":
+        screening.halt = Halt(Outcome.IGNORED, ALREADY_READ)
+    else:
+        screening.edits = kind
+        screening.message = with_quotes(
+            attrs.evolve(edit, thread_id=original.thread_id), original.quotes or edit.quotes
+        )
+        if kind == "request":  # the agent is to read it, whether or not it still names the bot
+            screening.will_trigger, screening.trigger_reason = True, ""
 
 
 def edit(conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
@@ -55,9 +81,11 @@ def edit(conversation: Conversation, screening: Screening, plan: Plan) -> Halt:
         if is_among(old, turn.messages):
             turn.labels = turn.labels.joined(screening.labels)
         turn.is_changed |= is_among(old, turn.context + turn.messages)
-    conversation.shared.note_speakers([new])
+    conversation.shared.note_senders([new])
     _rewrite(conversation, lambda message: new if message is old else quotes.with_edit(message, new), plan)
-    return Halt(Outcome.EDITED, "replaces buffered talk" if kind == "talk" else "replaces a waiting request")
+    return Halt(
+        Outcome.EDITED, "replaces a buffered message" if kind == "talk" else "replaces a waiting request"
+    )
 
 
 def refuse_edit(conversation: Conversation, screening: Screening, plan: Plan) -> None:
@@ -79,7 +107,7 @@ def delete_quotes(conversation: Conversation, is_unwanted: Callable[[Quote], boo
 
 def _take_out(conversation: Conversation, message_id: str | None, reason: str, plan: Plan) -> None:
     """A turn goes on with its other parts, if those still ask for it."""
-    forget_talk(conversation, lambda message: message.id == message_id, plan)
+    drop_context(conversation, lambda message: message.id == message_id, plan)
     for turn in conversation.turns:
         rest = tuple(message for message in turn.messages if message.id != message_id)
         if len(rest) == len(turn.messages) or turn.drop_reason:
@@ -105,13 +133,13 @@ def _omit_quotes(
 def _rewrite(
     conversation: Conversation, change: Callable[[ChannelMessage], ChannelMessage], plan: Plan
 ) -> None:
-    def changed(talk: Context, spent: Context) -> tuple[Context, Context]:
-        new = tuple(map(change, talk))
-        return new, tuple(now for was, now in zip(talk, new, strict=True) if is_among(was, spent))
+    def changed(old: Context, spent: Context) -> tuple[Context, Context]:
+        new = tuple(map(change, old))
+        return new, tuple(now for was, now in zip(old, new, strict=True) if is_among(was, spent))
 
     buffer = conversation.buffer
-    talk, buffer.spent = changed(buffer.messages, buffer.spent)
-    buffer.keep(talk)
+    buffered, buffer.spent = changed(buffer.messages, buffer.spent)
+    buffer.keep(buffered)
     for turn in conversation.turns:
         (context, spent), messages = changed(turn.context, turn.spent), tuple(map(change, turn.messages))
         if (context, messages) != (turn.context, turn.messages):

@@ -1,4 +1,4 @@
-"""When a chat's turns begin: each conversation's in order, as the agent has places for them."""
+"""When a chat's turns begin: each conversation's in order, as the agent has slots for them."""
 
 from router_core.chat import events
 from router_core.chat.conversation import Conversation
@@ -24,7 +24,7 @@ class Schedule:
         self, conversations: dict[str | None, Conversation], inbox: Inbox, outbox: Outbox, shared: Shared
     ) -> None:
         self._conversations, self._inbox, self._outbox, self._shared = conversations, inbox, outbox, shared
-        #: Turns that are first in their conversations, and have not begun. Only one is in line for a place,
+        #: Turns that are first in their conversations, and have not begun. Only one is in line for a slot,
         #: so that a chat with many threads does not push ahead of other chats.
         self.ready: list[PendingTurn] = []
         self._running = _NO_TURNS
@@ -36,7 +36,7 @@ class Schedule:
     def add(
         self, conversation: Conversation, turn: PendingTurn, policy: Policy, now: float, plan: Plan
     ) -> None:
-        self._shared.note_speakers((turn.message, *turn.context))
+        self._shared.note_senders((turn.message, *turn.context))
         conversation.turns.append(turn)
         self.count += 1
         self._shared.turns += 1
@@ -47,8 +47,8 @@ class Schedule:
 
     def wait_for_quiet(self, turn: PendingTurn, policy: Policy, now: float, plan: Plan) -> None:
         seconds = policy.options.quiet_seconds
-        # One that is in line for a place would leave that idle.
-        if seconds and not turn.places:
+        # One that is in line for a slot would leave that idle.
+        if seconds and not turn.slots:
             timer = turn.timer = events.Timer(turn.message.chat_id, seconds, now + seconds, turn)
             if self._shared.is_draining:
                 self.due += (timer,)
@@ -68,7 +68,7 @@ class Schedule:
                 self.due += (timer,)
                 continue
             turn.timer = None
-            if turn in self.ready:  # behind the one that may be in line for a place
+            if turn in self.ready:  # behind the one that may be in line for a slot
                 self.ready.remove(turn)
                 self.ready.append(turn)
 
@@ -76,6 +76,8 @@ class Schedule:
         """The try does not count, and the turn begins again."""
         turn.tries, turn.is_running, turn.decided_at = turn.tries - 1, False, 0.0
         turn.is_stopped &= bool(turn.drop_reason)
+        if (following := self._shared.next_sessions) and turn.session_id in following:
+            turn.move_to(following[turn.session_id])
         self._running = self._running - {turn} or _NO_TURNS
         plan.update.append(turn.job())
         self._make_ready(turn, plan)
@@ -109,12 +111,12 @@ class Schedule:
             if self._inbox.edited and self._inbox.has_edit_of(turn):
                 return  # the agent would read words that are known to be out of date
             is_backed_up = len(self._outbox.pending) >= policy.options.max_waiting_per_chat
-            if not turn.places and (is_backed_up or (self._running and self._has_its_share(policy))):
+            if not turn.slots and (is_backed_up or (self._running and self._has_its_share(policy))):
                 return
-            # A first try claims its place once stored, or places would stand idle while the disk writes.
-            # Not if it has asked to wait: it could then be in line, and be given a place out of turn.
-            is_new, turn.places = not (turn.tries or turn.places), policy.places
-            if not ((is_new and turn.places.has_room()) or turn.places.take(turn)):
+            # A first try claims its slot once stored, or slots would stand idle while the disk writes.
+            # Not if it has asked to wait: it could then be in line, and be given a slot out of turn.
+            is_new, turn.slots = not (turn.tries or turn.slots), policy.slots
+            if not ((is_new and turn.slots.has_room()) or turn.slots.take(turn)):
                 plan.effects.append(("wait", turn))
                 return
             self.ready.remove(turn)
@@ -129,11 +131,11 @@ class Schedule:
             if not turn.drop_reason:  # its notice passes the output filters, which may be what crashes
                 turn.tries = max(turn.tries, MAX_TURN_TRIES) + 1
                 plan.update.append(turn.job())
-            plan.effects.append(("run", turn))  # only to end it, for which it needs no place
+            plan.effects.append(("run", turn))  # only to end it, for which it needs no slot
         else:
             self.ready.append(turn)
 
     def _has_its_share(self, policy: Policy) -> bool:
-        """A turn that waits for an answer holds no place."""
+        """A turn that waits for an answer holds no slot."""
         at_agent = sum(not self._conversations[turn.message.thread_id].questions for turn in self._running)
-        return at_agent >= policy.places.most_for_one_chat
+        return at_agent >= policy.slots.most_for_one_chat

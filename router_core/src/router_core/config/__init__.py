@@ -1,1 +1,1 @@
-"""The configuration: what it holds (`setup`), and how a file becomes that (`loading`)."""
+"""Making a `Setup`: from a file (`loading`), and from the library's setters (`changes`)."""

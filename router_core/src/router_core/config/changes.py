@@ -59,7 +59,7 @@ def set_agent(
 
     in_use = using(None).agents_in_use()
     kept = {name: entry for name, entry in setup.agents.items() if name in in_use}
-    # One object is one agent, started once and with one set of places, however many channels have it.
+    # One object is one agent, started once and with one set of slots, however many channels have it.
     name = _name_of(agent, setup.agents) or _free_name(agent if isinstance(agent, str) else "agent", kept)
     entry = _spec("agent", name, agent, config), AgentOptions(**options)
     return attrs.evolve(using(name), agents={**kept, name: entry})
@@ -101,7 +101,7 @@ def _spec(
 ) -> PluginSpec:
     key = f"{kind}s.{name}"
     if taken := [setting for setting in config or () if setting in ROUTER_KEYS[kind]]:
-        # Passing over `trigger` in silence would leave the channel open.
+        # Ignoring `trigger` silently would leave the channel open.
         raise ConfigError(
             Mistake(f"{key}.{setting}", "is the router's key: use its setter") for setting in taken
         )

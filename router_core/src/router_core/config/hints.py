@@ -1,4 +1,4 @@
-"""The ends of sentences that lead from a common mistake to its cure."""
+"""Hints that are added to common configuration errors, and name the fix."""
 
 import re
 import unicodedata
@@ -31,10 +31,14 @@ def home_of(name: str) -> str | None:
     return next((table for table, fields in tables.items() if name in attrs.fields_dict(fields)), None)
 
 
+def belongs_in(home: str, name: str) -> str:
+    return f"belongs in `{home}`, as in {home} = {{ {name} = ... }}"
+
+
 def for_chat_key(table_key: str, name: str, value: object) -> Mistake:
     """An id with a dot that lacks its quotes is read as a table inside a table."""
     if home := home_of(name):
-        text = f"belongs in `{home}`, as in {home} = {{ {name} = ... }}"
+        text = belongs_in(home, name)
     else:
         is_table = isinstance(value, dict)
         text = f"unknown key{nearest_name(name, CHAT_KEYS)}" + '. An id with a dot needs "quotes"' * is_table

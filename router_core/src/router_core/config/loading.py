@@ -1,4 +1,4 @@
-"""Reading a configuration file. All its mistakes are found in one pass."""
+"""Reading a configuration file. All its errors are found in one pass."""
 
 import os
 import tomllib
@@ -75,7 +75,7 @@ MAX_FILE_BYTES = 10_000_000
 
 
 class PartlyRead(ConfigError):
-    """`rest` is what could be read. It is never run, only looked through for more mistakes."""
+    """`rest` is what could be read. It is never run, only checked for more errors."""
 
     def __init__(self, mistakes: Iterable[Mistake], rest: Setup) -> None:
         super().__init__(mistakes, rest.source)
@@ -143,14 +143,14 @@ def _placed(mistake: Mistake, kind: Kind, table_key: str) -> Mistake:
     name = mistake.key.removeprefix(f"{table_key}.")
     home = hints.home_of(name) if mistake.text.startswith("unknown key") else None
     if home and kind == "channel":
-        return Mistake(mistake.key, f"belongs in `{home}`, as in {home} = {{ {name} = ... }}")
+        return Mistake(mistake.key, hints.belongs_in(home, name))
     if home == "router":
         return Mistake(mistake.key, "belongs in the table [router]")
     return mistake
 
 
 class Reader:
-    """Goes on after a mistake, with a default in place of what was wrong."""
+    """Goes on after an error, with a default in place of what was wrong."""
 
     def __init__(
         self,

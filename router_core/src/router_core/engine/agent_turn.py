@@ -42,7 +42,7 @@ from router_core.plugins.registry import Agent
 from router_core.plugins.workers import CANCEL_GRACE, Call
 from router_core.rules.prompt import build_prompt
 from router_core.rules.quotes import with_one_root
-from router_core.rules.tool_questions import word_question
+from router_core.rules.tool_questions import question_text
 
 T = TypeVar("T")
 
@@ -177,7 +177,7 @@ class AgentTurn:
 
     async def send_attachment(self, attachment: Attachment) -> None:
         self._check()
-        await self._telling_of_refusal(self._workers.run(self._queue_file(attachment), to_the_end=True))
+        await self._notifying_on_refusal(self._workers.run(self._queue_file(attachment), to_the_end=True))
 
     @must_be_awaited
     async def confirm(self, question: str) -> bool:
@@ -208,7 +208,7 @@ class AgentTurn:
         if len(data) > most:
             raise too_large
         file = attachment.with_data(bytes(data))
-        return await self._telling_of_refusal(self._replies.filters.file(file, "in", self._to, owner))
+        return await self._notifying_on_refusal(self._replies.filters.file(file, "in", self._to, owner))
 
     async def read_text(self, attachment: InboundAttachment) -> str:
         self._check()
@@ -216,7 +216,7 @@ class AgentTurn:
         if attachment.transcript:
             data = attachment.transcript.encode(errors="replace")
             file = Attachment(f"{attachment.filename}.txt", "text/plain", data)
-            file = await self._telling_of_refusal(self._replies.filters.file(file, "in", self._to, owner))
+            file = await self._notifying_on_refusal(self._replies.filters.file(file, "in", self._to, owner))
         elif (file := await self.read_attachment(attachment)).media_type.startswith("audio/"):
             raise AttachmentRefused("it is a recording, and no layer of file_filter has transcribed it")
         if not (text := file.data.decode("utf-8-sig", errors="replace")).strip():
@@ -228,7 +228,7 @@ class AgentTurn:
 
     async def _screen(self, text: str, owner: ChannelMessage, source: Source) -> Screening:
         message = attrs.evolve(with_quotes(owner, ()), id=None, content=text, attachments=())
-        # An agent is about to read this, so no layer may pass over it as idle talk.
+        # An agent is about to read this, so no layer may skip it as a background message.
         screening = Screening(
             self.id, message, True, "", [], labels=(before := self._to.labels), source=source
         )
@@ -260,7 +260,7 @@ class AgentTurn:
         if not isinstance(text, str):
             raise TypeError(f"{method} takes text, not {type(text).__name__}")
 
-    async def _telling_of_refusal(self, filtering: Coroutine[Any, Any, T]) -> T:
+    async def _notifying_on_refusal(self, filtering: Coroutine[Any, Any, T]) -> T:
         try:
             return await filtering
         except FileStopped as refusal:
@@ -278,22 +278,22 @@ class AgentTurn:
 
     async def _ask_about(self, call: ToolCall, reasons: list[str], approver: Approver | None) -> str | None:
         is_compact = "send_attachment" not in self._connection.hooks
-        return await self._ask(word_question(call, reasons, is_compact=is_compact), approver)
+        return await self._ask(question_text(call, reasons, is_compact=is_compact), approver)
 
     async def _ask(self, text: str, approver: Approver | None) -> str | None:
-        """Return why the answer is no. Meanwhile the turn gives up its place, and its clock stands still."""
+        """Return why the answer is no. Meanwhile the turn gives up its slot, and its time-out is paused."""
         if self._refusals >= MAX_REFUSALS:
             await anyio.lowlevel.checkpoint()
             return f"{MAX_REFUSALS} questions of this turn have had no yes"
-        turn, places = self._turn, self._turn.places
+        turn, slots = self._turn, self._turn.slots
         approver = "admin" if self.message.is_from_operator else approver  # nobody in the chat asked for it
-        assert places
+        assert slots
         parts = self._draft, self._driver, self._connection, self._replies, self._services
         asking = Asking(turn, self._to, *parts)
         self._questions += 1
         refusal: str | None = NO_YES
         self.call.run_clock(is_paused=True)
-        places.leave(turn)
+        slots.leave(turn)
         self._changed.notify()
         try:
             try:
@@ -302,10 +302,10 @@ class AgentTurn:
                 self._questions -= 1
                 self._refusals += refusal is not None
                 if not (self._questions or self._is_over):
-                    places.wait(turn, self._changed.notify)
-            await self._changed.until(lambda: turn in places.holders or self._questions or self._is_over)
+                    slots.wait(turn, self._changed.notify)
+            await self._changed.until(lambda: turn in slots.owners or self._questions or self._is_over)
         finally:
-            # An agent that gave up on its question goes on without waiting for its place, but has a limit.
+            # An agent that gave up on its question goes on without waiting for its slot, but has a limit.
             self.call.run_clock(is_paused=self._questions > 0)
         if refusal and asking.obstacle and not self._is_over:
             await self.notify(f"{notices.NOT_ASKED}{asking.obstacle}.")

@@ -1,4 +1,4 @@
-"""One question of a turn: putting it to the gates, posting it whole, and taking its buttons off again."""
+"""One question of a turn: passing it to the gates, posting it whole, and taking its buttons off again."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +9,7 @@ import attrs
 from channel_sdk import Approver, AttachmentRefused, Choice, TemporaryError
 from channel_sdk.hosting import MAX_CHOICES
 from router_core import notices
-from router_core.chat.events import Question, QuestionEnded, SendDone, SendsWithdrawn
+from router_core.chat.events import Question, QuestionEnded, QuestionPosted, SendDone, SendsWithdrawn
 from router_core.engine.connection import SEND_TIMEOUT, Connection
 from router_core.engine.driver import Driver
 from router_core.engine.filters import Recipient
@@ -37,8 +37,6 @@ class Asking:
     obstacle: str | None = None
     _question: Question = attrs.field(init=False)
     _is_settled: bool = False
-    #: The other chats in which it is open, each with the gate that asked there.
-    _visits: list[tuple[str, Layer]] = attrs.Factory(list)
     #: Its sends that wait in an outbox.
     _unsent: list[Send] = attrs.Factory(list)
     #: The messages that show its buttons, with the platform's ids.
@@ -88,9 +86,7 @@ class Asking:
         if chat_id not in (None, to.address.chat_id):
             origin = self._turn.message.sender_id, to.address.chat_id
             to = Recipient(Address(self._turn.id, str(chat_id), origin=origin), None, to.role, to.labels)
-            if not self._is_settled:
-                self._visits.append((to.address.chat_id, gate))
-                self._driver.chats.shared.visiting_gates.setdefault(to.address.chat_id, []).append(gate)
+            self._driver.handle(origin[1], QuestionPosted(self._question, to.address.chat_id, gate))
         posting = self._post_whole(text, to, tuple(choices), short)
         return await self._services.workers.run(posting, to_the_end=True)
 
@@ -132,12 +128,7 @@ class Asking:
             self._driver.handle(self._to.address.chat_id, QuestionEnded(self._question))
 
     def _settle(self) -> None:
-        self._is_settled, visiting = True, self._driver.chats.shared.visiting_gates
-        while self._visits:
-            chat_id, gate = self._visits.pop()
-            visiting[chat_id].remove(gate)
-            if not visiting[chat_id]:
-                del visiting[chat_id]
+        self._is_settled = True
         if self._unsent:  # after an outage it would arrive looking open
             self.obstacle = self.obstacle or notices.QUESTION_UNDELIVERED
             unsent, self._unsent = self._unsent, []
@@ -153,4 +144,6 @@ class Asking:
             if channel := self._connection.live:
                 await channel.call("remove_choices", send.address.arguments() | offered, SEND_TIMEOUT)
         except Exception as error:
-            self._services.log.warning("a settled question keeps its buttons: %s", describe(error))
+            self._services.log.warning(
+                "the buttons of a closed question were not removed: %s", describe(error)
+            )

@@ -1,4 +1,4 @@
-"""One configured channel on this node: its parts, and a driver for as long as the node holds its lease."""
+"""One configured channel on this node: its parts, and a driver for as long as the node has its lease."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,6 @@ from router_core.engine.replies import Replies
 from router_core.engine.restoring import Restorer
 from router_core.engine.sending import Sender
 from router_core.engine.services import Current, Services
-from router_core.engine.sessions import Hearers
 from router_core.engine.stages import Stages
 from router_core.engine.turns import Turns
 from router_core.model.plan import store_name
@@ -46,7 +45,7 @@ class Channel:
         self.changed = Signal()
         self.is_leaving = False
         self._epoch: int | None = None
-        self._held_until = math.inf
+        self._lease_ends = math.inf
         self._lease: anyio.CancelScope | None = None
 
     @property
@@ -59,9 +58,15 @@ class Channel:
         return self._epoch is None or self.driver is not None
 
     def status(self, node: str) -> ChannelStatus:
-        link, driver, store = self.connection, self.driver, self._services.store
+        connection, driver, store = self.connection, self.driver, self._services.store
         status = ChannelStatus(
-            self.id, link.spec.type, link.state, link.since, link.last_error, link.restarts, node
+            self.id,
+            connection.spec.type,
+            connection.state,
+            connection.since,
+            connection.last_error,
+            connection.restarts,
+            node,
         )
         if driver is None:
             return status
@@ -78,12 +83,12 @@ class Channel:
             self.driver.follow_policy()
 
     def set_lease(self, epoch: int | None, until: float) -> None:
-        """Follow the store's word. `until` is the end of the lease, on the event loop's clock."""
+        """Apply the store's answer on the lease. `until` is its end, on the event loop's clock."""
         if self._lease and epoch is not None:
             if self._epoch not in (None, epoch):
                 self._lease.cancel()
             self._lease.deadline = until
-        self._epoch, self._held_until, self.intake.is_shared = epoch, until, until != math.inf
+        self._epoch, self._lease_ends, self.intake.is_shared = epoch, until, until != math.inf
         self.changed.notify()
 
     def leave(self) -> None:
@@ -106,7 +111,7 @@ class Channel:
             tasks.cancel_scope.cancel()
 
     async def _drive(self, epoch: int) -> None:
-        self._lease = lease = anyio.CancelScope(deadline=self._held_until)
+        self._lease = lease = anyio.CancelScope(deadline=self._lease_ends)
         services, connection, intake = self._services, self.connection, self.intake
         driver = Driver(services, self.current, epoch, lease)
         operator = Operator(driver, connection, self._replies, services.log)
@@ -114,8 +119,7 @@ class Channel:
         stages = Stages(driver, self.current, intake.admitted, connection, *parts)
         answers = Answers(driver, self.current, self._replies, services.log)
         sender = Sender(driver, connection, services.clock, services.log)
-        hearers = None if services.store.instance.spec.type == "memory" else Hearers(driver)
-        turns = Turns(driver, self.current, connection, self._replies, services, self._posts, hearers)
+        turns = Turns(driver, self.current, connection, self._replies, services, self._posts)
         driver.performers = {"screen": stages.screen, "answer": answers.answer, "notify": answers.notify}
         driver.performers |= {"run": turns.run, "send": sender.send, "wake": sender.wake}
         driver.performers["forget"] = partial(self._forget, driver)
@@ -142,8 +146,7 @@ class Channel:
 
     async def _forget(self, driver: Driver, erase: Erase) -> None:
         self._posts.forget(erase.order)
-        async with driver.erasure.one_order:
-            await Forgetting(self._services, self.current.pipeline, self._live_or_new, driver).run(erase)
+        await Forgetting(self._services, self.current.pipeline, self._live_or_new, driver).run(erase)
 
     def _live_or_new(self) -> Instance:
         return self.connection.live or self._make(self.connection.spec).skip_start()
@@ -160,4 +163,6 @@ class Channel:
             offered = {"channel_id": store_name(self.id)}
             await self._services.store.instance.call("release", offered, RELEASE_TIMEOUT)
         except Exception as error:
-            self._services.log.warning("channel %r was not handed over: %s", self.id, describe(error))
+            self._services.log.warning(
+                "the lease of channel %r was not released: %s", self.id, describe(error)
+            )

@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias, cast
 import anyio
 
 from channel_sdk import Backoff, ChannelManifest, ChannelRouterError, Emit, FatalError
-from channel_sdk.hosting import PluginError
+from channel_sdk.hosting import PluginError, asked_delay
 from router_core.clock import Clock
-from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
+from router_core.plugins.errors import HookFailed, Log, describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.loops import Signal
 from router_core.plugins.specs import PluginSpec
@@ -26,7 +26,7 @@ STABLE_AFTER = 60.0
 
 
 class Connection:
-    """It runs while this node holds the channel. One that takes webhooks, as any node does, starts before."""
+    """It runs while this node has the lease. One that takes webhooks, as any node does, starts before."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Connection:
         return self.live is not None
 
     def attach(self, emit: Emit) -> None:
-        """This node holds the channel now. A start that is under way goes on."""
+        """This node has the lease now. A start that is under way goes on."""
         self._emit = emit
         self._enter("starting" if self.state == "stopped" else self.state)
 
@@ -151,7 +151,7 @@ class Connection:
         self._log.error(
             "channel %r %s: %s",
             self.spec.id,
-            "has stopped until its settings are mended" if is_fatal else "failed, and will restart",
+            "has stopped until its settings are fixed" if is_fatal else "failed, and will restart",
             self.last_error,
             exc_info=isinstance(error, HookFailed) or not isinstance(error, ChannelRouterError),
         )

@@ -1,10 +1,10 @@
-"""Drives a channel's chats while this node holds its lease.
+"""Drives a channel's chats while this node has its lease.
 
 An event goes to its chat, the plan is stored, and only then its effects begin. Each effect ends in an event.
 """
 
 import math
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from router_core.chat.chats import Chats
 from router_core.chat.shared import Shared
 from router_core.engine.erasure import Erasure
 from router_core.engine.services import Current, Services
+from router_core.engine.sessions import Sessions
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Send
 from router_core.model.plan import Effect, Plan, router_space
@@ -35,8 +36,9 @@ class Driver:
         self.channel_id = current.pipeline.policy.channel.id
         self.chats = Chats(Shared(current.pipeline.policy, services.suspects))
         self.writer = Writer(services, self.channel_id, epoch, self._act, lease.cancel)
-        self.erasure = Erasure(current, services.log)
-        #: The router's own values: sessions, and the turns of each day.
+        self.sessions = Sessions(services.store, self.channel_id, self.writer, self._after_sessions_ended)
+        self.erasure = Erasure(current, self.sessions, services.log)
+        #: The router's own values, such as taint and each day's spending.
         self.values = Space(services.store, router_space(self.channel_id))
         #: How each effect that takes time is carried out, and how those under way are cancelled.
         self.performers: dict[Effect, Callable[[Any], Coroutine[Any, Any, None]]] = {}
@@ -62,7 +64,7 @@ class Driver:
     def has_lease(self) -> bool:
         # After a pause of the process, jobs can run before the deadline's timer does.
         if self._lease.deadline != math.inf and anyio.current_time() >= self._lease.deadline:
-            self._lease.cancel()  # or a late renewal would leave it standing, with work that has given up
+            self._lease.cancel()  # or a late renewal would keep it alive, with work that has given up
         return not self._lease.cancel_called
 
     def handle(self, chat_id: str | None, event: object) -> None:
@@ -83,10 +85,10 @@ class Driver:
                     else:  # nothing has to be stored before it
                         stored.append(next_plan)
                 elif effect == "wait":
-                    given = partial(self.handle, subject.message.chat_id, events.PlaceGiven(subject))
-                    subject.places.wait(subject, given)
+                    given = partial(self.handle, subject.message.chat_id, events.SlotGranted(subject))
+                    subject.slots.wait(subject, given)
                 elif effect == "leave":
-                    subject.places.leave(subject)
+                    subject.slots.leave(subject)
                 elif effect == "cancel" and subject in self.cancellers:
                     self.cancellers[subject]()
         self.changed.notify()
@@ -105,7 +107,7 @@ class Driver:
         if self.is_closing:
             self.changed.notify()
 
-    async def add_sends(self, sends: Sequence[Send], *, is_patient: bool = True) -> None:
+    async def add_sends(self, sends: Sequence[Send], *, may_wait: bool = True) -> None:
         """Store and queue sends that end no other work. Raises `TemporaryError` if there is no room."""
         if not sends:
             return
@@ -115,7 +117,7 @@ class Driver:
         self.check_room_for_files(sends)
         plan.add = [send.job() for send in sends]
         plan.effects = [("accept", (chat_id, send)) for send in sends]
-        await self.writer.commit(plan, is_patient=is_patient)
+        await self.writer.commit(plan, may_wait=may_wait)
 
     def check_room_for_files(self, sends: Sequence[Send]) -> None:
         size = sum(len(send.file.data) for send in sends if send.file)
@@ -124,13 +126,16 @@ class Driver:
 
     def forget_sender(self, sender_id: str, layer: str | None, *, is_news: bool = True) -> None:
         """A blocked sender may go on writing, which is no news, and must not cause an erasure each time."""
-        if is_news or sender_id not in self.erasure.erased:
+        if is_news or sender_id not in self.chats.shared.blocked:
             self.handle(None, events.SenderForgotten(sender_id, is_block=True, layer=layer))
             if self.erasure.add_sender(sender_id):
                 self.start(self.erasure.catch_up())
 
+    def _after_sessions_ended(self, following: Mapping[str, str]) -> None:
+        self.handle(None, events.SessionsEnded(following))
+
     def follow_refusal(self, sender_id: str, halt: events.Halt) -> None:
-        """Whoever `user_permissions` refuses loses their buffered talk, and after a block much more."""
+        """Whoever `user_permissions` refuses loses their buffered messages, and after a block much more."""
         if halt.is_block:
             self.forget_sender(sender_id, halt.layer, is_news=False)
         elif halt.outcome is Outcome.BLOCKED:
@@ -139,14 +144,14 @@ class Driver:
     def follow_policy(self) -> None:
         new = self.chats.shared.policy = self._current.pipeline.policy
         for turn in list(self.chats.turns()):
-            if turn.places and not turn.is_running and turn.places is not new.of(turn.message.chat_id).places:
-                turn.places.leave(turn)
+            if turn.slots and not turn.is_running and turn.slots is not new.of(turn.message.chat_id).slots:
+                turn.slots.leave(turn)
         self.handle(None, events.PolicyReplaced(new))
 
     async def drain(self, can_send: Callable[[], Coroutine[Any, Any, bool]], *, leave_backlog: bool) -> None:
         """Take no more, and finish the work that there is, for as long as the settings allow.
 
-        Where another node will take over, only what is in hand is finished.
+        Where another node will take over, only what is in progress is finished.
         """
 
         async def finish(count: Callable[[], int], *effects: Effect) -> None:
@@ -163,7 +168,9 @@ class Driver:
                 await finish(lambda: sum(self.counts[:3]), "send")
         self.handle(None, events.Drained())
         if waiting := sum(self.counts[:3]):
-            self._log.warning("channel %r leaves %d unfinished jobs to the store", self.channel_id, waiting)
+            self._log.warning(
+                "channel %r stops with %d unfinished jobs, which stay in the store", self.channel_id, waiting
+            )
 
     async def close(self) -> None:
         """Cut all work short, and store what has been decided, if the store still takes it."""
@@ -171,10 +178,10 @@ class Driver:
         for job in list(self.jobs):
             job.cancel()
         suspects = self.chats.shared.suspects
-        claims: list[Any] = [*suspects.line, *suspects.holders, *self.chats.turns()]
+        claims: list[Any] = [*suspects.waiting, *suspects.owners, *self.chats.turns()]
         for claim in claims:
-            if claim.places and claim.message.channel_id == self.channel_id:
-                claim.places.leave(claim)
+            if claim.slots and claim.message.channel_id == self.channel_id:
+                claim.slots.leave(claim)
         self.changed.notify()
         with anyio.move_on_after(CANCEL_GRACE + 1, shield=True):
             writer = self.writer

@@ -14,7 +14,7 @@ from router_core.model.labels import NO_LABELS, Labels
 from router_core.plugins.errors import Log
 from router_core.rules.files import clean_filename, clean_media_type
 
-#: The layers' answers on files that are kept for the record of one turn.
+#: The layers' answers on files that are kept for one turn's entry in the decision log.
 MAX_FILE_STEPS = 100
 
 

@@ -1,6 +1,6 @@
-"""The operator's `forget`: the waiting work, the sessions, the plugins and the record, in that order.
+"""The operator's `forget`: the waiting work, the sessions, the plugins and the decision log, in that order.
 
-The channel's holder carries it out, since it has buffers and running turns. With no router, the command does.
+The node that runs the channel carries it out, since it has the buffers. With no router, the command does.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -8,18 +8,17 @@ from functools import partial
 
 import attrs
 
-from channel_sdk import ChannelRouterError, Outcome, StoredValue
+from channel_sdk import ChannelRouterError, Outcome
 from router_core.chat.events import Erase
 from router_core.engine.driver import Driver
 from router_core.engine.services import Services
-from router_core.engine.sessions import EndedSessions, end_sessions, erases_senders, read_hearers
+from router_core.engine.sessions import EndedSessions, Reader, Sessions, erases_senders
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Forget, load_job
 from router_core.model.plan import Plan, router_space, store_name, stored_value
 from router_core.plugins.errors import describe
 from router_core.plugins.instances import Instance
 from router_core.plugins.registry import Pipeline
-from router_core.plugins.storage import Space
 from router_core.rules.forgetting import erase_from_jobs
 
 #: Seconds for one hook.
@@ -55,7 +54,7 @@ class Forgetting:
         self._services, self._has_sessions_left = services, False
         self._channel_id = pipeline.policy.channel.id
         self._writer = driver.writer if driver else Writer(services, self._channel_id)
-        self._values = Space(services.store, router_space(self._channel_id))
+        self._sessions = driver.sessions if driver else Sessions(self._store, self._channel_id, self._writer)
         self._report = Report()
 
     async def run(self, erase: Erase) -> Report:
@@ -76,9 +75,10 @@ class Forgetting:
 
     async def _erase(self, erase: Erase) -> None:
         order, driver = erase.order, self._driver
-        hearers = await read_hearers(self._values, self._channel_id, order)
-        chat_ids = {order.chat_id} if order.chat_id else {*hearers.values(), *await self._chats_of(order)}
-        sessions = await self._end_sessions(order, chat_ids, hearers)
+        readers = await self._sessions.readers(order.sender_id, order.chat_id)
+        chat_ids = {order.chat_id} if order.chat_id else await self._chats_of(order)
+        chat_ids |= {reader.chat_id for reader in readers}
+        sessions = await self._end_sessions(order, chat_ids, readers)
         erase.next_sessions = sessions.following
         erase.erased["session"] += len(sessions.following)
         await (self._erase_in_chats(driver, erase) if driver else self._erase_jobs(erase))
@@ -91,8 +91,8 @@ class Forgetting:
         if driver:
             # A running turn may have read the words in its history, and write them back when it ends.
             running = await driver.erasure.between_turns(ask_agents, order.chat_id)
-            readers = [turn for turn in running if turn.message.chat_id in chat_ids]
-            await driver.changed.until(lambda: driver.erasure.after_turn.keys().isdisjoint(readers))
+            concerned = [turn for turn in running if turn.message.chat_id in chat_ids]
+            await driver.changed.until(lambda: driver.erasure.running.keys().isdisjoint(concerned))
         else:
             await ask_agents()
         try:
@@ -100,15 +100,13 @@ class Forgetting:
         except ChannelRouterError as error:
             self._fail(f"channel {self._channel_id!r}", error)
         if not self._has_sessions_left:  # or a second try would not find them
-            space, plan = store_name(router_space(self._channel_id)), Plan()
-            plan.values = [StoredValue(space, key, None) for key in hearers]
-            await self._commit(plan)
+            await self._sessions.unlist(readers)
             erase.erased["record entry"] += await self._store.call("delete_records", self._subject(order))
         await self._store.call("prune", {"now": self._store.now()})  # a plugin cannot see what has expired
         await self._ask_to_forget(self._store.instance, order)
 
     async def _end_sessions(
-        self, order: Forget, chat_ids: set[str], hearers: Mapping[str, str]
+        self, order: Forget, chat_ids: set[str], readers: Sequence[Reader]
     ) -> EndedSessions:
         """A sender's words go with the whole session, where the agent cannot take them out of one."""
 
@@ -116,14 +114,12 @@ class Forgetting:
             agent = self._pipeline.chats.get(chat_id, self._pipeline).agent
             return bool(agent and not erases_senders(agent.instance))
 
-        only = None
         if order.sender_id:
-            chat_ids = {*filter(has_only_sessions, chat_ids), *hearers.values()}
-            only = {key.rpartition("/")[2] for key in hearers}
-        is_migrated = bool(await Space(self._store, "store").get("migrated_from"))
-        sessions = await end_sessions(self._values, self._channel_id, chat_ids, only, is_migrated)
-        await self._commit(sessions.beginning)
-        return sessions
+            chat_ids = {*filter(has_only_sessions, chat_ids), *(reader.chat_id for reader in readers)}
+        is_migrated = await self._store.is_migrated()
+        return await self._sessions.end(
+            chat_ids, readers if order.sender_id else None, is_migrated=is_migrated
+        )
 
     async def _chats_of(self, order: Forget) -> set[str]:
         chat_ids, before = set(), None
@@ -207,4 +203,4 @@ class Forgetting:
         return {"channel_id": self._channel_id, "sender_id": order.sender_id, "chat_id": order.chat_id}
 
     async def _commit(self, plan: Plan) -> None:
-        await self._writer.commit(plan, is_patient=self._driver is not None)
+        await self._writer.commit(plan, may_wait=self._driver is not None)

@@ -1,4 +1,4 @@
-"""The `host` that a plugin instance is lent."""
+"""The `host` that a plugin instance is given."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ class Host:
         self.logger = RedactingLogger(f"router_core.{spec.kind}s.{spec.id}", self._redactor)
         self.storage = Space(services.store, f"{spec.kind}/{spec.id}")
         self._posters = services.posters
-        # A layer that is only on trial must erase nothing.
+        # A layer in shadow mode must erase nothing.
         self._may_act = may_act
 
     def now(self) -> datetime:

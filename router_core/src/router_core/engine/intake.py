@@ -1,6 +1,6 @@
 """The ways into a channel: its adapter's messages and webhooks, and a program's sends.
 
-Any node takes them. Where it does not hold the channel, or others take them too, it posts them to the holder.
+Any node takes them. One that lacks the lease, or is not alone in taking them, passes them on via the store.
 """
 
 from collections.abc import Mapping, Sequence
@@ -56,9 +56,9 @@ WEBHOOK_TIMEOUT = 15.0
 
 
 class Intake:
-    #: There while this node holds the channel.
+    #: There while this node has the channel's lease.
     driver: Driver | None = None
-    #: Whether other nodes serve the channel too, and what its holder there last reported of its queues.
+    #: Whether other nodes serve the channel too, and the waiting work last reported by the one that runs it.
     is_shared = False
     waiting_elsewhere = 0
     has_posted_jobs = False
@@ -81,7 +81,7 @@ class Intake:
         *messages: InboundMessage,
         values: Mapping[str, Json] | None = None,
         ttl: float | None = None,
-        is_patient: bool = True,
+        may_wait: bool = True,
     ) -> None:
         """Store the messages, or only why they are refused, in one commit with the adapter's values."""
         if fault := emit_fault(messages, values, ttl):
@@ -99,21 +99,21 @@ class Intake:
         if last and values:
             space, now = f"channel/{self._id}", self._now()
             last.values = [stored_value(space, *entry, now, ttl) for entry in values.items()]
-        if not is_patient:
+        if not may_wait:
             self._check_room()
         elif len(arrivals) > 1 or not (self.driver and self.driver.has_room()) or self.driver.is_closing:
             await self._wait_for_room(arrivals)
         halts = await self._ask_admission(arrivals) if must_ask else {}
         # Where other nodes take webhooks too, all go through the store, which keeps their order.
         driver = self.driver
-        if driver and not is_patient and (self.is_shared or driver.is_closing):
+        if driver and not may_wait and (self.is_shared or driver.is_closing):
             driver = None
         plans = [self._plan(arrival, halts.get(arrival)) for arrival in arrivals]
         writer = driver.writer if driver else self._poster
-        await writer.commit(*plans, *([last] if last else ()), is_patient=is_patient)
+        await writer.commit(*plans, *([last] if last else ()), may_wait=may_wait)
         for arrival, plan in zip(arrivals, plans, strict=True):
             if plan.is_duplicate or arrival.is_overloaded or not driver:
-                await self._follow_up(arrivals, plans, driver, is_patient=is_patient)
+                await self._follow_up(arrivals, plans, driver, may_wait=may_wait)
                 break
 
     def _plan(self, arrival: Arrival, screening: Screening | None) -> Plan:
@@ -142,7 +142,7 @@ class Intake:
         return plan
 
     async def _follow_up(
-        self, arrivals: list[Arrival], plans: list[Plan], driver: Driver | None, *, is_patient: bool
+        self, arrivals: list[Arrival], plans: list[Plan], driver: Driver | None, *, may_wait: bool
     ) -> None:
         """Record the duplicates, and send the notices that no driver will."""
         rest = Plan()
@@ -155,7 +155,7 @@ class Intake:
                 await self.queue(await self._replies.notice(notice.text, to))
         if not driver:
             self.expect_posted_jobs()
-        await (driver.writer if driver else self._poster).commit(rest, is_patient=is_patient)
+        await (driver.writer if driver else self._poster).commit(rest, may_wait=may_wait)
 
     async def _wait_for_room(self, arrivals: Sequence[Arrival]) -> None:
         if (driver := self.driver) is None:
@@ -193,8 +193,8 @@ class Intake:
         pipeline, message = self._current.of(arrival.message.chat_id), arrival.message
         is_too_long = len(message.content) > MAX_MESSAGE_CHARACTERS
         is_known = (message.chat_id, message.sender_id) in self.admitted
-        is_wary = self.driver and self._now() < self.driver.stores_first_until
-        if exclusion(pipeline.policy.trigger, message) or ((is_known or is_wary) and not is_too_long):
+        stores_first = self.driver and self._now() < self.driver.stores_first_until
+        if exclusion(pipeline.policy.trigger, message) or ((is_known or stores_first) and not is_too_long):
             return None
         screening = Screening(arrival.id, message, *evaluate(pipeline.policy.trigger, message), [])
         with anyio.move_on_after(ADMIT_WAIT) as waiting:
@@ -204,8 +204,8 @@ class Intake:
             return screening
         if not is_too_long:
             return None  # a layer that failed is asked again from the chat's queue, which has time for that
-        is_unheard = screening.halt or waiting.cancelled_caught or message.is_bot or message.is_from_me
-        notice = notices.MESSAGE_TOO_LONG if screening.will_trigger and not is_unheard else None
+        gets_no_notice = screening.halt or waiting.cancelled_caught or message.is_bot or message.is_from_me
+        notice = notices.MESSAGE_TOO_LONG if screening.will_trigger and not gets_no_notice else None
         reason = f"longer than {MAX_MESSAGE_CHARACTERS:,} characters"
         screening.halt = Halt(Outcome.REJECTED, reason, notice=notice)
         return screening
@@ -218,7 +218,7 @@ class Intake:
         if (instance := connection.live) is None:
             return WebhookResponse(503, b"the channel is down")
         try:
-            offered = {"request": request, "emit": partial(self.emit, is_patient=False)}
+            offered = {"request": request, "emit": partial(self.emit, may_wait=False)}
             response = await instance.call("handle_webhook", offered, WEBHOOK_TIMEOUT)
             if not isinstance(response, WebhookResponse):
                 raise TypeError(f"handle_webhook returned {type(response).__name__}, not a WebhookResponse")
@@ -269,13 +269,13 @@ class Intake:
     async def queue(self, sends: Sequence[Send]) -> None:
         self._check_room()
         if self.driver and self.driver.has_lease():
-            await self.driver.add_sends(sends, is_patient=False)
+            await self.driver.add_sends(sends, may_wait=False)
         else:
             (plan := Plan()).add = [send.job() for send in sends]
             await self.post(plan)
 
     async def post(self, plan: Plan) -> None:
-        await self._poster.commit(plan, is_patient=False)
+        await self._poster.commit(plan, may_wait=False)
         self.expect_posted_jobs()
 
     def expect_posted_jobs(self) -> None:

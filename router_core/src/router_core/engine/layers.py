@@ -21,12 +21,12 @@ from channel_sdk import (
     ToolVerdict,
     Verdict,
 )
-from channel_sdk.hosting import verdict_fault
+from channel_sdk.hosting import asked_delay, verdict_fault
 from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
 from router_core.model.jobs import Context
 from router_core.model.labels import Labels
-from router_core.plugins.errors import HookFailed, Log, asked_delay, describe
+from router_core.plugins.errors import HookFailed, Log, describe
 from router_core.plugins.registry import Layer, Pipeline
 from router_core.rules.commands import as_gates_read, as_typed
 from router_core.rules.files import clean_filename
@@ -68,7 +68,7 @@ class Layers:
             self._waiting.cancel()
 
     async def ask(self, layers: Sequence[Layer], screening: Screening, context: Context = ()) -> None:
-        """Put a message to these layers, until one halts it."""
+        """Pass a message to these layers, until one halts it."""
         policy, steps = self._pipeline.policy, screening.steps
         offered: dict[str, object] | None = None
         for layer in () if screening.halt else layers:
@@ -107,17 +107,17 @@ class Layers:
             offered, dropped = None, screening.dropped_context
             context = tuple(earlier for earlier in context if earlier not in dropped) if dropped else context
 
-    async def standing(self, trace: str, message: ChannelMessage, labels: Labels) -> Screening:
+    async def check_access(self, trace: str, message: ChannelMessage, labels: Labels) -> Screening:
         """Ask again whether a message's sender has access, and with which role."""
         screening, pipeline = Screening(trace, message, False, "", [], labels=labels), self._pipeline
         if not message.is_from_operator:
             await self.ask(pipeline.admitting + pipeline.stages["user_permissions"], screening)
         return screening
 
-    async def answered_gate(self, message: ChannelMessage, visiting: Sequence[Layer]) -> Layer | None:
+    async def answered_gate(self, message: ChannelMessage, remote: Sequence[Layer]) -> Layer | None:
         """Return the gate whose open question the message would answer."""
         offered = {"message": as_gates_read(self._pipeline.policy, message)}
-        for gate in (*visiting, *self._pipeline.stages["permission_gate"]):
+        for gate in (*remote, *self._pipeline.stages["permission_gate"]):
             if gate.options.enforce and "is_answer" in gate.instance.hooks:
                 try:
                     if await gate.instance.call("is_answer", offered, gate.options.timeout) is True:
@@ -181,7 +181,7 @@ class Layers:
             return False
         outcome = Outcome.BLOCKED if stop.is_block else _OUTCOMES[layer.hook]
         outcome = Outcome.LAYER_FAILED if isinstance(stop, _Failure) else outcome
-        # The bot does not answer talk that was not meant for it, nor a flood.
+        # The bot does not answer a message that was not meant for it, nor a flood.
         is_for_us = screening.will_trigger or outcome is Outcome.CONSUMED
         may_speak = is_for_us and outcome is not Outcome.RATE_LIMITED
         reason = self._log.clean(stop.reason or "no reason given")
@@ -203,7 +203,7 @@ class Layers:
             if "content" in changes and screening.typed is None:
                 screening.typed = screening.message.content
             message = screening.message = attrs.evolve(screening.message, **changes)
-            # Cleaning can uncover a mention, and a costly layer must not then take this for idle talk.
+            # Cleaning can uncover a mention, and a slow layer must not then skip this as background.
             if screening.trigger_reason:
                 trigger = self._pipeline.policy.trigger
                 screening.will_trigger, screening.trigger_reason = evaluate(trigger, message)

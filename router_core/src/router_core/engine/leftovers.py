@@ -50,7 +50,7 @@ async def find_leftovers(
     log: Log,
     own_node: str | None = None,
 ) -> list[Leftover]:
-    """A channel that another live node serves is not left over. A layer that fails is passed over."""
+    """A channel that another live node serves is not left over. A layer that fails is skipped."""
     stored: dict[str, list[str]] = {}
     for stored_id, counts in (await store.call("read_summary", {})).jobs.items():
         if work := [

@@ -15,7 +15,7 @@ from router_core.plugins.storage import Space, Store
 #: Key-value spaces: a report for each channel by its id, and a counter for each node by its name.
 STATUS_SPACE = "status"
 NODES_SPACE = "nodes"
-#: Seconds. A report is renewed well before it expires, so a missing one means that no node holds the channel.
+#: Seconds. A report is renewed well before it expires, so a missing one means that no node runs the channel.
 REPORT_INTERVAL = 3.0
 REPORT_LIFETIME = 10.0
 HEARTBEAT_INTERVAL = 1.0

@@ -1,4 +1,4 @@
-"""A router while it runs: starting and stopping in order, and following the store's word on channels."""
+"""A router while it runs: starting and stopping in order, and renewing its channels' leases."""
 
 import itertools
 import math
@@ -125,8 +125,8 @@ class Node:
         if retired := [old for old in self._instances if old not in wanted and old.spec.kind != "observer"]:
             self._retiring += retired
             jobs = [item for c in self._channels.values() if c.driver for item in c.driver.jobs.items()]
-            in_hand = [job for job, effect in jobs if effect not in (None, "send", "wake")]
-            self._tasks.start_soon(self._retire, retired, in_hand)
+            in_progress = [job for job, effect in jobs if effect not in (None, "send", "wake")]
+            self._tasks.start_soon(self._retire, retired, in_progress)
         self._instances, self._services.plugins = wanted, registry.instances
         for name in self._channels.keys() - registry.setup.channels.keys():
             self._channels[name].leave()
@@ -143,7 +143,7 @@ class Node:
             if channel.connection.spec != spec or (revive and channel.connection.state == "failed"):
                 channel.connection.restart(spec)
         for agent in registry.agents.values():
-            agent.places.resize(agent.options.max_concurrent)
+            agent.slots.resize(agent.options.max_concurrent)
 
     def _adopt_observers(self, registry: Registry) -> None:
         records = self._services.records
@@ -210,12 +210,12 @@ class Node:
         except Exception as error:
             self._log.warning("the store cannot say what it has stored: %s", describe(error))
 
-    async def _retire(self, instances: list[Instance], in_hand: list[Job]) -> None:
+    async def _retire(self, instances: list[Instance], in_progress: list[Job]) -> None:
         """Work that began under the old pipeline still calls the old instances."""
         is_called = self._services.workers.is_calling
         leaving = {channel for channel in self._served if channel.is_leaving}
         await self._served_changed.until(lambda: leaving.isdisjoint(self._served))
-        while not all(job.is_done for job in in_hand) or any(map(is_called, instances)):
+        while not all(job.is_done for job in in_progress) or any(map(is_called, instances)):
             await anyio.sleep(0.05)  # too rare a wait to be told of each job's end
         for instance in reversed(instances):
             if instance not in self._instances:  # a setter may have put it back
@@ -244,7 +244,7 @@ class Node:
         await Space(self._store, NODES_SPACE).set(self.name, next(self._beats), ttl=REPORT_LIFETIME)
 
     async def _report(self) -> None:
-        """Write each held channel's status when its state changes, and before the last report expires.
+        """Write each running channel's status when its state changes, and before the last report expires.
 
         This is also how a channel with no traffic learns that the store works again.
         """
@@ -259,10 +259,10 @@ class Node:
                     plan.values = [
                         stored_value(STATUS_SPACE, channel.id, report, self._store.now(), REPORT_LIFETIME)
                     ]
-                    plan.is_patient = False
+                    plan.may_wait = False
                     (writer := driver.writer).submit(plan)
         with suppress(TemporaryError):  # its writer has noted that
-            await (writer.commit(is_patient=False) if writer else anyio.lowlevel.checkpoint())
+            await (writer.commit(may_wait=False) if writer else anyio.lowlevel.checkpoint())
 
     async def _read_reports(self) -> None:
         """Learn how full the other nodes' channels are, since this node stores work for them too."""

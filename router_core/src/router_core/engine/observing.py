@@ -67,7 +67,7 @@ class EventQueue:
         else:
             self._items[-1].gap += 1
             self.missed += 1
-            self._complain("is too slow, and misses events")
+            self._log_error("is too slow, and misses events")
 
     async def close(self, deadline: float) -> None:
         """Let the observer have its events until `deadline`, and then tell it how many are left."""
@@ -147,13 +147,13 @@ class EventQueue:
             await self.observer.instance.call(hook, offered, self._call)
         except Exception as error:
             is_foreign = not isinstance(error, ChannelRouterError)
-            self._complain(f"failed in {hook}: {describe(error)}", exc_info=is_foreign)
+            self._log_error(f"failed in {hook}: {describe(error)}", exc_info=is_foreign)
             return False
         finally:
             self._has_waited |= self._call.has_waited
         return True
 
-    def _complain(self, text: str, *, exc_info: bool = False) -> None:
+    def _log_error(self, text: str, *, exc_info: bool = False) -> None:
         if (now := time.monotonic()) - self._logged_at >= LOG_INTERVAL:
             self._logged_at = now
             self._log.error("%s %s", self.observer.instance, text, exc_info=exc_info)

@@ -17,7 +17,6 @@ from router_core.engine.driver import MAX_FILE_BYTES, Driver
 from router_core.engine.filters import Recipient
 from router_core.engine.replies import Replies, Reply
 from router_core.engine.services import Services
-from router_core.engine.sessions import read_session
 from router_core.engine.writer import Writer
 from router_core.model.jobs import Address, Arrival, Send
 from router_core.model.messages import new_id
@@ -71,7 +70,7 @@ async def queue_request(services: Services, request: Request, *, may_prune: bool
         plan.values.append(
             stored_value(space, f"key/{plan.once.hex()}", arrival.id, store.now(), KEY_LIFETIME)
         )
-    await writer.commit(plan, is_patient=False)
+    await writer.commit(plan, may_wait=False)
     if not (plan.once and plan.is_duplicate):
         return arrival.id, True
     first_id = await Space(store, space).get(f"key/{plan.once.hex()}")
@@ -80,7 +79,7 @@ async def queue_request(services: Services, request: Request, *, may_prune: bool
         return await queue_request(services, request, may_prune=False)
     repeat = Decision(arrival.id, message, Outcome.DUPLICATE, "its key has been used in this chat")
     (noted := Plan()).entries.append((repeat, {}))
-    await writer.commit(noted, is_patient=False)
+    await writer.commit(noted, may_wait=False)
     return first_id or arrival.id, False
 
 
@@ -99,7 +98,7 @@ class Operator:
         if arrival.is_post:
             driver.handle(message.chat_id, Answered(screening, await self._compose(arrival, screening)))
         else:
-            screening.session_id, screening.is_sanitized = await read_session(driver, message), True
+            screening.session_id, screening.is_sanitized = await driver.sessions.current(message), True
             driver.handle(message.chat_id, screening)
 
     async def _compose(self, arrival: Arrival, screening: Screening) -> list[Send]:

@@ -109,8 +109,8 @@ class Posts:
         if reason := exclusion(pipeline.policy.trigger, message):
             return services.log.clean(reason)
         layers = Layers(pipeline, services.clock, services.log, None)
-        standing = await layers.standing(origin.trace, message, origin.labels.without_standing())
-        if (halt := standing.halt) and halt.outcome is Outcome.LAYER_FAILED:
+        access = await layers.check_access(origin.trace, message, origin.labels.without_permissions())
+        if (halt := access.halt) and halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not check its sender: {halt.reason}")
-        to.role, to.labels = min(standing.role, to.role, key=lambda role: role.rank), standing.labels
+        to.role, to.labels = min(access.role, to.role, key=lambda role: role.rank), access.labels
         return halt.reason if halt else None

@@ -69,7 +69,7 @@ class Quotes:
         known |= {message.thread_id if quote.is_thread_root else quote.id for quote in message.quotes}
         if here := self._chats.conversation(message):
             is_read = screening.session_id == here.answered_in
-            known |= {message.thread_id} if is_read else {talk.id for talk in here.buffer.messages}
+            known |= {message.thread_id} if is_read else {m.id for m in here.buffer.messages}
         if not screening.will_trigger or message.thread_id in known:
             return None
         return await self._filled(Quote("", id=message.thread_id, is_thread_root=True))
@@ -152,7 +152,7 @@ class Quotes:
     async def _is_blocked(self, message: ChannelMessage) -> bool:
         """Each layer is asked, since one that takes the author for a stranger says nothing of a block."""
         for layer in self._pipeline.stages["user_permissions"]:
-            # The asker's metadata would lend the author their groups.
+            # The asker's metadata would give the author the asker's groups.
             screening = Screening("", attrs.evolve(message, metadata={}), False, "", [], source="quote")
             await self._layers.ask([layer], screening)
             if (halt := screening.halt) and (halt.is_block or halt.outcome is Outcome.LAYER_FAILED):

@@ -1,4 +1,4 @@
-"""Where events go: into the store's record, which `why` reads, into the log, to subscribers and observers."""
+"""Where events go: into the decision log, which `why` reads, into the log, to subscribers and observers."""
 
 import inspect
 import json
@@ -26,7 +26,7 @@ from router_core.model.plan import Entry
 from router_core.plugins.errors import MAX_CHARACTERS, Log
 
 _KEPT = slice(MAX_CHARACTERS)
-_remark, _UNREMARKABLE = attrgetter("result", "detail"), {("allowed", "")}
+_answer_of, _PLAIN_ALLOW = attrgetter("result", "detail"), {("allowed", "")}
 _KINDS = {Decision: "decision", TurnEnded: "turn", SendEnded: "send", ToolDecided: "tool"}
 _LEVELS = {
     **dict.fromkeys((*get_args(TurnResult), *get_args(SendResult), *get_args(ToolResult)), logging.WARNING),
@@ -80,9 +80,9 @@ class Records:
                     entry |= _about_tool(event, clean)
                 elif isinstance(event, TurnEnded) and (event.input_tokens or event.output_tokens):
                     entry["input_tokens"], entry["output_tokens"] = event.input_tokens, event.output_tokens
-            if (steps := getattr(event, "steps", ())) and not _UNREMARKABLE.issuperset(map(_remark, steps)):
+            if (steps := getattr(event, "steps", ())) and not _PLAIN_ALLOW.issuperset(map(_answer_of, steps)):
                 steps = [step for step in steps if not _is_the_reason(step, event)]
-                if notes := [clean(str(step)) for step in steps if _remark(step) not in _UNREMARKABLE]:
+                if notes := [clean(str(step)) for step in steps if _answer_of(step) not in _PLAIN_ALLOW]:
                     entry["notes"] = notes
         return entries
 

@@ -1,4 +1,4 @@
-"""Handing a driver's chats the stored jobs: all that the last holder left, and then those that are posted."""
+"""Handing a driver's chats the stored jobs: all that an earlier run left, and then those that are posted."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,12 +15,12 @@ from router_core.model.plan import Plan, router_space, store_name, stored_value
 from router_core.plugins.errors import Log, describe
 from router_core.plugins.storage import Space, Store
 
-#: Seconds for which the channel's other work waits for messages that may have ended the process.
+#: Seconds for which the channel's other work waits for messages that may have crashed the process.
 SUSPECTS_WAIT = 10.0
 #: This many starts with no clean stop, each within these seconds of the last, are a crash loop.
 CRASH_LOOP_STARTS, CRASH_LOOP_SECONDS = 3, 600.0
-#: Seconds for which a start in a crash loop is wary of `admit`.
-WARY_SECONDS = 60.0
+#: Seconds for which a start in a crash loop stores messages before it asks `admit`.
+STORE_FIRST_SECONDS = 60.0
 
 
 @attrs.frozen
@@ -36,11 +36,10 @@ class Restorer:
         nothing = Changes(store_name(driver.channel_id), self._store.now(), self._epoch)
         await driver.writer.read(lambda: self._store.call("commit", {"batch": [nothing]}))
         shared.spending = await driver.writer.read(lambda: read_spending(driver.values))
-        origin = Space(self._store, "store")
-        shared.is_migrated = bool(await driver.writer.read(lambda: origin.get("migrated_from")))
+        shared.is_migrated = await driver.writer.read(self._store.is_migrated)
         starts = await driver.writer.read(lambda: driver.values.get("starts")) or 0
         with suppress(TemporaryError):  # a full disk must not keep the channel from starting
-            await driver.writer.commit(self._count(starts + 1), is_patient=False)
+            await driver.writer.commit(self._count(starts + 1), may_wait=False)
         # A message that has had a try goes first and alone, so that it is not blamed for another's crash.
         shared.is_paused, others = True, []
         for chat_id, event in self._events(await self._take_jobs(posted_only=False), is_restored=True):
@@ -56,7 +55,7 @@ class Restorer:
         driver.handle(None, Upkeep())
         driver.counts = shared.messages, shared.turns, shared.sends, shared.failed
         if starts >= CRASH_LOOP_STARTS:
-            driver.stores_first_until = self._store.now() + WARY_SECONDS
+            driver.stores_first_until = self._store.now() + STORE_FIRST_SECONDS
 
     def note_clean_stop(self) -> None:
         self._driver.writer.submit(self._count(0))

@@ -12,12 +12,13 @@ from channel_sdk import (
     FatalError,
     PermanentError,
 )
+from channel_sdk.hosting import asked_delay
 from router_core.chat.events import SendDone, Timer
 from router_core.clock import Clock
 from router_core.engine.connection import FILE_TIMEOUT, SEND_TIMEOUT, Connection
 from router_core.engine.driver import Driver
 from router_core.model.jobs import Send
-from router_core.plugins.errors import Log, asked_delay, describe
+from router_core.plugins.errors import Log, describe
 from router_core.plugins.instances import Instance
 
 

@@ -8,7 +8,7 @@ import attrs
 from channel_sdk import ChannelMessage
 from router_core.clock import Clock, in_seconds
 from router_core.engine.records import Records
-from router_core.model.places import Places
+from router_core.model.slots import Slots
 from router_core.plugins.errors import Log
 from router_core.plugins.instances import Instance
 from router_core.plugins.registry import Pipeline
@@ -22,7 +22,7 @@ class Services:
         self.workers = Workers(self.log)
         self.records = Records(self.log)
         self.store = Store(in_seconds(clock))
-        self.suspects = Places(1)
+        self.suspects = Slots(1)
         #: The layers, agents and observers that are in force.
         self.plugins: list[Instance] = []
         #: By channel: what takes an agent's posts. It outlasts the channel, since agents are stopped later.

@@ -9,13 +9,12 @@ from router_core.chat.events import Halt, Screening
 from router_core.clock import Clock
 from router_core.engine.connection import Connection
 from router_core.engine.driver import Driver
-from router_core.engine.edits import find_original, find_original_in_record
+from router_core.engine.edits import find_original_in_log
 from router_core.engine.joining import review_with_turn, sanitize_parts
 from router_core.engine.layers import Layers
 from router_core.engine.operator import Operator
 from router_core.engine.quotes import Quotes
 from router_core.engine.services import Current
-from router_core.engine.sessions import read_session
 from router_core.model.jobs import Arrival, Context
 from router_core.model.messages import joined, with_quotes
 from router_core.plugins.errors import Log
@@ -57,44 +56,42 @@ class Stages:
             if not screening.halt:
                 self._admitted[key] = None
         if message.replaces and not screening.halt:
-            find_original(driver.chats, screening)
+            driver.chats.match_edit(screening)
             await self._ask_early(layers, pipeline, screening)
-            await find_original_in_record(driver, self._store, screening)
+            await find_original_in_log(driver, self._store, screening)
             late = tuple(layer for layer in late if layer.stage != "permission_gate")  # it is no answer
         else:
             await self._ask_early(layers, pipeline, screening)
             if driver.chats.shared.questions:
-                late = _asking_gates_first(pipeline, screening.gate, self._visiting_gates(message))
+                late = _asking_gates_first(pipeline, screening.gate, self._remote_gates(message))
         context, screening.session_id = driver.chats.conversation_of(
             message.chat_id, screening.message.thread_id
         )
-        erasure, blocks = driver.erasure, driver.erasure.blocks
+        shared, blocks = driver.chats.shared, driver.chats.shared.blocks
         await layers.ask(late, screening, context)
         needs_session = screening.will_trigger or screening.command or pipeline.policy.options.quiet_seconds
         if needs_session and not (screening.session_id or screening.halt):
-            screening.session_id = await read_session(driver, screening.message)
+            screening.session_id = await driver.sessions.current(screening.message)
         is_plain = not (message.quoted or message.thread_id or parts or message.replaces)
         if not is_plain or (screening.will_trigger and pipeline.policy.collects):
             await self._complete(layers, pipeline, screening)
         while not screening.halt and (
-            self._current.of(message.chat_id) is not pipeline or erasure.blocks != blocks
+            self._current.of(message.chat_id) is not pipeline or shared.blocks != blocks
         ):
-            old, pipeline, blocks = pipeline, self._current.of(message.chat_id), erasure.blocks
-            await self._check_standing_again(layers, old, pipeline, screening, context)
+            old, pipeline, blocks = pipeline, self._current.of(message.chat_id), shared.blocks
+            await self._check_access_again(layers, old, pipeline, screening, context)
         if screening.halt:
             driver.follow_refusal(message.sender_id, screening.halt)
-        else:
-            erasure.erased.discard(message.sender_id)
         return driver.handle(message.chat_id, screening)
 
-    async def _check_standing_again(
+    async def _check_access_again(
         self, layers: Layers, old: Pipeline, pipeline: Pipeline, screening: Screening, context: Context
     ) -> None:
-        """The standing of the sender, or of a quote's author, may have changed since that stage."""
-        erased, new = self._driver.erasure.erased, pipeline.stages["user_permissions"]
-        _change_each(screening, lambda m: without_quotes(m, lambda q: q.sender_id in erased, WITHHELD))
-        if new != old.stages["user_permissions"] or screening.message.sender_id in erased:
-            screening.forget_standing()
+        """The access of the sender, or of a quote's author, may have changed since that stage."""
+        blocked, new = self._driver.chats.shared.blocked, pipeline.stages["user_permissions"]
+        _change_each(screening, lambda m: without_quotes(m, lambda q: q.sender_id in blocked, WITHHELD))
+        if new != old.stages["user_permissions"] or screening.message.sender_id in blocked:
+            screening.forget_permissions()
             await layers.ask(pipeline.admitting + new, screening, context)
 
     async def _ask_early(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
@@ -119,10 +116,10 @@ class Stages:
             await self._read_again(layers, pipeline, screening)
 
     async def _answered_gate(self, layers: Layers, message: ChannelMessage) -> Layer | None:
-        return await layers.answered_gate(message, self._visiting_gates(message))
+        return await layers.answered_gate(message, self._remote_gates(message))
 
-    def _visiting_gates(self, message: ChannelMessage) -> list[Layer]:
-        gates = self._driver.chats.shared.visiting_gates.get(message.chat_id, ())
+    def _remote_gates(self, message: ChannelMessage) -> list[Layer]:
+        gates = self._driver.chats.shared.remote_gates.get(message.chat_id, ())
         return list({gate.instance: gate for gate in gates}.values())
 
     async def _complete(self, layers: Layers, pipeline: Pipeline, screening: Screening) -> None:
@@ -150,20 +147,18 @@ class Stages:
             if may_be_hidden and (gate := await self._answered_gate(layers, screening.message)):
                 screening.typed, screening.gate = None, gate
             screening.command = _command_after_sanitizing(pipeline, screening)
-        # Or one hidden character in a mention would buy a request at the price of idle talk.
+        # Or one hidden character in a mention would have a request rate-limited as a background message.
         if screening.purpose == "talk" and (purpose := _purpose(screening)) != "talk":
             screening.purpose = purpose
             await layers.ask(pipeline.stages["rate_limiter"], screening)
 
 
-def _asking_gates_first(
-    pipeline: Pipeline, answered: Layer | None, visiting: list[Layer]
-) -> tuple[Layer, ...]:
-    """An answer goes to the gate that put the question, before another can refuse its code as unknown.
+def _asking_gates_first(pipeline: Pipeline, answered: Layer | None, remote: list[Layer]) -> tuple[Layer, ...]:
+    """An answer goes to the gate that asked the question, before another can refuse its code as unknown.
 
-    A visiting gate that cannot say whether a message is an answer is given every one.
+    A remote gate that cannot say whether a message is an answer is given every one.
     """
-    first = [answered] if answered else [gate for gate in visiting if "is_answer" not in gate.instance.hooks]
+    first = [answered] if answered else [gate for gate in remote if "is_answer" not in gate.instance.hooks]
     late = pipeline.late
     at = next((index for index, layer in enumerate(late) if layer in pipeline.gates), len(late))
     moved = [gate for gate in first if gate not in late[:at]]

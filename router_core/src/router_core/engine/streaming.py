@@ -10,6 +10,7 @@ import anyio
 import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Piece, TextKind
+from channel_sdk.hosting import asked_delay
 from channel_sdk.tags import is_only_reasoning, strip_internal_tags, visible_reply, visible_so_far
 from router_core import notices
 from router_core.engine.connection import SEND_TIMEOUT, Connection
@@ -19,7 +20,7 @@ from router_core.engine.replies import MAX_REPLY_CHARACTERS, RENDER_IN_THREAD_FR
 from router_core.engine.services import Current
 from router_core.model.jobs import Send
 from router_core.model.messages import new_id, new_uuid
-from router_core.plugins.errors import Log, asked_delay, describe
+from router_core.plugins.errors import Log, describe
 from router_core.plugins.loops import Signal
 
 #: Seconds between looks at a stream whose new text is all hidden. Each look reads the whole text.
@@ -104,7 +105,7 @@ class Draft:
         self._is_closed = True
         self._has_grown.notify()
 
-    async def come_to_rest(self) -> None:
+    async def wait_idle(self) -> None:
         if self._written:
             async with self._showing:
                 pass
@@ -125,7 +126,7 @@ class Draft:
 
     async def finish(self, final: str | None) -> Reply:
         """Return the sends that complete the reply. Without a `final` text, it is what was streamed."""
-        await self.come_to_rest()
+        await self.wait_idle()
         if final is None:
             self._check_size()  # the agent may have caught the error, and its text has a hole then
             final = "".join(self._written)
@@ -140,7 +141,7 @@ class Draft:
 
     async def withdraw(self, notice: str) -> Sequence[Send]:
         """Return the sends that put `notice` in the place of what was shown."""
-        await self.come_to_rest()
+        await self.wait_idle()
         return (await self._settle(strip_internal_tags(notice, self.tags), "notice")).sends
 
     async def _current_part(self) -> str:

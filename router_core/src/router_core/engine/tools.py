@@ -89,7 +89,7 @@ class Tools:
             await self._driver.writer.commit()
         except TemporaryError:
             return False
-        return self._hindrance() is None and repr(call.arguments) == repr(asked.arguments)
+        return self._refusal() is None and repr(call.arguments) == repr(asked.arguments)
 
     def note_unasked(self, call: ToolCall) -> None:
         self._note(call, "unasked", "the agent ran it without asking", Review(tainted=True), 0.0)
@@ -98,8 +98,8 @@ class Tools:
         self._driver.handle(self._turn.message.chat_id, Tainted(self._turn))
 
     async def _decide(self, call: ToolCall, review: Review) -> tuple[ToolResult, str]:
-        if hindrance := self._hindrance():
-            return "denied", hindrance
+        if refusal := self._refusal():
+            return "denied", refusal
         if review.stop:
             if review.stop.reply:
                 await self._notify(review.stop.reply)
@@ -112,8 +112,8 @@ class Tools:
         anew = await self._review(call, review)
         if anew.stop or (anew.asks and strictest(anew.approver, review.approver) != review.approver):
             return "denied", f"that changed while it waited: {anew.summary}"
-        if hindrance := self._hindrance():
-            return "denied", hindrance
+        if refusal := self._refusal():
+            return "denied", refusal
         return "approved", review.summary
 
     async def _review(self, call: ToolCall, earlier: Review | None = None) -> Review:
@@ -123,11 +123,11 @@ class Tools:
             pipeline = self._current.of(to.address.chat_id)
             layers = Layers(pipeline, services.clock, services.log, services.store.now())
             # A turn can last long, and a block or a lower role may come from another process.
-            standing = await layers.standing(turn.id, turn.message, turn.labels)
-            role = min(standing.role, to.role, key=lambda role: role.rank)
+            access = await layers.check_access(turn.id, turn.message, turn.labels)
+            role = min(access.role, to.role, key=lambda role: role.rank)
             review = Review(pipeline.stages["tool_policy"], self._is_tainted(), role)
-            if standing.halt:
-                review.stop, review.steps = Stop(standing.halt.reason), standing.steps[-1:]
+            if access.halt:
+                review.stop, review.steps = Stop(access.halt.reason), access.steps[-1:]
                 return review
             if earlier and (earlier.layers, earlier.role) == (self._layers(), role):
                 return earlier
@@ -151,7 +151,7 @@ class Tools:
     def _layers(self) -> tuple[Layer, ...]:
         return self._current.of(self._turn.message.chat_id).stages["tool_policy"]
 
-    def _hindrance(self) -> str | None:
+    def _refusal(self) -> str | None:
         turn = self._turn
         if turn.drop_reason:
             return f"the turn was stopped: {turn.drop_reason}"

@@ -7,7 +7,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Step, TemporaryError, TurnResult
 from router_core import notices
-from router_core.chat.events import PlaceGone, Screening, TaintRead, TurnDone
+from router_core.chat.events import Screening, SlotLost, TaintRead, TurnDone, TurnReviewed
 from router_core.chat.revisions import SENDER_BLOCKED
 from router_core.chat.schedule import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.engine.agent_turn import AgentTurn
@@ -19,17 +19,16 @@ from router_core.engine.layers import Layers
 from router_core.engine.posts import Posts
 from router_core.engine.replies import Replies
 from router_core.engine.services import Current, Services
-from router_core.engine.sessions import Hearers, erases_senders, read_session
+from router_core.engine.sessions import erases_senders
 from router_core.engine.streaming import Draft, ReplyTooLong
 from router_core.model.jobs import PendingTurn
 from router_core.plugins.errors import HookFailed, describe
 from router_core.plugins.registry import Agent
-from router_core.rules.quotes import WITHHELD, without_quotes
 from router_core.rules.taint import taint_key
 from router_core.rules.triggers import exclusion
 
-#: Seconds for which the stages' word on a sender holds, for a turn that has waited for nothing but the store.
-STANDING_HOLDS = 1.0
+#: Seconds for which a sender's access counts as checked, if the turn has waited only for the store.
+ACCESS_VALID_FOR = 1.0
 
 
 @attrs.frozen
@@ -40,38 +39,31 @@ class Turns:
     _replies: Replies
     _services: Services
     _posts: Posts
-    #: None on the store `memory`, which `forget` cannot reach.
-    _hearers: Hearers | None
     #: The agents of which the log has said that they report no tokens.
     _unmetered: set[str] = attrs.field(factory=set, init=False)
 
     async def run(self, turn: PendingTurn) -> None:
         driver, erasure, message = self._driver, self._driver.erasure, turn.message
-        if turn.is_running and turn.places and not turn.places.take(turn):
-            driver.handle(message.chat_id, PlaceGone(turn))
+        if turn.is_running and turn.slots and not turn.slots.take(turn):
+            driver.handle(message.chat_id, SlotLost(turn))
             return
         began = time.perf_counter()
         to = Recipient.of(turn.id, message, turn.role, turn.labels)
         agent = self._current.of(message.chat_id).agent
-        blocked = erasure.blocked_during[turn] = set()
+        repeats = erasure.running[turn] = set()
         try:
             done = await (self._try(turn, agent, to) if turn.is_running else self._end_untried(turn, to))
         finally:
-            del erasure.blocked_during[turn]
-            if turn.places:
-                turn.places.leave(turn)
+            if turn.slots:
+                turn.slots.leave(turn)
+        has_session_ended = False
         if agent and "forget_session" in agent.instance.hooks:
-            # A turn that `/new` overtook has just added to its old session.
+            # A turn that `/new` or an erasure overtook has just added to its old session.
             _, session_id = driver.chats.conversation_of(message.chat_id, message.thread_id)
-            if turn.session_id != (session_id or await read_session(driver, message)):
-                erasure.sessions.add(turn.session_id)
-        if blocked or erasure.sessions:
-            erasure.senders |= blocked
-            await erasure.catch_up()
-        if turn in erasure.after_turn:
-            for erase in erasure.after_turn[turn]:
-                await erase()
-            del erasure.after_turn[turn]
+            has_session_ended = turn.session_id != (session_id or await driver.sessions.current(message))
+        if repeats or has_session_ended:
+            await erasure.after_turn(turn, has_session_ended=has_session_ended)
+        del erasure.running[turn]
         if to.file_steps:
             done.steps = [*to.file_steps, *done.steps]
         done.seconds = time.perf_counter() - began
@@ -99,8 +91,8 @@ class Turns:
                 return TurnDone(turn, "stopped", halt.reason, sends, context="unused")
             if not turn.is_taint_known:
                 await self._read_taint(turn)
-            is_fresh = self._services.store.now() - turn.decided_at < STANDING_HOLDS
-            if not is_fresh and (refusal := await self._check_standing(turn, to)):
+            is_fresh = self._services.store.now() - turn.decided_at < ACCESS_VALID_FOR
+            if not is_fresh and (refusal := await self._check_access(turn, to)):
                 return refusal
             if turn.is_changed and not turn.drop_reason and (refusal := await self._review(turn, to)):
                 return refusal
@@ -112,7 +104,7 @@ class Turns:
                 return TurnDone(turn, "stopped", log.clean(reason or ""), context="unused")
             reply = await draft.finish(await self._ask(agent, turn, to, draft))
         except Exception as error:
-            await draft.come_to_rest()
+            await draft.wait_idle()
             if turn.is_stopped:
                 return TurnDone(turn, "stopped")
             return await self._fail(turn, to, draft, error)
@@ -137,14 +129,14 @@ class Turns:
         stored = await driver.writer.read(lambda: driver.values.get(key))
         driver.handle(turn.message.chat_id, TaintRead(turn, stored))
 
-    async def _check_standing(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
-        """A turn has the standing and the role that hold when it starts, not when it was asked for."""
+    async def _check_access(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
+        """A turn has the access and the role that its sender has when it starts."""
         pipeline, services, message = self._current.of(turn.message.chat_id), self._services, turn.message
         if turn.drop_reason or message.is_from_operator or exclusion(pipeline.policy.trigger, message):
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
         screening = Screening(turn.id, message, False, "", [], labels=turn.labels)
-        screening.forget_standing()
+        screening.forget_permissions()
         layers = Layers(pipeline, services.clock, services.log, services.store.now())
         self._driver.cancellers[turn] = layers.give_up
         try:
@@ -159,7 +151,7 @@ class Turns:
                 self._current.of(message.chat_id).stages["user_permissions"]
                 != pipeline.stages["user_permissions"]
             ):
-                return await self._check_standing(turn, to)
+                return await self._check_access(turn, to)
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not check its sender: {halt.reason}")
@@ -171,7 +163,7 @@ class Turns:
     async def _review(self, turn: PendingTurn, to: Recipient) -> TurnDone | None:
         """An edit, a delete or a further line can make an attack of texts that have each passed."""
         pipeline, services, context = self._current.of(turn.message.chat_id), self._services, turn.context
-        # Of the operator's turn, only the talk is for the guardian to judge.
+        # Of the operator's turn, only the context is for the guardian to judge.
         is_operators = turn.message.is_from_operator
         message = attrs.evolve(turn.message, content="") if is_operators else turn.message
         screening = Screening(turn.id, message, True, "", [], role=turn.role, labels=turn.labels)
@@ -187,12 +179,9 @@ class Turns:
         if (halt := screening.halt) is None:
             if turn.context is not context:
                 return await self._review(turn, to)
-            turn.context = tuple(earlier for earlier in context if earlier not in screening.dropped_context)
-            turn.labels = to.labels = screening.labels
-            if quoted and quoted.halt:
-                turn.set_messages(
-                    tuple(without_quotes(part, lambda _: True, WITHHELD) for part in turn.messages)
-                )
+            to.labels, drops_quotes = screening.labels, bool(quoted and quoted.halt)
+            reviewed = TurnReviewed(turn, to.labels, screening.dropped_context, drops_quotes)
+            self._driver.handle(message.chat_id, reviewed)
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not review it: {halt.reason}")
@@ -200,10 +189,14 @@ class Turns:
         return TurnDone(turn, "stopped", f"deflected by {halt.layer}: {halt.reason}", sends, context="unused")
 
     async def _ask(self, agent: Agent, turn: PendingTurn, to: Recipient, draft: Draft) -> str | None:
+        # A block needs the list only for `forget_session`, and `forget` cannot reach the store `memory`.
+        is_listed = (
+            "forget_session" in agent.instance.hooks or self._services.store.instance.spec.type != "memory"
+        )
+        if is_listed and not erases_senders(agent.instance):
+            self._driver.sessions.note_reader(turn)
         # Made last, since a sender who is blocked while the turn waits must not be in its prompt.
         parts = self._driver, self._current, self._connection, self._replies, self._services
-        if self._hearers and not erases_senders(agent.instance):
-            self._hearers.note(turn)
         given = AgentTurn(turn, agent, to, draft, *parts)
         self._driver.cancellers[turn], origin = given.stop, self._posts.note_turn(given.message, to)
         if "send_typing" in self._connection.hooks:

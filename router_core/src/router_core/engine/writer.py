@@ -20,7 +20,7 @@ MAX_BATCH = 1_000
 
 
 class Writer:
-    """With no `epoch`, it does not hold the channel, and the jobs that it adds are posted to the holder."""
+    """With no `epoch`, it has no lease, and the jobs that it adds are posted to the node that has it."""
 
     def __init__(
         self,
@@ -46,18 +46,18 @@ class Writer:
         elif self._job.is_parked:
             self._workers.resume(self._job)
 
-    async def commit(self, *plans: Plan, is_patient: bool = True) -> None:
+    async def commit(self, *plans: Plan, may_wait: bool = True) -> None:
         """Return once these are stored, together, and all earlier plans. Cancelling this withdraws nothing.
 
-        While the store fails, this waits. Unless `is_patient`, it raises `TemporaryError` and stores nothing.
+        While the store fails, this waits. Unless `may_wait`, it raises `TemporaryError` and stores nothing.
         """
-        if not is_patient and (cause := self._store.overdue or (self.queue and self.error)):
+        if not may_wait and (cause := self._store.overdue or (self.queue and self.error)):
             raise TemporaryError(f"the store is failing: {cause}")
         *others, last = plans or [Plan()]
         for plan in others:
-            plan.is_patient, plan.joins_next = is_patient, True
+            plan.may_wait, plan.joins_next = may_wait, True
         self.queue += others
-        last.is_patient, last.done = is_patient, self._workers.loop.create_future()
+        last.may_wait, last.done = may_wait, self._workers.loop.create_future()
         self.submit(last)
         await last.done
         if last.error:
@@ -106,8 +106,8 @@ class Writer:
                         del store.calls[self]
                 except Exception as error:
                     self._note_failure(error)
-                    impatient = [plan for plan in queue if not plan.is_patient]
-                    self._refuse(impatient, f"the store is failing: {self.error}")
+                    not_waiting = [plan for plan in queue if not plan.may_wait]
+                    self._refuse(not_waiting, f"the store is failing: {self.error}")
                     yield from anyio.sleep(self._backoff.next_delay() if queue else 0).__await__()
                     continue
                 if self.error or not all(results):

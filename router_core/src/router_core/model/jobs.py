@@ -10,7 +10,7 @@ import attrs
 from channel_sdk import Attachment, Backoff, ChannelMessage, Choice, Job, Piece, Quote, Role
 from router_core.model.labels import NO_LABELS, Labels
 from router_core.model.messages import dump_message, joined, load_message, message_of, new_uuid
-from router_core.model.places import Places
+from router_core.model.slots import Slots
 
 Context: TypeAlias = tuple[ChannelMessage, ...]
 _BARE = {"content": "", "attachments": (), "quoted": None, "more_quotes": ()}
@@ -34,7 +34,7 @@ class Arrival:
     is_restored: bool = False
     is_counted: bool = False
     is_overloaded: bool = False
-    places: Places | None = None
+    slots: Slots | None = None
     #: The later parts of its batch, which are decided with it.
     rest: tuple["Arrival", ...] = ()
     #: What the operator has had erased while it was in the stages.
@@ -65,7 +65,7 @@ class Withdrawal:
 
 @attrs.define(eq=False)
 class PendingTurn:
-    """A turn that has not ended. It takes over its message's id, and its place in the store."""
+    """A turn that has not ended. It takes over its message's id, and its position in the store."""
 
     id: str
     message: ChannelMessage
@@ -88,8 +88,8 @@ class PendingTurn:
     # The rest is not stored.
     #: When its message was decided, if it has not had to wait since.
     decided_at: float = 0.0
-    places: Places | None = None
-    #: Whether it has a place at the agent, and its try is counted.
+    slots: Slots | None = None
+    #: Whether it has one of the agent's slots, and its try is counted.
     is_running: bool = False
     #: With no `drop_reason`, it has lost a part, and runs again with the rest.
     is_stopped: bool = False
@@ -105,6 +105,9 @@ class PendingTurn:
     def is_of(self, sender_id: str) -> bool:
         """Someone on the platform may have the id that the operator's turns have."""
         return self.message.sender_id == sender_id and not self.message.is_from_operator
+
+    def move_to(self, session_id: str) -> None:
+        self.session_id, self.is_taint_known = session_id, False
 
     def set_messages(self, messages: Context) -> None:
         self.message, self.parts = joined(messages), messages if len(messages) > 1 else ()
@@ -212,7 +215,7 @@ class Send:
 
 @attrs.frozen
 class Order:
-    """The operator's word to a channel's holder: `retry` or `drop` these sends."""
+    """The operator's order to the node that runs a channel: `retry` or `drop` these sends."""
 
     id: str
     action: str
@@ -224,7 +227,7 @@ class Order:
 
 @attrs.frozen
 class Forget:
-    """The operator's word to erase what is kept about one sender, or else one chat."""
+    """The operator's order to erase what is kept about one sender, or else one chat."""
 
     id: str
     sender_id: str | None

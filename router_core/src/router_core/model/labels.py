@@ -13,7 +13,7 @@ class Labels:
     """Plugins are given `all`, which they cannot change. Of two labels with one name, the later counts."""
 
     all: Mapping[str, str] = _NOTHING
-    #: Those that are not from `user_permissions`, whose word on a sender holds only until it is asked again.
+    #: Those that are not from `user_permissions`, whose labels count only until it is asked again.
     lasting: Mapping[str, str] = _NOTHING
 
     def plus(self, more: Mapping[str, str], *, is_lasting: bool = True) -> "Labels":
@@ -24,7 +24,7 @@ class Labels:
         """Those of two texts that are read together. Neither may hide the other's value."""
         return Labels(_both(self.all, other.all), _both(self.lasting, other.lasting)) if other.all else self
 
-    def without_standing(self) -> "Labels":
+    def without_permissions(self) -> "Labels":
         return Labels(self.lasting, self.lasting) if self.all else self
 
 

@@ -9,11 +9,23 @@ from channel_sdk.hosting import MAX_KEY_CHARACTERS, MAX_VALUE_BYTES
 from router_core.model.jobs import Send
 from router_core.model.policy import Policy
 
-#: Each is about one subject. docs/architecture.md lists them, with the event that comes back.
+#: Each is about one subject. `engine/channel.py` names the function for each that takes time.
 Effect: TypeAlias = Literal[
-    "accept", "screen", "answer", "notify", "run", "cancel", "send", "wake", "wait", "leave", "forget"
+    "accept",  # Hand a chat a new job or notice, which is itself the event.
+    "screen",  # Pass a message through the inbound stages. Ends in `Screening`.
+    "answer",  # Run a chat command, and compose its answer or a layer's notice. Ends in `Answered`.
+    "notify",  # Compose a notice that belongs to no stored job. Ends in `NoticeComposed`.
+    "run",  # Run a turn, or only end one that may not run. Ends in `TurnDone` or `SlotLost`.
+    "cancel",  # Cancel a running turn or an open question, which then ends as usual.
+    "send",  # Try a chat's next send once. Ends in `SendDone`.
+    "wake",  # Wait for a retry, for a batch's next part or for quiet. Ends in its `Timer`.
+    "wait",  # Queue for a slot. Ends in `SlotGranted`.
+    "leave",  # Give up a slot.
+    "forget",  # Carry out the operator's order to erase. Tells the chats `Erase` as it goes.
 ]
 Entry: TypeAlias = tuple[Event, dict[str, Any]]
+#: Starts the router's keys that list, for each sender, the sessions that have read them.
+READERS_PREFIX = "heard/"
 
 
 class Plan(Changes):
@@ -26,14 +38,14 @@ class Plan(Changes):
     #: The channel's messages, turns, sends and failed sends once it is stored.
     counts: tuple[int, int, int, int] | None = None
     # The rest is the writer's. It sets the channel, the epoch, the time and the records too.
-    is_patient = True
+    may_wait = True
     joins_next = is_duplicate = False
     done: Any = None
     error: str | None = None
 
     def __init__(self) -> None:
         self.add, self.update, self.remove, self.values, self.once = [], [], [], [], None
-        #: Events to record and publish, each with what else the record keeps about it.
+        #: Events to record and publish, each with what else the decision log keeps about it.
         self.entries: list[Entry] = []
         self.effects: list[tuple[Effect, Any]] = []
 

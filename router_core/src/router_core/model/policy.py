@@ -8,7 +8,7 @@ import attrs
 
 from channel_sdk import ChannelPolicy, ChatCommand, LengthUnit
 from router_core.model.options import Options, ReplyConfig, TriggerConfig
-from router_core.model.places import Places
+from router_core.model.slots import Slots
 
 BUILT_IN_COMMANDS = MappingProxyType(
     {
@@ -30,8 +30,8 @@ class Policy:
     options: Options
     #: The router's chat commands, and those of the layers and the agent.
     commands: Mapping[str, ChatCommand]
-    #: The agent's `max_concurrent` places, which other channels may share.
-    places: Places
+    #: The agent's `max_concurrent` slots, which other channels may share.
+    slots: Slots
     #: The gates that can ask a question. A chat only compares them.
     gates: frozenset[object] = frozenset()
     #: The names of its layers.

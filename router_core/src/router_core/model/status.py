@@ -15,7 +15,7 @@ class ChannelStatus:
     last_error: str | None
     restarts: int
     node: str
-    #: False where another node holds the channel. Then the queues below are that node's, and zero here.
+    #: False where another node runs the channel. Then the queues below are that node's, and zero here.
     is_held: bool = False
     store_error: str | None = None
     waiting_messages: int = 0
@@ -31,7 +31,7 @@ class ChannelStatus:
 
 @attrs.frozen
 class ToolStatus:
-    """One tool of an agent, and how it is treated in the places that have the same `tool_policy`."""
+    """One tool of an agent, and how it is treated in the channels and chats with the same `tool_policy`."""
 
     agent: str
     name: str

@@ -32,13 +32,13 @@ def audit(registry: Registry, mistakes: list[Mistake]) -> list[str]:
             ]
             listed = own.policy.trigger.allow_chats
             if listed and not {"*", chat_id} & set(listed):
-                more.append("it is not in allow_chats, so if it is a group, it is not heard")
+                more.append("it is not in allow_chats, so if it is a group, its messages are not allowed")
             warnings += [f"channel {name!r}, chat {chat_id!r}: {text}" for text in more]
     for name, (spec, options) in setup.layers.items():
         if name not in registry.layers and spec.given is None:
             warnings.append(f"layer {name!r} is configured, but no stage lists it")
         elif not options.enforce:
-            warnings.append(f"layer {name!r} is on trial (enforce = false), and stops nothing")
+            warnings.append(f"layer {name!r} is in shadow mode (enforce = false), and stops nothing")
     if mistakes:
         raise ConfigError(mistakes, setup.source)
     return warnings

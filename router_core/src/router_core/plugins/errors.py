@@ -3,12 +3,10 @@
 import os
 import re
 
-from channel_sdk import ChannelRouterError, TemporaryError
+from channel_sdk import ChannelRouterError
 from channel_sdk.hosting import RedactingLogger, Redactor
 
-#: Seconds. A call is tried again after this long, whatever the platform asked for.
-MAX_RETRY_AFTER = 24 * 3600
-#: Characters of any one text in the record, which is bounded by its number of entries.
+#: Characters of any one text in the decision log, which is bounded by its number of entries.
 MAX_CHARACTERS = 500
 
 
@@ -26,7 +24,7 @@ class Log(RedactingLogger):
         super().__init__("router_core", self.redactor)
 
     def clean(self, text: str) -> str:
-        """Make a text fit for the record."""
+        """Make a text fit for the decision log."""
         return self.redactor.redact(text)[:MAX_CHARACTERS]
 
 
@@ -48,9 +46,3 @@ def describe(error: Exception, *, quoting: bool = True) -> str:
     if isinstance(error, ChannelRouterError):
         return str(error) or type(error).__name__
     return f"{type(error).__name__}: {error}" if quoting and str(error) else f"raised {type(error).__name__}"
-
-
-def asked_delay(error: Exception) -> float | None:
-    """The seconds that the error asks to wait. The figure comes from a platform, and may be anything."""
-    asked = error.retry_after if isinstance(error, TemporaryError) else None
-    return min(asked, MAX_RETRY_AFTER) if isinstance(asked, int | float) and asked > 0 else None

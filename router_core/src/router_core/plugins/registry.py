@@ -9,8 +9,8 @@ import attrs
 from channel_sdk import AgentManifest, ChannelManifest, ChannelRouterError, ChatCommand, Role
 from channel_sdk.hosting import STAGE_HOOKS, Mistake
 from router_core.model.options import AgentOptions, LayerOptions, ObserverOptions
-from router_core.model.places import Places
 from router_core.model.policy import BUILT_IN_COMMANDS, Policy
+from router_core.model.slots import Slots
 from router_core.plugins.instances import Instance
 from router_core.plugins.setup import ConfigError, Setup
 from router_core.plugins.specs import PluginSpec
@@ -34,7 +34,7 @@ class Layer:
 class Agent:
     instance: Instance
     options: AgentOptions
-    places: Places
+    slots: Slots
 
 
 @attrs.frozen
@@ -92,7 +92,7 @@ class Registry:
             (spec, limits), agent = setup.agents[name], self.agents.get(name)
             if instance := self._instance(spec, agent.instance if agent else None, make, True, mistakes):
                 new.agents[name] = Agent(
-                    instance, limits, agent.places if agent else Places(limits.max_concurrent)
+                    instance, limits, agent.slots if agent else Slots(limits.max_concurrent)
                 )
         for name, (spec, own) in setup.observers.items():
             old = observer.instance if (observer := self.observers.get(name)) else None
@@ -150,7 +150,7 @@ class Registry:
             rules.options or setup.options,
             cast(ChannelManifest, setup.channels[channel_id].manifest),
         )
-        wish = agent and cast(AgentManifest, agent.instance.spec.manifest).when_busy
+        preferred = agent and cast(AgentManifest, agent.instance.spec.manifest).when_busy
         own_keys = setup.rules[channel_id].chats[chat_id].options if chat_id else ()
         policy = Policy(
             setup.policy_of(channel_id, chat_id),
@@ -158,10 +158,10 @@ class Registry:
             attrs.evolve(rules.reply, max_message_length=limit),
             options,
             commands,
-            agent.places if agent else Places(1),
+            agent.slots if agent else Slots(1),
             frozenset(gate.instance for gate in gates),
             layers=frozenset(name for names in security.values() for name in names),
-            collects=(options.when_busy or wish) == "collect",
+            collects=(options.when_busy or preferred) == "collect",
             cut_lengths=cut_lengths(manifest),
             length_unit=manifest.length_unit,
             has_second_prefix=manifest.reserves_slash and options.command_prefix is None,

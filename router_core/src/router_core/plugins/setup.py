@@ -25,7 +25,7 @@ Security: TypeAlias = Mapping[str, tuple[str, ...]]
 
 
 class ConfigError(ChannelRouterError, ValueError):
-    """Lists every mistake that was found, one to a line."""
+    """Lists every error that was found, one to a line."""
 
     def __init__(self, mistakes: Iterable[Mistake], source: str = "") -> None:
         self.mistakes = tuple(dict.fromkeys(mistakes))

@@ -47,7 +47,7 @@ class PluginSpec:
         return cls(kind, instance_id, type_name, None, read_manifest(kind, hooks), hooks, given)
 
     def ask(self, hook: str, offered: Mapping[str, object], mistakes: list[Mistake]) -> Any:
-        """Call an optional hook of the module. If it raises, that is a mistake in the configuration."""
+        """Call an optional hook of the module. If it raises, that is an error in the configuration."""
         try:
             return self.module.call(hook, offered) if hook in self.module else None
         except (Exception, SystemExit) as error:

@@ -41,6 +41,10 @@ class Store:
         is_overdue = time.monotonic() - began > OVERDUE_AFTER
         return f"a call of `{hook}` has had no answer for {OVERDUE_AFTER:g} s" if is_overdue else None
 
+    async def is_migrated(self) -> bool:
+        """Whether it began in format 1, which kept no taint and listed no sessions."""
+        return bool(await Space(self, "store").get("migrated_from"))
+
     async def call(self, hook: str, offered: Mapping[str, object]) -> Any:
         """It has no time-out, since nobody could tell whether a commit that was cut off had happened."""
         key = object()

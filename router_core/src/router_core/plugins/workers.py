@@ -61,7 +61,7 @@ class Job:
 
 
 class Call:
-    """One call of a hook, with its time limit. Pass one to `Workers.call` to pause the time, or to end it."""
+    """One call of a hook, with its time limit. Pass one to `Instance.call` to pause or to end it."""
 
     # These are set once the hook waits.
     workers: "Workers"

@@ -34,7 +34,8 @@ def recognise(policy: Policy, message: ChannelMessage) -> tuple[ChatCommand, str
     if not text.startswith(prefix):
         return None
     word, *rest = text.split(maxsplit=1)
-    command = policy.commands.get(word.removeprefix(prefix).lower())
+    name = word.removeprefix(prefix).lower()
+    command = policy.commands.get(name) or policy.commands.get(name.removesuffix(":"))
     return (command, "".join(rest)) if command else None
 
 
@@ -69,8 +70,9 @@ def help_text(policy: Policy, role: Role, is_group: bool) -> str:
     prefix, heading = policy.options.command_prefix or DEFAULT_PREFIX, "Commands:"
     if policy.has_second_prefix:
         prefix, heading = SECOND_PREFIX, "Mention me, and then write a command:" if is_group else heading
+    # No punctuation touches a command or its last argument, since people copy it along.
     lines = [
-        f"{prefix}{command.name} {command.usage}".strip() + f": {command.summary}"
+        f"{prefix}{command.name} {command.usage}".strip() + f" - {command.summary}"
         for command in policy.commands.values()
         if may_use(command, role)
     ]

@@ -9,9 +9,9 @@ from router_core.model.messages import is_among
 from router_core.model.plan import Plan
 from router_core.rules.quotes import DELETED, without_quotes
 
-FORGOTTEN = "the operator has had it forgotten"
+FORGOTTEN = "erased by the operator"
 #: What is counted for the operator.
-TALK, MESSAGES, TURNS, SENDS = "buffered message", "waiting message", "turn", "unsent piece"
+BUFFERED, MESSAGES, TURNS, SENDS = "buffered message", "waiting message", "turn", "unsent piece"
 
 
 def concerns(order: Forget, message: ChannelMessage) -> bool:
@@ -48,7 +48,7 @@ def erase_from_jobs(
                 plan.remove.append(item.id)
             case PendingTurn() if concerns_turn(order, item, next_sessions):
                 item.session_id = next_sessions.get(item.session_id, item.session_id)
-                erased[TALK] += erase_from_turn(order, item)
+                erased[BUFFERED] += erase_from_turn(order, item)
                 if order.covers(item.message):
                     erased[TURNS] += 1
                     plan.remove.append(item.id)

@@ -1,4 +1,4 @@
-"""Putting a tool call to a person. All that will run is shown, and none of it can pass for our own lines."""
+"""Asking a person about a tool call. All that will run is shown, and none of it can pass for our lines."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from channel_sdk import Json, ToolCall
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.:/-]+")
 
 
-def word_question(call: ToolCall, reasons: Sequence[str], *, is_compact: bool) -> str:
+def question_text(call: ToolCall, reasons: Sequence[str], *, is_compact: bool) -> str:
     """`is_compact` saves lines, for a channel that cannot send a long question as a file."""
     name, preview = _name(call.name), call.preview
     lines = [f"Allow {name} ({_name(call.kind)})?"]

@@ -1,4 +1,4 @@
-"""Trigger rules: who is heard at all, and which messages start a turn."""
+"""Trigger rules: who is allowed at all, and which messages start a turn."""
 
 import re
 import unicodedata

@@ -11,8 +11,8 @@ ONCE_WINDOW = 8 * 24 * 3600
 
 
 @attrs.define
-class SoleHolds:
-    """The holds of a store that serves one router, which gets every channel that it asks for."""
+class LocalLeases:
+    """The leases of a store that serves one router, which gets every channel that it asks for."""
 
     #: By channel id.
     epochs: dict[str, int] = attrs.Factory(dict)
@@ -30,4 +30,4 @@ class SoleHolds:
 
     def check(self, channel_id: str, epoch: int | None) -> None:
         if epoch is not None and epoch != self.epochs.get(channel_id):
-            raise HoldLost(f"this router no longer holds the channel {channel_id}")
+            raise HoldLost(f"this router no longer has the lease of the channel {channel_id}")

@@ -15,15 +15,18 @@ from channel_sdk import (
     hookimpl,
     select_records,
 )
+from router_core.model.plan import READERS_PREFIX
 from router_core.rules.taint import KEY_PREFIX
-from router_core.stores._embedded import ONCE_WINDOW, SoleHolds
+from router_core.stores._embedded import ONCE_WINDOW, LocalLeases
 
 #: `once` keys kept, at about 200 bytes each. Past that the oldest goes before its time.
 MAX_ONCE_KEYS = 100_000
-#: Entries of the record kept. Only this process can read them, so a short history will do.
+#: Entries of the decision log kept. Only this process can read them, so a short history will do.
 MAX_RECORDS = 10_000
 #: Sessions whose taint is kept. Past that the oldest goes, and any that is not known counts as tainted.
 MAX_TAINTS = 50_000
+#: Pairs of a session and a sender that it has read. Past that the oldest goes, and a block misses it.
+MAX_READERS = 50_000
 
 
 @hookimpl
@@ -40,13 +43,13 @@ def _live_text(value: StoredValue | None, now: float) -> str | None:
     return value.text if value and (value.expires_at is None or now < value.expires_at) else None
 
 
-def _is_taint(space: str, key: str) -> bool:
-    return key.startswith(KEY_PREFIX) and space.startswith("router/")
+def _is_routers(space: str, key: str, *prefixes: str) -> bool:
+    return key.startswith(prefixes) and space.startswith("router/")
 
 
 class MemoryStore:
     def __init__(self) -> None:
-        self._holds = SoleHolds()
+        self._leases = LocalLeases()
         self._jobs: defaultdict[str, dict[str, Job]] = defaultdict(dict)
         self._posted: defaultdict[str, set[str]] = defaultdict(set)
         self._seen: OrderedDict[bytes, float] = OrderedDict()
@@ -55,6 +58,7 @@ class MemoryStore:
         self._is_served = False
         self._values: defaultdict[str, dict[str, StoredValue]] = defaultdict(dict)
         self._taints: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._readers: OrderedDict[tuple[str, str], None] = OrderedDict()
         self._has_dropped_taint = False
 
     @hookimpl
@@ -64,12 +68,12 @@ class MemoryStore:
     @hookimpl
     async def hold(self, channel_ids: Sequence[str]) -> Holdings:
         self._is_served = True
-        held = self._holds.hold(channel_ids)
+        held = self._leases.hold(channel_ids)
         return Holdings(held, {channel_id for channel_id in held if self._posted.get(channel_id)})
 
     @hookimpl
     async def release(self, channel_id: str) -> None:
-        self._holds.release(channel_id)
+        self._leases.release(channel_id)
 
     @hookimpl
     async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:  # noqa: C901
@@ -77,8 +81,8 @@ class MemoryStore:
         if not batch:
             return []
         channel_id, epoch = batch[0].channel_id, batch[0].epoch
-        if epoch != self._holds.epochs.get(channel_id):
-            self._holds.check(channel_id, epoch)
+        if epoch != self._leases.epochs.get(channel_id):
+            self._leases.check(channel_id, epoch)
         jobs, posted, seen = self._jobs[channel_id], self._posted[channel_id], self._seen
         results = [True] * len(batch)
         for index, changes in enumerate(batch):
@@ -110,22 +114,24 @@ class MemoryStore:
                     self._values[value.space].pop(value.key, None)
                 else:
                     self._values[value.space][value.key] = value
-                if _is_taint(value.space, value.key):
-                    self._count_taint(value)
+                if _is_routers(value.space, value.key, KEY_PREFIX, READERS_PREFIX):
+                    self._keep_within_limit(value)
         return results
 
-    def _count_taint(self, value: StoredValue) -> None:
-        self._taints.pop((value.space, value.key), None)
+    def _keep_within_limit(self, value: StoredValue) -> None:
+        is_taint = value.key.startswith(KEY_PREFIX)
+        keys, most = (self._taints, MAX_TAINTS) if is_taint else (self._readers, MAX_READERS)
+        keys.pop((value.space, value.key), None)
         if value.text is not None:
-            self._taints[value.space, value.key] = None
-        if len(self._taints) > MAX_TAINTS:
-            (space, key), _ = self._taints.popitem(last=False)
+            keys[value.space, value.key] = None
+        if len(keys) > most:
+            (space, key), _ = keys.popitem(last=False)
             del self._values[space][key]
-            self._has_dropped_taint = True
+            self._has_dropped_taint |= is_taint
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
-        self._holds.check(channel_id, epoch)
+        self._leases.check(channel_id, epoch)
         posted = self._posted.pop(channel_id, set())
         return [job for job in self._jobs[channel_id].values() if not posted_only or job.id in posted]
 
@@ -177,7 +183,7 @@ class MemoryStore:
     @hookimpl
     async def read_value(self, space: str, key: str, now: float) -> str | None:
         text = _live_text(self._values[space].get(key), now)
-        if self._has_dropped_taint and _is_taint(space, key):
+        if self._has_dropped_taint and _is_routers(space, key, KEY_PREFIX):
             return text or "true"
         return text
 

@@ -1,4 +1,4 @@
-"""The `sqlite` store: one file, served by one router, which verbs may open beside it."""
+"""The `sqlite` store: one file, served by one router, which subcommands may open beside it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ import anyio
 import attrs
 
 from channel_sdk import Changes, Holdings, Job, Json, StoredValue, StoreManifest, StoreSummary, hookimpl
-from router_core.stores._embedded import SoleHolds
+from router_core.stores._embedded import LocalLeases
 from router_core.stores.sqlite._database import Database
 from router_core.stores.sqlite._worker import Worker
 
@@ -30,7 +30,7 @@ def create(config: Config) -> "SqliteStore":
 
 class SqliteStore:
     def __init__(self, config: Config) -> None:
-        self._holds = SoleHolds()
+        self._leases = LocalLeases()
         self._database = Database(config.path, config.max_records)
         self._worker = Worker(self._database)
 
@@ -47,21 +47,21 @@ class SqliteStore:
     @hookimpl
     async def hold(self, channel_ids: Sequence[str]) -> Holdings:
         posted = await self._worker.call(self._database.serve)
-        return Holdings(self._holds.hold(channel_ids), posted.intersection(channel_ids))
+        return Holdings(self._leases.hold(channel_ids), posted.intersection(channel_ids))
 
     @hookimpl
     async def release(self, channel_id: str) -> None:
-        self._holds.release(channel_id)
+        self._leases.release(channel_id)
 
     @hookimpl
     async def commit(self, batch: Sequence[Changes]) -> Sequence[bool]:
         if batch:
-            self._holds.check(batch[0].channel_id, batch[0].epoch)
+            self._leases.check(batch[0].channel_id, batch[0].epoch)
         return await self._worker.write(batch)
 
     @hookimpl
     async def take_jobs(self, channel_id: str, epoch: int, posted_only: bool) -> Sequence[Job]:
-        self._holds.check(channel_id, epoch)
+        self._leases.check(channel_id, epoch)
         return await self._worker.call(lambda: self._database.take_jobs(channel_id, posted_only))
 
     @hookimpl

@@ -19,7 +19,7 @@ PRUNE_STEP = 500
 #: Bytes of waiting jobs up to which they are rewritten. More would hold up commits for too long.
 MAX_REWRITTEN_BYTES = 8_000_000
 
-_PASSING_CAUSES = {
+_TEMPORARY_CAUSES = {
     sqlite3.SQLITE_BUSY: "is locked by another program",
     sqlite3.SQLITE_FULL: "cannot grow, because the disk is full",
     sqlite3.SQLITE_READONLY: "or its folder is read-only",
@@ -27,7 +27,7 @@ _PASSING_CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "or a file beside it cannot be opened",
     sqlite3.SQLITE_PROTOCOL: "is locked by another program",
 }
-_LASTING_CAUSES = {
+_FATAL_CAUSES = {
     sqlite3.SQLITE_CORRUPT: "is damaged; restore a backup",
     sqlite3.SQLITE_NOTADB: "is damaged, or is not a database; restore a backup, or choose another `path`",
 }
@@ -79,9 +79,9 @@ class Database:
             return error
         # The low byte is the primary result code.
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in _PASSING_CAUSES:
-            return TemporaryError(f"{store} {_PASSING_CAUSES[code]} ({error})")
-        return FatalError(f"{store} {_LASTING_CAUSES.get(code, 'cannot be used')} ({error})")
+        if code in _TEMPORARY_CAUSES:
+            return TemporaryError(f"{store} {_TEMPORARY_CAUSES[code]} ({error})")
+        return FatalError(f"{store} {_FATAL_CAUSES.get(code, 'cannot be used')} ({error})")
 
     def serve(self) -> set[str]:
         """Be the one router on this file, and return the channels that have posted jobs."""

@@ -13,7 +13,7 @@ from router_core.stores.sqlite._files import create_private, is_served
 
 #: Marks a file as a store: "ChRt".
 APPLICATION_ID = 0x43685274
-#: Seconds to wait for another process's write. A verb's takes milliseconds.
+#: Seconds to wait for another process's write. A subcommand's takes milliseconds.
 BUSY_TIMEOUT = 2.0
 
 #: Item N takes a file from format N to N + 1. Never change one that has been released.

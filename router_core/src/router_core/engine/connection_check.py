@@ -1,4 +1,4 @@
-"""Trying a set-up's addresses and credentials, without serving it."""
+"""The connection check: trying a set-up's addresses and credentials, without serving it."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
