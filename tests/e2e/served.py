@@ -32,10 +32,12 @@ class Served:
         self._channels, self._port, self._process = channels, free_port(), None
         document = {"agents": {"main": agent}, "channels": channels, "webhooks": {"port": self._port}}
         self.config.write_text(tomli_w.dumps(document))
-        installed = folder / "errand_agent-1.dist-info"
+        installed = folder / "scripted_actions_agent-1.dist-info"
         installed.mkdir()
         (installed / "METADATA").write_text("Name: errand-agent\nVersion: 1\n")
-        (installed / "entry_points.txt").write_text("[channel_sdk.agents]\nerrands = errand_agent\n")
+        (installed / "entry_points.txt").write_text(
+            "[channel_sdk.agents]\nactions = scripted_actions_agent\n"
+        )
         self._environment = os.environ | {"PYTHONPATH": f"{folder}{os.pathsep}{Path(__file__).parent}"}
 
     @property
@@ -89,7 +91,7 @@ async def serve(folder, drivers, *, agent=None, broken=None):
     """Run a channel for each driver, named after its type, and return once all of them listen."""
     trigger = {"trigger": {"mode": "mention", "allow_from": ["*"]}}
     channels = {name: {"use": name, **driver.settings, **trigger} for name, driver in drivers.items()}
-    router = Served(folder, channels | (broken or {}), agent or {"use": "errands"})
+    router = Served(folder, channels | (broken or {}), agent or {"use": "actions"})
     try:
         await router.start()
         for name, driver in drivers.items():

@@ -1,4 +1,4 @@
-"""What the chat, the record and `check` show when the `openai` agent's endpoint misbehaves."""
+"""What the chat, the decision log and `check` show when the `openai` agent's endpoint misbehaves."""
 
 import json
 import logging

@@ -8,7 +8,7 @@ from importlib import import_module
 import anyio
 import attrs
 import pytest
-from errand_agent import code_lines
+from scripted_actions_agent import code_lines
 from served import PATIENCE, listening, serve
 
 from channel_sdk import WebhookRequest

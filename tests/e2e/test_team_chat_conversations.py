@@ -23,12 +23,12 @@ PLATFORMS = ["discord", "slack", "telegram"]
 
 @asynccontextmanager
 async def chatting(name, folder):
-    (installed := folder / "witness_agent-1.dist-info").mkdir()
-    (installed / "METADATA").write_text("Name: witness-agent\nVersion: 1\n")
-    (installed / "entry_points.txt").write_text("[channel_sdk.agents]\nwitness = witness_agent\n")
+    (installed := folder / "turn_dump_agent-1.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: turn-dump-agent\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text("[channel_sdk.agents]\nwitness = turn_dump_agent\n")
     async with (
         import_module(f"{name}_driver").open_driver() as driver,
-        serve(folder, {name: driver}, agent={"use": "witness"}) as router,
+        serve(folder, {name: driver}, agent={"use": "turn-dump"}) as router,
     ):
         yield driver
         await router.stop()

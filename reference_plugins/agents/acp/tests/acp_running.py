@@ -50,7 +50,7 @@ async def status(agent, session_id="session"):
 
 
 async def status_after_restart(agent, session_id):
-    notice = "The agent could not take up the earlier conversation, so this is a new one."
+    notice = "The agent could not resume the earlier conversation, so this is a new one."
     return json.loads(await reply(agent, FakeTurn("status", session_id=session_id), notice))
 
 

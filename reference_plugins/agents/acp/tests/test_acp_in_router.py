@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from acp_running import COMMAND, KEY, TIDY_UP, play
 
-from channel_router_acp import _late
+from channel_router_acp import _late_replies
 from channel_sdk import Allow, Stop, hookimpl
 from channel_sdk.testing import eventually
 
@@ -60,7 +60,7 @@ async def test_lone_closer_cannot_hide_that_the_conversation_is_new(tmp_path):
     async with chatting(tmp_path) as chat:
         await chat.say("crash")
         await chat.say(play("Hm.</think>Done."))
-    restarted = "The agent could not take up the earlier conversation, so this is a new one."
+    restarted = "The agent could not resume the earlier conversation, so this is a new one."
     assert chat.channel.texts == [FAILED, restarted, "Done."]
 
 
@@ -181,7 +181,7 @@ async def test_chat_is_told_at_once_and_also_after_a_stop(tmp_path):
 @pytest.mark.parametrize(
     ("trigger", "pairing", "warned"),
     [
-        ({"allow_chats": ["#public"]}, None, "are heard (pairing = true), whoever joins '#public' can make"),
+        ({"allow_chats": ["#public"]}, None, "admitted (pairing = true), whoever joins '#public' can make"),
         ({"allow_chats": ["#public"], "allow_from": ["*"]}, None, "anyone on channel 'test' can make"),
         ({"allow_chats": ["*"]}, None, "anyone on channel 'test' can make"),
         ({"allow_chats": ["*"]}, True, None),
@@ -208,7 +208,7 @@ async def test_context_that_the_agent_failed_on_does_not_fail_the_next_turn(tmp_
 
 
 async def test_late_reply_reaches_its_thread_through_the_output_filter(tmp_path, monkeypatch):
-    monkeypatch.setattr(_late, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(_late_replies, "QUIET_SECONDS", 0.01)
     texts = ["A rude report.", "<internal>a secret", "</internal>The build passed."]
     report = [["chunk", {"id": str(number), "text": text}] for number, text in enumerate(texts)]
     spend = ["spend", {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}]
@@ -225,7 +225,7 @@ async def test_late_reply_reaches_its_thread_through_the_output_filter(tmp_path,
 
 
 async def test_late_reply_that_is_pending_at_shutdown_is_sent_after_the_restart(tmp_path, monkeypatch):
-    monkeypatch.setattr(_late, "QUIET_SECONDS", 600)
+    monkeypatch.setattr(_late_replies, "QUIET_SECONDS", 600)
     steps = [["await_file", "go"], "The build passed.", ["touch", "said"]]
     store = {"use": "sqlite", "path": str(tmp_path / "router.sqlite")}
     async with chatting(tmp_path, store=store) as chat:

@@ -7,7 +7,7 @@ import attrs
 import pytest
 from acp_running import TIDY_UP, cancel_when, play, reply, running, status
 
-from channel_router_acp import _late
+from channel_router_acp import _late_replies
 from channel_sdk import TemporaryError
 from channel_sdk.tags import visible_reply
 from channel_sdk.testing import FakeHost, FakeTurn, eventually
@@ -76,9 +76,9 @@ def limits(monkeypatch):
 
     def set_limits(**values):
         for name, value in values.items():
-            monkeypatch.setattr(_late, name, value)
+            monkeypatch.setattr(_late_replies, name, value)
 
-    set_limits(QUIET_SECONDS=600, GATHER_SECONDS=600)
+    set_limits(QUIET_SECONDS=600, MAX_BUFFER_SECONDS=600)
     return set_limits
 
 
@@ -91,7 +91,7 @@ async def chat(shared, limits):
     await chat.agent.forget_session(chat.session_id)
 
 
-@pytest.mark.parametrize("limit", ["QUIET_SECONDS", "GATHER_SECONDS"])
+@pytest.mark.parametrize("limit", ["QUIET_SECONDS", "MAX_BUFFER_SECONDS"])
 async def test_message_goes_to_the_last_turns_chat_in_time(chat, limits, limit):
     limits(**{limit: 0.01})
     await chat.next_turn()
@@ -155,7 +155,7 @@ async def test_what_comes_while_the_turn_is_still_busy_is_not_lost(chat):
         ["One. <inter", "nal>a secret</inter", "nal>Two."],
     ],
 )
-@pytest.mark.parametrize("limit", [{"MAX_POST_CHARACTERS": 1}, {"GATHER_SECONDS": 0}])
+@pytest.mark.parametrize("limit", [{"MAX_POST_CHARACTERS": 1}, {"MAX_BUFFER_SECONDS": 0}])
 async def test_hidden_block_stays_hidden_across_posts(chat, limits, limit, chunks):
     limits(**limit)
     await chat.begin(chunks)
@@ -173,7 +173,7 @@ async def test_message_waits_for_its_hidden_block_to_close(chat, limits):
 
 @pytest.mark.parametrize("hidden", ["<think>a secret</think>", "<internal>a secret"])
 async def test_end_of_a_code_block_does_not_turn_a_hidden_block_into_code(chat, limits, hidden):
-    limits(GATHER_SECONDS=0)
+    limits(MAX_BUFFER_SECONDS=0)
     await chat.begin(["```\none", f"\ntwo\n```\nDone.\n{hidden}"])
     await chat.go()
     await chat.shows("```\none", "two\n```\nDone.")

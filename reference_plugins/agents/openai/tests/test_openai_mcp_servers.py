@@ -203,7 +203,7 @@ async def test_a_server_that_cannot_start_is_a_warning_without_its_secrets_or_es
     host.add_secret(secret := "first-line\nsecond-line")
     (words := journal.path.with_name("last-words")).write_text(f"\x1b[2Jbad key {secret}")
     agent = await start_fake()
-    assert r"status 1; its last words were '\x1b[2Jbad key [redacted]'" in warnings(caplog)[0]
+    assert r"status 1; its last line on stderr was '\x1b[2Jbad key [redacted]'" in warnings(caplog)[0]
     logged = "".join([*caplog.messages, *capfd.readouterr()])
     assert [text for text in ("first-line", "second-line", "\x1b") if text in logged] == []
     assert await agent.respond(FakeTurn("Hi")) == "Hello"

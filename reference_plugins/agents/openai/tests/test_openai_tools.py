@@ -81,7 +81,7 @@ async def test_tools_are_left_out_by_choice_for_their_names_or_past_the_limit(st
     site.add("two\nlines")
     site.tools.append(site.tools[1].model_copy(update={"annotations": types.ToolAnnotations(**READS)}))
     assert list(await (await start(**site.settings())).list_tools()) == ["site.look"]
-    assert r"'write': its name is not unique; 'two\nlines': its name is unfit" in caplog.text
+    assert r"'write': its name is not unique; 'two\nlines': its name is not valid" in caplog.text
     for number in range(130):
         site.add(f"t{number:03}")
     assert list(await (await start(**site.settings(tools=("t12[89]",)))).list_tools()) == [

@@ -36,7 +36,7 @@ def path(tmp_path):
 def small(monkeypatch):
     """Room for about 1,000 lines, and little patience."""
     monkeypatch.setattr("channel_router_jsonl._writer.MAX_BYTES", 128 * 1024)
-    monkeypatch.setattr("channel_router_jsonl._writer.PATIENCE", 0.2)
+    monkeypatch.setattr("channel_router_jsonl._writer.STALL_SECONDS", 0.2)
 
 
 def mode(path):
@@ -85,7 +85,7 @@ async def test_many_events_take_few_writes(path, monkeypatch):
 
 async def test_a_burst_beyond_the_limit_waits_for_a_file_that_works(path, monkeypatch):
     monkeypatch.setattr("channel_router_jsonl._writer.MAX_BYTES", 64 * 1024)
-    monkeypatch.setattr("channel_router_jsonl._writer.PATIENCE", 30)
+    monkeypatch.setattr("channel_router_jsonl._writer.STALL_SECONDS", 30)
     async with writing(path) as observer:
         await tell(observer, *range(3000))
     assert ids_in(path) == list(range(3000))

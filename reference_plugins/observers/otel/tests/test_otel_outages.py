@@ -16,7 +16,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def patience(monkeypatch):
-    return lambda seconds: monkeypatch.setattr("channel_router_otel._sender.PATIENCE", seconds)
+    return lambda seconds: monkeypatch.setattr("channel_router_otel._sender.STALL_SECONDS", seconds)
 
 
 def errors(caplog):

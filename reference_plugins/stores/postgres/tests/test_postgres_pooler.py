@@ -68,7 +68,7 @@ async def test_a_session_that_dies_in_a_commit_ends_the_epoch(start_node, sql, p
     node = await start_node(pooled_url)
     epoch = (await node.hold(["a"])).held["a"]
     sql("ALTER TABLE channel_router.records ADD CHECK (pg_terminate_backend(pg_backend_pid()))")
-    with pytest.raises(TemporaryError, match="link to PostgreSQL broke: terminating connection"):
+    with pytest.raises(TemporaryError, match="connection to PostgreSQL broke: terminating connection"):
         await node.commit([Changes("a", 0, epoch, add=[JOB], records=[{}])])
     assert (renewed := (await node.hold(["a"])).held["a"]) != epoch
     assert await node.take_jobs("a", renewed, False) == []

@@ -27,6 +27,6 @@ def audit_setup(channel: ChannelPolicy) -> Audit | None:
     # With "*", a channel is closed only if a layer closes its groups too. Otherwise we cannot tell.
     if channel.allow_chats and not channel.allow_from and "*" not in channel.allow_chats:
         groups = ", ".join(map(repr, channel.allow_chats))
-        unless = "unless only senders with a role are heard (pairing = true)"
+        unless = "unless only senders with a role are admitted (pairing = true)"
         return Audit(warnings=[f"{unless}, whoever joins {groups} {risk}"])
     return None

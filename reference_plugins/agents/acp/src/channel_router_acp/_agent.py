@@ -10,6 +10,7 @@ from acp import RequestError
 from pydantic import ValidationError
 
 from channel_router_acp._blocks import prompt_blocks
+from channel_router_acp._call_reporter import CallReporter
 from channel_router_acp._calls import ToolCalls
 from channel_router_acp._config import Config
 from channel_router_acp._errors import AgentFailed, LoginNeeded, PromptFailed
@@ -17,9 +18,8 @@ from channel_router_acp._login import AUTH_REQUIRED
 from channel_router_acp._notice import Notices
 from channel_router_acp._process import AgentProcess
 from channel_router_acp._prompt import Prompt
-from channel_router_acp._record import Record
 from channel_router_acp._reply import Reply
-from channel_router_acp._senders import erase_senders, note_senders, sessions_that_heard
+from channel_router_acp._senders import erase_senders, note_senders, sessions_with_senders
 from channel_router_acp._sessions import Sessions, take_stored_id
 from channel_router_acp._taint import erase_taint
 from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
@@ -28,7 +28,7 @@ from channel_sdk import ChannelRouterError, Host, Turn, hookimpl
 START_SECONDS = 50.0
 
 _METHOD_NOT_FOUND = -32601
-_RESTARTED = "The agent could not take up the earlier conversation, so this is a new one."
+_RESTARTED = "The agent could not resume the earlier conversation, so this is a new one."
 
 
 class AcpAgent:
@@ -54,10 +54,10 @@ class AcpAgent:
 
     @hookimpl
     async def respond(self, turn: Turn) -> None:
-        async with Notices(turn) as notices, Record(turn, self._host) as record:
-            calls = ToolCalls(self._host, notices, record)
+        async with Notices(turn) as notices, CallReporter(turn, self._host) as reporter:
+            calls = ToolCalls(self._host, notices, reporter)
             try:
-                await self._answer(turn, calls, notices, record)
+                await self._answer(turn, calls, notices, reporter)
             except AgentFailed as error:
                 self._host.logger.warning("%s", error.in_full)
                 raise
@@ -80,26 +80,26 @@ class AcpAgent:
     @hookimpl
     async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
         # ACP cannot take one message out of a conversation.
-        for session_id in await sessions_that_heard(self._host.storage, channel_id, sender_ids):
+        for session_id in await sessions_with_senders(self._host.storage, channel_id, sender_ids):
             await self.forget_session(session_id)
 
-    async def _answer(self, turn: Turn, calls: ToolCalls, notices: Notices, record: Record) -> None:
+    async def _answer(self, turn: Turn, calls: ToolCalls, notices: Notices, reporter: CallReporter) -> None:
         sessions, method = await self._running(), self._config.auth_method
         ends_on_unasked = self._config.unasked_calls == "end_turn"
         new_prompt = partial(Prompt, turn, Reply(turn, notices), calls, notices, ends_on_unasked)
         try:
-            await self._converse(sessions, turn, prompt := new_prompt(), notices, record)
+            await self._run_prompt(sessions, turn, prompt := new_prompt(), notices, reporter)
         except LoginNeeded:
             if method is None or prompt.has_begun:
                 raise
             async with self._explaining_errors(sessions.process):
                 await sessions.process.login.log_in(method)
-            await self._converse(sessions, turn, prompt := new_prompt(), notices, record)
+            await self._run_prompt(sessions, turn, prompt := new_prompt(), notices, reporter)
         if note := prompt.conclude():
             notices.add(note)
 
-    async def _converse(
-        self, sessions: Sessions, turn: Turn, prompt: Prompt, notices: Notices, record: Record
+    async def _run_prompt(
+        self, sessions: Sessions, turn: Turn, prompt: Prompt, notices: Notices, reporter: CallReporter
     ) -> None:
         process = sessions.process
         async with self._explaining_errors(process), sessions.use(turn.session_id) as conversation:
@@ -110,15 +110,15 @@ class AcpAgent:
             await process.late.open[conversation.id].flush()  # so that it comes before this turn's reply
             await note_senders(self._host.storage, turn)
             await turn.mark_side_effect()  # It may act at any moment, and need not ask first.
-            # Last, so that no call can come between this and the prompt, which hears of the later ones.
+            # Last, so that no call can come between this and the prompt, which is told of the later ones.
             if await process.taint.has_had_calls(conversation.id):
-                await record.taint()
+                await reporter.taint()
             async with self._explaining_errors(process, PromptFailed):
                 await process.prompt(conversation.id, blocks, prompt)
 
     async def _running(self) -> Sessions:
         async with self._starting:
-            if self._sessions and (self._sessions.is_spent or not self._sessions.process.is_alive):
+            if self._sessions and (self._sessions.needs_restart or not self._sessions.process.is_alive):
                 self._host.logger.info("restarting the agent")
                 old, self._sessions = self._sessions, None
                 await old.process.close()
@@ -145,7 +145,7 @@ class AcpAgent:
         try:
             yield
         except ConnectionError:
-            raise await process.obituary() from None
+            raise await process.exit_error() from None
         except RequestError as error:
             # The library passes on whatever the agent sent as the code.
             problem = f"the agent answered with error {error.code if isinstance(error.code, int) else '?'}"

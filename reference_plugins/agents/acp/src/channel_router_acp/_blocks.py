@@ -22,7 +22,7 @@ async def prompt_blocks(turn: Turn, takes_images: bool) -> list[Block]:
     prefaces = [GROUP_PREFACE] if message.is_group else []
     if any(line.quotes for line in (*turn.context, message)):
         prefaces.append(QUOTE_PREFACE)
-    texts = [" ".join(prefaces), turn.prompt] if prefaces else [_as_talk(turn.prompt)]
+    texts = [" ".join(prefaces), turn.prompt] if prefaces else [_as_plain_text(turn.prompt)]
     blocks: list[Block] = [_text(text) for text in texts if text]
     files: list[tuple[InboundAttachment, Quote | None]] = [(file, None) for file in message.attachments]
     files += [(file, quote) for quote in message.quotes for file in quote.attachments]
@@ -34,7 +34,7 @@ async def prompt_blocks(turn: Turn, takes_images: bool) -> list[Block]:
     return blocks
 
 
-def _as_talk(text: str) -> str:
+def _as_plain_text(text: str) -> str:
     """Agents run a prompt that starts with `/` or `$` as their own command, and some of those end the asking.
 
     Each has its own signs, and its own idea of the blanks to trim first, so only a word may come first.

@@ -6,16 +6,16 @@ from functools import partial
 import attrs
 from acp import schema
 
-from channel_router_acp._account import INPUT, Account, Fields
+from channel_router_acp._call_reporter import CallReporter
+from channel_router_acp._call_state import INPUT, CallState, Fields
+from channel_router_acp._formatting import summary
 from channel_router_acp._notice import Notices
-from channel_router_acp._record import Record
-from channel_router_acp._wording import summary
 from channel_sdk import Host, ToolCall
 
 #: Tool calls of one turn whose details are kept. Finished ones go first, then the oldest.
 MAX_TOOL_CALLS = 1000
 #: Unasked calls of one turn that get a notice each, and that the log names.
-MAX_TOLD_CALLS = 5
+MAX_CALL_NOTICES = 5
 MAX_LOGGED_CALLS = 100
 
 _ACTING_KINDS = frozenset(("execute", "edit", "delete", "move"))
@@ -23,9 +23,9 @@ _ACTING_KINDS = frozenset(("execute", "edit", "delete", "move"))
 
 @attrs.define
 class Call:
-    account: Account = attrs.field(factory=Account)
+    state: CallState = attrs.field(factory=CallState)
     #: What is being asked about, or has been, for as long as the agent sticks to it.
-    asked: Account | None = None
+    asked: CallState | None = None
     was_asked: bool = False
     is_approved: bool = False
     is_changed: bool = False
@@ -51,7 +51,7 @@ class Call:
 class ToolCalls:
     _host: Host
     _notices: Notices
-    _record: Record
+    _reporter: CallReporter
     _calls: dict[str, Call] = attrs.field(factory=dict, init=False)
     count: int = attrs.field(default=0, init=False)
     #: Those that acted. A read is only recorded.
@@ -63,11 +63,11 @@ class ToolCalls:
     async def taint_before_asking(self, call: Call) -> None:
         """Agents announce a call before they ask, and that alone must not count against its own request."""
         if self.count > 1 or call.has_ended:
-            await self._record.taint()
+            await self._reporter.taint()
 
     def note_request(self, request: schema.ToolCallUpdate) -> Call:
         call = self._find(request.tool_call_id)
-        call.account = call.account.with_request(call.read(request))
+        call.state = call.state.with_request(call.read(request))
         call.asked, call.was_asked = None, True
         call.is_approved = call.is_changed = call.is_judged = False
         call.updated.clear()
@@ -83,11 +83,11 @@ class ToolCalls:
         call.updated.set()
         call.has_ended |= update.status in ("completed", "failed")
         if call.asked and call.asked.is_changed_by(fields):
-            call.account, call.asked = call.account.overruled_by(fields), None
+            call.state, call.asked = call.state.overruled_by(fields), None
             if call.is_approved:
                 call.is_changed, call.was_asked, call.is_approved, call.is_judged = True, False, False, False
         else:
-            call.account = call.account.with_update(fields)
+            call.state = call.state.with_update(fields)
         if update.status == "completed" or (call.is_changed and call.has_ended):
             self._judge(call, "")
         elif update.status == "failed" and not call.was_asked:
@@ -99,12 +99,12 @@ class ToolCalls:
         """Judge what the turn has left running, and count the calls that got no notice."""
         for call in self._calls.values():
             if call.is_changed or (
-                call.account.announced.get("status") == "in_progress" and not call.was_asked
+                call.state.announced.get("status") == "in_progress" and not call.was_asked
             ):
                 self._judge(call, "unfinished")
-        if self.unasked_count > MAX_TOLD_CALLS:
+        if self.unasked_count > MAX_CALL_NOTICES:
             self._notices.add(f"In all, the agent acted without permission {self.unasked_count:,} times.")
-        self._record.must_taint = self.count > 0
+        self._reporter.must_taint = self.count > 0
 
     def _find(self, call_id: str) -> Call:
         if call_id not in self._calls:
@@ -115,20 +115,22 @@ class ToolCalls:
             self.count += 1
         return self._calls[call_id]
 
-    def _judge(self, call: Call, state: str) -> None:
+    def _judge(self, call: Call, status: str) -> None:
         was_judged, call.is_judged = call.is_judged, True
         if was_judged or call.is_approved:
             return
-        self._record.add_unasked(call.account.tool_call(has_preview=False))
-        fields = call.account.fields
+        self._reporter.add_unasked(call.state.tool_call(has_preview=False))
+        fields = call.state.fields
         if fields["kind"] not in _ACTING_KINDS:
             return
         self.unasked_count += 1
         if self.unasked_count <= MAX_LOGGED_CALLS:
-            what = ", ".join(filter(None, (fields["kind"], "changed after the yes" * call.is_changed, state)))
+            what = ", ".join(
+                filter(None, (fields["kind"], "changed after the yes" * call.is_changed, status))
+            )
             words = summary(fields, self._host.redact)
             self._host.logger.warning('the agent acted without permission (%s): "%s"', what, words)
-            if self.unasked_count <= MAX_TOLD_CALLS:
+            if self.unasked_count <= MAX_CALL_NOTICES:
                 self._notices.add(f"The agent acted without permission ({what}).", words)
         elif self.unasked_count == MAX_LOGGED_CALLS + 1:
             self._host.logger.warning("the agent goes on acting without permission; no more calls are named")

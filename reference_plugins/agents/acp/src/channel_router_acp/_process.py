@@ -15,7 +15,7 @@ from acp import schema
 from channel_router_acp._blocks import Block
 from channel_router_acp._config import Config
 from channel_router_acp._errors import AgentFailed
-from channel_router_acp._late import LateReplies
+from channel_router_acp._late_replies import LateReplies
 from channel_router_acp._login import NO_BROWSER, Login
 from channel_router_acp._prompt import Prompt, Response
 from channel_router_acp._taint import Taint
@@ -48,7 +48,7 @@ class Client:
         # While a session is loaded, and replays its history, it has neither.
         prompt, late = self.prompts.get(session_id), self._late.open.get(session_id)
         if late and (not prompt or late.is_continued_by(update)):
-            late.hear(update)
+            late.receive(update)
         elif prompt:
             prompt.post(update)
 
@@ -88,7 +88,7 @@ class AgentProcess:
         self.late = LateReplies(host)
         self._client = Client(host, self.taint, self.late)
         self._name: str | None = None
-        self._last_words = ""
+        self._last_error_line = ""
         self._is_ending = False
         self._is_reaped = False
         self.connection = acp.connect_to_agent(cast(acp.Client, self._client), process.stdin, process.stdout)
@@ -141,15 +141,15 @@ class AgentProcess:
         finally:
             try:
                 with anyio.CancelScope(shield=True):
-                    await self._wind_up(session, prompt, response)
+                    await self._cancel_prompt(session, prompt, response)
             finally:
                 del self._client.prompts[session]  # Last, since it may act until it has stopped.
                 prompt.hand_over(late)
 
-    async def obituary(self) -> AgentFailed:
+    async def exit_error(self) -> AgentFailed:
         """End a process whose connection has broken, and say what is known of why."""
         await self.close()
-        return AgentFailed(f"the agent ended with status {self._process.returncode}", self._last_words)
+        return AgentFailed(f"the agent ended with status {self._process.returncode}", self._last_error_line)
 
     async def close(self) -> None:
         """End the process and all that it started."""
@@ -169,7 +169,7 @@ class AgentProcess:
             await self.taint.flush()
             await self.late.close()
 
-    async def _wind_up(self, session: str, prompt: Prompt, response: Response) -> None:
+    async def _cancel_prompt(self, session: str, prompt: Prompt, response: Response) -> None:
         with anyio.move_on_after(CANCEL_SECONDS), suppress(ConnectionError):
             if not response.done():
                 await self.connection.cancel(session_id=session)
@@ -190,4 +190,4 @@ class AgentProcess:
                 if line := (await self._process.stderr.readline()).decode(errors="replace").strip():
                     line = self._host.redact(line)
                     self._host.logger.debug("the agent says: %r", line)
-                    self._last_words = line
+                    self._last_error_line = line

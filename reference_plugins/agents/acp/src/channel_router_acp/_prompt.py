@@ -9,9 +9,9 @@ import anyio
 import attrs
 from acp import schema
 
-from channel_router_acp._account import Account
+from channel_router_acp._call_state import CallState
 from channel_router_acp._calls import Call, ToolCalls
-from channel_router_acp._late import Late
+from channel_router_acp._late_replies import LateSender
 from channel_router_acp._notice import Notices
 from channel_router_acp._reply import Reply
 from channel_sdk import NoAnswer, Turn
@@ -38,7 +38,7 @@ Response = asyncio.Task[schema.PromptResponse]
 @attrs.frozen
 class _Question:
     call: Call
-    account: Account
+    state: CallState
     #: None if the turn ended first.
     answer: asyncio.Future[bool | None]
 
@@ -78,16 +78,16 @@ class Prompt:
     async def ask(self, request: schema.ToolCallUpdate) -> bool | None:
         self._mark_if_new(request.tool_call_id)
         call = self._calls.note_request(request)
-        if call.account.is_lagging and not self._is_over:
+        if call.state.is_lagging and not self._is_over:
             with anyio.move_on_after(LAG_SECONDS):
                 await call.updated.wait()
         if self._is_over:
             return None
-        call.asked = call.account
+        call.asked = call.state
         answer: asyncio.Future[bool | None] = asyncio.get_running_loop().create_future()
         self._unanswered.add(answer)
         answer.add_done_callback(self._unanswered.discard)
-        self._queue(_Question(call, call.account, answer))
+        self._queue(_Question(call, call.state, answer))
         return await answer
 
     def refuse(self, request: schema.ToolCallUpdate) -> None:
@@ -116,7 +116,7 @@ class Prompt:
             if not answer.done():
                 answer.set_result(None)
 
-    def hand_over(self, late: Late) -> None:
+    def hand_over(self, late: LateSender) -> None:
         """What follows a finished prompt is a late reply. What follows any other may be its own tail."""
         if self._stop_reason in (None, "cancelled"):
             late.mute()
@@ -164,9 +164,9 @@ class Prompt:
                 ending.add_done_callback(lambda _: scope.cancel())
             call, is_allowed = question.call, False
             await self._calls.taint_before_asking(call)
-            if call.asked is question.account and not call.is_unreadable:
-                is_allowed = await self._turn.authorize(question.account.tool_call(has_preview=True))
-            if call.asked is not question.account or call.is_unreadable:
+            if call.asked is question.state and not call.is_unreadable:
+                is_allowed = await self._turn.authorize(question.state.tool_call(has_preview=True))
+            if call.asked is not question.state or call.is_unreadable:
                 is_allowed = False
                 self._notices.add(_UNREADABLE if call.is_unreadable else _CHANGED)
             self._was_refused |= not is_allowed

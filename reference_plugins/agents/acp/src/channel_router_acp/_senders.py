@@ -1,4 +1,4 @@
-"""Whose messages each conversation holds, so that a block can end the conversations that have heard them."""
+"""Whose messages each conversation holds, so that a block can end the conversations that contain them."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from collections.abc import Set
 from channel_router_acp._config import SESSION_SECONDS
 from channel_sdk import Json, Storage, Turn
 
-#: Senders that are told apart in one conversation. Past this, it counts as having heard its whole channel.
+#: Senders that are told apart in one conversation. Past this, it counts as containing all of its channel.
 MAX_SENDERS = 10_000
 
 _PREFIX = "senders:"
@@ -17,16 +17,16 @@ async def note_senders(storage: Storage, turn: Turn) -> None:
     key, channel_id = _PREFIX + turn.session_id, turn.message.channel_id
     messages = (turn.message, *turn.context)
     quoted = [quote.sender_id for message in messages for quote in message.quotes if quote.sender_id]
-    heard = {_mark(channel_id, sender_id) for sender_id in (*quoted, *(m.sender_id for m in messages))}
+    senders = {_mark(channel_id, sender_id) for sender_id in (*quoted, *(m.sender_id for m in messages))}
 
     def add(stored: Json) -> Json:
-        marks = heard.union(stored or ())
+        marks = senders.union(stored or ())
         return sorted(marks) if len(marks) <= MAX_SENDERS else [_mark(channel_id, None)]
 
     await storage.update(key, add, ttl=SESSION_SECONDS)
 
 
-async def sessions_that_heard(storage: Storage, channel_id: str, sender_ids: Set[str]) -> list[str]:
+async def sessions_with_senders(storage: Storage, channel_id: str, sender_ids: Set[str]) -> list[str]:
     if not sender_ids:
         return []
     wanted = {_mark(channel_id, sender_id) for sender_id in (None, *sender_ids)}

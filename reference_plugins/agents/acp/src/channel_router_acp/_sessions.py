@@ -58,7 +58,7 @@ class Sessions:
     _unclosed: int = attrs.field(default=0, init=False)
 
     @property
-    def is_spent(self) -> bool:
+    def needs_restart(self) -> bool:
         """Whether to replace the process, which is the only way to free sessions that it cannot close."""
         return self._unclosed >= self._config.max_sessions and not self._in_use
 
@@ -70,7 +70,7 @@ class Sessions:
             key, earlier = storage_key(session_id), None
             if session_id not in self._open:
                 earlier = await self._host.storage.get(key)
-                self._open[session_id] = await self._take_up(session_id, earlier)
+                self._open[session_id] = await self._open_session(session_id, earlier)
             self._open.move_to_end(session_id)
             await self._host.storage.set(key, self._open[session_id], ttl=SESSION_SECONDS)
             await self._trim()
@@ -88,23 +88,23 @@ class Sessions:
             with anyio.fail_after(FORGET_SECONDS):
                 if opened:
                     self.process.taint.unwatch(opened)
-                    await self._give_up(opened)
-                if (session := opened or stored) and self._abilities.delete is not None:
+                    await self._abandon(opened)
+                if (session := opened or stored) and self._capabilities.delete is not None:
                     await self.process.connection.delete_session(session_id=session)
         except (RequestError, ConnectionError, TimeoutError) as error:
             self._host.logger.warning("the agent may have kept a conversation that has ended: %r", error)
 
     @property
-    def _abilities(self) -> schema.SessionCapabilities:
+    def _capabilities(self) -> schema.SessionCapabilities:
         return self.process.capabilities.session_capabilities or schema.SessionCapabilities()
 
-    async def _take_up(self, session_id: str, earlier: str | None) -> str:
+    async def _open_session(self, session_id: str, earlier: str | None) -> str:
         with anyio.move_on_after(OPEN_SECONDS):
             session, modes = await self._reopen(session_id, earlier) or await self._new(session_id)
             try:
                 await self._set_mode(session, modes)
             except (ChannelRouterError, RequestError):
-                await self._give_up(session)
+                await self._abandon(session)
                 raise
             self.process.late.watch(session, session_id)
             return session
@@ -118,7 +118,7 @@ class Sessions:
 
     async def _reopen(self, session_id: str, session: str | None) -> _Opened | None:
         connection, cwd = self.process.connection, str(self._config.cwd.absolute())
-        can_resume = self._abilities.resume is not None
+        can_resume = self._capabilities.resume is not None
         if not session or not (can_resume or self.process.capabilities.load_session):
             return None
         self.process.taint.watch(session, session_id)
@@ -130,7 +130,9 @@ class Sessions:
             self.process.taint.unwatch(session)
             if error.code == AUTH_REQUIRED:
                 raise
-            self._host.logger.warning("starting afresh, as the agent cannot reopen a conversation: %s", error)
+            self._host.logger.warning(
+                "starting a new conversation, as the agent cannot reopen a conversation: %s", error
+            )
             return None
 
     async def _set_mode(self, session: str, modes: schema.SessionModeState | None) -> None:
@@ -148,9 +150,9 @@ class Sessions:
             idle = next((session_id for session_id in self._open if session_id not in self._in_use), None)
             if idle is None:
                 return
-            await self._give_up(self._open.pop(idle))
+            await self._abandon(self._open.pop(idle))
 
-    async def _give_up(self, session: str) -> None:
+    async def _abandon(self, session: str) -> None:
         self.process.late.unwatch(session)
         if await self._close(session):
             self.process.taint.unwatch(session)
@@ -158,7 +160,7 @@ class Sessions:
             self._unclosed += 1
 
     async def _close(self, session: str) -> bool:
-        if self._abilities.close is None:
+        if self._capabilities.close is None:
             return False
         try:
             await self.process.connection.close_session(session_id=session)

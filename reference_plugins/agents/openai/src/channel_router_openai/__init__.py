@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
-from channel_router_openai._answering import Answering
 from channel_router_openai._config import Config
 from channel_router_openai._history import History
 from channel_router_openai._prompt import read_prompt
+from channel_router_openai._responder import Responder
 from channel_router_openai._retrying import Retrier
 from channel_router_openai._startup import check_endpoint
-from channel_router_openai._toolbox import Toolbox
+from channel_router_openai._tool_registry import ToolRegistry
 from channel_sdk import AgentManifest, Host, Turn, hookimpl
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class ChatAgent:
     def __init__(self, config: Config, host: Host) -> None:
         self._config, self._host = config, host
         self._history = History(config, host)
-        self._toolbox = Toolbox(config.mcp, host)
+        self._registry = ToolRegistry(config.mcp, host)
         self._endpoint: Endpoint | None = None
         self._retrier: Retrier | None = None
 
@@ -43,25 +43,25 @@ class ChatAgent:
         self._endpoint = await anyio.to_thread.run_sync(self._open_endpoint)
         self._retrier = Retrier(self._endpoint, self._host)
         await check_endpoint(self._endpoint, self._config.model, self._host)
-        await self._toolbox.start()
+        await self._registry.start()
 
     @hookimpl
     async def stop(self) -> None:
-        await self._toolbox.stop()
+        await self._registry.stop()
         if self._endpoint:
             await self._endpoint.close()
 
     @hookimpl
     async def respond(self, turn: Turn) -> str | None:
         assert self._retrier, "`start` runs first"
-        await self._toolbox.refresh()
+        await self._registry.refresh()
         prompt = await read_prompt(turn, await self._history.before(turn))
-        parts = self._config, self._host, self._history, self._retrier, self._toolbox
-        return await Answering(turn, prompt, *parts).answer()
+        parts = self._config, self._host, self._history, self._retrier, self._registry
+        return await Responder(turn, prompt, *parts).answer()
 
     @hookimpl
     async def list_tools(self) -> Mapping[str, str]:
-        return {tool.name: tool.kind for tool in self._toolbox.offer().values()}
+        return {tool.name: tool.kind for tool in self._registry.offer().values()}
 
     @hookimpl
     async def forget_session(self, session_id: str) -> None:

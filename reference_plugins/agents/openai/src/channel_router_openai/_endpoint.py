@@ -24,7 +24,7 @@ from channel_sdk import ChannelRouterError, Host, Json, TemporaryError
 from channel_sdk.completions import Usage, decode, read_failure, read_usage
 from channel_sdk.http import retry_after
 
-#: Seconds to wait for a connection, and for the look at the endpoint in `start`. The router times the turn.
+#: Seconds to wait for a connection, and for the check of the endpoint in `start`. The router times the turn.
 CONNECT_SECONDS = 5.0
 
 #: A turn's `report_usage`.

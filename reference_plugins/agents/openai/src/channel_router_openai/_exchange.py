@@ -106,12 +106,12 @@ def without(exchanges: Iterable[Exchange], is_erased: Callable[[Author], bool]) 
     return kept
 
 
-def as_talk(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
+def as_messages(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
     """Return roles and texts. Erased replies in a row count as one, or the model would imitate them."""
-    talk: list[tuple[str, str]] = []
+    messages: list[tuple[str, str]] = []
     for exchange in exchanges:
         prompt = exchange.prompt
-        if exchange.reply == ERASED and talk[-1:] == [("assistant", ERASED)]:
-            talk, prompt = talk[:-2], f"{talk[-2][1]}\n\n{prompt}"
-        talk += [("user", prompt), ("assistant", exchange.reply)]
-    return talk
+        if exchange.reply == ERASED and messages[-1:] == [("assistant", ERASED)]:
+            messages, prompt = messages[:-2], f"{messages[-2][1]}\n\n{prompt}"
+        messages += [("user", prompt), ("assistant", exchange.reply)]
+    return messages

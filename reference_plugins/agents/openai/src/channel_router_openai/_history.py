@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 
 import attrs
 
-from channel_router_openai import _first_format as first_format
+from channel_router_openai import _legacy_history as legacy_history
 from channel_router_openai._config import Config
 from channel_router_openai._exchange import SILENCE, Author, Exchange, Part, authors, noting, without
 from channel_sdk import Host, Json, Turn
@@ -55,7 +55,7 @@ class History:
     async def forget_senders(self, channel_id: str, sender_ids: Set[str]) -> None:
         stored = await self._host.storage.items(_PREFIX)
         for sender_id in sender_ids:
-            key = _PREFIX + first_format.dm_session_id(channel_id, sender_id)
+            key = _PREFIX + legacy_history.dm_session_id(channel_id, sender_id)
             if isinstance(stored.get(key), list):
                 await self._host.storage.delete(key)
                 del stored[key]
@@ -97,12 +97,12 @@ class History:
         """Return the exchanges of a stored session, without what an earlier run of this turn left."""
         session = self._read(value or [], turn.internal_tags)
         exchanges = [exchange for exchange in session.exchanges if exchange.turn_id != turn.id]
-        return self._newest(first_format.identify(exchanges, [*turn.context, turn.message]))
+        return self._newest(legacy_history.identify(exchanges, [*turn.context, turn.message]))
 
     def _read(self, value: Json, tags: Sequence[str] = DEFAULT_TAGS) -> Session:
         if isinstance(value, list):
-            exchanges = first_format.read_exchanges(value, tags)
-            channel_id, time = first_format.last_message(exchanges) or (None, 0.0)
+            exchanges = legacy_history.read_exchanges(value, tags)
+            channel_id, time = legacy_history.last_message(exchanges) or (None, 0.0)
             # Its expiry was not stored, and erasing from it must not extend its life.
             saved_at = time if 0 <= self._now() - time < self._lifetime else self._now()
             return Session(channel_id, saved_at + self._lifetime, exchanges)
@@ -141,7 +141,7 @@ def _names_of(sender_ids: Set[str], sessions: Iterable[Session]) -> set[str]:
 
     def is_theirs(author: Author) -> bool:
         if author.id is None:
-            return any(first_format.is_name_in_id(author.name, sender_id) for sender_id in sender_ids)
+            return any(legacy_history.is_name_in_id(author.name, sender_id) for sender_id in sender_ids)
         return author.id in sender_ids
 
     everyone = {author for session in sessions for author in authors(session.exchanges)}
@@ -150,7 +150,7 @@ def _names_of(sender_ids: Set[str], sessions: Iterable[Session]) -> set[str]:
 
 def _erase(exchanges: Sequence[Exchange], sender_ids: Set[str], names: Set[str]) -> list[Exchange]:
     def is_blocked(author: Author) -> bool:
-        if author == first_format.NOBODY_KNOWN:
+        if author == legacy_history.NOBODY_KNOWN:
             return bool(names)
         return author.name in names if author.id is None else author.id in sender_ids
 

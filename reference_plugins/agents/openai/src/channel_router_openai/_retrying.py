@@ -85,7 +85,7 @@ class Retrier:
 
     async def _wait(self, error: TemporaryError, seconds: float) -> None:
         now = anyio.current_time()
-        # The router's time-out would end the turn too, but without the cause in its record.
+        # The router's time-out would end the turn too, but without the cause in its decision log.
         if now + seconds >= anyio.current_effective_deadline():
             raise TemporaryError(f"{error}; the turn's timeout leaves no time to ask again") from None
         if self._warned_at is None or now - self._warned_at >= WARNING_INTERVAL:

@@ -8,7 +8,7 @@ import attrs
 
 from channel_router_openai._requests import Request
 from channel_router_openai._tool import Ending
-from channel_router_openai._toolbox import fit_for_wire
+from channel_router_openai._tool_registry import fit_for_wire
 from channel_sdk import Json
 
 CUT_NOTE = "[The result is too long, and was cut here.]"

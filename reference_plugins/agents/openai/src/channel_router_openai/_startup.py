@@ -1,4 +1,4 @@
-"""The look at the endpoint in `start`. A warning makes `check --connect` fail, and lets `run` go on."""
+"""The check of the endpoint in `start`. A warning makes `check --connect` fail, and lets `run` go on."""
 
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -18,12 +18,12 @@ async def check_endpoint(endpoint: "Endpoint", model: str, host: Host) -> None:
     try:
         listed = await endpoint.models()
     except TemporaryError as error:
-        host.logger.warning("starting all the same, though %s", error)
+        host.logger.warning("starting anyway, although %s", error)
         return
     except PermanentError as error:
         host.logger.info("for /models, %s", error)
         if refusal := await _refusal_of_a_prompt(endpoint):
-            host.logger.warning("starting all the same, though for the model %r, %s", model, refusal)
+            host.logger.warning("starting anyway, although for the model %r, %s", model, refusal)
         return
     names = [_short_name(name) for name in listed]
     if not names or _short_name(model) in names:

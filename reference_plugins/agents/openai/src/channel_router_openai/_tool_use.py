@@ -14,7 +14,7 @@ from channel_router_openai._config import Config
 from channel_router_openai._requests import Request
 from channel_router_openai._rounds import Result, Round
 from channel_router_openai._tool import Ending, Outcome, Tool
-from channel_router_openai._toolbox import Toolbox
+from channel_router_openai._tool_registry import ToolRegistry
 from channel_sdk import Host, ToolCall, Turn
 
 #: Characters of arguments that history keeps: of one call, and of all calls of a turn.
@@ -35,14 +35,14 @@ class _Action:
 
 
 class ToolUse:
-    def __init__(self, turn: Turn, toolbox: Toolbox, config: Config, host: Host) -> None:
-        self._turn, self._toolbox, self._config, self._host = turn, toolbox, config, host
+    def __init__(self, turn: Turn, registry: ToolRegistry, config: Config, host: Host) -> None:
+        self._turn, self._registry, self._config, self._host = turn, registry, config, host
         self._calls_left = config.max_tool_calls
         self._actions: list[_Action] = []
         self._ids = {""}
 
     @property
-    def is_spent(self) -> bool:
+    def is_at_limit(self) -> bool:
         return self._calls_left <= 0
 
     async def run(
@@ -67,7 +67,7 @@ class ToolUse:
                 if acts:
                     await remember()
                 results += [each if isinstance(each, Result) else await self._read(each) for each in decided]
-        return Round(completion.text, completion.requests.extra, results, self.is_spent)
+        return Round(completion.text, completion.requests.extra, results, self.is_at_limit)
 
     def record(self) -> str:
         """Return what history keeps of the calls. Results are left out: they are long, and anybody's text."""
@@ -95,7 +95,7 @@ class ToolUse:
             call = ToolCall(tool.name, request.arguments(), tool.kind)
         except ValueError as error:
             return Result(request, Ending.BAD_ARGUMENTS, str(error))
-        server = self._toolbox.servers[tool.server]
+        server = self._registry.servers[tool.server]
         if faults := await server.argument_faults(tool, call.arguments):
             return Result(request, Ending.BAD_ARGUMENTS, "\n".join(faults))
         if not await server.is_up():
@@ -109,7 +109,7 @@ class ToolUse:
 
     async def _call_all(self, actions: Sequence[_Action]) -> None:
         async def call(action: _Action) -> None:
-            server = self._toolbox.servers[action.tool.server]
+            server = self._registry.servers[action.tool.server]
             action.outcome = await server.call(action.tool, action.call.arguments)
 
         async with anyio.create_task_group() as tasks:

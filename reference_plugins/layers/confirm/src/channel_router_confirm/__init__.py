@@ -34,7 +34,7 @@ MAX_PENDING = 10_000
 MAX_PENDING_IN_CHAT = 20
 #: Characters in a question, which goes as a file if it is long.
 MAX_QUESTION_LENGTH = 1_000_000
-#: Notices a minute for one sender's wrong codes in idle talk, whose own rate limit is generous.
+#: Notices a minute for one sender's wrong codes in background messages, whose own rate limit is generous.
 MAX_NOTICES = 10
 
 NO_SUCH_CODE = "No open question here has that code, so that answer did nothing."
@@ -72,18 +72,16 @@ def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
     unknown = config.ask_in.keys() - {channel.id, *channel.channel_ids}
     errors = [f"ask_in names {name!r}, which is no channel" for name in sorted(unknown)]
     chat_id, listed = config.ask_in.get(channel.id), channel.allow_chats
-    is_unheard = chat_id and listed and channel.chat_id is None and not {"*", chat_id} & set(listed)
-    warning = (
-        f"ask_in names {chat_id!r}, which is not in allow_chats, so if it is a group, no answer is heard"
-    )
-    return Audit(errors, [warning] if is_unheard else [])
+    is_ignored = chat_id and listed and channel.chat_id is None and not {"*", chat_id} & set(listed)
+    warning = f"ask_in names {chat_id!r}, which is not in allow_chats, so if it is a group, no answer counts"
+    return Audit(errors, [warning] if is_ignored else [])
 
 
 @attrs.define
 class Question:
     sender_id: str
     approver: Approver
-    #: Whether it is put in the chat that `ask_in` names.
+    #: Whether it is posted in the chat that `ask_in` names.
     is_for_approvers: bool
     answered: anyio.Event = attrs.field(factory=anyio.Event)
     approved: bool = False

@@ -29,7 +29,7 @@ MAX_CACHED_NAME_LENGTH = 256
 MAX_INLINE_LENGTH = 2_000
 #: Not from anyio's default pool, which another plugin's hooks can fill.
 MAX_THREADS = 8
-#: Hints pile up by chance in fifty lines of talk, so context is guilty only with evidence of this weight.
+#: Hints pile up by chance in fifty buffered lines, so context is flagged only with evidence of this weight.
 MIN_CONTEXT_PEAK = 0.9
 #: What the agent reads in place of a group's name that is an attempt.
 WITHHELD_NAME = "(name withheld)"
@@ -113,11 +113,11 @@ class Guardian:
                 warnings.append(f"{where} {finding}, and is withheld")
             elif finding.score and finding.score >= self._config.warn_threshold:
                 warnings.append(f"{where} {finding}")
-        guilty = self._guilty_context(message, context) if context else ()
-        if guilty:
-            warnings.append(f"dropped {len(guilty)} of the buffered messages: together they are an attempt")
+        flagged = self._flagged_context(message, context) if context else ()
+        if flagged:
+            warnings.append(f"dropped {len(flagged)} of the buffered messages: together they are an attempt")
         return (
-            Allow(warnings=tuple(warnings), chat_name=chat_name, drop_context=guilty) if warnings else _CLEAR
+            Allow(warnings=tuple(warnings), chat_name=chat_name, drop_context=flagged) if warnings else _CLEAR
         )
 
     def _findings(self, message: ChannelMessage) -> list[tuple[str, Finding]]:
@@ -135,7 +135,7 @@ class Guardian:
             findings.append((where, score(name, may_be_code)))
         return findings
 
-    def _guilty_context(
+    def _flagged_context(
         self, message: ChannelMessage, context: Sequence[ChannelMessage]
     ) -> tuple[ChannelMessage, ...]:
         """Find an attempt spread over one sender's lines, or over neighbouring lines of several senders."""

@@ -10,8 +10,8 @@ import attrs
 import httpx2
 from attrs.validators import gt, min_len
 
-from channel_router_llm_judge._asking import conversation, read_answer, read_verdict
 from channel_router_llm_judge._cut_prompts import PADDING, check_whole, may_be_cut
+from channel_router_llm_judge._prompt import conversation, read_answer, read_verdict
 from channel_sdk import (
     ChannelMessage,
     FatalError,
@@ -28,7 +28,7 @@ from channel_sdk.validators import one_word, secure_url
 
 #: Seconds to wait for a connection. The router's `timeout` for the layer limits the rest.
 CONNECT_SECONDS = 5.0
-#: Seconds for the trial in `start`, in which a local server may have to load the model.
+#: Seconds for the test request in `start`, in which a local server may have to load the model.
 START_SECONDS = 120.0
 
 

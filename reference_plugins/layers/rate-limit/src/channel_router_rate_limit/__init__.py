@@ -14,7 +14,7 @@ MAX_BUCKETS = 50_000
 #: A message at most this many seconds behind the latest is out of order. Further back, the clock has moved.
 REORDER_SECONDS = 120.0
 _FOR = {
-    "talk": ", for idle talk",
+    "talk": ", for background messages",
     "command": ", for commands",
     "stop": ", for stop",
     "answer": ", for answers",
@@ -29,7 +29,7 @@ class Config:
     chat_per_minute: float = attrs.field(default=300, validator=gt(0))
     channel_burst: int = attrs.field(default=1000, validator=ge(1))
     channel_per_minute: float = attrs.field(default=3000, validator=gt(0))
-    #: Idle talk wakes no agent, and a paste of many lines is the context of the question that follows it.
+    #: Multiplies each limit for background messages, which start no turn and may be a long paste.
     idle_factor: int = attrs.field(default=5, validator=ge(1))
 
 

@@ -5,9 +5,9 @@ __version__ = "0.2.0"
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from channel_router_roles._commands import CHAT_COMMANDS, USERS, RoleCommands
 from channel_router_roles._config import Config
 from channel_router_roles._directory import Directory, storage_key
-from channel_router_roles._managing import CHAT_COMMANDS, USERS, Manager
 from channel_router_roles._pairing import Pairing
 from channel_router_roles._strangers import Strangers, is_listed
 from channel_sdk import (
@@ -57,7 +57,7 @@ def describe_chat_commands() -> Sequence[ChatCommand]:
 def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
     named = {channel_id for (channel_id, _), _ in config.roles()}
     if channel.channel_ids and (unknown := sorted(named.difference(channel.channel_ids))):
-        # Under a misspelt id, a blocked sender would be heard.
+        # Under a misspelt id, a blocked sender would be admitted.
         return Audit(errors=[f"roles are set for {name!r}, but no channel has that id" for name in unknown])
     if not channel.allow_from or "*" in channel.allow_from:
         has_open_door = channel.is_local or "*" in (*channel.allow_from, *channel.allow_chats)
@@ -67,7 +67,7 @@ def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
         return Audit(errors=[error])
     return Audit(
         warnings=[
-            f"{sender_id!r} has the role {role} but is not in allow_from, and so is never heard"
+            f"{sender_id!r} has the role {role} but is not in allow_from, and so is never admitted"
             for (channel_id, sender_id), role in config.roles()
             if channel_id == channel.id and role != Role.BLOCKED and sender_id not in channel.allow_from
         ]
@@ -79,7 +79,7 @@ class Roles:
         self._host, self._mode, self._needs_role = host, config.pairing, config.pairing is True
         self._directory, self._pairing = Directory(host, dict(config.roles())), Pairing(host)
         self._strangers = Strangers(host, self._pairing, self._needs_role)
-        self._manager = Manager(host, self._directory, self._pairing)
+        self._manager = RoleCommands(host, self._directory, self._pairing)
 
     @hookimpl
     async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
@@ -88,7 +88,7 @@ class Roles:
             return _ADMITTED
         if role is None and (self._needs_role or not is_listed(message, channel)):
             gives_codes = channel.answers_strangers if self._mode is None else self._mode
-            return await self._strangers.turn_away(message, _may_reply(message, will_trigger), gives_codes)
+            return await self._strangers.refuse(message, _may_reply(message, will_trigger), gives_codes)
         if role == Role.BLOCKED:  # or they would spend shared limits, and draw the other layers' notices
             return await self._refuse_blocked(message, will_trigger)
         return _ADMITTED
@@ -101,9 +101,7 @@ class Roles:
         if source == "quote":  # its author has asked for nothing, so gets no code and no notice
             return Stop("the author is blocked", is_block=True) if role == Role.BLOCKED else _ADMITTED
         if role is None and self._needs_role:  # it was removed while the message passed the stages
-            return await self._strangers.turn_away(
-                message, _may_reply(message, will_trigger), gives_codes=True
-            )
+            return await self._strangers.refuse(message, _may_reply(message, will_trigger), gives_codes=True)
         if role == Role.BLOCKED:
             return await self._refuse_blocked(message, will_trigger)
         return Allow(role=role or Role.USER)

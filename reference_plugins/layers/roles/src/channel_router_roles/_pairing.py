@@ -37,7 +37,7 @@ class Request:
 @attrs.define
 class Pairing:
     _host: Host
-    #: By request, the message that was last answered. One that is delivered again must not use up a telling.
+    #: By request, the message that was last answered. A redelivery must not count as another reply.
     _answered: BoundedDict[str, tuple[str, str, str]] = attrs.field(
         factory=lambda: BoundedDict(MAX_ANSWERED), init=False
     )

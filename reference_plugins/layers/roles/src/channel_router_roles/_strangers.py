@@ -1,4 +1,4 @@
-"""Turning a stranger away, and telling the operator how to let them in."""
+"""Refusing a stranger, and telling the operator how to let them in."""
 
 from datetime import datetime, timedelta
 
@@ -29,7 +29,7 @@ class Strangers:
     # A channel's requests are counted before one is added, and an update covers only one key.
     _requesting: anyio.Lock = attrs.field(factory=anyio.Lock, init=False)
 
-    async def turn_away(self, message: ChannelMessage, may_reply: bool, gives_codes: bool) -> Stop:
+    async def refuse(self, message: ChannelMessage, may_reply: bool, gives_codes: bool) -> Stop:
         if message.is_from_me:
             return Stop("the bot's own message")
         code, is_told, state = None, False, "is a stranger"
@@ -54,7 +54,7 @@ class Strangers:
         if message.is_group and not self._needs_role:
             group = f"allow_chats = [{_quoted(message.chat_id)}]"
             return (
-                f"To hear the whole group, put {group} in the channel's trigger. To let only them in, {way}"
+                f"To allow the whole group, put {group} in the channel's trigger. To let only them in, {way}"
             )
         return f"To let them in, {way}"
 

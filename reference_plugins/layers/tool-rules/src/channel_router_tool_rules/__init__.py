@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from channel_router_tool_rules._conditions import Fit
 from channel_router_tool_rules._config import Config
-from channel_router_tool_rules._describing import describe
-from channel_router_tool_rules._reach import unreachable
+from channel_router_tool_rules._descriptions import describe
 from channel_router_tool_rules._rules import Rule, fallback_approver
+from channel_router_tool_rules._unreachable import unreachable
 from channel_sdk import (
     Allow,
     Approver,

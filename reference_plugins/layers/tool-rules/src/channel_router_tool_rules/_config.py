@@ -1,4 +1,4 @@
-"""The settings. Rules are read here, so that a mistake has the number that `why` shows for its rule."""
+"""The settings. Rules are read here, so that an error has the number that `why` shows for its rule."""
 
 import difflib
 import math

@@ -36,7 +36,7 @@ MAX_AUDIO_BYTES = 25 * 1024 * 1024 - 4096
 MAX_ANSWER_BYTES = 2_000_000
 #: Seconds to wait for a connection. The router's `timeout` for the layer limits the rest.
 CONNECT_SECONDS = 3.0
-#: Seconds for the trial in `start`. A server that takes longer is loading the model.
+#: Seconds for the test request in `start`. A server that takes longer is loading the model.
 START_SECONDS = 10.0
 #: Seconds before the one further try, and the longest `Retry-After` that is waited for.
 RETRY_SECONDS = 0.5
@@ -104,7 +104,7 @@ class Transcriber:
             with anyio.move_on_after(START_SECONDS):
                 await self._transcribe(second_of_silence())
         except (PermanentError, TemporaryError) as error:  # text can be answered meanwhile
-            self._host.logger.warning("starting all the same, though %s", error)
+            self._host.logger.warning("starting anyway, although %s", error)
 
     @hookimpl
     async def stop(self) -> None:

@@ -17,7 +17,7 @@ MAX_BYTES = 8 << 20
 #: Seconds for which lines are gathered before a write, and between two tries of one that fails.
 INTERVAL = 0.05
 #: Seconds without a line going out, after which nobody waits for the output.
-PATIENCE = 1.0
+STALL_SECONDS = 1.0
 #: Seconds that `stop` leaves of its time.
 STOP_MARGIN = 0.2
 #: Seconds between two looks at the thread, and between two lines in the log about the output.
@@ -82,8 +82,8 @@ class Writer:
                 self._host.logger.error("%d events were not written to %s, and are lost", lost, self._output)
 
     def _is_stuck(self) -> bool:
-        """Patience runs from when someone waits, since a busy event loop keeps the GIL from the thread."""
-        self._gives_up_at = min(self._gives_up_at, time.monotonic() + PATIENCE)
+        """A stall is timed from when someone waits, since a busy event loop keeps the GIL from the thread."""
+        self._gives_up_at = min(self._gives_up_at, time.monotonic() + STALL_SECONDS)
         return time.monotonic() >= self._gives_up_at
 
     def _end_gap(self) -> None:
@@ -106,12 +106,12 @@ class Writer:
                 self._write(lines)
 
     def _write(self, lines: deque[tuple[bytes, int]]) -> None:
-        complains_at = time.monotonic() + PATIENCE
+        warns_at = time.monotonic() + STALL_SECONDS
         while lines and not self._abandoned.is_set():
             try:
                 count = self._output.write(line for line, _ in lines)
             except OSError as error:
-                self._complain(error.strerror)
+                self._warn(error.strerror)
                 self._abandoned.wait(INTERVAL)
                 continue
             if count:
@@ -119,11 +119,11 @@ class Writer:
                 with self._lock:
                     self._bytes -= sum(len(line) for line, _ in written)
                     self._events -= sum(events for _, events in written)
-                self._gives_up_at, complains_at = math.inf, time.monotonic() + PATIENCE
-            elif time.monotonic() >= complains_at:
-                self._complain("it is not being read")
+                self._gives_up_at, warns_at = math.inf, time.monotonic() + STALL_SECONDS
+            elif time.monotonic() >= warns_at:
+                self._warn("it is not being read")
 
-    def _complain(self, cause: str | None) -> None:
+    def _warn(self, cause: str | None) -> None:
         if (now := time.monotonic()) - self._logged_at >= LOG_INTERVAL:
             self._logged_at = now
             self._host.logger.warning("%s cannot be written (%s), so lines wait", self._output, cause)

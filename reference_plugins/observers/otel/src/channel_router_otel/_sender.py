@@ -19,7 +19,7 @@ MAX_SPANS, BATCH = 4096, 512
 #: Seconds for which less than a batch waits.
 INTERVAL = 0.5
 #: Seconds without a batch being taken, after which nobody waits for the receiver.
-PATIENCE = 2.0
+STALL_SECONDS = 2.0
 #: Seconds that `stop` leaves of its time.
 STOP_MARGIN = 0.2
 #: Seconds between two looks at the thread, and between two lines in the log about lost spans.
@@ -71,8 +71,8 @@ class Sender(SpanProcessor):
                 self._log_loss(lost, self._exporter.cause or self._cause)
 
     def _is_stuck(self) -> bool:
-        """Patience runs from when someone waits, since a busy event loop keeps the GIL from the thread."""
-        self._gives_up_at = min(self._gives_up_at, time.monotonic() + PATIENCE)
+        """A stall is timed from when someone waits, since a busy event loop keeps the GIL from the thread."""
+        self._gives_up_at = min(self._gives_up_at, time.monotonic() + STALL_SECONDS)
         return time.monotonic() >= self._gives_up_at
 
     def _run(self) -> None:

@@ -1,4 +1,4 @@
-"""The `postgres` store: the journal of several routers, and what shares the channels out among them."""
+"""The `postgres` store: one database for several routers, which also assigns the channels to them."""
 
 __version__ = "0.2.0"
 
@@ -11,10 +11,10 @@ import anyio
 import anyio.to_thread
 import attrs
 
+from channel_router_postgres._client import LONG_TIMEOUT, TIMEOUT, Client
 from channel_router_postgres._connect import parse_url
 from channel_router_postgres._copy import copy_store
-from channel_router_postgres._leases import LINK_TIMEOUT, Leases
-from channel_router_postgres._link import PATIENT_TIMEOUT, TIMEOUT, Link
+from channel_router_postgres._leases import RENEWAL_TIMEOUT, Leases
 from channel_router_postgres._schema import migrate
 from channel_router_postgres._vacuum import VACUUM_TIMEOUT, vacuum
 from channel_router_postgres._writer import Writer
@@ -72,9 +72,9 @@ class PostgresStore:
         self._url, self._max_records = config.url, config.max_records
         node = f"channel-router {uuid.uuid4()}"
         # A connection for each kind of work, so that a renewal never waits behind a long read.
-        timeouts = (LINK_TIMEOUT, TIMEOUT, TIMEOUT, PATIENT_TIMEOUT)
-        self._links = [Link(config.url, node, timeout) for timeout in timeouts]
-        leases, writes, self._quick, self._bulk = self._links
+        timeouts = (RENEWAL_TIMEOUT, TIMEOUT, TIMEOUT, LONG_TIMEOUT)
+        self._clients = [Client(config.url, node, timeout) for timeout in timeouts]
+        leases, writes, self._quick, self._bulk = self._clients
         self._leases = Leases(leases, node)
         self._writer = Writer(writes, self._leases)
 
@@ -89,8 +89,8 @@ class PostgresStore:
                 await self._writer.flush()
                 await self._leases.leave()
             finally:
-                for link in self._links:
-                    await link.close()
+                for client in self._clients:
+                    await client.close()
 
     @hookimpl
     async def hold(self, channel_ids: Sequence[str]) -> Holdings:
@@ -153,7 +153,7 @@ class PostgresStore:
         query = "SELECT position, entry FROM records WHERE strpos(entry, %s) > 0"
         rows = await self._bulk.fetch(query, json.dumps(channel_id))
         records = ((position, json.loads(entry)) for position, entry in rows)
-        # In a thread, so that a long record does not delay the renewal of the lease.
+        # In a thread, so that a long decision log does not delay the renewal of the lease.
         selected = await anyio.to_thread.run_sync(select_records, records, channel_id, sender_id, chat_id)
         delete = "DELETE FROM records WHERE position = ANY(%s::int8[]) RETURNING 1"
         return len(await self._bulk.fetch(delete, list(selected)))
@@ -161,12 +161,12 @@ class PostgresStore:
     @hookimpl
     async def forget(self) -> str:
         # On a connection of its own, so that no other work waits for it.
-        link = Link(self._url, "channel-router forget", VACUUM_TIMEOUT)
+        client = Client(self._url, "channel-router forget", VACUUM_TIMEOUT)
         try:
-            return await vacuum(link)
+            return await vacuum(client)
         finally:
             with anyio.CancelScope(shield=True):
-                await link.close()
+                await client.close()
 
     @hookimpl
     async def write_value(self, space: str, key: str, value: str | None, expires_at: float | None) -> None:

@@ -15,7 +15,7 @@ from channel_sdk.validators import is_loopback
 
 READ_ONLY = "the server is read-only, as a standby is: the url must name the primary"
 
-# These let TCP notice a cut cable during patient work too. The URL may override them.
+# These let TCP notice a dead connection during long queries too. The URL may override them.
 _DEFAULTS = {"keepalives_idle": "2", "keepalives_interval": "1", "tcp_user_timeout": "5000"}
 
 

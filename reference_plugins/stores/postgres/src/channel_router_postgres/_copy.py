@@ -1,4 +1,4 @@
-"""The verb `copy-store`. It reads formats 1 and 2 of the SQLite store, which the manual documents."""
+"""The subcommand `copy-store`. It reads formats 1 and 2 of the SQLite store, which the manual documents."""
 
 import hashlib
 import sqlite3
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from channel_router_postgres._link import Link
+from channel_router_postgres._client import Client
 from channel_router_postgres._statements import Connection, transaction
 from channel_sdk import FatalError, UsageError
 
@@ -35,9 +35,9 @@ _TABLES = {
 }
 
 
-async def copy_store(path: Path, link: Link) -> str:
+async def copy_store(path: Path, client: Client) -> str:
     with _open_source(path.resolve()) as source:
-        jobs, seen, records, values = await link.run(lambda target: _copy(source, target), COPY_TIMEOUT)
+        jobs, seen, records, values = await client.run(lambda target: _copy(source, target), COPY_TIMEOUT)
     return (
         f"Copied and checked: {jobs:,} jobs, {seen:,} remembered messages, {records:,} records "
         f"and {values:,} values."

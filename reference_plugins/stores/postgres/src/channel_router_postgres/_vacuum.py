@@ -1,6 +1,6 @@
 """What can be done about deleted rows beside running nodes."""
 
-from channel_router_postgres._link import Link
+from channel_router_postgres._client import Client
 from channel_router_postgres._statements import Connection
 from channel_sdk import FatalError, TemporaryError
 
@@ -14,10 +14,10 @@ _VACUUM = """
 """
 
 
-async def vacuum(link: Link) -> str:
+async def vacuum(client: Client) -> str:
     """Return words for the operator. The rows are deleted already, so nothing here is a failure."""
     try:
-        obstacles = await link.run(_vacuum)
+        obstacles = await client.run(_vacuum)
     except (FatalError, TemporaryError) as error:
         obstacles = [str(error)]
     done = f"left VACUUM to the server ({obstacles[0]})" if obstacles else "ran VACUUM"

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 import attrs
 
+from channel_router_postgres._client import Client, OutcomeUnknown
 from channel_router_postgres._leases import Leases
-from channel_router_postgres._link import Link, OutcomeUnknown
 from channel_sdk import Changes, TemporaryError
 
 #: Commits that may wait for a slow database. A busy router has a few for each chat.
@@ -22,7 +22,7 @@ MAX_WAITING = 100_000
 #: `Changes` and bytes after which a round takes no more commits, so that it stays well within the time-out.
 ROUND_CHANGES = 1_000
 ROUND_BYTES = 1_000_000
-#: Bytes a second that even a slow link carries. A round with large files gets that much more time.
+#: Bytes a second that even a slow connection carries. A round with large files gets that much more time.
 SLOWEST_LINK = 1_000_000
 
 # The output is ASCII, so NUL and lone surrogates are stored like any other text.
@@ -64,8 +64,8 @@ def _item(changes: Changes) -> object:
 
 
 class Writer:
-    def __init__(self, link: Link, leases: Leases) -> None:
-        self._link = link
+    def __init__(self, client: Client, leases: Leases) -> None:
+        self._client = client
         self._leases = leases
         self._waiting: deque[_Commit] = deque()
         self._sender: asyncio.Task[None] | None = None
@@ -98,7 +98,7 @@ class Writer:
                         if isinstance(error, OutcomeUnknown):
                             self._leases.end_epoch(commit.channel_id, commit.epoch)
                         commit.settle(error)
-                    # Those behind it fail too, or each round would wait out a dead link in its turn.
+                    # Those behind it fail too, or each round would wait out a dead connection in its turn.
                     while self._waiting:
                         self._waiting.popleft().settle(error)
         finally:
@@ -114,7 +114,7 @@ class Writer:
         return commits, size
 
     async def _send(self, commits: list[_Commit], size: int) -> None:
-        [(outcomes,)] = await self._link.fetch(
+        [(outcomes,)] = await self._client.fetch(
             "SELECT apply_batches(%s::jsonb)",
             f"[{','.join(commit.text for commit in commits)}]",
             extra_time=size / SLOWEST_LINK,

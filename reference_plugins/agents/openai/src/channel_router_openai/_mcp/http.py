@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from channel_router_openai._mcp.link import MAX_MESSAGE_BYTES
+from channel_router_openai._mcp.connector import MAX_MESSAGE_BYTES
 from channel_router_openai._server_config import McpServer, revealed
 
 #: Seconds to wait for a connection. Each request has its own limit for the rest.
@@ -16,7 +16,7 @@ CONNECT_SECONDS = 10.0
 _HINTS = {401: "; check token", 403: "; check token", 404: "; check url"}
 
 
-class HttpLink:
+class HttpConnector:
     def __init__(self, config: McpServer) -> None:
         self._config = config
         self.fault = ""

@@ -14,11 +14,11 @@ from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError
 
 from channel_router_openai import __version__
-from channel_router_openai._mcp.http import HttpLink
-from channel_router_openai._mcp.link import Link
+from channel_router_openai._mcp.connector import Connector
+from channel_router_openai._mcp.http import HttpConnector
 from channel_router_openai._mcp.logs import private_logs
 from channel_router_openai._mcp.schemas import schema_faults
-from channel_router_openai._mcp.stdio import StdioLink
+from channel_router_openai._mcp.stdio import StdioConnector
 from channel_router_openai._mcp.translation import outcome_of, tool_of
 from channel_router_openai._server_config import McpServer
 from channel_router_openai._tool import Ending, Outcome, Tool
@@ -120,14 +120,14 @@ class Server:
         except Exception as error:
             if not connection.calls:  # or it may be busy with another chat's call, which must not be cut off
                 connection.fault = f"it did not list its tools: {_describe(error)}"
-                self._hang_up(connection.scope)
+                self._disconnect(connection.scope)
             return None
         if connection is not self._connection:
             return None
         self.tools = tools
         return connection
 
-    def _hang_up(self, scope: anyio.CancelScope) -> None:
+    def _disconnect(self, scope: anyio.CancelScope) -> None:
         scope.cancel()
         if self._connection and self._connection.scope is scope:
             self._connection, self._tried = None, anyio.Event()
@@ -152,12 +152,12 @@ class Server:
     async def _connect(self) -> str:
         """Hold one connection for as long as it lasts, and return why it ended."""
         scope = anyio.CancelScope(deadline=(deadline := anyio.current_time() + CONNECT_SECONDS))
-        link: Link = HttpLink(self._config)
+        connector: Connector = HttpConnector(self._config)
         if self._config.command:
-            link = StdioLink(self.name, self._config, self._host, lambda: self._hang_up(scope))
+            connector = StdioConnector(self.name, self._config, self._host, lambda: self._disconnect(scope))
         # With no callbacks, it offers the server no sampling, roots or elicitation.
         client = Client(
-            link.open(),
+            connector.open(),
             client_info=types.Implementation(name="channel-router", version=__version__),
             cache=None,
             validate_tool_results=False,
@@ -176,12 +176,12 @@ class Server:
                     await anyio.sleep_forever()
         except Exception as error:
             connection.fault = _describe(error)
-        self._hang_up(scope)
+        self._disconnect(scope)
         if not was_up:
             self._tried.set()
             if anyio.current_time() >= deadline:
                 return f"it did not answer within {CONNECT_SECONDS:g} s"
-        return link.fault or connection.fault or "it closed the connection"
+        return connector.fault or connection.fault or "it closed the connection"
 
     async def _list(self, client: Client) -> dict[str, Tool]:
         listed, cursor = list[types.Tool](), None

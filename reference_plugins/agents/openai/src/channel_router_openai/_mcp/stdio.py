@@ -22,8 +22,8 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from channel_router_openai._mcp import reaper
-from channel_router_openai._mcp.link import MAX_MESSAGE_BYTES
+from channel_router_openai._mcp import watchdog
+from channel_router_openai._mcp.connector import MAX_MESSAGE_BYTES
 from channel_router_openai._server_config import McpServer, revealed
 from channel_sdk import Host
 
@@ -40,11 +40,11 @@ _Streams = tuple[
 ]
 
 
-class StdioLink:
+class StdioConnector:
     def __init__(self, name: str, config: McpServer, host: Host, on_end: Callable[[], None]) -> None:
         self._name, self._config, self._host, self._on_end = name, config, host, on_end
         self.fault = ""
-        self._last_words = ""
+        self._last_error_line = ""
         self._was_called = False
 
     @asynccontextmanager
@@ -62,7 +62,7 @@ class StdioLink:
     @asynccontextmanager
     async def _process(self) -> AsyncIterator[Process]:
         # Sessions of their own keep both from the terminal and its Ctrl-C, and make the server a group.
-        script = [sys.executable, "-I", "-S", reaper.__file__]
+        script = [sys.executable, "-I", "-S", watchdog.__file__]
         guard = await anyio.open_process(script, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
         try:
             with anyio.CancelScope(shield=True):
@@ -84,8 +84,8 @@ class StdioLink:
                 guard.kill()
                 await guard.aclose()
             # After a call, its words may quote the chat.
-            if self.fault and self._last_words and not self._was_called:
-                self.fault += f"; its last words were {self._last_words!r}"
+            if self.fault and self._last_error_line and not self._was_called:
+                self.fault += f"; its last line on stderr was {self._last_error_line!r}"
 
     async def _spawn(self) -> Process:
         environment = revealed({**self._config.env, **self._config.secret_env})
@@ -154,7 +154,7 @@ class StdioLink:
 
     def _log_line(self, line: str) -> None:
         if line := line.strip()[:MAX_LINE_CHARACTERS]:
-            self._last_words = line
+            self._last_error_line = line
             self._host.logger.debug("MCP server %r says: %r", self._name, line)
 
 
@@ -179,5 +179,5 @@ async def _end(process: Process) -> int | None:
             await process.stdin.aclose()
         await process.wait()
     status = process.returncode
-    await anyio.to_thread.run_sync(reaper.end_group, process.pid)
+    await anyio.to_thread.run_sync(watchdog.end_group, process.pid)
     return status or None

@@ -16,7 +16,7 @@ MAX_NAME_CHARACTERS, MAX_SCHEMA_CHARACTERS = 128, 100_000
 def tool_of(server: str, listed: types.Tool, redact: Callable[[str], str]) -> Tool:
     """Raise `ValueError`, with words for the log, if offering it could spoil every request to the model."""
     if not (listed.name.isprintable() and 0 < len(listed.name) <= MAX_NAME_CHARACTERS):
-        raise ValueError("its name is unfit")
+        raise ValueError("its name is not valid")
     try:
         # A server may show its key as an argument's default.
         schema = json.loads(text := redact(json.dumps(listed.input_schema, allow_nan=False)))

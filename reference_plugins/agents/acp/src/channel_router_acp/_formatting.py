@@ -1,4 +1,4 @@
-"""Putting a tool call into words: in full for a question, and in short for a notice."""
+"""Formats a tool call: in full for a question, and in short for a notice."""
 
 import difflib
 import json

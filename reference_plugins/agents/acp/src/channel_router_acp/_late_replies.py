@@ -7,14 +7,14 @@ from collections.abc import Iterable
 import anyio
 from acp import schema
 
-from channel_router_acp._gathering import Gathering
+from channel_router_acp._late_buffer import LateBuffer
 from channel_router_acp._reply import text_of
 from channel_sdk import Backoff, ChannelMessage, Host, TemporaryError, Turn
 
 #: ACP marks no end, so a message ends after so many seconds without a chunk, or at a new message id.
 QUIET_SECONDS = 2.0
 #: Or after so many seconds or characters, whatever follows.
-GATHER_SECONDS = 30.0
+MAX_BUFFER_SECONDS = 30.0
 MAX_POST_CHARACTERS = 32_000
 #: The router drops what exceeds 20 posts in ten minutes, and the last message matters most. So after half of
 #: those, messages are gathered into one post a minute.
@@ -28,13 +28,13 @@ RETRY_SECONDS = 600.0
 FLUSH_SECONDS = 5.0
 
 
-class Late:
+class LateSender:
     """For one conversation. It listens only from a prompt that the agent has finished, until the next."""
 
     def __init__(self, host: Host, session_id: str) -> None:
         self._host = host
         self.session_id = session_id
-        self._source: tuple[ChannelMessage, Gathering] | None = None
+        self._source: tuple[ChannelMessage, LateBuffer] | None = None
         self._message_id: str | None = None
         self._deadline: float | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -51,31 +51,31 @@ class Late:
         """The turn's prompt is finished. `unread` came after the response, while the turn was still busy."""
         self.mute()
         if not self._is_dropped:
-            self._source = turn.message, Gathering(turn.internal_tags, reply)
+            self._source = turn.message, LateBuffer(turn.internal_tags, reply)
         for chunk in unread:
-            self.hear(chunk)
+            self.receive(chunk)
 
     def is_continued_by(self, update: object) -> bool:
         """Whether this is more of a late message, which a new prompt has overtaken."""
         message_id = update.message_id if isinstance(update, schema.AgentMessageChunk) else None
         return message_id is not None and message_id == self._message_id
 
-    def hear(self, update: object) -> None:
+    def receive(self, update: object) -> None:
         if self._source is None:
             return
-        gathering = self._source[1]
+        buffer = self._source[1]
         if isinstance(update, schema.ToolCallStart):
-            gathering.end_paragraph()
+            buffer.end_paragraph()
         if not isinstance(update, schema.AgentMessageChunk):
             return
         if (text := text_of(update.content)) is None:
             self._host.logger.warning("dropped a file that the agent sent outside a turn")
             return
         if update.message_id and self._message_id not in (None, update.message_id):
-            gathering.end_paragraph()
+            buffer.end_paragraph()
             self._end_if_settled()
         self._message_id = update.message_id or self._message_id
-        self._gather(gathering, text)
+        self._append(buffer, text)
 
     def end_message(self) -> None:
         self._wake_at(None)
@@ -91,7 +91,7 @@ class Late:
             self._posting = asyncio.create_task(self._post_all())
 
     def mute(self) -> None:
-        """Send what has been gathered, and hear no more."""
+        """Send what is buffered, and ignore further updates."""
         self.end_message()
         self._source = self._message_id = None
 
@@ -108,15 +108,15 @@ class Late:
         if self._posting:
             self._posting.cancel()
 
-    def _gather(self, gathering: Gathering, text: str) -> None:
-        if gathering.size + len(text) > MAX_HELD_CHARACTERS:
+    def _append(self, buffer: LateBuffer, text: str) -> None:
+        if buffer.size + len(text) > MAX_HELD_CHARACTERS:
             self._host.logger.warning("dropped a late reply of over %d characters", MAX_HELD_CHARACTERS)
             self.mute()
             return
-        gathering.new += text
+        buffer.new += text
         now = asyncio.get_running_loop().time()
-        self._deadline = self._deadline or now + GATHER_SECONDS
-        if len(gathering.new) >= MAX_POST_CHARACTERS:
+        self._deadline = self._deadline or now + MAX_BUFFER_SECONDS
+        if len(buffer.new) >= MAX_POST_CHARACTERS:
             self.end_message()
         elif now >= self._deadline:
             self._end_if_settled()
@@ -143,7 +143,7 @@ class Late:
             try:
                 with anyio.fail_after(RETRY_SECONDS):
                     await self._post(*self._waiting[0])
-            except Exception as error:  # No caller would hear of it, and the next post must still go.
+            except Exception as error:  # No caller would see it, and the next post must still go.
                 self._host.logger.warning("lost a late reply: %r", error)
             self._waiting.popleft()
 
@@ -164,12 +164,12 @@ class LateReplies:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.open: dict[str, Late] = {}
+        self.open: dict[str, LateSender] = {}
         #: Those of closed conversations that still have something to post.
-        self._closed: list[Late] = []
+        self._closed: list[LateSender] = []
 
     def watch(self, session: str, session_id: str) -> None:
-        self.open[session] = Late(self._host, session_id)
+        self.open[session] = LateSender(self._host, session_id)
 
     def unwatch(self, session: str) -> None:
         if late := self.open.pop(session, None):

@@ -23,7 +23,7 @@ MAX_TOOLS, MAX_WIRE_NAME = 128, 64
 START_SECONDS, REFRESH_SECONDS = 30.0, 2.0
 
 
-class Toolbox:
+class ToolRegistry:
     def __init__(self, configs: Mapping[str, McpServer], host: Host) -> None:
         self._configs, self._host = configs, host
         self.servers: dict[str, Server] = {}
@@ -42,7 +42,7 @@ class Toolbox:
             await self._with_each(Server.wait_until_tried)
         for name, server in self.servers.items():
             if server.is_starting:
-                self._host.logger.warning("starting all the same, though MCP server %r is not up yet", name)
+                self._host.logger.warning("starting anyway, although MCP server %r is not up yet", name)
             elif not (server.tools or server.is_down):
                 self._host.logger.warning("MCP server %r has no tool, or none that its `tools` names", name)
         self.offer()  # for its warning

@@ -8,8 +8,8 @@ from mcp.client import Transport
 MAX_MESSAGE_BYTES = 16_000_000
 
 
-class Link(Protocol):
-    """The way to a server, for one connection."""
+class Connector(Protocol):
+    """Opens one connection to a server, over stdio or HTTP."""
 
     #: What went wrong, in words for the log, if the transport knows.
     fault: str

@@ -7,21 +7,21 @@ import attrs
 from channel_router_openai._completion import Completion
 from channel_router_openai._config import GROUP_EXAMPLE, OPERATOR_PROMPT, SYSTEM_PROMPT, TOOLS_PROMPT, Config
 from channel_router_openai._draft import Draft
-from channel_router_openai._exchange import Part, as_talk
+from channel_router_openai._exchange import Part, as_messages
 from channel_router_openai._failures import Cause, PromptRefused, Unfinished
 from channel_router_openai._history import History
 from channel_router_openai._prompt import Prompt, is_xml
 from channel_router_openai._reply import CALLS_NOTICE, check_requests, final_error, reply_of
 from channel_router_openai._retrying import Failures, Retrier
+from channel_router_openai._tool_registry import ToolRegistry, declaration
 from channel_router_openai._tool_use import ToolUse
-from channel_router_openai._toolbox import Toolbox, declaration
 from channel_sdk import ChannelRouterError, Host, Json, NoAnswer, TemporaryError, Turn
 
 #: Stands in the history for the reply of a turn that has begun to act, until it has one.
 NO_REPLY_YET = "(I was cut off before I could answer.)"
 
 
-class Answering:
+class Responder:
     def __init__(
         self,
         turn: Turn,
@@ -30,34 +30,34 @@ class Answering:
         host: Host,
         history: History,
         retrier: Retrier,
-        toolbox: Toolbox,
+        registry: ToolRegistry,
     ) -> None:
         self._turn, self._prompt, self._config, self._host = turn, prompt, config, host
-        self._history, self._retrier, self._toolbox = history, retrier, toolbox
+        self._history, self._retrier, self._registry = history, retrier, registry
         self._before = prompt.history
         self._draft = Draft(turn.stream, turn.internal_tags)
-        self._tool_use = ToolUse(turn, toolbox, config, host)
+        self._tool_use = ToolUse(turn, registry, config, host)
 
     async def answer(self) -> str | None:
-        reply = self._draft.final(await self._work())
+        reply = self._draft.final(await self._run_rounds())
         await self._remember(reply)
         # After None, the router would send what an earlier try streamed.
         return reply if reply or self._draft.has_text else None
 
-    async def _work(self) -> str:
+    async def _run_rounds(self) -> str:
         """Return the text of the model's last response."""
         while True:
-            offered = self._toolbox.offer()
+            offered = self._registry.offer()
             tools = {"tools": [declaration(*each) for each in offered.items()]} if offered else {}
-            if self._tool_use.is_spent:
-                return await self._insist(tools)
+            if self._tool_use.is_at_limit:
+                return await self._ask_without_tools(tools)
             if isinstance(response := await self._ask(tools), str):
                 return response
             await self._draft.end_round(response.text)
             done = await self._tool_use.run(response, offered, lambda: self._remember(NO_REPLY_YET))
             self._prompt = attrs.evolve(self._prompt, rounds=[*self._prompt.rounds, done])
 
-    async def _insist(self, tools: Mapping[str, Json]) -> str:
+    async def _ask_without_tools(self, tools: Mapping[str, Json]) -> str:
         """Some servers refuse earlier calls in a request without tools, and others ignore `tool_choice`."""
         for fields in [{**tools, "tool_choice": "none"}, {}] if tools else [{}]:
             if isinstance(response := await self._ask(fields), str):
@@ -115,14 +115,14 @@ class Answering:
         is_built_in = config.system_prompt == SYSTEM_PROMPT
         of_tools = TOOLS_PROMPT if is_built_in and config.mcp else ""
         of_operator = OPERATOR_PROMPT if config.system_prompt and self._turn.message.is_from_operator else ""
-        texts = config.system_prompt, of_tools, config.instructions, self._toolbox.note(), of_operator
+        texts = config.system_prompt, of_tools, config.instructions, self._registry.note(), of_operator
         system = "\n\n".join(filter(None, texts)).strip()
         messages = [("system", system)] if system else []
         if is_xml(self._turn) and not prompt.history and is_built_in:
             messages += GROUP_EXAMPLE
-        messages += as_talk(prompt.history)
-        talk = [{"role": role, "content": text} for role, text in (*messages, ("user", prompt.content()))]
-        return talk + [message for each in prompt.rounds for message in each.messages()]
+        messages += as_messages(prompt.history)
+        start = [{"role": role, "content": text} for role, text in (*messages, ("user", prompt.content()))]
+        return start + [message for each in prompt.rounds for message in each.messages()]
 
     async def _remember(self, reply: str) -> None:
         parts = self._prompt.without_images("shown earlier, and no longer kept").parts()

@@ -1,4 +1,4 @@
-"""Telling the router of a turn's calls, which are reported while its task waits, or after it is cancelled."""
+"""Reports a turn's tool calls to the router, also while the turn's task waits or after it is cancelled."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,11 +10,11 @@ import anyio
 from channel_router_acp._notice import FLUSH_SECONDS
 from channel_sdk import ChannelRouterError, Host, ToolCall, Turn
 
-#: Unasked calls that may wait to be recorded. Past this they only taint, as far as the router hears.
+#: Unasked calls that may wait to be recorded. Past this they only taint the session.
 MAX_WAITING_CALLS = 1000
 
 
-class Record:
+class CallReporter:
     def __init__(self, turn: Turn, host: Host) -> None:
         self._turn = turn
         self._logger = host.logger

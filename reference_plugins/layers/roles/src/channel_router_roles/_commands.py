@@ -1,4 +1,4 @@
-"""Changing roles: the verb `users`, and the admins' chat commands."""
+"""Changing roles: the subcommand `users`, and the admins' chat commands."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -12,7 +12,7 @@ from channel_sdk import Action, ChannelMessage, ChatCommand, Host, Json, Role, U
 
 #: Characters in a sender's id. The longest real ones, mail addresses and Matrix ids, have 255.
 MAX_ID_LENGTH = 500
-#: Lines of a list in a chat. The verb shows all of it.
+#: Lines of a list in a chat. The subcommand shows all of it.
 MAX_CHAT_LINES = 50
 
 USERS = Verb(
@@ -30,7 +30,7 @@ USERS = Verb(
 CHAT_COMMANDS = (
     ChatCommand("roles", "Show who has a role on this channel", role=Role.ADMIN),
     ChatCommand("role", "Give a sender a role", "SENDER admin|user|blocked", Role.ADMIN),
-    ChatCommand("block", "Stop hearing a sender", "SENDER", Role.ADMIN),
+    ChatCommand("block", "Block a sender", "SENDER", Role.ADMIN),
     ChatCommand("unblock", "Lift a block", "SENDER", Role.ADMIN),
     ChatCommand("pending", "Show the pairing requests that wait", role=Role.ADMIN),
     ChatCommand("approve", "Let in the sender of a pairing request", "CODE", Role.ADMIN),
@@ -40,7 +40,7 @@ _ANY_ROLE = tuple(Role)
 
 
 @attrs.define
-class Manager:
+class RoleCommands:
     _host: Host
     _directory: Directory
     _pairing: Pairing
@@ -59,7 +59,7 @@ class Manager:
                 return await self._decide(action, arguments["code"], None)
 
     async def run_command(self, name: str, arguments: str, message: ChannelMessage) -> str:
-        """An admin's reach ends at the channel on which they are one."""
+        """An admin manages only the channel on which they are one."""
         channel = message.channel_id
         match name, arguments.split():
             case "roles", []:

@@ -8,7 +8,7 @@ from channel_sdk.tags import visible_reply, visible_so_far
 _END = "\n\nend"
 
 
-class Gathering:
+class LateBuffer:
     """Keeps what it has given out for as long as a block is open in it, to read the rest in that light."""
 
     def __init__(self, tags: Sequence[str], reply: str) -> None:

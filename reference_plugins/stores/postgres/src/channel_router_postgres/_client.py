@@ -14,23 +14,23 @@ from channel_sdk import FatalError, Secret, TemporaryError
 
 T = TypeVar("T")
 
-#: Seconds without an answer after which the link counts as dead.
+#: Seconds without an answer after which the connection counts as dead.
 TIMEOUT = 4.0
 #: The same for work that grows with the store, such as loading a backlog.
-PATIENT_TIMEOUT = 60.0
+LONG_TIMEOUT = 60.0
 
 
 class OutcomeUnknown(TemporaryError):
-    """The link broke after a statement was sent, so it may have taken effect."""
+    """The connection broke after a statement was sent, so it may have taken effect."""
 
 
-class Link:
+class Client:
     def __init__(self, url: Secret, name: str, timeout: float = TIMEOUT) -> None:
         self._url = url
         self._name = name
         self._timeout = timeout
         self._connection: Connection | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._running: set[asyncio.Task[Any]] = set()
         self._is_closed = False
 
@@ -51,7 +51,7 @@ class Link:
     async def close(self) -> None:
         self._is_closed = True
         if self._connection is not None and not self._connection.closed and self._running:
-            _cut(self._connection)
+            _abort(self._connection)
         await asyncio.gather(*self._running, return_exceptions=True)
         if self._connection is not None:
             await self._connection.close()
@@ -66,12 +66,12 @@ class Link:
         deadline = loop.time() + timeout
         try:
             async with asyncio.timeout_at(deadline):
-                await self._turn.acquire()
+                await self._lock.acquire()
         except TimeoutError:
             raise TemporaryError("PostgreSQL does not answer in time") from None
         try:
             connection = await self._connect(min(TIMEOUT, deadline - loop.time()))
-            watchdog = loop.call_at(deadline, _cut, connection)
+            watchdog = loop.call_at(deadline, _abort, connection)
             try:
                 return await work(connection)
             except psycopg.Error as error:
@@ -86,7 +86,7 @@ class Link:
                 if loop.time() >= deadline:
                     await connection.close()
         finally:
-            self._turn.release()
+            self._lock.release()
 
     async def _connect(self, timeout: float) -> Connection:
         if self._connection is not None and _is_alive(self._connection):
@@ -100,12 +100,12 @@ class Link:
 def _is_alive(connection: Connection) -> bool:
     """Notice a server that hung up meanwhile, before sending a statement whose fate would be unknown."""
     with suppress(psycopg.Error):
-        connection.pgconn.consume_input()  # Its last words,
+        connection.pgconn.consume_input()  # Its last message,
         connection.pgconn.consume_input()  # and the end of the stream.
     return not connection.closed
 
 
-def _cut(connection: Connection) -> None:
+def _abort(connection: Connection) -> None:
     """Make whatever waits on the connection fail now."""
     with suppress(OSError, psycopg.Error), socket.socket(fileno=socket.dup(connection.fileno())) as wire:
         wire.shutdown(socket.SHUT_RDWR)
@@ -118,8 +118,8 @@ def _explain(error: psycopg.Error, connection: Connection) -> Exception:
             "set its pool_mode to transaction or session"
         )
     if connection.closed:
-        return OutcomeUnknown(f"the link to PostgreSQL broke: {cause_of(error)}")
-    # A server is read-only while it is a standby, as during a fail-over.
+        return OutcomeUnknown(f"the connection to PostgreSQL broke: {cause_of(error)}")
+    # A server is read-only while it is a standby, as during a failover.
     if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
         return TemporaryError(f"PostgreSQL cannot do this now: {cause_of(error)}")
     return FatalError(f"PostgreSQL refused: {cause_of(error)}")

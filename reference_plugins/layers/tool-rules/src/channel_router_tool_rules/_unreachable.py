@@ -19,8 +19,8 @@ def unreachable(rules: Sequence[Rule]) -> Iterator[str]:
     for rule in rules:
         # A pattern covers another exactly if it matches the other's text, stars and all.
         earlier = [other for other in rules[: rule.number - 1] if other.names(rule.tool)]
-        certain = _hiders(rule, earlier, without_links=False)
-        hiders = certain or _hiders(rule, earlier, without_links=True)
+        certain = _shadowing_rules(rule, earlier, without_links=False)
+        hiders = certain or _shadowing_rules(rule, earlier, without_links=True)
         if hiders and not _gives_approver(rule, rules):
             *most, last = map(str, sorted(hiders))
             culprit = f"rules {', '.join(most)} and {last} fit" if most else f"rule {last} fits"
@@ -34,14 +34,14 @@ def unreachable(rules: Sequence[Rule]) -> Iterator[str]:
             )
 
 
-def _hiders(rule: Rule, earlier: Sequence[Rule], without_links: bool) -> set[int]:
+def _shadowing_rules(rule: Rule, earlier: Sequence[Rule], without_links: bool) -> set[int]:
     """Return the numbers of rules that between them fit all that `rule` does, or none."""
     for other in earlier:
         if _covers(other, rule, without_links):
             return {other.number}
     found: set[int] = set()
     for part in _parts(rule):
-        if not (own := _hiders(part, earlier, without_links)):
+        if not (own := _shadowing_rules(part, earlier, without_links)):
             return set()
         found |= own
     return found
@@ -74,7 +74,7 @@ def _covers(first: Rule, later: Rule, without_links: bool) -> bool:
             and all(_accepts_all(own, theirs[name], without_links) for name, own in ours.items())
         )
     return all(
-        _suspects_all(own, theirs[name], is_closed, without_links)
+        _never_rejects(own, theirs[name], is_closed, without_links)
         if name in theirs
         else is_closed or own == Anything()
         for name, own in ours.items()
@@ -92,7 +92,7 @@ def _accepts_all(ours: Condition, theirs: Condition, without_links: bool) -> boo
     return _includes(ours, theirs, without_links)
 
 
-def _suspects_all(ours: Condition, theirs: Condition, is_closed: bool, without_links: bool) -> bool:
+def _never_rejects(ours: Condition, theirs: Condition, is_closed: bool, without_links: bool) -> bool:
     """Whether `ours` never says no to a value that the later rule takes, with doubt unless it is closed."""
     if ours == Anything():
         return True

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import attrs
 
-from channel_router_acp._wording import preview
+from channel_router_acp._formatting import preview
 from channel_sdk import ToolCall
 
 #: Arguments of our own. A rule must name each argument to let a call run, so none fits these by accident.
@@ -21,7 +21,7 @@ Fields = Mapping[str, Any]
 
 
 @attrs.frozen
-class Account:
+class CallState:
     """Updates and requests are kept apart, since a request of opencode's has only a part of the input."""
 
     announced: Fields = attrs.field(factory=dict)
@@ -56,7 +56,7 @@ class Account:
         return is_pending and None not in (announced, requested) and (announced != requested or not requested)
 
     def is_changed_by(self, update: Fields) -> bool:
-        """Whether an update describes another act than this account does."""
+        """Whether an update describes a different action from the one known so far."""
         known = self.fields
         if update.get("kind") not in (None, known["kind"], self.announced.get("kind")):
             return True
