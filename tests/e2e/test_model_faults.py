@@ -56,10 +56,11 @@ async def test_an_outage_that_outlasts_the_timeout_gets_one_notice_and_its_statu
 
 
 async def test_the_whole_answer_replaces_a_draft_that_broke_off(endpoint):
-    endpoint.script = [[endpoint.chunk(content=HALF), "close"], endpoint.says(f"{HALF} /tmp/cache.")]
     async with chatting(endpoint) as chat:
+        await chat.say("the first reply is not streamed")
+        endpoint.script = [[endpoint.chunk(content=HALF), "close"], endpoint.says(f"{HALF} /tmp/cache.")]
         await chat.say("hi")
-    assert chat.channel.texts == [f"{HALF} /tmp/cache."]
+    assert chat.channel.texts == ["Hello", f"{HALF} /tmp/cache."]
 
 
 @pytest.mark.parametrize(
@@ -67,11 +68,12 @@ async def test_the_whole_answer_replaces_a_draft_that_broke_off(endpoint):
     [("<think>let me ponder", "length", "length limit"), (HALF, "content_filter", "content filter")],
 )
 async def test_a_stopped_reply_leaves_one_notice_in_the_chat(endpoint, text, finish_reason, cause):
-    endpoint.script = [endpoint.says(text, finish_reason)]
+    endpoint.script = [endpoint.says("Hello"), endpoint.says(text, finish_reason)]
     async with chatting(endpoint) as chat:
+        await chat.say("the first reply is not streamed")
         await chat.say("bot, hi", **ROOM)
-    [notice] = chat.channel.texts
-    assert (cause in notice, cause in chat.turn_endings[0].reason) == (True, True)
+    [_, notice] = chat.channel.texts
+    assert (cause in notice, cause in chat.turn_endings[1].reason) == (True, True)
     assert "ponder" not in str(chat.channel.history)
 
 
@@ -145,11 +147,12 @@ async def test_history_loses_the_blocks_of_the_configured_tags_and_no_others(end
 
 
 async def test_streams_that_are_always_cut_leave_one_notice_in_the_chat(endpoint):
-    endpoint.rule = lambda _: [endpoint.chunk(content=HALF), "close"]
     async with chatting(endpoint) as chat:
+        await chat.say("the first reply is not streamed", chat_id="other")
+        endpoint.rule = lambda _: [endpoint.chunk(content=HALF), "close"]
         await chat.say("hi")
-    assert chat.channel.texts == ["Sorry, the model's answer broke off. Please try again."]
-    assert len(endpoint.requests) == 3
+    assert chat.channel.texts == ["Hello", "Sorry, the model's answer broke off. Please try again."]
+    assert len(endpoint.requests) == 1 + 3
 
 
 async def test_an_answer_from_less_history_replaces_reasoning_that_had_no_room(endpoint):

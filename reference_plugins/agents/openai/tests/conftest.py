@@ -5,7 +5,7 @@ from fake_chat_endpoint import FakeEndpoint
 
 from channel_router_openai import Config, create
 from channel_sdk import Secret
-from channel_sdk.testing import FakeHost
+from channel_sdk.testing import FakeHost, FakeTurn
 
 
 @pytest.fixture
@@ -43,3 +43,18 @@ async def start(endpoint, host):
 
     async with AsyncExitStack() as stack:
         yield start
+
+
+@pytest.fixture
+def start_streaming(start, endpoint):
+    """Like `start`, for an agent that has had the one plain response after which it streams."""
+
+    async def start_streaming(**settings):
+        agent, turn = await start(**settings), FakeTurn()
+        script, endpoint.script = endpoint.script, []
+        await agent.respond(turn)
+        await agent.forget_session(turn.session_id)
+        endpoint.script, endpoint.requests, endpoint.headers = script, [], []
+        return agent
+
+    return start_streaming

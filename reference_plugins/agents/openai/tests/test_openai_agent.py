@@ -38,8 +38,8 @@ def listed(text):
     return ElementTree.fromstring(text.removeprefix("Look\n\n"))
 
 
-async def test_streams_the_reply_and_returns_it(start, endpoint):
-    agent = await start(instructions="You are Ada.", parameters={"temperature": 0})
+async def test_streams_the_reply_and_returns_it(start_streaming, endpoint):
+    agent = await start_streaming(instructions="You are Ada.", parameters={"temperature": 0})
     turn = FakeTurn("Hi \ud800")
     assert await agent.respond(turn) == "Hello"
     assert turn.streamed == ["Hel", "lo"]
@@ -108,13 +108,13 @@ async def test_history_that_overflows_the_model_is_halved(start, endpoint):
     assert endpoint.sent() == ["b", "Hello", "c"]
 
 
-async def test_a_reply_is_not_lost_to_a_failing_store(start, host):
+async def test_a_reply_is_not_lost_to_a_failing_store(start_streaming, host):
     async def fail_from_now(_):
         host.storage.failing = True
 
     turn = FakeTurn()
     turn.stream = fail_from_now
-    assert await (await start()).respond(turn) == "Hello"
+    assert await (await start_streaming()).respond(turn) == "Hello"
 
 
 async def test_a_reply_that_is_cut_says_so(start, endpoint):
@@ -214,10 +214,10 @@ async def test_an_error_names_the_cause_and_not_the_key(start, endpoint):
     assert endpoint.key not in "".join(traceback.format_exception(raised.value))
 
 
-async def test_cancelling_hangs_up_on_the_model(start, endpoint):
+async def test_cancelling_hangs_up_on_the_model(start_streaming, endpoint):
     endpoint.script = [[endpoint.chunk(content="Hel"), "hang"]]
     turn = FakeTurn()
-    task = asyncio.create_task((await start()).respond(turn))
+    task = asyncio.create_task((await start_streaming()).respond(turn))
     await eventually(lambda: turn.streamed, "the first text")
     task.cancel()
     await asyncio.wait_for(endpoint.hung_up.wait(), 30)

@@ -66,11 +66,11 @@ async def test_a_block_erases_from_an_exchange_whose_start_was_cut_off(start, ho
     assert ("locker" in await stored(host), "hello" in await stored(host)) == (False, True)
 
 
-async def test_a_turn_that_was_running_does_not_bring_back_what_a_block_erased(start, host):
+async def test_a_turn_that_was_running_does_not_bring_back_what_a_block_erased(start_streaming, host):
     async def block(_):
         await agent.forget_senders("channel", {"1002"})
 
-    agent = await start()
+    agent = await start_streaming()
     await agent.respond(group_turn(line("1002", "my locker is 4417")))
     turn = group_turn(line("1001", "hello"))
     turn.stream = block
@@ -201,11 +201,13 @@ async def test_replies_from_before_and_after_an_erased_sender_stay(start, endpoi
     assert ("two" in endpoint.sent()[2], "three" in endpoint.sent()[2]) == (True, True)
 
 
-async def test_the_reply_of_a_turn_that_was_running_is_erased_by_the_next_call(start, endpoint, host):
+async def test_the_reply_of_a_turn_that_was_running_is_erased_by_the_next_call(
+    start_streaming, endpoint, host
+):
     async def forget(_=None):
         await agent.forget_senders("channel", {"1002"})
 
-    agent, turn = await start(), group_turn(line("ann", "which?"))
+    agent, turn = await start_streaming(), group_turn(line("ann", "which?"))
     await agent.respond(group_turn(SAM))
     endpoint.script, turn.stream = [endpoint.says("His locker.")], forget
     await agent.respond(turn)

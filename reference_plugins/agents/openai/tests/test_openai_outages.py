@@ -115,8 +115,8 @@ async def test_what_neither_waiting_nor_a_smaller_prompt_cures_fails_at_once(sta
 @pytest.mark.parametrize(
     "fault", ["close", "drop", "{not json", {"error": {"message": "out of memory"}}, "error"]
 )
-async def test_a_cut_stream_is_asked_again_and_only_the_whole_answer_counts(start, endpoint, fault):
-    agent = await start()
+async def test_a_cut_stream_is_asked_again_and_only_the_whole_answer_counts(start_streaming, endpoint, fault):
+    agent = await start_streaming()
     endpoint.script = [[endpoint.chunk(content=HALF), endpoint.chunk("error") if fault == "error" else fault]]
     assert await agent.respond(turn := FakeTurn("one")) == "Hello"
     assert "".join(turn.streamed) in (f"{HALF}\n\n(The answer broke off.)", "Hello")  # a reset may lose text
@@ -124,8 +124,8 @@ async def test_a_cut_stream_is_asked_again_and_only_the_whole_answer_counts(star
     assert endpoint.sent() == ["one", "Hello", "two"]
 
 
-async def test_a_cut_stream_that_is_never_finished_says_so_and_is_not_remembered(start, endpoint):
-    agent = await start()
+async def test_a_cut_stream_that_is_never_finished_says_so_and_is_not_remembered(start_streaming, endpoint):
+    agent = await start_streaming()
     endpoint.script = [[endpoint.chunk(content=HALF), "close"], (404, "gone")]
     with pytest.raises(PermanentError):
         await agent.respond(turn := FakeTurn("one"))
@@ -134,9 +134,9 @@ async def test_a_cut_stream_that_is_never_finished_says_so_and_is_not_remembered
     assert endpoint.sent() == ["two"]
 
 
-async def test_silence_after_a_cut_stream_does_not_leave_the_draft_as_the_reply(start, endpoint):
+async def test_silence_after_a_cut_stream_does_not_leave_the_draft_as_the_reply(start_streaming, endpoint):
     endpoint.script = [[endpoint.chunk(content=HALF), "close"], [endpoint.chunk("stop")]]
-    assert await (await start()).respond(group_turn(line("ann", "hi"))) == ""
+    assert await (await start_streaming()).respond(group_turn(line("ann", "hi"))) == ""
 
 
 async def test_a_stream_with_nothing_but_its_end_is_asked_again(start, endpoint):

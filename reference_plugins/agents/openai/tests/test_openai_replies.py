@@ -62,11 +62,11 @@ async def test_the_note_of_a_cut_stands_outside_an_open_block(start, endpoint):
     )
 
 
-async def test_of_a_list_of_parts_the_text_parts_are_the_reply(start, endpoint):
+async def test_of_a_list_of_parts_the_text_parts_are_the_reply(start_streaming, endpoint):
     thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
     parts = [[thinking], [thinking, {"type": "text", "text": "It is"}], [], " Lima."]
     endpoint.script = [[*(endpoint.chunk(content=content) for content in parts), endpoint.chunk("stop")]]
-    assert await (await start()).respond(turn := FakeTurn()) == "It is Lima."
+    assert await (await start_streaming()).respond(turn := FakeTurn()) == "It is Lima."
     assert turn.streamed == ["It is", " Lima."]
 
 
@@ -101,3 +101,45 @@ async def test_an_endpoint_without_a_list_of_models_is_tried_with_a_prompt(
     assert ["check model and base_url" in warning for warning in warnings_in(caplog)] == [
         True
     ] * has_wrong_path
+
+
+async def streamed(agent, endpoint, text, finish_reason="stop"):
+    endpoint.script = [endpoint.says(text, finish_reason)]
+    await agent.respond(turn := FakeTurn())
+    return "".join(turn.streamed)
+
+
+@pytest.mark.parametrize(
+    "text", ["Lima.", "<think>hm</think>Lima.", "[THINK]hm[/THINK]Lima.", "Use `</think>`."]
+)
+async def test_replies_are_streamed_after_one_without_unopened_reasoning(start, endpoint, text):
+    agent = await start()
+    assert [await streamed(agent, endpoint, text) for _ in range(2)] == ["", text]
+
+
+@pytest.mark.parametrize("text", ["hm</think>Lima.", "hm\n[/THINK]\nLima.", "</think>Lima."])
+async def test_a_model_whose_template_opens_its_reasoning_is_never_streamed(start, endpoint, text):
+    agent = await start()
+    assert [await streamed(agent, endpoint, each) for each in (text, "Lima.", text)] == [""] * 3
+
+
+async def test_unopened_reasoning_ends_streaming(start_streaming, endpoint):
+    agent = await start_streaming()
+    await streamed(agent, endpoint, "hm</think>Lima.")
+    assert await streamed(agent, endpoint, "hm</think>Lima.") == ""
+
+
+async def test_a_reply_that_was_cut_before_its_closer_does_not_start_streaming(start, endpoint):
+    agent = await start()
+    await streamed(agent, endpoint, "They want a", "length")
+    assert await streamed(agent, endpoint, "hm</think>Lima.") == ""
+
+
+async def test_the_model_is_not_taught_a_tag_that_the_router_would_send(start, endpoint):
+    agent = await start()
+    endpoint.script = [endpoint.says("NO_REPLY")]
+    for _ in range(2):
+        await agent.respond(group_turn(line("ann", "hi"), internal_tags=("think",)))
+    assert "<internal>" not in str(endpoint.requests)
+    assert "NO_REPLY" in endpoint.requests[-1]["messages"][0]["content"]
+    assert endpoint.sent()[-2] == "NO_REPLY"

@@ -82,18 +82,20 @@ async def test_a_vendors_fields_go_back_with_the_call_and_not_into_history(start
         (["One.<internal>never closed", "Two."], "One.\n\nTwo.", "One."),
     ],
 )
-async def test_text_before_a_call_is_a_paragraph_of_the_reply(start, site, endpoint, texts, reply, streamed):
+async def test_text_before_a_call_is_a_paragraph_of_the_reply(
+    start_streaming, site, endpoint, texts, reply, streamed
+):
     endpoint.script = [*(endpoint.calls((L, {}), text=text) for text in texts[:-1]), endpoint.says(texts[-1])]
     turn = FakeTurn("Go", approves=True)
-    assert visible_reply(await (await start(**site.settings())).respond(turn)) == reply
+    assert visible_reply(await (await start_streaming(**site.settings())).respond(turn)) == reply
     assert visible_reply("".join(turn.streamed)) == streamed
 
 
-async def test_no_retry_runs_a_tool_again_or_one_from_a_broken_response(start, site, endpoint):
+async def test_no_retry_runs_a_tool_again_or_one_from_a_broken_response(start_streaming, site, endpoint):
     cut = [*endpoint.calls((W, {"n": 0}))[:-1], "close"]
     endpoint.script = [endpoint.calls((W, ONE), text="On it."), cut, (503, "busy")]
     turn = FakeTurn("Go", approves=True)
-    assert await (await start(**site.settings())).respond(turn) == "On it.\n\nHello"
+    assert await (await start_streaming(**site.settings())).respond(turn) == "On it.\n\nHello"
     assert (site.calls, endpoint.results()) == (BOTH[:1], ["written"])
     assert "".join(turn.streamed) == "On it.\n\nHello"
 

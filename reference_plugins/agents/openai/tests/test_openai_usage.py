@@ -94,11 +94,11 @@ async def test_a_request_that_gives_no_answer_is_counted(start, endpoint, text, 
     assert spent(turn) == (120, 7)
 
 
-async def test_a_turn_that_is_stopped_has_its_running_total_counted(start, endpoint):
+async def test_a_turn_that_is_stopped_has_its_running_total_counted(start_streaming, endpoint):
     async def stop(_):
         scope.cancel()
 
-    agent, turn = await start(), FakeTurn()
+    agent, turn = await start_streaming(), FakeTurn()
     turn.stream = stop
     endpoint.script = [[endpoint.chunk(content="Hel") | {"usage": usage(30)}, "hang"]]
     with anyio.CancelScope() as scope:

@@ -10,6 +10,7 @@ import anyio.to_thread
 from channel_router_openai._config import Config
 from channel_router_openai._history import History
 from channel_router_openai._prompt import read_prompt
+from channel_router_openai._reasoning import ReasoningDetector
 from channel_router_openai._responder import Responder
 from channel_router_openai._retrying import Retrier
 from channel_router_openai._startup import check_endpoint
@@ -35,6 +36,7 @@ class ChatAgent:
         self._config, self._host = config, host
         self._history = History(config, host)
         self._registry = ToolRegistry(config.mcp, host)
+        self._reasoning = ReasoningDetector(host)
         self._endpoint: Endpoint | None = None
         self._retrier: Retrier | None = None
 
@@ -56,7 +58,7 @@ class ChatAgent:
         assert self._retrier, "`start` runs first"
         await self._registry.refresh()
         prompt = await read_prompt(turn, await self._history.before(turn))
-        parts = self._config, self._host, self._history, self._retrier, self._registry
+        parts = self._config, self._host, self._history, self._retrier, self._registry, self._reasoning
         return await Responder(turn, prompt, *parts).answer()
 
     @hookimpl

@@ -13,10 +13,12 @@ _GAP = "\n\n"
 class Draft:
     """A stream cannot be taken back, so after a try that broke off the final text replaces it."""
 
-    def __init__(self, stream: Show, tags: Sequence[str]) -> None:
+    def __init__(self, stream: Show, tags: Sequence[str], *, may_stream: bool) -> None:
         self._stream, self._tags = stream, tags
         self.has_text = False
-        self._round_has_text = self._is_broken = self._is_held = False
+        self._round_has_text = self._is_broken = False
+        #: Whether a response is shown only once it has ended.
+        self._is_held = not may_stream
         #: The texts that came before tool calls: as they were streamed, and what is visible of each.
         self._streamed: list[str] = []
         self._visible: list[str] = []

@@ -106,12 +106,15 @@ def without(exchanges: Iterable[Exchange], is_erased: Callable[[Author], bool]) 
     return kept
 
 
-def as_messages(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
+def as_messages(exchanges: Iterable[Exchange], *, silence: str) -> list[tuple[str, str]]:
     """Return roles and texts. Erased replies in a row count as one, or the model would imitate them."""
     messages: list[tuple[str, str]] = []
     for exchange in exchanges:
         prompt = exchange.prompt
         if exchange.reply == ERASED and messages[-1:] == [("assistant", ERASED)]:
             messages, prompt = messages[:-2], f"{messages[-2][1]}\n\n{prompt}"
-        messages += [("user", prompt), ("assistant", exchange.reply)]
+        messages += [
+            ("user", prompt),
+            ("assistant", silence if exchange.reply == SILENCE else exchange.reply),
+        ]
     return messages

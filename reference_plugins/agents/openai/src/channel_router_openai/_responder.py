@@ -5,12 +5,20 @@ from collections.abc import Mapping
 import attrs
 
 from channel_router_openai._completion import Completion
-from channel_router_openai._config import GROUP_EXAMPLE, OPERATOR_PROMPT, SYSTEM_PROMPT, TOOLS_PROMPT, Config
+from channel_router_openai._config import (
+    GROUP_EXAMPLE,
+    OPERATOR_PROMPT,
+    PROMPT_WITHOUT_INTERNAL,
+    SYSTEM_PROMPT,
+    TOOLS_PROMPT,
+    Config,
+)
 from channel_router_openai._draft import Draft
-from channel_router_openai._exchange import Part, as_messages
+from channel_router_openai._exchange import SILENCE, Part, as_messages
 from channel_router_openai._failures import Cause, PromptRefused, Unfinished
 from channel_router_openai._history import History
 from channel_router_openai._prompt import Prompt, is_xml
+from channel_router_openai._reasoning import ReasoningDetector
 from channel_router_openai._reply import CALLS_NOTICE, check_requests, final_error, reply_of
 from channel_router_openai._retrying import Failures, Retrier
 from channel_router_openai._tool_registry import ToolRegistry, declaration
@@ -31,11 +39,13 @@ class Responder:
         history: History,
         retrier: Retrier,
         registry: ToolRegistry,
+        reasoning: ReasoningDetector,
     ) -> None:
         self._turn, self._prompt, self._config, self._host = turn, prompt, config, host
         self._history, self._retrier, self._registry = history, retrier, registry
         self._before = prompt.history
-        self._draft = Draft(turn.stream, turn.internal_tags)
+        self._reasoning = reasoning
+        self._draft = Draft(turn.stream, turn.internal_tags, may_stream=reasoning.may_stream)
         self._tool_use = ToolUse(turn, registry, config, host)
 
     async def answer(self) -> str | None:
@@ -83,6 +93,7 @@ class Responder:
                     report=self._turn.report_usage,
                     can_shrink=prompt.can_shrink,
                 )
+                self._reasoning.observe(completion)
                 response = self._read(completion)
             except PromptRefused as refusal:
                 first_error = first_error or refusal
@@ -115,12 +126,15 @@ class Responder:
         is_built_in = config.system_prompt == SYSTEM_PROMPT
         of_tools = TOOLS_PROMPT if is_built_in and config.mcp else ""
         of_operator = OPERATOR_PROMPT if config.system_prompt and self._turn.message.is_from_operator else ""
-        texts = config.system_prompt, of_tools, config.instructions, self._registry.note(), of_operator
+        # Where `<internal>` is not removed, the model must be neither told nor shown that it is.
+        hides_internal = "internal" in map(str.casefold, self._turn.internal_tags)
+        base = PROMPT_WITHOUT_INTERNAL if is_built_in and not hides_internal else config.system_prompt
+        texts = base, of_tools, config.instructions, self._registry.note(), of_operator
         system = "\n\n".join(filter(None, texts)).strip()
         messages = [("system", system)] if system else []
         if is_xml(self._turn) and not prompt.history and is_built_in:
             messages += GROUP_EXAMPLE
-        messages += as_messages(prompt.history)
+        messages += as_messages(prompt.history, silence=SILENCE if hides_internal else "NO_REPLY")
         start = [{"role": role, "content": text} for role, text in (*messages, ("user", prompt.content()))]
         return start + [message for each in prompt.rounds for message in each.messages()]
 
