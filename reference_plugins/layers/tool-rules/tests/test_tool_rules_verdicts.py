@@ -152,7 +152,7 @@ def test_a_rule_that_asks_takes_doubt_and_further_arguments_but_no_clear_miss():
         (1, [1, 1.0], [True, "1", [1], None], [2, 1.5]),
         (True, [True], [1, "true"], [False]),
         (0, [0], [False, ""], [1]),
-        ("prod", ["prod"], ["prod\n", " prod", "prod\0x", ["prod"], {"prod": 1}], ["PROD", "production", ""]),
+        ("prod", ["prod"], ["prod\n", " prod", "prod\0x", ["prod"], {"prod": 1}, "PROD"], ["production", ""]),
         (["a", 1], ["a", 1], [True, ["a", 1]], ["b", 2]),
         ({"any": True}, [None, "", [], {}, "\0"], [], []),
         ({"matches": r"[0-9]+"}, ["12"], [12, ["12"], "12\n", " 12", "a\n12", "1\0"], ["12a", "a12", ""]),

@@ -30,6 +30,11 @@ def json_type(value: object) -> type:
     return float if type(value) is int else type(value)
 
 
+def _loosely(text: str) -> str:
+    """A tool may trim its argument, or ignore its letter case."""
+    return text.strip().casefold()
+
+
 @attrs.frozen
 class Anything:
     def test(self, value: Json) -> Fit:
@@ -48,7 +53,9 @@ class OneOf:
         comparable = [own for own in self.values if json_type(own) is json_type(value)]
         if value in comparable:
             return Fit.YES
-        is_close = isinstance(value, str) and ("\0" in value or value.strip() in comparable)
+        is_close = isinstance(value, str) and (
+            "\0" in value or any(_loosely(value) == _loosely(str(own)) for own in comparable)
+        )
         return Fit.DOUBT if is_close or not comparable else Fit.NO
 
 
