@@ -11,7 +11,7 @@ import pytest
 from postgres_server import PASSWORD, cable_to
 
 import channel_router_postgres as plugin
-from channel_router_postgres import _leases, _link
+from channel_router_postgres import _client, _leases
 from channel_sdk import Changes, FatalError, HoldLost, Job, Secret, TemporaryError
 from channel_sdk.testing import FakeHost
 
@@ -159,7 +159,7 @@ async def test_a_lost_answer_ends_the_epoch_and_the_link_recovers(start_node, se
             add(node, epoch), held(node), node.read_value("s", "k", 0), return_exceptions=True
         )
         assert [isinstance(failure, TemporaryError) for failure in failures] == [True] * 3
-        assert f"within {_link.TIMEOUT:.0f} s" in str(failures[0])
+        assert f"within {_client.TIMEOUT:.0f} s" in str(failures[0])
         cable.mend()
         with pytest.raises(HoldLost):
             await add(node, epoch)
@@ -191,7 +191,7 @@ async def test_a_dead_nodes_locked_lease_does_not_hold_up_a_live_one(start_node,
         sql(EXPIRE)
         holdings = await live.hold(["b"])
     assert "b" in holdings.held
-    assert holdings.valid_for > _leases.LEASE - _leases.LINK_TIMEOUT
+    assert holdings.valid_for > _leases.LEASE - _leases.RENEWAL_TIMEOUT
 
 
 async def test_nothing_is_acknowledged_while_the_database_is_away(start_node, server):
