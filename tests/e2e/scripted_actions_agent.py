@@ -14,10 +14,10 @@ def manifest():
 
 @hookimpl
 def create():
-    return Errands()
+    return ScriptedActions()
 
 
-class Errands:
+class ScriptedActions:
     @hookimpl
     async def respond(self, turn):
         for file in turn.message.attachments:

@@ -34,7 +34,7 @@ class Served:
         self.config.write_text(tomli_w.dumps(document))
         installed = folder / "scripted_actions_agent-1.dist-info"
         installed.mkdir()
-        (installed / "METADATA").write_text("Name: errand-agent\nVersion: 1\n")
+        (installed / "METADATA").write_text("Name: scripted-actions-agent\nVersion: 1\n")
         (installed / "entry_points.txt").write_text(
             "[channel_sdk.agents]\nactions = scripted_actions_agent\n"
         )

@@ -25,7 +25,7 @@ PLATFORMS = ["discord", "slack", "telegram"]
 async def chatting(name, folder):
     (installed := folder / "turn_dump_agent-1.dist-info").mkdir()
     (installed / "METADATA").write_text("Name: turn-dump-agent\nVersion: 1\n")
-    (installed / "entry_points.txt").write_text("[channel_sdk.agents]\nwitness = turn_dump_agent\n")
+    (installed / "entry_points.txt").write_text("[channel_sdk.agents]\nturn-dump = turn_dump_agent\n")
     async with (
         import_module(f"{name}_driver").open_driver() as driver,
         serve(folder, {name: driver}, agent={"use": "turn-dump"}) as router,
@@ -70,7 +70,7 @@ async def test_a_telegram_forward_is_marked_and_is_no_command(tmp_path):
         assert turn["content"] == ""
 
 
-async def test_a_telegram_comment_lends_its_mention_to_its_forwards(tmp_path):
+async def test_a_telegram_comments_mention_also_covers_its_forwards(tmp_path):
     async with chatting("telegram", tmp_path) as driver:
         fake, group, text, now = driver.fake, fake_telegram.GROUP, "@clawia_bot true?", int(time.time())
         fake.post(group, text=text, entities=[entity("mention", text, "@clawia_bot")], date=now)

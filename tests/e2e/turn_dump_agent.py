@@ -14,10 +14,10 @@ def manifest():
 
 @hookimpl
 def create():
-    return Witness()
+    return TurnDump()
 
 
-class Witness:
+class TurnDump:
     @hookimpl
     async def respond(self, turn):
         message = turn.message
