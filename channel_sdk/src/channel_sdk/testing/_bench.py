@@ -168,14 +168,16 @@ class Bench:
         needs_mention = place != "dm" and "idle_talk" in self.driver.lacks
         return await call_driver(self.driver.say, text, place=place, **{"mention": needs_mention, **options})
 
-    def holding(self, word: str) -> list[ChannelMessage]:
+    def emitted_with(self, word: str) -> list[ChannelMessage]:
         """Return the emitted messages that contain `word`."""
         expect(not self._faults, f"`emit` refused a message: {'; '.join(self._faults)}")
         return [message for message in self.emitted if word in message.content]
 
     async def arrival(self, word: str) -> ChannelMessage:
         """Wait for a message that contains `word` to be emitted, and return it."""
-        return (await eventually(lambda: self.holding(word), "the message to be emitted", self.patience))[0]
+        return (
+            await eventually(lambda: self.emitted_with(word), "the message to be emitted", self.patience)
+        )[0]
 
     async def hear(self, place: Place | None = None, **options: Any) -> ChannelMessage:
         """Post a new message, and return the message that the channel makes of it."""
@@ -186,7 +188,7 @@ class Bench:
         """Post the driver's sample file, and return the message that carries it."""
         await self.say(unique_word(), file=self.driver.sample_file)
         carriers = await eventually(
-            lambda: [m for m in self.holding("") if m.attachments], "an attachment", self.patience
+            lambda: [m for m in self.emitted_with("") if m.attachments], "an attachment", self.patience
         )
         return carriers[0]
 
@@ -256,7 +258,7 @@ class Bench:
             sent = await self.send("send_message", message, **attrs.asdict(piece))
             expect(isinstance(sent, str | None), f"`send_message` returned {type(sent).__name__}, not text")
 
-    async def send_astray(self) -> PermanentError | None:
+    async def send_to_missing_chat(self) -> PermanentError | None:
         """Send to the driver's missing chat, and return the refusal."""
         nowhere = make_message(chat_id=self.driver.missing_chat_id)
         try:

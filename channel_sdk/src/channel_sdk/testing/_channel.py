@@ -108,7 +108,7 @@ class ChannelConformance(
                         await bench.say(unique_word(), file=bench.driver.sample_file)
                         await bench.hear()
                     if bench.driver.missing_chat_id:
-                        errors.append(await bench.send_astray())
+                        errors.append(await bench.send_to_missing_chat())
                 if bench.driver.wrong_credentials:
                     errors.append(await self._log_in_wrongly(bench))
             stored = [(m, m.metadata, [file.ref for file in m.attachments]) for m in bench.emitted]

@@ -146,7 +146,7 @@ async def _expect_click(bench: Bench, asked: ChannelMessage, choice: Choice, sen
     earlier = len(bench.emitted)
     await call_driver(bench.driver.click, asked.chat_id, choice.label, sender_id)
     [click, *_] = await eventually(
-        lambda: [m for m in bench.holding("")[earlier:] if not m.is_from_me],
+        lambda: [m for m in bench.emitted_with("")[earlier:] if not m.is_from_me],
         "the click to be emitted",
         bench.patience,
     )

@@ -54,7 +54,7 @@ class ConversationChecks(ChannelChecks):
         async with self.running("forwards") as bench:
             said = await call_driver(bench.driver.say_forwarding, word := unique_word())
             found = await eventually(
-                lambda: bench.holding(word) or [m for m in bench.emitted if m.quoted],
+                lambda: bench.emitted_with(word) or [m for m in bench.emitted if m.quoted],
                 "the forward to be emitted",
                 self.patience,
             )

@@ -79,7 +79,7 @@ class ReceivingChecks(ChannelChecks):
         async with self.running("own_messages") as bench:
             await bench.say(word := unique_word(), bench.place("group"), speaker="self")
             await bench.hear(bench.place("group"))
-            expect(all(message.is_from_me for message in bench.holding(word)), "is_from_me is False")
+            expect(all(message.is_from_me for message in bench.emitted_with(word)), "is_from_me is False")
 
     @check
     async def test_bot_message_is_marked(self) -> None:
@@ -138,7 +138,7 @@ class ReceivingChecks(ChannelChecks):
             bench.store = working
             bench.emitted.clear()
             async with bench.serving():
-                again = await eventually(lambda: bench.holding(word), "it to come again", self.patience)
+                again = await eventually(lambda: bench.emitted_with(word), "it to come again", self.patience)
             expect(again[0].id == first.id, f"its id changed from {first.id!r} to {again[0].id!r}")
 
     @check
@@ -162,8 +162,10 @@ class ReceivingChecks(ChannelChecks):
             bench.store = working
             bench.emitted.clear()
             async with bench.serving():
-                await eventually(lambda: all(map(bench.holding, words)), "the whole backlog", self.patience)
-            order = [bench.emitted.index(bench.holding(word)[0]) for word in words]
+                await eventually(
+                    lambda: all(map(bench.emitted_with, words)), "the whole backlog", self.patience
+                )
+            order = [bench.emitted.index(bench.emitted_with(word)[0]) for word in words]
             expect(order == sorted(order), f"they came in the order {order}")
 
     @check

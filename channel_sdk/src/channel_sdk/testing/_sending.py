@@ -154,7 +154,9 @@ class SendingChecks(ChannelChecks):
         Map the platform's refusal to `PermanentError`. Any other exception is retried, and holds up the chat.
         """
         async with self.running("missing_chats") as bench:
-            expect(isinstance(await bench.send_astray(), PermanentError), "the send did not raise it")
+            expect(
+                isinstance(await bench.send_to_missing_chat(), PermanentError), "the send did not raise it"
+            )
             await bench.converse()
 
     @check

@@ -64,7 +64,7 @@ class WebhookChecks(ChannelChecks):
             for each in (request, _changed(request, driver.redelivery)):
                 _expect_accepted(await bench.deliver(each))
             await bench.arrival(word)
-            ids = [(message.chat_id, message.id) for message in bench.holding(word)]
+            ids = [(message.chat_id, message.id) for message in bench.emitted_with(word)]
             expect(len(ids) == 1 or (len(set(ids)) == 1 and ids[0][1] is not None), f"it came as {ids}")
 
     @check
@@ -76,7 +76,7 @@ class WebhookChecks(ChannelChecks):
         async with self._webhooks("batches") as (bench, driver):
             words = [unique_word() for _ in range(3)]
             batch = await call_driver(driver.say_batch, words)
-            emitted = [message.content.strip() for message in bench.holding("")]
+            emitted = [message.content.strip() for message in bench.emitted_with("")]
             expect(emitted == words, f"{words} came as {emitted}")
             for message, said in zip(bench.emitted, batch, strict=True):
                 expect_fields(bench.driver, message, said)
@@ -117,7 +117,7 @@ class WebhookChecks(ChannelChecks):
             bench.store = working
             bench.emitted.clear()
             _expect_accepted(await bench.deliver(_changed(request, driver.redelivery)))
-            expect(bench.holding(word), "the next try was not emitted")
+            expect(bench.emitted_with(word), "the next try was not emitted")
 
 
 #: Turns a genuine request, whose message is the given word, into one that must be refused.

@@ -90,7 +90,7 @@ class TestOnInspircd(OnAnyServer):
                 own_id = await send(bench, room, "hello")
                 mara.ask(f"@+draft/reply={own_id} PRIVMSG {room} :thanks")
                 assert (await bench.arrival("thanks")).mentions_bot
-                assert not bench.holding("hello")
+                assert not bench.emitted_with("hello")
                 assert any("+typing=active" in line and room in line for line in mara.lines)
                 whois = "\n".join(mara.ask("WHOIS Clawia"))
                 assert " 330 mara Clawia Clawia " in whois

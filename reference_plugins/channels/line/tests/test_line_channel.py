@@ -164,7 +164,7 @@ class TestLine(ChannelConformance):
             async with bench.serving():
                 for quoted in (ours, message.id):
                     await driver.post(driver.message(IN_GROUP, text="why?", quotedMessageId=quoted))
-            assert [each.mentions_bot for each in bench.holding("why?")] == [True, False]
+            assert [each.mentions_bot for each in bench.emitted_with("why?")] == [True, False]
 
     async def test_failing_store_does_not_have_a_reply_sent_again(self):
         async with self.running() as bench:

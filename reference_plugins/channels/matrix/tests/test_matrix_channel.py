@@ -169,7 +169,7 @@ class TestMatrix(ChannelConformance):
                 for each in (await driver.mara.call("GET", "notifications"))["notifications"]
             }
             assert [event["event_id"] in notified for event in dm[:2]] == [True, False]
-            assert not bench.holding("answer")
+            assert not bench.emitted_with("answer")
 
     async def test_sync_that_keeps_failing_is_left_to_the_router_and_loses_nothing(self, monkeypatch):
         monkeypatch.setattr("channel_sdk.Backoff.next_delay", lambda _: 0)

@@ -199,7 +199,7 @@ async def test_a_message_with_a_late_key_outlasts_failing_look_ups(bench, monkey
     bench.driver.proxy.event_look_up = bad_gateway
     await chat.share_key()
     await bench.hear("group")
-    assert not bench.holding("locked")
+    assert not bench.emitted_with("locked")
     bench.driver.proxy.event_look_up = None
     await bench.hear("group")
     await bench.arrival("locked")
@@ -220,4 +220,4 @@ async def test_late_keys_leave_a_message_as_last_edited(bench, caplog, late):
     await chat.share_key()
     await chat.send("the end")
     await bench.arrival("the end")
-    assert [message.content for message in bench.holding("at 1")] == ["at 12", "at 13"]
+    assert [message.content for message in bench.emitted_with("at 1")] == ["at 12", "at 13"]

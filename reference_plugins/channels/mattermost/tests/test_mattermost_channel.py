@@ -376,7 +376,7 @@ class TestMattermost(ChannelConformance):
     async def test_refusals_say_what_to_change(self):
         async with self.running() as bench:
             fake, message = bench.driver.fake, await bench.hear()
-            assert "add the bot" in str(await bench.send_astray())
+            assert "add the bot" in str(await bench.send_to_missing_chat())
             fake.max_message_length, fake.attaches_files = 4000, False
             with pytest.raises(PermanentError, match=r"reply\.max_message_length"):
                 await bench.reply(message, "a" * 4001)

@@ -84,7 +84,7 @@ async def test_a_question_can_be_answered_on_either_side_of_the_upgrade():
         for question in fake.sent:
             fake.click(question, "yes K7")
         await acknowledged(fake)
-        assert [click.chat_id for click in bench.holding("yes K7")] == [OLD, OLD]
+        assert [click.chat_id for click in bench.emitted_with("yes K7")] == [OLD, OLD]
         await bench.reply(bench.emitted[-1], "done")
         await bench.send("remove_choices", message, message_id=second)
         assert not bench.driver.choices(NEW)

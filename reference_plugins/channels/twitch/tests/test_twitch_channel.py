@@ -232,7 +232,7 @@ class TestTwitch(ChannelConformance):
 
             with pytest.raises(AssertionError, match=r"TemporaryError.*4007"):
                 await hand_over_to_nowhere()
-            assert bench.holding("meanwhile")
+            assert bench.emitted_with("meanwhile")
 
     async def test_silent_link_is_noticed(self, monkeypatch):
         monkeypatch.setattr(_eventsub, "KEEPALIVE_GRACE", 0)
@@ -322,7 +322,7 @@ class TestTwitch(ChannelConformance):
                 for chat_id in (STREAMER, COSTREAMER):
                     await fake.chat(f"said at {NAMES[source]}", chat_id=chat_id, **origin)
             await bench.hear()
-            heard = [(message.content, message.chat_id) for message in bench.holding("said at")]
+            heard = [(message.content, message.chat_id) for message in bench.emitted_with("said at")]
             assert heard == [("said at Dev", COSTREAMER), ("said at Guest", STREAMER)]
 
     async def test_what_moderators_remove_is_forgotten(self):
