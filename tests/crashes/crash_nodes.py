@@ -58,7 +58,7 @@ class Node:
         await until(lambda: "running: " in self._logs[-1].read_text() or not self.is_alive, "start-up")
         assert self.is_alive, self.log
 
-    async def verb(self, name, *arguments, status=0):
+    async def subcommand(self, name, *arguments, status=0):
         environment = _environment()
         command = [COMMAND, name, self._path, *arguments]
         result = await anyio.run_process(command, env=environment, check=False)
@@ -148,10 +148,10 @@ class Fleet:
 
     def _reserve_port(self):
         """Bound but not listening: a node can have the port, and no stranger gets it while that is down."""
-        placeholder = self._ports.enter_context(socket.socket())
-        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        placeholder.bind(("127.0.0.1", 0))
-        return placeholder.getsockname()[1]
+        placeowner = self._ports.enter_context(socket.socket())
+        placeowner.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        placeowner.bind(("127.0.0.1", 0))
+        return placeowner.getsockname()[1]
 
 
 def _environment():

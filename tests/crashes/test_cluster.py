@@ -16,7 +16,7 @@ from router_core import notices
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(300)]
 
 CHANNELS = ["plain1", "plain2", "plain3", "keyed1", "hook1", "hook2"]
-#: Seconds from a holder's fault to the next holder's first send.
+#: Seconds from an owner's fault to the next owner's first send.
 TAKE_OVER = 5
 REFUSED = {"id": "refused", "chat_id": "outage", "sender_id": "mara", "content": "hello"}
 
@@ -31,7 +31,7 @@ class Cluster:
     def held_by(self, node):
         return [channel for channel, pid in self.platform.senders.items() if pid == node.pid]
 
-    def holder(self, channel):
+    def owner(self, channel):
         return next(node for node in self.nodes if channel in self.held_by(node))
 
     def query(self, statement):
@@ -84,23 +84,23 @@ async def cluster(database, server, fleet, platform):
         yield cluster
 
 
-async def test_a_holder_is_killed(cluster):
-    victim = cluster.holder("hook1")
+async def test_an_owner_is_killed(cluster):
+    victim = cluster.owner("hook1")
     channels = await cluster.takes_over(victim, victim.process.kill)
     await cluster.shares_evenly()
     await cluster.finish(may_repeat=channels)
 
 
-async def test_a_holder_is_frozen_past_its_lease_and_goes_on(cluster):
-    victim = cluster.holder("plain1")
+async def test_an_owner_is_frozen_past_its_lease_and_goes_on(cluster):
+    victim = cluster.owner("plain1")
     channels = await cluster.takes_over(victim, lambda: victim.process.send_signal(signal.SIGSTOP))
     victim.process.send_signal(signal.SIGCONT)
     await cluster.shares_evenly()
     await cluster.finish(may_repeat=channels)
 
 
-async def test_a_holder_is_cut_off_from_the_database(cluster, platform):
-    victim = cluster.holder("hook2")
+async def test_an_owner_is_cut_off_from_the_database(cluster, platform):
+    victim = cluster.owner("hook2")
     cable = cluster.cables[cluster.nodes.index(victim)]
     shown = {where: len(chat.shown) for where, chat in platform.chats.items()}
     channels = await cluster.takes_over(victim, cable.cut)
@@ -123,7 +123,7 @@ async def test_the_database_restarts(cluster, server, platform, mode, outlasts_l
     for node in cluster.nodes:
         assert await node.post("hook1", REFUSED) == 503
     for channel in CHANNELS if outlasts_leases else ():
-        await cluster.holder(channel).lets_go_of(channel)
+        await cluster.owner(channel).lets_go_of(channel)
     assert not platform.chats["plain1", "late"].acknowledged
     await anyio.to_thread.run_sync(server.start)
     for node in cluster.nodes:

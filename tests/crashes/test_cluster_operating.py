@@ -16,14 +16,14 @@ def rows_with_word(database):
         return sum(connection.execute(query.format(name), [f"%{WORD}%"]).fetchone()[0] for name in tables)
 
 
-async def test_the_holder_does_the_work_and_with_no_node_the_command_does(fleet, platform, database):
+async def test_the_owner_does_the_work_and_with_no_node_the_command_does(fleet, platform, database):
     tables = {"store": {"use": "postgres", "url": database}}
     tables["router"] = {"record_text": True, "drain_seconds": 0}
-    holder, other = (fleet.add(["plain"], **tables) for _ in "12")
-    await other.verb("ask", "plain", "room", "sum up")
-    await holder.start()
+    owner, other = (fleet.add(["plain"], **tables) for _ in "12")
+    await other.subcommand("ask", "plain", "room", "sum up")
+    await owner.start()
     await other.start()
-    assert "is sent" in await other.verb("send", "plain", "news", "backup done", "--wait")
+    assert "is sent" in await other.subcommand("send", "plain", "news", "backup done", "--wait")
 
     async def leave_a_turn_running():
         count = len(platform.runs)
@@ -32,12 +32,12 @@ async def test_the_holder_does_the_work_and_with_no_node_the_command_does(fleet,
         assert rows_with_word(database)
 
     await leave_a_turn_running()
-    assert "1 turn" in await other.verb("forget", "plain", "--sender", "mara")
+    assert "1 turn" in await other.subcommand("forget", "plain", "--sender", "mara")
     assert not rows_with_word(database)
     await leave_a_turn_running()
     await other.stop()
-    await holder.stop()
-    assert "1 turn" in await other.verb("forget", "plain", "--chat", "dm")
+    await owner.stop()
+    assert "1 turn" in await other.subcommand("forget", "plain", "--chat", "dm")
     assert not rows_with_word(database)
     shown = {chat: platform.chats["plain", chat].gists for chat in ("room", "news", "dm")}
     assert shown == {"room": REPLY, "news": ["backup done"], "dm": []}

@@ -43,18 +43,18 @@ async def test_sends_race_for_a_new_store_and_forget_vacuums_it(fleet, platform,
         node = fleet.add(["plain"], store={"use": "postgres", "url": through(port, server, database)})
         async with anyio.create_task_group() as tasks:
             for _ in range(2):
-                tasks.start_soon(node.verb, "send", "plain", "dm", "backup done", "--key", "nightly")
+                tasks.start_soon(node.subcommand, "send", "plain", "dm", "backup done", "--key", "nightly")
         await node.start()
         platform.say("plain", "dm")
         await platform.all_answered()
-        said = await node.verb("forget", "plain", "--sender", "mara")
+        said = await node.subcommand("forget", "plain", "--sender", "mara")
         await node.stop()
     assert platform.chats["plain", "dm"].gists == ["backup done", *REPLY]
     assert "ran VACUUM; old copies may remain" in said
 
 
 async def is_refused(node, cause):
-    assert cause in (said := await node.verb("check", "--connect", status=1))
+    assert cause in (said := await node.subcommand("check", "--connect", status=1))
     node.launch()
     assert await node.ended() == 2
     assert cause in node.log

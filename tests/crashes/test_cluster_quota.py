@@ -43,6 +43,6 @@ async def test_two_nodes_together_never_exceed_the_quota(quota_package, fleet, p
         await node.stop()
     if datetime.now(UTC).date() != day:
         pytest.skip("a new day began, with a new quota")
-    messages = json.loads(await nodes[0].verb("why", "--json", "--limit", "0"))
+    messages = json.loads(await nodes[0].subcommand("why", "--json", "--limit", "0"))
     assert Counter(message["outcome"] for message in messages) == {"triggered": QUOTA, "rate_limited": 50}
     assert set(platform.senders.values()) == {node.pid for node in nodes}

@@ -30,34 +30,34 @@ def stored_bodies(database):
         return [body for (body,) in connection.execute("SELECT body FROM channel_router.jobs")]
 
 
-async def test_webhooks_and_send_response_reach_the_holder(fleet, platform, config):
-    holder, other = (fleet.add(["hook"], store=config["store"]) for _ in range(2))
-    await holder.start()
+async def test_webhooks_and_send_response_reach_the_owner(fleet, platform, config):
+    owner, other = (fleet.add(["hook"], store=config["store"]) for _ in range(2))
+    await owner.start()
     await other.start()
     async with Router.from_config(config) as embedded:
         first, second, third = (platform.say("hook", "dm") for _ in range(3))
         assert await other.post("hook", first) == 200
-        assert await holder.post("hook", second) == 200
+        assert await owner.post("hook", second) == 200
         assert await post(embedded, third) == 200
-        assert await holder.post("hook", first) == 200  # de-duplication is shared
+        assert await owner.post("hook", first) == 200  # de-duplication is shared
         await platform.all_answered()
         for word in ("four", "five"):
             await embedded.send_response("hook", "dm", word)
         chat = platform.chats["hook", "dm"]
         await until(lambda: "five" in chat.gists, "the program's messages")
-        assert first["id"] in await other.verb("why", "--json")
+        assert first["id"] in await other.subcommand("why", "--json")
         await other.stop()
-    await holder.stop()
+    await owner.stop()
 
     assert platform.audit() == {("hook", "dm"): []}
     assert chat.gists == [*REPLY * 3, "four", "five"]
-    assert {piece.pid for piece in chat.shown} == {holder.pid}
+    assert {piece.pid for piece in chat.shown} == {owner.pid}
 
 
 async def test_no_node_stores_a_strangers_text(platform, config, database):
     config["channels"]["hook"]["trigger"] = {"allow_from": ["jun"]}
-    async with Router.from_config(config) as holder, Router.from_config(config) as other:
-        for router in (other, holder):
+    async with Router.from_config(config) as owner, Router.from_config(config) as other:
+        for router in (other, owner):
             decisions = []
             router.subscribe(decisions.append)
             assert await post(router, platform.say("hook", "dm", "a stranger's words")) == 200
@@ -72,21 +72,21 @@ async def test_the_limit_of_a_chat_holds_for_what_other_nodes_store(platform, co
             await anyio.sleep_forever()
 
     config["router"] = {"max_waiting_per_chat": 3, "drain_seconds": 0}
-    async with Router.from_config(config) as holder, Router.from_config(config) as other:
-        holder.add_layer("stuck", Stuck(), timeout=PATIENCE)
-        holder.set_prompt_guardian("stuck")
-        holder.subscribe((decisions := []).append)
+    async with Router.from_config(config) as owner, Router.from_config(config) as other:
+        owner.add_layer("stuck", Stuck(), timeout=PATIENCE)
+        owner.set_prompt_guardian("stuck")
+        owner.subscribe((decisions := []).append)
         for _ in range(5):
             assert await post(other, platform.say("hook", "dm")) == 200
         await until(lambda: len(decisions) == 2 and platform.sends, "the overload and its notice")
         assert [decision.outcome for decision in decisions] == ["overloaded"] * 2
-        assert holder.status()[0].waiting_messages == 3
+        assert owner.status()[0].waiting_messages == 3
         assert platform.chats["hook", "dm"].gists == [notices.OVERLOADED]
 
 
 async def test_a_full_channel_pushes_back_on_every_node(platform, config):
     config["router"] = {"max_waiting_per_channel": 2, "drain_seconds": 0}
-    async with Router.from_config(config) as holder, Router.from_config(config) as other:
+    async with Router.from_config(config) as owner, Router.from_config(config) as other:
         for _ in range(2):
             waiting = platform.say("hook", "dm", "wait")
             assert await post(other, waiting) == 200
@@ -97,7 +97,7 @@ async def test_a_full_channel_pushes_back_on_every_node(platform, config):
                     await anyio.sleep(0.1)
 
         await status_becomes(503)
-        assert await post(holder, waiting) == 503
+        assert await post(owner, waiting) == 503
         with pytest.raises(TemporaryError, match="is full"):
             await other.send_response("hook", "dm", "refused")
         platform.go_on.set()

@@ -6,7 +6,7 @@ from crash_platform import until
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_call_on_a_killed_node_makes_the_next_holder_ask(fleet, platform, database):
+async def test_a_call_on_a_killed_node_makes_the_next_owner_ask(fleet, platform, database):
     rules = {"tool-rules": {"rules": [{"tool": "notes.write", "action": "allow"}]}}
     first, second = (
         fleet.add(["hook"], store={"use": "postgres", "url": database}, layers=rules) for _ in "12"

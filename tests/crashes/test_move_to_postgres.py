@@ -17,7 +17,7 @@ async def test_work_that_waits_in_sqlite_is_finished_on_postgres(fleet, platform
 
     node.config["store"] = {"use": "postgres", "url": database}
     node.write_config()
-    await node.verb("copy-store", "from", tmp_path / "node0/router.db")
+    await node.subcommand("copy-store", "from", tmp_path / "node0/router.db")
     platform.go_on.set()
     await node.start()
     assert await node.post("hook", messages[0]) == 200  # still a duplicate

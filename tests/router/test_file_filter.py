@@ -162,7 +162,7 @@ async def test_bytes_cannot_be_changed_once_they_are_judged():
     assert chat.channel.attachments[0].data == b"public"
 
 
-async def test_a_layer_on_trial_is_recorded_and_refuses_nothing():
+async def test_a_layer_in_shadow_mode_is_recorded_and_refuses_nothing():
     chat = harness(read)
     chat.router.add_layer("scan", Scanner(Stop("a virus", reply="Infected.")), enforce=False)
     chat.router.set_file_filter("scan")

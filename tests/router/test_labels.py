@@ -96,7 +96,7 @@ async def test_nobody_can_change_labels_in_place():
     assert reader.texts == [("done", "reply", "hello", "user", PII)]
 
 
-async def test_the_labels_of_a_layer_on_trial_are_only_recorded():
+async def test_the_labels_of_a_layer_in_shadow_mode_are_only_recorded():
     chat = Harness()
     chat.router.add_layer("new", Layer(Allow(labels=PII)), enforce=False)
     chat.router.set_sanitizer("new")

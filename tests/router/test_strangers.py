@@ -229,7 +229,7 @@ async def test_a_message_is_kept_while_the_layer_cannot_say(first):
         assert (await chat.say("hello")).outcome == "triggered"
 
 
-async def test_a_layer_on_trial_only_records_whom_it_would_keep_out():
+async def test_a_layer_in_shadow_mode_only_records_whom_it_would_keep_out():
     async with Harness() as chat:
         chat.router.add_layer("door", Doorman(Stop("unknown", reply="No.")), enforce=False)
         chat.router.set_user_permissions("door")

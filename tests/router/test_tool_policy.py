@@ -60,7 +60,7 @@ async def test_a_person_is_asked_with_no_layer_no_rule_or_one_ask(layers, answer
 
 
 @pytest.mark.parametrize("verdict", [Allow(), Stop("never")])
-async def test_a_layer_on_trial_is_recorded_and_decides_nothing(verdict):
+async def test_a_layer_in_shadow_mode_is_recorded_and_decides_nothing(verdict):
     chat = with_tools()
     chat.router.add_layer("trial", Policy(verdict), enforce=False)
     chat.router.set_tool_policy("trial")

@@ -123,7 +123,7 @@ class Rig:
             yield
 
     async def outbox(self, *arguments):
-        """Run the real verb, and return the replies that it names."""
+        """Run the real subcommand, and return the replies that it names."""
         config = self.path.with_name("router.toml")
         config.write_text('[agents.main]\nuse = "echo"\n[channels.test]\nuse = "console"\n')
         command = [Path(sys.executable).with_name("channel-router"), "outbox", config, *arguments, "--json"]

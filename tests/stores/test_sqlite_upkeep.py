@@ -17,7 +17,7 @@ from router_core.stores import sqlite
 pytestmark = pytest.mark.anyio
 
 JOB = Job("1", "message", {"text": "hello"})
-#: Prints the summary as a verb sees it, with the limit on the size of files that it is given.
+#: Prints the summary as a subcommand sees it, with the limit on the size of files that it is given.
 SUMMARY = """if True:
     import anyio, pathlib, resource, sys
     from router_core.stores import sqlite
@@ -104,12 +104,12 @@ async def test_nothing_is_migrated_under_an_older_router(start, path):
 
 
 async def test_a_probe_leaves_the_lock_of_its_own_process_and_needs_no_disk(start, path):
-    router, verb = await start(), await start()
+    router, subcommand = await start(), await start()
     await router.hold(["team"])
     await router.commit([Changes("team", 0, add=[JOB])])
     jobs = {"team": {"message": 1}}
-    assert await verb.read_summary() == StoreSummary(jobs, is_served=True)
-    await verb.stop()
+    assert await subcommand.read_summary() == StoreSummary(jobs, is_served=True)
+    await subcommand.stop()
     assert summary_elsewhere(path, max_bytes=0) == str(StoreSummary(jobs, is_served=True))
     await router.stop()
     assert summary_elsewhere(path) == str(StoreSummary(jobs, is_served=False))

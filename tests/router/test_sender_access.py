@@ -77,7 +77,7 @@ async def test_a_turn_whose_sender_is_now_stopped_does_not_run(bob_waits, hook, 
         doorman.for_bob[hook] = Stop("he has left", reply=reply)
     assert bobs_turns(chat) == []
     assert (chat.turn_endings[-1].result, chat.turn_endings[-1].reason) == ("stopped", "he has left")
-    # As for idle talk, `admit` is not told that the message triggers, and its reply is not sent.
+    # As for background, `admit` is not told that the message triggers, and its reply is not sent.
     assert chat.channel.texts == ([reply] if reply and hook == "check_permission" else [])
 
 
