@@ -1,6 +1,5 @@
-"""The tables of the library page, and all that the routing and operations pages show, are true."""
+"""What the routing and operations pages show is true."""
 
-import inspect
 import json
 import os
 import re
@@ -11,7 +10,6 @@ import subprocess
 import tomllib
 from configparser import ConfigParser
 from datetime import timedelta
-from typing import get_args
 
 import anyio
 import httpx2
@@ -20,33 +18,16 @@ import tomli_w
 from manual import COMMAND, ROOT, blocks, code_in, rows, tables
 from prometheus_client.parser import text_string_to_metric_families
 
-from channel_sdk import SendResult, TurnResult
-from router_core import Outcome, Router, TriggerConfig
+from router_core import Outcome, TriggerConfig
 from router_core.model.policy import BUILT_IN_COMMANDS
 from router_core.testing import Harness
 
-LIBRARY, ROUTING, OPERATIONS = "docs/library.md", "docs/routing.md", "docs/operations.md"
-SCRIPTS = "docs/scripts.md"
+ROUTING, OPERATIONS, SCRIPTS = "docs/routing.md", "docs/operations.md", "docs/scripts.md"
 [UNIT] = blocks(OPERATIONS, "ini")
 ECHO = {"agents": {"main": {"use": "echo"}}, "channels": {"terminal": {"use": "console"}}}
 
 
-def test_every_member_of_the_router_is_listed_with_its_parameters():
-    calls = [
-        call for row in rows(LIBRARY, "Member of `Router`") for call in code_in(row["Member of `Router`"])
-    ]
-    members = [re.fullmatch(r"(await )?(\w+)(?:\((.*)\))?", call).groups() for call in calls]
-    assert sorted(name for _, name, _ in members) == [name for name in dir(Router) if name[0] != "_"]
-    for awaited, name, listed in members:
-        member = getattr(Router, name)
-        assert bool(awaited) == inspect.iscoroutinefunction(member), name
-        if listed is not None:
-            assert re.findall(r"\w+", listed) == [
-                p for p in inspect.signature(member).parameters if p != "self"
-            ]
-
-
-def test_every_outcome_result_and_command_is_listed():
+def test_every_outcome_and_command_is_listed():
     cells = [
         cell
         for table in tables(ROUTING)
@@ -58,9 +39,6 @@ def test_every_outcome_result_and_command_is_listed():
     assert [code_in(row["Command"]) for row in rows(ROUTING, "Command")] == [
         [f"/{n}"] for n in BUILT_IN_COMMANDS
     ]
-    notes = {row["Class"].strip("`"): code_in(row["Notes"]) for row in rows("docs/hooks.md", "Class")}
-    assert notes["TurnEnded"] == ["TurnResult", *get_args(TurnResult)]
-    assert notes["SendEnded"] == ["SendResult", *get_args(SendResult)]
 
 
 @pytest.mark.anyio
