@@ -55,10 +55,10 @@ async def refusing_proxy():
 
 
 @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
-async def test_every_call_honours_the_proxy_variables(no_proxy, set_variables):
+async def test_every_call_honours_the_proxy_variables(no_proxy, monkeypatch):
     async with Suite().bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
         fake = bench.driver.fake
-        set_variables(**proxy.environment(no_proxy))
+        proxy.set_environment(monkeypatch, no_proxy)
         async with bench.serving():
             message = await bench.hear_file()
             await bench.call(
@@ -69,8 +69,7 @@ async def test_every_call_honours_the_proxy_variables(no_proxy, set_variables):
             await eventually(lambda: fake.interactions.answers, "the answer to the click")
             await fake.drop_links()
             await eventually(lambda: fake.gateway.resumes, "a resume")
-        direct = fake.client_ports - proxy.client_ports
-        assert (bool(direct), bool(proxy.client_ports)) == (bool(no_proxy), not no_proxy)
+        proxy.expect_honoured(fake)
 
 
 @pytest.mark.parametrize(

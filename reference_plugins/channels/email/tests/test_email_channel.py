@@ -326,13 +326,12 @@ class TestEmail(ChannelConformance):
     async def test_token_request_honours_the_proxy_variables(self, no_proxy, monkeypatch, caplog):
         caplog.set_level("DEBUG")
         async with open_driver() as driver, FakeTokenServer() as tokens, FakeProxy(tokens.port) as proxy:
-            url = proxy.url.replace("//", "//user:proxy-password@")
-            for name, value in proxy.environment(no_proxy).items():
-                value = {"https_proxy": url, "http_proxy": ""}.get(name.lower(), value)
-                monkeypatch.setenv(name, value)
+            proxy.set_environment(
+                monkeypatch, no_proxy, prefix="http://user:proxy-password@", https_only=True
+            )
             await self.start(tokens.settings(driver, client_secret="app-secret"))
-            assert tokens.client_ports
-            assert proxy.client_ports == (set() if no_proxy else tokens.client_ports)
+            proxy.expect_honoured(tokens)
+            assert proxy.client_ports <= tokens.client_ports
             assert "proxy-password" not in caplog.text
 
     @pytest.mark.parametrize(

@@ -158,7 +158,7 @@ class TestOnNgircd(OnAnyServer):
     run_server = staticmethod(ngircd)
 
     @pytest.fixture
-    def quick_upkeep(self, monkeypatch):
+    def quick_keepalive(self, monkeypatch):
         monkeypatch.setattr("channel_router_irc._channel.KEEPALIVE_SECONDS", 0.05)
 
     @asynccontextmanager
@@ -249,7 +249,7 @@ class TestOnNgircd(OnAnyServer):
             assert 1000 < caught.value.retry_after <= 1200
             assert (await bench.call("reply_limits", chat_id=room)).max_pieces == 7
 
-    @pytest.mark.usefixtures("quick_upkeep")
+    @pytest.mark.usefixtures("quick_keepalive")
     async def test_refused_room_is_reported_once_and_joined_later(self, caplog):
         mara = self.people.mara
         mara.ask("JOIN #locked,#keyed", "MODE #locked +k letmein", "MODE #keyed +k sesame-key")
@@ -258,14 +258,14 @@ class TestOnNgircd(OnAnyServer):
             async with bench.serving(rooms=rooms, room_keys={"#keyed": "sesame-key"}):
                 assert "Clawia" in mara.members("#keyed")
                 mara.ask("KICK #keyed Clawia :out")
-                await eventually(lambda: "Clawia" in mara.members("#keyed"), "a round of upkeep")
+                await eventually(lambda: "Clawia" in mara.members("#keyed"), "the next keepalive")
                 mara.ask("MODE #locked -k letmein")
                 await eventually(lambda: "Clawia" in mara.members("#locked"), "the open room to be joined")
         [refusal] = [text for text in caplog.messages if "cannot join #locked" in text]
         assert "(475); set its key in `room_keys`" in refusal
         assert "kicked from #keyed" in caplog.text
 
-    @pytest.mark.usefixtures("quick_upkeep")
+    @pytest.mark.usefixtures("quick_keepalive")
     async def test_taken_nick_is_done_without_and_then_regained(self):
         async with self.bench() as bench:
             with Client(self.people.server, "Clawia") as holder:
@@ -277,7 +277,7 @@ class TestOnNgircd(OnAnyServer):
                     await bench.wait_until_listening()
                     assert (await bench.hear("group", mention=True)).mention_text == "Clawia:"
 
-    @pytest.mark.usefixtures("quick_upkeep")
+    @pytest.mark.usefixtures("quick_keepalive")
     async def test_silent_link_is_noticed(self, monkeypatch):
         async with self.open_driver() as driver:
             channel = self.create(driver.settings)

@@ -129,16 +129,15 @@ class TestLine(ChannelConformance):
     @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
     async def test_every_call_honours_the_proxy_variables(self, no_proxy, monkeypatch):
         async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
-            for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value)
+            proxy.set_environment(monkeypatch, no_proxy)
             async with bench.serving():
                 message = await bench.hear_file()
                 await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
                 await bench.send("send_typing", message)
                 for text in ("a reply", "a push"):
                     await bench.reply(message, text)
-            assert bench.driver.fake.client_ports
-            assert proxy.client_ports == (set() if no_proxy else bench.driver.fake.client_ports)
+            proxy.expect_honoured(bench.driver.fake)
+            assert proxy.client_ports <= bench.driver.fake.client_ports
 
     async def test_unsend_withdraws_the_message(self):
         async with self.running() as bench:

@@ -202,23 +202,21 @@ class TestMatrix(ChannelConformance):
         (tmp_path / "netrc").write_text("default login anonymous password guest")
         async with self.bench() as bench, FakeProxy(bench.driver.proxy.port) as forward:
             server, message = bench.driver.proxy, None
+            monkeypatch.setenv("NETRC", f"{tmp_path}/netrc")
             for no_proxy in ("", "127.0.0.1"):
-                for name, value in (forward.environment(no_proxy) | {"NETRC": f"{tmp_path}/netrc"}).items():
-                    monkeypatch.setenv(name, value)
+                forward.set_environment(monkeypatch, no_proxy)
                 async with bench.serving():
                     message = message or await bench.hear_file()
                     await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10_000)
                     await bench.send("send_attachment", message, attachment=bench.driver.sample_file)
-                    assert server.client_ports
-                    assert not forward.requests if no_proxy else server.client_ports <= forward.client_ports
+                    forward.expect_honoured(server)
                 forward.requests.clear()
 
     async def test_https_proxy_alone_serves_https_and_its_password_stays_secret(self, monkeypatch, caplog):
         async with open_driver() as driver, FakeProxy() as forward:
             settings = driver.settings | {"server_url": f"https://127.0.0.1:{driver.proxy.port}"}
-            for name in forward.environment():
-                monkeypatch.delenv(name, raising=False)
-            monkeypatch.setenv("HTTPS_PROXY", forward.url.replace("http://", "mara:hunter2@"))
+            forward.set_environment(monkeypatch, prefix="mara:hunter2@", https_only=True)
+            monkeypatch.delenv("https_proxy")  # It would win over HTTPS_PROXY.
             with pytest.raises(TemporaryError, match="403") as refusal:
                 await self.start(settings)
             assert forward.requests == [f"CONNECT 127.0.0.1:{driver.proxy.port} HTTP/1.1"]

@@ -186,14 +186,13 @@ class TestMattermost(ChannelConformance):
         caplog.set_level(logging.DEBUG)
         async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
             fake, file = bench.driver.fake, bench.driver.sample_file
-            for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value.replace("http://", "router:proxy-password@"))
+            proxy.set_environment(monkeypatch, no_proxy, prefix="router:proxy-password@")
             async with bench.serving():
                 message = await bench.hear(file=file)
                 await bench.send("send_attachment", message, attachment=file)
                 await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
             assert len(fake.client_ports) > 1
-            assert fake.client_ports & proxy.client_ports == (set() if no_proxy else fake.client_ports)
+            proxy.expect_honoured(fake)
             for spelling in ("proxy-password", base64.b64encode(b"router:proxy-password").decode()):
                 assert spelling not in caplog.text
 

@@ -330,14 +330,14 @@ class TestTeams(ChannelConformance):
             self.bench() as bench,
             FakeProxy((fake := bench.driver.fake).port, fake.drive.port) as proxy,
         ):
-            for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value.replace("//", "//bot:proxy-password@"))
+            proxy.set_environment(monkeypatch, no_proxy, prefix="http://bot:proxy-password@")
             async with bench.serving():
                 await fetch(bench, await hear(bench, attachments=[fake.paste(PICTURE.data)]))
                 await fetch(bench, await bench.hear(file=bench.driver.sample_file))
                 await bench.driver.post(bench.driver.consent(await offer(bench)))
             assert len(fake.drive.requests) == 2
-            assert proxy.client_ports == (set() if no_proxy else fake.client_ports | fake.drive.client_ports)
+            proxy.expect_honoured(fake, fake.drive)
+            assert proxy.client_ports <= fake.client_ports | fake.drive.client_ports
         assert "proxy-password" not in caplog.text
 
     @pytest.mark.parametrize("setting", ["app_id", "tenant_id", "app_secret"])

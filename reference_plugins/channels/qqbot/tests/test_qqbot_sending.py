@@ -333,8 +333,7 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, over_tls, monk
     caplog.set_level(logging.DEBUG)
     async with over_tls as fake, FakeProxy(fake.port) as proxy:
         bench.driver.fake, file = fake, bench.driver.sample_file
-        for name, value in (proxy.environment(no_proxy) | {"http_proxy": "", "HTTP_PROXY": ""}).items():
-            monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
+        proxy.set_environment(monkeypatch, no_proxy, prefix="bot:proxy-password@", https_only=True)
         async with bench.serving():
             message = await bench.hear(file=file)
             fetched = await bench.call(
@@ -342,7 +341,8 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, over_tls, monk
             )
             await bench.send("send_attachment", message, attachment=Attachment("a", "b/c", bytes(5_000_000)))
         assert (fetched, len(fake.sent)) == (file.data, 1)
-        assert proxy.client_ports == (set() if no_proxy else fake.client_ports)
+        proxy.expect_honoured(fake)
+        assert proxy.client_ports <= fake.client_ports
     assert "proxy-password" not in caplog.text
 
 

@@ -48,13 +48,13 @@ async def test_every_call_honours_https_proxy_and_no_proxy(bench, monkeypatch, c
     caplog.set_level(logging.DEBUG)
     fake, file = bench.driver.fake, bench.driver.sample_file
     async with FakeProxy(fake.port) as proxy:
-        url = proxy.url.replace("http://", f"{scheme}router:proxy-password@")
-        for name, value in proxy.environment(no_proxy).items():
-            monkeypatch.setenv(name, {"https_proxy": url, "http_proxy": ""}.get(name.lower(), value))
+        proxy.set_environment(
+            monkeypatch, no_proxy, prefix=f"{scheme}router:proxy-password@", https_only=True
+        )
         async with bench.serving():
             message = await bench.hear(file=file)
             await bench.send("send_attachment", message, attachment=file)
             fetched = await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
         assert fetched == file.data
-        assert fake.client_ports & proxy.client_ports == (set() if no_proxy else fake.client_ports)
+        proxy.expect_honoured(fake)
         assert "proxy-password" not in caplog.text

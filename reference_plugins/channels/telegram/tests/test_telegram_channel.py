@@ -156,14 +156,12 @@ class TestTelegram(ChannelConformance):
     @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
     async def test_every_call_honours_the_proxy_variables(self, no_proxy, monkeypatch):
         async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
-            for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value)
+            proxy.set_environment(monkeypatch, no_proxy)
             async with bench.serving():
                 await bench.converse()
                 [file] = (await bench.hear_file()).attachments
                 await bench.call("fetch_attachment", attachment=file, max_bytes=10**6)
-            direct = bench.driver.fake.client_ports - proxy.client_ports
-            assert (bool(direct), bool(proxy.client_ports)) == (bool(no_proxy), not no_proxy)
+            proxy.expect_honoured(bench.driver.fake)
 
     async def test_sends_quote_only_in_groups_and_show_no_preview(self):
         async with self.running() as bench:

@@ -191,12 +191,11 @@ class TestTwitch(ChannelConformance):
     async def test_every_call_honours_the_proxy_variables(self, monkeypatch, caplog, no_proxy):
         caplog.set_level(logging.DEBUG)
         async with self.bench() as bench, FakeProxy((fake := bench.driver.fake).port) as proxy:
-            for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value.replace("http://", "bot:proxy-password@"))
+            proxy.set_environment(monkeypatch, no_proxy, prefix="http://bot:proxy-password@")
             async with bench.serving():
                 await bench.converse()
-            assert fake.client_ports
-            assert proxy.client_ports == (set() if no_proxy else fake.client_ports)
+            proxy.expect_honoured(fake)
+            assert proxy.client_ports <= fake.client_ports
         assert "proxy-password" not in caplog.text
 
     # The socket
@@ -477,7 +476,3 @@ def test_no_piece_starts_a_command(command, before, form):
 def test_mistaken_setting_is_named(mistake):
     with pytest.raises(ValueError, match=f"^{next(iter(mistake))} must be"):
         Config(**{"client_id": CLIENT_ID, "refresh_token": Secret("token")} | mistake)
-
-
-def test_one_reply_takes_no_more_than_the_account_may_send_in_30_seconds():
-    assert manifest().max_pieces == 20

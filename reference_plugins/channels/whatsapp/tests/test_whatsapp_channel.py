@@ -191,16 +191,15 @@ class TestWhatsApp(ChannelConformance):
     @pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
     async def test_every_call_honours_the_proxy_variables(self, no_proxy, monkeypatch):
         async with self.bench() as bench, FakeProxy(bench.driver.fake.port) as proxy:
-            for name, value in proxy.environment(no_proxy).items():
-                monkeypatch.setenv(name, value)
+            proxy.set_environment(monkeypatch, no_proxy)
             async with bench.serving():
                 message = await bench.hear_file()
                 await bench.call("fetch_attachment", attachment=message.attachments[0], max_bytes=10**6)
                 await bench.send("send_typing", message)
                 await bench.send("send_attachment", message, attachment=Attachment("a", "text/plain", b"a"))
                 await bench.reply(message, "hi")
-            assert bench.driver.fake.client_ports
-            assert proxy.client_ports == (set() if no_proxy else bench.driver.fake.client_ports)
+            proxy.expect_honoured(bench.driver.fake)
+            assert proxy.client_ports <= bench.driver.fake.client_ports
 
     async def test_forward_or_reply_to_a_person_is_no_mention(self):
         async with self.running() as bench:

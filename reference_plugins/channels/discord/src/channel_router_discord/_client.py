@@ -41,7 +41,7 @@ class _Http(HTTPClient):
         # The library keeps to each route's limit, but not to the bot's 50 requests a second.
         self._request_pace = Pacer(45, 1)
         # It also reconnects without a pause, however often the connection closes.
-        self._link_pace = Pacer(5, 10)
+        self._connection_pace = Pacer(5, 10)
         self._failed_resumes = 0
 
     async def request(self, route: Route, **options: Any) -> Any:
@@ -59,7 +59,7 @@ class _Http(HTTPClient):
         return answer
 
     async def ws_connect(self, url: str, *, compress: int = 0) -> aiohttp.ClientWebSocketResponse:
-        await self._link_pace.wait()
+        await self._connection_pace.wait()
         if self._client.ws and self._client.ws.session_id and self._failed_resumes < MAX_RESUME_TRIES:
             self._failed_resumes += 1
             socket = await super().ws_connect(url, compress=compress)

@@ -101,10 +101,10 @@ class IrcChannel:
 
     @hookimpl
     async def run(self, emit: Emit) -> None:
-        upkeep_at = anyio.current_time() + KEEPALIVE_SECONDS
+        keepalive_at = anyio.current_time() + KEEPALIVE_SECONDS
         while True:
             message = None
-            with anyio.CancelScope(deadline=upkeep_at):
+            with anyio.CancelScope(deadline=keepalive_at):
                 message = await anext(self._inbox, None)
                 if message is None:
                     # IRC cannot resume, so the router's restart is the reconnection.
@@ -116,7 +116,7 @@ class IrcChannel:
                     await emit(message)
             else:
                 await self._keep_alive()
-                upkeep_at = anyio.current_time() + KEEPALIVE_SECONDS
+                keepalive_at = anyio.current_time() + KEEPALIVE_SECONDS
 
     @hookimpl
     async def reply_limits(self, chat_id: str) -> ReplyLimits:

@@ -16,7 +16,7 @@ WANTED_CAPABILITIES = frozenset(
 #: Characters of base64 in one AUTHENTICATE line.
 SASL_CHUNK = 400
 #: Other nicks to try while the configured one is taken.
-MAX_SPARE_NICKS = 9
+MAX_FALLBACK_NICKS = 9
 
 _SASL_ADVICE = "check `account` and `password`"
 _FATAL_ADVICE = {
@@ -119,7 +119,7 @@ class Login:
 
     def _fallback_nick(self, refused: str) -> str:
         self._fallback_nicks += 1
-        if self._fallback_nicks > MAX_SPARE_NICKS:
+        if self._fallback_nicks > MAX_FALLBACK_NICKS:
             raise TemporaryError(f"the nick {self._config.nick} and its variants are taken")
         # Every server takes nine characters. The limit is not yet known, so a longer nick does not grow.
         nick = self._config.nick

@@ -13,7 +13,7 @@ MAX_KNOWN_MESSAGES = 10_000
 #: Senders whose latest forward is remembered.
 MAX_FORWARDERS = 1_000
 #: Telegram's clock counts whole seconds, so what was sent in one go can be dated this far apart.
-ONE_GO = timedelta(seconds=1)
+SENT_TOGETHER_GAP = timedelta(seconds=1)
 
 _Speaker = tuple[str, str | None, str]
 
@@ -90,4 +90,6 @@ def _speaker(message: InboundMessage) -> _Speaker:
 
 
 def _sent_together(first: InboundMessage, second: InboundMessage) -> bool:
-    return bool(first.timestamp and second.timestamp and abs(second.timestamp - first.timestamp) <= ONE_GO)
+    return bool(
+        first.timestamp and second.timestamp and abs(second.timestamp - first.timestamp) <= SENT_TOGETHER_GAP
+    )
