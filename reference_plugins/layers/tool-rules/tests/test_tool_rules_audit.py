@@ -6,9 +6,10 @@ import re
 from datetime import date
 
 import pytest
+from tool_rules_rig import review
 
 from channel_router_tool_rules import Config, audit_setup, create
-from channel_sdk import Role, ToolCall
+from channel_sdk import Role, Stop, ToolCall
 
 
 def rule(action, tool="t", **more):
@@ -129,6 +130,13 @@ def test_the_last_rule_is_hidden(rules):
 )
 def test_each_rule_has_an_effect(rules):
     assert warnings(*rules) == []
+
+
+def test_a_denial_that_is_called_unreachable_can_be_removed():
+    pattern, value, rest = on("deny", x={"matches": "prod"}), on("deny", x="prod"), rule("always")
+    [warning] = warnings(pattern, value, rest)
+    assert warning.startswith("tool rule 2 ")
+    assert isinstance(review([pattern, rest], rest["tool"], {"x": "PROD"}), Stop)
 
 
 def random_rule(chance, root):

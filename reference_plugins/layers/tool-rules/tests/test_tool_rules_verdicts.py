@@ -159,6 +159,9 @@ def test_a_rule_that_asks_takes_doubt_and_further_arguments_but_no_clear_miss():
         ({"matches": r"^a$|b"}, ["a", "b"], ["a\n", "b\r\n"], ["ab"]),
         ({"matches": r"rm .*"}, ["rm -r"], ["rm -r\n", "rm \\\n-r", "ls\n  rm -r"], ["ls\nls -l"]),
         ({"matches": r"a.*z"}, ["az"], ["a\nz"], ["z\na"]),
+        ({"matches": r"drop .*"}, ["drop t"], ["DROP t", " Drop t", "x\nDROP t", "DROP a\nb"], ["dropt"]),
+        ({"matches": r".*[^a-z\n].*"}, ["aB"], ["a\nB\nc"], ["ab"]),
+        ({"matches": r"(?-i:[A-Z]+)"}, ["AB"], [], ["ab"]),
         ({"matches": r"(?s).*"}, ["a\nb\n"], ["\0"], []),
     ],
 )

@@ -12,6 +12,7 @@ from channel_sdk import Json
 
 #: For one pattern on one argument.
 PATTERN_SECONDS = 0.25
+_ANY_CASE = regex.IGNORECASE | regex.FULLCASE
 
 Scalar: TypeAlias = str | int | float | bool
 
@@ -62,34 +63,35 @@ class OneOf:
 @attrs.frozen
 class Matches:
     source: str
-    _exact: regex.Pattern[str] = attrs.field(init=False, eq=False, repr=False)
-    _across_lines: regex.Pattern[str] = attrs.field(init=False, eq=False, repr=False)
+    #: By their flags.
+    _patterns: dict[int, regex.Pattern[str]] = attrs.field(init=False, eq=False, repr=False)
 
-    @_exact.default
-    def _compile(self) -> regex.Pattern[str]:
-        return regex.compile(self.source)
-
-    @_across_lines.default
-    def _compile_across_lines(self) -> regex.Pattern[str]:
-        return regex.compile(self.source, regex.DOTALL)
+    @_patterns.default
+    def _compile(self) -> dict[int, regex.Pattern[str]]:
+        all_flags = 0, _ANY_CASE, regex.DOTALL, regex.DOTALL | _ANY_CASE
+        return {flags: regex.compile(self.source, flags) for flags in all_flags}
 
     def test(self, value: Json) -> Fit:
         if not isinstance(value, str) or "\0" in value:
             return Fit.DOUBT
         deadline = time.monotonic() + PATTERN_SECONDS
 
-        def matches(pattern: regex.Pattern[str], text: str) -> bool:
+        def matches(text: str, flags: int) -> bool:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
-            return pattern.fullmatch(text, timeout=left, concurrent=True) is not None
+            return self._patterns[flags].fullmatch(text, timeout=left, concurrent=True) is not None
 
         try:
-            if matches(self._exact, value):
+            if matches(value, 0):
                 return Fit.YES
+            whole = {value, value.strip()}
             # Or a line break would take a command past `rm .*`, since a dot does not match one.
-            parts = {value.strip(), *(line.strip() for line in value.strip().splitlines())}
-            is_close = any(matches(self._exact, part) for part in parts - {value}) or any(
-                matches(self._across_lines, text) for text in {value, value.strip()} if "\n" in text
+            parts = whole | {line.strip() for line in value.strip().splitlines()}
+            # Both ways, since ignoring case makes a class such as `[^a-z]` match less.
+            is_close = any(
+                any(matches(part, case) for part in parts if case or part != value)
+                or any(matches(text, case | regex.DOTALL) for text in whole if "\n" in text)
+                for case in (0, _ANY_CASE)
             )
         except (TimeoutError, MemoryError):
             return Fit.DOUBT
