@@ -135,6 +135,31 @@ async def test_a_reply_that_was_cut_before_its_closer_does_not_start_streaming(s
     assert await streamed(agent, endpoint, "hm</think>Lima.") == ""
 
 
+async def test_text_before_a_tool_call_does_not_start_streaming(start, endpoint):
+    agent = await start()
+    endpoint.script = [endpoint.calls(("clock__now", {}), text="They want the time")]
+    await agent.respond(FakeTurn())
+    assert await streamed(agent, endpoint, "hm</think>Lima.") == ""
+
+
+async def test_unopened_reasoning_that_is_cut_is_not_sent_as_the_answer(start, endpoint):
+    agent = await start(history_turns=0)
+    await streamed(agent, endpoint, "hm</think>Lima.")
+    with pytest.raises(channel_sdk.NoAnswer, match="length limit"):
+        await streamed(agent, endpoint, "They want a", "length")
+    endpoint.script = [endpoint.says("hm</think>It is", "length")]
+    assert "It is\n\n(The reply was cut" in await agent.respond(FakeTurn())
+
+
+@pytest.mark.parametrize("texts", [("Lima.", "hm</think>Lima."), ("hm</think>Lima.", "Lima.")])
+async def test_one_stray_closer_does_not_hide_later_cut_answers(start, endpoint, texts):
+    agent = await start()
+    for text in texts:
+        await streamed(agent, endpoint, text)
+    endpoint.script = [endpoint.says("It is", "length")]
+    assert (await agent.respond(FakeTurn())).startswith("It is\n\n(The reply was cut")
+
+
 async def test_the_model_is_not_taught_a_tag_that_the_router_would_send(start, endpoint):
     agent = await start()
     endpoint.script = [endpoint.says("NO_REPLY")]

@@ -1,4 +1,4 @@
-"""Whether a model's replies can be streamed without showing its reasoning."""
+"""Keeps reasoning that has no opening tag out of the chat."""
 
 from channel_router_openai._completion import Completion
 from channel_sdk import Host
@@ -23,15 +23,23 @@ class ReasoningDetector:
         return self._has_seen_plain and not self._has_seen_unopened
 
     def observe(self, completion: Completion) -> None:
-        if self._has_seen_unopened:
-            return
-        text = completion.text
-        # Only a closer without an opener hides what stands before the text.
-        if not visible_reply(_PROBE + text, ["think"]).startswith(_PROBE.strip()):
+        if _has_unopened_reasoning(completion.text):
+            if not self._has_seen_unopened:
+                self._host.logger.info(
+                    "replies are not streamed, since the model's reasoning has no opening tag: "
+                    "to stream them, turn on the server's reasoning parser"
+                )
             self._has_seen_unopened = True
-            self._host.logger.info(
-                "replies are not streamed, since the model's reasoning has no opening tag: "
-                "to stream them, turn on the server's reasoning parser"
-            )
-        elif text.strip() and not (completion.reached_limit or completion.was_filtered):
-            self._has_seen_plain = True
+        # Reasoning may be cut, or run into a tool call, before its closer.
+        elif not (completion.reached_limit or completion.was_filtered or completion.requests):
+            self._has_seen_plain |= bool(completion.text.strip())
+
+    def was_cut_while_reasoning(self, completion: Completion) -> bool:
+        """One plain answer rules this out, since a sender can get any model to write a closer."""
+        always_reasons = self._has_seen_unopened and not self._has_seen_plain
+        return always_reasons and completion.reached_limit and not _has_unopened_reasoning(completion.text)
+
+
+def _has_unopened_reasoning(text: str) -> bool:
+    """Only a closer without an opener hides what stands before the text."""
+    return not visible_reply(_PROBE + text, ["think"]).startswith(_PROBE.strip())

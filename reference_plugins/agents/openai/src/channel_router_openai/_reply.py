@@ -19,14 +19,16 @@ CALLS_NOTICE = "Sorry, the model used up its tool calls before it had an answer.
 TOO_LONG_NOTICE = "Sorry, that is too long for the model. Please send something shorter."
 
 
-def reply_of(completion: Completion, tags: Sequence[str], message: ChannelMessage) -> str:
-    """Return the text for the router, or raise `NoAnswer`."""
+def reply_of(
+    completion: Completion, tags: Sequence[str], message: ChannelMessage, *, is_reasoning: bool
+) -> str:
+    """Return the text for the router, or raise `NoAnswer`. `is_reasoning` is for a cut text with no tags."""
     text = completion.text
     visible = visible_reply(text, tags)
     if completion.was_filtered:
         raise Unfinished("the endpoint's content filter stopped the reply (content_filter)", FILTER_NOTICE)
     if completion.reached_limit:
-        if not visible:
+        if not visible or (is_reasoning and "think" in map(str.casefold, tags)):
             raise Unfinished("the model reached its length limit before any answer", LIMIT_NOTICE)
         # The router strips what it gets, so it gets the model's own text unless that would hide the note.
         noted = text.rstrip() + CUT_NOTE

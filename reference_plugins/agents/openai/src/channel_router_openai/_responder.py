@@ -119,7 +119,8 @@ class Responder:
         if completion.requests and self._config.mcp:
             check_requests(completion)
             return completion
-        return reply_of(completion, self._turn.internal_tags, self._turn.message)
+        is_reasoning = self._reasoning.was_cut_while_reasoning(completion)
+        return reply_of(completion, self._turn.internal_tags, self._turn.message, is_reasoning=is_reasoning)
 
     def _messages(self) -> list[Json]:
         config, prompt = self._config, self._prompt
