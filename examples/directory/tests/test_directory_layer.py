@@ -3,8 +3,11 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+from directory_layer import Config
 from fake_directory import TOKEN, FakeDirectory
 
+from channel_sdk import Secret
 from channel_sdk.testing import LayerConformance
 from router_core.testing import Harness
 
@@ -16,6 +19,11 @@ async def chat_with(directory):
     chat.router.set_user_permissions("directory")
     async with chat:
         yield chat
+
+
+def test_the_token_never_crosses_a_network_unencrypted():
+    with pytest.raises(ValueError, match="https://"):
+        Config("http://directory.example.org", Secret(TOKEN))
 
 
 class TestDirectory(LayerConformance):
@@ -31,6 +39,10 @@ class TestDirectory(LayerConformance):
             assert (await chat.say("hello", sender_id="mara")).role == "admin"
             assert (await chat.say("hello", sender_id="jun")).outcome == "blocked"
             assert (await chat.say("hello", sender_id="guest")).outcome == "blocked"
+
+    async def test_a_channel_behind_it_is_not_called_open(self, caplog):
+        async with FakeDirectory() as directory, chat_with(directory):
+            assert "open to everyone" not in caplog.text
 
     async def test_a_message_waits_out_an_outage(self):
         async def recover():

@@ -16,13 +16,26 @@ from typing import Any
 import attrs
 import httpx2
 
-from channel_sdk import Allow, ChannelMessage, Host, LayerManifest, Role, Secret, Stop, Verdict, hookimpl
+from channel_sdk import (
+    Allow,
+    Audit,
+    ChannelMessage,
+    Host,
+    LayerManifest,
+    Role,
+    Secret,
+    Stop,
+    Verdict,
+    hookimpl,
+)
 from channel_sdk.http import network_errors, status_error
+from channel_sdk.validators import secure_url
 
 
 @attrs.frozen
 class Config:
-    url: str
+    #: Plain `http://` would expose the token and let the network choose roles, so it is only for loopback.
+    url: str = attrs.field(validator=secure_url())
     token: Secret
     admin_group: str = "bot-admins"
     #: Someone who leaves keeps their role for this long at most.
@@ -37,6 +50,12 @@ def manifest() -> LayerManifest:
 @hookimpl
 def create(config: Config, host: Host) -> object:
     return Directory(config, host)
+
+
+@hookimpl
+def audit_setup() -> Audit:
+    """Without this, `check` warns that a channel with no `allow_from` is open to everyone."""
+    return Audit(keeps_strangers_out=True)
 
 
 class Directory:
