@@ -7,7 +7,8 @@ concurrently. The rules for stages:
   for the chat.
 - `TemporaryError` is retried for up to `router.layer_retry_seconds`.
 - Any other error, a time-out (10 s) or an invalid verdict stops the message silently, as `layer_failed`.
-- With `enforce = false` (shadow mode), verdicts and failures are only recorded.
+- With `enforce = false` (shadow mode), verdicts and failures are only recorded. No layer sees what an
+  earlier one stopped.
 
 Labels, as in `Allow(labels={"pii": "email"})`, reach later layers, `turn.labels` and `why`, but never the
 prompt. Labels, warnings and reasons are recorded, so they must not quote the message.
