@@ -124,7 +124,7 @@ class Model:
                 self.questions.add(event)
             case events.QuestionEnded(question):
                 self.questions.discard(question)
-            case events.TurnDone(turn) | events.SlotLost(turn) if self.begins_again(turn.id):
+            case events.TurnDone(turn) | events.TurnPutBack(turn) if self.begins_again(turn.id):
                 self.stopped.discard(turn.id)
             case events.TurnDone():
                 self._end_turn(event)

@@ -190,7 +190,7 @@ class World:
         yield
         assert self.model.queue(where(turn.message))[0] == turn.id
         if turn.is_running and turn.slots and not turn.slots.take(turn):
-            self.handle(turn.message.chat_id, events.SlotLost(turn))
+            self.handle(turn.message.chat_id, events.TurnPutBack(turn))
             return
         done = (yield from self._try(turn)) if turn.is_running else self._end_untried(turn)
         if turn.slots:

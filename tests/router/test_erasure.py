@@ -121,6 +121,28 @@ async def test_no_turn_runs_until_a_blocked_senders_words_are_erased():
     assert agent.known_at_start == []
 
 
+class WithBoth(Remembering):
+    asked = ()
+
+    @hookimpl
+    async def forget(self, channel_id, sender_id, chat_id):
+        self.asked += ((channel_id, sender_id, chat_id),)
+        self._erase(lambda _, message: message.sender_id == sender_id)
+
+
+class WithForget(WithBoth):
+    forget_senders = None
+
+
+@pytest.mark.parametrize(("kind", "asked"), [(WithForget, (("test", "user", None),)), (WithBoth, ())])
+async def test_a_block_calls_forget_only_if_the_agent_has_no_forget_senders(kind, asked):
+    async with serving(agent := kind()) as chat:
+        await chat.say("my locker is 4417", **ROOM)
+        await chat.say("@Clawia hi", sender_id="other", **ROOM)
+        await chat.say("/block user", **BOSS)
+    assert (agent.texts, agent.asked) == (["@Clawia hi"], asked)
+
+
 class BySession(Remembering):
     forget_senders = None
 

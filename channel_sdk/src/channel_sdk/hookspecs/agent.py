@@ -40,10 +40,14 @@ class AgentHooks(InstanceHooks, Protocol):
     async def forget_session(self, session_id: str) -> None:
         """Erase a session, within 10 s.
 
-        Called by `/new` and `forget`, also for other agents' sessions. On failure the error is logged.
+        Called by `/new`, `forget` and a block, perhaps repeatedly or for another agent's session. On failure
+        the error is logged.
 
-        It is called again after each turn that was still in that session. After a `TemporaryError`, `/new`
-        fails and can be given again.
+        A block or `forget --sender` calls it for each session that has read the sender, unless the agent has
+        `forget_senders` or `forget`. It is called again after each turn that was still in that session.
+
+        After a `TemporaryError`, `/new` fails and can be given again, and a block's call is repeated before
+        each turn. Any failure makes `channel-router forget` exit 1.
 
         :param session_id: Its `turn.session_id`.
         """
@@ -53,11 +57,14 @@ class AgentHooks(InstanceHooks, Protocol):
         """Erase what these senders said. The channel's next turn waits.
 
         Called after a block or `forget --sender`, perhaps repeatedly. On failure the error is logged, and a
-        `TemporaryError` is retried.
+        `TemporaryError` after a block is retried.
 
-        It has the agent's `timeout`. It is called again after each turn that was running then, and at a
-        blocked sender's first message after a restart. After a `TemporaryError` it is called before each
-        turn, and turns fail until it succeeds.
+        An agent without it has `forget` called for each sender instead. With neither, it loses each whole
+        session that has read them, through `forget_session`.
+
+        It is called again after each turn that was running then, and at a blocked sender's first message
+        after a restart. After a block it has the agent's `timeout`, and a `TemporaryError` has it called
+        before each turn, which fails until it succeeds. For `forget --sender` it has 300 s.
 
         :param channel_id: Their channel.
         :param sender_ids: Their ids.

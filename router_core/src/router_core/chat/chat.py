@@ -79,7 +79,7 @@ class Chat:
                 self.outbox.follow_order(event, now, plan)
             case events.SendsWithdrawn(send_ids):
                 self.outbox.withdraw(send_ids, now, plan)
-            case events.SlotLost(turn):
+            case events.TurnPutBack(turn):
                 self.schedule.take_back(turn, plan)
             case events.SlotGranted(Arrival()):
                 self.inbox.screen_next(plan)
@@ -153,8 +153,7 @@ class Chat:
             self._shared.blocked.discard(message.sender_id)
         conversation = self._conversation(message)
         if not conversation.session_id and (session_id := screening.session_id):
-            ended = self._shared.next_sessions
-            conversation.session_id = ended.get(session_id, session_id) if ended else session_id
+            conversation.session_id = self._shared.live_session(session_id)
         deleted = self._deleted_in(screening) if self._shared.deleted else ()
         if dropped := screening.dropped_context:
             revisions.drop_context(conversation, lambda earlier: earlier in dropped, plan)
@@ -212,7 +211,8 @@ class Chat:
         is_forgotten = any(order.covers(message) for order in cast(Arrival, self.inbox.queue[0]).forgotten)
         if screening.command and screening.command[0].name == "new":
             conversation = self._conversation(message)
-            conversation.session_id = screening.session_id if answered.has_failed else screening.id
+            session_id = screening.session_id if answered.has_failed else screening.id
+            conversation.session_id = session_id and self._shared.live_session(session_id)
             if not answered.has_failed:
                 conversation.handle(events.BuffersCleared(), plan)
                 key = session_key(first_session_id(message))

@@ -49,8 +49,8 @@ class Conversation:
                 self._taint(turn, plan)
             case events.TaintRead(turn, stored):
                 self._follow_store(turn, stored, plan)
-            case events.TurnReviewed(turn, labels, dropped, drops_quotes):
-                turn.labels, turn.context = labels, tuple(m for m in turn.context if m not in dropped)
+            case events.TurnReviewed(turn, dropped, drops_quotes):
+                turn.context = tuple(m for m in turn.context if m not in dropped)
                 if drops_quotes:
                     turn.set_messages(
                         tuple(without_quotes(m, lambda _: True, WITHHELD) for m in turn.messages)

@@ -95,8 +95,8 @@ class SlotGranted:
 
 
 @attrs.define
-class SlotLost:
-    """The slot that was free for a turn has been taken while its try was being stored."""
+class TurnPutBack:
+    """Before the turn reached the agent, its slot was taken, or an erasure ended its session."""
 
     turn: PendingTurn
 
@@ -118,7 +118,6 @@ class TurnReviewed:
     """The guardian has read a changed turn again, and lets it run without these parts."""
 
     turn: PendingTurn
-    labels: Labels
     dropped_context: Context
     drops_quotes: bool
 

@@ -76,8 +76,8 @@ class Schedule:
         """The try does not count, and the turn begins again."""
         turn.tries, turn.is_running, turn.decided_at = turn.tries - 1, False, 0.0
         turn.is_stopped &= bool(turn.drop_reason)
-        if (following := self._shared.next_sessions) and turn.session_id in following:
-            turn.move_to(following[turn.session_id])
+        if (session_id := self._shared.live_session(turn.session_id)) != turn.session_id:
+            turn.move_to(session_id)
         self._running = self._running - {turn} or _NO_TURNS
         plan.update.append(turn.job())
         self._make_ready(turn, plan)

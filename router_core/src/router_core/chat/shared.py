@@ -54,6 +54,12 @@ class Shared:
     is_draining: bool = False
     is_paused: bool = False
 
+    def live_session(self, session_id: str) -> str:
+        """Return that session, or the one that has replaced it after an erasure."""
+        while self.next_sessions and session_id in self.next_sessions:
+            session_id = self.next_sessions[session_id]
+        return session_id
+
     def note_delete(self, chat_id: str, message_id: str) -> None:
         self.deleted[chat_id, message_id] = None
         if len(self.deleted) > MAX_REVISIONS:

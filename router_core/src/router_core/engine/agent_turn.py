@@ -76,7 +76,7 @@ class AgentTurn:
         if self.message.quoted and (here := driver.chats.conversation(self.message)):
             self._parts = with_one_root(turn.messages, is_read=here.answered_in == turn.session_id)
             self.message = joined(self._parts)
-        self.role, self.session_id, self.internal_tags = turn.role, turn.session_id, draft.tags
+        self.role, self.session_id, self.internal_tags = to.role, turn.session_id, draft.tags
         self._turn, self._to, self._draft, self._driver = turn, to, draft, driver
         self._current, self._connection, self._replies = current, connection, replies
         self._services, self._workers, self._log = services, services.workers, services.log

@@ -1,6 +1,7 @@
 """The effects that answer without a turn: chat commands, and notices."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import attrs
 
@@ -27,7 +28,7 @@ class Answers:
     async def answer(self, screening: Screening) -> None:
         driver, message, has_failed = self._driver, screening.message, False
         text = screening.halt.notice if screening.halt else None
-        if screening.command and screening.command[0].name == "new":
+        if is_new := screening.command and screening.command[0].name == "new":
             # The old session is erased before the new one is stored, so that nothing can leave it behind.
             has_failed = not await driver.erasure.try_session(screening.session_id or "")
             text = notices.COMMAND_FAILED if has_failed else notices.NEW_SESSION
@@ -36,7 +37,8 @@ class Answers:
             await driver.erasure.catch_up()  # a block is confirmed once it has taken effect
         to = Recipient.of(screening.id, message, screening.role, screening.labels)
         sends = await self._compose(text, to) if text else ()
-        driver.handle(message.chat_id, Answered(screening, sends, has_failed))
+        async with driver.sessions.ending if is_new else nullcontext():
+            driver.handle(message.chat_id, Answered(screening, sends, has_failed))
 
     async def notify(self, notice: Notice) -> None:
         sends = await self._compose(notice.text, Recipient.of(notice.trace, notice.message))

@@ -43,7 +43,7 @@ class Erasure:
 
     async def try_session(self, session_id: str) -> bool:
         """Erase a session, or return False if that fails for now."""
-        return await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT)
+        return _is_final(await self._erase_session(session_id))
 
     async def between_turns(self, order: AskAgents, chat_id: str | None) -> list[PendingTurn]:
         """Carry out an order. Return the running turns, after each of which it is repeated."""
@@ -78,15 +78,18 @@ class Erasure:
 
     async def _try_senders(self, sender_ids: Set[str]) -> bool:
         pipeline = self._current.pipeline
-        offered = {"channel_id": pipeline.policy.channel.id, "sender_ids": sender_ids}
-        is_done = await self._tell("forget_senders", offered)
+        channel_id = pipeline.policy.channel.id
+        errors = await self._tell("forget_senders", {"channel_id": channel_id, "sender_ids": sender_ids})
+        for sender_id in sender_ids:
+            offered = {"channel_id": channel_id, "sender_id": sender_id, "chat_id": None}
+            errors += await self._tell("forget", offered, unless="forget_senders")
         try:
             if any(map(_erases_only_sessions, (pipeline, *pipeline.chats.values()))):
                 await self._end_sessions_that_read(sender_ids)
         except Exception as error:
             self._log.error("the sessions that have read a blocked sender cannot end: %s", describe(error))
             return False
-        return is_done
+        return _is_final(errors)
 
     async def _end_sessions_that_read(self, sender_ids: Set[str]) -> None:
         """Others' words in them go too. If they stayed, the blocked sender would go on steering the agent."""
@@ -99,24 +102,33 @@ class Erasure:
         if not readers:
             return
         ended = await self._sessions.end({reader.chat_id for reader in readers}, readers)
-        # They are out of use now, so one that cannot be erased yet holds up no turn.
-        if left := [session_id for session_id in ended.ids if not await self.try_session(session_id)]:
-            self._session_ids.update(left)
-        else:
-            await self._sessions.unlist(readers)
+        # They are out of use now, so one that cannot be erased fails no turn. It stays listed for `forget`.
+        errors = {session_id: await self._erase_session(session_id) for session_id in ended.ids}
+        self._session_ids.update(session_id for session_id in errors if not _is_final(errors[session_id]))
+        await self._sessions.unlist(reader for reader in readers if not errors[reader.session_id])
 
-    async def _tell(self, hook: str, offered: Mapping[str, object], timeout: float | None = None) -> bool:
-        """Return False if another try may go better."""
-        pipeline, is_done = self._current.pipeline, True
+    async def _erase_session(self, session_id: str) -> list[Exception]:
+        return await self._tell("forget_session", {"session_id": session_id}, SESSION_TIMEOUT)
+
+    async def _tell(
+        self, hook: str, offered: Mapping[str, object], timeout: float | None = None, unless: str = ""
+    ) -> list[Exception]:
+        """Call each agent that has `hook` but not `unless`, and return their errors."""
+        pipeline, errors = self._current.pipeline, []
         agents = {p.agent.instance: p.agent.options for p in (pipeline, *pipeline.chats.values()) if p.agent}
         for agent, options in agents.items():
             try:
-                if hook in agent.hooks:
+                if hook in agent.hooks and unless not in agent.hooks:
                     await agent.call(hook, offered, timeout or options.timeout)
             except Exception as error:
                 self._log.error("%s failed in %s: %s", agent, hook, describe(error))
-                is_done &= not isinstance(error, TemporaryError)
-        return is_done
+                errors.append(error)
+        return errors
+
+
+def _is_final(errors: list[Exception]) -> bool:
+    """Whether another try would go no better."""
+    return not any(isinstance(error, TemporaryError) for error in errors)
 
 
 def _erases_only_sessions(pipeline: Pipeline) -> bool:

@@ -3,7 +3,7 @@
 A later session is stored under its conversation's first. A chat's sessions are found by their taint values.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 import anyio
 import attrs
@@ -64,8 +64,8 @@ class Sessions:
         self._space = router_space(channel_id)
         self._values = Space(store, self._space)
         self._noted: BoundedDict[tuple[str, str], None] = BoundedDict(MAX_NOTED)
-        #: Two erasures at once would each begin a conversation's next session.
-        self._ending = anyio.Semaphore(1, fast_acquire=True)
+        #: Two erasures at once, or one and `/new`, would each begin a conversation's next session.
+        self.ending = anyio.Semaphore(1, fast_acquire=True)
 
     async def current(self, message: ChannelMessage) -> str:
         first = first_session_id(message)
@@ -98,23 +98,21 @@ class Sessions:
         await self._commit([StoredValue(store_name(self._space), reader.key, None) for reader in readers])
 
     async def end(
-        self, chat_ids: Set[str], only: Iterable[Reader] | None, *, is_migrated: bool = False
+        self, chat_ids: Set[str], only: Sequence[Reader] | None, *, is_migrated: bool = False
     ) -> EndedSessions:
         """End these chats' sessions, or `only` those, and begin the next.
 
         With `is_migrated`, each chat's own ends too, since format 1 listed no sessions and no readers.
         """
         ended, new_values = EndedSessions(), list[StoredValue]()
-        meant = None if only is None else {reader.session_id for reader in only}
-        async with self._ending:
+        async with self.ending:
+            await self._commit([])  # `/new` does not wait for the store
             stored = await self._values.items(start := session_key(""))
             later = {key.removeprefix(start): now for key, now in stored.items()}
             first_of = {now: first for first, now in later.items()}
             for chat_id in chat_ids:
-                prefix, main = (
-                    taint_key(self._channel_id, chat_id),
-                    key_in(self._channel_id, chat_id, None).hex(),
-                )
+                prefix = taint_key(self._channel_id, chat_id)
+                main = key_in(self._channel_id, chat_id, None).hex()
                 taints = {
                     key.removeprefix(prefix): t for key, t in (await self._values.items(prefix)).items()
                 }
@@ -122,13 +120,11 @@ class Sessions:
                 if current and current not in taints:
                     taints[current] = True
                     new_values.append(stored_value(self._space, prefix + current, True))  # for a second try
-                for session_id in filter(taints.get, taints):
-                    if (
-                        meant is not None
-                        and session_id not in meant
-                        and session_id not in (current, current and main)
-                    ):
-                        continue
+                meant = [each for each in taints if taints[each]]
+                if only is not None:  # a listed one counts even if its taint is no longer stored
+                    meant = [each for each in meant if current and each in (current, main)]
+                    meant += [reader.session_id for reader in only if reader.chat_id == chat_id]
+                for session_id in dict.fromkeys(meant):
                     ended.ids.append(session_id)
                     is_first = len(session_id) == len(main)  # a later one's id is shorter
                     if session_id in first_of or (is_first and session_id not in later):

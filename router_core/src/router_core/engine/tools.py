@@ -123,7 +123,7 @@ class Tools:
             pipeline = self._current.of(to.address.chat_id)
             layers = Layers(pipeline, services.clock, services.log, services.store.now())
             # A turn can last long, and a block or a lower role may come from another process.
-            access = await layers.check_access(turn.id, turn.message, turn.labels)
+            access = await layers.check_access(turn.id, turn.message, to.labels)
             role = min(access.role, to.role, key=lambda role: role.rank)
             review = Review(pipeline.stages["tool_policy"], self._is_tainted(), role)
             if access.halt:

@@ -7,7 +7,7 @@ import attrs
 
 from channel_sdk import ChannelRouterError, NoAnswer, Outcome, Step, TemporaryError, TurnResult
 from router_core import notices
-from router_core.chat.events import Screening, SlotLost, TaintRead, TurnDone, TurnReviewed
+from router_core.chat.events import Screening, TaintRead, TurnDone, TurnPutBack, TurnReviewed
 from router_core.chat.revisions import SENDER_BLOCKED
 from router_core.chat.schedule import MAX_TURN_TRIES, NOTICE_TRIES
 from router_core.engine.agent_turn import AgentTurn
@@ -45,7 +45,7 @@ class Turns:
     async def run(self, turn: PendingTurn) -> None:
         driver, erasure, message = self._driver, self._driver.erasure, turn.message
         if turn.is_running and turn.slots and not turn.slots.take(turn):
-            driver.handle(message.chat_id, SlotLost(turn))
+            driver.handle(message.chat_id, TurnPutBack(turn))
             return
         began = time.perf_counter()
         to = Recipient.of(turn.id, message, turn.role, turn.labels)
@@ -64,10 +64,10 @@ class Turns:
         if repeats or has_session_ended:
             await erasure.after_turn(turn, has_session_ended=has_session_ended)
         del erasure.running[turn]
-        if to.file_steps:
-            done.steps = [*to.file_steps, *done.steps]
-        done.seconds = time.perf_counter() - began
-        driver.handle(message.chat_id, done)
+        if done:
+            done.steps = [*to.file_steps, *done.steps] if to.file_steps else done.steps
+            done.seconds = time.perf_counter() - began
+        driver.handle(message.chat_id, done or TurnPutBack(turn))
 
     async def _end_untried(self, turn: PendingTurn, to: Recipient) -> TurnDone:
         if turn.drop_reason:
@@ -79,7 +79,8 @@ class Turns:
             return TurnDone(turn, "interrupted", "cut short after it had begun to act", sends)
         return TurnDone(turn, "set_aside", f"cut short {turn.tries - 1} times", sends)
 
-    async def _try(self, turn: PendingTurn, agent: Agent | None, to: Recipient) -> TurnDone:
+    async def _try(self, turn: PendingTurn, agent: Agent | None, to: Recipient) -> TurnDone | None:  # noqa: C901
+        """Return None if it has to begin again, in the session that has replaced its own."""
         log, chat_id = self._services.log, turn.message.chat_id
         draft = Draft(self._driver, self._current, self._connection, self._replies, to, log)
         try:
@@ -98,10 +99,12 @@ class Turns:
                 return refusal
             if self._driver.erasure.is_due and not await self._driver.erasure.catch_up():
                 raise TemporaryError("the agent could not erase what a blocked sender said")
-            # Last, since either can change during the waits above.
+            # Last, since these can change during the waits above.
             reason = turn.drop_reason or exclusion(self._current.of(chat_id).policy.trigger, turn.message)
             if reason or turn.is_stopped:
                 return TurnDone(turn, "stopped", log.clean(reason or ""), context="unused")
+            if (ended := self._driver.chats.shared.next_sessions) and turn.session_id in ended:
+                return None
             reply = await draft.finish(await self._ask(agent, turn, to, draft))
         except Exception as error:
             await draft.wait_idle()
@@ -135,7 +138,7 @@ class Turns:
         if turn.drop_reason or message.is_from_operator or exclusion(pipeline.policy.trigger, message):
             return None
         # `admit` is not told that this triggers, or it would offer a pairing code that nobody has asked for.
-        screening = Screening(turn.id, message, False, "", [], labels=turn.labels)
+        screening = Screening(turn.id, message, False, "", [], labels=to.labels)
         screening.forget_permissions()
         layers = Layers(pipeline, services.clock, services.log, services.store.now())
         self._driver.cancellers[turn] = layers.give_up
@@ -145,7 +148,7 @@ class Turns:
             await layers.ask(pipeline.stages["user_permissions"], screening)
         finally:
             del self._driver.cancellers[turn]
-        turn.role, turn.labels = to.role, to.labels = screening.role, screening.labels
+        to.role, to.labels = screening.role, screening.labels
         if (halt := screening.halt) is None:
             if (
                 self._current.of(message.chat_id).stages["user_permissions"]
@@ -166,7 +169,7 @@ class Turns:
         # Of the operator's turn, only the context is for the guardian to judge.
         is_operators = turn.message.is_from_operator
         message = attrs.evolve(turn.message, content="") if is_operators else turn.message
-        screening = Screening(turn.id, message, True, "", [], role=turn.role, labels=turn.labels)
+        screening = Screening(turn.id, message, True, "", [], role=to.role, labels=to.labels)
         layers = Layers(pipeline, services.clock, services.log, services.store.now())
         self._driver.cancellers[turn] = layers.give_up
         try:
@@ -180,8 +183,7 @@ class Turns:
             if turn.context is not context:
                 return await self._review(turn, to)
             to.labels, drops_quotes = screening.labels, bool(quoted and quoted.halt)
-            reviewed = TurnReviewed(turn, to.labels, screening.dropped_context, drops_quotes)
-            self._driver.handle(message.chat_id, reviewed)
+            self._driver.handle(message.chat_id, TurnReviewed(turn, screening.dropped_context, drops_quotes))
             return None
         if halt.outcome is Outcome.LAYER_FAILED:
             raise TemporaryError(f"layer {halt.layer!r} could not review it: {halt.reason}")

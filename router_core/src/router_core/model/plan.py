@@ -15,7 +15,7 @@ Effect: TypeAlias = Literal[
     "screen",  # Pass a message through the inbound stages. Ends in `Screening`.
     "answer",  # Run a chat command, and compose its answer or a layer's notice. Ends in `Answered`.
     "notify",  # Compose a notice that belongs to no stored job. Ends in `NoticeComposed`.
-    "run",  # Run a turn, or only end one that may not run. Ends in `TurnDone` or `SlotLost`.
+    "run",  # Run a turn, or only end one that may not run. Ends in `TurnDone` or `TurnPutBack`.
     "cancel",  # Cancel a running turn or an open question, which then ends as usual.
     "send",  # Try a chat's next send once. Ends in `SendDone`.
     "wake",  # Wait for a retry, for a batch's next part or for quiet. Ends in its `Timer`.
