@@ -167,7 +167,7 @@ def test_forget_leaves_the_words_in_none_of_the_stores_files(cli, site, start, s
     assert WORD.encode() in stored(site)
     life, result = site.life, cli("forget", site.config, "team", *subject)
     assert (result.status, result.err, site.life) == (0, "", life)
-    assert " record entries, 1 session, 2 turns." in result.out
+    assert " decision log entries, 1 session, 2 turns." in result.out
     assert (WORD.encode() in stored(site), b"kept" in stored(site)) == (False, True)
     assert [one["sender"] for one in cli("why", site.config, "--json").json] == ["jun"]
     assert cli("forget", site.config, "team", *subject, "--json").json["erased"] == {}

@@ -24,6 +24,7 @@ def test_every_subcommand_has_help_and_a_place_in_the_manual(cli, subcommand):
     [
         (["chekc", "router.toml"], "did you mean 'check'?"),
         (["user"], "did you mean 'users'?"),
+        (["reload", "router.toml"], "'reload' is not a subcommand: send the router's process SIGHUP"),
         (["check"], "CONFIG"),
         (["check", "a.toml", "--conect"], "--conect"),
         (["why", "a.toml", "--limit", "-1"], "--limit"),
@@ -151,7 +152,8 @@ def test_two_instances_with_one_subcommand_keep_their_own_spaces(cli, site):
 
 def test_the_subcommand_of_a_plugin_that_is_not_used_is_refused(cli, site):
     site.configure(security={"user_permissions": []})
-    assert "uses no plugin that has the subcommand users" in cli("users", site.config).error
+    error = cli("users", site.config).error
+    assert "uses no plugin that has the subcommand users: it needs the layer 'roles'" in error
 
 
 def test_a_store_can_add_a_subcommand(cli, site):

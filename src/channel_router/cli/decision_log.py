@@ -35,7 +35,7 @@ async def find_messages(store: Store, wanted: Mapping[str, str], limit: int) -> 
         if message_id in joined:
             kept[message_id] = [pair for pair in entries if pair[1]["event"] != "decision"]
 
-    async with aclosing(_newest_first(store)) as records:
+    async with aclosing(newest_first(store)) as records:
         async for position, record in records:
             entries = kept.setdefault(record["id"], [])
             entries.append((position, record))
@@ -65,7 +65,7 @@ async def find_messages(store: Store, wanted: Mapping[str, str], limit: int) -> 
 async def find_message(store: Store, message_id: str) -> dict[str, Any] | None:
     """Read back only as far as the message's first entry."""
     own: list[Record] = []
-    async with aclosing(_newest_first(store)) as records:
+    async with aclosing(newest_first(store)) as records:
         async for _, record in records:
             if record["id"] == message_id:
                 own.append(record)
@@ -74,7 +74,7 @@ async def find_message(store: Store, message_id: str) -> dict[str, Any] | None:
     return next(iter(_messages(reversed(own))), None)
 
 
-async def _newest_first(store: Store) -> AsyncGenerator[tuple[int, Record], None]:
+async def newest_first(store: Store) -> AsyncGenerator[tuple[int, Record], None]:
     before = None
     while True:
         page = await store.records(before, PAGE_SIZE)

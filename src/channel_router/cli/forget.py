@@ -14,6 +14,7 @@ from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store, read_config
 from channel_router.cli.outline import Outline
 from channel_router.cli.queueing import POLL_INTERVAL, check_id
+from channel_router.cli.similar_ids import warn_of_similar_id
 from channel_router.cli.terminal import escaped, print_error
 from channel_sdk import TemporaryError, UsageError
 from router_core.admin import Forget, Report, Setup, Store
@@ -22,6 +23,8 @@ from router_core.admin import Forget, Report, Setup, Store
 LEASE_WAIT = 20.0
 #: Seconds after which the operator is told what takes so long.
 EXPLAIN_AFTER = 5.0
+#: The manual's words for the keys of a report, where they differ.
+_NOUNS = {"record entry": "decision log entry"}
 
 
 def forget(
@@ -70,7 +73,7 @@ def forget(
         print_json(attrs.asdict(report))
     else:
         subject = f"the {'sender' if sender else 'chat'} {sender or chat!r} on {channel!r}"
-        erased = ", ".join(counted(number, what) for what, number in report.erased.items())
+        erased = ", ".join(counted(number, _NOUNS.get(what, what)) for what, number in report.erased.items())
         if erased or not report.failures:
             summary = f"Erased for {subject}: {erased}." if erased else f"Nothing is stored for {subject}."
             print(escaped(summary))
@@ -89,6 +92,9 @@ async def _forget(
     async with open_store(outline) as store:
         if not await store.is_served():
             setup()  # an error, such as a missing secret, must leave no order behind
+        await warn_of_similar_id(
+            store, channel_id, "sender" if sender_id else "chat", sender_id or chat_id or ""
+        )
         order = await store.order_forget(channel_id, sender_id, chat_id)
         report = await _wait(store, channel_id, order) or await store.forget(setup(), channel_id, order)
         with suppress(TemporaryError):  # for the order itself, which has named its subject

@@ -41,7 +41,7 @@ def outbox(
         `retry` sends again from the piece that failed, behind whatever waits in that chat, or ends the wait
         of a reply that is retrying. `drop` deletes it, though a piece that is being sent may still arrive.
     ids
-        Replies, by the ids that `list` shows.
+        Replies, by the ids that `list` shows. A message's id, as in the log, means all its replies.
     all
         In place of ids: every reply that has failed.
     channel
@@ -70,7 +70,7 @@ async def _apply(
     async with open_store(outline) as store:
         replies = [reply for name in channel_ids for reply in await store.replies(name)]
         if ids:
-            named = {_find(replies, start).id for start in ids}
+            named = {reply.id for start in ids for reply in _find(replies, start)}
             replies = [reply for reply in replies if reply.id in named]
         if all_failed:
             replies = [reply for reply in replies if reply.has_failed]
@@ -87,15 +87,17 @@ async def _apply(
         return replies
 
 
-def _find(replies: Sequence[Reply], start: str) -> Reply:
+def _find(replies: Sequence[Reply], start: str) -> list[Reply]:
     if len(start) < SHORT_ID:
         raise UsageError(f"the id {start!r} is too short: give at least its first {SHORT_ID} characters")
+    if answers := [reply for reply in replies if reply.answers == start]:
+        return answers
     found = [reply for reply in replies if reply.id.startswith(start)]
     if len(found) > 1:
         raise UsageError(f"several replies have an id that starts with {start!r}: --json shows whole ids")
     if not found:
         raise UsageError(f"no reply in the outbox has the id {start!r}: it may have been sent by now")
-    return found[0]
+    return found
 
 
 def _state(reply: Reply) -> str:

@@ -14,6 +14,7 @@ from channel_router.cli.display import print_json, print_table
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store
 from channel_router.cli.outline import Outline
+from channel_router.cli.similar_ids import warn_of_similar_id
 from channel_router.cli.terminal import escaped_lines
 from channel_sdk import Action, ChannelRouterError, UsageError, Verb
 from channel_sdk.hosting import Kind, Plugin, PluginError, installed_plugins, load_plugin, nearest_name
@@ -21,6 +22,13 @@ from router_core.admin import Environment, PluginConfig
 
 #: The order of the search. Channels come last, since their libraries are the slowest to import.
 _KINDS: tuple[Kind, ...] = ("layer", "store", "agent", "observer", "channel")
+
+#: Subcommands that operators expect from other servers. The nearest name, such as `replay`, would mislead.
+_INSTEAD = {
+    "reload": "send the router's process SIGHUP, as in `kill -HUP PID`",
+    "stop": "send the router's process SIGTERM, as in `kill PID`",
+    "start": "use `run`",
+}
 
 _HELP = """{summary}.
 
@@ -85,14 +93,21 @@ def _describe(name: str, arguments: Sequence[str], built_in: Collection[str]) ->
             for _, verb in _configured(Outline.load(config or Path(), Environment(), needs=()), kind):
                 if verb.name == name:
                     return verb
-    for kind in () if difflib.get_close_matches(name, built_in, cutoff=0.75) else _KINDS:
+    for _, verb in () if difflib.get_close_matches(name, built_in, cutoff=0.75) else _installed():
+        if verb.name == name:
+            return verb
+        known.append(verb.name)
+    hint = f": {_INSTEAD[name]}" if name in _INSTEAD else nearest_name(name, known)
+    raise UsageError(f"{name!r} is not a subcommand{hint}")
+
+
+def _installed() -> Iterator[tuple[str, Verb]]:
+    """Yield each installed plugin's kind and name with each of its subcommands."""
+    for kind in _KINDS:
         for entry in installed_plugins()[kind]:
             with suppress(PluginError):
-                for verb in verbs_of(load_plugin(kind, entry.name, [entry])):
-                    if verb.name == name:
-                        return verb
-                    known.append(verb.name)
-    raise UsageError(f"{name!r} is not a subcommand{nearest_name(name, known)}")
+                verbs = verbs_of(load_plugin(kind, entry.name, [entry]))
+                yield from ((f"{kind} {entry.name!r}", verb) for verb in verbs)
 
 
 def _configured(outline: Outline, kind: Kind) -> Iterator[tuple[str, Verb]]:
@@ -122,10 +137,8 @@ def _choose(outline: Outline, verb: str, instance: str | None) -> PluginConfig:
         raise UsageError(
             f"no instance {instance!r} has the subcommand {verb}{nearest_name(instance, candidates)}"
         )
-    raise UsageError(
-        f"{outline.path} uses no plugin that has the subcommand {verb}: "
-        "`channel-router plugins` shows which does"
-    )
+    owner = next(plugin for plugin, offered in _installed() if offered.name == verb)
+    raise UsageError(f"{outline.path} uses no plugin that has the subcommand {verb}: it needs the {owner}")
 
 
 def _parse(outline: Outline, verb: Verb, words: Sequence[str]) -> tuple[str, dict[str, str]]:
@@ -148,6 +161,8 @@ async def _run(
     outline: Outline, config: PluginConfig, verb: str, action: str, arguments: Mapping[str, str]
 ) -> Any:
     async with open_store(outline, may_create=True) as store:
+        if {"channel", "sender"} <= arguments.keys():
+            await warn_of_similar_id(store, arguments["channel"], "sender", arguments["sender"])
         return await store.run_verb(config, verb, action, arguments)
 
 

@@ -16,6 +16,7 @@ from channel_router.cli.display import coloured, counted, local_time, print_json
 from channel_router.cli.env_file import EnvFile, read_environment
 from channel_router.cli.opening import open_store
 from channel_router.cli.outline import Outline
+from channel_router.cli.similar_ids import warn_of_similar_id
 from channel_sdk import UsageError
 from channel_sdk.hosting import nearest_name
 from router_core import Outcome
@@ -41,9 +42,9 @@ def why(
 ) -> None:
     """Show the outcome of recent messages, and which layer decided. The newest comes last.
 
-    Each tool call stands under its message, as `allowed`, `approved`, `denied`, `declined`, `failed` or
+    Each tool call is listed under its message, as `allowed`, `approved`, `denied`, `declined`, `failed` or
     `unasked`. More than ten calls of one turn are summed up. A merged message shows the turn that it joined,
-    whose calls stand under the first message shown.
+    whose calls are under the first message shown.
 
     A message's text and a call's arguments are recorded only with `record_text = true` in the router's table.
 
@@ -94,7 +95,11 @@ def why(
 
 async def _find(outline: Outline, wanted: Mapping[str, str], limit: int) -> Found:
     async with open_store(outline) as store:
-        return await find_messages(store, wanted, limit)
+        found = await find_messages(store, wanted, limit)
+        for field in ("sender", "chat"):
+            if field in wanted and not found.messages:
+                await warn_of_similar_id(store, wanted.get("channel"), field, wanted[field])
+        return found
 
 
 def _dated(entry: Record) -> dict[str, object]:
