@@ -67,8 +67,15 @@ async def test_a_strangers_talk_is_not_buffered():
 
 @pytest.mark.parametrize(("allow_from", "is_warned"), [([], True), (["*"], True), (["ada"], False)])
 async def test_start_up_warns_of_a_channel_that_is_open_to_everyone(caplog, allow_from, is_warned):
-    async with Harness(trigger=TriggerConfig(allow_from=allow_from)):
+    async with Harness(trigger=TriggerConfig(allow_from=allow_from), local=False):
         assert ("'test': it is open to everyone" in caplog.text) == is_warned
+
+
+@pytest.mark.parametrize("default_layers", [False, True])
+@pytest.mark.parametrize("allow_from", [[], ["*"]])
+async def test_a_local_channel_is_not_open_to_strangers(allow_from, default_layers):
+    chat = Harness(trigger=TriggerConfig(allow_from=allow_from), default_layers=default_layers)
+    assert not [text for text in chat.router.check() if "open to everyone" in text]
 
 
 @pytest.mark.parametrize("flag", ["is_bot", "is_from_me"])

@@ -14,7 +14,7 @@ from router_core.testing import Harness
 
 @asynccontextmanager
 async def chat_with(directory):
-    chat = Harness()
+    chat = Harness(local=False)
     chat.router.add_layer("directory", "directory", {"url": directory.url, "token": TOKEN})
     chat.router.set_user_permissions("directory")
     async with chat:

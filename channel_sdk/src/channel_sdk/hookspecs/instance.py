@@ -68,7 +68,8 @@ class InstanceHooks(Protocol):
 
         Return a report that quotes nothing, such as "erased 2 routes", or None if there was nothing.
 
-        Called by `channel-router forget`, perhaps without `start`. On failure the command exits 1.
+        Called by `channel-router forget`, perhaps without `start`, and after a block if an agent has no
+        `forget_senders`. On failure the command exits 1.
 
         After a failure the other plugins are still asked.
 

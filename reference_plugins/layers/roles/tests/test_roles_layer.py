@@ -234,12 +234,6 @@ def test_the_audit_weighs_roles_against_allow_from():
     assert "'boss'" in warning
 
 
-@pytest.mark.parametrize("allow_from", [[], ["*"]])
-def test_a_local_channel_is_not_open_to_strangers(allow_from):
-    terminal = ChannelPolicy("channel", "console", allow_from, is_local=True)
-    assert audit_setup(Config(), terminal) == Audit(keeps_strangers_out=True)
-
-
 @pytest.mark.parametrize(("blocked", "error"), [("jun", "both admin and blocked"), ("*", "match nobody")])
 def test_a_configuration_that_cannot_hold_is_refused(blocked, error):
     with pytest.raises(ValueError, match=error):

@@ -111,7 +111,7 @@ class Tools:
             return "declined", f"{refusal}; {review.summary}"
         anew = await self._review(call, review)
         if anew.stop or (anew.asks and strictest(anew.approver, review.approver) != review.approver):
-            return "denied", f"that changed while it waited: {anew.summary}"
+            return "denied", f"access or the rules changed while the question was open:  {anew.summary}"
         if refusal := self._refusal():
             return "denied", refusal
         return "approved", review.summary

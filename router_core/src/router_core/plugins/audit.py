@@ -68,7 +68,8 @@ def _audit_channel(registry: Registry, pipeline: Pipeline, key: str, mistakes: l
         layer.name: layer for stage in pipeline.stages.values() for layer in stage if layer.options.enforce
     }
     audits = [consult(layer.instance.spec) for layer in layers.values()]
-    if any(found.keeps_strangers_out for found in audits):
+    # Only the operator can write to a local channel.
+    if channel.is_local or any(found.keeps_strangers_out for found in audits):
         channel = attrs.evolve(channel, is_open=False)
     consult(spec)
     if pipeline.agent:

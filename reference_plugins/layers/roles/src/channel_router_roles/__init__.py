@@ -60,8 +60,7 @@ def audit_setup(config: Config, channel: ChannelPolicy) -> Audit:
         # Under a misspelt id, a blocked sender would be admitted.
         return Audit(errors=[f"roles are set for {name!r}, but no channel has that id" for name in unknown])
     if not channel.allow_from or "*" in channel.allow_from:
-        # Only the operator can write to a local channel.
-        admits_all = not channel.is_local and "*" in (*channel.allow_from, *channel.allow_chats)
+        admits_all = "*" in (*channel.allow_from, *channel.allow_chats)
         return Audit(keeps_strangers_out=config.pairing or not admits_all)
     if config.pairing:
         error = "pairing stands in place of allow_from: remove allow_from, and list its senders in `users`"
