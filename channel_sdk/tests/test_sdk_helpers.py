@@ -85,7 +85,8 @@ def test_a_token_that_is_given_cannot_be_empty(setting):
 )
 def test_a_malformed_address_is_refused(url):
     assert mistakes(api_url=url) == [
-        "api_url must be an address that starts with https://, with no password or query"
+        "api_url must be an address that starts with https://, with no password or query. "
+        "On this machine it may start with http://"
     ]
 
 

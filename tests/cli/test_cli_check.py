@@ -56,6 +56,10 @@ def test_a_plugins_objection_is_listed_beside_other_errors(cli, site, other):
             b"\r\na =\xc2\xa01",
             "is not valid TOML: Invalid value (at line 2, column 4); the character there is NO-BREAK",
         ),
+        (
+            b"[chats.team.#dev]",
+            "is not valid TOML: Invalid initial character for a key part (at line 1, column 13); an id such",
+        ),
         (b"", "channels: none is configured"),
         (b"[[channels]]", "channels: expected a table, such as [channels.NAME]"),
         (b"a = ${TOKEN}", 'is not valid TOML: Invalid value (at line 1, column 5); text needs "quotes"'),

@@ -59,7 +59,8 @@ def secure_url(scheme: str = "https", *, unless: str | None = None) -> _Validato
     def validate(config: object, field: "attrs.Attribute[Any]", url: str) -> None:
         if not (host := _host_of(url, plain)):
             raise ValueError(
-                f"{field.name} must be an address that starts with {scheme}://, with no password or query"
+                f"{field.name} must be an address that starts with {scheme}://, with no password or query. "
+                f"On this machine it may start with {plain}://"
             )
         if not (url.startswith(scheme) or is_loopback(host) or (unless and getattr(config, unless))):
             other_way = f", or on a network that you trust set {unless} = true" if unless else ""

@@ -52,6 +52,16 @@ async def code_for(layer, **fields):
     return (await check(layer, **fields)).reply.split()[-1]
 
 
+@pytest.mark.parametrize("line", ["block {}", "role {} blocked"])
+async def test_an_admin_is_told_of_an_id_that_no_recent_sender_has(host, line):
+    layer = create(Config(), host)
+    await check(layer, sender_id="nick:jun")
+    await check(layer, sender_id="jun", channel_id="other")
+    assert "But no recent sender has that id" in await command(layer, line.format("jun"))
+    assert await command(layer, line.format("nick:jun")) == "nick:jun now has the role blocked on channel."
+    assert (await check(layer, sender_id="jun")).is_block  # it may be a real id of someone who is silent
+
+
 async def test_a_role_belongs_to_a_sender_on_one_channel(host):
     layer = create(Config(admins={"channel": ["sender"]}), host)
     assert await check(layer) == Allow(role="admin")

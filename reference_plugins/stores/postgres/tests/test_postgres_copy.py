@@ -26,7 +26,7 @@ def copy(store, source):
 
 async def test_copies_everything_and_goes_on_from_there(start_node, source):
     store = await start_node()
-    assert "3 jobs, 1 remembered messages, 2 records and 2 values" in await copy(store, source)
+    assert "3 jobs, 1 message ids, 2 decision log entries and 2 plugin values" in await copy(store, source)
     assert source.read_bytes() == FIXTURE.read_bytes()
     holdings = await store.hold(["team", "desk"])
     epoch = holdings.held["team"]

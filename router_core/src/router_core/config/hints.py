@@ -20,6 +20,8 @@ def for_syntax(text: str, error: str) -> str:
             return f"; the character there is {unicodedata.name(found, ascii(found))}"
         if error.startswith("Invalid value") and (found.isalpha() or found == "$"):
             return '; text needs "quotes", and true and false are in lower case'
+        if error.startswith("Invalid initial character for a key part") and found in ("#", "!", "@", "+"):
+            return '; an id such as "#ops" needs its quotes'
     return ""
 
 

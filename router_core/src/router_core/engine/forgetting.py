@@ -167,7 +167,7 @@ class Forgetting:
         if order.sender_id and "forget_senders" in agent.hooks:
             offered = {"channel_id": self._channel_id, "sender_ids": frozenset([order.sender_id])}
             if await self._call(agent, "forget_senders", offered):
-                self._report.notes.append(f"{agent}: erased the sender from its history")
+                self._report.notes.append(f"{agent}: its history now has nothing of the sender")
         if "forget_session" in agent.hooks:
             for session_id in session_ids:
                 if not await self._call(agent, "forget_session", {"session_id": session_id}):

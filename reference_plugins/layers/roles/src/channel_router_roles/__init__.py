@@ -83,7 +83,9 @@ class Roles:
 
     @hookimpl
     async def admit(self, message: ChannelMessage, channel: ChannelPolicy, will_trigger: bool) -> Verdict:
-        role = await self._directory.role_of((message.channel_id, message.sender_id))
+        sender = message.channel_id, message.sender_id
+        self._manager.note_sender(sender)
+        role = await self._directory.role_of(sender)
         if channel.is_local and not self._needs_role:
             return _ADMITTED
         if role is None and (self._needs_role or not is_listed(message, channel)):

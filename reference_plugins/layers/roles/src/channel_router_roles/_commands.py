@@ -8,10 +8,13 @@ import attrs
 from channel_router_roles._config import Sender
 from channel_router_roles._directory import Directory
 from channel_router_roles._pairing import Pairing
-from channel_sdk import Action, ChannelMessage, ChatCommand, Host, Json, Role, UsageError, Verb
+from channel_sdk import Action, BoundedDict, ChannelMessage, ChatCommand, Host, Json, Role, UsageError, Verb
 
 #: Characters in a sender's id. The longest real ones, mail addresses and Matrix ids, have 255.
 MAX_ID_LENGTH = 500
+MAX_RECENT_SENDERS = 10_000
+#: People type the name that they see, which is seldom the id. The role is stored, as the id may be right.
+UNKNOWN_ID = "But no recent sender has that id. A name is not an id: `channel-router why` shows the ids."
 #: Lines of a list in a chat. The subcommand shows all of it.
 MAX_CHAT_LINES = 50
 
@@ -28,13 +31,13 @@ USERS = Verb(
     ),
 )
 CHAT_COMMANDS = (
-    ChatCommand("roles", "Show who has a role on this channel", role=Role.ADMIN),
-    ChatCommand("role", "Give a sender a role", "SENDER admin|user|blocked", Role.ADMIN),
-    ChatCommand("block", "Block a sender", "SENDER", Role.ADMIN),
-    ChatCommand("unblock", "Lift a block", "SENDER", Role.ADMIN),
-    ChatCommand("pending", "Show the pairing requests that wait", role=Role.ADMIN),
-    ChatCommand("approve", "Let in the sender of a pairing request", "CODE", Role.ADMIN),
-    ChatCommand("deny", "Block the sender of a pairing request", "CODE", Role.ADMIN),
+    ChatCommand("roles", "show who has a role on this channel", role=Role.ADMIN),
+    ChatCommand("role", "give a sender a role", "SENDER admin|user|blocked", Role.ADMIN),
+    ChatCommand("block", "block a sender", "SENDER", Role.ADMIN),
+    ChatCommand("unblock", "lift a block", "SENDER", Role.ADMIN),
+    ChatCommand("pending", "show the pairing requests that wait", role=Role.ADMIN),
+    ChatCommand("approve", "let in the sender of a pairing request", "CODE", Role.ADMIN),
+    ChatCommand("deny", "block the sender of a pairing request", "CODE", Role.ADMIN),
 )
 _ANY_ROLE = tuple(Role)
 
@@ -44,6 +47,11 @@ class RoleCommands:
     _host: Host
     _directory: Directory
     _pairing: Pairing
+    #: Hashes, so that there is nothing to erase about a sender.
+    _recent: BoundedDict[int, None] = attrs.field(init=False, factory=lambda: BoundedDict(MAX_RECENT_SENDERS))
+
+    def note_sender(self, sender: Sender) -> None:
+        self._recent[hash(sender)] = None
 
     async def run_action(self, action: str, arguments: Mapping[str, str]) -> str | list[dict[str, Json]]:
         match action:
@@ -69,7 +77,10 @@ class RoleCommands:
             case "role" | "block", words if len(words) == (2 if name == "role" else 1):
                 if words[0] == message.sender_id:
                     raise UsageError("You cannot change your own role.")
-                return await self._set((channel, words[0]), words[1] if name == "role" else Role.BLOCKED)
+                sender = channel, words[0]
+                is_known = hash(sender) in self._recent or sender in await self._directory.everyone()
+                done = await self._set(sender, words[1] if name == "role" else Role.BLOCKED)
+                return done if is_known else f"{done} {UNKNOWN_ID}"
             case "unblock", [sender_id]:
                 if (await self._directory.everyone()).get((channel, sender_id)) != Role.BLOCKED:
                     raise UsageError(f"{sender_id} is not blocked on {channel}.")

@@ -39,8 +39,8 @@ async def copy_store(path: Path, client: Client) -> str:
     with _open_source(path.resolve()) as source:
         jobs, seen, records, values = await client.run(lambda target: _copy(source, target), COPY_TIMEOUT)
     return (
-        f"Copied and checked: {jobs:,} jobs, {seen:,} remembered messages, {records:,} records "
-        f"and {values:,} values."
+        f"Copied and checked: {jobs:,} jobs, {seen:,} message ids, {records:,} decision log entries "
+        f"and {values:,} plugin values."
     )
 
 
