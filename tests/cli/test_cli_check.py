@@ -70,7 +70,19 @@ def test_a_plugins_objection_is_listed_beside_other_errors(cli, site, other):
         (b"SQLite format 3\x00\xff", "is a database: name the configuration"),
         (b"#" * 10_000_001, "is larger than"),
     ],
-    ids=["syntax", "encoding", "depth", "pasted", "empty", "shape", "unquoted", "capital", "store", "size"],
+    ids=[
+        "syntax",
+        "encoding",
+        "depth",
+        "pasted",
+        "id",
+        "empty",
+        "shape",
+        "unquoted",
+        "capital",
+        "store",
+        "size",
+    ],
 )
 @pytest.mark.parametrize("subcommand", ["check", "status"])
 def test_a_file_that_is_no_configuration_is_named_with_the_cause(cli, site, subcommand, content, cause):
