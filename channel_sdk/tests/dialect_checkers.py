@@ -73,6 +73,10 @@ def read_markdown(text, ping, unknown):
     return shown
 
 
+def commonmark(text):
+    return read_markdown(text, r"(?!)", {"table"})
+
+
 def discord(text):
     assert "````" not in text
     assert text.count("```") % 2 == 0

@@ -25,13 +25,13 @@ class BelievesEarlierTimes(BelievesTheSender):
         return super().parse(event | {"written": min(event["written"], event["received"])})
 
 
-@caught_by("html_stays_text", "arrived in .* a  & c")
+@caught_by("html_stays_text", "arrived as .* a  & c")
 class DoesNotEscape(SocketPager):
     def escape(self, text):
         return text
 
 
-@caught_by("html_stays_text", "arrived in .* a &lt;b&gt; &amp; c")
+@caught_by("html_stays_text", "arrived as .* a &lt;b&gt; &amp; c")
 class EscapesTwice(SocketPager):
     def escape(self, text):
         return super().escape(super().escape(text))

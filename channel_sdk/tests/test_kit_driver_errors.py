@@ -146,3 +146,11 @@ async def test_a_wait_for_the_bot_that_runs_out_is_the_plugins():
 
     for wait in (giving_up, timing_out):
         assert "\nFix: " in await report("dm_arrives", changed(wait_until_listening=wait))
+
+
+async def test_a_driver_that_has_no_threads_and_does_not_say_so_is_blamed():
+    async def say(self, text, *, place, **options):
+        return await PagerDriver.say(self, text, place="group", **options)
+
+    for check in ("thread_message_arrives", "reply_lands_in_its_thread"):
+        assert_blames(await report(check, changed(say=say)), "lacks = {'threads'", say, 0)

@@ -15,6 +15,7 @@ from channel_sdk import rendering, text_length
 EXAMPLES = Path(__file__).parents[3] / "shared/data/commonmark-examples.json"
 DIALECTS = {
     "plain": (rendering.PlainText(), str),
+    "markdown": (rendering.Markdown(), check.commonmark),
     "telegram": (rendering.TelegramHtml(), check.telegram),
     "matrix": (rendering.MatrixHtml(), check.matrix),
     "slack": (rendering.SlackMrkdwn(), check.slack),

@@ -122,6 +122,16 @@ def test_an_unreadable_event_is_skipped_with_a_line_that_does_not_quote_it(paylo
     assert "private" not in line
 
 
+def test_the_warning_names_the_plugins_own_line_and_not_a_librarys(caplog):
+    def parse():
+        return json.loads("{")
+
+    with skipping_unreadable(FakeHost()):
+        parse()
+    line = parse.__code__.co_firstlineno + 1
+    assert caplog.messages == [f"skipped an unreadable event (JSONDecodeError) at {__name__}:{line}"]
+
+
 @pytest.mark.parametrize("error", [TemporaryError, FatalError, ConnectionResetError])
 def test_a_failure_of_the_store_or_the_link_is_not_skipped(error):
     with pytest.raises(error), skipping_unreadable(FakeHost()):

@@ -1,5 +1,6 @@
 """Skipping malformed events."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,8 @@ _UNREADABLE = (AttributeError, LookupError, OverflowError, RecursionError, TypeE
 def skipping_unreadable(host: Host, what: str = "event") -> Iterator[None]:
     """Leave the block with a warning if the data that it reads has the wrong shape.
 
+    The warning names the error's type and the line that raised it, and quotes none of the data.
+
     Other errors pass, such as the SDK's own and `OSError`. Call `emit` inside it: that refuses a field of the
     wrong type, and would again at each redelivery.
     """
@@ -20,4 +23,13 @@ def skipping_unreadable(host: Host, what: str = "event") -> Iterator[None]:
         yield
     except _UNREADABLE as error:
         # The error's own text may quote the message.
-        host.logger.warning("skipped an unreadable %s (%s)", what, type(error).__name__)
+        host.logger.warning("skipped an unreadable %s (%s) at %s", what, type(error).__name__, _origin(error))
+
+
+def _origin(error: Exception) -> str:
+    """The innermost line of the package with the `with` block, since a bug there looks like a bad event."""
+    # The first frame is that of `skipping_unreadable`, and the second has the block.
+    frames = list(traceback.walk_tb(error.__traceback__))[1:]
+    lines = [(frame.f_globals.get("__name__", ""), line) for frame, line in frames]
+    own = [each for each in lines if each[0].partition(".")[0] == lines[0][0].partition(".")[0]]
+    return "{}:{}".format(*own[-1]) if own else "an unknown line"

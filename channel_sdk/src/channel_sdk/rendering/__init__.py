@@ -26,7 +26,7 @@ draw `:)` or `:smile:` as an emoji.
 
 from channel_sdk.rendering._dialect import Dialect
 from channel_sdk.rendering._html import MatrixHtml, TelegramHtml
-from channel_sdk.rendering._markdown import DiscordMarkdown, TeamsMarkdown
+from channel_sdk.rendering._markdown import DiscordMarkdown, Markdown, TeamsMarkdown
 from channel_sdk.rendering._mattermost import MattermostMarkdown
 from channel_sdk.rendering._plain import PlainText
 from channel_sdk.rendering._unescaped import SlackMrkdwn, WhatsAppMarkup
@@ -34,6 +34,7 @@ from channel_sdk.rendering._unescaped import SlackMrkdwn, WhatsAppMarkup
 __all__ = [
     "Dialect",
     "DiscordMarkdown",
+    "Markdown",
     "MatrixHtml",
     "MattermostMarkdown",
     "PlainText",

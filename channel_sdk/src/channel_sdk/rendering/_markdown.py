@@ -57,6 +57,12 @@ def has_plain_parentheses(url: str) -> bool:
 
 
 class Markdown(Dialect):
+    """CommonMark with strikethrough, for a platform that has no dialect of its own here.
+
+    It breaks no mentions: override `escape` to put a zero-width space into the platform's. Set `has_tables`
+    if the platform draws pipe tables.
+    """
+
     bullet = "- "
     link_prefixes: tuple[str, ...] = ("http://", "https://", "mailto:")
     _special = re.compile(rf"{MARKERS}|[\\<]|{ENTITY}")

@@ -25,10 +25,13 @@ from channel_sdk import (
 )
 from channel_sdk.hosting import emit_fault, quote_fault
 from channel_sdk.testing._driver import Driver, Place, Said, Seen, WebhookDriver
-from channel_sdk.testing._driver_errors import call_driver, in_driver
+from channel_sdk.testing._driver_errors import call_driver, driver_failure, in_driver
 from channel_sdk.testing._fakes import FakeHost, make_message
 from channel_sdk.testing._suite import Instance, sole_cause
+from channel_sdk.testing._tracebacks import unless_skipped
 from channel_sdk.testing._waiting import Background, WaitTimedOut, eventually, expect, unique_word, within
+
+__tracebackhide__ = unless_skipped
 
 #: The router's limit for a channel that declares none and is not in its table.
 FALLBACK_LENGTH = 2_000
@@ -82,6 +85,7 @@ class Bench:
         self.store: Callable[[], Awaitable[object]] = anyio.lowlevel.checkpoint
         self._create = create
         self._faults: list[str] = []
+        self._last_status = 200
         if isinstance(driver, WebhookDriver):
             driver.deliver = self.deliver
 
@@ -149,6 +153,7 @@ class Bench:
         response = await self.call("handle_webhook", request=request, emit=self._emit)
         if not isinstance(response, WebhookResponse):
             raise AssertionError(f"`handle_webhook` returned {type(response).__name__}")
+        self._last_status = response.status
         return response
 
     async def call(self, hook: str, **offered: Any) -> Any:
@@ -166,7 +171,13 @@ class Bench:
         """Post a message that reaches the bot: with a mention, where no other message does."""
         place = place or self.place()
         needs_mention = place != "dm" and "idle_talk" in self.driver.lacks
-        return await call_driver(self.driver.say, text, place=place, **{"mention": needs_mention, **options})
+        self._last_status = 200
+        said = await call_driver(self.driver.say, text, place=place, **{"mention": needs_mention, **options})
+        # A driver that ignores `place` would pass the checks of threads without testing any.
+        if place == "thread" and isinstance(said, Said) and said.thread_id is None:
+            found = "`say` gave no `thread_id` for a thread: give one, or `lacks = {'threads': REASON}`"
+            raise driver_failure(found, self.driver.say)
+        return said
 
     def emitted_with(self, word: str) -> list[ChannelMessage]:
         """Return the emitted messages that contain `word`."""
@@ -175,9 +186,16 @@ class Bench:
 
     async def arrival(self, word: str) -> ChannelMessage:
         """Wait for a message that contains `word` to be emitted, and return it."""
-        return (
-            await eventually(lambda: self.emitted_with(word), "the message to be emitted", self.patience)
-        )[0]
+        return await self._first(lambda: self.emitted_with(word), "the message to be emitted")
+
+    async def _first(self, look: Callable[[], list[ChannelMessage]], what: str) -> ChannelMessage:
+        # Otherwise one wrong signature would make every check wait out its patience, and name no cause.
+        if not look() and self._last_status in (401, 403):
+            raise AssertionError(
+                f"`handle_webhook` answered the driver's request with {self._last_status}. The two must"
+                " agree on the signature, and the names in `request.headers` are in lower case"
+            )
+        return (await eventually(look, what, self.patience))[0]
 
     async def hear(self, place: Place | None = None, **options: Any) -> ChannelMessage:
         """Post a new message, and return the message that the channel makes of it."""
@@ -187,10 +205,7 @@ class Bench:
     async def hear_file(self) -> ChannelMessage:
         """Post the driver's sample file, and return the message that carries it."""
         await self.say(unique_word(), file=self.driver.sample_file)
-        carriers = await eventually(
-            lambda: [m for m in self.emitted_with("") if m.attachments], "an attachment", self.patience
-        )
-        return carriers[0]
+        return await self._first(lambda: [m for m in self.emitted_with("") if m.attachments], "an attachment")
 
     async def fetch(self, message: ChannelMessage, message_id: str | None) -> Quote | None:
         """Ask `fetch_message`, if the channel has it, for a message that `message` refers to."""

@@ -12,7 +12,10 @@ from channel_sdk.testing._bench import Bench
 from channel_sdk.testing._driver import FEATURES, Driver, Said, WebhookDriver
 from channel_sdk.testing._driver_errors import driver_failure, opened
 from channel_sdk.testing._suite import Conformance
+from channel_sdk.testing._tracebacks import unless_skipped
 from channel_sdk.testing._waiting import expect
+
+__tracebackhide__ = unless_skipped
 
 #: The member that a driver must supply unless it lacks the feature.
 _MEMBERS = {

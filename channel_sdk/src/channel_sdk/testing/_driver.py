@@ -230,7 +230,9 @@ class Driver(ABC):
 class WebhookDriver(Driver):
     """For a platform that calls the bot: `say` builds a signed request, and awaits `deliver` with it.
 
-    It needs no `wait_until_listening`, and need not name `acks` or `links` in `lacks`.
+    It needs no `wait_until_listening`, and need not name `acks` or `links` in `lacks`. Write `settings`,
+    `say`, `seen` and `sign_wrongly`, and set `signature_header`. To serve the platform's API for sends too,
+    also subclass `server.FakeServer`.
 
     Attributes:
         deliver: Takes a request to the channel. The kit sets it. An end-to-end test sets one that posts to

@@ -10,6 +10,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from channel_sdk.testing._driver import Driver
 from channel_sdk.testing._suite import DriverFailed, ProtocolBroken, sole_cause
+from channel_sdk.testing._tracebacks import unless_skipped
+
+__tracebackhide__ = unless_skipped
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -77,13 +77,14 @@ class SendingChecks(ChannelChecks):
     async def test_html_stays_text(self) -> None:
         """`<`, `>` and `&` reach the reader as they were written.
 
-        If the platform reads HTML, declare a `markup` that escapes it, or escape the text on sending.
+        If the platform reads HTML, declare a `markup` that escapes it, or escape the text on sending. The
+        driver's `seen` must undo the escapes, as the platform's clients do.
         """
         async with self.running() as bench:
             message = await bench.hear()
             await bench.reply(message, f"{(word := unique_word())} a <b> & c {(end := unique_word())}")
             text = " ".join(each.text for each in await bench.shown(message, end))
-            expect(f"{word} a <b> & c" in " ".join(text.split()), f"'a <b> & c' arrived in {text!r}")
+            expect(f"{word} a <b> & c" in " ".join(text.split()), f"'a <b> & c' arrived as {text!r}")
 
     @check
     async def test_mass_mention_pings_nobody(self) -> None:

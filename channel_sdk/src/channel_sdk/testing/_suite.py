@@ -24,7 +24,10 @@ from channel_sdk.hosting import (
 )
 from channel_sdk.testing._fakes import FakeHost
 from channel_sdk.testing._monitors import as_plugin, watch_resources
+from channel_sdk.testing._tracebacks import unless_skipped
 from channel_sdk.testing._waiting import PATIENCE, expect, within
+
+__tracebackhide__ = unless_skipped
 
 P = ParamSpec("P")
 
@@ -55,7 +58,6 @@ def check(test: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any,
 
     @functools.wraps(test)
     async def checked(*args: P.args, **kwargs: P.kwargs) -> None:
-        __tracebackhide__ = True
         try:
             await test(*args, **kwargs)
         except (Exception, BaseExceptionGroup) as error:

@@ -9,6 +9,10 @@ from typing import TypeVar
 
 import anyio
 
+from channel_sdk.testing._tracebacks import unless_skipped
+
+__tracebackhide__ = unless_skipped
+
 T = TypeVar("T")
 
 #: Seconds before a wait gives up. It costs nothing when things work, so it allows for a loaded machine.
@@ -34,7 +38,6 @@ async def eventually(look: Callable[[], T | None], what: str, patience: float = 
 
 def expect(condition: object, otherwise: str) -> None:
     """An `assert` that needs no rewriting by pytest."""
-    __tracebackhide__ = True
     if not condition:
         raise AssertionError(otherwise)
 
