@@ -1,10 +1,18 @@
+import hmac
+import json
 import os
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
+import anyio
 import pytest
 from tutorials import EXAMPLES, TUTORIALS, blocks, follow
+
+import channel_sdk
+from channel_sdk.testing import FakeHost
 
 
 @pytest.mark.parametrize(("page", "most"), [("write-a-channel.md", 40), ("replace-a-layer.md", 20)])
@@ -37,3 +45,20 @@ def test_a_tutorial_works_word_for_word(page, tmp_path, tmp_path_factory):
     assert sources
     for source in sources:
         assert (tmp_path / source.relative_to(EXAMPLES)).read_text() == source.read_text()
+
+
+@pytest.mark.parametrize(
+    ("body", "key", "status", "emitted"),
+    [(b'"hi"', b"key", 200, ["HI"]), (b'"hi"', b"other", 401, []), (b"{", b"key", 200, [])],
+)
+def test_the_webhook_excerpt_emits_only_what_is_signed_and_readable(body, key, status, emitted):
+    [source] = [text for _, language, text in blocks("write-a-channel.md") if language == "py"]
+    names = vars(channel_sdk) | {"hmac": hmac, "json": json, "parse": str.upper}
+    exec(source, names)
+    channel = SimpleNamespace(host=FakeHost(), config=SimpleNamespace(signing_key=channel_sdk.Secret("key")))
+    request = channel_sdk.WebhookRequest(
+        "POST", {"X-Signature": hmac.digest(key, body, "sha256").hex()}, body
+    )
+    response = anyio.run(names["handle_webhook"], channel, request, emit := AsyncMock())
+    assert response.status == status
+    assert [call.args[0] for call in emit.await_args_list] == emitted

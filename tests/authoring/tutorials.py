@@ -32,7 +32,7 @@ def follow(page, folder, environment):
             (reader.folder / asked[1]).write_text(smallest)
         if language == "console":
             reader.run(text)
-        else:
+        elif language != "py":  # an excerpt, which has a test of its own
             path = re.search(r"`([\w./]+)`:\s*$", prose)
             assert path, f"{page} does not say where this goes: {text:.80}"
             (reader.folder / path[1]).write_text(text)
