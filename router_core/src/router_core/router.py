@@ -279,7 +279,7 @@ class Router:
         return self._services.records.subscribe(kind, callback)
 
     async def wait_idle(self) -> None:
-        """Return once every accepted message is decided, answered and sent."""
+        """Return once every accepted message is decided, answered and sent, on this node's channels."""
         while busy := [c.driver for c in self._channels.values() if c.driver and not c.driver.is_idle]:
             await busy[0].changed.until(lambda: busy[0].is_idle)
 

@@ -211,7 +211,7 @@ class TestTelegram(ChannelConformance):
             monkeypatch.setattr("anyio.sleep_until", no_sleep)
             for _ in range(20):
                 await bench.call("send_message", **bench.address(message), text="hi")
-            with pytest.raises(TemporaryError, match="pace"):
+            with pytest.raises(TemporaryError, match="waiting for the platform's rate limit"):
                 await bench.call("send_message", **bench.address(message), text="hi")
 
     @pytest.mark.parametrize("chat_id", ["@some_channel", "", "12\n", "١٢"])

@@ -307,7 +307,7 @@ class TestWhatsApp(ChannelConformance):
         async with self.running() as bench:
             message = await bench.hear()
             await bench.reply(message, *"a" * 20)
-            with pytest.raises(TemporaryError, match="pace"):
+            with pytest.raises(TemporaryError, match="waiting for the platform's rate limit"):
                 await bench.call("send_message", **bench.address(message), text="one more")
             await bench.reply(await bench.hear("group"), "another chat")
 
