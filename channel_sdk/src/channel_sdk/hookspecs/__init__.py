@@ -22,8 +22,8 @@ logs that and goes on, and shutdown does not wait for it.
 ## Blocking code
 
 An instance's hooks may also be plain `def`, except `respond`, `run`, `handle_webhook`, `ask_confirmation` and
-a store's. Plain hooks run concurrently, in up to 64 threads, so guard what they share. A time-out cannot end a
-thread, so give your library one too. Reach async code with `anyio.from_thread.run`.
+a store's. Plain hooks run concurrently, in up to 64 threads, so guard what they share. A time-out cannot end
+a thread, so give your library one too. Reach async code with `anyio.from_thread.run`.
 
 Notes:
 
