@@ -63,8 +63,8 @@ class Served:
         with anyio.fail_after(PATIENCE):
             assert await self._process.wait() == 0, self.log
 
-    async def verb(self, verb, *arguments):
-        command = [COMMAND, verb, self.config, *arguments]
+    async def subcommand(self, name, *arguments):
+        command = [COMMAND, name, self.config, *arguments]
         return await anyio.run_process(command, check=False, stdin=subprocess.DEVNULL, env=self._environment)
 
     async def deliver(self, channel_id, request):

@@ -169,7 +169,7 @@ async def test_check_lists_the_tools_and_fails_for_a_server_that_is_down(model, 
     )
     rules = {"tool-rules": {"rules": [{"tool": "fake.die", "action": "deny"}]}}
     router = with_layers(Served(tmp_path, {"here": {"use": "console"}}, agent), rules)
-    checked = await router.verb("check", "--connect")
+    checked = await router.subcommand("check", "--connect")
     said = checked.stdout.decode()
     assert checked.returncode == 1, said
     assert re.search("unready +agent main: MCP server 'gone' is down", said)

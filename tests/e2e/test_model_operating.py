@@ -19,8 +19,10 @@ ROOM = {"chat_id": "room", "is_group": True}
 
 
 async def test_a_summary_is_asked_for_and_counted_and_then_forgotten_with_its_source(tmp_path):
-    async def run(verb, *arguments):
-        await anyio.run_process([Path(sys.executable).with_name("channel-router"), verb, config, *arguments])
+    async def run(subcommand, *arguments):
+        await anyio.run_process(
+            [Path(sys.executable).with_name("channel-router"), subcommand, config, *arguments]
+        )
 
     @asynccontextmanager
     async def chatting():

@@ -112,7 +112,7 @@ async def test_one_router_runs_all_twelve_and_a_failing_channel_disturbs_none(tm
         expected, states = dict.fromkeys(PLATFORMS, "up") | {"broken": "failed"}, None
         with anyio.move_on_after(PATIENCE):
             while states != expected:  # the report of IRC's return can be a second behind
-                status = await router.verb("status", "--json")
+                status = await router.subcommand("status", "--json")
                 states = {channel["id"]: channel["state"] for channel in json.loads(status.stdout)}
         assert (status.returncode, states) == (1, expected)
         await router.stop()

@@ -100,7 +100,7 @@ async def test_teams_preview_thread_root_and_blocked_author(tmp_path):
         # The first turn finds it in the buffer. For the new session, only the adapter has it.
         assert answers[::2] == ["earlier disk full, said @Clawia why", "said @Clawia how, root disk full"]
 
-        blocked = await router.verb("users", "set", "msteams", msteams_driver.JUN_ID, "blocked")
+        blocked = await router.subcommand("users", "set", "msteams", msteams_driver.JUN_ID, "blocked")
         assert blocked.returncode == 0, blocked.stderr
         await driver.quote("19", "lunch at 13", "<at>Clawia</at> and this", mentions)
         assert await answer(driver, fake_msteams.GROUP, 2) == "said @Clawia and this, omitted"

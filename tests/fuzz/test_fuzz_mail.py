@@ -104,7 +104,7 @@ def test_no_word_is_lost(portal):
     channel = EmailChannel(CONFIG, host := FakeHost())
     originals = Originals(channel._account, host)
     parent = write_mail("It is.", From=JUN, Cc="mara@example.org", Message_ID="<jun@x>")
-    portal.call(originals.note_heard, Fetched(1, 1, NOW, bytes(parent)))
+    portal.call(originals.note_received, Fetched(1, 1, NOW, bytes(parent)))
     portal.call(host.storage.set, "sent:<bot@x>", "mara@example.org")
     originals.note_answer("mara@example.org", "<bot@x>", "It is.")
 

@@ -1,4 +1,4 @@
-"""The layer around a fake model. `real_model.py` tests the real thing."""
+"""The layer around a fake model. `real_classifier.py` tests the real thing."""
 
 import sys
 import threading
