@@ -1,4 +1,4 @@
-"""Who is heard with the default layers, on a channel that the world can reach."""
+"""Who is allowed with the default layers, on a channel that the world can reach."""
 
 import logging
 import tomllib
