@@ -33,6 +33,8 @@ class Piece:
     text: str
     key: str
     pid: int
+    #: Unique to the process, which a pid is not in a long run.
+    process: str
 
     @property
     def gist(self):

@@ -51,7 +51,7 @@ async def test_sigkill_under_load_loses_nothing_and_keeps_order(fleet, platform,
 
     repeated = platform.audit()
     for (channel, chat), repeats in repeated.items():
-        by_restart = Counter(piece.pid for piece in repeats)
+        by_restart = Counter(piece.process for piece in repeats)
         assert max(by_restart.values(), default=0) <= (0 if channel == "keyed" else 1), (channel, chat)
     assert jobs_left(tmp_path) == []
     repeats = sum(map(len, repeated.values()))

@@ -3,11 +3,14 @@
 import asyncio
 import json
 import os
+import uuid
 
 import anyio
 import attrs
 
 from channel_sdk import ChannelManifest, InboundMessage, WebhookResponse, hookimpl
+
+PROCESS = uuid.uuid4().hex
 
 
 @attrs.frozen
@@ -41,7 +44,12 @@ class Sending:
 
     @hookimpl
     async def send_message(self, chat_id, text, reply_to, idempotency_key):
-        piece = {"answers": reply_to and reply_to.id, "text": text, "key": idempotency_key}
+        piece = {
+            "answers": reply_to and reply_to.id,
+            "text": text,
+            "key": idempotency_key,
+            "process": PROCESS,
+        }
         await call(self.socket, "send", channel=self.channel, chat=chat_id, pid=os.getpid(), **piece)
 
 
