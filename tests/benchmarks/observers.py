@@ -15,14 +15,13 @@ from operator import truediv
 from pathlib import Path
 
 from figures import Report
-from load import echoing, loaded
-from routing import recorded
+from load import loaded
+from routing import recorded, router_for
 
 import channel_router_jsonl
 import channel_router_otel
 from channel_sdk import Decision, SendEnded, TurnEnded
 from channel_sdk.testing import FakeHost
-from router_core import TriggerConfig
 
 #: Events for the cost of one.
 EVENTS = 15_000
@@ -57,8 +56,7 @@ def receiver():
 
 async def route(messages, observers, subscriber=None):
     """Return the messages a second, the seconds from the last answer to the end, and the events missed."""
-    router = echoing(layers=True)
-    router.set_trigger_config("load", TriggerConfig(mode="all"))
+    router = router_for(messages, "all")
     for name, settings in observers.items():
         router.add_observer(name, name, settings)
     for kind in (Decision, TurnEnded, SendEnded) if subscriber else ():

@@ -12,7 +12,7 @@ from figures import Report
 from load import echoing, loaded, said, sqlite_in
 
 from channel_sdk import InboundMessage
-from router_core import TriggerConfig
+from router_core import Options, TriggerConfig
 
 CHATS, EACH = 64, 200
 PACE, PACED = 100, 2_000
@@ -23,9 +23,15 @@ def recorded():
     return [InboundMessage(**row | {"timestamp": datetime.fromisoformat(row["timestamp"])}) for row in rows]
 
 
-async def chat_log_rate(messages, mode):
-    router, outcomes = echoing(layers=True), Counter()
+def router_for(messages, mode):
+    """The log is one chat, sent unpaced, so it would overflow while the guardian first loads a script."""
+    router = echoing(layers=True, options=Options(max_waiting_per_chat=len(messages)))
     router.set_trigger_config("load", TriggerConfig(mode=mode))
+    return router
+
+
+async def chat_log_rate(messages, mode):
+    router, outcomes = router_for(messages, mode), Counter()
     router.subscribe(lambda decision: outcomes.update([decision.outcome]))
     async with loaded(router) as load:
         began = time.process_time()
