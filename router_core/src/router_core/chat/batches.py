@@ -58,9 +58,8 @@ class Batches(dict[str, Batch]):
             batch.timer = Timer(message.chat_id, BATCH_WAIT, now + BATCH_WAIT, message.sender_id)
             plan.effects.append(("wake", batch.timer))
             return ended
-        if (
-            self and evaluate(policy.trigger, message)[0]
-        ):  # a request may be about background messages that wait
+        # A request may be about background messages that wait.
+        if self and evaluate(policy.trigger, message)[0]:
             ended += self.end(lambda other: not evaluate(policy.trigger, joined(other.messages))[0])
         return ended + batch.ended()
 
